@@ -1,0 +1,117 @@
+"""Locations, findings and errors: what every other package reports with."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+Verdict = Literal["error", "incomplete", "warning", "clean"]
+Kind = Literal[
+    "race",
+    "deadlock",
+    "flag-misuse",
+    "stale-cache",
+    "out-of-bounds",
+    "uninitialized",
+    "invalid",
+    "unsupported",
+    "redundant-sync",
+]
+
+MAX_FILE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A place in a source text. `label` says what happens there; `origin` is the Python line it came from."""
+
+    file: str
+    line: int
+    column: int
+    label: str = ""
+    origin: Location | None = None
+    text: str = field(default="", compare=False, repr=False)  # the source line itself
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def labelled(self, label: str) -> Location:
+        return Location(self.file, self.line, self.column, label, self.origin, self.text)
+
+    def excerpt(self, width: int = 110) -> tuple[str, int]:
+        """The source line cut to `width` around the column, and the column's offset in what is left."""
+        text = "".join(char if char.isprintable() else " " for char in self.text.rstrip())
+        start = max(0, self.column - 1 - width // 2) if self.column > width - 20 else 0
+        shown = ("..." if start else "") + text[start : start + width] + ("..." if len(text) > start + width else "")
+        return shown, self.column - 1 - start + (3 if start else 0)
+
+
+class Source:
+    """A named text in which offsets can be turned into locations."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+
+    @classmethod
+    def read(cls, path: Path, limit: int = MAX_FILE_BYTES) -> Source:
+        try:
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(limit + 1)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        if len(text) > limit:
+            raise InputError(f"{path}: the file is larger than the limit of {limit} bytes")
+        return cls(str(path), text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
+
+    def locate(self, offset: int, origin: Location | None = None) -> Location:
+        line = bisect_right(self.line_starts, offset)
+        return Location(self.name, line, offset - self.line_starts[line - 1] + 1, "", origin, self.lines[line - 1])
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One fault: what (`message`), where (`locations`, the main one first), `why`, and what to do (`help`)."""
+
+    kind: Kind
+    severity: Severity
+    message: str
+    locations: tuple[Location, ...] = ()
+    why: str = ""
+    help: str = ""
+    notes: tuple[str, ...] = ()
+    count: int = 1  # how often it happened at these lines
+
+
+class InputError(Exception):
+    """Input that cannot be read, verified or bound."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message, location)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        at = self.location
+        if at is None:
+            return self.message
+        lines = [f"{at}: {self.message}"]
+        shown, column = at.excerpt()
+        if shown.strip():
+            lines += [f"{at.line} | {shown}", f"{' ' * len(str(at.line))} | {' ' * column}^"]
+        if at.origin:
+            lines.append(f"from {at.origin}")
+        return "\n".join(lines)

@@ -1,0 +1,208 @@
+"""The IR tree: a module holds functions, whose regions hold blocks of instructions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ptolab.diagnostics import InputError, Location, Source
+from ptolab.ir.attributes import Attribute, Elements, unquote
+from ptolab.ir.types import Signature, Type
+
+_NOWHERE = Source("<generated>", "")
+
+
+class Value:
+    """An SSA value. `name` is the author's, without the `%`; `maker` is None for the argument of a block."""
+
+    __slots__ = ("maker", "name", "type")
+
+    def __init__(self, name: str, type: Type, maker: Inst | None = None) -> None:
+        self.name = name
+        self.type = type
+        self.maker = maker
+
+    def __repr__(self) -> str:
+        return f"%{self.name}"
+
+
+class Block:
+    __slots__ = ("args", "insts", "label")
+
+    def __init__(self, args: Iterable[Value] = (), insts: Iterable[Inst] = (), label: str = "bb0") -> None:
+        self.args = list(args)
+        self.insts = list(insts)
+        self.label = label
+
+
+Region = list[Block]
+
+
+class Inst:
+    """One use of an op. Each operand has a role, named in the op's row; a role repeats if it takes a list."""
+
+    __slots__ = (
+        "attrs",
+        "loc",
+        "name",
+        "offset",
+        "operands",
+        "regions",
+        "results",
+        "roles",
+        "source",
+        "targets",
+        "text",
+    )
+
+    def __init__(
+        self,
+        name: str,
+        operands: list[Value],
+        roles: Sequence[str],
+        attrs: dict[str, Attribute],
+        source: Source = _NOWHERE,
+        offset: int = 0,
+    ) -> None:
+        self.name = name
+        self.operands = operands
+        self.roles = roles
+        self.attrs = attrs
+        self.source = source
+        self.offset = offset
+        self.results: list[Value] = []
+        self.regions: Sequence[Region] = ()
+        self.targets: Sequence[Block] = ()  # of a branch
+        self.loc = ""  # the `loc(...)` as written
+        self.text: Sequence[str] = ()  # for an op of unknown syntax, what stands around its operands
+
+    @classmethod
+    def build(
+        cls,
+        name: str,
+        operands: Mapping[str, Value | Sequence[Value] | None] | None = None,
+        attrs: Mapping[str, Attribute] | None = None,
+        results: Mapping[str, Type] | None = None,
+        at: Inst | None = None,
+    ) -> Inst:
+        """Makes an instruction from its operands by role and its result types by name, located where `at` is."""
+        inst = cls(name, [], (), dict(attrs or {}))
+        for role, given in (operands or {}).items():
+            inst.set(role, given)
+        inst.results = [Value(key, type, inst) for key, type in (results or {}).items()]
+        if at:
+            inst.source, inst.offset, inst.loc = at.source, at.offset, at.loc
+        return inst
+
+    def __getitem__(self, role: str) -> Value:
+        return self.operands[self.roles.index(role)]
+
+    def get(self, role: str) -> Value | None:
+        return self[role] if role in self.roles else None
+
+    def all(self, role: str) -> list[Value]:
+        return [value for name, value in zip(self.roles, self.operands, strict=True) if name == role]
+
+    def set(self, role: str, given: Value | Sequence[Value] | None) -> None:
+        """Replaces the operands of a role; None removes them."""
+        new = [given] if isinstance(given, Value) else list(given or ())
+        kept = [(name, value) for name, value in zip(self.roles, self.operands, strict=True) if name != role]
+        self.roles = [name for name, _ in kept] + [role] * len(new)
+        self.operands = [value for _, value in kept] + new
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0][0]
+
+    @property
+    def location(self) -> Location:
+        origin = re.search(r'("(?:[^"\\]|\\.)*"):(\d{1,9}):(\d{1,9})', self.loc)
+        return self.source.locate(self.offset, origin and Location(unquote(origin[1]), int(origin[2]), int(origin[3])))
+
+    def error(self, message: str) -> InputError:
+        return InputError(message, self.location)
+
+    def walk(self) -> Iterator[Inst]:
+        """Every instruction inside this one, in the order of the text."""
+        for region in self.regions:
+            for block in region:
+                for inst in block.insts:
+                    yield inst
+                    if inst.regions:
+                        yield from inst.walk()
+
+    def __repr__(self) -> str:
+        return f"<{self.name} at {self.location}>"
+
+
+class Function(Inst):
+    """`func.func`. One that is only declared has an empty region."""
+
+    __slots__ = ()
+
+    @property
+    def symbol(self) -> str:
+        return str(self.attrs["sym_name"])
+
+    @property
+    def signature(self) -> Signature:
+        signature: Signature = self.attrs["function_type"]
+        return signature
+
+    @property
+    def defined(self) -> bool:
+        return bool(self.regions[0])
+
+
+class Module(Inst):
+    """`builtin.module`"""
+
+    __slots__ = ()
+
+    def functions(self) -> Iterator[tuple[Function, dict[str, Attribute]]]:
+        """Each function, nested modules included, with its attributes laid over those of the modules around it."""
+        for inst in self.body.insts:
+            if isinstance(inst, Function):
+                yield inst, self.attrs | inst.attrs
+            elif isinstance(inst, Module):
+                yield from ((function, self.attrs | attrs) for function, attrs in inst.functions())
+
+    def symbols(self) -> dict[str, Function]:
+        """Functions by name. A definition wins over a declaration in another module."""
+        ordered = sorted((function for function, _ in self.functions()), key=lambda function: function.defined)
+        return {function.symbol: function for function in ordered}
+
+    def copy(self) -> Module:
+        """A deep copy, for passes that rewrite in place."""
+        clone = _copy(self, {}, {})
+        assert isinstance(clone, Module)
+        return clone
+
+
+def constant_of(value: Value | None) -> Attribute | None:
+    """The value of a constant, or None for anything else."""
+    maker = value and value.maker
+    if maker and maker.name in ("arith.constant", "pto.constant") and not isinstance(maker.attrs["value"], Elements):
+        return maker.attrs["value"]
+    return None
+
+
+def _copy(inst: Inst, values: dict[Value, Value], blocks: dict[Block, Block]) -> Inst:
+    clone = type(inst)(inst.name, [values[v] for v in inst.operands], inst.roles, dict(inst.attrs), inst.source)
+    clone.offset, clone.loc, clone.text = inst.offset, inst.loc, inst.text
+    clone.results = [values.setdefault(value, Value(value.name, value.type, clone)) for value in inst.results]
+    if inst.targets:
+        clone.targets = [blocks[block] for block in inst.targets]
+    if inst.regions:
+        inner = [block for region in inst.regions for block in region]
+        for block in inner:
+            args = (values.setdefault(value, Value(value.name, value.type)) for value in block.args)
+            blocks[block] = Block(args, label=block.label)
+        for block in inner:
+            blocks[block].insts = [_copy(child, values, blocks) for child in block.insts]
+        clone.regions = [[blocks[block] for block in region] for region in inst.regions]
+    return clone

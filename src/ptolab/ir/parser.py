@@ -1,0 +1,287 @@
+"""Reads statements: ops in their own syntax, in MLIR's generic form, or of a syntax that is not known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ptolab.diagnostics import Source
+from ptolab.ir import syntax as s
+from ptolab.ir import types as t
+from ptolab.ir.attributes import Enum, Number, Real, unquote
+from ptolab.ir.control import CONTROL, SHORT_NAMES
+from ptolab.ir.lexer import END
+from ptolab.ir.nodes import Block, Function, Inst, Module, Value
+from ptolab.ir.reader import Reader
+from ptolab.ir.structure import check_structure
+from ptolab.ir.type_parser import parse_type
+
+_NODES: dict[str, type[Inst]] = {"builtin.module": Module, "func.func": Function}
+_KIND_NAMES = {t.Tile: "tile", t.View: "tensor view", t.Pointer: "pointer", t.Scalar: "scalar", t.Opaque: "handle"}
+_MAX_RESULTS = 4096
+
+Mismatch = tuple[int, str]  # where a form stopped fitting, and what it wanted there
+
+
+def parse(source: Source, syntaxes: Mapping[str, s.Syntax]) -> Module:
+    """Raises InputError unless the text is sound in syntax, SSA and types."""
+    parser = Parser(source, syntaxes)
+    parser.expand_aliases()
+    top = []
+    while parser.peek() != END:
+        top.append(parser.statement())
+    if not top:
+        raise parser.error("there is no module or function here")
+    module = top[0]
+    if len(top) > 1 or not isinstance(module, Module):
+        module = Module("builtin.module", [], (), {}, source, module.offset)
+        module.regions = [[Block(insts=top)]]
+    check_structure(module)
+    return module
+
+
+class Parser(Reader):
+    def __init__(self, source: Source, syntaxes: Mapping[str, s.Syntax]) -> None:
+        super().__init__(source)
+        self.syntaxes = syntaxes
+
+    def statement(self) -> Inst:
+        tokens, start = self.tokens, self.at
+        names = self._result_names() if tokens[start][0] == "%" else ()
+        name = tokens[self.at]
+        inst = Inst(name, [], (), {}, self.source, self.offsets[self.at])
+        self.at += 1
+        if syntax := self.syntaxes.get(name):
+            types = self._custom(inst, syntax)
+        else:
+            inst, types = self._other(inst, len(names))
+        if tokens[self.at] == "{":
+            inst.attrs |= self.dictionary()
+        inst.loc = self.location()
+        if types or names:
+            if names and len(names) != len(types):
+                raise self.error(f"{inst.name} has {len(types)} results, but {len(names)} are named", start)
+            for index, type in enumerate(types):
+                inst.results.append(Value(names[index] if names else "unused", type, inst))
+                if names:
+                    self.define(inst.results[-1], start)
+        return inst
+
+    def _result_names(self) -> list[str]:
+        def group() -> list[str]:
+            name = self.name()
+            if not self.accept(":"):
+                return [name]
+            if not self.peek().isdecimal() or len(self.peek()) > 4 or not 0 < int(self.peek()) <= _MAX_RESULTS:
+                raise self.expected("a number of results")
+            return [f"{name}#{index}" for index in range(int(self.take()))]
+
+        names = group()
+        while self.accept(","):
+            names += group()
+        self.expect("=")
+        return names
+
+    def _other(self, inst: Inst, result_count: int) -> tuple[Inst, Sequence[t.Type]]:
+        generic = inst.name[0] == '"' and len(inst.name) > 2
+        name = unquote(inst.name) if generic else SHORT_NAMES.get(inst.name, inst.name)
+        if not all(part.isidentifier() for part in name.split(".")) or "." not in name:
+            raise self.expected("an op or '}'" if self.depth else "a module or a function", self.at - 1)
+        inst = _NODES.get(name, Inst)(name, [], (), {}, self.source, inst.offset)
+        if generic:
+            return inst, self._generic(inst)
+        if name in CONTROL:
+            return inst, CONTROL[name][0](self, inst)
+        self._unknown(inst)
+        return inst, [t.UNKNOWN] * result_count
+
+    def _custom(self, inst: Inst, syntax: s.Syntax) -> Sequence[t.Type]:
+        start, types = self.at, list[t.Type]()
+        misses = []
+        for form in syntax.forms:
+            miss = self._match(inst, form, types)
+            if miss is None:
+                if syntax.keywords:
+                    _spell_keywords(inst, syntax)
+                if form.has_results:
+                    if len(types) != syntax.results:
+                        raise self.error(f"{inst.name} has {syntax.results} results, not {len(types)}", start - 1)
+                    return types
+                return syntax.infer(inst) if syntax.infer else ()
+            misses.append(miss)
+            self.at = start
+            inst.operands, inst.attrs, types = [], {}, []
+        furthest = max(at for at, _ in misses)
+        wanted = " or ".join(dict.fromkeys(what for at, what in misses if at == furthest))
+        raise self.expected(f"{wanted} in {inst.name}", furthest)
+
+    def _match(self, inst: Inst, form: s.Form, results: list[t.Type]) -> Mismatch | None:
+        """Reads the op as `form` has it. This is the parser's inner loop, hence one function and local names."""
+        tokens, scope, operands, at = self.tokens, self.scope, inst.operands, self.at
+        roles: list[str] = []
+        typed = 0
+        for step, what, _ in form.steps:
+            if step == s.LITERAL:
+                for token in what:
+                    if tokens[at] != token:
+                        return at, f"'{token}'"
+                    at += 1
+            elif step <= s.OPERANDS:
+                if tokens[at][0] != "%" and step == s.OPERAND:
+                    return at, "a value"
+                while tokens[at][0] == "%":
+                    value = scope.get(tokens[at]) or self.lookup(at)
+                    if not isinstance(value.type, what.kinds) and value.type is not t.UNKNOWN:
+                        return at, f"{_describe(what)} as {what.role}"
+                    operands.append(value)
+                    roles.append(what.role)
+                    at += 1
+                    if step == s.OPERAND or tokens[at] != "," or tokens[at + 1][0] != "%":
+                        break
+                    if step == s.ALL_BUT_LAST and tokens[at + 2] != ",":
+                        break
+                    at += 1
+            elif step in (s.TYPES, s.TYPE_OF):
+                values = operands[typed:] if step == s.TYPES else [operands[roles.index(what)]]
+                typed = len(operands)
+                for index, value in enumerate(values):
+                    if index:
+                        if tokens[at] != ",":
+                            return at, f"',' and the type of {value}"
+                        at += 1
+                    try:
+                        type = parse_type(tokens[at])
+                    except ValueError:
+                        self.at = at
+                        type = self.type()
+                    if type is not value.type:
+                        self.declare(value, type, at)
+                    at += 1
+            elif step != s.DICTIONARY or tokens[at] == "{":
+                self.at = at
+                if step == s.ATTRIBUTE and tokens[at][0] in "%:]){":
+                    return at, f"the {what}"
+                self._read_part(inst, step, what, results)
+                at = self.at
+        inst.roles = roles
+        self.at = at
+        return None
+
+    def _read_part(self, inst: Inst, step: int, name: str, results: list[t.Type]) -> None:
+        if step == s.RESULTS:
+            results += self.separated(self.type)
+        elif step == s.DICTIONARY:
+            inst.attrs |= self.dictionary()
+        elif step == s.ATTRIBUTE:
+            inst.attrs[name] = self.attribute(typed=name == "value")
+        else:
+            inst.regions = [self.region()]
+
+    def _generic(self, inst: Inst) -> Sequence[t.Type]:
+        start = self.at - 1
+        inst.operands = self.enclosed("(", self.value, ")")
+        if self.peek() == "[":
+            inst.targets = self.enclosed("[", self.block_named, "]")
+        if self.accept("<"):
+            inst.attrs |= self.dictionary()
+            self.expect(">")
+        if self.peek() == "(":
+            inst.regions = self.enclosed("(", lambda: self.region(isolated=inst.name in _NODES), ")")
+        if self.peek() == "{":
+            inst.attrs |= self.dictionary()
+        self.expect(":")
+        signature = self.type()
+        if not isinstance(signature, t.Signature):
+            raise self.expected("a function type", self.at - 1)
+        self.declare_all(inst.operands, signature.inputs, start)
+        inst.roles = [""] * len(inst.operands)
+        if inst.name in CONTROL:
+            _, slots, regions = CONTROL[inst.name]
+            _assign_roles(inst, slots, regions)
+        elif syntax := self.syntaxes.get(inst.name):
+            _adopt(inst, syntax, len(signature.outputs))
+        return signature.outputs
+
+    def _unknown(self, inst: Inst) -> None:
+        """Keeps an op as text. Without its syntax, only the layout of the lines says where it ends."""
+        tokens, pieces, depth = self.tokens, [], 0
+        cut = self.offsets[self.at - 1] + len(inst.name)
+        while depth or not self._ends_statement():
+            token = self.take()
+            depth += (token in "([{") - (token in ")]}")
+            if token[0] == "%" and len(token) > 1:
+                inst.operands.append(self.lookup(self.at - 1))
+                pieces.append(self.text[cut : self.offsets[self.at - 1]])
+                cut = self.offsets[self.at - 1] + len(token)
+        inst.text = [*pieces, self.text[cut : self.offsets[self.at - 1] + len(tokens[self.at - 1])]]
+        inst.roles = [""] * len(inst.operands)
+        if self.peek() == "{":
+            inst.regions = [self.region()]
+            if self.accept(":"):
+                inst.text = [*inst.text, ", ".join(map(str, self.separated(self.type)))]
+
+    def _ends_statement(self) -> bool:
+        at = self.at
+        token, following = self.tokens[at : at + 2]
+        if token == "{":
+            return self.starts_line(at + 1) and (following[0] == "%" or self.tokens[at + 2] != "=")
+        if token in ("}", END) or token.startswith("loc("):
+            return True
+        if not self.starts_line(at) or self.tokens[at - 1] in (",", ":", "->", "="):
+            return False
+        return token[0] in '%^"' or token in SHORT_NAMES or (token[0].isalpha() and "." in token.partition("<")[0])
+
+
+def _describe(slot: s.Slot) -> str:
+    return "a " + " or ".join(_KIND_NAMES.get(kind, kind.__name__.lower()) for kind in slot.kinds)
+
+
+def _adopt(inst: Inst, syntax: s.Syntax, results: int) -> None:
+    """Holds an op in generic form to what its own syntax would have demanded."""
+    regions = sum(step == s.REGION for step, _, _ in syntax.forms[0].steps)
+    _assign_roles(inst, syntax.slots, regions)
+    inst.attrs = {syntax.aliases.get(name, name): value for name, value in inst.attrs.items()}
+    if results != syntax.results:
+        raise inst.error(f"{inst.name} has {syntax.results} results, not {results}")
+    if missing := frozenset.intersection(*(form.positional for form in syntax.forms)) - inst.attrs.keys():
+        raise inst.error(f"{inst.name} needs the attribute '{min(missing)}'")
+    _spell_keywords(inst, syntax)
+    if "value" in syntax.forms[0].positional and type(inst.attrs["value"]) in (int, float):
+        value = inst.attrs["value"]  # MLIR leaves out the types i64 and f64
+        inst.attrs["value"] = Real(value, t.Scalar("f64")) if isinstance(value, float) else Number(value, t.I64)
+
+
+def _spell_keywords(inst: Inst, syntax: s.Syntax) -> None:
+    for name, words in syntax.keywords.items():
+        word = inst.attrs[name]
+        if isinstance(word, int) and 0 <= word < len(words):
+            word = words[word]
+        if word not in words:
+            raise inst.error(f"the {name} of {inst.name} must be one of {', '.join(words)}")
+        inst.attrs[name] = Enum(word, str(word))
+
+
+def _assign_roles(inst: Inst, slots: Sequence[s.Slot], regions: int) -> None:
+    """The generic form lists operands in the order of the slots, with their counts where those are in doubt."""
+    counts = inst.attrs.pop("operandSegmentSizes", None)
+    if not isinstance(counts, list):
+        spare = len(inst.operands) - sum(slot.count == "1" for slot in slots)
+        counts = []
+        for slot in slots:
+            extra = 0 if slot.count == "1" else min(spare, 1) if slot.count == "?" else spare
+            counts.append(extra + (slot.count == "1"))
+            spare -= extra
+    counts = [count if isinstance(count, int) else -1 for count in counts] + [0] * (len(slots) - len(counts))
+    pairs = list(zip(slots, counts, strict=False))  # other versions of the dialect add optional operands at the end
+    fits = all(
+        count == 1 or (count == 0 and slot.count == "?") or (count >= 0 and slot.count == "*") for slot, count in pairs
+    )
+    if not fits or sum(count for _, count in pairs) != len(inst.operands):
+        wanted = ", ".join(slot.role + slot.count.strip("1") for slot in slots) or "none"
+        raise inst.error(f"wrong operands for {inst.name}: it takes {wanted}")
+    placed = [slot for slot, count in pairs for _ in range(count)]
+    inst.roles = [slot.role for slot in placed]
+    for slot, value in zip(placed, inst.operands, strict=True):
+        if not isinstance(value.type, slot.kinds):
+            raise inst.error(f"{inst.name} needs {_describe(slot)} as {slot.role}, but {value} is {value.type}")
+    if len(inst.regions) != regions:
+        raise inst.error(f"{inst.name} has {regions} regions, not {len(inst.regions)}")

@@ -1,0 +1,198 @@
+"""The types of PTO values. `str` gives the spelling; `type_parser` reads it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+FLOAT_BITS = {
+    "f64": 64,
+    "f32": 32,
+    "f16": 16,
+    "bf16": 16,
+    "f8E4M3FN": 8,
+    "f8E5M2": 8,
+    "f8E8M0": 8,
+    "hif8": 8,
+    "f4E2M1x2": 8,  # one element is a pair of 4-bit numbers
+    "f4E1M2x2": 8,
+}
+PTO_FLOATS = ("f8E8M0", "hif8", "f4E2M1x2", "f4E1M2x2")  # spelled `!pto.NAME`
+PADS = ("null", "zero", "max", "min")
+POINTER_SPACES = {"vec": "ub", "mat": "l1", "left": "l0a", "right": "l0b", "acc": "l0c", "bias": "bt", "scaling": "fb"}
+
+Shape = tuple[int | None, ...]  # None is an extent known only at run time
+
+
+def _dims(shape: Shape) -> str:
+    return "x".join("?" if extent is None else str(extent) for extent in shape)
+
+
+class Type:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar(Type):
+    name: str  # "f32", "i8", "ui16", "si8", "index", ...
+
+    @property
+    def is_float(self) -> bool:
+        return self.name in FLOAT_BITS
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.name.startswith("ui")
+
+    @property
+    def bits(self) -> int:
+        return 64 if self.name == "index" else FLOAT_BITS.get(self.name) or int(self.name.lstrip("sui"))
+
+    @property
+    def size(self) -> int:
+        return -(-self.bits // 8)
+
+    def __str__(self) -> str:
+        return f"!pto.{self.name}" if self.name in PTO_FLOATS else self.name
+
+
+INDEX, I1, I32, I64, F32 = (Scalar(name) for name in ("index", "i1", "i32", "i64", "f32"))
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer(Type):
+    element: Scalar
+    space: str = "gm"
+
+    def __str__(self) -> str:
+        return f"!pto.ptr<{self.element}{'' if self.space == 'gm' else ', ' + POINTER_SPACES[self.space]}>"
+
+
+@dataclass(frozen=True, slots=True)
+class MemRef(Pointer):
+    """What older producers wrote where a pointer now stands."""
+
+    spelling: str = ""
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+@dataclass(frozen=True, slots=True)
+class View(Type):
+    """A strided window on global memory: a whole tensor, or a partition of one."""
+
+    shape: Shape
+    element: Scalar
+    partition: bool = False
+    layout: str | None = None
+
+    def __str__(self) -> str:
+        layout = f", #pto.layout<{self.layout}>" if self.layout else ""
+        return f"!pto.{'partition_' * self.partition}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Tile(Type):
+    """A matrix in a local buffer. `blayout` orders its fractal blocks and `slayout` the elements of each block."""
+
+    space: str
+    rows: int
+    cols: int
+    element: Scalar
+    valid: tuple[int | None, int | None]
+    blayout: str = "row_major"
+    slayout: str = "none_box"
+    fractal: int = 512
+    pad: str = "null"
+    compact: int = 0  # 1: packed to the valid shape; 2: each block column has one spare row
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+    @property
+    def size(self) -> int:
+        """The bytes that it takes in its buffer."""
+        if self.compact == 2:
+            major, minor = self.shape if self.blayout == "row_major" else self.shape[::-1]
+            return major * (minor + 1) * self.element.size
+        return self.rows * self.cols * self.element.size
+
+    def __str__(self) -> str:
+        parts = [self.space, f"{self.rows}x{self.cols}x{self.element}"]
+        options = (
+            ("valid", _dims(self.valid), _dims(self.shape)),
+            ("blayout", self.blayout, "row_major"),
+            ("slayout", self.slayout, "none_box"),
+            ("fractal", self.fractal, 512),
+            ("pad", PADS.index(self.pad), 0),
+            ("compact", self.compact, 0),
+        )
+        parts += [f"{key}={value}" for key, value, default in options if value != default]
+        return f"!pto.tile_buf<{', '.join(parts)}>"
+
+
+@dataclass(frozen=True, slots=True)
+class MultiTile(Type):
+    tile: Tile
+    count: int
+
+    def __str__(self) -> str:
+        return f"!pto.multi_tile_buf<{self.tile}, count={self.count}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Array(Type):
+    """Scalars held by the scalar unit."""
+
+    kind: str  # "!pto.local_array" or "vector"
+    shape: tuple[int, ...]
+    element: Scalar
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"{self.kind}<{_dims(self.shape)}x{self.element}>"
+
+
+@dataclass(frozen=True, slots=True)
+class EventIds(Type):
+    count: int
+
+    def __str__(self) -> str:
+        return f"!pto.eventid_array<{self.count}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Struct(Type):
+    fields: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"!pto.struct<{', '.join(map(str, self.fields))}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque(Type):
+    """A handle such as `!pto.pipe`, or a type of the micro-op level."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+FIFO = Opaque("!pto.pipe")
+UNKNOWN = Opaque("?")  # of a value made by an op whose syntax is not known, until a use declares it
+
+
+@dataclass(frozen=True, slots=True)
+class Signature(Type):
+    inputs: tuple[Type, ...]
+    outputs: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        outputs = ", ".join(map(str, self.outputs))
+        return f"({', '.join(map(str, self.inputs))}) -> {outputs if len(self.outputs) == 1 else f'({outputs})'}"

@@ -1,0 +1,101 @@
+"""Ops that describe memory without touching it: pointers, tensor views and tiles."""
+
+from __future__ import annotations
+
+from ptolab.ir import Inst
+from ptolab.ir import types as t
+from ptolab.ir.nodes import constant_of
+from ptolab.ops.row import ANY, POINTER, TILE, VIEW, Attr, Op, like, takes, typed
+
+_PLACEMENT = (takes("addr?"), takes("valid_row?"), takes("valid_col?"))
+_ALLOC = "[? addr = $addr?][? valid_row = $valid_row?][? valid_col = $valid_col?]{} : results"
+_RETYPE = "$src{} : types -> results"
+
+
+def _partition_type(inst: Inst) -> list[t.Type]:
+    source = inst["source"].type
+    assert isinstance(source, t.View)
+    # As in ptoas, only `arith.constant` makes an extent static.
+    sizes = (
+        constant_of(size) if size.maker and size.maker.name == "arith.constant" else None for size in inst.all("sizes")
+    )
+    shape = tuple(int(size) if isinstance(size, int) and size >= 0 else None for size in sizes)
+    return [t.View(shape, source.element, partition=True, layout=source.layout)]
+
+
+ROWS = (
+    Op(
+        "addptr",
+        [takes("ptr", POINTER), takes("offset")],
+        "$ptr, $offset{} : ^ptr[?, ^offset?] -> results",
+        results=1,
+        infer=like("ptr"),
+    ),
+    *(
+        Op(name, [takes("src", ANY)], _RETYPE, action="castptr", results=1)
+        for name in ("castptr", "ptrtoint", "inttoptr")
+    ),
+    Op(
+        "make_tensor_view",
+        [takes("ptr", POINTER), takes("shape*"), takes("strides*")],
+        "$ptr, shape = [$shape], strides = [$strides]{} : results",
+        attrs=[Attr("layout", "", "layout")],
+        results=1,
+    ),
+    Op(
+        "partition_view",
+        [takes("source", VIEW), takes("offsets*"), takes("sizes*")],
+        "$source, offsets = [$offsets], sizes = [$sizes]{} : ^source[? -> results?]",
+        results=1,
+        infer=_partition_type,
+    ),
+    *(
+        Op(
+            f"get_tensor_view_{name}",
+            [takes("view", VIEW), takes("axis")],
+            "$view, $axis : ^view -> results",
+            action="view_property",
+            compute=name,
+            results=1,
+        )
+        for name in ("dim", "stride")
+    ),
+    Op("declare_global", (), "{} -> results", results=1),
+    Op("alloc_tile", _PLACEMENT, _ALLOC, results=1),
+    Op("alloc_multi_tile", _PLACEMENT, _ALLOC, results=1),
+    Op(
+        "multi_tile_get",
+        [takes("source", (t.MultiTile,)), takes("slot")],
+        "$source[$slot]{} : ^source -> results",
+        results=1,
+    ),
+    Op("declare_tile", (), "{} -> results", results=1),
+    Op("tassign", [takes("tile", TILE), takes("addr")], "$tile, $addr{} : ^tile -> results", results=1, rebinds="tile"),
+    Op(
+        "subview",
+        [takes("source", TILE), takes("offsets*"), takes("valid_row?"), takes("valid_col?")],
+        "$source[$offsets] sizes @sizes[? valid [$valid_row, $valid_col]?]{} : ^source -> results",
+        results=1,
+    ),
+    Op("treshape", [takes("src", TILE)], _RETYPE, action="retype", results=1),
+    Op("bitcast", [takes("src", ANY)], _RETYPE, action="retype", results=1),
+    Op(
+        "set_validshape",
+        [takes("tile", TILE), takes("valid_row"), takes("valid_col")],
+        "$tile, $valid_row, $valid_col{} : ^tile",
+        rebinds="tile",
+    ),
+    Op("get_validshape", [takes("src", TILE)], "$src{} : types", results=2, infer=typed(t.INDEX, t.INDEX)),
+    *(
+        Op(f"tile_valid_{axis}", [takes("src", ANY)], _RETYPE, action="valid_extent", compute=axis, results=1)
+        for axis in ("rows", "cols")
+    ),
+    Op("tile_buf_addr", [takes("src", ANY)], _RETYPE, results=1),
+    Op(
+        "tget_scale_addr",
+        [takes("src", TILE), takes("dst", TILE)],
+        "ins($src : types) outs($dst : types)",
+        rebinds="dst",
+    ),
+    *(Op(f"section.{kind}", (), "region", action="section", compute=kind) for kind in ("cube", "vector")),
+)

@@ -1,0 +1,60 @@
+"""What the ops in a function say about it as a whole: which cores it is for, and who synchronizes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ptolab.ir import Attribute, Function, Inst, Module
+from ptolab.ir import types as t
+from ptolab.ops import OPS
+from ptolab.target import TARGETS, CoreKind, Target
+
+ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
+_ARCH_NAMES = {"a2a3": "a3"}
+
+
+def declared_target(module: Module) -> Target | None:
+    """The target that the module, or a module inside it, names."""
+    for attrs in (module.attrs, *(attrs for _, attrs in module.functions())):
+        if arch := str(attrs.get("pto.target_arch", "")).lower():
+            if _ARCH_NAMES.get(arch, arch) not in TARGETS:
+                raise module.error(f"unknown pto.target_arch '{arch}': it is one of a2, a3, a2a3 and a5")
+            return TARGETS[_ARCH_NAMES.get(arch, arch)]
+        if str(attrs.get("pto.device-spec", "")).startswith(("Ascend950", "Ascend910_95")):
+            return TARGETS["a5"]
+    return None
+
+
+def declared_kind(attrs: Mapping[str, Attribute]) -> CoreKind | None:
+    """The `pto.kernel_kind` among the attributes that `Module.functions` gives."""
+    kind = attrs.get("pto.kernel_kind")
+    return "cube" if kind == "cube" else "vector" if kind == "vector" else None
+
+
+def core_of(inst: Inst) -> CoreKind | None:
+    """The kind of core that can do this instruction's work; None if either can."""
+    op = OPS.get(inst.name)
+    if op is None:
+        return None
+    if op.action in ("section", "open_fifo") and op.compute:
+        return "cube" if op.compute == "cube" else "vector"
+    if op.name.endswith(("_aiv", "_aic")):
+        return "cube" if op.name.endswith("_aiv") else "vector"
+    if op.pipe is not None or op.action == "pop":
+        for value in inst.operands:
+            if isinstance(value.type, t.Tile):  # a move between cores belongs to the core of its source
+                return "vector" if value.type.space == "vec" else "cube"
+    return None
+
+
+def kinds_used(function: Function) -> set[CoreKind]:
+    """The kinds of core for which the function's own ops, calls aside, have work."""
+    return {kind for inst in function.walk() if (kind := core_of(inst))}
+
+
+def syncs_itself(function: Function) -> bool:
+    """ptoas inserts no sync into a function that sets or waits for a flag with a static id."""
+    flags = (
+        inst for inst in function.walk() if inst.name in OPS and OPS[inst.name].action in ("set_flag", "wait_flag")
+    )
+    return any(not inst.operands for inst in flags)

@@ -1,0 +1,196 @@
+"""Ops that move data: between global memory and tiles, between tiles, and between a tile and the scalar unit."""
+
+from __future__ import annotations
+
+from ptolab.ir import Inst, Value
+from ptolab.ir import types as t
+from ptolab.ops.row import (
+    HANDLE,
+    POINTER,
+    TILE,
+    VIEW,
+    Attr,
+    Op,
+    always,
+    position,
+    reads,
+    scratch,
+    takes,
+    writes,
+)
+from ptolab.ops.use import Rect, Use
+from ptolab.target import Pipe, Target
+
+
+def space_of(value: Value) -> str:
+    """The buffer that a tile lies in, or "gm" for a view."""
+    return value.type.space if isinstance(value.type, t.Tile | t.Pointer) else "gm"
+
+
+def is_mx_scale(type: t.Type) -> bool:
+    """The scales of an MX matmul are written `scaling`, but lie beside L0A and L0B and not in the fixpipe's buffer."""
+    return isinstance(type, t.Tile) and type.space == "scaling" and type.element.size == 1
+
+
+def store_pipe(inst: Inst, target: Target) -> Pipe:
+    return Pipe.FIX if space_of(inst["src"]) == "acc" else Pipe.MTE3
+
+
+def move_pipe(inst: Inst, target: Target) -> Pipe:
+    """As the hardware has it (pto-isa `common/event.hpp`). From vec to mat, ptoas assumes other pipes than MTE3."""
+    source, dest = space_of(inst["src"]), space_of(inst["dst"])
+    if source == "vec":
+        return Pipe.MTE3 if dest == "mat" else Pipe.V
+    if source == "acc" or (dest == "scaling" and not is_mx_scale(inst["dst"].type)):
+        return Pipe.FIX
+    return Pipe.MTE1
+
+
+def _gather_pipe(inst: Inst, target: Target) -> Pipe:
+    if space_of(inst["dst"]) == "mat" or (inst.attrs.get("coalesce") == "row" and not target.is_a5):
+        return Pipe.MTE2
+    return Pipe.V if target.is_a5 else Pipe.S
+
+
+def split_factors(use: Use) -> tuple[int, int]:
+    """Into how many parts, by rows and by columns, an accumulator is cut on its way to the vector cores."""
+    mode = use.attr("accToVecMode")
+    return 1 + (mode == "dual_mode_split_m"), 1 + (mode == "dual_mode_split_n")
+
+
+def _moved(use: Use) -> tuple[int, int]:
+    """The shape that `tmov` reads: what is valid in both tiles."""
+    (rows, cols), (dst_rows, dst_cols), (by_rows, by_cols) = use.valid("src"), use.valid("dst"), split_factors(use)
+    if use.tile("src").space == "mat":
+        return dst_rows, dst_cols
+    return min(rows, dst_rows * by_rows), min(cols, dst_cols * by_cols)
+
+
+def _moved_from(use: Use, tile: Value) -> Rect:
+    return 0, 0, *_moved(use)
+
+
+def _moved_to(use: Use, tile: Value) -> Rect:
+    (rows, cols), (by_rows, by_cols) = _moved(use), split_factors(use)
+    return 0, 0, rows // by_rows, cols // by_cols
+
+
+def _window(use: Use, rows: int, cols: int) -> Rect:
+    row, col = use.integer("row"), use.integer("col")
+    return row or 0, col or 0, rows, cols
+
+
+def _extracted(use: Use, tile: Value) -> Rect:
+    (rows, cols), (by_rows, by_cols) = use.valid("dst"), split_factors(use)
+    return _window(use, rows * by_rows, cols * by_cols)
+
+
+def _inserted(use: Use, tile: Value) -> Rect:
+    (rows, cols), (by_rows, by_cols) = use.valid("src"), split_factors(use)
+    return _window(use, rows // by_rows, cols // by_cols)
+
+
+def _one_element(use: Use, tile: Value) -> Rect:
+    """The offset counts elements in the order in which they are stored."""
+    type, offset = use.tile(tile), use.integer("offset") or 0
+    if type.blayout == "row_major":
+        return *divmod(offset, max(type.cols, 1)), 1, 1
+    return *divmod(offset, max(type.rows, 1))[::-1], 1, 1
+
+
+_RELU = Attr("reluPreMode", "no_relu", "relu_pre_mode")
+_PHASE = Attr("stPhase", "unspecified", "st_phase")
+_TO_VEC = Attr("accToVecMode", "single_mode_vec0", "acc_to_vec_mode")
+_QUANT = (reads("fp?"), takes("pre_quant?"))  # the fixpipe's scales: one for each column, or one for all
+_AT = (position("row"), position("col"))
+_LOAD = (reads("src", kinds=VIEW), writes())
+
+ROWS = (
+    Op("tload", _LOAD, pipe=always(Pipe.MTE2)),
+    Op("tprefetch", _LOAD, action="tload", pipe=always(Pipe.MTE2)),
+    Op(
+        "tstore",
+        [reads("src"), writes(kinds=VIEW), *_QUANT],
+        "ins($src : types[? fp $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
+        pipe=store_pipe,
+        attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU],
+    ),
+    Op(
+        "tmov",
+        [reads("src", _moved_from), writes("dst", _moved_to), *_QUANT],
+        "ins($src : types[?, $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
+        action="move",
+        pipe=move_pipe,
+        attrs=[_TO_VEC, _RELU, _PHASE, Attr("grpAxis", "axis1", "mx_group_axis")],
+    ),
+    Op(
+        "textract",
+        [reads("src", _extracted), *_AT, writes(), *_QUANT],
+        "ins($src, $row, $col[?, $pre_quant?] : types[? fp $fp : types?]) outs($dst : types)",
+        action="move",
+        pipe=move_pipe,
+        attrs=[_TO_VEC, _RELU],
+    ),
+    Op(
+        "tinsert",
+        [reads("src"), *_AT, writes("dst", _inserted), *_QUANT],
+        "ins($src, $row, $col : types[? fp $fp : types?][? pre_quant $pre_quant : types?]) outs($dst : types)",
+        action="move",
+        pipe=move_pipe,
+        attrs=[_TO_VEC, _RELU, Attr("tinsertMode", "", "tinsert_mode")],
+    ),
+    Op(
+        "mgather",
+        [reads("mem", kinds=VIEW), reads("idx", kinds=TILE + VIEW), writes(), scratch("scratch?", kinds=VIEW)],
+        pipe=_gather_pipe,
+        attrs=[Attr("coalesce", "", "coalesce"), Attr("gatherOob", "undefined", "gather_oob")],
+    ),
+    Op(
+        "mscatter",
+        [reads("src"), reads("idx"), writes("mem", kinds=VIEW)],
+        pipe=lambda inst, target: Pipe.V if target.is_a5 else Pipe.MTE3,
+        attrs=[
+            Attr("coalesce", "", "coalesce"),
+            Attr("scatterAtomicOp", "none", "scatter_atomic_op"),
+            Attr("scatterOob", "undefined", "scatter_oob"),
+            Attr("scatterConflict", "default", "scatter_conflict"),
+        ],
+    ),
+    Op(
+        "tgetval",
+        [reads("src", _one_element), position("offset")],
+        "ins($src, $offset : types) outs : results",
+        pipe=always(Pipe.S),
+        results=1,
+    ),
+    Op("tsetval", [writes("dst", _one_element), position("offset"), takes("value")], pipe=always(Pipe.S)),
+    Op(
+        "tprint",
+        [reads("src", kinds=TILE + VIEW), scratch(kinds=VIEW)],
+        "ins($src[?, $tmp?] : types)",
+        pipe=always(Pipe.V),
+        attrs=[Attr("printFormat", "width8_precision4", "print_format")],
+    ),
+    # Prefetching into L2 changes timing only.
+    Op(
+        "make_prefetch_async_context",
+        [takes("workspace", POINTER)],
+        "($workspace : types){} -> results",
+        action="handle",
+        results=1,
+    ),
+    Op(
+        "get_prefetch_async_session",
+        [takes("context", HANDLE)],
+        "$context{} : types -> results",
+        action="handle",
+        results=1,
+    ),
+    Op(
+        "tprefetch_async",
+        [takes("src", VIEW), takes("context", HANDLE)],
+        "($src, $context : types){} -> results",
+        action="handle",
+        results=1,
+    ),
+)

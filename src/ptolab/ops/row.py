@@ -1,0 +1,205 @@
+"""What one row of the op table holds, and the words that rows are written in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+from ptolab.ir import Attribute, Inst, Slot, Syntax
+from ptolab.ir import types as t
+from ptolab.ops.enums import ENUMS
+from ptolab.ops.use import Extent, Use, like_dst, valid
+from ptolab.target import Pipe, Target
+
+Rule = Callable[[Use], Iterator[str]]  # yields a message for each thing that the target cannot do
+PipeOf = Callable[[Inst, Target], Pipe]
+Kinds = tuple[type[t.Type], ...]
+
+TILE: Kinds = (t.Tile,)
+VIEW: Kinds = (t.View,)
+SCALAR: Kinds = (t.Scalar,)
+POINTER: Kinds = (t.Pointer,)
+HANDLE: Kinds = (t.Opaque,)
+ANY: Kinds = (t.Type,)
+
+
+class Effect(Enum):
+    """What an op does to the memory behind an operand."""
+
+    NONE = 0
+    READ = 1
+    WRITE = 2
+    UPDATE = 3  # reads it, then writes it
+    SCRATCH = 4  # may overwrite it; what it held does not matter, and what it holds afterwards is undefined
+
+    @property
+    def reads(self) -> bool:
+        return self in (Effect.READ, Effect.UPDATE)
+
+    @property
+    def writes(self) -> bool:
+        return self in (Effect.WRITE, Effect.UPDATE, Effect.SCRATCH)
+
+
+class Operand(NamedTuple):
+    role: str
+    kinds: Kinds
+    count: str  # "1", "?" (optional) or "*" (a list)
+    effect: Effect
+    extent: Extent  # the part of a tile that the effect covers
+    places: bool = False  # a scalar on which some extent depends
+
+
+class Attr(NamedTuple):
+    """An attribute that an op understands. `enum` names its entry in `ENUMS`; a default of None means required."""
+
+    name: str
+    default: Attribute = None
+    enum: str = ""
+
+
+def _operand(role: str, kinds: Kinds, effect: Effect, extent: Extent = valid) -> Operand:
+    """A role that ends in `?` is optional, and one that ends in `*` takes a list."""
+    return Operand(role.rstrip("?*"), kinds, role[-1] if role[-1] in "?*" else "1", effect, extent)
+
+
+def reads(role: str, extent: Extent = valid, kinds: Kinds = TILE) -> Operand:
+    return _operand(role, kinds, Effect.READ, extent)
+
+
+def follows(role: str, kinds: Kinds = TILE) -> Operand:
+    """An input that is read over the valid shape of the destination, whatever its own."""
+    return reads(role, like_dst, kinds)
+
+
+def writes(role: str = "dst", extent: Extent = valid, kinds: Kinds = TILE) -> Operand:
+    return _operand(role, kinds, Effect.WRITE, extent)
+
+
+def updates(role: str = "dst", extent: Extent = valid, kinds: Kinds = TILE) -> Operand:
+    return _operand(role, kinds, Effect.UPDATE, extent)
+
+
+def scratch(role: str = "tmp?", extent: Extent = valid, kinds: Kinds = TILE) -> Operand:
+    return _operand(role, kinds, Effect.SCRATCH, extent)
+
+
+def takes(role: str, kinds: Kinds = SCALAR) -> Operand:
+    """An operand whose memory, if it has any, is not touched."""
+    return _operand(role, kinds, Effect.NONE)
+
+
+def position(role: str) -> Operand:
+    return takes(role)._replace(places=True)
+
+
+def always(pipe: Pipe) -> PipeOf:
+    return lambda inst, target: pipe
+
+
+def typed(*types: t.Type) -> Callable[[Inst], Sequence[t.Type]]:
+    return lambda inst: types
+
+
+def like(role: str) -> Callable[[Inst], Sequence[t.Type]]:
+    return lambda inst: [inst[role].type]
+
+
+def ins_outs(operands: Sequence[Operand], inner: str = "") -> str:
+    """The usual form of a tile op. The attributes named by `inner` stand inside `ins`."""
+
+    def listed(group: list[Operand]) -> str:
+        pieces = [f"[?, ${o.role}?]" if o.count == "?" else f", ${o.role}" for o in group]
+        return "".join(pieces).removeprefix(", ")
+
+    outs = [operand for operand in operands if operand.effect in (Effect.WRITE, Effect.UPDATE)]
+    ins = [operand for operand in operands if operand not in outs]
+    return f"ins({listed(ins)}{f'{{{inner}}}' if inner else ''} : types) outs({listed(outs)} : types)"
+
+
+class Op:
+    """One op. The parser, the verifier, the machine, the sync inserter and the C++ emitter all read this row.
+
+    operands  in the order of the generic form; their effects are what the race checker and the inserter see
+    forms     its syntax (see `ir.syntax`); left out, it is `ins(...) outs(...)`
+    action    which of a back end's handlers takes it; ops that mean the same thing share one
+    compute   for the actions "tile" and "scalar", the name of the function that gives its values
+    pipe      where it runs; None if it only makes a value or a descriptor
+    rebinds   the operand whose address or valid shape it changes in place
+    """
+
+    def __init__(
+        self,
+        name: str,
+        operands: Sequence[Operand] = (),
+        *forms: str,
+        action: str = "",
+        compute: str = "",
+        pipe: PipeOf | None = None,
+        attrs: Sequence[Attr] = (),
+        results: int = 0,
+        infer: Callable[[Inst], Sequence[t.Type]] | None = None,
+        rebinds: str = "",
+        rules: Sequence[Rule] = (),
+        cpp: str | Callable[[Use], str] = "",
+        aliases: Mapping[str, str] | None = None,
+        keywords: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        self.name = name if name.startswith(("arith.", "builtin.")) else f"pto.{name}"
+        self.operands = tuple(operands)
+        self.action = action or name
+        self.compute = compute
+        self.pipe = pipe
+        self.attrs = {attr.name: attr for attr in attrs}
+        self.rebinds = rebinds
+        self.rules = tuple(rules)
+        self.cpp = cpp
+        slots = [Slot(operand.role, operand.kinds, operand.count) for operand in operands]
+        self.syntax = Syntax(forms or [ins_outs(operands)], slots, results, infer, aliases, keywords)
+
+    @cached_property
+    def by_role(self) -> dict[str, Operand]:
+        return {operand.role: operand for operand in self.operands}
+
+    def attr(self, inst: Inst, name: str) -> Attribute:
+        """The attribute as written, or else its default."""
+        return inst.attrs.get(name, self.attrs[name].default)
+
+    def malformed(self, inst: Inst) -> Iterator[str]:
+        """What is wrong with the attributes on any target. Code that reads them may rely on this having passed."""
+        for name, default, enum in self.attrs.values():
+            value = inst.attrs.get(name, default)
+            if value is None:
+                yield f"{self.name} needs the attribute '{name}'"
+            elif enum and name in inst.attrs and value not in ENUMS[enum].cases:
+                yield f"the {name} of {self.name} must be one of {', '.join(ENUMS[enum].cases)}, not {value}"
+            elif not enum and isinstance(default, int) and not isinstance(value, int):
+                yield f"the {name} of {self.name} must be {'true or false' if isinstance(default, bool) else 'an integer'}"
+
+
+def tile_op(
+    name: str,
+    compute: str,
+    operands: Sequence[Operand],
+    *forms: str,
+    pipe: PipeOf = always(Pipe.V),  # noqa: B008
+    attrs: Sequence[Attr] = (),
+    rules: Sequence[Rule] = (),
+    cpp: str | Callable[[Use], str] = "",
+    aliases: Mapping[str, str] | None = None,
+) -> Op:
+    """An op that computes tiles from tiles and scalars with one function of `numerics`."""
+    return Op(
+        name,
+        operands,
+        *forms,
+        action="tile",
+        compute=compute,
+        pipe=pipe,
+        attrs=attrs,
+        rules=rules,
+        cpp=cpp,
+        aliases=aliases,
+    )

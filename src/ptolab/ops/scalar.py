@@ -1,0 +1,193 @@
+"""Scalar arithmetic, in both spellings (`arith.*` and `pto.*`), and what else the scalar unit does by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ptolab.ir import Inst
+from ptolab.ir import types as t
+from ptolab.ops.row import ANY, POINTER, Attr, Op, Operand, always, like, reads, takes, typed, writes
+from ptolab.target import Pipe
+
+_PAIR = (takes("lhs", ANY), takes("rhs", ANY))
+_SIGNEDNESS = {"signedness": ("signed", "unsigned")}
+_RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_INT_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
+_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
+
+
+def is_unsigned(op: Op, inst: Inst) -> bool:
+    """Whether a scalar op takes its integers as unsigned."""
+    if "signedness" in op.attrs:
+        return bool(op.attr(inst, "signedness") == "unsigned")
+    return op.compute == "compare" and inst.attrs["predicate"][0] == "u"
+
+
+def relation(inst: Inst) -> str:
+    """A comparison's predicate with no signedness. Those of floats keep their `o` (ordered) or `u` (unordered)."""
+    predicate = str(inst.attrs["predicate"]).lower()
+    if inst.name == "pto.cmpf" and predicate in _RELATIONS:
+        return ("u" if predicate == "ne" else "o") + predicate
+    return predicate[-2:] if inst.name == "arith.cmpi" else predicate
+
+
+def _row(name: str, compute: str, operands: Sequence[Operand], form: str, sign: str = "") -> Op:
+    """`sign` is "signed" or "unsigned" if the name implies it, and "?" if it is written after the operands."""
+    return Op(
+        name,
+        operands,
+        form.replace("{}", " @signedness{}") if sign == "?" else form,
+        action="scalar",
+        compute=compute,
+        attrs=[Attr("signedness", None if sign == "?" else sign)] if sign else [],
+        results=1,
+        infer=like(operands[-1].role),
+        keywords=_SIGNEDNESS if sign == "?" else None,
+    )
+
+
+def _binary(name: str, compute: str, sign: str = "") -> Op:
+    return _row(name, compute, _PAIR, "$lhs, $rhs{} : ^lhs", sign)
+
+
+def _unary(name: str, compute: str, sign: str = "") -> Op:
+    return _row(name, compute, [takes("src", ANY)], "$src{} : types", sign)
+
+
+def _cast(name: str, sign: str = "", compute: str = "cast") -> Op:
+    return _row(name, compute, [takes("src", ANY)], f"$src{{}} : types {'to' if '.' in name else '->'} results", sign)
+
+
+def _compare(name: str, compute: str, form: str, predicates: Sequence[str]) -> Op:
+    keywords = {"predicate": predicates} | (_SIGNEDNESS if "signedness" in form else {})
+    attrs = [Attr(key) for key in keywords]
+    return Op(
+        name,
+        _PAIR,
+        form,
+        action="scalar",
+        compute=compute,
+        attrs=attrs,
+        results=1,
+        infer=typed(t.I1),
+        keywords=keywords,
+    )
+
+
+def _constant_type(inst: Inst) -> list[t.Type]:
+    value = inst.attrs["value"]
+    type = t.I1 if isinstance(value, bool) else getattr(value, "type", None)
+    if type is None:
+        raise inst.error("a constant is a number with its type, such as `0 : index`")
+    return [type]
+
+
+_PLAIN = {
+    "addi": "add",
+    "subi": "sub",
+    "muli": "mul",
+    "addf": "add",
+    "subf": "sub",
+    "mulf": "mul",
+    "divf": "divf",
+    "remf": "remf",
+}
+_SIGNED = {
+    "div": "divi",
+    "rem": "remi",
+    "min": "mini",
+    "max": "maxi",
+    "shr": "shr",
+    "ceildiv": "ceildiv",
+    "floordiv": "floordiv",
+}
+_SIGNS = {"s": "signed", "u": "unsigned"}
+_SELECT = (takes("condition", ANY), *_PAIR)
+_ELEMENT = (takes("offset"),)
+_PATH = "$struct@path"
+
+ROWS = (
+    *(
+        Op(name, (), "@value", action="constant", results=1, infer=_constant_type)
+        for name in ("arith.constant", "constant")
+    ),
+    *(_binary(dialect + name, compute) for name, compute in _PLAIN.items() for dialect in ("arith.", "")),
+    *(_binary(f"arith.{name}i", name) for name in ("and", "or", "xor", "shl")),
+    *(_binary(name, name) for name in ("and", "or", "xor", "shl")),
+    *(_binary(f"arith.{name}{s}i", name, sign) for name in _SIGNED for s, sign in _SIGNS.items()),
+    *(_binary(name, compute, "?") for compute, name in _SIGNED.items()),
+    *(_binary(f"arith.{name}f", name) for name in ("maximum", "minimum", "maxnum", "minnum")),
+    *(_binary(name, name) for name in ("maximum", "minimum")),
+    _binary("maxf", "maxnum"),
+    _binary("minf", "minnum"),
+    *(_unary(name, "neg") for name in ("arith.negf", "negf", "negi")),
+    _unary("absf", "abs"),
+    _unary("absi", "abs", "?"),
+    *(_unary(name, name) for name in ("exp", "log", "sqrt")),
+    *(_cast(f"arith.{name}", "signed") for name in ("index_cast", "extsi", "sitofp", "fptosi")),
+    *(_cast(f"arith.{name}", "unsigned") for name in ("index_castui", "extui", "uitofp", "fptoui")),
+    *(_cast(name) for name in ("arith.trunci", "arith.truncf", "arith.extf", "trunci", "ftof")),
+    *(_cast(name, "?") for name in ("index_cast", "exti", "itof", "ftoi")),
+    _cast("builtin.unrealized_conversion_cast"),
+    _cast("arith.bitcast", compute="bitcast"),
+    _compare("arith.cmpi", "compare", "@predicate, $lhs, $rhs{} : ^lhs", _INT_PREDICATES.split()),
+    _compare("arith.cmpf", "compare_floats", "@predicate, $lhs, $rhs{} : ^lhs", _FLOAT_PREDICATES.split()),
+    _compare("cmpi", "compare", "@predicate $lhs, $rhs @signedness{} : ^lhs", _RELATIONS),
+    _compare("cmpf", "compare_floats", "@predicate $lhs, $rhs{} : ^lhs", (*_RELATIONS, *_FLOAT_PREDICATES.split())),
+    *(_row(name, "select", _SELECT, "$condition, $lhs, $rhs{} : ^lhs") for name in ("arith.select", "select")),
+    *(
+        Op(f"get_{name}", (), "", action="launch_value", compute=name, results=1, infer=typed(t.I64))
+        for name in ("block_idx", "block_num", "subblock_idx", "subblock_num")
+    ),
+    # Global memory, through the scalar cache. The `_scalar` names are the older spelling.
+    *(
+        Op(name, [reads("ptr", kinds=POINTER), *_ELEMENT], form, action="load", pipe=always(Pipe.S), results=1)
+        for name, form in (
+            ("load", "$ptr[$offset]{} : ^ptr[?, ^offset?] -> results"),
+            ("load_scalar", "$ptr[$offset]{} : ^ptr -> results"),
+        )
+    ),
+    *(
+        Op(name, [writes("ptr", kinds=POINTER), *_ELEMENT, takes("value")], form, action="store", pipe=always(Pipe.S))
+        for name, form in (
+            ("store", "$value, $ptr[$offset]{} : ^ptr, ^offset, ^value"),
+            ("store_scalar", "$value, $ptr[$offset]{} : ^ptr, ^value"),
+        )
+    ),
+    # Small arrays and records on the scalar unit's stack.
+    *(
+        Op(f"declare_{name}", (), "{} -> results", action="declare_aggregate", results=1)
+        for name in ("local_array", "eventid_array", "struct")
+    ),
+    Op(
+        "local_array_get",
+        [takes("array", (t.Array,)), takes("indices*")],
+        "$array[$indices]{} : ^array -> results",
+        action="array_get",
+        results=1,
+    ),
+    Op(
+        "local_array_set",
+        [takes("array", (t.Array,)), takes("indices*"), takes("value")],
+        "$array[$indices], $value{} : ^array, ^value",
+        action="array_set",
+    ),
+    Op(
+        "eventid_array_get",
+        [takes("array", (t.EventIds,)), takes("indices")],
+        "$array[$indices]{} : ^array",
+        action="array_get",
+        results=1,
+        infer=typed(t.INDEX),
+    ),
+    Op(
+        "eventid_array_set",
+        [takes("array", (t.EventIds,)), takes("indices"), takes("value")],
+        "$array[$indices], $value{} : ^array",
+        action="array_set",
+    ),
+    Op("struct_get", [takes("struct", (t.Struct,))], _PATH + "{} : ^struct -> results", results=1),
+    Op("struct_set", [takes("struct", (t.Struct,)), takes("value", ANY)], _PATH + ", $value{} : types"),
+    Op("print", [takes("scalar")], "ins(@format, $scalar : types)"),
+    Op("trap", (), ""),
+)
