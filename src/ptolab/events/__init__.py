@@ -1,9 +1,9 @@
 """What a run tells its observers.
 
-Each core writes a `Trace` of the `Step`s that it issues, in program order. A step is described once and then named by its
-number, so tracing costs one list append per op, and two blocks that took the same path have equal lists. Only what varies
-from block to block is logged beside them: global addresses, and which signal each wait received. The traces of a block
-reach the observers as one batch when the block ends.
+Each core writes a `Trace` of the `Step`s that it issues, in program order. A step is described once and then named by
+its number, so tracing costs one list append per op, and two blocks that took the same path have equal lists. Only what
+varies from block to block is logged beside them: global addresses, and which signal each wait received. The traces of a
+block reach the observers as one batch when the block ends.
 """
 
 from ptolab.events.footprint import Box, Footprint

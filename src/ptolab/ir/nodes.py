@@ -185,7 +185,7 @@ class Module(Inst):
 
 def constant_of(value: Value | None) -> Attribute | None:
     """The value of a constant, or None for anything else."""
-    maker = value and value.maker
+    maker = value.maker if value else None
     if maker and maker.name in ("arith.constant", "pto.constant") and not isinstance(maker.attrs["value"], Elements):
         return maker.attrs["value"]
     return None

@@ -264,19 +264,19 @@ def _assign_roles(inst: Inst, slots: Sequence[s.Slot], regions: int) -> None:
     """The generic form lists operands in the order of the slots, with their counts where those are in doubt."""
     counts = inst.attrs.pop("operandSegmentSizes", None)
     if not isinstance(counts, list):
-        spare = len(inst.operands) - sum(slot.count == "1" for slot in slots)
+        spare = len(inst.operands) - sum(slot.arity == "1" for slot in slots)
         counts = []
         for slot in slots:
-            extra = 0 if slot.count == "1" else min(spare, 1) if slot.count == "?" else spare
-            counts.append(extra + (slot.count == "1"))
+            extra = 0 if slot.arity == "1" else min(spare, 1) if slot.arity == "?" else spare
+            counts.append(extra + (slot.arity == "1"))
             spare -= extra
     counts = [count if isinstance(count, int) else -1 for count in counts] + [0] * (len(slots) - len(counts))
     pairs = list(zip(slots, counts, strict=False))  # other versions of the dialect add optional operands at the end
     fits = all(
-        count == 1 or (count == 0 and slot.count == "?") or (count >= 0 and slot.count == "*") for slot, count in pairs
+        count == 1 or (count == 0 and slot.arity == "?") or (count >= 0 and slot.arity == "*") for slot, count in pairs
     )
     if not fits or sum(count for _, count in pairs) != len(inst.operands):
-        wanted = ", ".join(slot.role + slot.count.strip("1") for slot in slots) or "none"
+        wanted = ", ".join(slot.role + slot.arity.strip("1") for slot in slots) or "none"
         raise inst.error(f"wrong operands for {inst.name}: it takes {wanted}")
     placed = [slot for slot, count in pairs for _ in range(count)]
     inst.roles = [slot.role for slot in placed]

@@ -85,7 +85,7 @@ class Printer:
 
     def custom(self, inst: Inst) -> str:
         syntax, given = self.syntaxes[inst.name], set(inst.roles)
-        lists = {slot.role for slot in syntax.slots if slot.count == "*"}
+        lists = {slot.role for slot in syntax.slots if slot.arity == "*"}
         forms = [f for f in syntax.forms if given <= f.roles <= given | lists and f.positional <= inst.attrs.keys()]
         if not forms:
             return self.generic(inst, syntax.slots)

@@ -32,11 +32,11 @@ _KEYWORDS = {"types": TYPES, "results": RESULTS, "region": REGION}
 
 
 class Slot(NamedTuple):
-    """An operand as the syntax sees it. `count` is "1", "?" (optional) or "*" (a list)."""
+    """An operand as the syntax sees it. `arity` is "1", "?" (optional) or "*" (a list)."""
 
     role: str
     kinds: tuple[type[Type], ...]
-    count: str = "1"
+    arity: str = "1"
 
 
 class Form(NamedTuple):
@@ -82,7 +82,7 @@ class Syntax:
                 steps.append((_KEYWORDS[piece], None, piece))
             elif piece[0] == "$":
                 followed = "".join(pieces[index + 1 : index + 3]).startswith(", $")
-                step = OPERAND if slots[name].count != "*" else ALL_BUT_LAST if followed else OPERANDS
+                step = OPERAND if slots[name].arity != "*" else ALL_BUT_LAST if followed else OPERANDS
                 steps.append((step, slots[name], piece))
             elif piece[0] in "@^":
                 steps.append((ATTRIBUTE if piece[0] == "@" else TYPE_OF, name, piece))

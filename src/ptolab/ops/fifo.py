@@ -1,7 +1,7 @@
 """The rings through which the cube core and the vector cores pass tiles (TPUSH, TPOP, TFREE).
 
-The dialect calls them pipes. Here they are fifos, and "pipe" is kept for the queues inside a core. Each op has a front-end
-form, which names its fifo by `id`, and a lowered form, which takes a handle.
+The dialect calls them pipes. Here they are fifos, and "pipe" is kept for the queues inside a core. Each op has a
+front-end form, which names its fifo by `id`, and a lowered form, which takes a handle.
 """
 
 from __future__ import annotations

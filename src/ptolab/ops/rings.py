@@ -53,7 +53,7 @@ class Ring:
 
 def reservation(function: Function, value: Value | None) -> tuple[str, str] | None:
     """The function and name of the `reserve_buffer` that an address comes from, directly or by import."""
-    maker = value and value.maker
+    maker = value.maker if value else None
     if maker is None or maker.name not in ("pto.reserve_buffer", "pto.import_reserved_buffer"):
         return None
     return str(maker.attrs.get("peer_func", function.symbol)).rpartition("::")[2], str(maker.attrs["name"])
@@ -99,8 +99,8 @@ def _rings_of(function: Function, target: Target) -> list[Ring]:
 def _ring(inst: Inst, function: Function, target: Target) -> Ring:
     attrs = inst.attrs
     directions, size = attrs.get("dir_mask", 0), attrs.get("slot_size", 0)
-    slots = attrs.get("slot_num", 4 if directions == BOTH_WAYS else 8)
-    local_slots = attrs.get("local_slot_num", slots)
+    slots: int = attrs.get("slot_num", 4 if directions == BOTH_WAYS else 8)
+    local_slots: int = attrs.get("local_slot_num", slots)
     if directions not in (TO_VECTOR, TO_CUBE, BOTH_WAYS):
         raise inst.error("dir_mask must be 1 (cube to vector), 2 (vector to cube) or 3 (both)")
     if min(size, slots, local_slots) <= 0:

@@ -46,7 +46,7 @@ class Effect(Enum):
 class Operand(NamedTuple):
     role: str
     kinds: Kinds
-    count: str  # "1", "?" (optional) or "*" (a list)
+    arity: str  # "1", "?" (optional) or "*" (a list)
     effect: Effect
     extent: Extent  # the part of a tile that the effect covers
     places: bool = False  # a scalar on which some extent depends
@@ -111,7 +111,7 @@ def ins_outs(operands: Sequence[Operand], inner: str = "") -> str:
     """The usual form of a tile op. The attributes named by `inner` stand inside `ins`."""
 
     def listed(group: list[Operand]) -> str:
-        pieces = [f"[?, ${o.role}?]" if o.count == "?" else f", ${o.role}" for o in group]
+        pieces = [f"[?, ${o.role}?]" if o.arity == "?" else f", ${o.role}" for o in group]
         return "".join(pieces).removeprefix(", ")
 
     outs = [operand for operand in operands if operand.effect in (Effect.WRITE, Effect.UPDATE)]
@@ -156,7 +156,7 @@ class Op:
         self.rebinds = rebinds
         self.rules = tuple(rules)
         self.cpp = cpp
-        slots = [Slot(operand.role, operand.kinds, operand.count) for operand in operands]
+        slots = [Slot(operand.role, operand.kinds, operand.arity) for operand in operands]
         self.syntax = Syntax(forms or [ins_outs(operands)], slots, results, infer, aliases, keywords)
 
     @cached_property
@@ -176,7 +176,8 @@ class Op:
             elif enum and name in inst.attrs and value not in ENUMS[enum].cases:
                 yield f"the {name} of {self.name} must be one of {', '.join(ENUMS[enum].cases)}, not {value}"
             elif not enum and isinstance(default, int) and not isinstance(value, int):
-                yield f"the {name} of {self.name} must be {'true or false' if isinstance(default, bool) else 'an integer'}"
+                wanted = "true or false" if isinstance(default, bool) else "an integer"
+                yield f"the {name} of {self.name} must be {wanted}"
 
 
 def tile_op(
