@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ops import OPS
-from ptolab.target import TARGETS, CoreKind, Target
+from ptolab.ops.sync import named_pipe
+from ptolab.target import TARGETS, CoreKind, Pipe, Target
 
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 _ARCH_NAMES = {"a2a3": "a3"}
@@ -50,6 +51,29 @@ def core_of(inst: Inst) -> CoreKind | None:
 def kinds_used(function: Function) -> set[CoreKind]:
     """The kinds of core for which the function's own ops, calls aside, have work."""
     return {kind for inst in function.walk() if (kind := core_of(inst))}
+
+
+def ptoas_fence_names_fix(function: Function, attrs: Mapping[str, Attribute]) -> bool:
+    """Whether ptoas 0.80 drains MTE2, MTE3 and FIX for a fence here, and not `PIPE_ALL` as vector code needs.
+
+    It picks one form for the whole function. With no declared kind it finds vector code only where there is no section
+    and the ops, not counting `comm.*`, are all for a vector core.
+    """
+    if kind := declared_kind(attrs):
+        return kind == "cube"
+    insts = [inst for inst in function.walk() if not inst.name.startswith("pto.comm.")]
+    if any(inst.name.startswith("pto.section.") for inst in insts):
+        return True
+    return {core_of(inst) or core_of_pipes(inst) for inst in insts} - {None} != {"vector"}
+
+
+def core_of_pipes(inst: Inst) -> CoreKind | None:
+    """The only kind of core that has the pipes of this flag or event, if they tell."""
+    op = OPS.get(inst.name)
+    if op is None or op.action not in ("set_flag", "wait_flag", "set_event", "wait_event"):
+        return None
+    pipes = {named_pipe(inst, name) for name in ("pipe", "src_pipe", "dst_pipe") if name in inst.attrs}
+    return "vector" if Pipe.V in pipes else "cube" if pipes & {Pipe.M, Pipe.MTE1, Pipe.FIX} else None
 
 
 def syncs_itself(function: Function) -> bool:

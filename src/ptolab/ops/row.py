@@ -128,6 +128,19 @@ class Op:
     compute   for the actions "tile" and "scalar", the name of the function that gives its values
     pipe      where it runs; None if it only makes a value or a descriptor
     rebinds   the operand whose address or valid shape it changes in place
+    rules     what a target asks of its operands (see `ops.rules`)
+    cpp       its pto-isa call: a template, or a function that picks one for a use
+
+    In a C++ template, each line is a statement; the last gives the result, if the op has one.
+
+        $role       an operand, or all of a list
+        ^role       its C++ type; `^role.element` is the type of its elements
+        @name       an attribute: a number, a bool, or a case as `Enumeration.cpp` spells it
+        @name?      the same, but nothing if the attribute has its default
+
+    What comes to nothing, such as an absent operand, takes its comma with it, and an empty `<>` is dropped. Left out,
+    the template is the op's name in capitals, `<@precisionType?>` if it has that attribute, then the operands that it
+    writes and the others, each in the order of the row: `TDIV<@precisionType?>($dst, $src0, $src1)`.
     """
 
     def __init__(
@@ -162,6 +175,23 @@ class Op:
     @cached_property
     def by_role(self) -> dict[str, Operand]:
         return {operand.role: operand for operand in self.operands}
+
+    def template(self, use: Use) -> str:
+        """The C++ template for this use."""
+        return self.cpp(use) if callable(self.cpp) else self.cpp or self._plain_call
+
+    @cached_property
+    def _plain_call(self) -> str:
+        ordered = sorted(self.operands, key=lambda operand: operand.effect not in (Effect.WRITE, Effect.UPDATE))
+        callee = self.name.removeprefix("pto.").replace(".", "_").upper()
+        precision = "<@precisionType?>" if "precisionType" in self.attrs else ""
+        return f"{callee}{precision}({', '.join(f'${operand.role}' for operand in ordered)})"
+
+    def faults(self, use: Use) -> Iterator[str]:
+        """What the target cannot do here. Take only the first: a rule may rely on those before it."""
+        for rule in self.rules:
+            for message in rule(use):
+                yield f"{self.name}: {message}"
 
     def attr(self, inst: Inst, name: str) -> Attribute:
         """The attribute as written, or else its default."""

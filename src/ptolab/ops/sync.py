@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ptolab.ir import Inst, Value
 from ptolab.ops.row import ANY, POINTER, VIEW, Attr, Op, takes, updates
-from ptolab.target import PIPES_BY_SPELLING, Pipe
+from ptolab.target import BUFFER_IDS, EVENT_IDS, FLAG_IDS, LANES, PIPES_BY_SPELLING, QUEUES, Pipe, Target
 
 # `record_event`, `barrier_sync` and `get_buf` name a kind of op instead of a pipe (PTOAS `PTOSyncUtils.cpp`).
 _PIPES = PIPES_BY_SPELLING | {
@@ -15,6 +17,42 @@ _PIPES = PIPES_BY_SPELLING | {
     "TMATMUL": Pipe.M,
     **dict.fromkeys(("TVEC", "TVECWAIT_EVENT", "TMOV_M2V"), Pipe.V),
 }
+
+
+class Limits(NamedTuple):
+    """The ids and pipes that a sync op may name on one target."""
+
+    ids: range
+    pipes: tuple[Pipe, ...]
+
+
+_SIGNALLING = (Pipe.V, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX)
+_FLAG = Limits(range(FLAG_IDS), QUEUES)
+_BUFFER = Limits(range(BUFFER_IDS), QUEUES)
+_FFTS = Limits(range(EVENT_IDS), _SIGNALLING)
+_FFTS_OR_SCALAR = Limits(range(EVENT_IDS), (Pipe.S, *_SIGNALLING))
+_INTRA_BLOCK = Limits(range(LANES * EVENT_IDS), (Pipe.S, *_SIGNALLING))
+
+# The ops, their limits on A2/A3, and their limits on A5. The verifier, the machine, the DSL and the manual all follow
+# this table. Sources: the Ascend C manual's sync pages for the ids, and ptoas 0.80's verifier for the pipes.
+LIMITS = (
+    (("set_flag", "wait_flag", "set_flag_dyn", "wait_flag_dyn", "record_event", "wait_event"), _FLAG, _FLAG),
+    (("get_buf", "rls_buf", "get_buf_dyn", "rls_buf_dyn"), _BUFFER, _BUFFER),
+    (("sync.set", "set_cross_block"), _FFTS, _FFTS),
+    (("sync.wait", "wait_cross_block"), _FFTS, _FFTS_OR_SCALAR),
+    (("set_intra_block", "wait_intra_block"), _FFTS, _INTRA_BLOCK),
+)
+_LIMITS_BY_NAME = {f"pto.{name}": (older, a5) for names, older, a5 in LIMITS for name in names}
+
+
+def id_range(inst_name: str, target: Target) -> range:
+    """The ids that an op such as "pto.sync.set" may name."""
+    return _LIMITS_BY_NAME[inst_name][target.is_a5].ids
+
+
+def legal_pipes(inst_name: str, target: Target) -> tuple[Pipe, ...]:
+    """The pipes that it may name, on a core that has them."""
+    return _LIMITS_BY_NAME[inst_name][target.is_a5].pipes
 
 
 def named_pipe(inst: Inst, attr: str = "pipe") -> Pipe | None:
