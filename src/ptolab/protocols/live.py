@@ -9,7 +9,7 @@
 One Python thread plays both sides, in an order in which every wait is already satisfied.
 """
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ptolab.protocols import steps
 from ptolab.protocols.language import BarrierKind, Condition, Protocol, Thread, Variable
@@ -86,10 +86,10 @@ class Cores:
         word: Any = payload  # the steps only move it, so the object stands for its own address
         steps.send(both, shared, token, word, True)
         both.token = steps.poll(both, shared, both.token)
-        seen: Any = steps.accept(both, shared, both.token)
+        word = steps.accept(both, shared, both.token)
         steps.await_ack(both, shared, token)
         both.busy = True
-        return seen  # type: ignore[no-any-return]
+        return cast(Payload, word)
 
     def finish(self, core: int) -> None:
         """The core's kernel has returned: it writes FIN, and the AICPU sees it."""
@@ -97,7 +97,7 @@ class Cores:
         if both is None or not both.busy:
             raise ProtocolError(f"core {core} has no task to finish")
         shared = self._core
-        steps.complete(both, shared, both.token, True)
+        steps.complete(both, shared, both.token)
         steps.await_fin(both, shared, both.token)
         steps.collect(both, shared, both.token)
         both.busy = False

@@ -116,12 +116,10 @@ def await_ack(aicpu: Thread, core: Core, token: int) -> None:
     aicpu.wait_until(core.cond, lambda value: value & ~FIN == token)
 
 
-def complete(aicore: Thread, core: Core, token: int, hardened: bool) -> None:
+def complete(aicore: Thread, core: Core, token: int) -> None:
     aicore.store(core.results[token & 1], token)
     aicore.dcci(core.results[token & 1])  # the kernel's duty: the dispatch loop flushes nothing
     aicore.store_release(core.cond, token | FIN)
-    if hardened:
-        aicore.barrier("store")  # for `lazy` alone
 
 
 def await_fin(aicpu: Thread, core: Core, token: int) -> None:

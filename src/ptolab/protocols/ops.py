@@ -1,0 +1,97 @@
+"""One recorded step of a thread, and where it stands in the user's source."""
+
+import linecache
+import traceback
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+from ptolab.diagnostics import InputError, Location
+from ptolab.protocols import language
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def location(self) -> Location:
+        return Location(self.file, self.line, self.column, text=linecache.getline(self.file, self.line))
+
+
+class Kind(IntEnum):
+    LOAD = auto()
+    ACQUIRE = auto()
+    STORE = auto()
+    RELEASE = auto()
+    DCCI = auto()
+    BARRIER = auto()
+    FENCE = auto()  # the `dcci` of a thread with no cache: a full barrier, but not one to add or remove
+    # The ways in which a path stops.
+    END = auto()
+    FAIL = auto()
+    CRASH = auto()
+    TOO_LONG = auto()
+    UNROLL = auto()  # a loop whose further rounds are recorded only if the search gets here
+    STALE = auto()  # spinning for ever on a cached copy
+
+
+LOADS = frozenset({Kind.LOAD, Kind.ACQUIRE})
+STORES = frozenset({Kind.STORE, Kind.RELEASE})
+BARRIERS = frozenset({Kind.BARRIER, Kind.FENCE})
+NO_VARIABLE = -1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    """Ops are interned, so they compare by identity. `turn` counts earlier visits to the site: no path repeats an op.
+
+    `value` is what a store writes, what a wait wants (if that is one number), a barrier's kind, a thread's result,
+    or a failure's message.
+    """
+
+    kind: Kind
+    site: Site
+    variable: int = NO_VARIABLE
+    value: Any = None
+    turn: int = 0
+    waits: bool = False
+    dcci: bool = False
+
+
+class Barrier(NamedTuple):
+    """A barrier to add next to the access at `site`."""
+
+    kind: str
+    before: bool
+    site: Site
+
+
+class Edits(NamedTuple):
+    added: frozenset[Barrier] = frozenset()
+    removed: frozenset[Site] = frozenset()
+
+
+def _site(frame: traceback.FrameSummary) -> Site:
+    return Site(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
+
+
+def failed_assertion(error: AssertionError) -> tuple[Site, str]:
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next(frame for frame in reversed(frames) if frame.filename != language.__file__)
+    return _site(frame), str(error) or f"`{frame.line}` fails"
+
+
+def definition(function: object) -> Site:
+    code = getattr(function, "__code__", None)
+    return Site(code.co_filename, code.co_firstlineno, 1) if code else Site(repr(function), 1, 1)
+
+
+def located(error: BaseException, called: Site) -> InputError:
+    """Blame the innermost line in the file of the user's code that was `called`."""
+    sites = [_site(frame) for frame in traceback.extract_tb(error.__traceback__) if frame.filename == called.file]
+    reason = error.message if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return InputError(reason, (sites[-1] if sites else called).location())

@@ -1,0 +1,164 @@
+"""What is left of a thread, and which of its accesses may take effect next.
+
+A thread's state is the tree of ops that it has yet to do. An access that takes effect early is cut out of that tree:
+
+- A load is cut out of every path on which nothing orders it, leaving the branch for the value that it read. If an
+  earlier load then takes another path, the guess was simply wasted, as in a processor.
+- A store passes an earlier load only if it is the same store whatever that load returns. So data, address and control
+  dependencies order a store, with no need to track them.
+
+Equal trees are one object, which merges states that differ only in values that no longer matter.
+"""
+
+from typing import NamedTuple
+
+from ptolab.protocols.models import BARRIER_BITS, Model
+from ptolab.protocols.ops import BARRIERS, LOADS, NO_VARIABLE, STORES, Edits, Kind, Op
+from ptolab.protocols.unfold import Branch
+
+
+class Move(NamedTuple):
+    """An access that may take effect now."""
+
+    op: Op
+    accepts: frozenset[int | None]  # the values with which a load goes on
+    crossed: int = 0  # the barriers above it
+    forwarded: int | None = None  # what a load takes from its own thread's pending store
+
+
+class Node:
+    """A tree. Sets of variables are bit masks of *groups*: a cache line if any thread has a cache, else a variable."""
+
+    __slots__ = ("after", "blockers", "children", "held", "moves", "needs", "op", "reads", "spins", "writes")
+
+    def __init__(self, op: Op, children: dict[int | None, "Node"], held: bool) -> None:
+        self.op = op
+        self.children = children
+        self.held = held  # this store stays buffered for good
+        self.moves: dict[Move, dict[int | None, Move]] = {}  # each with what it is called in each child
+        self.after: dict[tuple[Move, int | None], Node] = {}
+        self.spins: bool = op.waits or (op.kind not in BARRIERS and any(child.spins for child in children.values()))
+        self.reads = 0
+        self.writes = 0
+        # An access (kind, group, barriers above it) cannot take effect before one on any of these groups has.
+        self.blockers: dict[tuple[Kind, int, int], int] = {}
+        self.needs: dict[int, int] = {}  # the same, by group alone
+
+
+class Residuals:
+    """Builds and rewrites trees under one model."""
+
+    def __init__(self, model: Model, groups: list[int]) -> None:
+        self._model = model
+        self._groups = groups
+        self._nodes: dict[tuple[object, ...], Node] = {}
+        self._orders: dict[tuple[Kind, bool, Kind, int], bool] = {}
+
+    def root(self, branch: Branch, edits: Edits) -> Node:
+        added: dict[object, list[Op]] = {}
+        for barrier in sorted(edits.added):
+            op = Op(Kind.BARRIER, barrier.site, value=barrier.kind)
+            added.setdefault((barrier.site, barrier.before), []).append(op)
+
+        def guard(op: Op, before: bool, node: Node) -> Node:
+            for barrier in added.get((op.site, before), ()):
+                node = self.node(barrier, {None: node})
+            return node
+
+        def convert(branch: Branch) -> Node:
+            op = branch.op
+            if op.kind is Kind.BARRIER and op.site in edits.removed:
+                return convert(branch.children[None])
+            children: dict[int | None, Node] = {}
+            for value, child in branch.children.items():
+                children[value] = guard(op, False, convert(child))
+            if branch.alike:
+                children.update(dict.fromkeys(branch.alike, children.pop(None)))
+            return guard(op, True, self.node(op, children))
+
+        return _past_barriers(convert(branch))
+
+    def node(self, op: Op, children: dict[int | None, Node], held: bool = False) -> Node:
+        key = (op, held, *children.items())
+        node = self._nodes.get(key)
+        if node is None:
+            node = self._nodes[key] = Node(op, children, held)
+            if op.kind in BARRIERS:
+                self._summarize_barrier(node)
+            elif op.variable != NO_VARIABLE:
+                self._summarize_access(node)
+            for (kind, group, _), blockers in node.blockers.items():
+                node.needs[group] = node.needs.get(group, 0) | blockers
+                if kind in STORES:
+                    node.writes |= group
+                else:
+                    node.reads |= group
+        return node
+
+    def perform(self, node: Node, move: Move, value: int | None) -> Node:
+        """The tree once `move` has taken effect; `value` is what a load read."""
+        return _past_barriers(self._cut(node, move, value))
+
+    def _cut(self, node: Node, move: Move, value: int | None) -> Node:
+        if node.op is move.op:
+            return node.children[value]
+        result = node.after.get((move, value))
+        if result is None:
+            children = dict(node.children)
+            for key, inner in node.moves[move].items():
+                children[key] = self._cut(children[key], inner, value)
+            result = node.after[move, value] = self.node(node.op, children, node.held)
+        return result
+
+    def _summarize_barrier(self, node: Node) -> None:
+        bit = BARRIER_BITS[node.op.value]
+        child = node.children[None]
+        for move in child.moves:
+            node.moves.setdefault(Move(move.op, move.accepts, move.crossed | bit, move.forwarded), {None: move})
+        for (kind, group, crossed), blockers in child.blockers.items():
+            key = (kind, group, crossed | bit)
+            node.blockers[key] = node.blockers.get(key, 0) | blockers
+
+    def _summarize_access(self, node: Node) -> None:
+        op = node.op
+        own = self._groups[op.variable]
+        if not node.held:
+            node.moves[Move(op, frozenset(node.children))] = {}
+        node.blockers[op.kind, own, 0] = 0
+        for value, child in node.children.items():
+            for key, blockers in child.blockers.items():
+                ordered = self._ordered(op, key[0], key[2])
+                node.blockers[key] = node.blockers.get(key, 0) | (own if ordered else blockers)
+            for move in child.moves:
+                lifted = self._lift(op, move)
+                if lifted is not None:
+                    node.moves.setdefault(lifted, {})[value] = move
+        if op.kind in LOADS:
+            for move, links in list(node.moves.items()):
+                if move.op.kind in STORES and len(links) < len(node.children):
+                    del node.moves[move]
+                    node.blockers[move.op.kind, self._groups[move.op.variable], move.crossed] |= own
+
+    def _lift(self, op: Op, move: Move) -> Move | None:
+        """`move` as it is seen from above `op`, or None if it cannot pass."""
+        if self._ordered(op, move.op.kind, move.crossed):
+            return None
+        if op.variable != move.op.variable or move.forwarded is not None:
+            return move
+        if op.kind in STORES and move.op.kind in LOADS:
+            return Move(move.op, move.accepts, move.crossed, op.value)
+        return None
+
+    def _ordered(self, earlier: Op, later: Kind, crossed: int) -> bool:
+        key = (earlier.kind, earlier.waits, later, crossed)
+        ordered = self._orders.get(key)
+        if ordered is None:
+            ordered = self._orders[key] = self._model.orders(earlier, later, crossed)
+        return ordered
+
+
+def _past_barriers(node: Node) -> Node:
+    """A barrier with nothing left before it has done its work."""
+    while node.op.kind in BARRIERS:
+        node = node.children[None]
+    return node
