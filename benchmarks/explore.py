@@ -12,7 +12,7 @@ from ptolab.protocols.live import Cores
 from ptolab.protocols.survey import survey
 
 CORES = (1, 2, 3, 4, 6, 8, 12, 16)
-PATIENCE = 1.0  # seconds: a table that took longer is not tried with more cores
+PATIENCE = 0.5  # seconds: a table that took longer is not tried with more cores
 ROUNDS = 20_000
 
 
@@ -56,14 +56,19 @@ def dispatch() -> None:
         cores.finish(0)
 
 
+def command() -> None:
+    words = [sys.executable, "-c", "from ptolab.cli import main; main()", "explore", "handshake"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if "hardened" not in done.stdout:
+        raise SystemExit(done.stderr)
+
+
 def main() -> None:
-    command = [sys.executable, "-c", "from ptolab.cli import main; main()", "explore", "handshake"]
-    seconds = best(partial(subprocess.run, command, stdout=subprocess.DEVNULL), time.perf_counter)
-    print(f"ptolab explore handshake, whole process: {seconds:.2f} s")
     for count in (72, 108):
         print(f"start and stop {count} cores: {best(partial(start_and_stop, count)) * 1e3:.2f} ms")
     print(f"one dispatch with ACK and FIN: {best(dispatch) / ROUNDS * 1e6:.2f} us\n")
     tables()
+    print(f"\nptolab explore handshake, whole process: {best(command, time.perf_counter):.2f} s")
 
 
 if __name__ == "__main__":

@@ -12,10 +12,8 @@ r = p.register("r")
 """
 
 
-def _statement(rng, names):
-    variable = rng.choice(names)
-    value = rng.choice(["1", "1", "2", "a", "b"])
-    target = rng.choice("ab")
+def _statement(rng, variable, target):
+    value = rng.choice(["1", "1", "1", "2", "2", "a", "b"])
     choices = {
         f"t.store({variable}, {value})": 10,
         f"t.store_release({variable}, {value})": 1,
@@ -38,9 +36,11 @@ def source(seed, caches):
     lines = []
     for index in range(count):
         lines += ["@p.aicore" if caches and rng.random() < 0.5 else "@p.thread", f"def t{index}(t):", "    a = b = 0"]
-        for _ in range(rng.randint(2, 7 - count)):
+        for step in range(rng.randint(2, 7 - count)):
+            # Threads that go round the variables out of step are the ones that can show a reordering.
+            variable = names[(index + step) % len(names)] if rng.random() < 0.8 else rng.choice(names)
             guard = f"if {rng.choice(['a', 'b', 'not a'])}: " if rng.random() < 0.2 else ""
-            lines.append(f"    {guard}{_statement(rng, names)}")
+            lines.append(f"    {guard}{_statement(rng, variable, 'ab'[step % 2])}")
         lines.append(f"    return {rng.choice(['a, b', 'a, b', 'b'])}")
     return HEADER + "\n".join(lines)
 

@@ -47,6 +47,22 @@ def test_a_trace_reads_what_it_last_stored():
     assert checked > 100
 
 
+def test_barriers_can_restore_sequential_consistency():
+    repaired = 0
+    for seed in range(200):
+        protocol = compiled(source(seed, caches=seed % 2))
+        sequential = explore(protocol, "sc")
+
+        @protocol.at_end
+        def check(end, allowed=sequential.outcomes):
+            assert end in allowed
+
+        repair = advise(protocol).repair
+        assert (repair is None) == bool(sequential.violations), seed
+        repaired += bool(repair)
+    assert repaired >= 5
+
+
 SHAPES = {
     "MP": (["t.store(x, 1)", "t.store(y, 1)"], ["a = t.load(y)", "b = t.load(x)"], "e['t1'] == (1, 0)"),
     "SB": (["t.store(x, 1)", "a = t.load(y)"], ["t.store(y, 1)", "a = t.load(x)"], "e['t0'] == e['t1'] == (0, 0)"),
