@@ -1,0 +1,143 @@
+"""Gives each flag an id, and turns the solver's decisions into instructions."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+from ptolab.ir import Enum, Function, Inst, Number, Value
+from ptolab.ir import types as t
+from ptolab.ops import OPS
+from ptolab.ops.sync import named_pipe, sync_id
+from ptolab.passes.affine import Integers
+from ptolab.passes.ordering import Barrier, Pair, Spot
+from ptolab.target import FLAG_IDS, QUEUES, Pipe
+
+_OURS = 6  # the Ascend C manual keeps ids 6 and 7 for its own compiler, so they are the last resort
+_VECTOR_PIPES = (Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3)
+
+# How many ids, from 0 up, pto-isa's own code uses between the pipes of a vector core while these ops run.
+_LIBRARY_IDS = {"trans": 1, "mgather": 1, "mscatter": 1, "transfer": 2, "collective": 3}
+
+# The order of what is added at one spot.
+_DRAIN, _SET, _WAIT, _BARRIER, _PRIME = range(5)
+
+
+class Addition(NamedTuple):
+    at: Spot
+    rank: int
+    insts: list[Inst]
+
+
+def flag(name: str, source: Pipe, dest: Pipe, id: int | Value, at: Inst) -> Inst:
+    """`name` is "set_flag" or "wait_flag"."""
+    pipes = {"src_pipe": Enum(source.spelling), "dst_pipe": Enum(dest.spelling)}
+    if isinstance(id, Value):
+        return Inst.build(f"pto.{name}_dyn", {"id": id}, pipes, at=at)
+    return Inst.build(f"pto.{name}", None, pipes | {"event_id": Enum(f"EVENT_ID{id}")}, at=at)
+
+
+def barrier(pipe: Pipe, at: Inst) -> Inst:
+    return Inst.build("pto.barrier", None, {"pipe": Enum(pipe.spelling)}, at=at)
+
+
+def additions(
+    function: Function, integers: Integers, pairs: Sequence[Pair], barriers: Sequence[Barrier]
+) -> Iterator[Addition]:
+    for pipe, at in barriers:
+        yield Addition(at, _BARRIER, [barrier(pipe, at.inst)])
+    if not pairs:
+        return
+    places: dict[Spot, int] = {}
+    _number(function, places)
+    calls = sorted(place for (inst, after), place in places.items() if inst.name == "func.call" and not after)
+    taken = _taken(function, integers)
+
+    def extent(pair: Pair) -> tuple[int, int]:
+        if pair.around:
+            return places[Spot(pair.around, False)], places[Spot(pair.around, True)]
+        return places[pair.set], places[pair.wait]
+
+    by_pipes: dict[tuple[Pipe, Pipe], list[Pair]] = {}
+    for pair in sorted(pairs, key=extent):
+        by_pipes.setdefault((pair.source, pair.dest), []).append(pair)
+    for pipes, group in by_pipes.items():
+        free = [id for id in range(FLAG_IDS) if id not in taken[pipes]]
+        # A called function uses any id that it likes, so no flag may be up while it runs.
+        spans = {pair: extent(pair) for pair in group}
+        spans = {p: (a, b) for p, (a, b) in spans.items() if bisect_left(calls, a) == bisect_left(calls, b)}
+        ids = _colour(spans, free)
+        if len(ids) < len(group):
+            ids = _colour(spans, free[1:])
+        for pair in group:
+            yield from _spanning(pair, ids[pair]) if pair in ids else _on_the_spot(pair, free[:1])
+
+
+def _number(owner: Inst, places: dict[Spot, int]) -> None:
+    for inst in (inst for region in owner.regions for block in region for inst in block.insts):
+        places[Spot(inst, False)] = len(places)
+        if inst.regions:
+            _number(inst, places)
+        places[Spot(inst, True)] = len(places)
+
+
+def _taken(function: Function, integers: Integers) -> dict[tuple[Pipe, Pipe], set[int]]:
+    """The ids that the function's own flags, or library code, may be using."""
+    taken: dict[tuple[Pipe, Pipe], set[int]] = {(a, b): set() for a in QUEUES for b in QUEUES}
+    library = 0
+    for inst in function.walk():
+        op = OPS.get(inst.name)
+        if op and op.action in ("set_flag", "wait_flag"):
+            source, dest, id = named_pipe(inst, "src_pipe"), named_pipe(inst, "dst_pipe"), sync_id(inst)
+            low, high = integers[id].bounds() if isinstance(id, Value) else (id, id)
+            if source is not None and dest is not None and (source, dest) in taken:
+                taken[source, dest].update(id for id in range(FLAG_IDS) if low <= id <= high)
+        elif op:
+            library = max(library, _LIBRARY_IDS.get(op.compute if op.action == "tile" else op.action, 0))
+    for pipes in permutations(_VECTOR_PIPES, 2):
+        taken[pipes].update(range(max(library, Pipe.S in pipes)))  # many vector ops use id 0 to reach S and back
+    taken[Pipe.V, Pipe.S].add(FLAG_IDS - 1)  # ptoas keeps this one back too
+    taken[Pipe.S, Pipe.V].add(FLAG_IDS - 1)
+    return taken
+
+
+def _colour(spans: dict[Pair, tuple[int, int]], free: Sequence[int]) -> dict[Pair, int]:
+    """The first id of each pair that gets any. Ids are used in turn, so that each is down long before its next set."""
+    ends = dict.fromkeys(free, -1)
+    ids = {}
+    for pair, (start, end) in spans.items():
+        count = pair.slot.choices if pair.slot else 1
+        runs = [range(id, id + count) for id in free]
+        runs = [run for run in runs if all(ends.get(id, start) < start for id in run)]
+        if runs:
+            run = min(runs, key=lambda run: (run[-1] >= _OURS, max(ends[id] for id in run)))
+            ids[pair] = run[0]
+            ends |= dict.fromkeys(run, end)
+    return ids
+
+
+def _spanning(pair: Pair, first: int) -> Iterator[Addition]:
+    source, dest, set_at, wait_at, around, slot = pair
+    for name, at, rank in (("set_flag", set_at, _SET), ("wait_flag", wait_at, _WAIT)):
+        sums = _offset(slot.number, first, at.inst) if slot and first else []
+        id = sums[-1].result if sums else slot.number if slot else first
+        yield Addition(at, rank, [*sums, flag(name, source, dest, id, at.inst)])
+    if around:
+        ids = range(first, first + (slot.choices if slot else 1))
+        yield Addition(Spot(around, False), _PRIME, [flag("set_flag", source, dest, id, around) for id in ids])
+        yield Addition(Spot(around, True), _DRAIN, [flag("wait_flag", source, dest, id, around) for id in ids])
+
+
+def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
+    base = Inst.build("arith.constant", None, {"value": Number(first, index.type)}, {"first_event": index.type}, at)
+    return [base, Inst.build("arith.addi", {"lhs": index, "rhs": base.result}, None, {"event": t.INDEX}, at)]
+
+
+def _on_the_spot(pair: Pair, spare: Sequence[int]) -> Iterator[Addition]:
+    """With no id to hold for long, the set moves down to its wait. With no id at all, they become a full barrier."""
+    spots = [(pair.wait, _WAIT), *([(Spot(pair.around, True), _DRAIN)] if pair.around else [])]
+    for at, rank in spots:
+        halves = [flag(name, pair.source, pair.dest, id, at.inst) for id in spare for name in ("set_flag", "wait_flag")]
+        yield Addition(at, rank, halves or [barrier(Pipe.ALL, at.inst)])

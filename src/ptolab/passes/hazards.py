@@ -1,0 +1,69 @@
+"""Finds the latest access that conflicts with a new one and is not yet known to be done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+
+from ptolab.passes.affine import Loop
+from ptolab.passes.clocks import Clock, pipes_in
+from ptolab.passes.outline import SIGNAL, Touch
+from ptolab.passes.regions import may_overlap
+from ptolab.target import Pipe
+
+# No more accesses than this are compared with a new one, which keeps the time linear. Older ones count as conflicts.
+_WINDOW = 128
+
+Matters = Callable[[int, Touch, Touch], bool]  # given the earlier access's node, that access, and the later one
+
+
+class Accesses:
+    """The accesses of a block so far. Of several that are alike only the last is kept: a pipe drains in order."""
+
+    def __init__(self, by_inst: bool) -> None:
+        """`by_inst` keeps those of different instructions apart, and all of them in view."""
+        self._by_inst = by_inst
+        self._memories: dict[Hashable, dict[tuple[Pipe, bool], dict[Hashable, tuple[int, Touch]]]] = {}
+
+    def add(self, index: int, touches: Iterable[Touch]) -> None:
+        for touch in touches:
+            queue = self._memories.setdefault(touch.region.memory, {}).setdefault((touch.last, touch.writes), {})
+            key = touch.region, touch.seen, touch.bond, self._by_inst and touch.inst
+            queue.pop(key, None)
+            queue[key] = index, touch
+
+    def latest(
+        self, touches: Iterable[Touch], clock: Clock, loop: Loop | None, matters: Matters
+    ) -> tuple[int, Touch, Touch] | None:
+        """The node and the access to wait for first, and the one of `touches` that needs it.
+
+        A wait for another pipe goes before a barrier, since a round trip often makes the barrier needless.
+        """
+        found = None
+        best = False, -1
+        for later in touches:
+            for (pipe, writes), queue in self._memories.get(later.region.memory, {}).items():
+                if not (writes or later.writes) or (later.bond == SIGNAL and pipe is later.pipe):
+                    continue
+                crosses = pipe is not later.pipe
+                for count, (index, earlier) in enumerate(reversed(queue.values())):
+                    if index < clock[pipe] or (crosses, index) <= best:
+                        break
+                    if count == _WINDOW // 2:
+                        halfway = index, earlier
+                    if count == _WINDOW and not self._by_inst:
+                        index, earlier = halfway  # so that the next accesses do not come this far again
+                    elif not (
+                        may_overlap(earlier.region, later.region, loop)
+                        and not _is_seen(index, earlier, later, clock)
+                        and matters(index, earlier, later)
+                    ):
+                        continue
+                    if (crosses, index) > best:
+                        found, best = (index, earlier, later), (crosses, index)
+                    break
+        return found
+
+
+def _is_seen(index: int, earlier: Touch, later: Touch, clock: Clock) -> bool:
+    """Whether sync inside the earlier access's own node has passed the news of its end on."""
+    return any(pipe is later.pipe or clock[pipe] > index for pipe in pipes_in(earlier.seen)) if earlier.seen else False

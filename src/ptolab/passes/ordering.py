@@ -1,0 +1,273 @@
+"""Decides where flags and barriers go.
+
+Each block is solved on its own, inner blocks first. Going through its nodes in order, an access that conflicts with an
+earlier one, and that no sync so far orders after it, gets a flag: set straight after the earlier node, and waited for
+straight before its own. A loop's body is gone through a second time for conflicts with the iteration before. Then the
+block is summed up as one node of the block around it.
+
+Both halves of a flag thus lie in one block, so they pair up on every path, whichever branches and trip counts it takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from ptolab.ir import Inst
+from ptolab.passes.affine import Loop
+from ptolab.passes.clocks import Clocks, Edge, mask_of, pipes_in
+from ptolab.passes.hazards import Accesses, Matters
+from ptolab.passes.merging import estimate, merge
+from ptolab.passes.outline import EVERY_PIPE, LONG_CHAIN, Flag, Node, Touch
+from ptolab.passes.regions import Region, Slot
+from ptolab.target import QUEUES, Pipe, Target
+
+_MOST_SLOT_INDICES = 4  # in one loop; each takes a pass of its own over the body
+
+Wanted = Callable[[Touch, Touch], bool]
+
+
+class Spot(NamedTuple):
+    inst: Inst
+    after: bool
+
+
+class Barrier(NamedTuple):
+    pipe: Pipe
+    at: Spot
+
+
+class Pair(NamedTuple):
+    """A set and its wait."""
+
+    source: Pipe
+    dest: Pipe
+    set: Spot
+    wait: Spot
+    around: Inst | None  # the wait comes first, so the flag is also set before this loop and waited for after it
+    slot: Slot | None
+
+
+class Solver:
+    def __init__(self, blocks: Sequence[list[Node]], target: Target, wanted: Wanted | None = None) -> None:
+        """With `wanted`, only the conflicts that it picks are ordered."""
+        self.pairs: list[Pair] = []
+        self.barriers: list[Barrier] = []
+        self._target = target
+        self._wanted = wanted
+        self._read: dict[Hashable, set[tuple[float, float]]] = {}
+        self._is_read: dict[Region, bool] = {}
+        for touch in _all_touches(blocks):
+            if touch.reads:
+                self._read.setdefault(touch.region.memory, set()).add((touch.region.low, touch.region.high))
+        for nodes in blocks:
+            self._solve(nodes, None, {})
+
+    def _solve(self, nodes: list[Node], owner: Node | None, homes: dict[Pipe, Inst]) -> list[Edge]:
+        """`homes` has, for some pipes, a loop further out than `owner` around which to prime and drain their flags."""
+        loop = owner.loop if owner and owner.loop and owner.loop.most > 1 else None
+        shared = once = 0
+        for node in nodes:
+            shared |= once & node.work
+            once |= node.work
+        for node in nodes:
+            if node.blocks:
+                # If only an inner loop uses a pipe, its flags stay up from one run of it to the next.
+                alone = pipes_in(node.work & ~shared if loop and node.loop else 0)
+                self._sum_up(node, {pipe: homes.get(pipe, owner.inst) for pipe in alone if owner})
+            elif node.drains:
+                self.barriers.append(Barrier(Pipe.ALL, Spot(node.inst, node.drains == "after")))
+        if not nodes:
+            return []
+        edges = list(_written_edges(nodes, loop))
+        accesses = Accesses(by_inst=self._wanted is not None)
+        clocks = Clocks(edges, len(nodes))
+        for index, node in enumerate(nodes):
+            clocks.take_edges(index)
+            edges += self._order(index, node, clocks, accesses, None, self._within_iteration)
+            accesses.add(index, node.touches)
+            clocks.pass_node(node)
+        if loop:
+            self._carry(nodes, edges, accesses, loop)
+        edges = merge(nodes, edges, loop)
+        self._record(nodes, edges, owner, homes)
+        return edges
+
+    def _order(
+        self, index: int, node: Node, clocks: Clocks, accesses: Accesses, loop: Loop | None, matters: Matters
+    ) -> Iterator[Edge]:
+        """The edges that one node needs. With a loop, the accesses are those of the iteration before."""
+        groups: dict[tuple[Pipe, int], list[Touch]] = {}
+        for touch in node.touches:
+            groups.setdefault((touch.pipe, touch.after), []).append(touch)
+        origin = clocks.gap - index
+        edges: dict[tuple[Pipe, Pipe], Edge] = {}
+        for (pipe, after), touches in groups.items():
+            while hazard := accesses.latest(touches, clocks.view(pipe, after), loop, matters):
+                position, earlier, _ = hazard
+                start = position + 1 - origin
+                if earlier.last is pipe:
+                    start = index
+                elif loop and position < index:  # this iteration's set would come before the wait for the last one's
+                    start = 0
+                clocks.wait(pipe, clocks.sent(earlier.last, origin + start))
+                edges[earlier.last, pipe] = Edge(earlier.last, pipe, start, index)
+        return iter(edges.values())
+
+    def _carry(self, nodes: list[Node], edges: list[Edge], accesses: Accesses, loop: Loop) -> None:
+        """Adds the edges for conflicts between iterations: first the plain ones, then those within one slot."""
+        slots = {
+            (slot.number, slot.choices): slot
+            for node in nodes
+            for touch in node.touches
+            if (slot := touch.region.slot) and touch.region.span and touch.region.span[0].depth >= loop.depth
+        }
+        chosen = {} if self._wanted else dict(list(slots.items())[:_MOST_SLOT_INDICES])
+        current = 0
+        turn: Slot | None = None
+
+        def matters(position: int, earlier: Touch, later: Touch) -> bool:
+            inner = nodes[position].loop
+            if position == current and inner and inner.most > 1 and earlier.region.is_static and later.region.is_static:
+                return False  # to the flags of an inner loop, its next run is just more iterations
+            slot = earlier.region.slot
+            same = chosen.get((slot.number, slot.choices)) if slot and slot == later.region.slot else None
+            return same is turn and self._conflicts(earlier, later)
+
+        for turn in (None, *chosen.values()):
+            clocks = Clocks([edge for edge in edges if edge.slot is None], len(nodes))
+            for index, node in enumerate(nodes):
+                clocks.take_edges(index)
+                clocks.pass_node(node)
+            for current, node in enumerate(nodes):
+                clocks.take_edges(current)
+                found = self._order(current, node, clocks, accesses, loop, matters)
+                edges += [edge._replace(slot=turn) if edge.start < 0 else edge for edge in found]
+                clocks.pass_node(node)
+
+    def _within_iteration(self, position: int, earlier: Touch, later: Touch) -> bool:
+        if _is_long_chain(earlier) and earlier.bond == later.bond and earlier.writes and later.reads:
+            return False
+        return self._conflicts(earlier, later)
+
+    def _conflicts(self, earlier: Touch, later: Touch) -> bool:
+        if earlier.last is later.pipe:
+            bonded = earlier.bond is not None and earlier.bond == later.bond and not _is_long_chain(earlier)
+            if bonded or self._target.orders_itself(later.pipe):
+                return False
+            if later.pipe is Pipe.MTE2 and not (earlier.reads or later.reads or self._is_ever_read(later.region)):
+                return False
+        return self._wanted is None or self._wanted(earlier, later)
+
+    def _is_ever_read(self, region: Region) -> bool:
+        if region not in self._is_read:
+            spans = self._read.get(region.memory, ())
+            self._is_read[region] = any(low < region.high and region.low < high for low, high in spans)
+        return self._is_read[region]
+
+    def _record(self, nodes: list[Node], edges: list[Edge], owner: Node | None, homes: dict[Pipe, Inst]) -> None:
+        for source, dest, start, end, slot, written in edges:
+            wait = Spot(nodes[end].inst, False) if end < len(nodes) else _behind(nodes[-1])
+            if written:
+                continue
+            if source is dest:
+                self.barriers.append(Barrier(dest, wait))
+                continue
+            around = (owner.inst if slot else homes.get(source, owner.inst)) if owner and start < 0 else None
+            gap = start + len(nodes) if start < 0 else start
+            at = _behind(nodes[gap - 1]) if gap else Spot(nodes[0].inst, False)
+            self.pairs.append(Pair(source, dest, at, wait, around, slot))
+
+    def _sum_up(self, node: Node, homes: dict[Pipe, Inst]) -> None:
+        """Solves the blocks of a loop or branch, and describes it as if it were one op."""
+        touches: dict[Hashable, Touch] = {}
+        links = dict.fromkeys(QUEUES, EVERY_PIPE)
+        busy: dict[Pipe, tuple[float, float]] = {}
+        for nodes in node.blocks:
+            edges = self._solve(nodes, node, homes)
+            primed = [e for e in edges if e.start < 0 and not e.written and (e.slot or e.source not in homes)]
+            inner, clocks = _replay(nodes, edges, primed)
+            for touch in _leaving(node.inst, inner):
+                touches[(*touch[:6], touch.after, touch.seen, self._wanted and touch.inst)] = touch
+            for pipe in QUEUES:
+                links[pipe] &= mask_of(clocks.now[pipe])
+                if node.loop and node.loop.fewest < 1:
+                    links[pipe] &= sum({1 << edge.source for edge in primed if edge.dest is pipe})
+            for pipe, lead, finish in estimate(nodes, edges, node.loop):
+                other_lead, other_finish = busy.get(pipe, (lead, finish))
+                busy[pipe] = min(lead, other_lead), max(finish, other_finish)
+        node.touches = list(touches.values())
+        node.links = [(pipe, after) for pipe, after in links.items() if after]
+        node.busy = [(pipe, *times) for pipe, times in busy.items()]
+
+
+def _behind(node: Node) -> Spot:
+    return Spot(node.inst, node.drains != "before")
+
+
+def _is_long_chain(touch: Touch) -> bool:
+    return isinstance(touch.bond, tuple) and touch.bond[0] == LONG_CHAIN
+
+
+def _all_touches(blocks: Sequence[list[Node]]) -> Iterator[Touch]:
+    for node in (node for nodes in blocks for node in nodes):
+        yield from _all_touches(node.blocks) if node.blocks else node.touches
+
+
+def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
+    """The author's flags of which both halves lie in this block, with no use of the flag in between."""
+    last_set: dict[Flag, int] = {}
+    for origin in (-len(nodes), 0) if loop else (0,):
+        for index, node in enumerate(nodes):
+            if node.sets:
+                last_set[node.sets] = origin + index + 1
+            elif node.waits and node.waits in last_set:
+                source, dest, id = node.waits
+                start = last_set.pop(node.waits)
+                if origin == 0 and source is not dest and (start > 0 or isinstance(id, int)):
+                    yield Edge(source, dest, start, index, written=True)
+            elif node.blocks and last_set:
+                for flag in _flags_in(node):
+                    last_set.pop(flag, None)
+
+
+def _flags_in(node: Node) -> Iterator[Flag]:
+    for inner in (inner for nodes in node.blocks for inner in nodes):
+        if flag := inner.sets or inner.waits:
+            yield flag
+        yield from _flags_in(inner)
+
+
+def _replay(nodes: Sequence[Node], edges: Sequence[Edge], primed: Sequence[Edge]) -> tuple[list[Touch], Clocks]:
+    """The block's accesses as seen from outside it, and the clocks at its end."""
+    clocks = Clocks([*edges, *(edge._replace(start=0) for edge in primed)], len(nodes))
+    entering: list[tuple[int, Touch, int]] = []
+    for index, node in enumerate(nodes):
+        clocks.take_edges(index)
+        masks = {(touch.pipe, touch.after): 0 for touch in node.touches}
+        masks = {key: mask_of(clocks.view(*key)) for key in masks}
+        entering += [(index, touch, masks[touch.pipe, touch.after]) for touch in node.touches]
+        clocks.pass_node(node)
+    for edge in primed:
+        clocks.wait(edge.dest, clocks.sent(edge.source, edge.start + len(nodes)))
+    columns = list(zip(*clocks.now, strict=True))
+    touches = []
+    for index, touch, after in entering:
+        seen = touch.seen
+        for sender in (touch.last, *pipes_in(seen)) if seen else (touch.last,):
+            seen |= sum(1 << pipe for pipe, gap in enumerate(columns[sender]) if gap > index)
+        touches.append(Touch(*touch[:5], None if _is_long_chain(touch) else touch.bond, touch.inst, after, seen))
+    return touches, clocks
+
+
+def _leaving(owner: Inst, touches: list[Touch]) -> Iterator[Touch]:
+    """Forgets the slots whose index cannot be named outside `owner`."""
+    if not any(touch.region.slot for touch in touches):
+        yield from touches
+        return
+    insts = [owner, *owner.walk()]
+    inside = {value for inst in insts for value in inst.results}
+    inside |= {value for inst in insts for region in inst.regions for block in region for value in block.args}
+    for touch in touches:
+        hidden = touch.region.slot and touch.region.slot.number in inside
+        yield touch._replace(region=touch.region._replace(slot=None)) if hidden else touch

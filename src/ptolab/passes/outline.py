@@ -1,0 +1,308 @@
+"""One core's view of a function, cut down to what matters for sync: accesses, the sync it has, and control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ptolab.ir import Block, Function, Inst, Value
+from ptolab.ir import types as t
+from ptolab.ops import OPS, Effect, Op
+from ptolab.ops.matmul import sizes
+from ptolab.ops.move import space_of
+from ptolab.ops.rings import Ring
+from ptolab.ops.row import Operand
+from ptolab.ops.sync import named_pipe, sync_id
+from ptolab.ops.use import Rect
+from ptolab.passes.affine import Loop
+from ptolab.passes.aliases import MEMORY
+from ptolab.passes.durations import cycles
+from ptolab.passes.regions import Places, Region, Shapes
+from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock
+
+EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks
+FULL_BARRIER = tuple((pipe, EVERY_PIPE) for pipe in QUEUES)
+SIGNAL = "signal"  # a `Touch.bond`: not an access but a signal about one, which waits for its own pipe's work
+LONG_CHAIN = "long chain"
+_BLOCK_BYTES = 32  # the pipes read and write UB in whole blocks
+
+
+class Touch(NamedTuple):
+    """An access by an op, as seen from the node that holds it, however deeply."""
+
+    region: Region
+    pipe: Pipe  # on which it starts
+    last: Pipe  # on which it ends
+    reads: bool
+    writes: bool
+    bond: Hashable  # the hardware orders two accesses on one pipe that have the same bond, unless that is None
+    inst: Inst
+    after: int = 0  # the pipes whose work from before the node is done when this starts
+    seen: int = 0  # the pipes that, at the end of the node, have waited for this to finish
+
+
+class Flag(NamedTuple):
+    source: Pipe
+    dest: Pipe
+    id: int | Value
+
+
+class Node:
+    """An op, a loop or a branch. For the last two, the solver sums up the blocks in `touches`, `links` and `busy`."""
+
+    __slots__ = ("blocks", "busy", "drains", "inst", "links", "loop", "sets", "touches", "waits", "work")
+
+    def __init__(self, inst: Inst) -> None:
+        self.inst = inst
+        self.touches: Sequence[Touch] = ()
+        self.links: Sequence[tuple[Pipe, int]] = ()  # a pipe, and the pipes whose earlier work it waits for in here
+        self.busy: Sequence[tuple[Pipe, float, float]] = ()  # roughly when each pipe starts and ends
+        self.blocks: Sequence[list[Node]] = ()  # exactly one of them runs
+        self.loop: Loop | None = None  # if the block repeats
+        self.work = 0  # the pipes that it uses
+        self.drains = ""  # "before" or "after": a full barrier is to be put on that side of `inst`
+        self.sets: Flag | None = None
+        self.waits: Flag | None = None
+
+
+class Callee(NamedTuple):
+    works: bool  # may touch memory or flags
+    drains: bool  # ends with a full barrier
+
+
+class Outline:
+    def __init__(
+        self,
+        function: Function,
+        core: CoreKind | None,
+        places: Places,
+        rings: Mapping[Inst, Ring],
+        callee: Callable[[Inst], Callee],
+    ) -> None:
+        self._core = core
+        self._places = places
+        self._target = places.target
+        self._rings = rings
+        self._callee = callee
+        self._written = {
+            memory
+            for inst in function.walk()
+            if inst.name in OPS
+            for operand, value in _accesses(OPS[inst.name], inst)
+            if operand.effect.writes and not isinstance(value.type, t.Tile)
+            for memory in places.memories(value)
+        }
+        self._scales: dict[Ring, list[Value]] = {}
+        self.blocks = self._region(function.regions[0], outermost=True)
+
+    def _region(self, region: Sequence[Block], outermost: bool = False) -> list[list[Node]]:
+        blocks = [self._block(block, outermost and block is region[0]) for block in region]
+        for block, nodes in zip(region, blocks, strict=True):
+            # Jumps may form any graph, so nothing is left in flight across one.
+            if block.insts and block.insts[-1].targets and (_in_flight(nodes) or not outermost):
+                nodes.append(_barrier(block.insts[-1], "before"))
+        return blocks
+
+    def _block(self, block: Block, first: bool = False) -> list[Node]:
+        nodes: list[Node] = []
+        for inst in self._insts(block):
+            op = OPS.get(inst.name)
+            if inst.regions:
+                node = self._compound(inst)
+            elif op:
+                node = self._op(op, inst)
+            else:
+                nodes += self._call(inst, nodes, first)
+                continue
+            if node:
+                nodes.append(node)
+        return nodes
+
+    def _insts(self, block: Block) -> Iterator[Inst]:
+        for inst in block.insts:
+            if not inst.name.startswith("pto.section."):
+                yield inst
+            elif OPS[inst.name].compute == self._core:
+                yield from self._insts(inst.body)
+
+    def _call(self, inst: Inst, earlier: list[Node], first: bool) -> Iterator[Node]:
+        """A function is synchronized on its own, so nothing may be in flight around it. Nor around an unknown op."""
+        if inst.name == "func.call":
+            callee = self._callee(inst)
+        else:
+            ends_block = inst.name.startswith(("scf.", "cf.", "func."))
+            callee = Callee(not ends_block and any(isinstance(value.type, MEMORY) for value in inst.operands), False)
+        if callee.works:
+            drained = (earlier or first) and not _in_flight(earlier)
+            if not drained:
+                yield _barrier(inst, "before")
+            yield _barrier(inst, "" if callee.drains else "after")
+
+    def _compound(self, inst: Inst) -> Node | None:
+        node = Node(inst)
+        regions = [self._region(region) or [[]] for region in inst.regions]
+        node.blocks = [block for region in regions for block in region]
+        node.loop = self._places.integers.loops.get(inst)
+        if inst.name == "scf.while":
+            test, body = node.blocks
+            node.blocks = [body]
+            if test:  # it runs once more than the body, so no flag can pair the two
+                for nodes, region in zip((test, body), inst.regions, strict=True):
+                    if _in_flight(nodes):
+                        nodes.append(_barrier(region[0].insts[-1], "before"))
+                node.blocks, node.loop = [test, body, []], None
+        for block in node.blocks:
+            for inner in block:
+                node.work |= inner.work
+        return node if any(node.blocks) else None
+
+    def _op(self, op: Op, inst: Inst) -> Node | None:
+        if op.action == "barrier":
+            pipe = named_pipe(inst)
+            node = Node(inst)
+            node.links = FULL_BARRIER if pipe is Pipe.ALL else [(pipe, 1 << pipe)] if pipe is not None else ()
+            return node
+        if op.action in ("set_flag", "wait_flag"):
+            source, dest = named_pipe(inst, "src_pipe"), named_pipe(inst, "dst_pipe")
+            if source is None or dest is None or Pipe.ALL in (source, dest):
+                return None
+            node, flag = Node(inst), Flag(source, dest, sync_id(inst))
+            node.sets, node.waits = (flag, None) if op.action == "set_flag" else (None, flag)
+            return node
+        if inst in self._rings:
+            touches = list(self._fifo(op, inst, self._rings[inst]))
+        elif op.pipe or op.action in ("async_transfer", "syncall"):
+            touches = self._work(op, inst)
+        else:
+            return None
+        pipe = op.pipe(inst, self._target) if op.pipe else touches[0].pipe if touches else Pipe.S
+        if not touches and pipe is Pipe.S:
+            return None
+        node = Node(inst)
+        node.touches, node.work = touches, 1 << pipe
+        node.busy = [(pipe, 0, cycles(Shapes(op, inst, self._places), pipe))]
+        return node
+
+    def _work(self, op: Op, inst: Inst) -> list[Touch]:
+        use = Shapes(op, inst, self._places)
+        pipe = op.pipe(inst, self._target) if op.pipe else Pipe.S
+        last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
+        placed = all(use.integer(o.role) is not None for o in op.operands if o.places and o.role in use)
+        touches: dict[Region, Touch] = {}
+        for operand, value in _accesses(op, inst):
+            reads, writes = operand.effect.reads, operand.effect.writes
+            if isinstance(value.type, t.Tile):
+                if self._core and (value.type.space == "vec") != (self._core == "vector"):
+                    continue  # another core's memory is ordered by signals between the cores
+                part = operand.extent(use, value) if placed and operand.effect is not Effect.SCRATCH else None
+                regions = self._places.regions(value, _in_blocks(part, value.type) if part else None)
+                # pto-isa reports device faults when two pipes read one accumulator at once.
+                writes = writes or (pipe is Pipe.M and value.type.space == "acc")
+                bond = self._bond(use, operand, value, pipe, part)
+            elif not writes and self._written.isdisjoint(self._places.memories(value)):
+                continue
+            elif op.action in ("load", "store"):
+                regions, bond = self._places.element(value, inst["offset"]), None
+            else:
+                regions = self._places.regions(value)
+                bond = "atomic" if inst.attrs.get("atomicType") == "atomic_add" and writes and last is pipe else None
+            # The scalar unit reads the indices of a gather by rows (pto-isa `MGather.hpp`).
+            indices = operand.role == "idx" and op.action in ("mgather", "mscatter") and pipe is not Pipe.V
+            for region in regions:
+                touch = Touch(region, pipe, last, reads, writes, bond, inst)
+                if other := touches.get(region):
+                    shared = bond if bond == other.bond else None
+                    touch = touch._replace(reads=reads or other.reads, writes=writes or other.writes, bond=shared)
+                touches[region] = touch
+                if indices and pipe is not Pipe.S:
+                    touches[region._replace(depth=-1)] = touch._replace(pipe=Pipe.S, last=Pipe.S)
+        return list(touches.values())
+
+    def _bond(self, use: Shapes, operand: Operand, tile: Value, pipe: Pipe, part: Rect | None) -> Hashable:
+        type = use.tile(tile)
+        if pipe is Pipe.M and type.space == "acc":
+            if self._target.is_a5:
+                return "accumulator"
+            known = None not in (use.known_valid("lhs")[0], use.known_valid("rhs")[1])
+            starts = tuple(region.span and region.span[0] for region in self._places.regions(tile))
+            one_place = len(starts) == 1 and starts[0] is not None and not starts[0].terms
+            return starts if known and one_place and matmuls_interlock(*sizes(use)[::2]) else None
+        if pipe is not Pipe.V or part is None or self._target.orders_itself(pipe) or type.slayout != "none_box":
+            return None
+        if not long_chain(part[2] * part[3] * type.element.size):
+            return None
+        regions = self._places.regions(tile, part)
+        tiles = (value for value in use.inst.operands if isinstance(value.type, t.Tile))
+        if len(regions) > 1 or any(None in use.known_valid(value) for value in tiles):
+            return None
+        span = regions[0].span
+        return (LONG_CHAIN, span) if span and span[1] == part[2] * part[3] * type.element.size else None
+
+    def _fifo(self, op: Op, inst: Inst, ring: Ring) -> Iterator[Touch]:
+        """What a fifo op does to this core's memory (pto-isa `TPush.hpp`, `TPop.hpp` and `TFree.hpp`)."""
+        entry = inst.get("entry") or (inst.result if inst.results else None)
+        is_tile = entry is not None and isinstance(entry.type, t.Tile)
+
+        def signal(regions: Sequence[Region], pipe: Pipe) -> Iterator[Touch]:
+            return (Touch(region, pipe, pipe, False, True, SIGNAL, inst, seen=1 << pipe) for region in regions)
+
+        if op.action == "set_quant" and isinstance(inst["scale"].type, t.Tile):
+            self._scales.setdefault(ring, []).append(inst["scale"])
+        elif op.action == "push" and entry and op.pipe:
+            pipe = op.pipe(inst, self._target)
+            if not is_tile:
+                yield from signal(self._places.regions(entry), pipe)
+                return
+            for tile in (entry, *self._scales.get(ring, ())):
+                yield from (Touch(region, pipe, pipe, True, False, None, inst) for region in self._places.regions(tile))
+        elif op.action == "pop" and entry and is_tile:
+            regions = self._places.regions(entry)
+            if ring.gm:
+                yield from (Touch(region, Pipe.MTE2, Pipe.MTE2, False, True, None, inst) for region in regions)
+            else:
+                yield from signal(regions, _consumer_pipe(space_of(entry)))
+        elif op.action == "free" and not ring.gm:
+            popped = [user.get("entry") or user.result for user in ring.users if OPS[user.name].action == "pop"]
+            for space in {space_of(tile): None for tile in popped[:1]}:
+                yield from signal([self._places.slots(ring, space)], _consumer_pipe(space))
+
+
+def _consumer_pipe(space: str) -> Pipe:
+    """The pipe that waits for a slot of an A5 local ring, and that frees it."""
+    return Pipe.V if space == "vec" else Pipe.MTE1
+
+
+def _accesses(op: Op, inst: Inst) -> Iterator[tuple[Operand, Value]]:
+    for role, value in zip(inst.roles, inst.operands, strict=True):
+        operand = op.by_role[role]
+        if operand.effect is not Effect.NONE and isinstance(value.type, MEMORY):
+            yield operand, value
+
+
+def _in_blocks(part: Rect, tile: t.Tile) -> Rect:
+    """The part, widened to whole blocks along the axis that is contiguous, or to whole fractals."""
+    row, col, rows, cols = part
+    unit = max(_BLOCK_BYTES // tile.element.size, 1)
+    by_rows, by_cols = (1, unit) if tile.blayout == "row_major" else (unit, 1)
+    if tile.slayout != "none_box":
+        by_rows = by_cols = max(unit, 16)
+    row_end, col_end = -(-max(row + rows, 1) // by_rows) * by_rows, -(-max(col + cols, 1) // by_cols) * by_cols
+    row_end, col_end = min(row_end, max(tile.rows, row + rows)), min(col_end, max(tile.cols, col + cols))
+    row, col = row - row % by_rows, col - col % by_cols
+    return row, col, row_end - row, col_end - col
+
+
+def _barrier(inst: Inst, side: str) -> Node:
+    node = Node(inst)
+    node.links, node.drains = FULL_BARRIER, side
+    return node
+
+
+def _in_flight(nodes: Sequence[Node]) -> bool:
+    """Whether work that these nodes started may still be running after them."""
+    for node in reversed(nodes):
+        if node.work:
+            return True
+        if node.links is FULL_BARRIER:
+            return False
+    return False

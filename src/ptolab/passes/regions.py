@@ -1,0 +1,350 @@
+"""The bytes behind an operand, as far as the text tells, and whether two accesses can meet."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+from ptolab.ir import Block, Function, Inst, Value
+from ptolab.ir import types as t
+from ptolab.ops import OPS, Op, Use
+from ptolab.ops.move import is_mx_scale, space_of
+from ptolab.ops.rings import Ring
+from ptolab.ops.use import Rect
+from ptolab.passes.affine import ZERO, Affine, Integers, Loop, differ_as_remainders, distance
+from ptolab.passes.aliases import MEMORY, Aliases, parent
+from ptolab.target import Target
+
+_APART = 1 << 32  # between the made-up addresses of tiles that have none
+_MOST_CHOICES = 16  # a value that may be any of more tiles than this counts as its whole buffer
+_MX_SHIFT = 16  # a scale lies at its factor's address divided by this (pto-isa `GetScaleAddr`)
+
+Span = tuple[Affine, float]  # a start, and a length that is at least the true one
+
+
+class Slot(NamedTuple):
+    """One of the `choices` buffers of an `alloc_multi_tile`."""
+
+    tiles: Value
+    number: Value
+    choices: int
+
+
+class Region(NamedTuple):
+    """Bytes that lie within `span`. Two regions with the same `frame` are boxes in one array, given by their `axes`."""
+
+    memory: Hashable  # the name of a local buffer, or the pointer that a global address derives from
+    low: float  # bounds that hold in every iteration
+    high: float
+    span: Span | None = None  # None: it may be anywhere between the bounds
+    frame: tuple[Hashable, ...] = ()
+    axes: tuple[Span, ...] = ()
+    depth: int = 0  # how many of the loops around it move its frame
+    slot: Slot | None = None
+
+    @classmethod
+    def at(cls, memory: Hashable, start: Affine, length: float) -> Region:
+        low, high = start.bounds()
+        return cls(memory, low, high + length, (start, length))
+
+    @property
+    def is_static(self) -> bool:
+        """Whether it is the same each time that its op runs."""
+        spans = (self.span, *self.axes) if self.span else self.axes
+        return not self.depth and not any(start.terms for start, _ in spans)
+
+    def blurred(self) -> Region:
+        return Region(self.memory, self.low, self.high)
+
+
+def may_overlap(earlier: Region, later: Region, loop: Loop | None) -> bool:
+    """For regions of one memory. If there is a loop, `later` belongs to some later iteration of it."""
+    if earlier.high <= later.low or later.high <= earlier.low:
+        return False
+    if earlier.span is None or later.span is None:
+        return True
+    if earlier.slot and later.slot and earlier.slot.tiles is later.slot.tiles and loop is None:
+        starts = (Affine(0, region.span[0].terms) for region in (earlier, later) if region.span)
+        if differ_as_remainders(*starts):
+            return False
+    spans = [(earlier.span, later.span)]
+    if earlier.frame == later.frame and (loop is None or earlier.depth < loop.depth):
+        spans += zip(earlier.axes, later.axes, strict=False)
+    for (start, length), (later_start, later_length) in spans:
+        least, most = distance(start, later_start, loop)
+        if least >= length or most <= -later_length:
+            return False
+    return True
+
+
+class _Array(NamedTuple):
+    """A window on a strided array. Strides count elements; a tile of fractal blocks has none."""
+
+    whole: Region  # a region that holds it all
+    base: Affine
+    itemsize: int
+    strides: tuple[Affine, ...] | None
+    shape: tuple[float, ...]  # of the array
+    axes: tuple[Span, ...]  # of the window
+    layout: Hashable = None
+
+    def window(self, offsets: Sequence[Affine], sizes: Sequence[float]) -> _Array:
+        axes = ((start.plus(offset), size) for (start, _), offset, size in zip(self.axes, offsets, sizes, strict=True))
+        return self._replace(axes=tuple(axes))
+
+    def span(self) -> Span | None:
+        if self.strides is None:
+            return None
+        start, length = self.base, float(self.itemsize)
+        for (offset, size), stride in zip(self.axes, self.strides, strict=True):
+            if offset == ZERO and size == 1:
+                continue
+            if stride.terms or stride.constant < 0:
+                return None
+            start = start.plus(offset, stride.constant * self.itemsize)
+            length += (size - 1) * stride.constant * self.itemsize if stride.constant else 0
+        return start, length
+
+    def region(self) -> Region:
+        region = self.whole
+        if span := self.span():
+            exact = Region.at(region.memory, *span)
+            moves = bool(span[0].terms)  # then the bounds of the whole may be the tighter ones
+            low, high = (max(exact.low, region.low), min(exact.high, region.high)) if moves else exact[1:3]
+            region = Region(region.memory, low, high, span, slot=region.slot)
+        if not self._is_box():
+            return region
+        depth = max(value.depth for value in (self.base, *(self.strides or ())))
+        frame = self.base, self.itemsize, self.strides, self.layout
+        return region._replace(span=region.span or (ZERO, inf), frame=frame, axes=self.axes, depth=depth)
+
+    def _is_box(self) -> bool:
+        """Whether other indices mean other bytes: no axis repeats elements, or runs on into the next."""
+        for (start, size), extent in zip(self.axes, self.shape, strict=True):
+            if size < inf and (0 if start.terms else start.constant) + size > extent:
+                return False
+        reach: float = 1
+        known = [
+            (s.constant, n) for s, n in zip(self.strides or (), self.shape, strict=False) if n != 1 and not s.terms
+        ]
+        for stride, extent in sorted(known):
+            if stride < reach:
+                return False
+            reach = stride * (extent if extent < inf else 1)
+        return True
+
+
+class Shapes(Use):
+    """A use that also knows the valid shapes and positions that follow from constants."""
+
+    def __init__(self, op: Op, inst: Inst, places: Places) -> None:
+        super().__init__(op, inst, places.target)
+        self._places = places
+
+    def known_valid(self, role: str | Value) -> tuple[int | None, int | None]:
+        return self._places.valid(self.operand(role))
+
+    def integer(self, role: str | Value) -> int | None:
+        return self._places.integers[self.operand(role)].known
+
+
+class Places:
+    """Where the tiles, views and pointers of one function lie."""
+
+    def __init__(self, function: Function, target: Target, rings: Mapping[Inst, Ring], one_gm: bool) -> None:
+        """`one_gm` says that its pointer parameters may be the same pointer."""
+        self.target = target
+        self.integers = Integers(function)
+        self.aliases = Aliases(function)
+        self._rings = rings
+        self._one_gm = one_gm
+        self._found: dict[Value, _Array | list[Region]] = {}
+        self._private: dict[Hashable, Affine] = {}
+        self._turns: dict[Inst, int | None] = {}
+        self._body = function.body
+        self._blocks = _blocks_of_pops(function) if rings else {}
+        self._reshaped = {self.aliases.group(root)[0] for root in self.aliases.rebound}
+
+    def valid(self, tile: Value) -> tuple[int | None, int | None]:
+        assert isinstance(tile.type, t.Tile)
+        (rows, cols), maker = tile.type.valid, tile.maker
+        if (rows is None or cols is None) and maker and self.aliases.group(tile)[0] not in self._reshaped:
+            given = [maker.get("valid_row"), maker.get("valid_col")]
+            known = [self.integers[value].known if value else None for value in given]
+            return known[0] if rows is None else rows, known[1] if cols is None else cols
+        return rows, cols
+
+    def regions(self, value: Value, part: Rect | None = None) -> list[Region]:
+        """The regions, one of which holds the value, or that part of it."""
+        found = self._find(value)
+        if isinstance(found, list):
+            return found
+        if part:
+            found = found.window([Affine(at) for at in part[:2]], part[2:])
+        return [found.region()]
+
+    def memories(self, value: Value) -> list[Hashable]:
+        return [region.memory for region in self._hulls(self.aliases.root(value))]
+
+    def element(self, pointer: Value, offset: Value) -> list[Region]:
+        found = self._find(pointer)
+        return found if isinstance(found, list) else [found.window([self.integers[offset]], [1]).region()]
+
+    def slots(self, ring: Ring, space: str) -> Region:
+        """All of the local slots of a ring."""
+        buffer = ring.to_vector if space == "vec" else ring.to_cube
+        base = self.integers[buffer].known if buffer else None
+        start = self._apart((ring, space)) if base is None else Affine(base)
+        return Region.at(space, start, ring.slot_size * (ring.local_slots if ring.gm else ring.slots)).blurred()
+
+    def _find(self, value: Value) -> _Array | list[Region]:
+        path = []
+        step: Value | None = value
+        while step and step not in self._found:
+            path.append(step)
+            step = parent(step)
+        for child in reversed(path):
+            self._found[child] = self._derive(child, self._found[step]) if step else self._root(child)
+            step = child
+        return self._found[value]
+
+    def _apart(self, key: Hashable) -> Affine:
+        return self._private.setdefault(key, Affine(_APART * (len(self._private) + 1)))
+
+    def _hulls(self, value: Value) -> list[Region]:
+        found = self._find(value)
+        return found if isinstance(found, list) else [found.whole.blurred()]
+
+    def _root(self, value: Value) -> _Array | list[Region]:
+        type, maker = value.type, value.maker
+        tile = type.tile if isinstance(type, t.MultiTile) else type
+        space = "mx_scale" if is_mx_scale(tile) else tile.space if isinstance(tile, t.Tile) else space_of(value)
+        anywhere = Region(space, -inf, inf)
+        if value in self.aliases.joins:
+            group = self.aliases.group(value)
+            if len(group) > _MOST_CHOICES and space != "gm":
+                return [anywhere]
+            if group[0] is not value and group[0] in self.aliases.joins:
+                return self._find(group[0])
+            return list({hull: None for root in group if root not in self.aliases.joins for hull in self._hulls(root)})
+        movers = [inst for inst in self.aliases.rebound.get(value, ()) if inst.name != "pto.set_validshape"]
+        movers += [maker] if maker and maker in self._rings else []
+        if space == "gm":
+            return self._global(value, self._rings.get(movers[0]) if movers else None)
+        if not isinstance(tile, t.Tile) or maker is None:
+            return [anywhere]
+        size = self._stride(tile) * type.count if isinstance(type, t.MultiTile) else tile.size
+        homes = [self._moved(inst, value, space, size) for inst in movers]
+        if maker.name in ("pto.alloc_tile", "pto.alloc_multi_tile") and not (homes and space == "mx_scale"):
+            address = maker.get("addr")
+            homes.append(Region.at(space, self.integers[address] if address else self._apart(value), size))
+        if len(homes) == 1 and homes[0].span and not (movers and homes[0].span[0].terms):
+            return _tile_array(homes[0], homes[0].span[0], tile)
+        return [home.blurred() for home in homes] if 0 < len(homes) <= _MOST_CHOICES else [anywhere]
+
+    def _global(self, value: Value, ring: Ring | None) -> _Array | list[Region]:
+        memory: Hashable = "gm" if self._one_gm else ring or value
+        if value.maker and value.maker.operands and ring is None:  # made from an integer
+            memory = "gm" if self._one_gm else self._provenance(value.maker.operands[0]) or "gm"
+        whole = Region(memory, -inf, inf)
+        if memory is not value or not isinstance(value.type, t.Pointer):
+            return [whole]
+        return _Array(whole, ZERO, value.type.element.size, (Affine(1),), (inf,), ((ZERO, inf),))
+
+    def _provenance(self, address: Value) -> Hashable:
+        """The memory of the pointer that an integer was worked out from, a few steps back."""
+        values = [address]
+        for value in values:
+            if isinstance(value.type, MEMORY):
+                return self._hulls(value)[0].memory
+            if value.maker and value.maker.name in OPS and not OPS[value.maker.name].pipe and len(values) < 64:
+                values += value.maker.operands
+        return None
+
+    def _moved(self, inst: Inst, tile: Value, space: str, size: int) -> Region:
+        """Where an op puts a tile."""
+        if inst in self._rings:
+            ring = self._rings[inst]
+            slots = self.slots(ring, space)
+            turn = self._turn(inst, ring) if len(self.aliases.group(tile)) == 1 else None
+            if turn is None:
+                return slots
+            return Region.at(space, Affine(int(slots.low) + turn * ring.slot_size), min(size, ring.slot_size))
+        if "addr" in inst.roles:
+            return Region.at(space, self.integers[inst["addr"]], size)
+        factors = self._hulls(inst["src"])
+        low, high = min(region.low for region in factors), max(region.high for region in factors)
+        side = _APART * _APART * (1 + (space_of(inst["src"]) == "right"))
+        return Region(space, side + low / _MX_SHIFT, side + high / _MX_SHIFT)
+
+    def _turn(self, pop: Inst, ring: Ring) -> int | None:
+        """A slot that can stand for those that a pop fills.
+
+        Pops take the slots in turn. Say that one block holds all k of them, and there are n slots. If n divides k,
+        each pop keeps to one slot. If k is below n, a pop that waits for the users of its own last tile is safe, as
+        the slot's next filling comes later still.
+        """
+        if pop not in self._turns:
+            pops = [inst for inst in ring.users if inst in self._blocks]
+            count = ring.local_slots if ring.gm else ring.slots
+            blocks = {self._blocks[inst] for inst in pops}
+            regular = len(blocks) == 1 and (self._body in blocks or len(pops) <= count or len(pops) % count == 0)
+            self._turns |= {inst: index % count if regular else None for index, inst in enumerate(pops)}
+        return self._turns.get(pop)
+
+    def _stride(self, tile: t.Tile) -> int:
+        alignment = self.target.spaces[tile.space].alignment if tile.space in self.target.spaces else 1
+        return -(-tile.size // alignment) * alignment
+
+    def _derive(self, value: Value, source: _Array | list[Region]) -> _Array | list[Region]:
+        inst, type = value.maker, value.type
+        assert inst is not None
+        if isinstance(source, list):
+            return source
+        action, span = OPS[inst.name].action, source.span()
+        if action == "tassign":
+            return source
+        if action in ("subview", "partition_view"):
+            offsets = [self.integers[offset] for offset in inst.all("offsets")]
+            sizes = type.shape if isinstance(type, t.Tile) else [self._most(size) for size in inst.all("sizes")]
+            if len(offsets) == len(sizes) == len(source.axes):
+                return source.window(offsets, sizes)
+        elif action == "multi_tile_get" and isinstance(type, t.Tile):
+            tiles = inst["source"].type
+            assert isinstance(tiles, t.MultiTile)
+            start = source.base.plus(self.integers[inst["slot"]], self._stride(type))
+            slot = Slot(inst["source"], inst["slot"], tiles.count) if start.terms else None
+            whole = source.whole._replace(span=(start, type.size), slot=slot)
+            return _tile_array(whole if slot else Region.at(whole.memory, start, type.size), start, type)
+        elif span and isinstance(type, t.Tile):
+            return _tile_array(source.whole, span[0], type)
+        elif span and isinstance(type, t.Pointer):
+            step = self.integers[inst["offset"]] if action == "addptr" else ZERO
+            base = span[0].plus(step, type.element.size)
+            return _Array(source.whole, base, type.element.size, (Affine(1),), (inf,), ((ZERO, inf),))
+        elif span and action == "make_tensor_view" and isinstance(type, t.View):
+            shape = tuple(self._most(extent) for extent in inst.all("shape"))
+            strides = tuple(self.integers[stride] for stride in inst.all("strides"))
+            # The strides of the fractal layouts do not say where an element lies.
+            if len(shape) == len(strides) and inst.attrs.get("layout", "nd") in ("nd", "dn"):
+                return _Array(source.whole, span[0], type.element.size, strides, shape, tuple((ZERO, n) for n in shape))
+        return [source.whole.blurred()]
+
+    def _most(self, size: Value) -> float:
+        return max(self.integers[size].bounds()[1], 1)
+
+
+def _tile_array(whole: Region, start: Affine, tile: t.Tile) -> _Array | list[Region]:
+    if tile.compact:
+        return [whole.blurred()]
+    strides = (Affine(tile.cols), Affine(1)) if tile.blayout == "row_major" else (Affine(1), Affine(tile.rows))
+    layout = tile.shape, tile.blayout, tile.slayout, tile.fractal
+    axes = (ZERO, tile.rows), (ZERO, tile.cols)
+    plain = tile.slayout == "none_box"
+    return _Array(whole, start, tile.element.size, strides if plain else None, tile.shape, axes, layout)
+
+
+def _blocks_of_pops(function: Function) -> dict[Inst, Block]:
+    blocks = (block for owner in (function, *function.walk()) for region in owner.regions for block in region)
+    return {inst: b for b in blocks for inst in b.insts if inst.name in OPS and OPS[inst.name].action == "pop"}
