@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 from itertools import permutations
 from typing import NamedTuple
 
 from ptolab.ir import Enum, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS
-from ptolab.ops.sync import named_pipe, sync_id
 from ptolab.passes.affine import Integers
 from ptolab.passes.ordering import Barrier, Pair, Spot
+from ptolab.passes.outline import flag_of
 from ptolab.target import FLAG_IDS, QUEUES, Pipe
 
 _OURS = 6  # the Ascend C manual keeps ids 6 and 7 for its own compiler, so they are the last resort
@@ -21,13 +22,20 @@ _VECTOR_PIPES = (Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3)
 # How many ids, from 0 up, pto-isa's own code uses between the pipes of a vector core while these ops run.
 _LIBRARY_IDS = {"trans": 1, "mgather": 1, "mscatter": 1, "transfer": 2, "collective": 3}
 
-# The order of what is added at one spot.
-_DRAIN, _SET, _WAIT, _BARRIER, _PRIME = range(5)
+
+class Rank(IntEnum):
+    """The order of what is added at one spot."""
+
+    DRAIN = 0
+    SET = 1
+    WAIT = 2
+    BARRIER = 3
+    PRIME = 4
 
 
 class Addition(NamedTuple):
     at: Spot
-    rank: int
+    rank: Rank
     insts: list[Inst]
 
 
@@ -47,7 +55,7 @@ def additions(
     function: Function, integers: Integers, pairs: Sequence[Pair], barriers: Sequence[Barrier]
 ) -> Iterator[Addition]:
     for pipe, at in barriers:
-        yield Addition(at, _BARRIER, [barrier(pipe, at.inst)])
+        yield Addition(at, Rank.BARRIER, [barrier(pipe, at.inst)])
     if not pairs:
         return
     places: dict[Spot, int] = {}
@@ -89,11 +97,9 @@ def _taken(function: Function, integers: Integers) -> dict[tuple[Pipe, Pipe], se
     library = 0
     for inst in function.walk():
         op = OPS.get(inst.name)
-        if op and op.action in ("set_flag", "wait_flag"):
-            source, dest, id = named_pipe(inst, "src_pipe"), named_pipe(inst, "dst_pipe"), sync_id(inst)
-            low, high = integers[id].bounds() if isinstance(id, Value) else (id, id)
-            if source is not None and dest is not None and (source, dest) in taken:
-                taken[source, dest].update(id for id in range(FLAG_IDS) if low <= id <= high)
+        if op and op.action in ("set_flag", "wait_flag") and (held := flag_of(inst)):
+            low, high = integers[held.id].bounds() if isinstance(held.id, Value) else (held.id, held.id)
+            taken[held.source, held.dest].update(id for id in range(FLAG_IDS) if low <= id <= high)
         elif op:
             library = max(library, _LIBRARY_IDS.get(op.compute if op.action == "tile" else op.action, 0))
     for pipes in permutations(_VECTOR_PIPES, 2):
@@ -120,14 +126,14 @@ def _colour(spans: dict[Pair, tuple[int, int]], free: Sequence[int]) -> dict[Pai
 
 def _spanning(pair: Pair, first: int) -> Iterator[Addition]:
     source, dest, set_at, wait_at, around, slot = pair
-    for name, at, rank in (("set_flag", set_at, _SET), ("wait_flag", wait_at, _WAIT)):
+    for name, at, rank in (("set_flag", set_at, Rank.SET), ("wait_flag", wait_at, Rank.WAIT)):
         sums = _offset(slot.number, first, at.inst) if slot and first else []
         id = sums[-1].result if sums else slot.number if slot else first
         yield Addition(at, rank, [*sums, flag(name, source, dest, id, at.inst)])
     if around:
         ids = range(first, first + (slot.choices if slot else 1))
-        yield Addition(Spot(around, False), _PRIME, [flag("set_flag", source, dest, id, around) for id in ids])
-        yield Addition(Spot(around, True), _DRAIN, [flag("wait_flag", source, dest, id, around) for id in ids])
+        yield Addition(Spot(around, False), Rank.PRIME, [flag("set_flag", source, dest, id, around) for id in ids])
+        yield Addition(Spot(around, True), Rank.DRAIN, [flag("wait_flag", source, dest, id, around) for id in ids])
 
 
 def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
@@ -137,7 +143,7 @@ def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
 
 def _on_the_spot(pair: Pair, spare: Sequence[int]) -> Iterator[Addition]:
     """With no id to hold for long, the set moves down to its wait. With no id at all, they become a full barrier."""
-    spots = [(pair.wait, _WAIT), *([(Spot(pair.around, True), _DRAIN)] if pair.around else [])]
+    spots = [(pair.wait, Rank.WAIT), *([(Spot(pair.around, True), Rank.DRAIN)] if pair.around else [])]
     for at, rank in spots:
         halves = [flag(name, pair.source, pair.dest, id, at.inst) for id in spare for name in ("set_flag", "wait_flag")]
         yield Addition(at, rank, halves or [barrier(Pipe.ALL, at.inst)])

@@ -13,7 +13,7 @@ from ptolab.passes.aliases import MEMORY, Aliases
 from ptolab.passes.calls import callee_of, callees_first
 from ptolab.passes.flag_ids import Addition, additions, barrier, flag
 from ptolab.passes.ordering import Solver, Spot, Wanted
-from ptolab.passes.outline import Callee, Outline
+from ptolab.passes.outline import Callee, Node, Outline
 from ptolab.passes.regions import Places
 from ptolab.target import CoreKind, Pipe, Target
 
@@ -25,9 +25,10 @@ def insert_sync(module: Module, target: Target) -> None:
     planner = Planner(module, target, lambda function: not syncs_itself(function))
     for function in callees_first(module):
         if planner.is_ours(function):
-            _apply(function, planner.plan(function))
+            plan = planner.plan(function)
             if planner.works(function) or function not in planner.called:
-                _add_tail(function)
+                add_tail(function, plan)
+            _apply(function, plan)
 
 
 class Planner:
@@ -57,6 +58,15 @@ class Planner:
 
     def plan(self, function: Function, wanted: Wanted | None = None) -> Plan:
         """With `wanted`, only the conflicts that it picks are ordered."""
+
+        def solve(blocks: list[list[Node]], places: Places) -> Iterable[Addition]:
+            solver = Solver(blocks, self._target, wanted)
+            return additions(function, places.integers, solver.pairs, solver.barriers)
+
+        return self.for_each_core(function, solve)
+
+    def for_each_core(self, function: Function, add: Callable[[list[list[Node]], Places], Iterable[Addition]]) -> Plan:
+        """Gathers what `add` makes of the function's outline, for each kind of core that runs it."""
         places = Places(function, self._target, self._rings, function in self._one_gm)
         sections = [inst for inst in function.walk() if inst.name.startswith("pto.section.")]
         declared, used = self._kinds[function], sorted(kinds_used(function))
@@ -64,9 +74,7 @@ class Planner:
         guarded = {inst for section in sections for inst in section.walk()}
         found: list[Addition] = []
         for core in cores:
-            outline = Outline(function, core, places, self._rings, self._callee)
-            solver = Solver(outline.blocks, self._target, wanted)
-            for addition in additions(function, places.integers, solver.pairs, solver.barriers):
+            for addition in add(Outline(function, core, places, self._rings, self._callee).blocks, places):
                 if sections and not declared and addition.at.inst not in guarded:
                     addition = addition._replace(insts=[_section(f"pto.section.{core}", addition.insts)])
                 found.append(addition)
@@ -134,13 +142,15 @@ def _ends_drained(function: Function) -> bool:
     return all(len(insts) > 1 and _is_full_barrier(insts[-2]) for insts in exits)
 
 
-def _add_tail(function: Function) -> None:
+def add_tail(function: Function, plan: Plan) -> None:
+    """Drains the pipes before each return, unless the author has."""
     for insts in (block.insts for block in function.regions[0]):
         last = insts[-1]
         if last.name != "func.return" or (len(insts) > 1 and _is_full_barrier(insts[-2])):
             continue
         if _is_hinted(function):
-            insts[-1:-1] = [flag(name, Pipe.MTE3, Pipe.S, 0, last) for name in ("set_flag", "wait_flag")]
+            tail = [flag(name, Pipe.MTE3, Pipe.S, 0, last) for name in ("set_flag", "wait_flag")]
         else:
-            insts.insert(-1, barrier(Pipe.ALL, last))
-            insts[-2].attrs["pto.auto_sync_tail_barrier"] = UNIT
+            tail = [barrier(Pipe.ALL, last)]
+            tail[0].attrs["pto.auto_sync_tail_barrier"] = UNIT
+        plan.setdefault(Spot(last, False), []).extend(tail)

@@ -114,6 +114,8 @@ class Liveness:
         ]
         use = Use(op, inst, self._target)
         for operand, tile in sorted(accesses, key=lambda access: not access[0].effect.reads):
+            if is_idle_scratch(use, operand, tile):
+                continue
             if (use.tile(tile).space == "vec") != (core_of(inst) == "vector"):
                 self._pin(tile)  # another core writes it, at a time that this core's order does not tell
             life = self._access(tile, operand.effect, self._replaces(use, operand, tile))
@@ -159,6 +161,11 @@ class Liveness:
 
     def _pin(self, tile: Value) -> None:
         self._access(tile, Effect.UPDATE).loops.append(Life(-inf, inf))
+
+
+def is_idle_scratch(use: Use, operand: Operand, tile: Value) -> bool:
+    """Some ops take a scratch tile on every target, but leave it alone on A5."""
+    return operand.effect is Effect.SCRATCH and 0 in operand.extent(use, tile)[2:]
 
 
 def _tiles(inst: Inst) -> Iterator[Value]:

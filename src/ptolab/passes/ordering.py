@@ -18,7 +18,7 @@ from ptolab.passes.affine import Loop
 from ptolab.passes.clocks import Clocks, Edge, mask_of, pipes_in
 from ptolab.passes.hazards import Accesses, Matters
 from ptolab.passes.merging import estimate, merge
-from ptolab.passes.outline import EVERY_PIPE, LONG_CHAIN, Flag, Node, Touch
+from ptolab.passes.outline import EVERY_PIPE, LONG_CHAIN, Flag, Node, Touch, leaves
 from ptolab.passes.regions import Region, Slot
 from ptolab.target import QUEUES, Pipe, Target
 
@@ -57,7 +57,7 @@ class Solver:
         self._wanted = wanted
         self._read: dict[Hashable, set[tuple[float, float]]] = {}
         self._is_read: dict[Region, bool] = {}
-        for touch in _all_touches(blocks):
+        for touch in (touch for leaf in leaves(blocks) for touch in leaf.touches):
             if touch.reads:
                 self._read.setdefault(touch.region.memory, set()).add((touch.region.low, touch.region.high))
         for nodes in blocks:
@@ -209,11 +209,6 @@ def _is_long_chain(touch: Touch) -> bool:
     return isinstance(touch.bond, tuple) and touch.bond[0] == LONG_CHAIN
 
 
-def _all_touches(blocks: Sequence[list[Node]]) -> Iterator[Touch]:
-    for node in (node for nodes in blocks for node in nodes):
-        yield from _all_touches(node.blocks) if node.blocks else node.touches
-
-
 def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
     """The author's flags of which both halves lie in this block, with no use of the flag in between."""
     last_set: dict[Flag, int] = {}
@@ -227,15 +222,9 @@ def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
                 if origin == 0 and source is not dest and (start > 0 or isinstance(id, int)):
                     yield Edge(source, dest, start, index, written=True)
             elif node.blocks and last_set:
-                for flag in _flags_in(node):
-                    last_set.pop(flag, None)
-
-
-def _flags_in(node: Node) -> Iterator[Flag]:
-    for inner in (inner for nodes in node.blocks for inner in nodes):
-        if flag := inner.sets or inner.waits:
-            yield flag
-        yield from _flags_in(inner)
+                for leaf in leaves(node.blocks):
+                    if flag := leaf.sets or leaf.waits:
+                        last_set.pop(flag, None)
 
 
 def _replay(nodes: Sequence[Node], edges: Sequence[Edge], primed: Sequence[Edge]) -> tuple[list[Touch], Clocks]:

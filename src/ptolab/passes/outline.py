@@ -17,6 +17,7 @@ from ptolab.ops.use import Rect
 from ptolab.passes.affine import Loop
 from ptolab.passes.aliases import MEMORY
 from ptolab.passes.durations import cycles
+from ptolab.passes.liveness import is_idle_scratch
 from ptolab.passes.regions import Places, Region, Shapes
 from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock
 
@@ -47,6 +48,14 @@ class Flag(NamedTuple):
     id: int | Value
 
 
+def flag_of(inst: Inst) -> Flag | None:
+    """The flag of a set or a wait; None if it names something that is not a queue."""
+    source, dest = named_pipe(inst, "src_pipe"), named_pipe(inst, "dst_pipe")
+    if source is None or dest is None or Pipe.ALL in (source, dest):
+        return None
+    return Flag(source, dest, sync_id(inst))
+
+
 class Node:
     """An op, a loop or a branch. For the last two, the solver sums up the blocks in `touches`, `links` and `busy`."""
 
@@ -63,6 +72,12 @@ class Node:
         self.drains = ""  # "before" or "after": a full barrier is to be put on that side of `inst`
         self.sets: Flag | None = None
         self.waits: Flag | None = None
+
+
+def leaves(blocks: Sequence[Sequence[Node]]) -> Iterator[Node]:
+    """The ops in some blocks, however deep."""
+    for node in (node for nodes in blocks for node in nodes):
+        yield from leaves(node.blocks) if node.blocks else (node,)
 
 
 class Callee(NamedTuple):
@@ -163,10 +178,7 @@ class Outline:
             node.links = FULL_BARRIER if pipe is Pipe.ALL else [(pipe, 1 << pipe)] if pipe is not None else ()
             return node
         if op.action in ("set_flag", "wait_flag"):
-            source, dest = named_pipe(inst, "src_pipe"), named_pipe(inst, "dst_pipe")
-            if source is None or dest is None or Pipe.ALL in (source, dest):
-                return None
-            node, flag = Node(inst), Flag(source, dest, sync_id(inst))
+            node, flag = Node(inst), flag_of(inst)
             node.sets, node.waits = (flag, None) if op.action == "set_flag" else (None, flag)
             return node
         if inst in self._rings:
@@ -194,6 +206,8 @@ class Outline:
             if isinstance(value.type, t.Tile):
                 if self._core and (value.type.space == "vec") != (self._core == "vector"):
                     continue  # another core's memory is ordered by signals between the cores
+                if is_idle_scratch(use, operand, value):
+                    continue
                 part = operand.extent(use, value) if placed and operand.effect is not Effect.SCRATCH else None
                 regions = self._places.regions(value, _in_blocks(part, value.type) if part else None)
                 # pto-isa reports device faults when two pipes read one accumulator at once.

@@ -1,0 +1,85 @@
+"""Works out what a partly hand-synchronized module lacks, given what a checked run of it found.
+
+Where all of a function's sync can be followed in the text, every conflict that is left is ordered, on all paths. Other
+functions may be ordered in ways that only a run shows, so there only the races that were seen are mended.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+from functools import partial
+
+from ptolab.ir import Function, Inst, Module
+from ptolab.ir import types as t
+from ptolab.ops import OPS
+from ptolab.ops.functions import syncs_itself
+from ptolab.passes.balance import balance
+from ptolab.passes.calls import callees_first
+from ptolab.passes.flag_ids import Addition
+from ptolab.passes.insert_sync import Plan, Planner, add_tail
+from ptolab.passes.outline import Flag, Node, Touch, flag_of, leaves
+from ptolab.passes.regions import Places
+from ptolab.target import Target
+
+# Ops that order work in ways for which the solver takes no credit.
+_UNFOLLOWED = frozenset(("get_buf", "set_event", "wait_event", "syncall", "fence", "notify", "poll", "open_fifo"))
+_PHASES = ("accPhase", "stPhase")
+
+
+def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
+    """The sets and waits that balance the flags which are used on these lines."""
+
+    def add(blocks: list[list[Node]], places: Places) -> Iterator[Addition]:
+        uses = [(flag, leaf.inst) for leaf in leaves(blocks) if (flag := leaf.sets or leaf.waits)]
+        dynamic = {flag[:2] for flag, _ in uses if not isinstance(flag.id, int)}
+        for flag in {flag: None for flag, inst in uses if inst.location.line in lines and flag[:2] not in dynamic}:
+            yield from balance(blocks, flag)
+
+    planner = Planner(module, target, lambda function: False)
+    return {at: new for function in callees_first(module) for at, new in planner.for_each_core(function, add).items()}
+
+
+def missing_order(module: Module, target: Target, races: Set[frozenset[int]], only_races: bool) -> Plan:
+    """The flags and barriers to add. A race is given by its lines."""
+    planner = Planner(module, target, lambda function: False)
+    lines = {inst: inst.location.line for inst in module.walk() if inst.name in OPS and OPS[inst.name].operands}
+    plan: Plan = {}
+
+    def wanted(followed: bool, by_hand: bool, earlier: Touch, later: Touch) -> bool:
+        # A function with no flags is about to lose the assembler's help, so it gets all that that would have added.
+        if followed and (not by_hand or (_is_exact(earlier) and _is_exact(later))):
+            return True
+        return frozenset((lines.get(earlier.inst), lines.get(later.inst))) in races
+
+    for function in callees_first(module):
+        by_hand = syncs_itself(function)
+        added = planner.plan(function, partial(wanted, not only_races and _is_followed(function), by_hand))
+        if added and not by_hand:
+            add_tail(function, added)
+        plan |= added
+    return plan
+
+
+def _is_exact(touch: Touch) -> bool:
+    tiles = (value.type for value in touch.inst.operands if isinstance(value.type, t.Tile))
+    return touch.region.is_static and touch.region.span is not None and all(None not in tile.valid for tile in tiles)
+
+
+def _is_followed(function: Function) -> bool:
+    """Whether its only sync is barriers, and flags that are set and then waited for within one block."""
+    blocks = (block for owner in (function, *function.walk()) for region in owner.regions for block in region)
+    return all(_is_plain(block.insts) for block in blocks)
+
+
+def _is_plain(insts: list[Inst]) -> bool:
+    up: set[Flag | None] = set()
+    for inst in insts:
+        action = OPS[inst.name].action if inst.name in OPS else ""
+        if action in _UNFOLLOWED or any(inst.attrs.get(name, "unspecified") != "unspecified" for name in _PHASES):
+            return False
+        if action in ("set_flag", "wait_flag"):
+            flag = flag_of(inst)
+            if inst.operands or (flag in up) != (action == "wait_flag"):
+                return False
+            up ^= {flag}
+    return not up
