@@ -25,7 +25,8 @@ def dtype_of(name: str) -> DType:
     if name in _FROM_ML_DTYPES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, _FROM_ML_DTYPES[name]))
+        scalar_type: type[np.generic] = getattr(ml_dtypes, _FROM_ML_DTYPES[name])
+        return np.dtype(scalar_type)
     if name == "hif8" or name in PAIRS:
         return np.dtype([(name, np.uint8)])
     if name == "i1":

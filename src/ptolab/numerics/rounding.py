@@ -68,7 +68,8 @@ def _integer_to_integer(source: DType, target: DType, saturate: bool) -> Convert
 
 def _float_to_integer(target: DType, mode: str, saturate: bool) -> Converter:
     """NaN becomes 0. Without saturation the value goes through a wider integer, whose low bits are kept."""
-    through = np.dtype(np.int32 if target.itemsize < 4 else np.int64) if not saturate or target.kind == "b" else target
+    wider: DType = np.dtype(np.int32 if target.itemsize < 4 else np.int64)
+    through = target if saturate and target.kind != "b" else wider
     limits = np.iinfo(through)
     low, beyond = float(limits.min), float(limits.max + 1)
     rounded = _TO_INTEGRAL[mode]

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
-from ptolab.ir import Inst
-from ptolab.ops.move import space_of
-from ptolab.ops.row import Attr, always, ins_outs, reads, scratch, takes, tile_op, writes
-from ptolab.ops.use import whole
-from ptolab.target import Pipe, Target
+from collections.abc import Iterator
 
-_BINARY = ("add", "sub", "mul", "div", "max", "min", "expdif")
-_DIV = [Attr("precisionType", "default", "div_precision")]
-_RANDOM = [*(takes(role) for role in ("key0", "key1", "counter0", "counter1", "counter2", "counter3")), writes()]
+from ptolab.ir import Inst, Value
+from ptolab.ops import rules as r
+from ptolab.ops.extents import Need, Scratch, ceil_div, clipped, first_column, first_row
+from ptolab.ops.move import space_of
+from ptolab.ops.overlap import Overlap, never
+from ptolab.ops.row import Attr, Op, always, ins_outs, reads, takes, tile_op, writes
+from ptolab.ops.use import Rect, Use, like_dst
+from ptolab.target import REPEAT_BYTES, Pipe, Target
+
+_DATA = "src src0 src1 dst"
+_MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5="i64")
+_NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")
+_BINARY = {  # the numeric function and the element types
+    "add": ("add", _NUMBERS),
+    "sub": ("sub", _NUMBERS),
+    "mul": ("mul", _NUMBERS),
+    "max": ("maximum", _NUMBERS),
+    "min": ("minimum", _NUMBERS),
+    "div": ("div", r.elements("dst", r.FLOATS, a5=f"{r.INTS} i64 bf16")),
+    "expdif": ("expdif", r.elements("dst", r.FLOATS)),
+}
+_ALIKE = (r.in_space(_DATA), r.same_element(_DATA), r.layout("dst"))
+_WORDS = ("key0", "key1", "counter0", "counter1", "counter2", "counter3")
+_RANDOM = [*map(takes, _WORDS), writes()]
 _TRI = [takes("diagonal"), writes()]
 
 
@@ -19,26 +36,187 @@ def _fill_pipe(inst: Inst, target: Target) -> Pipe:
     return Pipe.MTE2 if space_of(inst["dst"]) == "mat" else Pipe.V
 
 
+def _spread_role(use: Use) -> str:
+    """Which source is spread. It is the second, unless only the second has the shape of the result."""
+    first, second, result = map(use.valid, ("src0", "src1", "dst"))
+    return "src0" if second == result != first and use.tile("src1").blayout == "row_major" else "src1"
+
+
+def _row_source(use: Use, tile: Value) -> Rect:
+    """A row-major tile gives each row a block of 32 bytes, and a column-major one a single value."""
+    if tile is not use.operand(_spread_role(use)) or use.operand("src0") is use.operand("src1"):
+        return like_dst(use, tile)
+    rows, cols = use.valid("dst")
+    is_block = use.tile(tile).blayout == "row_major" and use.valid(tile)[1] > 1
+    return 0, 0, rows, min(r.BLOCK_BYTES // use.element(tile).size, cols) if is_block else 1
+
+
+def _column_source(use: Use, tile: Value) -> Rect:
+    is_spread = tile is use.operand(_spread_role(use)) and use.operand("src0") is not use.operand("src1")
+    return first_row(use, tile) if is_spread else like_dst(use, tile)
+
+
+def _row_blocks(use: Use) -> Need:
+    """A2/A3 first copies each row's value across a block, 8 rows to a repeat and at most 30 repeats at a time."""
+    rows = use.valid("dst")[0]
+    return 1, (ceil_div(rows, 8) if rows < 256 else 30) * REPEAT_BYTES
+
+
+def _spread_by_column(use: Use) -> Iterator[str]:
+    if use.tile(_spread_role(use)).blayout == "row_major":
+        yield f"with a tmp on A2/A3, {r.named(use, _spread_role(use))} must be col_major, with one value for each row"
+
+
+def _row_binary(name: str) -> Op:
+    compute, types = _BINARY[name]
+    blocks = Scratch(_row_blocks)
+    return tile_op(
+        f"trowexpand{name}",
+        f"broadcast.{compute}",
+        [reads("src0", _row_source), reads("src1", _row_source), blocks.operand, writes()],
+        attrs=[Attr("precisionType", "default", "div_precision")] * (name == "div"),
+        rules=(*_ALIKE, types, r.on_a3(r.when("tmp", _spread_by_column)), blocks, Overlap("src1", _spreads_second)),
+    )
+
+
+def _column_binary(name: str) -> Op:
+    compute, types = _BINARY[name]
+    return tile_op(
+        f"tcolexpand{name}",
+        f"elementwise.{compute}",
+        [reads("src0", _column_source), reads("src1", _column_source), writes()],
+        attrs=[Attr("precisionType", "default", "div_precision")] * (name == "div"),
+        rules=(*_ALIKE, types, r.layout(_DATA), r.same_valid(_DATA, 1), Overlap("src1", _spreads_second)),
+    )
+
+
+def _spreads_second(use: Use) -> bool:
+    """Whether several rows, or several repeats of a row, are made from `src1`."""
+    return _spread_role(use) == "src1" and use.known_valid("src1") != use.known_valid("dst")
+
+
+def _is_empty_on_both_axes_or_none(use: Use) -> bool:
+    return use.tile("dst").valid.count(0) != 1
+
+
+def _kept(use: Use, tile: Value) -> Rect:
+    return clipped(use, use.operand("dst"), *use.valid("src"))
+
+
+def _padded(use: Use, tile: Value) -> Rect:
+    """In UB, rows are padded to their end, but only down to the last valid row (pto-isa `TFillPad.hpp`)."""
+    rows, cols = use.tile(tile).shape
+    if use.tile(tile).space != "vec":
+        return 0, 0, rows, cols
+    return clipped(use, tile, max(use.valid("src")[0], use.valid(tile)[0]), cols)
+
+
+def _expands(use: Use) -> bool:
+    return use.tile("src").shape != use.tile("dst").shape
+
+
+def _pad_rules(use: Use) -> Iterator[str]:
+    src, dst = use.tile("src"), use.tile("dst")
+    if "mode" in use.inst.attrs:
+        yield "there is no attribute 'mode': the shapes and the addresses of the tiles decide it"
+    if src.element.size != dst.element.size or dst.element.size > 4:
+        yield f"src and dst must have elements of one size, up to 4 bytes, not {src.element} and {dst.element}"
+    if src.rows > dst.rows or src.cols > dst.cols:
+        yield f"{r.named(use, 'dst')} must be at least as large as {r.named(use, 'src')}"
+    if dst.space == "mat" and src != dst:
+        yield f"in mat, src and dst must have the same type, not {src} and {dst}"
+    if dst.space == "vec" and dst.pad == "null":
+        yield f"{r.named(use, 'dst')} must say what to pad with: pad=1 (zero), 2 (max) or 3 (min)"
+    if use.attr("padValue") and (dst.space != "mat" or use.attr("padValue") != dst.pad):
+        yield "padValue is only for a tile in mat, and must agree with its pad"
+
+
+def _pad_call(use: Use) -> str:
+    start = use.address("src")
+    in_place = use.operand("src") is use.operand("dst") or (start is not None and start == use.address("dst"))
+    if use.attr("padValue"):
+        mode = f"pto::PadValue::{str(use.attr('padValue')).title()}"
+    elif _expands(use):
+        mode = "pto::TFillPadMode::Expand"
+    else:
+        mode = "pto::TFillPadMode::InPlace" if in_place and use.tile("dst").space == "vec" else ""
+    return f"TFILLPAD<{mode}>($dst, $src)"
+
+
+_IOTA_SCRATCH = Scratch(lambda use: (1, 768 if use.element("dst").size == 4 else 1792))
+
 ROWS = (
-    tile_op("texpands", "expands", [takes("scalar"), writes()], pipe=_fill_pipe),
+    tile_op(
+        "texpands",
+        "broadcast.fill",
+        [takes("scalar"), writes()],
+        pipe=_fill_pipe,
+        rules=(r.in_space("dst", "vec mat"), r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8 i64")),
+    ),
     # The last two are older names for what `tfillpad` now tells from its operands.
     *(
-        tile_op(name, "fillpad", [reads("src"), writes("dst", whole)], pipe=_fill_pipe)
+        tile_op(
+            name,
+            "broadcast.fill_padding",
+            [reads("src", _kept), writes("dst", _padded)],
+            pipe=_fill_pipe,
+            attrs=[Attr("padValue", "")],
+            rules=(r.in_space(_DATA, "vec mat"), _pad_rules, Overlap()),
+            cpp=_pad_call,
+        )
         for name in ("tfillpad", "tfillpad_expand", "tfillpad_inplace")
     ),
-    tile_op("trowexpand", "rowexpand", [reads("src"), writes()]),
-    tile_op("tcolexpand", "colexpand", [reads("src"), writes()]),
-    *(
-        tile_op(
-            f"trowexpand{name}", name, [reads("src0"), reads("src1"), scratch(), writes()], attrs=_DIV * (name == "div")
-        )
-        for name in _BINARY
+    tile_op(
+        "trowexpand",
+        "broadcast.expand",
+        [reads("src", first_column), writes()],
+        rules=(
+            *_ALIKE,
+            _MOVABLE,
+            r.same_valid(_DATA, 0),
+            r.require(_is_empty_on_both_axes_or_none, "dst must have valid rows and valid columns, or neither"),
+            Overlap("src", lambda use: use.tile("src").blayout == "col_major"),
+        ),
     ),
-    *(
-        tile_op(f"tcolexpand{name}", name, [reads("src0"), reads("src1"), writes()], attrs=_DIV * (name == "div"))
-        for name in _BINARY
+    tile_op(
+        "tcolexpand",
+        "broadcast.expand",
+        [reads("src", first_row), writes()],
+        rules=(*_ALIKE, _MOVABLE, r.layout(_DATA, "ND"), r.same_valid(_DATA, 1), Overlap("src", never)),
     ),
-    tile_op("tci", "ci", [takes("start"), scratch(), writes()], pipe=always(Pipe.S), attrs=[Attr("descending", False)]),
-    tile_op("ttri", "tri", _TRI, ins_outs(_TRI, "upperOrLower"), attrs=[Attr("upperOrLower", 0)]),
-    tile_op("trandom", "random", _RANDOM, ins_outs(_RANDOM, "rounds"), attrs=[Attr("rounds", 10)]),
+    *map(_row_binary, _BINARY),
+    *map(_column_binary, _BINARY),
+    tile_op(
+        "tci",
+        "broadcast.iota",
+        [takes("start"), _IOTA_SCRATCH.operand, writes(extent=first_row)],
+        pipe=always(Pipe.S),
+        attrs=[Attr("descending", False)],
+        rules=(
+            r.in_space("dst"),
+            r.elements("dst", "i16 i32"),
+            r.require(lambda use: use.tile("dst").cols > 1, "it counts along a row, so dst must have several columns"),
+            r.on_a3(r.elements("tmp", "i32 f32")),
+            _IOTA_SCRATCH,
+        ),
+        cpp=lambda use: f"TCI<^dst, ^tmp, ^dst.element, {int(bool(use.attr('descending')))}>($dst, $start, $tmp)",
+    ),
+    tile_op(
+        "ttri",
+        "broadcast.triangle",
+        _TRI,
+        ins_outs(_TRI, "upperOrLower"),
+        attrs=[Attr("upperOrLower", 0)],
+        rules=(*_ALIKE, _NUMBERS, r.elements("diagonal", f"{r.INTS} i64 index"), r.attr_in("upperOrLower", (0, 1))),
+        cpp="TTRI<^dst, @upperOrLower>($dst, $diagonal)",
+    ),
+    tile_op(
+        "trandom",
+        "broadcast.philox",
+        _RANDOM,
+        ins_outs(_RANDOM, "rounds"),
+        attrs=[Attr("rounds", 10)],
+        rules=(r.only_a5, *_ALIKE, r.elements(f"{' '.join(_WORDS)} dst", "i32"), r.attr_in("rounds", (7, 10))),
+        cpp="PTOAS__TRANDOM<@rounds>($dst, $key0, $key1, $counter0, $counter1, $counter2, $counter3)",
+    ),
 )

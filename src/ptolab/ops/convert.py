@@ -2,30 +2,124 @@
 
 from __future__ import annotations
 
-from ptolab.ops.row import Attr, follows, ins_outs, reads, scratch, tile_op, writes
+from collections.abc import Iterator
 
-_CVT = [follows("src"), scratch(), writes()]
+from ptolab.ir import Value
+from ptolab.ops import microscaling
+from ptolab.ops import rules as r
+from ptolab.ops.extents import Need, Scratch, ceil_div, first_column
+from ptolab.ops.overlap import Overlap
+from ptolab.ops.row import Attr, follows, ins_outs, reads, tile_op, writes
+from ptolab.ops.use import Rect, Use
+from ptolab.target import REPEAT_BYTES
+
 _QUANT_TYPE = Attr("quant_type", None, "quant_type")
+# A5's conversions to and from the formats of 8 bits or fewer (pto-isa `npu/a5/TCvt.hpp`).
+_LOW_PRECISION_PAIRS = (
+    ("f32", f"{r.FP8} hif8"),
+    ("f16", "hif8"),
+    ("bf16", r.FP4),
+    (f"{r.FP8} hif8", "f32"),
+    (r.FP4, "bf16"),
+)
+
+
+def _packing(use: Use, role: str) -> int:
+    """The numbers in one element."""
+    return 2 if r.is_one_of(use.element(role), r.FP4) else 1
+
+
+def _converted(use: Use, tile: Value) -> Rect:
+    rows, cols = use.valid("dst")
+    return 0, 0, rows, ceil_div(cols * _packing(use, "dst"), _packing(use, "src"))
+
+
+def _convertible(use: Use) -> Iterator[str]:
+    src, dst = use.element("src"), use.element("dst")
+    is_low = r.is_one_of(src, r.LOW_PRECISION) or r.is_one_of(dst, r.LOW_PRECISION)
+    is_listed = any(
+        r.is_one_of(src, sources) and r.is_one_of(dst, results) for sources, results in _LOW_PRECISION_PAIRS
+    )
+    if is_low and not (is_listed and use.target.is_a5):
+        yield f"{r.arch(use)} cannot convert {src} to {dst}"
+
+
+def _same_numbers(use: Use) -> Iterator[str]:
+    def numbers(role: str, shape: tuple[int | None, int | None]) -> tuple[int | None, int | None]:
+        return shape[0], shape[1] and shape[1] * _packing(use, role)
+
+    src, dst = use.tile("src"), use.tile("dst")
+    if r.differ(numbers("src", src.valid), numbers("dst", dst.valid)):
+        yield f"{r.named(use, 'src')} is valid over {r.dims(src.valid)}, but dst over {r.dims(dst.valid)}"
+
+
+def _wrapping_scratch(use: Use) -> Need:
+    """To wrap as PyTorch does, A2/A3 narrows in steps, through 32-bit integers (pto-isa manual, TCVT)."""
+    (rows, cols), src, dst = use.valid("dst"), use.element("src"), use.element("dst")
+    if use.attr("satmode") == "ON" or dst.is_float or not rows * cols:
+        return 0, 0
+    if (src.name, dst.bits) == ("f32", 16):
+        repeats, rest = divmod(4 * cols, REPEAT_BYTES)
+        tail = rest and (min(rows, 255) - 1) * 4 * use.tile("src").cols + r.round_up(rest, r.BLOCK_BYTES)
+        return 1, max(min(repeats, 255) * REPEAT_BYTES, tail)
+    if src.name == "f16" and dst.bits <= 16:
+        count = min(cols, 64)
+        masks = 128 + r.round_up(2 * count, r.BLOCK_BYTES) if dst.bits == 8 else 0
+        return 1, max(r.round_up(4 * count, r.BLOCK_BYTES), masks)
+    return 0, 0
+
+
+def _has_offset_if_asymmetric(use: Use) -> bool:
+    return ("offset" in use) == (str(use.attr("quant_type")) == "INT8_ASYM")
+
+
+_CVT_SCRATCH = Scratch(_wrapping_scratch)
+_QUANT_SCRATCH = Scratch(lambda use: (use.valid("dst")[0], 4 * use.valid("dst")[1]))
+_CVT = [reads("src", _converted), _CVT_SCRATCH.operand, writes()]
+_PER_ROW = (r.in_space("src dst scale offset"), r.layout("src dst"), r.elements("scale offset", "f32"))
 
 ROWS = (
     tile_op(
         "tcvt",
-        "cvt",
+        "quantize.cvt",
         _CVT,
         ins_outs(_CVT, "rmode satmode"),
         attrs=[Attr("rmode", "CAST_RINT", "round_mode"), Attr("satmode", "ON", "saturation_mode")],
         aliases={"sat_mode": "satmode"},
+        rules=(r.in_space("src dst"), _convertible, _same_numbers, _CVT_SCRATCH, Overlap()),
+        cpp="TCVT($dst, $src, $tmp, @rmode, @satmode)",
     ),
     tile_op(
         "tquant",
-        "quant",
-        [follows("src"), reads("scale"), reads("offset?"), scratch(), writes()],
+        "quantize.quant",
+        [
+            follows("src"),
+            reads("scale", first_column),
+            reads("offset?", first_column),
+            _QUANT_SCRATCH.operand,
+            writes(),
+        ],
         "ins($src, $scale[?, $offset?] : types) outs($dst[?, $tmp?] : types)",
         attrs=[_QUANT_TYPE],
+        rules=(
+            *_PER_ROW,
+            r.attr_in("quant_type", ("INT8_SYM", "INT8_ASYM")),
+            r.require(_has_offset_if_asymmetric, "INT8_ASYM needs an offset, and INT8_SYM takes none"),
+            r.elements("src tmp", "f32"),
+            r.elements("dst", "i8"),
+            r.same_valid("src dst"),
+            r.on_a3(
+                r.layout("scale offset", "col_major"), r.same_valid("dst scale offset", 0), r.same_shape("src tmp")
+            ),
+            _QUANT_SCRATCH,
+        ),
+        cpp=lambda use: (
+            f"TQUANT<@quant_type, ^dst, ^src, ^scale, ^tmp>($dst, $src, $scale, $tmp{', &$offset' * ('offset' in use)})"
+        ),
     ),
     tile_op(
         "tquant.mx",
-        "quant_mx",
+        "quantize.quant_mx",
         [reads("src"), *map(writes, ("dst", "exp", "max", "scaling", "exp_zz?"))],
         attrs=[
             _QUANT_TYPE,
@@ -34,6 +128,13 @@ ROWS = (
             Attr("grpAxis", "axis1", "mx_group_axis"),
             Attr("interleave", False),
         ],
+        rules=microscaling.RULES,
+        cpp=microscaling.call,
     ),
-    tile_op("tdequant", "dequant", [follows("src"), reads("scale"), reads("offset"), writes()]),
+    tile_op(
+        "tdequant",
+        "quantize.dequant",
+        [follows("src"), reads("scale", first_column), reads("offset", first_column), writes()],
+        rules=(*_PER_ROW, r.elements("src", "i8 i16"), r.elements("dst", "f32"), Overlap("src scale offset")),
+    ),
 )

@@ -1,71 +1,288 @@
-"""Vector ops in which each element of the result comes from the same element of the inputs."""
+"""Vector ops in which each element of the result comes from the same element of the inputs.
+
+The element types and the use of scratch tiles follow pto-isa's `npu/a2a3` and `npu/a5` headers, and PTOAS's verifier.
+"""
 
 from __future__ import annotations
 
-from ptolab.ops.row import SCALAR, TILE, Attr, Op, Operand, follows, reads, scratch, takes, tile_op, updates, writes
+from collections.abc import Iterator, Sequence
 
-_SRC, _SRC0, _SRC1, _SCALAR, _DST, _TMP = (
-    follows("src"),
-    follows("src0"),
-    follows("src1"),
-    takes("scalar"),
-    writes(),
-    scratch(),
+from ptolab.ir import Value
+from ptolab.ir import types as t
+from ptolab.ops import rules as r
+from ptolab.ops.extents import Need, Scratch, ceil_div, fixed, like_result
+from ptolab.ops.overlap import Overlap, never, on_a3
+from ptolab.ops.row import SCALAR, TILE, Attr, Op, Operand, Rule, follows, reads, takes, tile_op, updates, writes
+from ptolab.ops.use import Rect, Use
+
+_SRC, _SRC0, _SRC1, _SRC2 = map(follows, ("src", "src0", "src1", "src2"))
+_SCALAR, _DST = takes("src1"), writes()
+_DATA = "src src0 src1 src2 dst"
+
+_FLOATS = r.elements("dst", r.FLOATS)
+_NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")
+_QUOTIENTS = r.elements("dst", r.FLOATS, a5="i16 i32 i64")
+_REMAINDERS = r.elements("dst", "i32 f32", a5="i16 i64 f16")
+_MODULI = r.elements("dst", f"i16 i32 {r.FLOATS}")
+_BITS = r.elements("dst", r.INTS, a5="i64")
+_SELECTED = r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8 i64")
+
+
+def _same_element(use: Use) -> Iterator[str]:
+    """A scalar is left out: C++ converts it."""
+    return r.same_element(" ".join(role for role, _, _ in r.tiles(use, _DATA.split())))(use)
+
+
+_ALIKE = (r.in_space(_DATA), _same_element, r.layout(_DATA))
+_IN_STEP = Overlap()
+
+
+def _row(
+    name: str,
+    compute: str,
+    operands: Sequence[Operand | Scratch],
+    *rules: Rule,
+    precision: str = "",
+    overlap: Overlap = _IN_STEP,
+    shapes: Rule = r.same_valid(_DATA),  # noqa: B008
+    cpp: str = "",
+) -> Op:
+    scratch = [operand for operand in operands if isinstance(operand, Scratch)]
+    return tile_op(
+        name,
+        compute if "." in compute else f"elementwise.{compute}",
+        [operand.operand if isinstance(operand, Scratch) else operand for operand in operands],
+        attrs=[Attr("precisionType", "default", f"{precision}_precision")] if precision else [],
+        rules=(*_ALIKE, shapes, *rules, *scratch, overlap),
+        cpp=cpp,
+    )
+
+
+def _is_precise(use: Use) -> bool:
+    return str(use.attr("precisionType")) != "default"
+
+
+def _rem_scratch(use: Use) -> Need:
+    """A row, in whole repeats, and then a bit for each of its elements."""
+    cols = r.round_up(use.tile("dst").cols, 64)
+    return 1, cols * 4 + r.round_up(cols // 8, 2 * r.BLOCK_BYTES)
+
+
+def _prelu_scratch(use: Use) -> Need:
+    """The mask of the signs, and one more row for the selection that follows."""
+    rows, cols = use.valid("dst")
+    return rows + 1, ceil_div(cols, 8)
+
+
+def _mask_of(role: str, use: Use, tile: Value) -> Rect:
+    rows, cols = use.valid(role)
+    return 0, 0, rows, ceil_div(cols, use.element(tile).size * 8)
+
+
+def _mask_fits(role: str, data: str) -> Rule:
+    def rule(use: Use) -> Iterator[str]:
+        (rows, cols), tile = use.known_valid(data), use.tile(role)
+        if (rows or 0) > tile.rows or (cols or 0) > tile.cols * tile.element.size * 8:
+            yield f"{r.named(use, role)} is too small for a bit for each element of {r.named(use, data)}"
+
+    return rule
+
+
+def _compared(use: Use, tile: Value) -> Rect:
+    """`tcmps` may take its scalar from the first element of a tile."""
+    return (0, 0, 1, 1) if use.op.name == "pto.tcmps" else (0, 0, *use.valid("src0"))
+
+
+def _compare(name: str, kinds: tuple[type[t.Type], ...], *rules: Rule) -> Op:
+    mask = writes(extent=lambda use, tile: _mask_of("src0", use, tile))
+    return tile_op(
+        name,
+        "masks.compare",
+        [reads("src0"), reads("src1", _compared, kinds), mask],
+        "ins($src0, $src1{cmpMode} : types) outs($dst : types)",
+        attrs=[Attr("cmpMode", "eq", "cmp")],
+        rules=(r.in_space(_DATA), *rules, r.same_valid("src0 dst", 0), _mask_fits("dst", "src0")),
+        cpp=f"{name.upper()}($dst, $src0, $src1, @cmpMode)",
+    )
+
+
+def _within_dst(use: Use, tile: Value) -> Rect:
+    (rows, cols), (most_rows, most_cols) = use.valid(tile), use.valid("dst")
+    return 0, 0, min(rows, most_rows), min(cols, most_cols)
+
+
+def _one_fills_dst(use: Use) -> Iterator[str]:
+    if all(r.differ(use.known_valid(role), use.known_valid("dst")) for role in ("src0", "src1")):
+        yield f"on A2/A3, src0 or src1 must have the valid shape of {r.named(use, 'dst')}"
+
+
+def _partial(name: str, compute: str, operands: Sequence[Operand], *rules: Rule, cpp: str = "") -> Op:
+    inside = r.when(lambda use: True, r.covers("dst", "src0"), r.covers("dst", "src1"), r.on_a3(_one_fills_dst))
+    return _row(f"tpart{name}", f"partial.{compute}", operands, _NUMBERS, *rules, shapes=inside, cpp=cpp)
+
+
+_PARTS = [reads(role, _within_dst) for role in ("src0", "src1", "idx0", "idx1")]
+_PART_INDICES = (
+    r.elements("idx0 idx1 dst_idx", "i16 i32"),
+    r.same_element("idx0 idx1 dst_idx"),
+    *map(r.same_valid, ("src0 idx0", "src1 idx1", "dst dst_idx")),
 )
 
+_POWER = (
+    r.elements("dst", f"{r.INTS} f32", a5="f16 bf16"),
+    r.when(
+        _is_precise,
+        r.require(lambda use: use.target.is_a5, "precisionType=high_precision exists only on A5"),
+        r.require(lambda use: use.element("dst").is_float, "precisionType=high_precision is only for floats"),
+    ),
+    r.when(
+        "tmp",
+        r.require(lambda use: use.element("dst").is_float, "a power of integers takes no tmp"),
+        r.on_a3(r.same_element("dst tmp"), r.same_valid("dst tmp")),
+    ),
+)
+_RESULT_SCRATCH = Scratch(like_result)
+_TMP_LIKE_DST = r.on_a3(r.same_element("dst tmp"), r.layout("tmp"))
+_TMP_HAS_ROWS = r.on_a3(r.when("tmp", r.require(lambda use: use.valid("tmp")[0], "tmp must have a valid row")))
+_PRELU_TMP = r.on_a3(
+    r.when(
+        "tmp",
+        r.elements("tmp", "i8"),
+        r.require(
+            lambda use: use.valid("tmp")[1] * 8 >= (use.known_valid("dst")[1] or 0),
+            "tmp must have a valid byte for every 8 valid columns of dst",
+        ),
+    )
+)
+_MASK = reads("mask", lambda use, tile: _mask_of("dst", use, tile))
+_SELECTS = (_SELECTED, r.in_space("mask"), _mask_fits("mask", "dst"))
 
-def _row(name: str, compute: str, *operands: Operand, precision: str = "") -> Op:
-    attrs = [Attr("precisionType", "default", f"{precision}_precision")] if precision else []
-    return tile_op(name, compute, operands, attrs=attrs)
-
-
-_CMP = [Attr("cmpMode", "eq", "cmp")]
+# A2/A3 builds these from several instructions, the first of which writes dst.
+_COMPOSITE = Overlap("src src0 src1", on_a3)
+# These are safe in place as pto-isa stands, but neither PTOAS nor PyPTO plans them so.
+_CAUTIOUS = Overlap("src src0 src1", never)
+_ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "max": "maximum", "min": "minimum"}
+_SAME_COLUMNS = r.same_valid(_DATA, 1)
 
 ROWS = (
-    *(_row(f"t{name}", name, _SRC, _DST) for name in ("abs", "neg", "not", "relu")),
-    *(_row(f"t{name}", name, _SRC, _DST, precision=name) for name in ("exp", "log", "sqrt", "recip")),
-    _row("trsqrt", "rsqrt", _SRC, _DST, _TMP, precision="rsqrt"),
-    *(
-        _row(f"t{name}", name, _SRC0, _SRC1, _DST)
-        for name in ("add", "sub", "mul", "max", "min", "and", "or", "shl", "shr", "addrelu")
+    _row("tabs", "absolute", [_SRC, _DST], r.elements("dst", r.FLOATS, a5=f"{r.INTS} i64")),
+    _row("tneg", "negate", [_SRC, _DST], _NUMBERS, r.on_a3(r.same_valid(_DATA)), shapes=_SAME_COLUMNS),
+    _row("tnot", "invert", [_SRC, _DST], r.elements("dst", "i16", a5="i8 i32 i64")),
+    _row("trelu", "relu", [_SRC, _DST], r.elements("dst", f"i32 {r.FLOATS}")),
+    *(_row(f"t{name}", name, [_SRC, _DST], _FLOATS, precision=name) for name in ("exp", "log", "sqrt")),
+    _row("trecip", "recip", [_SRC, _DST], _FLOATS, precision="recip", overlap=_COMPOSITE),
+    _row(
+        "trsqrt",
+        "rsqrt",
+        [_SRC, _DST, fixed(r.BLOCK_BYTES)],
+        _FLOATS,
+        r.when(_is_precise, r.require(lambda use: "tmp" in use, "precisionType=high_precision needs a tmp")),
+        precision="rsqrt",
+        overlap=_CAUTIOUS,
     ),
-    *(_row(f"t{name}", name, _SRC0, _SRC1, _DST, precision=name) for name in ("div", "fmod")),
-    _row("trem", "rem", _SRC0, _SRC1, _TMP, _DST, precision="rem"),
-    _row("tpow", "pow", _SRC0, _SRC1, _DST, _TMP, precision="pow"),
-    *(_row(f"t{name}", name, _SRC0, _SRC1, _TMP, _DST) for name in ("xor", "prelu")),
-    *(
-        _row(f"t{name}s", name, _SRC0, takes("src1"), _DST)
-        for name in ("add", "sub", "mul", "max", "min", "and", "or", "shl", "shr", "fmod")
+    *(_row(f"t{name}", compute, [_SRC0, _SRC1, _DST], _NUMBERS) for name, compute in _ARITHMETIC.items()),
+    *(_row(f"t{name}s", compute, [_SRC0, _SCALAR, _DST], _NUMBERS) for name, compute in _ARITHMETIC.items()),
+    _row("taddrelu", "addrelu", [_SRC0, _SRC1, _DST], r.only_a3, r.elements("dst", f"i16 {r.FLOATS}")),
+    _row("tdiv", "div", [_SRC0, _SRC1, _DST], _QUOTIENTS, precision="div"),
+    _row(  # The scalar may stand first or second, and the second operand is the divisor.
+        "tdivs",
+        "div",
+        [follows("src0", TILE + SCALAR), follows("src1", TILE + SCALAR), _DST],
+        r.require(lambda use: len(r.tiles(use, ("src0", "src1"))) == 1, "it takes one tile and one scalar"),
+        _NUMBERS,
+        precision="div",
+        overlap=_CAUTIOUS,
     ),
-    *(_row(f"t{name}s", name, _SRC0, takes("src1"), _TMP, _DST) for name in ("rem", "xor")),
-    _row("tpows", "pow", _SRC0, takes("src1"), _DST, _TMP, precision="pow"),
-    # The scalar may stand first or second, and the second operand is the divisor.
-    _row("tdivs", "div", follows("src0", TILE + SCALAR), follows("src1", TILE + SCALAR), _DST, precision="div"),
-    _row("tlrelu", "prelu", _SRC0, takes("src1"), _DST),
-    _row("taxpy", "axpy", _SRC, _SCALAR, updates()),
-    *(_row(f"t{name}c", f"{name}c", _SRC0, _SRC1, follows("src2"), _DST) for name in ("add", "sub")),
-    *(_row(f"t{name}sc", f"{name}c", _SRC0, takes("src1"), follows("src2"), _DST) for name in ("add", "sub")),
-    *(_row(f"tpart{name}", f"part{name}", reads("src0"), reads("src1"), _DST) for name in ("add", "mul", "max", "min")),
+    _row("tfmod", "fmod", [_SRC0, _SRC1, _DST], _MODULI, precision="fmod", overlap=_COMPOSITE),
+    _row("tfmods", "fmod", [_SRC0, _SCALAR, _DST], _MODULI, overlap=_COMPOSITE),
     *(
         _row(
-            f"tpartarg{name}", f"partarg{name}", *map(reads, ("src0", "src1", "idx0", "idx1")), _DST, writes("dst_idx")
+            name,
+            "rem",
+            [_SRC0, divisor, Scratch(_rem_scratch), _DST],
+            _REMAINDERS,
+            _TMP_LIKE_DST,
+            _TMP_HAS_ROWS,
+            precision=precision,
+            overlap=_CAUTIOUS,
         )
-        for name in ("max", "min")
+        for name, divisor, precision in (("trem", _SRC1, "rem"), ("trems", _SCALAR, ""))
     ),
+    *(
+        _row(name, "power", [_SRC0, exponent, _DST, _RESULT_SCRATCH], *_POWER, precision="pow", overlap=_CAUTIOUS)
+        for name, exponent in (("tpow", _SRC1), ("tpows", _SCALAR))
+    ),
+    *(_row(f"t{name}", f"bit_{name}", [_SRC0, _SRC1, _DST], _BITS) for name in ("and", "or")),
+    *(_row(f"t{name}s", f"bit_{name}", [_SRC0, _SCALAR, _DST], _BITS, overlap=_COMPOSITE) for name in ("and", "or")),
+    *(
+        _row(name, "bit_xor", [_SRC0, other, _RESULT_SCRATCH, _DST], _BITS, _TMP_LIKE_DST, overlap=_COMPOSITE)
+        for name, other in (("txor", _SRC1), ("txors", _SCALAR))
+    ),
+    *(
+        _row(f"t{name}{suffix}", name, [_SRC0, count, _DST], _BITS)
+        for name in ("shl", "shr")
+        for suffix, count in (("", _SRC1), ("s", _SCALAR))
+    ),
+    _row("tprelu", "prelu", [_SRC0, _SRC1, Scratch(_prelu_scratch), _DST], _FLOATS, _PRELU_TMP, overlap=_COMPOSITE),
+    _row("tlrelu", "prelu", [_SRC0, _SCALAR, _DST], _FLOATS),
     tile_op(
+        "taxpy",
+        "elementwise.axpy",
+        [_SRC, takes("scalar"), updates()],
+        rules=(
+            r.in_space(_DATA),
+            r.layout(_DATA),
+            r.same_valid(_DATA),
+            r.elements("src dst", r.FLOATS, a5="bf16"),
+            r.same_element("src scalar"),
+            r.when(lambda use: (use.element("src").name, use.element("dst")) != ("f16", t.F32), _same_element),
+        ),
+    ),
+    *(
+        _row(
+            f"t{name}{suffix}c",
+            f"{name}c",
+            [_SRC0, second, _SRC2, _DST],
+            _NUMBERS,
+            overlap=Overlap("src2"),
+            cpp=f"T{name.upper()}{suffix.upper()}($dst, $src0, $src1)\nTADD($dst, $dst, $src2)",
+        )
+        for name in ("add", "sub")
+        for suffix, second in (("", _SRC1), ("s", _SCALAR))
+    ),
+    *(_partial(name, compute, [*_PARTS[:2], _DST]) for name, compute in _ARITHMETIC.items() if name != "sub"),
+    *(
+        _partial(
+            name,
+            name,
+            [*_PARTS, _DST, writes("dst_idx")],
+            *_PART_INDICES,
+            cpp=f"TPART{name.upper()}($dst, $src0, $src1, $dst_idx, $idx0, $idx1)",
+        )
+        for name in ("argmax", "argmin")
+    ),
+    _compare(
         "tcmp",
-        "cmp",
-        [reads("src0"), reads("src1"), _DST],
-        "ins($src0, $src1{cmpMode} : types) outs($dst : types)",
-        attrs=_CMP,
+        TILE,
+        r.elements("src0", f"i32 {r.FLOATS}", a5="i8 i16 i64 bf16"),
+        r.elements("dst", "i8"),
+        r.same_element("src0 src1"),
+        r.same_valid("src0 src1"),
     ),
-    tile_op(
-        "tcmps",
-        "cmp",
-        [reads("src0"), takes("src1", TILE + SCALAR), _DST],
-        "ins($src0, $src1{cmpMode} : types) outs($dst : types)",
-        attrs=_CMP,
+    _compare("tcmps", TILE + SCALAR, r.elements("src0", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")),
+    _row(
+        "tsel",
+        "masks.select",
+        [_MASK, _SRC0, _SRC1, Scratch(lambda use: (1, 32 // use.element("dst").size)), _DST],
+        *_SELECTS,
+        overlap=Overlap("mask"),
+        shapes=r.when(never),
     ),
-    _row("tsel", "sel", reads("mask"), _SRC0, _SRC1, _TMP, _DST),
-    _row("tsels", "sel", reads("mask"), _SRC0, _TMP, takes("src1"), _DST),
+    _row(
+        "tsels",
+        "masks.select",
+        [_MASK, _SRC0, Scratch(lambda use: (1, use.element("dst").size)), _SCALAR, _DST],
+        *_SELECTS,
+        overlap=Overlap("mask"),
+    ),
 )

@@ -2,42 +2,354 @@
 
 from __future__ import annotations
 
-from ptolab.ir import types as t
-from ptolab.ops.row import Attr, position, reads, scratch, takes, tile_op, writes
+from collections.abc import Iterator
 
+from ptolab.ir import Value
+from ptolab.ir import types as t
+from ptolab.ops import rules as r
+from ptolab.ops.extents import NOTHING, Need, Scratch, ceil_div, clipped, first_column, leading
+from ptolab.ops.overlap import Overlap
+from ptolab.ops.row import Attr, Rule, follows, position, reads, takes, tile_op, writes
+from ptolab.ops.use import Rect, Use, valid, whole
+
+_DATA = "src src0 src1 srcs dst"
 _MASK = [Attr("maskPattern", "", "mask_pattern"), Attr("axis", "row")]
 _BY_MASK = "ins($src,{maskPattern} : types[?, @axis?]) outs($dst : types)"
+_RECORD = 8  # the bytes of a sorted value with its index
+_RUN = 32  # the values that `tsort32` sorts together
+
+_IN_UB = (r.in_space(f"{_DATA} idx idx0 idx1 indices offsets counts"), r.layout(_DATA))
+_ALIKE = (*_IN_UB, r.same_element(_DATA))
+_MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5=f"i64 {r.FP8} hif8")
+_SORTABLE = r.elements("dst", r.FLOATS)
+
+
+# Transposing and joining
+
+
+def _turned(use: Use, tile: Value) -> Rect:
+    rows, cols = use.valid("src")
+    return 0, 0, cols, rows
+
+
+def _transpose_scratch(use: Use) -> Need:
+    """Unless the pitches suit its vector transpose, A2/A3 copies element by element (pto-isa `TTrans.hpp`)."""
+    (rows, cols), size = use.valid("src"), use.element("src").size
+    strip = 32 if size == 1 else 16
+    blocks, rest = divmod(use.tile("src").cols * size, r.BLOCK_BYTES)
+    if use.tile("dst").cols % strip or rest or blocks > 255:
+        return 0, 0
+    return 1, cols * r.round_up(rows, strip) * size
+
+
+def _part(use: Use, tile: Value) -> Rect:
+    return 0, 0, use.valid("dst")[0], use.valid(tile)[1]
+
+
+def _joined(use: Use, tile: Value) -> Rect:
+    return 0, 0, use.valid("dst")[0], use.valid("src0")[1] + use.valid("src1")[1]
+
+
+def _parts_fit(use: Use) -> Iterator[str]:
+    cols = sum(use.known_valid(role)[1] or 0 for role in ("src0", "src1"))
+    if cols > use.tile("dst").cols:
+        yield f"{r.named(use, 'dst')} has {use.tile('dst').cols} columns, but the sources have {cols} between them"
+
+
+def _prefixes(use: Use, tile: Value) -> Rect:
+    return clipped(use, tile, *use.valid("dst"))
+
+
+# Gathering and scattering
+
+
+def _pattern(use: Use) -> tuple[int, int, int]:
+    """The axis that a mask pattern thins, the first element that it keeps, and the distance to the next."""
+    pattern = str(use.attr("maskPattern")) or "1111"
+    return int(use.attr("axis") != "col"), pattern[::-1].index("1"), 4 // pattern.count("1")
+
+
+def _by_mask(use: Use) -> bool:
+    return bool(use.attr("maskPattern"))
+
+
+def _thinned(dense: str, sparse: str) -> Rule:
+    def rule(use: Use) -> Iterator[str]:
+        axis, _, step = _pattern(use)
+        few, many = use.tile(dense).valid[axis], use.tile(sparse).valid[axis]
+        yield from r.attr_in("axis", ("row", "col"))(use)
+        yield from r.same_valid("src dst", 1 - axis)(use)
+        if few is not None and many is not None and few * step != many:
+            yield f"{r.named(use, sparse)} must have {step} x {few} valid {r.AXES[axis]} for this pattern, not {many}"
+
+    return rule
+
+
+def _one_form(*roles: str) -> Rule:
+    return r.require(
+        lambda use: sum(role in use for role in roles) + _by_mask(use) == 1,
+        f"it takes exactly one of {r.either([*roles, 'maskPattern'])}",
+    )
+
+
+def _gathered_from(use: Use, tile: Value) -> Rect:
+    return whole(use, tile) if "indices" in use else valid(use, tile)
+
+
+def _gathered(use: Use, tile: Value) -> Rect:
+    """What a pattern picks along the rows is packed, whatever the width of the destination."""
+    rows, cols = use.valid("src")
+    if "indices" in use:
+        return valid(use, tile)
+    if "threshold" in use:
+        return 0, 0, rows, use.tile(tile).cols
+    axis, first, step = _pattern(use)
+    if axis == 0:
+        return 0, 0, len(range(first, rows, step)), cols
+    return leading(use, tile, rows * len(range(first, cols, step)))
+
+
+def _gather_scratch(use: Use) -> Need:
+    """Byte offsets for 16-bit elements, or else a mask, every index and the thresholds."""
+    if "indices" in use:
+        rows, cols = use.valid("dst")
+        return (rows, 4 * cols) if use.element("src").size == 2 else (0, 0)
+    return 1, use.tile("tmp").size
+
+
+def _gather_call(use: Use) -> str:
+    if "indices" in use:
+        return "TGATHER($dst, $src, $indices, $tmp)"
+    if "threshold" in use:
+        return "TGATHER<^dst, ^src, ^tmp, ^counts, @cmpMode>($dst, $src, $threshold, $tmp, $counts, @offset)"
+    # ptoas 0.80 leaves the axis out, and so gathers along the rows whatever was asked.
+    axis = ", pto::GatherAxis::GATHER_COL" if use.attr("axis") == "col" else ""
+    return f"TGATHER<^dst, ^src, @maskPattern{axis}>($dst, $src)"
+
+
+_GATHERS = (
+    *_IN_UB,
+    _one_form("indices", "threshold"),
+    r.when(
+        "indices",
+        r.same_element("src dst"),
+        r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16 f8E4M3FN f8E5M2"),
+        r.elements("indices", "i32", a5="i16"),
+        r.on_a3(r.same_element("indices tmp"), r.same_valid("indices tmp")),
+    ),
+    r.when(
+        _by_mask,
+        r.elements("src dst", f"i16 i32 bf16 {r.FLOATS}", a5=f"i8 i64 {r.FP8} hif8"),
+        r.require(lambda use: use.element("src").size == use.element("dst").size, "src and dst differ in element size"),
+        _thinned("dst", "src"),
+    ),
+    r.when(
+        "threshold",
+        r.require(lambda use: "counts" in use, "a threshold needs a tile for the counts"),
+        r.attr_in("cmpMode", ("eq", "gt")),
+        r.on_a3(r.when(lambda use: use.attr("cmpMode") == "gt", r.elements("src", r.FLOATS))),
+        r.elements("src", f"i32 {r.FLOATS}", a5="i16"),
+        r.elements("dst counts", "ui32", a3="si32"),
+        r.same_element("src threshold"),
+    ),
+)
+
+
+def _block_offsets(use: Use, tile: Value) -> Rect:
+    rows, cols = use.valid("dst")
+    return 0, 0, rows, ceil_div(cols * use.element("dst").size, r.BLOCK_BYTES)
+
+
+def _scattered_from(use: Use, tile: Value) -> Rect:
+    return valid(use, use.operand("indices" if "indices" in use else "src"))
+
+
+def _scattered(use: Use, tile: Value) -> Rect:
+    """The whole destination is cleared first, except by the pattern that is only a move."""
+    return valid(use, tile) if use.attr("maskPattern") == "P1111" else whole(use, tile)
+
+
+def _index_width(use: Use) -> Iterator[str]:
+    bits = min(max(use.element("dst").bits, 16), 32)
+    return r.elements("indices", f"i{bits}")(use)
+
+
+def _scatter_call(use: Use) -> str:
+    if "indices" in use:
+        return "TSCATTER($dst, $src, $indices)"
+    return f"TSCATTER<pto::@maskPattern, pto::ScatterAxis::SCATTER_{str(use.attr('axis')).upper()}>($dst, $src)"
+
+
+# Sorting
+
+
+def _sorted_values(use: Use, tile: Value) -> Rect:
+    return 0, 0, use.valid("dst")[0], use.valid("src")[1]
+
+
+def _sorted_indices(use: Use, tile: Value) -> Rect:
+    return 0, 0, 1 if use.valid(tile)[0] == 1 else use.valid("dst")[0], use.valid("src")[1]
+
+
+def _sorted_records(use: Use, tile: Value) -> Rect:
+    return 0, 0, use.valid("dst")[0], use.valid("src")[1] * _RECORD // use.element(tile).size
+
+
+def _sort_scratch(use: Use) -> Need:
+    """A row with a short last run is padded in tmp: all of it if one copy can move it, else only that run."""
+    cols, size = use.valid("src")[1], use.element("src").size
+    is_short = cols * (size if use.target.is_a5 else 1) <= 255 * _RUN
+    return (1, (r.round_up(cols, _RUN) if is_short else _RUN) * size) if cols % _RUN else (0, 0)
+
+
+def _list(use: Use, tile: Value) -> Rect:
+    """Whole records, or whole sets of four blocks."""
+    cols, unit = use.valid(tile)[1], _RECORD // use.element(tile).size
+    if "block_len" in use:
+        unit = 4 * (use.integer("block_len") or 0)
+    return 0, 0, 1, cols - cols % unit if unit > 0 else cols
+
+
+def _merged_count(use: Use) -> int:
+    return sum(_list(use, value)[3] for _, value, _ in r.tiles(use, ("srcs",)))
+
+
+def _merged(use: Use, tile: Value) -> Rect:
+    """Several lists are merged in tmp, and the destination takes as much of that as it has valid columns."""
+    if "block_len" in use:
+        return _list(use, r.tiles(use, ("srcs",))[0][1]) if "srcs" in use else NOTHING
+    return 0, 0, 1, min(use.valid(tile)[1], _merged_count(use))
+
+
+def _merge_rules(use: Use) -> Iterator[str]:
+    lists, length = r.tiles(use, ("srcs",)), use.integer("block_len") if "block_len" in use else None
+    if len(lists) not in ((1,) if "block_len" in use else (2, 3, 4)):
+        yield "it takes one source and a block length, or two to four sources"
+    for role, value, tile in r.tiles(use, ("srcs", "dst", "tmp")):
+        if tile.rows != 1:
+            yield f"{role} {value} must have one row, not {tile.rows}"
+    if length is not None and (length <= 0 or length % 64):
+        yield f"the block length must be a positive multiple of 64, not {length}"
+
+
+def _merge_call(use: Use) -> str:
+    if "block_len" in use:
+        return "TMRGSORT($dst, $srcs, $block_len)"
+    return "TMRGSORT<^dst, ^tmp, ^srcs, @exhausted>($dst, $executed, $tmp, $srcs)"
+
+
+_TRANSPOSE_SCRATCH = Scratch(_transpose_scratch)
+_GATHER_SCRATCH = Scratch(_gather_scratch)
+_SORT_SCRATCH = Scratch(_sort_scratch, on_a5=True)
+_MERGE_SCRATCH = Scratch(
+    lambda use: (1, max(_merged_count(use), use.valid("dst")[1]) * use.element("dst").size), on_a5=True
+)
 
 ROWS = (
-    tile_op("ttrans", "trans", [reads("src"), scratch(), writes()]),
-    tile_op("tconcat", "concat", [reads("src0"), reads("src1"), writes()]),
-    tile_op("tconcatidx", "concatidx", [*map(reads, ("src0", "src1", "idx0", "idx1")), writes()]),
+    tile_op(
+        "ttrans",
+        "rearrange.transpose",
+        [reads("src"), _TRANSPOSE_SCRATCH.operand, writes(extent=_turned)],
+        rules=(
+            r.in_space(_DATA),
+            r.same_element(_DATA),
+            _MOVABLE,
+            r.on_a3(r.layout("src")),
+            _TRANSPOSE_SCRATCH,
+            Overlap("src", lambda use: use.target.is_a5 or not _transpose_scratch(use)[0]),
+        ),
+    ),
+    tile_op(
+        "tconcat",
+        "rearrange.concat",
+        [reads("src0", _part), reads("src1", _part), writes(extent=_joined)],
+        rules=(*_ALIKE, _MOVABLE, r.same_valid(_DATA, 0), _parts_fit, Overlap("src1")),
+    ),
+    tile_op(
+        "tconcatidx",
+        "rearrange.concat_by_length",
+        [
+            *(reads(role, _prefixes) for role in ("src0", "src1")),
+            *(reads(role, first_column) for role in ("idx0", "idx1")),
+            writes(),
+        ],
+        rules=(
+            *_ALIKE,
+            _MOVABLE,
+            r.elements("idx0 idx1", r.INTS),
+            r.same_element("idx0 idx1"),
+            r.same_valid(f"{_DATA} idx0 idx1", 0),
+            Overlap("src1 idx0 idx1"),
+        ),
+        cpp="TCONCAT($dst, $src0, $src1, $idx0, $idx1)",
+    ),
     tile_op(
         "tgather",
-        "gather",
-        [reads("src"), writes(), writes("counts?"), reads("indices?"), scratch(), takes("threshold?")],
+        "rearrange.gather",
+        [
+            reads("src", _gathered_from),
+            writes(extent=_gathered),
+            writes("counts?", lambda use, tile: leading(use, tile, use.valid("src")[0])),
+            follows("indices?"),
+            _GATHER_SCRATCH.operand,
+            takes("threshold?"),
+        ],
         "ins($src, $indices[?, $tmp?] : types) outs($dst : types)",
         _BY_MASK,
         "ins($src, $threshold[?, $tmp?] : types) outs($dst, $counts : types)",
         attrs=[*_MASK, Attr("cmpMode", "eq", "cmp"), Attr("offset", 0)],
+        rules=(*_GATHERS, _GATHER_SCRATCH, Overlap("src indices", lambda use: "indices" in use)),
+        cpp=_gather_call,
     ),
-    tile_op("tgatherb", "gatherb", [reads("src"), reads("offsets"), writes()]),
+    tile_op(
+        "tgatherb",
+        "rearrange.gather_blocks",
+        [reads("src", whole), reads("offsets", _block_offsets), writes()],
+        rules=(*_IN_UB, _MOVABLE, r.elements("offsets", "i32"), Overlap("src offsets")),
+    ),
     tile_op(
         "tscatter",
-        "scatter",
-        [reads("src"), writes(), reads("indices?")],
+        "rearrange.scatter",
+        [reads("src", _scattered_from), writes(extent=_scattered), reads("indices?")],
         "ins($src, $indices : types) outs($dst : types)",
         _BY_MASK,
         attrs=_MASK,
+        rules=(
+            *_ALIKE,
+            _one_form("indices"),
+            _MOVABLE,
+            r.when("indices", _index_width, r.same_valid("src indices")),
+            r.when(_by_mask, _thinned("src", "dst")),
+            Overlap("src indices", lambda use: use.attr("maskPattern") != "P1111"),
+        ),
+        cpp=_scatter_call,
     ),
-    tile_op("tsort32", "sort32", [reads("src"), reads("idx"), scratch(), writes()]),
+    tile_op(
+        "tsort32",
+        "sorting.sort32",
+        [
+            reads("src", _sorted_values),
+            reads("idx", _sorted_indices),
+            _SORT_SCRATCH.operand,
+            writes(extent=_sorted_records),
+        ],
+        rules=(*_ALIKE, _SORTABLE, r.elements("idx", "i32"), _SORT_SCRATCH, Overlap("src idx")),
+    ),
     tile_op(
         "tmrgsort",
-        "mrgsort",
-        [reads("srcs*"), position("block_len?"), writes(), scratch(), takes("executed?", (t.Array,))],
+        "sorting.merge",
+        [
+            reads("srcs*", _list),
+            position("block_len?"),
+            writes(extent=_merged),
+            _MERGE_SCRATCH.operand,
+            takes("executed?", (t.Array,)),
+        ],
         "ins($srcs, $block_len : types) outs($dst : types)",
         "ins($srcs, $tmp{exhausted} : types) outs($dst, $executed : types)",
         "ins($srcs no_tmp{exhausted} : types) outs($dst, $executed : types)",
         attrs=[Attr("exhausted", False)],
+        rules=(*_ALIKE, _SORTABLE, _merge_rules, _MERGE_SCRATCH, Overlap("srcs", lambda use: "block_len" in use)),
+        cpp=_merge_call,
     ),
 )

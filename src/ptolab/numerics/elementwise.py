@@ -1,0 +1,157 @@
+"""Ops in which each element of the result comes from the same element of the inputs.
+
+NumPy's f16 and ml_dtypes' bf16 arithmetic go through f32 and round once, which gives the correctly rounded result.
+The functions whose last bit depends on the CPU (`exp`, `log`, `pow`) are computed in f64.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ptolab.numerics.encodings import F32, F64, bits_of, is_float, name_of
+from ptolab.numerics.operands import arithmetic, as_type, in_turn
+from ptolab.numerics.plan import Array, Fault, Planner, Step
+
+Kernel = Callable[..., Step]  # takes the sources and then the destination, all of one type
+
+
+def apply(kernel: Kernel, dst: Array, *sources: Array) -> Step:
+    arithmetic(dst)
+    return as_type(dst.dtype, lambda *typed: kernel(*typed, dst), *sources)
+
+
+def _unary(kernel: Kernel) -> Planner:
+    return lambda src, dst: apply(kernel, dst, src)
+
+
+def _binary(kernel: Kernel) -> Planner:
+    return lambda src0, src1, dst: apply(kernel, dst, src0, src1)
+
+
+def _ufunc(function: np.ufunc) -> Kernel:
+    return partial(partial, function)
+
+
+def _extreme(function: np.ufunc) -> Kernel:
+    """NumPy wants the output of `maximum` and `minimum` by keyword."""
+    return lambda left, right, dst: partial(function, left, right, out=dst)
+
+
+def _in_f64(function: np.ufunc) -> Kernel:
+    return partial(partial, function, dtype=F64, casting="unsafe")
+
+
+def _bitwise(function: np.ufunc) -> Kernel:
+    return lambda *arrays: partial(function, *map(bits_of, arrays))
+
+
+def _shift(function: np.ufunc) -> Kernel:
+    def plan(left: Array, right: Array, dst: Array) -> Step:
+        if is_float(dst.dtype):
+            raise Fault("invalid", f"only integers can be shifted, not {name_of(dst.dtype)}")
+        return partial(function, left, right, dst)
+
+    return plan
+
+
+def _divide(left: Array, right: Array, dst: Array) -> Step:
+    if is_float(dst.dtype):
+        return partial(np.divide, left, right, dst)
+    if dst.itemsize < 8:  # f64 holds the quotient closely enough to truncate it
+        return lambda: np.copyto(dst, np.divide(left, right, dtype=F64).astype(np.int64) * (right != 0), "unsafe")
+    return lambda: np.floor_divide(left - np.fmod(left, right), right, dst)
+
+
+def _power(base: Array, exponent: Array, dst: Array) -> Step:
+    if is_float(dst.dtype):
+        return _in_f64(np.power)(base, exponent, dst)
+
+    def run() -> None:
+        # A negative power truncates to 0, except that of 1 or -1.
+        negative = exponent < 0
+        dst[...] = np.power(base, np.where(negative, exponent & 1, exponent)) * (~negative | (np.abs(base) == 1))
+
+    return run
+
+
+def _relu(src: Array, dst: Array) -> Step:
+    return partial(np.maximum, src, np.zeros((), dst.dtype), out=dst)
+
+
+def _reciprocal(src: Array, dst: Array) -> Step:
+    return _divide(np.ones((), dst.dtype), src, dst)
+
+
+def _reciprocal_root(src: Array, dst: Array) -> Step:
+    if dst.dtype == F32:
+        return in_turn(partial(np.sqrt, src, dst), _reciprocal(dst, dst))
+    return lambda: np.divide(1, np.sqrt(src, dtype=F64), dst, casting="unsafe")
+
+
+def _root(src: Array, dst: Array) -> Step:
+    return partial(np.sqrt, src, dst, casting="unsafe")
+
+
+def _leaky(src: Array, slope: Array, dst: Array) -> Step:
+    return lambda: np.copyto(dst, np.where(src > 0, src, src * slope))
+
+
+def _add_relu(left: Array, right: Array, dst: Array) -> Step:
+    return in_turn(partial(np.add, left, right, dst), _relu(dst, dst))
+
+
+def _exp_of_difference(left: Array, right: Array, dst: Array) -> Step:
+    return in_turn(partial(np.subtract, left, right, dst), _in_f64(np.exp)(dst, dst))
+
+
+def _then_add(first: np.ufunc) -> Planner:
+    def kernel(left: Array, right: Array, carry: Array, dst: Array) -> Step:
+        return lambda: np.add(first(left, right), carry, dst)
+
+    return lambda src0, src1, src2, dst: apply(kernel, dst, src0, src1, src2)
+
+
+def axpy(src: Array, scalar: Array, dst: Array) -> Step:
+    """The source may be f16 where the destination is f32."""
+    arithmetic(src, dst)
+    wide = F64 if dst.itemsize >= 4 else F32
+
+    def plan(factor: Array) -> Step:
+        return lambda: np.add(np.multiply(src, factor, dtype=wide), dst, dst, dtype=wide, casting="unsafe")
+
+    return as_type(src.dtype, plan, scalar)
+
+
+absolute = _unary(_ufunc(np.absolute))
+negate = _unary(_ufunc(np.negative))
+invert = _unary(_bitwise(np.invert))
+relu = _unary(_relu)
+exp = _unary(_in_f64(np.exp))
+log = _unary(_in_f64(np.log))
+sqrt = _unary(_root)
+recip = _unary(_reciprocal)
+rsqrt = _unary(_reciprocal_root)
+
+add = _binary(_ufunc(np.add))
+sub = _binary(_ufunc(np.subtract))
+mul = _binary(_ufunc(np.multiply))
+div = _binary(_divide)
+maximum = _binary(_extreme(np.maximum))
+minimum = _binary(_extreme(np.minimum))
+bit_and = _binary(_bitwise(np.bitwise_and))
+bit_or = _binary(_bitwise(np.bitwise_or))
+bit_xor = _binary(_bitwise(np.bitwise_xor))
+shl = _binary(_shift(np.left_shift))
+shr = _binary(_shift(np.right_shift))
+fmod = _binary(_ufunc(np.fmod))
+rem = _binary(_ufunc(np.remainder))
+power = _binary(_power)
+prelu = _binary(_leaky)
+addrelu = _binary(_add_relu)
+expdif = _binary(_exp_of_difference)
+
+addc = _then_add(np.add)
+subc = _then_add(np.subtract)

@@ -1,0 +1,149 @@
+"""Ops that move elements unchanged: transposing, joining, gathering and scattering."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptolab.numerics.encodings import bits_of, widen
+from ptolab.numerics.masks import COMPARISONS
+from ptolab.numerics.operands import arithmetic, as_type, copy, greatest, in_turn, pour, same_width, unsigned
+from ptolab.numerics.plan import Array, Fault, Shapes, Step
+
+_BLOCK = 32
+
+
+def _picked(array: Array, pattern: str, axis: str) -> Array:
+    """The elements that a pattern such as P0010 selects; its last digit stands for the first element."""
+    picks = slice(pattern[::-1].index("1"), None, 4 // pattern.count("1"))
+    return array[picks] if axis == "col" else array[:, picks]
+
+
+def _check(indices: Array, limit: int, what: str) -> None:
+    """Reports the first index that is not below `limit`."""
+    if greatest(bits_of(indices)) >= limit:
+        row, col = np.argwhere(bits_of(indices) >= limit)[0]
+        raise Fault("out-of-bounds", f"{indices[row, col]}, at row {row} and column {col}, is outside {what}")
+
+
+def transpose(src: Array, dst: Array) -> Step:
+    return copy(*same_width(src.T, dst))
+
+
+def concat(src0: Array, src1: Array, dst: Array) -> Step:
+    left, right, both = same_width(src0, src1, dst)
+    return in_turn(copy(left, both[:, : left.shape[1]]), copy(right, both[:, left.shape[1] :]))
+
+
+def concat_by_length(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Array) -> Step:
+    """Each row takes a prefix of both sources. A length is given times the size of its own type."""
+    left, right, both = same_width(src0, src1, dst)
+    lengths = [unsigned(lengths, "the lengths")[:, 0] for lengths in (idx0, idx1)]
+    cols = dst.shape[1]
+
+    def run() -> None:
+        for row, (first, second) in enumerate(zip(*(column.tolist() for column in lengths), strict=True)):
+            middle = min(first // idx0.itemsize, cols)
+            end = min(middle + second // idx1.itemsize, cols)
+            if middle > left.shape[1] or end - middle > right.shape[1]:
+                raise Fault("out-of-bounds", f"row {row} takes {middle} and {end - middle} elements, more than it has")
+            both[row, :middle] = left[row, :middle]
+            both[row, middle:end] = right[row, : end - middle]
+
+    return run
+
+
+def _gather_by_index(src: Array, indices: Array, dst: Array) -> Step:
+    table, result = same_width(src, dst)
+    places = unsigned(indices, "the indices")
+
+    def run() -> None:
+        taken = table.take(places.astype(np.intp), mode="clip")
+        try:
+            _check(indices, src.size, f"the source's {src.size} elements: an index counts from the tile's start")
+        finally:
+            result[...] = taken
+
+    return run
+
+
+def _gather_matches(
+    src: Array, threshold: Array, dst: Array, counts: Array, mode: str, firsts: range, unit: int
+) -> Step:
+    arithmetic(src)
+    places, totals = unsigned(dst, "the indices"), unsigned(counts, "the counts")
+
+    def plan(bound: Array) -> Step:
+        def run() -> None:
+            matches = COMPARISONS[mode](widen(src), widen(bound))
+            pour(matches.sum(1) * unit, totals)
+            for row, first in enumerate(firsts):
+                found = np.flatnonzero(matches[row])
+                if len(found) > dst.shape[1]:
+                    raise Fault("out-of-bounds", f"row {row} has {len(found)} matches, but room for {dst.shape[1]}")
+                places[row, : len(found)] = found + first
+
+        return run
+
+    return as_type(src.dtype, plan, threshold)
+
+
+def gather(
+    src: Array,
+    dst: Array,
+    mask_pattern: str,
+    axis: str,
+    cmp_mode: str,
+    offset: int,
+    a5: bool,
+    shape: Shapes,
+    indices: Array | None = None,
+    threshold: Array | None = None,
+    counts: Array | None = None,
+) -> Step:
+    if indices is not None:
+        return _gather_by_index(src, indices, dst)
+    if threshold is not None and counts is not None:
+        pitch = shape["src"][1]
+        firsts = range(offset, offset + pitch * len(src), pitch)
+        # A5 stores the register that counts the bytes which it has squeezed out (pto-isa `npu/a5/TGather.hpp`).
+        return _gather_matches(src, threshold, dst, counts, cmp_mode, firsts, dst.itemsize if a5 else 1)
+    if not mask_pattern:
+        raise Fault("invalid", "a gather needs indices, a mask pattern, or a threshold and a tile for the counts")
+    picked, result = same_width(_picked(src, mask_pattern, axis), dst)
+    return copy(picked, result) if picked.shape == dst.shape else lambda: pour(picked, result)
+
+
+def gather_blocks(src: Array, offsets: Array, dst: Array) -> Step:
+    """Each offset, in bytes, names 32 bytes of the source."""
+    starts, result = unsigned(offsets, "the offsets"), bits_of(dst)
+    places = src.nbytes - _BLOCK + 1
+
+    def run() -> None:
+        _check(offsets, max(places, 0), f"the offsets at which the source's {src.nbytes} bytes hold a whole block")
+        blocks = np.ndarray(places, f"V{_BLOCK}", bits_of(src).ravel("K"), strides=(1,))[starts]
+        result[...] = np.ascontiguousarray(blocks).view(result.dtype)[:, : dst.shape[1]]
+
+    return run
+
+
+def scatter(src: Array, dst: Array, mask_pattern: str, axis: str, indices: Array | None = None) -> Step:
+    """What nothing is sent to becomes zero. Of two elements sent to one place, the later stays."""
+    values, result = same_width(src, dst)
+    if indices is None:
+        if not mask_pattern:
+            raise Fault("invalid", "a scatter needs indices or a mask pattern")
+        slots = _picked(result, mask_pattern, axis)[: src.shape[0], : src.shape[1]]
+        if slots.shape != src.shape:
+            raise Fault("out-of-bounds", f"the destination has no room for the source spread out by {mask_pattern}")
+        fill = copy(values, slots)
+        return fill if mask_pattern == "P1111" else in_turn(lambda: result.fill(0), fill)
+    places = unsigned(indices, "the indices")
+
+    def run() -> None:
+        spread = np.zeros(dst.size, result.dtype)
+        if places.size:
+            _check(indices, dst.size, f"the destination's {dst.size} elements: an index counts from the tile's start")
+            spread[places.astype(np.intp).ravel()] = values.ravel()
+        result[...] = spread.reshape(dst.shape)
+
+    return run

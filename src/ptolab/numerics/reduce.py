@@ -1,0 +1,72 @@
+"""Ops that reduce each row, or each column, to one value. Sums and products of narrow floats are formed in f32."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ptolab.numerics.encodings import is_float, widen
+from ptolab.numerics.operands import arithmetic, as_type, unsigned
+from ptolab.numerics.plan import Array, Fault, Planner, Step
+
+_COLUMNS, _ROWS = 0, 1  # the axis that reducing each of them removes
+
+
+def _fold(function: np.ufunc, axis: int) -> Planner:
+    def kernel(line: Array, src: Array) -> Step:
+        if is_float(src.dtype) and src.itemsize < 4:
+            return lambda: np.copyto(line, function.reduce(widen(src), axis), "unsafe")
+        return partial(function.reduce, src, axis, line.dtype, line)
+
+    def plan(src: Array, dst: Array) -> Step:
+        arithmetic(dst)
+        return as_type(dst.dtype, partial(kernel, dst.squeeze(axis)), src)
+
+    return plan
+
+
+def _locate(find: Callable[[Array, int], Array], axis: int) -> Planner:
+    """The first of equal extremes is the one that is found."""
+
+    def plan(src: Array, dst: Array, values: Array | None = None) -> Step:
+        arithmetic(src, dst if values is None else values)
+        places = unsigned(dst, "indices")
+
+        def run() -> None:
+            found = np.expand_dims(find(widen(src), axis), axis)
+            if values is not None:
+                values[...] = np.take_along_axis(src, found, axis)
+            places[...] = found
+
+        return run
+
+    return plan
+
+
+def histogram(src: Array, idx: Array, dst: Array, byte: int, is_msb: bool) -> Step:
+    """For each row, the running count of one byte's values, among the elements whose higher bytes match `idx`."""
+    words, wanted, counts = unsigned(src, "the values"), unsigned(idx, "the filters"), unsigned(dst, "the counts")
+    byte = byte if is_msb else 0
+    if src.itemsize not in (2, 4) or not 0 <= byte < src.itemsize:
+        raise Fault("invalid", f"there is no histogram of byte {byte} of {src.itemsize}-byte elements")
+    rows = len(src)
+    higher = src.itemsize - 1 - byte
+
+    def run() -> None:
+        bins = (words >> 8 * byte & 255) + np.arange(0, 256 * rows, 256)[:, None]
+        if higher:
+            prefix = wanted if src.itemsize == 2 else int.from_bytes(wanted.astype(np.uint8).tobytes(), "big")
+            bins = bins[words >> 8 * (byte + 1) == prefix]
+        counts[...] = np.bincount(bins.ravel(), minlength=256 * rows).reshape(rows, 256).cumsum(1)
+
+    return run
+
+
+rowsum, colsum = _fold(np.add, _ROWS), _fold(np.add, _COLUMNS)
+rowprod, colprod = _fold(np.multiply, _ROWS), _fold(np.multiply, _COLUMNS)
+rowmax, colmax = _fold(np.maximum, _ROWS), _fold(np.maximum, _COLUMNS)
+rowmin, colmin = _fold(np.minimum, _ROWS), _fold(np.minimum, _COLUMNS)
+rowargmax, colargmax = _locate(np.argmax, _ROWS), _locate(np.argmax, _COLUMNS)
+rowargmin, colargmin = _locate(np.argmin, _ROWS), _locate(np.argmin, _COLUMNS)
