@@ -70,7 +70,7 @@ class Signal(NamedTuple):
     """What a NOTIFY wrote, or what a POLL compared with."""
 
     position: int
-    order: int  # among all the signals of the run, as they happened
+    order: int  # on a clock that ticks for each signal, each event received and each core started
     operand: int
     values: tuple[int, ...]  # of the signal's words, afterwards
 
@@ -80,6 +80,8 @@ class Trace:
 
     __slots__ = (
         "addresses",
+        "began",
+        "received",
         "core",
         "echoes",
         "function",
@@ -101,10 +103,12 @@ class Trace:
         self.function = function
         self.table = table  # shared by every run of the same module in the same mode; it only grows
         self.steps: list[int] = []  # indices into `table`
-        self.addresses: list[int] = []  # one for each `Step.gm` of each step, in order
+        self.addresses: list[int] = []  # one for each `Step.gm` of each step, in order; 0 if it was refused
         self.indexed: dict[int, Sequence[int]] = {}  # by index in `addresses`: all the addresses of an indexed touch
         self.loops: list[tuple[int, int]] = []  # the first index and the stride, for each LOOP
         self.links: dict[int, Sequence[tuple[Trace, int]]] = {}  # for each RECEIVE that ended: the SENDs that it took
+        self.began = 0  # when it started, on the clock of `Signal.order`
+        self.received: dict[int, int] = {}  # when each RECEIVE ended, on the same clock
         self.signals: list[Signal] = []
         self.echoes: set[int] = (
             set()

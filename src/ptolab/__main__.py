@@ -1,0 +1,3 @@
+from ptolab.cli import main
+
+raise SystemExit(main())

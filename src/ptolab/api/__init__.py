@@ -1,0 +1,1 @@
+"""The public interface. `ptolab` itself exports its names."""

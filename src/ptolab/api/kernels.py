@@ -1,0 +1,74 @@
+"""A program that is one `.pto` module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ptolab.api.options import Options
+from ptolab.api.program import MadeUp, Parameter, Program
+from ptolab.ir import Module
+from ptolab.ops import write_module
+from ptolab.target import Target
+
+if TYPE_CHECKING:
+    from ptolab.api.launching import Entry
+    from ptolab.machine import Executable, Machine
+
+
+class KernelProgram(Program):
+    """The methods import what they need, as compiling and running share little and both must start fast."""
+
+    def __init__(self, module: Module, target: Target) -> None:
+        super().__init__(target)
+        self.module = module
+        self._executables: dict[bool, Executable] = {}
+
+    def __str__(self) -> str:
+        return write_module(self.module)
+
+    def modules(self) -> Sequence[Module]:
+        return [self.module]
+
+    def compile(
+        self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False
+    ) -> str:
+        from ptolab.api.compiling import compile_module
+
+        return compile_module(
+            self.module,
+            self.target,
+            level=level,
+            insert_sync=insert_sync,
+            emit=emit,
+            builtin_intrinsics=builtin_intrinsics,
+        )
+
+    def entry(self, options: Options) -> Entry:
+        from ptolab.api.launching import Entry
+        from ptolab.machine import Executable
+
+        auto = bool(options.insert_sync)
+        executable = None if options.watch else self._executables.get(auto)
+        if executable is None:
+            executable = Executable(self.module, self.target, insert_sync=auto, watch=options.watch)
+            if not options.watch:
+                executable = self._executables.setdefault(auto, executable)
+        return Entry(executable, options.entry)
+
+    def parameters(self, options: Options) -> Sequence[Parameter]:
+        return self.entry(options).parameters
+
+    def starter(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
+        return self.entry(options).starter(args, options)
+
+    def make_up(self, args: Sequence[Any], options: Options) -> MadeUp:
+        from ptolab.api.making_up import make_up
+
+        return make_up(self.entry(options), args, options)
+
+    def cases(self, options: Options) -> Sequence[Options]:
+        from ptolab.api.entries import candidates
+
+        entries = [] if options.entry else candidates(self.module)
+        return [options._replace(entry=entry) for entry in entries] or [options]

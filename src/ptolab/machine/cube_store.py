@@ -1,0 +1,203 @@
+"""The cube core's buffers, held as matrices instead of fractal bytes.
+
+A buffer is the list of regions written to it, oldest first, each with its value. A value is never changed: it refers to an
+array, which may be global memory itself, so loading a tile and moving it to L0 copy nothing, and a product is put off until
+it is read, when the steps of a K loop can be done as one. Bytes are laid out only if a read sees them in another layout.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptolab.events.footprint import first_common_byte
+from ptolab.machine.memory import Array
+from ptolab.machine.tiles import Axis, Region
+from ptolab.numerics.encodings import DType
+from ptolab.numerics.matmul import sum_of_products
+
+Ref = tuple[Array, int, int, int]  # an array's bytes, and an offset, a row stride and a column stride in them
+
+_MAX_TERMS = 64  # a term keeps its factors alive
+
+
+def own(matrix: Array) -> Ref:
+    """Refers to a C-contiguous array that nothing else will change."""
+    return matrix, 0, matrix.itemsize * matrix.shape[1], matrix.itemsize
+
+
+def matrix_of(ref: Ref, region: Region) -> Array:
+    return np.ndarray(region.shape, region.dtype, ref[0], ref[1], ref[2:])
+
+
+class Product:
+    """A sum of matrix products that has not been worked out yet."""
+
+    __slots__ = ("dtypes", "shape", "start", "terms")
+
+    def __init__(self, shape: tuple[int, int], dtypes: tuple[DType, DType], start: Array | None) -> None:
+        self.shape = shape
+        self.dtypes = dtypes
+        self.start = start
+        self.terms: list[tuple[Ref, Ref, int]] = []
+
+    def add(self, lhs: Ref, rhs: Ref, depth: int) -> None:
+        """A term whose factors both go on where those of the last one end is joined to it."""
+        if self.terms:
+            a, b, done = self.terms[-1]
+            if (
+                lhs[1] == a[1] + done * a[3]
+                and rhs[1] == b[1] + done * b[2]
+                and lhs[0] is a[0]
+                and rhs[0] is b[0]
+                and lhs[2:] == a[2:]
+                and rhs[2:] == b[2:]
+            ):
+                self.terms[-1] = a, b, done + depth
+                return
+            if len(self.terms) == _MAX_TERMS:
+                self.start, self.terms = self.value(), []
+        self.terms.append((lhs, rhs, depth))
+
+    def value(self) -> Array:
+        (rows, cols), (left, right) = self.shape, self.dtypes
+        factors = [
+            (
+                np.ndarray((rows, depth), left, a[0], a[1], a[2:]),
+                np.ndarray((depth, cols), right, b[0], b[1], b[2:]),
+            )
+            for a, b, depth in self.terms
+        ]
+        return sum_of_products(factors, self.start)
+
+
+class Overlap:
+    """How a region lies over one written earlier: at `row` and `col` of it, turned if `transposed`."""
+
+    __slots__ = ("col", "inside", "matches", "row", "transposed")
+
+    def __init__(self, region: Region, other: Region) -> None:
+        self.matches = self.inside = self.transposed = False
+        self.row = self.col = 0
+        ours, theirs = region.layout, other.layout
+        if region.dtype.itemsize != other.dtype.itemsize:
+            return
+        row, col, rows, cols = region.rect
+        if (ours.rows, ours.cols) != (theirs.rows, theirs.cols):
+            if (ours.cols, ours.rows) != (theirs.rows, theirs.cols):
+                return
+            self.transposed, row, col, rows, cols = True, col, row, cols, rows
+        if shift := _indices(ours.address - theirs.address, theirs.rows, theirs.cols):
+            row, col = row + shift[0], col + shift[1]
+            self.row, self.col = row - other.rect[0], col - other.rect[1]
+            self.inside = 0 <= self.row <= other.shape[0] - rows and 0 <= self.col <= other.shape[1] - cols
+            ends = max(row + rows, other.rect[0] + other.shape[0]), max(col + cols, other.rect[1] + other.shape[1])
+            self.matches = min(row, col) >= 0 and _one_to_one(*ends, theirs.rows, theirs.cols)
+
+
+def _indices(distance: int, rows: Axis, cols: Axis) -> tuple[int, int] | None:
+    """The row and column, at the corner of a box, that lie `distance` bytes from the first."""
+    major, minor = (rows, cols) if rows.outer >= cols.outer else (cols, rows)
+    if not minor.outer:
+        return None
+    first, rest = divmod(distance, major.outer)
+    second, rest = divmod(rest, minor.outer)
+    indices = first * major.box, second * minor.box
+    return None if rest else indices if major is rows else (indices[1], indices[0])
+
+
+def _one_to_one(row_end: int, col_end: int, rows: Axis, cols: Axis) -> bool:
+    """Whether different indices below these ends are sure to be different bytes."""
+    if rows.outer >= cols.outer:
+        return -(-col_end // cols.box) * cols.outer <= rows.outer
+    return -(-row_end // rows.box) * rows.outer <= cols.outer
+
+
+class Overlaps(dict[Region, Overlap | None]):
+    """One region's overlap with each other region; None where they share no byte."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+
+    def __missing__(self, other: Region) -> Overlap | None:
+        region, overlap = self.region, None
+        if region.start < other.end and other.start < region.end:
+            overlap = Overlap(region, other)
+            if overlap.matches:
+                rows, cols = region.shape[::-1] if overlap.transposed else region.shape
+                if not (-rows < overlap.row < other.shape[0] and -cols < overlap.col < other.shape[1]):
+                    overlap = None
+            elif not overlap.inside and first_common_byte(region.footprint, other.footprint) is None:
+                overlap = None
+        self[other] = overlap
+        return overlap
+
+
+class CubeBuffer:
+    def __init__(self) -> None:
+        self.live: dict[Region, Ref | Product] = {}
+        self.fill = 0
+
+    def write(self, region: Region, value: Ref | Product) -> None:
+        self.live.pop(region, None)
+        self.live[region] = value
+
+    def newest(self, overlaps: Overlaps) -> Ref | Product | None:
+        """The value last written to exactly this region, if nothing has been written over it since."""
+        for other in reversed(self.live):
+            if overlaps[other]:
+                return self.live[other] if other is overlaps.region else None
+        return None
+
+    def read(self, overlaps: Overlaps) -> Ref:
+        for other in reversed(self.live):
+            overlap = overlaps[other]
+            if overlap is None:
+                continue
+            if not overlap.inside:
+                break
+            value = self.live[other]
+            data, offset, down, across = self._work_out(other, value) if isinstance(value, Product) else value
+            offset += overlap.row * down + overlap.col * across
+            return (data, offset, across, down) if overlap.transposed else (data, offset, down, across)
+        ref = own(self._compose(overlaps))
+        self.write(overlaps.region, ref)
+        return ref
+
+    def _work_out(self, region: Region, product: Product) -> Ref:
+        ref = self.live[region] = own(product.value().astype(region.dtype, copy=False))
+        return ref
+
+    def _matrix(self, region: Region) -> Array:
+        value = self.live[region]
+        return matrix_of(self._work_out(region, value) if isinstance(value, Product) else value, region)
+
+    def _compose(self, overlaps: Overlaps) -> Array:
+        """Puts a region together from the writes that reach it."""
+        region, layers = overlaps.region, []
+        for other in reversed(self.live):
+            if overlap := overlaps[other]:
+                layers.append((other, overlap))
+                if overlap.inside:
+                    break
+        layers.reverse()
+        if all(overlap.matches for _, overlap in layers):
+            matrix = np.full((region.shape[0], region.shape[1] * region.dtype.itemsize), self.fill, np.uint8)
+            for other, overlap in layers:
+                target, row, col = matrix.view(other.dtype), overlap.row, overlap.col
+                target = (target.T if overlap.transposed else target)[max(-row, 0) :, max(-col, 0) :]
+                source = self._matrix(other)[max(row, 0) :, max(col, 0) :][: target.shape[0], : target.shape[1]]
+                target[: source.shape[0], : source.shape[1]] = source
+            return matrix.view(region.dtype)
+        start = min(region.start, *(other.start for other, _ in layers))
+        data = np.full(max(region.end, *(other.end for other, _ in layers)) - start, self.fill, np.uint8)
+        for other, _ in layers:
+            other.scatter(self._matrix(other), data, start)
+        return region.gather(data, start)
+
+    def detach(self) -> None:
+        """Copies every value that may refer to global memory."""
+        for region, value in self.live.items():
+            if isinstance(value, Product):
+                self._work_out(region, value)
+            elif value[0].ndim == 1:
+                self.live[region] = own(matrix_of(value, region).copy())

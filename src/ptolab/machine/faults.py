@@ -1,0 +1,25 @@
+"""How the machine's parts say that something is wrong."""
+
+from __future__ import annotations
+
+from ptolab.diagnostics import Finding, Kind, Severity
+from ptolab.events import Site
+
+
+class Halt(Exception):  # noqa: N818
+    """A core cannot go on. The scheduler finds the line that it was at, and reports it there."""
+
+    def __init__(self, kind: Kind, message: str, help: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.help = help
+
+
+def fault(kind: Kind, site: Site, message: str, help: str = "", label: str = "") -> Finding:
+    """An error, or for what the machine cannot model a warning, which makes the verdict incomplete."""
+    severity: Severity = "warning" if kind == "unsupported" else "error"
+    return Finding(kind, severity, message, (site.location.labelled(label),), help=help)
+
+
+def short_name(site: Site) -> str:
+    return site.name.removeprefix("pto.")

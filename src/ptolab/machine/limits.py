@@ -1,0 +1,13 @@
+"""How large a run may be. The defaults are far above real use."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    steps: int = 50_000_000  # instructions that the loops of one core may execute in one block
+    blocks: int = 1 << 20  # in one launch
+    devices: int = 64  # what a communication context can hold
+    allocation: int = 16 << 30  # bytes of global memory that a run may allocate itself, at one time
+    call_depth: int = 128

@@ -1,0 +1,113 @@
+"""Moves from one tile to another, within a core or, on A5, to another core of the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptolab.events import CUBE
+from ptolab.machine.cube_store import Overlaps
+from ptolab.machine.pad import Call, Pad
+from ptolab.machine.plans.outlet import Outlet
+from ptolab.machine.plans.place import Draft, Plan
+from ptolab.machine.tiles import Region
+from ptolab.numerics.formats import scalar
+from ptolab.ops.move import split_factors
+
+_LANES_OF = {
+    "single_mode_vec0": (1,),
+    "single_mode_vec1": (2,),
+    "dual_mode_split_m": (1, 2),
+    "dual_mode_split_n": (1, 2),
+}
+
+
+class Share(NamedTuple):
+    """The part of the source, from `row` and `col`, that goes to one region."""
+
+    region: Region
+    owner: int | None = None
+    row: int = 0
+    col: int = 0
+
+
+def plan_move(draft: Draft) -> Plan:
+    """`tmov`, `textract` and `tinsert`, which differ only in the extents that their rows give."""
+    draft.check_rules()
+    spaces = draft.tile("src").space, draft.tile("dst").space
+    source = draft.touch("src")
+    owners: Sequence[int | None] = [None]
+    if spaces == ("acc", "vec"):
+        owners = _LANES_OF[draft.attr("accToVecMode")]
+    elif spaces == ("vec", "mat"):
+        owners = [CUBE]
+    by_rows, by_cols = split_factors(draft)
+    shares = [
+        Share(region, owner, index * region.shape[0] * (by_rows - 1), index * region.shape[1] * (by_cols - 1))
+        for index, owner in enumerate(owners)
+        if (region := draft.touch("dst", owner=owner))
+    ]
+    return plan_copy(
+        draft, source, shares, Outlet.of(draft), phased=draft.inst.attrs.get("stPhase", "unspecified") != "unspecified"
+    )
+
+
+def plan_copy(
+    draft: Draft, source: Region | None, shares: Sequence[Share], outlet: Outlet, phased: bool = False
+) -> Plan:
+    if not (source and shares):
+        return draft.plan()
+    dest = shares[0].region
+    bind_reader = outlet.reading(draft, source, dest.dtype)
+    whole = len(shares) == 1 and dest.shape == source.shape
+    within_cube = "vec" not in (source.layout.space, dest.layout.space)
+
+    def bind(pad: Pad) -> Call:
+        if whole and within_cube and source.dtype == dest.dtype and not outlet.converts:
+            fetch, overlaps, live = (
+                pad.cube[source.layout.space].read,
+                Overlaps(source),
+                pad.cube[dest.layout.space].live,
+            )
+
+            def pass_on() -> None:
+                ref = fetch(overlaps)
+                live.pop(dest, None)
+                live[dest] = ref
+
+            return pass_on
+        read = bind_reader(pad)
+        if whole and shares[0].owner is None:
+            write = pad.writer(dest)
+            return lambda *quant: write(read(*quant))
+
+        def deal(*quant: Any) -> None:
+            values = read(*quant)
+            for region, owner, row, col in shares:
+                if core := pad.core if owner is None else pad.core.block.peer(owner):
+                    core.pad.writer(region)(values[row : row + region.shape[0], col : col + region.shape[1]])
+
+        return deal
+
+    return draft.plan(bind, phased=phased)
+
+
+def plan_element(draft: Draft) -> Plan:
+    """`tgetval` and `tsetval`."""
+    draft.check_rules()
+    setting = "dst" in draft
+    region = draft.touch("dst" if setting else "src")
+    if region is None:
+        return draft.plan()
+
+    def bind(pad: Pad) -> Call:
+        view, read, write = pad.view(region), pad.reader(region), pad.writer(region)
+        if not setting:
+            return (lambda: read().item()) if view is None else view.item
+        if view is not None and draft.element("value") == draft.element("dst"):
+            return view.fill
+        return lambda value: write(np.reshape(scalar(value, region.dtype), (1, 1)))
+
+    return draft.plan(bind)

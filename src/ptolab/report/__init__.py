@@ -1,0 +1,5 @@
+"""The outcome of a run, and its renderings."""
+
+from ptolab.report.outcome import KernelError, Report
+
+__all__ = ["KernelError", "Report"]

@@ -1,0 +1,86 @@
+"""Findings as text for a terminal: what, where (every end), why, and what to do."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ptolab.diagnostics import Finding, Location
+
+if TYPE_CHECKING:
+    from ptolab.report.outcome import Report
+
+_COLOURS = {"error": 31, "warning": 33, "incomplete": 33, "note": 36, "clean": 32, "gutter": 34}
+_WIDTH = 110
+_MAX_UNREACHED = 12
+
+
+def _painted(text: str, role: str, colour: bool) -> str:
+    return f"\x1b[1;{_COLOURS[role]}m{text}\x1b[0m" if colour else text
+
+
+def _harmless(text: str) -> str:
+    """Names from a user's file must not drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def _excerpt(at: Location) -> tuple[str, int, int]:
+    """The line with its long types left out, and the offset and width of the op's name in it."""
+    before, after = at.text[: at.column - 1], at.text[at.column - 1 :]
+    after = re.sub(r'\s+loc\(".*', "", after)
+    if len(before + after) > _WIDTH:
+        after = re.sub(r" : !pto\.[^()]*\)", " : ...)", after)
+        after = re.sub(r" : !pto\.[^()]*$", " : ...", after)
+    shown, column = Location(at.file, at.line, at.column, text=before + after).excerpt(_WIDTH)
+    name = re.match(r'[\w."]+', after)
+    return shown, column, len(name[0]) if name else 1
+
+
+def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
+    role = "incomplete" if finding.kind == "unsupported" else finding.severity
+    yield f"{_painted(f'{role}[{finding.kind}]', role, colour)}: {_harmless(finding.message)}"
+    width = max((len(str(at.line)) for at in finding.locations), default=1)
+    margin, file = " " * width, None
+    bar = _painted("|", "gutter", colour)
+    for index, at in enumerate(finding.locations):
+        if at.file != file:
+            file = at.file
+            yield f"{margin}{_painted(':::' if index else '-->', 'gutter', colour)} {_harmless(str(at))}"
+        shown, column, length = _excerpt(at)
+        marks = _painted(("-" if index else "^") * length, "gutter" if index else role, colour)
+        yield f"{_painted(str(at.line).rjust(width), 'gutter', colour)} {bar} {shown}"
+        yield f"{margin} {bar} {' ' * column}{marks} {_harmless(at.label)}".rstrip()
+        if at.origin:
+            yield f"{margin} {bar} {' ' * column}from {_harmless(str(at.origin))}"
+    remarks = [("why: ", finding.why), ("help: ", finding.help), *(("note: ", note) for note in finding.notes)]
+    if finding.count > 1:
+        remarks.append(("", f"seen {finding.count} times at {'these lines' if finding.locations[1:] else 'this line'}"))
+    for heading, remark in remarks:
+        if remark:
+            yield f"{margin} = {heading}" + _harmless(remark).replace("\n", "\n" + " " * (width + 3 + len(heading)))
+
+
+def summary(report: Report, colour: bool = False) -> str:
+    counts = Counter("unmodelled op" if f.kind == "unsupported" else f.severity for f in report.findings)
+    parts = [f"{count} {what}{'s' * (count > 1)}" for what, count in counts.items()]
+    if report.verdict == "clean":
+        parts.insert(
+            0, "no race, hang or stale read on the path that ran" if report.checked else "no hang or bad access"
+        )
+    parts += [f"{report.waived} waived"] * bool(report.waived) + ["hazards were not checked"] * (not report.checked)
+    return f"{_painted(report.verdict, report.verdict, colour)}: {', '.join(parts)}"
+
+
+def render(report: Report, colour: bool = False) -> str:
+    blocks = ["\n".join(finding_lines(finding, colour)) + "\n" for finding in report.findings]
+    blocks += [f"assumed: {_harmless(assumption)}" for assumption in report.assumed]
+    by_file: dict[str, list[int]] = {}
+    for at in report.unreached:
+        by_file.setdefault(at.file, []).append(at.line)
+    for file, lines in by_file.items():
+        more = f" and {len(lines) - _MAX_UNREACHED} more" * (len(lines) > _MAX_UNREACHED)
+        listed = ", ".join(map(str, lines[:_MAX_UNREACHED]))
+        blocks.append(f"never ran: {_harmless(file)}, line{'s' * (len(lines) > 1)} {listed}{more}")
+    return "\n".join([*blocks, summary(report, colour)])
