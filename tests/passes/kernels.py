@@ -96,7 +96,8 @@ def _expand(line, count, arch, numbers, addresses):
 
 def sync_in(text):
     """The sync instructions of a text, in shorthand, and the tile ops between them."""
-    pattern = r"pto\.(set|wait)_flag\w*\[<PIPE_(\w+)>, <PIPE_(\w+)>|pto\.(barrier) <PIPE_(\w+)>|pto\.(t[a-z.]+) |scf\.(for|if)"
+    pattern = r"pto\.(set|wait)_flag\w*\[<PIPE_(\w+)>, <PIPE_(\w+)>"
+    pattern += r"|pto\.(barrier) <PIPE_(\w+)>|pto\.(t[a-z.]+) |scf\.(for|if)"
     return [" ".join(filter(None, groups)) for groups in re.findall(pattern, text)]
 
 

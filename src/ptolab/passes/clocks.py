@@ -25,6 +25,11 @@ class Edge(NamedTuple):
     slot: Slot | None = None  # there is one flag for each of these buffers
     written: bool = False  # by the kernel's author
 
+    @property
+    def is_carried(self) -> bool:
+        """Whether the wait comes first in the text. A slot's flag cannot be set in another slot's iteration."""
+        return self.start < 0 or self.slot is not None
+
 
 def pipes_in(mask: int) -> Iterator[Pipe]:
     return (pipe for pipe in QUEUES if mask >> pipe & 1)

@@ -19,10 +19,11 @@ from ptolab.passes.flag_ids import Addition
 from ptolab.passes.insert_sync import Plan, Planner, add_tail
 from ptolab.passes.outline import Flag, Node, Touch, flag_of, leaves
 from ptolab.passes.regions import Places
-from ptolab.target import Target
+from ptolab.target import Pipe, Target
 
 # Ops that order work in ways for which the solver takes no credit.
 _UNFOLLOWED = frozenset(("get_buf", "set_event", "wait_event", "syncall", "fence", "notify", "poll", "open_fifo"))
+_BY_HAND = ("set_flag", "wait_flag", "get_buf")
 _PHASES = ("accPhase", "stPhase")
 
 
@@ -40,21 +41,23 @@ def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
 
 
 def missing_order(module: Module, target: Target, races: Set[frozenset[int]], only_races: bool) -> Plan:
-    """The flags and barriers to add. A race is given by its lines."""
+    """The flags and barriers to add. A race is given by its lines. With `only_races`, nothing else is mended."""
     planner = Planner(module, target, lambda function: False)
     lines = {inst: inst.location.line for inst in module.walk() if inst.name in OPS and OPS[inst.name].operands}
     plan: Plan = {}
 
-    def wanted(followed: bool, by_hand: bool, earlier: Touch, later: Touch) -> bool:
-        # A function with no flags is about to lose the assembler's help, so it gets all that that would have added.
-        if followed and (not by_hand or (_is_exact(earlier) and _is_exact(later))):
-            return True
-        return frozenset((lines.get(earlier.inst), lines.get(later.inst))) in races
+    def wanted(followed: bool, earlier: Touch, later: Touch) -> bool:
+        # A scalar read holds up the scalar unit, and with it whatever is issued later.
+        sure = followed and _is_exact(earlier) and _is_exact(later) and (earlier.writes or earlier.last is not Pipe.S)
+        return sure or frozenset((lines.get(earlier.inst), lines.get(later.inst))) in races
 
     for function in callees_first(module):
-        by_hand = syncs_itself(function)
-        added = planner.plan(function, partial(wanted, not only_races and _is_followed(function), by_hand))
-        if added and not by_hand:
+        added = planner.plan(function, partial(wanted, not only_races and _is_followed(function)))
+        actions = {OPS[inst.name].action for inst in function.walk() if inst.name in OPS}
+        # The assembler leaves a function alone once it has a flag, so the first one comes with all the others.
+        if not only_races and actions.isdisjoint(_BY_HAND) and (added or "barrier" not in actions):
+            added = planner.plan(function)
+        if added and not syncs_itself(function):
             add_tail(function, added)
         plan |= added
     return plan

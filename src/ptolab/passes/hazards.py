@@ -41,19 +41,25 @@ class Accesses:
         found = None
         best = False, -1
         for later in touches:
+            low, high = later.region.low, later.region.high
             for (pipe, writes), queue in self._memories.get(later.region.memory, {}).items():
                 if not (writes or later.writes) or (later.bond == SIGNAL and pipe is later.pipe):
                     continue
                 crosses = pipe is not later.pipe
+                if best[0] and not crosses:
+                    continue
+                oldest = max(clock[pipe], best[1] + 1 if crosses == best[0] else 0)
                 for count, (index, earlier) in enumerate(reversed(queue.values())):
-                    if index < clock[pipe] or (crosses, index) <= best:
+                    if index < oldest:
                         break
                     if count == _WINDOW // 2:
                         halfway = index, earlier
                     if count == _WINDOW and not self._by_inst:
                         index, earlier = halfway  # so that the next accesses do not come this far again
                     elif not (
-                        may_overlap(earlier.region, later.region, loop)
+                        earlier.region.low < high
+                        and low < earlier.region.high
+                        and may_overlap(earlier.region, later.region, loop)
                         and not _is_seen(index, earlier, later, clock)
                         and matters(index, earlier, later)
                     ):

@@ -10,6 +10,7 @@ from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Effect, Op, Use
 from ptolab.ops.functions import core_of
+from ptolab.ops.overlap import may_overwrite
 from ptolab.ops.row import Operand
 from ptolab.ops.use import valid, whole
 from ptolab.passes.aliases import Aliases
@@ -22,8 +23,8 @@ class Life:
 
     start: float = inf
     end: float = -inf
-    born_in_place: bool = False  # it starts as the result of an op that may overwrite its inputs
-    dies_in_place: bool = False  # it ends as an input of such an op
+    born_in_place: bool = False  # it starts as the result of an op
+    dies_in_place: bool = False  # it ends as an input that the op's result may overwrite
     loops: list[Life] = field(default_factory=list)  # that it must outlast; their ends are not known yet
 
 
@@ -119,10 +120,12 @@ class Liveness:
             if (use.tile(tile).space == "vec") != (core_of(inst) == "vector"):
                 self._pin(tile)  # another core writes it, at a time that this core's order does not tell
             life = self._access(tile, operand.effect, self._replaces(use, operand, tile))
-            in_place = False
-            if life.start == self._now:
-                life.born_in_place = in_place and operand.effect is Effect.WRITE
-            life.dies_in_place = in_place and operand.effect is Effect.READ
+            group = self._aliases.group(tile)
+            effects = {o.effect if v is tile else None for o, v in accesses if self._aliases.group(v)[0] is group[0]}
+            if group == [tile] and effects == {Effect.READ}:
+                life.dies_in_place = may_overwrite(use, tile)
+            elif group == [tile] and effects == {Effect.WRITE} and life.start == self._now:
+                life.born_in_place = operand.role == "dst"
 
     def _replaces(self, use: Use, operand: Operand, tile: Value) -> bool:
         """Whether nothing that the tile held before the op can matter after it."""

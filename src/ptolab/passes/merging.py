@@ -16,7 +16,7 @@ from ptolab.passes.outline import Node
 from ptolab.target import QUEUES, Pipe
 
 _LONGEST = 256  # nodes; each trial replays the block, so longer ones are left as they are
-_SLACK = 1.005
+_SLACK = 1.000001  # for rounding
 _REPLAYED = 3  # iterations, after which a loop is taken to have settled
 _USUAL_TRIPS = 8
 

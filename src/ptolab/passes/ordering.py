@@ -10,7 +10,7 @@ Both halves of a flag thus lie in one block, so they pair up on every path, whic
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ptolab.ir import Inst
@@ -94,8 +94,15 @@ class Solver:
         return edges
 
     def _order(
-        self, index: int, node: Node, clocks: Clocks, accesses: Accesses, loop: Loop | None, matters: Matters
-    ) -> Iterator[Edge]:
+        self,
+        index: int,
+        node: Node,
+        clocks: Clocks,
+        accesses: Accesses,
+        loop: Loop | None,
+        matters: Matters,
+        slot: Slot | None = None,
+    ) -> Iterable[Edge]:
         """The edges that one node needs. With a loop, the accesses are those of the iteration before."""
         groups: dict[tuple[Pipe, int], list[Touch]] = {}
         for touch in node.touches:
@@ -105,14 +112,15 @@ class Solver:
         for (pipe, after), touches in groups.items():
             while hazard := accesses.latest(touches, clocks.view(pipe, after), loop, matters):
                 position, earlier, _ = hazard
-                start = position + 1 - origin
                 if earlier.last is pipe:
-                    start = index
+                    edge = Edge(pipe, pipe, index, index)
                 elif loop and position < index:  # this iteration's set would come before the wait for the last one's
-                    start = 0
-                clocks.wait(pipe, clocks.sent(earlier.last, origin + start))
-                edges[earlier.last, pipe] = Edge(earlier.last, pipe, start, index)
-        return iter(edges.values())
+                    edge = Edge(earlier.last, pipe, 0, index)
+                else:
+                    edge = Edge(earlier.last, pipe, position + 1 - origin, index, slot)
+                clocks.wait(pipe, clocks.sent(edge.source, origin + edge.start))
+                edges[edge.source, pipe] = edge
+        return edges.values()
 
     def _carry(self, nodes: list[Node], edges: list[Edge], accesses: Accesses, loop: Loop) -> None:
         """Adds the edges for conflicts between iterations: first the plain ones, then those within one slot."""
@@ -141,8 +149,7 @@ class Solver:
                 clocks.pass_node(node)
             for current, node in enumerate(nodes):
                 clocks.take_edges(current)
-                found = self._order(current, node, clocks, accesses, loop, matters)
-                edges += [edge._replace(slot=turn) if edge.start < 0 else edge for edge in found]
+                edges += self._order(current, node, clocks, accesses, loop, matters, turn)
                 clocks.pass_node(node)
 
     def _within_iteration(self, position: int, earlier: Touch, later: Touch) -> bool:
@@ -166,15 +173,16 @@ class Solver:
         return self._is_read[region]
 
     def _record(self, nodes: list[Node], edges: list[Edge], owner: Node | None, homes: dict[Pipe, Inst]) -> None:
-        for source, dest, start, end, slot, written in edges:
+        for edge in edges:
+            source, dest, start, end, slot, written = edge
             wait = Spot(nodes[end].inst, False) if end < len(nodes) else _behind(nodes[-1])
             if written:
                 continue
             if source is dest:
                 self.barriers.append(Barrier(dest, wait))
                 continue
-            around = (owner.inst if slot else homes.get(source, owner.inst)) if owner and start < 0 else None
-            gap = start + len(nodes) if start < 0 else start
+            around = (owner.inst if slot else homes.get(source, owner.inst)) if owner and edge.is_carried else None
+            gap = start + len(nodes) if edge.is_carried else start
             at = _behind(nodes[gap - 1]) if gap else Spot(nodes[0].inst, False)
             self.pairs.append(Pair(source, dest, at, wait, around, slot))
 
@@ -185,7 +193,7 @@ class Solver:
         busy: dict[Pipe, tuple[float, float]] = {}
         for nodes in node.blocks:
             edges = self._solve(nodes, node, homes)
-            primed = [e for e in edges if e.start < 0 and not e.written and (e.slot or e.source not in homes)]
+            primed = [e for e in edges if e.is_carried and not e.written and (e.slot or e.source not in homes)]
             inner, clocks = _replay(nodes, edges, primed)
             for touch in _leaving(node.inst, inner):
                 touches[(*touch[:6], touch.after, touch.seen, self._wanted and touch.inst)] = touch

@@ -59,9 +59,7 @@ class Region(NamedTuple):
 
 
 def may_overlap(earlier: Region, later: Region, loop: Loop | None) -> bool:
-    """For regions of one memory. If there is a loop, `later` belongs to some later iteration of it."""
-    if earlier.high <= later.low or later.high <= earlier.low:
-        return False
+    """For regions of one memory whose bounds overlap. With a loop, `later` belongs to a later iteration of it."""
     if earlier.span is None or later.span is None:
         return True
     if earlier.slot and later.slot and earlier.slot.tiles is later.slot.tiles and loop is None:
@@ -160,6 +158,9 @@ class Places:
         self._rings = rings
         self._one_gm = one_gm
         self._found: dict[Value, _Array | list[Region]] = {}
+        self._placed: dict[tuple[Affine, t.Tile], _Array | list[Region]] = {}  # PyPTO declares each tile many times
+        self._regions: dict[tuple[int, Rect | None], list[Region]] = {}
+        self._valid: dict[Value, tuple[int | None, int | None]] = {}
         self._private: dict[Hashable, Affine] = {}
         self._turns: dict[Inst, int | None] = {}
         self._body = function.body
@@ -167,8 +168,15 @@ class Places:
         self._reshaped = {self.aliases.group(root)[0] for root in self.aliases.rebound}
 
     def valid(self, tile: Value) -> tuple[int | None, int | None]:
+        if tile not in self._valid:
+            self._valid[tile] = self._find_valid(tile)
+        return self._valid[tile]
+
+    def _find_valid(self, tile: Value) -> tuple[int | None, int | None]:
         assert isinstance(tile.type, t.Tile)
         (rows, cols), maker = tile.type.valid, tile.maker
+        if maker and maker.name == "pto.subview" and "valid_row" not in maker.roles:
+            return (rows, cols) if maker.attrs["sizes"] == list(tile.type.shape) else (None, None)
         if (rows is None or cols is None) and maker and self.aliases.group(tile)[0] not in self._reshaped:
             given = [maker.get("valid_row"), maker.get("valid_col")]
             known = [self.integers[value].known if value else None for value in given]
@@ -180,9 +188,11 @@ class Places:
         found = self._find(value)
         if isinstance(found, list):
             return found
-        if part:
-            found = found.window([Affine(at) for at in part[:2]], part[2:])
-        return [found.region()]
+        key = id(found), part  # `_found` keeps every array alive
+        if key not in self._regions:
+            window = found.window([Affine(at) for at in part[:2]], part[2:]) if part else found
+            self._regions[key] = [window.region()]
+        return self._regions[key]
 
     def memories(self, value: Value) -> list[Hashable]:
         return [region.memory for region in self._hulls(self.aliases.root(value))]
@@ -228,6 +238,11 @@ class Places:
             if group[0] is not value and group[0] in self.aliases.joins:
                 return self._find(group[0])
             return list({hull: None for root in group if root not in self.aliases.joins for hull in self._hulls(root)})
+        if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
+            start = self.integers[maker["addr"]]
+            if not (found := self._placed.get((start, type))):
+                found = self._placed[start, type] = _tile_array(Region.at(space, start, type.size), start, type)
+            return found
         movers = [inst for inst in self.aliases.rebound.get(value, ()) if inst.name != "pto.set_validshape"]
         movers += [maker] if maker and maker in self._rings else []
         if space == "gm":

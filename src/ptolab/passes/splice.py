@@ -1,0 +1,115 @@
+"""Adds instructions to a text as whole new lines, leaving every byte of the old lines as it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ptolab.ir import Inst, Module
+from ptolab.ops import write_module
+from ptolab.passes.insert_sync import Plan
+
+_CONTEXT = 3  # lines around a change in a diff
+_BRACES = re.compile(r'//[^\n]*|"(?!scf\.yield")(?:[^"\\]|\\.)*"|[{}]|"?\bscf\.yield\b')
+
+
+class Line(NamedTuple):
+    data: bytes  # with its line ending
+    added: bool = False
+
+
+class SharedLine(Exception):
+    """A new line is needed where the text has no line break."""
+
+    def __init__(self, inst: Inst) -> None:
+        super().__init__()
+        self.inst = inst
+
+
+def splice(lines: Sequence[Line], module: Module, plan: Plan) -> list[Line]:
+    """`module` is what the lines parse to. New lines take the indentation and ending of the op that they are for."""
+    blocks = (block for owner in module.walk() for region in owner.regions for block in region)
+    following = {inst: next for block in blocks for inst, next in zip(block.insts, block.insts[1:], strict=False)}
+    new: dict[int, list[Line]] = {}
+    for (inst, after), insts in sorted(plan.items(), key=lambda item: not item[0].after):
+        own = _line_at(inst, _start(inst), alone=not after)
+        if not after:
+            number = _above_comments(lines, own)
+        elif inst in following:
+            number = _line_at(inst, _start(following[inst]))
+        else:
+            number = _line_at(inst, _end_of_block(inst))
+        while after and _is_remark(lines[number - 1]):
+            number -= 1
+        model = lines[own].data
+        indent, ending = model[: -len(model.lstrip())], model[len(model.rstrip(b"\r\n")) :]
+        texts = (text for added in insts for text in _printed(added))
+        new.setdefault(number, []).extend(Line(indent + text.encode() + ending, True) for text in texts)
+    return [line for number, old in enumerate(lines) for line in (*new.get(number, ()), old)]
+
+
+def _printed(inst: Inst) -> list[str]:
+    return write_module(inst).replace(f" {inst.loc}\n", "\n").splitlines()
+
+
+def _start(inst: Inst) -> int:
+    """The offset of its first result's name, if it has one."""
+    name = inst.result.name.partition("#")[0] if inst.results else None
+    found = inst.source.text.rfind(f"%{name}", 0, inst.offset) if name else -1
+    before = inst.source.text[found : inst.offset]
+    return found if found >= 0 and re.fullmatch(r"(%[\w.$:-]+[\s,]*)+=\s*", before) else inst.offset
+
+
+def _end_of_block(last: Inst) -> int:
+    """The offset of the closing brace, or of the empty yield before it, which the IR does not keep."""
+    depth = 0
+    for match in _BRACES.finditer(last.source.text, last.offset):
+        if depth == 0 and (match[0] == "}" or match[0].lstrip('"') == "scf.yield"):
+            return match.start()
+        depth += (match[0] == "{") - (match[0] == "}")
+    raise AssertionError("a block that was parsed has an end")
+
+
+def _line_at(inst: Inst, offset: int, alone: bool = True) -> int:
+    """The index of a line. With `alone`, nothing may stand on it before the offset."""
+    at = inst.source.locate(offset)
+    if alone and at.text[: at.column - 1].strip():
+        raise SharedLine(inst)
+    return at.line - 1
+
+
+def _is_remark(line: Line) -> bool:
+    return line.data.lstrip()[:2] in (b"", b"//")
+
+
+def _above_comments(lines: Sequence[Line], number: int) -> int:
+    """A comment stays with the op below it."""
+    while lines[number - 1].data.lstrip().startswith(b"//"):
+        number -= 1
+    return number
+
+
+def unified_diff(name: bytes, lines: Sequence[Line]) -> bytes:
+    """Written directly, as difflib would search for changes that are known, and may present them as removals."""
+    parts = []
+    shift = 0
+    for start, end in _hunks(lines):
+        added = sum(line.added for line in lines[start:end])
+        parts.append(b"@@ -%d,%d +%d,%d @@\n" % (start + 1 - shift, end - start - added, start + 1, end - start))
+        for data, is_new in lines[start:end]:
+            parts += [b"+" if is_new else b" ", data, b"\n\\ No newline at end of file\n" * (data[-1:] not in b"\r\n")]
+        shift += added
+    return b"".join([b"--- %b\n+++ %b\n" % (name, name), *parts]) if parts else b""
+
+
+def _hunks(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
+    start = end = 0
+    for number in (number for number, line in enumerate(lines) if line.added):
+        if not end or number - _CONTEXT > end:
+            if end:
+                yield start, end
+            start = max(number - _CONTEXT, 0)
+        end = min(number + _CONTEXT + 1, len(lines))
+    if end:
+        yield start, end
