@@ -1,0 +1,101 @@
+"""Happens-before over a whole run. Each part of it is built only when a question needs it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from ptolab.checks.across import Across, AcrossTasks, Clock, Links, event_links
+from ptolab.checks.log import Log, Points, Rows
+from ptolab.checks.polls import poll_links, tallies
+from ptolab.checks.tasks import TaskOrder
+from ptolab.events import Action
+from ptolab.events.arrays import Ints, Mask, grouped, ints
+from ptolab.events.edges import ISSUE
+
+
+class History:
+    def __init__(self, log: Log, tasks: TaskOrder) -> None:
+        self.log = log
+        self.tasks = tasks
+        self._first_hub = len(log.records)  # the tasks' hubs come first
+        self._hubs = count(self._first_hub + tasks.tasks[-1].number + 1)
+
+    @cached_property
+    def device(self) -> Ints:
+        return ints(record.core.device for record in self.log.records)
+
+    @cached_property
+    def _events(self) -> Links:
+        return event_links(self.log, self._hubs)
+
+    @cached_property
+    def _polls(self) -> Links:
+        return poll_links(tallies(self.log, self._hubs), lambda links: self._with_tasks(links).known)
+
+    def _with_tasks(self, polls: Links) -> AcrossTasks:
+        return AcrossTasks(self.log, Links.join([self._events, polls]), self.tasks.tasks, self._first_hub)
+
+    @cached_property
+    def _by_events(self) -> Across:
+        return Across(self.log, self._events)
+
+    @cached_property
+    def _by_anything(self) -> AcrossTasks:
+        return self._with_tasks(self._polls)
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock(self.log)
+
+    def times(self, rows: Rows) -> Ints:
+        return self._clock.times(self.log.begins(rows))
+
+    def precedes(self, first: Points, second: Points) -> Mask:
+        """Whether each first point is done before the second starts, in every schedule."""
+        log = self.log
+        result = self.tasks.precedes(log.task[first.record], log.task[second.record])
+        own = np.flatnonzero(first.record == second.record)
+        for route, rows in log.by_route(first.record[own]):
+            result[own[rows]] = route.order.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
+        if not result.all() and any(record.links for record in log.records):
+            result[~result] = self._by_events.precedes(first.select(~result), second.select(~result))
+        if not result.all() and self._reaches_further:
+            result[~result] = self._by_anything.precedes(first.select(~result), second.select(~result))
+        return result
+
+    @cached_property
+    def _reaches_further(self) -> bool:
+        """Whether there are routes that events alone do not show: by a poll, or by an event and then the task graph."""
+        log = self.log
+        source, dest = self._events.source.record, self._events.dest.record
+        real = (source < len(log.records)) & (dest < len(log.records))
+        return any(record.signals for record in log.records) or bool(
+            (log.task[source[real]] != log.task[dest[real]]).any()
+        )
+
+    def published(self, first: Points, second: Points) -> Mask:
+        """Like `precedes`, for a write and an access by another device: a `dsb` must follow the write's end."""
+        result = self.tasks.precedes(self.log.task[first.record], self.log.task[second.record])
+        open_ = np.flatnonzero(~result)
+        for device, rows in grouped(self.device[first.record[open_]]):
+            order = self._with_tasks(self._fenced(device))
+            result[open_[rows]] = order.precedes(first.select(open_[rows]), second.select(open_[rows]))
+        return result
+
+    def _fenced(self, device: int) -> Links:
+        """The polls' links, where a signal that leaves `device` carries only what its sender knew at its last `dsb`."""
+        (record, chain, position), dest = self._polls
+        records = len(self.log.records)
+        devices = np.append(self.device, -1)
+        source_device, dest_device = (devices[np.minimum(end, records)] for end in (record, dest.record))
+        abroad = (dest_device >= 0) & (dest_device != device)
+        leaves = np.flatnonzero((source_device == device) & (abroad | np.isin(dest.record, record[abroad])))
+        chain, position = chain.copy(), position.copy()
+        for route, rows in self.log.by_route(record[leaves]):
+            fences = np.append(0, route.path.of(Action.DSB))
+            position[leaves[rows]] = fences[np.searchsorted(fences, position[leaves[rows]], "right") - 1]
+        chain[leaves] = ISSUE
+        return Links(Points(record, chain, position), dest)

@@ -1,0 +1,204 @@
+"""Races between the pipes of one core, on its own buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.checks.order import CoreOrder
+from ptolab.checks.routes import Record, Route
+from ptolab.checks.wording import Access, by_lines, headline, line, local_bytes
+from ptolab.diagnostics import Finding
+from ptolab.events import Action, Step, Touch
+from ptolab.events.arrays import Ints, Mask, grouped, heads
+from ptolab.events.edges import ISSUE, flags, is_load
+from ptolab.events.footprint import first_common_byte
+from ptolab.target import FLAG_IDS, Pipe, Target, long_chain, matmuls_interlock
+
+PIPE_SYNC = (Action.SET, Action.WAIT, Action.BARRIER, Action.ACQUIRE, Action.RELEASE)
+
+
+class Hazards(NamedTuple):
+    """Pairs of positions that need an order. `loads` marks those that only a strict check takes for errors."""
+
+    earlier: Ints
+    later: Ints
+    source: Ints  # the chain on which the earlier one ends
+    loads: Mask
+
+    def select(self, which: Mask | Ints) -> Hazards:
+        return Hazards(self.earlier[which], self.later[which], self.source[which], self.loads[which])
+
+
+def is_slot(step: Step) -> bool:
+    """An A5 pop moves nothing. It stands for the other core's write, as seen from the pipe that waited for it."""
+    return step.label == "slot"
+
+
+def _clashes(first: Step, second: Step) -> Iterator[tuple[Touch, Touch]]:
+    for a in first.local:
+        for b in second.local:
+            same_buffer = a.space == b.space and a.owner is None and b.owner is None
+            if same_buffer and (a.writes or b.writes) and first_common_byte(a.footprint, b.footprint) is not None:
+                yield a, b
+
+
+def _chained(first: Step, second: Step) -> bool:
+    """ptoas's long-chain rule: the second op reads just what the first wrote, and trails it by 16 repeats or more."""
+    clashes = list(_clashes(first, second))
+    region = clashes[0][0].footprint
+    return (
+        len(region) == 1
+        and not region[0].dims
+        and long_chain(region[0].length)
+        and any(a.writes and b.reads for a, b in clashes)
+        and all(a.footprint == region == b.footprint and not a.scratch and not b.scratch for a, b in clashes)
+        and not (first.loops and second.loops and line(second) <= line(first))
+    )
+
+
+def _interlocked(first: Step, second: Step, target: Target, strict: bool) -> bool:
+    """Whether the hardware keeps two conflicting steps in order by itself."""
+    if first.pipe is not second.pipe:
+        return first.phased and second.phased and all(a.space == "acc" for a, _ in _clashes(first, second))
+    if first.pipe is Pipe.M:
+        large = all(matmuls_interlock(*b.shape) for _, b in _clashes(first, second))
+        return large or (target.is_a5 and not strict)
+    return first.pipe is Pipe.V and not strict and _chained(first, second)
+
+
+def hazards(route: Route, target: Target, strict: bool) -> Hazards:
+    """The conflicts that the program's own sync has to order."""
+    path, uses = route.path, route.path.local
+    first, second = uses.conflicts()
+    earlier, later = uses.position[first], uses.position[second]
+    source = path.pipes(earlier)
+    loads = (path.column(is_load, earlier) & path.column(is_load, later)) == 1
+    open_ = loads | ((path.column(lambda s: s.auto, earlier) & path.column(lambda s: s.auto, later)) == 0)
+    open_ &= path.column(is_slot, earlier) + path.column(is_slot, later) < 1 + (source != path.pipes(later))
+    for pipe in filter(target.orders_itself, Pipe):
+        open_ &= (source != pipe) | (path.pipes(later) != pipe)
+    if not strict and loads.any():
+        after = np.minimum(second + 1, len(uses.cell) - 1)
+        open_ &= ~loads | ((uses.cell[after] == uses.cell[second]) & uses.reads[after])
+    source = np.where((source == Pipe.S) & ~uses.writes[first], ISSUE, source)  # S waits for what it loads
+    return Hazards(earlier, later, source, loads).select(open_)
+
+
+def unordered(route: Route, order: CoreOrder, found: Hazards, target: Target, strict: bool) -> Hazards:
+    path = route.path
+    found = found.select(~order.precedes(found.source, found.earlier, route.holds(found.later), found.later))
+    if not len(found.later):
+        return found
+    # A wait may be issued before its set, which puts the later step first.
+    racing = ~order.precedes(path.pipes(found.later), found.later, route.holds(found.earlier), found.earlier)
+    for _, rows in grouped(path.kind[found.earlier].astype(np.int64) * len(path.kinds) + path.kind[found.later]):
+        if _interlocked(path[found.earlier[rows[0]]], path[found.later[rows[0]]], target, strict):
+            racing[rows] = False
+    found = found.select(racing)
+    found = found.select(np.lexsort((found.earlier, found.later)))
+    return found.select(heads(found.earlier, found.later))
+
+
+def races(route: Route, target: Target, strict: bool) -> Hazards:
+    found = hazards(route, target, strict)
+    return unordered(route, route.order, found, target, strict) if len(found.later) else found
+
+
+def _why_flags_fail(route: Route, earlier: int, later: int) -> str:
+    path = route.path
+    source, dest = path[earlier].pipe, path[later].pipe
+    nothing = f"nothing orders {source.name} before {dest.name}"
+    near: list[tuple[int, int, str]] = []
+    for sets, waits in flags(path):
+        count = min(len(sets), len(waits))
+        if not count or path[sets[0]].internal:
+            continue
+        pipes = path[sets[0]].pipe, path[sets[0]].peer
+        taken = int(np.searchsorted(waits[:count], later))
+        if pipes == (source, dest) and taken:
+            text = f"the wait on line {line(path[waits[taken - 1]])} takes the flag that line "
+            text += f"{line(path[sets[taken - 1]])} set before line {line(path[earlier])} was issued"
+            near.append((1, later - waits[taken - 1], text))
+        if pipes == (source, dest) and taken < count and earlier < sets[taken] < later:
+            text = f"the flag set on line {line(path[sets[taken]])} is not awaited until line "
+            near.append((0, waits[taken] - later, text + f"{line(path[waits[taken]])}, which is too late"))
+        if pipes == (dest, source):
+            text = f"the flag on line {line(path[sets[0]])} orders {dest.name} before {source.name}; {nothing}"
+            near.append((2, abs(sets[0] - later), text))
+    if near:
+        return min(near)[2]
+    barriers = path.where(lambda step: step.action is Action.BARRIER and step.pipe in (source, dest))
+    for position in barriers[(earlier < barriers) & (barriers < later)][:1]:
+        step = path[position]
+        return f"the barrier on line {line(step)} orders {step.pipe.name} only against itself; {nothing}"
+    return f"each pipe runs at its own pace, and {nothing}"
+
+
+def advice(route: Route, earlier: int, later: int) -> tuple[str, str]:
+    """Why nothing orders two steps of one core, and what would."""
+    first, second = route.path[earlier], route.path[later]
+    if first.action is Action.ASYNC:
+        why = "the copy runs outside the pipes, and has not been awaited"
+        return why, f"wait for its event with pto.comm.wait_async_event before line {line(second)}"
+    dest = Pipe.S if second.action is Action.ASYNC else second.pipe
+    if first.pipe is dest:
+        why = f"{dest.name} starts its ops in order, but one may start before the last has finished"
+        return why, f"put `pto.barrier <{dest.spelling}>` before line {line(second)}"
+    taken = {s.id for s in route.path.kinds if s.action is Action.SET and (s.pipe, s.peer) == (first.pipe, dest)}
+    free = min(set(range(FLAG_IDS)) - taken, default=None)
+    why = _why_flags_fail(route, earlier, later)
+    if free is None:
+        return why, f"put `pto.barrier <PIPE_ALL>` before line {line(second)}"
+    fix = f"set {first.pipe.name}->{dest.name} EVENT_ID{free} after line {line(first)} "
+    fix += f"and wait for it before line {line(second)}"
+    if line(second) <= line(first) and first.loops and second.loops:
+        fix += "; set it once before the loop and wait for it once after"
+    return why, fix
+
+
+def _finding(record: Record, earlier: int, later: int, count: int, target: Target) -> Finding:
+    path = record.route.path
+    a, b = min(_clashes(path[earlier], path[later]), key=lambda pair: (not pair[0].writes, pair[1].writes))
+    first = Access(record, earlier, a, local_bytes(target, a))
+    second = Access(record, later, b, local_bytes(target, b))
+    why, fix = advice(record.route, earlier, later)
+    notes = (f"{b.name} and {a.name} share these bytes",) if a.name != b.name else ()
+    message = headline(first, second, b.name)
+    return Finding("race", "error", message, (second.location, first.location), why, fix, notes, count)
+
+
+def pipe_races(record: Record, target: Target, strict: bool) -> Iterator[Finding]:
+    found = races(record.route, target, strict)
+    if not len(found.later):
+        return
+    for row, count in by_lines(record.route.path, found.earlier, found.later):
+        finding = _finding(record, int(found.earlier[row]), int(found.later[row]), count, target)
+        if found.loads[row]:
+            note = "ptoas puts no barrier between two loads; the Ascend C manual asks for one"
+            finding = replace(finding, severity="error" if strict else "warning", notes=(*finding.notes, note))
+        yield finding
+
+
+def lacks_sync(route: Route) -> bool:
+    return not any(step.auto or (step.action in PIPE_SYNC and not step.internal) for step in route.path.kinds)
+
+
+def unsynchronized(record: Record, found: list[Finding]) -> Finding:
+    """One finding that stands for all the races of a function with no sync of its own."""
+    places = {(place.file, place.line): place for finding in reversed(found) for place in finding.locations}
+    shown = found[0].locations
+    others = sorted({number for _, number in places} - {place.line for place in shown})
+    return Finding(
+        "race",
+        "error",
+        f"{record.function.name} has no pipe sync at all: {found[0].message}",
+        shown,
+        "each pipe runs at its own pace, and the function holds no flag or barrier",
+        "it probably needs --enable-insert-sync (insert_sync=True); `ptolab fix` writes the sync into the file",
+        (f"the ops on lines {', '.join(map(str, others))} race too",) if others else (),
+        sum(finding.count for finding in found),
+    )

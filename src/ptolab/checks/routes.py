@@ -1,0 +1,184 @@
+"""All that is worked out once for a path, and the record that is kept of each core that took it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptolab.checks.order import NEVER, CoreOrder
+from ptolab.events import Action, Box, CoreId, Signal, Site, Step, Task, Touch, Trace
+from ptolab.events.arrays import Ints, ints
+from ptolab.events.edges import ISSUE, flags, held, local_edges
+from ptolab.events.paths import Path
+from ptolab.target import Pipe
+
+MEMO_STEPS = 1 << 20  # how many steps' worth of paths a program keeps between runs
+PATH_COST = 200  # what keeping a path costs besides its steps, in steps
+
+
+class Field(IntEnum):
+    """The columns of `Pieces.fields`."""
+
+    START = 0
+    EXTENT = 1  # from its first byte to its last
+    LENGTH = 2  # of one run
+    PITCH = 3  # what all its strides are a multiple of; 0 if it is one run
+    WRITES = 4
+    ATOMIC = 5
+    CACHED = 6
+    ROOT = 7  # 0 unless the assembler orders it; 1 if its pointer is not known; else a number for that pointer
+    BEGINS = 8  # the chain that holds its start
+    ENDS = 9  # the chain on which it ends
+
+
+class Piece(NamedTuple):
+    """One box of one touch of memory that other cores can reach."""
+
+    step: Step
+    touch: Touch
+    box: Box
+
+
+class Pieces(NamedTuple):
+    """The distinct pieces of a path, and a row for each time that one of them is accessed."""
+
+    kinds: list[Piece]
+    fields: Ints
+    kind: Ints
+    position: Ints
+    done: Ints  # the position by which it has ended on its chain
+    slot: Ints  # its index in `Trace.addresses`
+
+
+def _fields(piece: Piece, roots: dict[str, int]) -> tuple[int, ...]:
+    step, touch, box = piece
+    is_work = step.action is Action.WORK
+    pipe = ISSUE if step.action is Action.ASYNC else step.pipe
+    return (
+        box.start,
+        box.end - box.start,
+        box.length,
+        int(np.gcd.reduce([0, *(stride for _, stride in box.dims)])),
+        touch.writes,
+        touch.atomic or step.action is Action.NOTIFY,
+        touch.cached and is_work,
+        roots.setdefault(touch.root, len(roots) + 1) if step.auto and is_work else 0,
+        ISSUE if pipe == Pipe.S else pipe,
+        ISSUE if pipe == Pipe.S and not touch.writes else pipe,  # the scalar unit waits for what it loads
+    )
+
+
+class Route:
+    """A path, with its order and its accesses to shared memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.clean: set[tuple[bool, ...]] = set()  # the settings under which it was found to have no fault of its own
+        self.facts: dict[object, Any] = {}  # results that depend on nothing but the path
+        self.remote = [touch for step in path.kinds for touch in step.local if touch.owner is not None]
+
+    @cached_property
+    def order(self) -> CoreOrder:
+        return CoreOrder(local_edges(self.path))
+
+    @cached_property
+    def chains(self) -> list[int]:
+        return sorted({ISSUE, *(int(step.pipe) for step in self.path.kinds)})
+
+    @cached_property
+    def slots(self) -> Ints:
+        """The position of the step that each entry of `Trace.addresses` belongs to."""
+        return self.path.spread(ints(len(step.gm) for step in self.path.kinds))[0]
+
+    @cached_property
+    def gm(self) -> Pieces:
+        """Its accesses to global memory. A poll is none: it is meant to meet a write."""
+        accesses = (Action.WORK, Action.NOTIFY, Action.ASYNC)
+        return self.pieces([step.gm if step.action in accesses else () for step in self.path.kinds])
+
+    def pieces(self, touches: Sequence[Sequence[Touch]]) -> Pieces:
+        """`touches` lists some of the touches of each kind of step."""
+        path = self.path
+        kinds, operands = [], []
+        for step, of_step in zip(path.kinds, touches, strict=True):
+            for operand, touch in enumerate(of_step):
+                kinds += [Piece(step, touch, box) for box in touch.footprint]
+                operands += [operand] * len(touch.footprint)
+        position, kind = path.spread(ints(sum(len(touch.footprint) for touch in of_step) for of_step in touches))
+        roots = {"": 1}
+        fields = np.array([_fields(piece, roots) for piece in kinds], np.int64).reshape(-1, len(Field))
+        slot = np.searchsorted(self.slots, position) + ints(operands)[kind]
+        done = position = position.astype(np.int32)
+        if Action.ASYNC in path.actions:
+            awaits = np.append(path.of(Action.AWAIT), NEVER)
+            is_async = path.column(lambda step: step.action is Action.ASYNC, position) == 1
+            done = np.where(is_async, awaits[np.searchsorted(awaits, position)], position)
+        return Pieces(kinds, fields, kind.astype(np.int32), position, done, slot.astype(np.int32))
+
+    def holds(self, positions: Ints) -> Ints:
+        """The chains that hold these steps."""
+        return held(self.path.pipes(positions))
+
+
+class Record(NamedTuple):
+    """What is kept of a trace. Its addresses start at `offset` in the run's log."""
+
+    task: Task
+    core: CoreId
+    function: Site
+    route: Route
+    offset: int
+    whole: bool
+    began: int
+    loops: Sequence[tuple[int, int]]
+    links: dict[int, Sequence[tuple[Trace, int]]]
+    received: dict[int, int]
+    signals: Sequence[Signal]
+    indexed: dict[int, Sequence[int]]
+    echoes: set[int]
+
+
+def _stuck(trace: Trace, path: Path) -> Iterator[int]:
+    """The waits of a trace that never ended."""
+    for sets, waits in flags(path):
+        yield from waits[len(sets) :][:1].tolist()
+    yield from (at for at in path.of(Action.RECEIVE).tolist() if at not in trace.links)
+    answered = {signal.position for signal in trace.signals}
+    yield from (at for at in path.of(Action.POLL).tolist() if at not in answered)
+
+
+class Routes:
+    """Finds the route of a trace, among those of this run and of the program's earlier runs."""
+
+    def __init__(self, memo: dict[Any, Any]) -> None:
+        self._memo = memo
+        self._seen: dict[tuple[int, tuple[int, ...]], Route] = {}
+
+    def of(self, trace: Trace) -> Route:
+        if not trace.whole:
+            # What stands behind a wait that never ended did not run, and so cannot race.
+            path = Path(trace.table, trace.steps)
+            return Route(Path(trace.table, trace.steps[: min(_stuck(trace, path), default=len(path))]))
+        if len(trace.steps) > MEMO_STEPS:
+            return Route(Path(trace.table, trace.steps))
+        key = id(trace.table), tuple(trace.steps)
+        route = self._seen.get(key)
+        if route is None:
+            route = self._seen[key] = self._recall(key, trace)
+        return route
+
+    def _recall(self, key: tuple[int, tuple[int, ...]], trace: Trace) -> Route:
+        """Runs on other threads share the memo. The worst that they can do to each other is to repeat some work."""
+        memo = self._memo
+        kept: tuple[Route, object] | None = memo.get(key)
+        if kept is None:
+            cost = len(trace.steps) + PATH_COST
+            if memo.get("cost", 0) + cost > MEMO_STEPS:
+                memo.clear()
+            memo["cost"] = memo.get("cost", 0) + cost
+            kept = memo[key] = Route(Path(trace.table, trace.steps)), trace.table  # the table's id must stay taken
+        return kept[0]

@@ -1,0 +1,134 @@
+"""What orders the pipes of one core: flags, barriers, buffer ids, and the sync that the assembler would insert.
+
+Work is laid on chains, one for each pipe and one, `ISSUE`, for the scalar unit's walk through the program. An edge says
+that the steps of one chain up to a position end before those of another, from a position on, start. Whatever holds
+`ISSUE` holds every pipe, since nothing later has been issued. The chain of S has only the scalar unit's stores, which
+are still on their way when it moves on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.events.arrays import Ints, grouped, joined
+from ptolab.events.paths import Path, Uses
+from ptolab.events.steps import Action, Step
+from ptolab.target import Pipe
+
+ISSUE = int(Pipe.ALL)
+CHAINS = ISSUE + 1
+
+
+class Edges(NamedTuple):
+    source: Ints
+    upto: Ints
+    dest: Ints
+    since: Ints
+
+    @classmethod
+    def join(cls, parts: Iterable[Edges]) -> Edges:
+        listed = list(parts)
+        return cls(*(joined(part[field] for part in listed) for field in range(4)))
+
+    def select(self, which: Ints | np.typing.NDArray[np.bool_]) -> Edges:
+        return Edges(*(column[which] for column in self))
+
+
+class Flag(NamedTuple):
+    """Where one flag is set and awaited. A queue keeps its order, so the k-th wait takes the k-th set."""
+
+    sets: Ints
+    waits: Ints
+
+
+def held(pipes: Ints) -> Ints:
+    """The chains that a wait on these pipes holds."""
+    return np.where(pipes == Pipe.S, ISSUE, pipes)
+
+
+def between(path: Path, earlier: Ints, later: Ints) -> Edges:
+    return Edges(path.pipes(earlier), earlier, held(path.pipes(later)), later)
+
+
+def flags(path: Path) -> Iterator[Flag]:
+    numbers: dict[tuple[Pipe, Pipe, int], int] = {}
+
+    def number(step: Step) -> int:
+        key = (step.pipe, step.peer, step.id) if step.action is Action.SET else (step.peer, step.pipe, step.id)
+        return numbers.setdefault(key, len(numbers))
+
+    positions = path.of(Action.SET, Action.WAIT)
+    if len(positions):
+        is_set = path.column(lambda step: step.action is Action.SET, positions) == 1
+        for _, rows in grouped(path.column(number, positions).astype(np.uint16)):
+            yield Flag(positions[rows[is_set[rows]]], positions[rows[~is_set[rows]]])
+
+
+def buffer_ids(path: Path) -> Iterator[Ints]:
+    """For each buffer id, where it is acquired or released."""
+    positions = path.of(Action.ACQUIRE, Action.RELEASE)
+    if len(positions):
+        for _, rows in grouped(path.column(lambda step: step.id, positions)):
+            yield positions[rows]
+
+
+def _flag_edges(path: Path) -> Iterator[Edges]:
+    for sets, waits in flags(path):
+        matched = min(len(sets), len(waits))
+        yield between(path, sets[:matched], waits[:matched])
+
+
+def _barrier_edges(path: Path) -> Iterator[Edges]:
+    barriers = path.of(Action.BARRIER)
+    pipes = path.pipes(barriers)
+    single, full = barriers[pipes != Pipe.ALL], barriers[pipes == Pipe.ALL]
+    yield between(path, single, single)
+    for pipe in {step.pipe for step in path.kinds} - {Pipe.ALL}:
+        yield Edges(np.full(len(full), pipe), full, np.full(len(full), ISSUE), full)
+    fences = path.of(Action.DSB)
+    yield Edges(np.full(len(fences), Pipe.S), fences, np.full(len(fences), ISSUE), fences)
+
+
+def _buffer_edges(path: Path) -> Iterator[Edges]:
+    """A ticket lock. In mode 0 the acquire waits for the last release; in mode 1 the release does."""
+    for positions in buffer_ids(path):
+        releases = positions[path.column(lambda step: step.action is Action.RELEASE, positions) == 1]
+        waits = positions[path.column(lambda step: (step.action is Action.RELEASE) == (step.mode == 1), positions) == 1]
+        last = np.searchsorted(releases, waits) - 1
+        edges = between(path, releases[last[last >= 0]], waits[last >= 0])
+        yield edges.select(edges.source != edges.dest)  # two brackets on one pipe do not order it against itself
+
+
+def is_load(step: Step) -> bool:
+    """ptoas puts no barrier between two of these, even where they fill the same bytes."""
+    return step.site.name in ("pto.tload", "pto.tprefetch")
+
+
+def _by_root(path: Path) -> Uses:
+    """Global memory as the assembler sees it: one cell for each pointer parameter."""
+    roots: dict[str, int] = {}
+    touched: list[dict[int, tuple[bool, bool]]] = [{} for _ in path.kinds]
+    for step, effects in zip(path.kinds, touched, strict=True):
+        if step.auto and step.action is Action.WORK:
+            for touch in sorted(step.gm, key=lambda touch: touch.writes):
+                if touch.root:
+                    effects[roots.setdefault(touch.root, len(roots))] = touch.reads, touch.writes
+    return path.uses(touched)
+
+
+def _assembler_edges(path: Path) -> Iterator[Edges]:
+    if not any(step.auto for step in path.kinds):
+        return
+    for uses in (path.local, _by_root(path)):
+        earlier, later = (uses.position[rows] for rows in uses.conflicts())
+        auto = path.column(lambda step: step.auto, earlier) & path.column(lambda step: step.auto, later)
+        loads = path.column(is_load, earlier) & path.column(is_load, later)
+        ordered = auto > loads
+        yield between(path, earlier[ordered], later[ordered])
+
+
+def local_edges(path: Path) -> Edges:
+    return Edges.join([*_flag_edges(path), *_barrier_edges(path), *_buffer_edges(path), *_assembler_edges(path)])
