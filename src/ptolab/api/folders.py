@@ -1,0 +1,93 @@
+"""A program that is a PyPTO build folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ptolab.api.arguments import as_array, as_scalar
+from ptolab.api.options import Options
+from ptolab.api.program import MadeUp, Parameter, Program
+from ptolab.api.tasks import TaskProgram
+from ptolab.diagnostics import InputError
+from ptolab.machine import Machine
+from ptolab.report import Report
+from ptolab.runtime.pypto import config
+from ptolab.runtime.pypto.chip import Teams
+from ptolab.runtime.pypto.folder import Array, Folder
+from ptolab.target import TARGETS, Target
+
+
+def load_folder(path: Path, arch: str | None) -> Program:
+    folder = Folder(path)
+    return FolderProgram(folder, TARGETS[arch or folder.arch])
+
+
+def _spell(shape: Sequence[int | None]) -> str:
+    return f"[{', '.join('?' if extent is None else str(extent) for extent in shape)}]"
+
+
+def _checked(parameter: config.Parameter, value: Any) -> Array | float:
+    name, element, shape = parameter.name, parameter.element.name, parameter.shape
+    if shape is None:
+        return as_scalar(value, name, element)
+    array = as_array(value, name, element)
+    if array.ndim != len(shape) or any(
+        ours not in (None, theirs) for ours, theirs in zip(shape, array.shape, strict=True)
+    ):
+        raise InputError(f"{name} must have shape {_spell(shape)}, not {_spell(array.shape)}")
+    return Array(array, array.shape)
+
+
+class FolderProgram(TaskProgram):
+    def __init__(self, folder: Folder, target: Target) -> None:
+        super().__init__(target, list(folder.modules.values()))
+        self.folder = folder
+        self._chips: dict[str, Teams] = {}
+
+    def _entry(self, options: Options) -> str:
+        return self.folder.entry(options.entry if isinstance(options.entry, str | None) else ", ".join(options.entry))
+
+    def _meta(self, options: Options) -> config.Meta:
+        return self.folder.entries[self._entry(options)]
+
+    def _settled(self, options: Options) -> Options:
+        """PyPTO always compiles with `--enable-insert-sync`, and the folder says how many devices it needs."""
+        devices = self._meta(options).devices
+        if options.devices not in (1, devices):
+            raise InputError(
+                f"{self.folder.path} was built for {devices} device{'s' * (devices > 1)}, not {options.devices}"
+            )
+        return options._replace(devices=devices, insert_sync=True)
+
+    def attempt(self, args: Sequence[Any], options: Options) -> Report:
+        return super().attempt(args, self._settled(options))
+
+    def improvise(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
+        return super().improvise(args, self._settled(options))
+
+    def cases(self, options: Options) -> Sequence[Options]:
+        return [options] if options.entry else [options._replace(entry=name) for name in self.folder.entries]
+
+    def parameters(self, options: Options) -> Sequence[Parameter]:
+        return [Parameter(p.name, p.element.name, p.shape is not None) for p in self._meta(options).parameters]
+
+    def starter(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
+        entry, parameters = self._entry(options), self._meta(options).parameters
+        if len(args) != len(parameters):
+            names = ", ".join(parameter.name for parameter in parameters)
+            raise InputError(f"{self.folder.path} takes {len(parameters)} arguments ({names}), not {len(args)}")
+        if options.stand_ins and (unknown := options.stand_ins.keys() - self.folder.replaceable()):
+            known = ", ".join(self.folder.replaceable()) or "none"
+            raise InputError(f"no C++ kernel or sub-worker is called {min(unknown)}; {self.folder.path} has {known}")
+        values = list(map(_checked, parameters, args))
+        executables = self.executables(options)
+        if options.watch:
+            chips = self.folder.prepare(executables)
+        else:
+            chips = self._chips = self._chips or self.folder.prepare(executables)
+        return lambda machine: self.folder.start(self.devices(machine, options), chips, entry, values)
+
+    def make_up(self, args: Sequence[Any], options: Options) -> MadeUp:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Reads and runs the build folders that PyPTO's compiler writes."""

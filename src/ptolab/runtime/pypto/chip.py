@@ -1,0 +1,124 @@
+"""The program of one device: an orchestration and its kernels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+
+from ptolab.diagnostics import InputError, Source
+from ptolab.events import CUBE, Task
+from ptolab.ir import Module
+from ptolab.machine import Executable, Kernel, Until
+from ptolab.ops import read_module
+from ptolab.ops.functions import declared_kind
+from ptolab.runtime.devices import Devices
+from ptolab.runtime.faults import Fault
+from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
+from ptolab.runtime.pypto.config import KernelEntry, read_config
+from ptolab.runtime.pypto.orchestration import ENTRY, Orchestration
+from ptolab.runtime.teams import External, Team
+from ptolab.runtime.tensors import Tensor
+
+Ids = tuple[int, int, int]
+
+# A comment that names a task's kernel or group, or else the ids that the next task is submitted with.
+_MENTION = re.compile(
+    r"// (?:(?:Task \d+|Spmd \w+): (?P<kernel>\w+)|Group (?P<group>\w+):)"
+    r"|rt_submit_ai(?P<core>[cv])_task\((?P<id>\d{1,9}),|MixedKernels \w+ = \{(?P<ids>[\w, ]{1,99})\}"
+)
+
+
+class Chip:
+    """A folder as read. Every file is parsed here, so that a run meets no bad one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        files = sorted([*path.glob("ptoas/*.pto"), *path.glob("kernels/**/*.pto")])
+        self.modules = {file: read_module(Source.read(file)) for file in files}
+        self.homes = {name: m for m in self.modules.values() for name, f in m.symbols().items() if f.defined}
+        manifest = path / "kernel_config.py"
+        if manifest.exists() or (path / "ptoas").exists():
+            config = read_config(manifest)
+            source, entry, runtime = (
+                Source.read(path / "orchestration" / config.orchestration),
+                config.entry,
+                config.runtime,
+            )
+            self.kernels = config.kernels
+        else:
+            source, entry, runtime = Source.read(self._only_orchestration()), ENTRY, None
+            self.kernels = self._kernels_from_comments(source)
+        if (runtime or DEFAULT_VARIANT) not in list(VARIANTS):
+            raise InputError(f"{manifest}: unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
+        self.variant = VARIANTS[runtime or DEFAULT_VARIANT]
+        self.name = Path(source.name).stem
+        self.orchestration = Orchestration(source, entry)
+        for id, location in self.orchestration.kernel_ids.items():
+            if id not in self.kernels:
+                raise InputError(f"the folder has no kernel with the id {id}", location)
+        for kernel in self.kernels.values():
+            if not kernel.external and kernel.name not in self.homes:
+                raise InputError(f"no .pto file in {path / 'ptoas'} defines the kernel {kernel.name}", kernel.location)
+
+    def _only_orchestration(self) -> Path:
+        files = sorted(self.path.glob("orchestration/*.cpp"))
+        if len(files) != 1:
+            found = f"{len(files)} .cpp files in orchestration/ instead of one"
+            raise InputError(f"{self.path / 'kernel_config.py'} is missing, and there are {found}")
+        return files[0]
+
+    def _kernels_from_comments(self, source: Source) -> dict[int, KernelEntry]:
+        """Without ptoas, PyPTO writes no manifest. The comment before each task says what its ids stand for."""
+        kernels, comment = {}, None
+        for match in _MENTION.finditer(source.text):
+            if match["kernel"] or match["group"]:
+                comment = match
+            elif comment:
+                ids = match["ids"].split(",") if match["ids"] else [""] * (match["core"] == "v") + [match["id"]]
+                for slot, id in enumerate(map(str.strip, ids)):
+                    if id.isdecimal():
+                        name = comment["kernel"] or self._member(comment["group"], slot)
+                        # PyPTO writes the IR of every kernel that has any.
+                        external = "" if name in self.homes else "C++ outside the folder"
+                        kernels[int(id)] = KernelEntry(name, external, source.locate(comment.start()))
+        return kernels
+
+    def _member(self, group: str, slot: int) -> str:
+        kind = "cube" if slot == CUBE else "vector"
+        module = self.modules.get(self.path / "kernels" / f"{group}.pto")
+        for function, attrs in module.functions() if module else ():
+            if function.defined and declared_kind(attrs) == kind:
+                return function.symbol
+        return f"{group}_ai{kind[0]}"
+
+
+class Teams(dict[Ids, Team]):
+    """A chip's kernels made ready to run, by the ids of a task's three slots."""
+
+    def __init__(self, chip: Chip, executables: Mapping[Module, Executable]) -> None:
+        self.chip = chip
+        self.executables = executables
+
+    def __missing__(self, ids: Ids) -> Team:
+        if ids == (-1, -1, -1):
+            raise Fault("invalid", "the task names no kernel")
+        return self.setdefault(ids, Team([None if id == -1 else self._member(id) for id in ids]))
+
+    def _member(self, id: int) -> Kernel | External:
+        name, external, _ = self.chip.kernels[id]
+        return External(name, external) if external else self.executables[self.chip.homes[name]].kernel(name)
+
+    def run(
+        self,
+        devices: Devices,
+        device: int,
+        tensors: Sequence[Tensor],
+        scalars: Sequence[int],
+        after: Sequence[Task] = (),
+    ) -> Generator[Until, None, Task]:
+        """Runs the whole program, and returns a task that follows all of it."""
+        orchestrator = Orchestrator(devices, device, self.chip.variant, self.chip.name, after)
+        yield from self.chip.orchestration.run(orchestrator, self, tensors, scalars)
+        yield from orchestrator.finish()
+        return orchestrator.end

@@ -1,0 +1,142 @@
+"""A program of several devices: the host submits device programs, and each device runs its own one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ptolab.diagnostics import Finding
+from ptolab.events import Task
+from ptolab.machine import Until
+from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.faults import Fault
+from ptolab.runtime.pypto.chip import Teams
+from ptolab.runtime.pypto.collectives import Collective
+from ptolab.runtime.pypto.host import HOST, Host, Member, Submission
+from ptolab.runtime.pypto.sub_workers import run_sub_worker
+from ptolab.runtime.pypto.user_code import Script
+from ptolab.runtime.scheduler import NO_KERNELS, no_arguments
+from ptolab.runtime.tensors import Buffer, Tensor
+
+BUILTIN = "builtin."
+Step = Generator[Until, None, Task]  # returns a task that follows all of it
+
+
+class HostProgram:
+    """The Python files of a distributed folder, as read."""
+
+    def __init__(self, path: Path) -> None:
+        self.script = Script(path / "orchestration" / "host_orch.py")
+        self.sub_workers = {file.stem: Script(file) for file in sorted(path.glob("sub_workers/*.py"))}
+        self.builtins = [folder.name for folder in path.glob(f"next_levels/{BUILTIN}*")]
+
+
+class Meeting:
+    """The ranks that have entered a collective."""
+
+    def __init__(self) -> None:
+        self.entered: dict[int, tuple[Submission, Sequence[Task]]] = {}
+        self.end: Task | None = None
+
+
+class Cluster:
+    """One run of a host program."""
+
+    def __init__(self, program: HostProgram, chips: Mapping[str, Teams], devices: Devices) -> None:
+        self._program = program
+        self._chips = chips
+        self._devices = devices
+        self._machine = devices.machine
+        self._host = Host(program.script, devices, [*chips, *program.builtins], program.sub_workers)
+        self._meetings: dict[tuple[int, str], Meeting] = {}
+        self._uploads: dict[tuple[int, int, int], int] = {}
+
+    def start(self, arguments: Mapping[str, Tensor | float]) -> None:
+        self._host.execute(arguments)
+        queues: dict[int, list[Submission]] = {}
+        for submission in self._host.submissions:
+            queues.setdefault(submission.device, []).append(submission)
+        for device, queue in queues.items():
+            self._machine.spawn(self._work(device, queue))
+
+    def _work(self, device: int, queue: list[Submission]) -> Actor:
+        def first_ready() -> Submission | None:
+            return next((submission for submission in queue if all(other.end for other in submission.after)), None)
+
+        previous: list[Task] = []
+        while queue:
+            while not (submission := first_ready()):
+                yield Until(lambda: bool(first_ready()), f"the inputs of {queue[0].name}", queue[0].location)
+            queue.remove(submission)
+            after = list(dict.fromkeys([*previous, *(other.end for other in submission.after if other.end)]))
+            if device == HOST:
+                submission.end = yield from self._sub_worker(submission, after)
+            elif submission.name in self._chips:
+                teams, tensors = self._chips[submission.name], self._upload(submission)
+                submission.end = yield from teams.run(self._devices, device, tensors, submission.scalars, after)
+            else:
+                submission.end = yield from self._collective(submission, after)
+            # Sub-workers may run side by side, so only a device orders its programs.
+            previous = [] if device == HOST else [submission.end]
+
+    def _upload(self, submission: Submission) -> list[Tensor]:
+        """A device program sees each argument as a buffer of its own, with no memory of earlier writers."""
+        memory, device = self._machine.memory, submission.device
+        buffers: dict[tuple[int, int], Buffer] = {}
+        tensors = []
+        for tensor, _ in submission.tensors:
+            address, size, name = self._devices.address(tensor), tensor.end - tensor.start, tensor.buffer.name
+            if tensor.buffer.device == HOST:
+                key = address, size, device
+                if key not in self._uploads:
+                    self._uploads[key] = memory.attach(memory.array(address, np.uint8, [size]), name, device)
+                address = self._uploads[key]
+            buffer = buffers.setdefault((address, size), Buffer(name, size, device, address))
+            tensors.append(Tensor(buffer, tensor.element, tensor.shape, tensor.strides))
+        return tensors
+
+    def _mark(self, submission: Submission, after: Sequence[Task]) -> Step:
+        """Puts work that Python did into the graph."""
+        ended: list[bool] = []
+        task = self._machine.task(submission.name, max(submission.device, 0), 0, after, submission.location, True)
+        self._machine.launch(task, NO_KERNELS, no_arguments, lambda: ended.append(True))
+        yield Until(lambda: bool(ended), submission.name)
+        return task
+
+    def _sub_worker(self, submission: Submission, after: Sequence[Task]) -> Step:
+        name = submission.name
+        arrays = [self._devices.array(tensor, write=True) for tensor, _ in submission.tensors]
+        if name in self._devices.stand_ins:
+            self._devices.stand_ins[name](*arrays)
+        elif finding := run_sub_worker(self._program.sub_workers[name], name, arrays, submission.location):
+            self._machine.report(finding)
+        return self._mark(submission, after)
+
+    def _collective(self, submission: Submission, after: Sequence[Task]) -> Step:
+        collective = Collective.named(submission.name)
+        member = next((self._host.members[s] for s in submission.scalars if s in self._host.members), None)
+        if collective is None or member is None:
+            problem = "is given no communication context" if collective else "is not a collective that ptolab knows"
+            message = f"{submission.name} {problem}, and was skipped"
+            self._machine.report(Finding("unsupported", "warning", message, (submission.location,)))
+            return (yield from self._mark(submission, after))
+        key = member.domain, collective.name
+        meeting = self._meetings.setdefault(key, Meeting())
+        meeting.entered[member.rank] = submission, after
+        if len(meeting.entered) == len(member.devices):
+            del self._meetings[key]
+            meeting.end = yield from self._meet(collective, meeting, member)
+        while not meeting.end:
+            yield Until(lambda: bool(meeting.end), f"every rank to enter {collective.name}", submission.location)
+        return meeting.end
+
+    def _meet(self, collective: Collective, meeting: Meeting, last: Member) -> Step:
+        entries = [meeting.entered[rank] for rank in range(len(last.devices))]
+        submission = meeting.entered[last.rank][0]
+        try:
+            collective.run([[self._devices.array(t, write=True) for t, _ in entry.tensors] for entry, _ in entries])
+        except Fault as fault:
+            self._machine.report(fault.finding(submission.location))
+        return self._mark(submission, list(dict.fromkeys(task for _, after in entries for task in after)))

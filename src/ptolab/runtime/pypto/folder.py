@@ -1,0 +1,99 @@
+"""A whole build folder: its entry points, their parameters, and how a run of one starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from ptolab.diagnostics import InputError
+from ptolab.ir import Module
+from ptolab.ir.types import F32
+from ptolab.machine import Executable
+from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.pypto.chip import Chip, Teams
+from ptolab.runtime.pypto.config import Meta, read_meta
+from ptolab.runtime.pypto.distributed import BUILTIN, Cluster, HostProgram
+from ptolab.runtime.pypto.host import HOST
+from ptolab.runtime.scalars import to_bits
+from ptolab.runtime.tensors import Buffer, Tensor
+
+_SINGLE, _DISTRIBUTED = "compiled_meta.json", "distributed_meta.json"
+
+
+class Array(NamedTuple):
+    """A checked argument."""
+
+    data: NDArray[Any]
+    shape: tuple[int, ...]
+
+
+class Folder:
+    """There is one entry point, unless the folder holds several device programs and no host program."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.host: HostProgram | None = None
+        levels = [level for level in sorted(path.glob("next_levels/*/")) if not level.name.startswith(BUILTIN)]
+        if (path / _DISTRIBUTED).exists() or (path / "orchestration" / "host_orch.py").exists():
+            self.entries: dict[str, Meta] = {"host_orch": read_meta(path / _DISTRIBUTED)}
+            self.host = HostProgram(path)
+            self.chips = {level.name: Chip(level) for level in levels}
+        elif levels:
+            self.entries = {level.name: read_meta(level / _SINGLE) for level in levels}
+            self.chips = {level.name: Chip(level) for level in levels}
+        elif (path / _SINGLE).exists() or (path / "orchestration").exists():
+            meta, chip = read_meta(path / _SINGLE), Chip(path)
+            self.entries, self.chips = {chip.name: meta}, {chip.name: chip}
+        else:
+            raise InputError(f"{path} is not a PyPTO build folder: it has neither {_SINGLE} nor {_DISTRIBUTED}")
+        self.modules = {file: module for chip in self.chips.values() for file, module in chip.modules.items()}
+
+    @property
+    def arch(self) -> str:
+        return next(iter(self.entries.values())).arch
+
+    def entry(self, name: str | None) -> str:
+        if name is None and len(self.entries) == 1:
+            return next(iter(self.entries))
+        if name not in list(self.entries):
+            problem = "needs an entry" if name is None else f"has no entry {name}"
+            raise InputError(f"{self.path} {problem}; it has {', '.join(self.entries)}")
+        return str(name)
+
+    def replaceable(self) -> list[str]:
+        """The names that a stand-in may have."""
+        kernels = [kernel.name for chip in self.chips.values() for kernel in chip.kernels.values() if kernel.external]
+        groups = [name.removesuffix("_aic") for name in kernels]
+        return sorted({*kernels, *groups, *(self.host.sub_workers if self.host else ())})
+
+    def prepare(self, executables: Mapping[Module, Executable]) -> dict[str, Teams]:
+        return {name: Teams(chip, executables) for name, chip in self.chips.items()}
+
+    def start(self, devices: Devices, chips: Mapping[str, Teams], entry: str, values: Sequence[Array | float]) -> None:
+        memory = devices.machine.memory
+        arguments: dict[str, Tensor | float] = {}
+        buffers: dict[tuple[int, int], Buffer] = {}  # an array that is passed twice is one buffer, so that edges form
+        scalars = []
+        for parameter, value in zip(self.entries[entry].parameters, values, strict=True):
+            if not isinstance(value, Array):
+                arguments[parameter.key] = value
+                # PyPTO passes every narrower float as a float.
+                element = F32 if parameter.element.is_float else parameter.element
+                scalars.append(to_bits(value, element))
+                continue
+            key = value.data.ctypes.data, value.data.nbytes
+            if key not in buffers:
+                address = memory.attach(value.data, parameter.name, 0, bool(self.host) or parameter.direction != "Out")
+                buffers[key] = Buffer(parameter.name, value.data.nbytes, HOST if self.host else 0, address)
+            arguments[parameter.key] = Tensor(buffers[key], parameter.element, value.shape)
+        if self.host:
+            Cluster(self.host, chips, devices).start(arguments)
+            return
+
+        def run() -> Actor:
+            yield from chips[entry].run(devices, 0, [t for t in arguments.values() if isinstance(t, Tensor)], scalars)
+
+        devices.machine.spawn(run())

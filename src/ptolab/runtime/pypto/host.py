@@ -1,0 +1,211 @@
+"""Executes `host_orch.py` against stand-ins for torch and simpler, and collects what it submits.
+
+The real host never waits for what it submits either, so running it to its end first is one of its legal timings.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from itertools import count
+from math import prod
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptolab.diagnostics import InputError, Location
+from ptolab.events import Task
+from ptolab.ir.types import F32, Scalar
+from ptolab.machine.comm_context import attach_context
+from ptolab.runtime.devices import Devices
+from ptolab.runtime.faults import Fault
+from ptolab.runtime.pypto.c_library import ELEMENTS
+from ptolab.runtime.pypto.user_code import Script
+from ptolab.runtime.requests import Role
+from ptolab.runtime.scalars import MASK, to_bits
+from ptolab.runtime.tensors import Buffer, Tensor
+
+HOST = -1  # the device of a buffer in the host's memory, and of a sub-worker
+_ROLES = SimpleNamespace(**Role.__members__, OUTPUT_EXISTING=Role.OUTPUT)
+
+
+class TaskArgs:
+    def __init__(self) -> None:
+        self.tensors: list[tuple[Tensor, Role]] = []
+        self.scalars: list[int] = []
+
+    def add_tensor(self, tensor: Tensor, role: Role = Role.INPUT) -> None:
+        if not isinstance(tensor, Tensor):
+            raise TypeError("add_tensor takes what make_tensor_arg or a window's tensor() returns")
+        self.tensors.append((tensor, role))
+
+    def add_scalar(self, value: float) -> None:
+        self.scalars.append(to_bits(value, F32) if isinstance(value, float) else operator.index(value) & MASK)
+
+
+class Submission:
+    """A device program, collective or sub-worker that the host has submitted."""
+
+    def __init__(self, name: str, device: int, arguments: TaskArgs, location: Location) -> None:
+        self.name = name
+        self.device = device
+        self.tensors = list(arguments.tensors)
+        self.scalars = list(arguments.scalars)
+        self.location = location
+        self.after: list[Submission] = []
+        self.end: Task | None = None  # once it has ended
+
+
+class Member(NamedTuple):
+    """A rank's place in a communication domain."""
+
+    devices: tuple[int, ...]  # of all its ranks
+    domain: int
+    rank: int
+
+
+class HostTensor:
+    """What generated host code does with a torch tensor: takes its shape, slices it and assigns to slices."""
+
+    def __init__(self, devices: Devices, tensor: Tensor) -> None:
+        self._devices = devices
+        self.tensor = tensor
+        self.shape = tensor.shape
+
+    def __getitem__(self, key: Any) -> HostTensor:
+        return HostTensor(self._devices, self.tensor[key])
+
+    def __setitem__(self, key: Any, value: HostTensor) -> None:
+        self._devices.array(self.tensor[key], write=True)[...] = self._devices.array(value.tensor)
+
+    def share_memory_(self) -> HostTensor:
+        return self
+
+
+class WindowBuffer(NamedTuple):
+    buffer: Buffer
+
+    def tensor(self, shapes: Sequence[int], dtype: Scalar) -> Tensor:
+        tensor = Tensor(self.buffer, dtype, shapes)
+        if tensor.end > self.buffer.size:
+            raise Fault("out-of-bounds", f"{tensor!r} is larger than its {self.buffer.size} bytes of the window")
+        return tensor
+
+
+class Host:
+    """The `orch` of one run."""
+
+    _worker = None
+
+    def __init__(
+        self, script: Script, devices: Devices, programs: Collection[str], sub_workers: Collection[str]
+    ) -> None:
+        self.submissions: list[Submission] = []
+        self.members: dict[int, Member] = {}  # by the address of the rank's context
+        self._script = script
+        self._devices = devices
+        self._memory = devices.machine.memory
+        self._programs = programs
+        self._sub_workers = sub_workers
+        self._turns = count()
+
+    def execute(self, arguments: Mapping[str, Tensor | float]) -> None:
+        tensors = {k: HostTensor(self._devices, v) if isinstance(v, Tensor) else v for k, v in arguments.items()}
+        world_size = self._devices.machine.devices
+        try:
+            names = self._script.execute(self._modules())
+            entries = [value for value in names.values() if getattr(value, "_pypto_distributed_entry", False)]
+            if not entries:
+                raise InputError(f"{self._script.source.name}: no function is marked `_pypto_distributed_entry`")
+            if "_alloc_intermediates" in names:
+                names["_alloc_intermediates"](tensors, world_size)
+            config = SimpleNamespace(aicpu_thread_num=0)
+            known = {
+                "callables": _Names("next_levels", self._programs),
+                "sub_ids": _Names("sub_workers", self._sub_workers),
+            }
+            entries[0](self, None, config, tensors=tensors, _keep=[], world_size=world_size, **known)
+        except InputError:
+            raise
+        except Exception as error:
+            message = str(error) if isinstance(error, Fault) else f"{type(error).__name__}: {error}"
+            raise InputError(message, self._script.raised_at(error)) from None
+
+    def _modules(self) -> dict[str, object]:
+        interface = SimpleNamespace(
+            CallConfig=SimpleNamespace,
+            CommBufferSpec=SimpleNamespace,
+            DataType=SimpleNamespace(**{name: element for name, _, _, element in ELEMENTS}),
+            TaskArgs=TaskArgs,
+            TensorArgType=_ROLES,
+        )
+        return {
+            "torch": SimpleNamespace(zeros=self._zeros, **{name: element for _, _, name, element in ELEMENTS}),
+            "simpler.task_interface": interface,
+            "pypto.runtime.tensor_arg": SimpleNamespace(make_tensor_arg=lambda _, host: host.tensor),
+            "pypto.runtime.distributed_runner": SimpleNamespace(_submit_chip=Host.submit_next_level),
+        }
+
+    def _zeros(self, shape: Sequence[int], dtype: Scalar = F32) -> HostTensor:
+        name = f"the tensor made on line {self._script.current_line().line} of host_orch.py"
+        data = np.zeros(prod(shape) * dtype.size, np.uint8)
+        return HostTensor(
+            self._devices, Tensor(Buffer(name, len(data), HOST, self._memory.attach(data, name)), dtype, shape)
+        )
+
+    def _device(self, worker: int) -> int:
+        if not 0 <= worker < self._devices.machine.devices:
+            raise Fault("invalid", f"there is no device {worker}; the program has {self._devices.machine.devices}")
+        return worker
+
+    def allocate_domain(self, name: str, workers: Sequence[int], window_size: int, buffers: Sequence[Any] = ()) -> Any:
+        """Each rank gets a zeroed window, cut into `buffers`. The windows last until the run ends."""
+        if sum(spec.nbytes for spec in buffers) > window_size:
+            raise Fault("invalid", f"the buffers of {name} need more than its window of {window_size} bytes")
+        memory, devices = self._memory, tuple(map(self._device, workers))
+        bases = [memory.allocate(window_size, f"the window of {name} on device {d}", d, zeroed=True) for d in devices]
+        handles = {}
+        for rank, (device, address) in enumerate(zip(devices, bases, strict=True)):
+            context = attach_context(memory, device, rank, bases, window_size)
+            self.members[context] = Member(devices, bases[0], rank)
+            handles[device] = SimpleNamespace(
+                buffers={}, device_ctx=context, domain_size=len(devices), domain_rank=rank
+            )
+            for spec in buffers:
+                handles[device].buffers[spec.name] = WindowBuffer(Buffer(spec.name, spec.nbytes, device, address))
+                address += spec.nbytes
+        return nullcontext(handles)
+
+    def submit_next_level(self, name: str, arguments: TaskArgs, config: object, worker: int | None) -> None:
+        turn = next(self._turns) % self._devices.machine.devices if worker is None else worker
+        self._submit(name, self._device(turn), arguments)
+
+    def submit_sub(self, name: str, arguments: TaskArgs) -> None:
+        self._submit(name, HOST, arguments)
+
+    def _submit(self, name: str, device: int, arguments: TaskArgs) -> None:
+        """The host infers edges by the same rules as a device (simpler, `hierarchical/orchestrator.cpp`)."""
+        submission = Submission(name, device, arguments, self._script.current_line())
+        for tensor, role in submission.tensors:
+            if role in (Role.INPUT, Role.INOUT):
+                groups = tensor.buffer.writers.find(tensor, replace=role is Role.INOUT)
+                submission.after += [writer for group in groups for writer in group]
+        for tensor, role in submission.tensors:
+            if role in (Role.INOUT, Role.OUTPUT):
+                tensor.buffer.writers.add(tensor, submission)
+        self.submissions.append(submission)
+
+
+class _Names:
+    """Stands for a table of handles, each of which is its own name."""
+
+    def __init__(self, folder: str, names: Collection[str]) -> None:
+        self._folder = folder
+        self._names = names
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._names:
+            raise Fault("invalid", f"{self._folder}/{name} is missing")
+        return name

@@ -1,0 +1,49 @@
+"""Scalars travel between orchestration and kernels as 64-bit patterns, a narrower value in the low bits."""
+
+from __future__ import annotations
+
+import struct
+from math import copysign, inf
+
+from ptolab.ir.types import Scalar
+
+MASK = (1 << 64) - 1
+_FORMATS = {"f16": struct.Struct("<e"), "f32": struct.Struct("<f"), "f64": struct.Struct("<d")}
+
+
+class FloatBits(int):
+    """A pattern that remembers the float it came from, for a stand-in, whose parameters have no types."""
+
+    value: float
+
+
+def to_bits(value: float, type: Scalar) -> int:
+    if not type.is_float:
+        return int(value) & ((1 << 8 * type.size) - 1)
+    if type.name == "bf16":
+        wide = to_bits(value, Scalar("f32"))
+        return (wide + 0x7FFF + (wide >> 16 & 1)) >> 16
+    try:
+        packed = _FORMATS[type.name].pack(value)
+    except OverflowError:
+        packed = _FORMATS[type.name].pack(copysign(inf, value))
+    bits = FloatBits.from_bytes(packed, "little")
+    bits.value = value
+    return bits
+
+
+def from_bits(bits: int, type: Scalar) -> int | float:
+    width = type.bits
+    if width == 1:
+        return int(bits & 0xFF != 0)
+    bits &= (1 << width) - 1
+    if not type.is_float:
+        return bits - (1 << width) if bits >> (width - 1) and not type.is_unsigned else bits
+    if type.name == "bf16":
+        return from_bits(bits << 16, Scalar("f32"))
+    value: float = _FORMATS[type.name].unpack(bits.to_bytes(width // 8, "little"))[0]
+    return value
+
+
+def can_carry(type: Scalar) -> bool:
+    return not type.is_float or type.bits > 8

@@ -1,0 +1,168 @@
+"""Hands the tasks of one orchestration to the machine as their predecessors end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from heapq import heappop, heappush
+
+from ptolab.diagnostics import Finding
+from ptolab.events import Task
+from ptolab.ir.types import Scalar
+from ptolab.runtime.devices import Devices
+from ptolab.runtime.faults import Fault
+from ptolab.runtime.requests import COMPARISONS, Predicate, Role
+from ptolab.runtime.scalars import FloatBits, from_bits
+from ptolab.runtime.teams import Team
+from ptolab.runtime.tensors import Buffer, Tensor
+
+Tail = tuple[list[float], list[int]]  # `Binding.values` and `Binding.order`
+
+NO_KERNELS = None, None, None
+
+
+def no_arguments(block: int, slot: int) -> Sequence[float]:
+    return ()
+
+
+class Job:
+    """A task, and what the scheduler needs to run it. One with no team only joins others."""
+
+    __slots__ = (
+        "done",
+        "held",
+        "pending",
+        "predicate",
+        "roles",
+        "scalars",
+        "successors",
+        "tails",
+        "task",
+        "team",
+        "tensors",
+    )
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.team: Team | None = None
+        self.tensors: Sequence[Tensor] = ()
+        self.roles: Sequence[Role] = ()
+        self.scalars: Sequence[int] = ()
+        self.tails: dict[int, Tail] = {}  # by slot
+        self.predicate: Predicate | None = None
+        self.held: list[Buffer] = []
+        self.pending = 0  # predecessors that have not ended
+        self.successors: list[Job] = []
+        self.done = False
+
+    def __repr__(self) -> str:
+        return repr(self.task)
+
+
+class Scheduler:
+    """With seed 0, runs one task at a time in the order of submission, and starts another only if all are stuck.
+
+    Any other seed starts ready tasks in a random order, and a random number at once.
+    """
+
+    def __init__(self, devices: Devices) -> None:
+        self.devices = devices
+        self.machine = devices.machine
+        self.unfinished = 0
+        self._running = 0
+        self._ready: list[tuple[float, int, Job]] = []
+
+    def add(self, job: Job, after: Sequence[Job]) -> None:
+        self.unfinished += 1
+        for other in after:
+            other.successors.append(job)
+            job.pending += not other.done
+        if not job.pending:
+            self._enqueue(job)
+
+    def _enqueue(self, job: Job) -> None:
+        heappush(self._ready, (self.machine.random.random() if self.machine.seed else 0, job.task.number, job))
+
+    def has_work(self) -> bool:
+        return bool(self._ready) and (not self._running or self.machine.impatient)
+
+    def advance(self) -> None:
+        machine = self.machine
+        while self._ready and (self.has_work() or (machine.seed and machine.random.random() < 0.5)):
+            self._start(heappop(self._ready)[2])
+            if not machine.seed:
+                return
+
+    def _start(self, job: Job) -> None:
+        self._running += 1
+        team = job.team
+        try:
+            if team and job.predicate and not self._passes(job.predicate):
+                team = None
+            if team and team.externals:
+                self._stand_in(job, team)
+                team = None
+        except Fault as fault:
+            self.machine.report(fault.finding(job.task.location))
+            team = None
+        if team:
+            self.machine.launch(job.task, team.kernels, self._arguments(job, team), partial(self._finish, job))
+        else:
+            self.machine.launch(job.task, NO_KERNELS, no_arguments, partial(self._finish, job))
+
+    def _finish(self, job: Job) -> None:
+        job.done = True
+        self._running -= 1
+        self.unfinished -= 1
+        for buffer in job.held:
+            self.devices.release(buffer)
+        for successor in job.successors:
+            successor.pending -= 1
+            if not successor.pending:
+                self._enqueue(successor)
+        if job.team:
+            self.devices.count(job.task.name)
+        self.advance()
+
+    def _passes(self, predicate: Predicate) -> bool:
+        element = predicate.element
+        value = from_bits(int(self.devices.bits(element)[0]), Scalar(f"i{8 * element.itemsize}"))
+        return bool(COMPARISONS[predicate.comparison](value, predicate.target))
+
+    def _arguments(self, job: Job, team: Team) -> Callable[[int, int], Sequence[float]]:
+        pointers: list[float] = list(map(self.devices.address, job.tensors))
+        tails, blocks, shared = job.tails, job.task.blocks, team.shared_workspace
+        share = 0
+        if shared is not None and shared < len(pointers):
+            share = job.tensors[shared].shape[0] // blocks * job.tensors[shared].itemsize
+
+        def arguments(block: int, slot: int) -> Sequence[float]:
+            values, order = tails[slot]
+            known = [*pointers, *values, block, blocks, max(slot - 1, 0)]
+            if share and shared is not None:
+                known[shared] += block * share
+            return [known[index] for index in order]
+
+        return arguments
+
+    def _stand_in(self, job: Job, team: Team) -> None:
+        """Python does the work of the whole task, on all its blocks and cores, in one call."""
+        given = self.devices.stand_ins
+        arrays = [self.devices.array(t, role is not Role.INPUT) for t, role in zip(job.tensors, job.roles, strict=True)]
+        functions = [given[name] for name in (team.name, *(kernel.name for kernel in team.externals)) if name in given]
+        if functions:
+            for array, role in zip(arrays, job.roles, strict=True):
+                array.flags.writeable = role is not Role.INPUT
+            scalars = (s.value if isinstance(s, FloatBits) else from_bits(s, Scalar("i64")) for s in job.scalars)
+            functions[0](*arrays, *scalars)
+            return
+        sources = ", ".join(dict.fromkeys(kernel.source for kernel in team.externals))
+        finding = Finding(
+            "unsupported",
+            "warning",
+            f"{team.name} is a C++ kernel, and was skipped",
+            (job.task.location,) if job.task.location else (),
+            why=f"it has no IR, only {sources}; whatever is computed from its outputs is meaningless",
+            help=f"pass stand_ins={{{team.name!r}: function}}, which gets the task's arrays and then its scalars",
+        )
+        self.machine.report(finding)

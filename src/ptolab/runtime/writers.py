@@ -1,0 +1,99 @@
+"""Which tasks declared that they write which views of a buffer: the source of inferred edges.
+
+The overlap test must be no sharper and no blunter than the real one (simpler, `pto_tensormap.h`), because an edge that
+only one of them has hides a race or invents one.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from enum import Enum
+from itertools import pairwise
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from ptolab.runtime.tensors import Tensor
+
+Writer = TypeVar("Writer")
+Key = tuple[int, tuple[int, ...], tuple[int, ...], str]
+
+
+class Overlap(Enum):
+    NONE = 0
+    SOME = 1  # or cannot be ruled out
+    COVERS = 2
+
+
+def _corner(tensor: Tensor) -> list[int] | None:
+    """Where a view starts along each axis, if it is a box in the row-major array that its strides imply."""
+    strides = tensor.strides
+    if not strides or strides[-1] != 1 or 0 in strides:
+        return None
+    corner, rest = [], tensor.offset
+    steps = pairwise((tensor.buffer.size // tensor.itemsize, *strides))
+    for extent, (outer, stride) in zip(tensor.shape, steps, strict=True):
+        start, rest = divmod(rest, stride)
+        if outer % stride or start + extent > outer // stride:
+            return None
+        corner.append(start)
+    return corner
+
+
+def overlap(new: Tensor, old: Tensor) -> Overlap:
+    """Exact for two boxes with the same strides. Otherwise any common range of addresses counts."""
+    if new.start >= old.end or old.start >= new.end:
+        return Overlap.NONE
+    if new.strides != old.strides or new.element.name != old.element.name:
+        return Overlap.SOME
+    ours, theirs = _corner(new), _corner(old)
+    if ours is None or theirs is None:
+        return Overlap.SOME
+    result = Overlap.COVERS
+    for start, extent, other, other_extent in zip(ours, new.shape, theirs, old.shape, strict=True):
+        if start >= other + other_extent or other >= start + extent:
+            return Overlap.NONE
+        if start > other or start + extent < other + other_extent:
+            result = Overlap.SOME
+    return result
+
+
+def _key(tensor: Tensor) -> Key:
+    return tensor.start, tensor.shape, tensor.strides, tensor.element.name
+
+
+class Writers(Generic[Writer]):
+    """The writers of one buffer, grouped by view and sorted by where the view starts."""
+
+    __slots__ = ("_groups", "_keys", "_longest")
+
+    def __init__(self) -> None:
+        self._groups: dict[Key, tuple[Tensor, list[Writer]]] = {}
+        self._keys: list[Key] = []
+        self._longest = 0
+
+    def add(self, tensor: Tensor, writer: Writer) -> None:
+        if tensor.start == tensor.end:
+            return
+        key = _key(tensor)
+        if key not in self._groups:
+            self._groups[key] = tensor, []
+            insort(self._keys, key)
+            self._longest = max(self._longest, tensor.end - tensor.start)
+        self._groups[key][1].append(writer)
+
+    def find(self, tensor: Tensor, replace: bool = False) -> list[list[Writer]]:
+        """The groups whose views overlap `tensor`. With `replace`, those that it covers are forgotten."""
+        keys = self._keys
+        if not keys or tensor.start == tensor.end:
+            return []
+        found = []
+        own = _key(tensor)
+        for key in keys[bisect_left(keys, (tensor.start - self._longest + 1,)) : bisect_left(keys, (tensor.end,))]:
+            view, group = self._groups[key]
+            how = Overlap.COVERS if key == own else overlap(tensor, view)
+            if how is Overlap.NONE:
+                continue
+            found.append(group)
+            if replace and how is Overlap.COVERS:
+                del self._groups[key], keys[bisect_left(keys, key)]
+        return found
