@@ -59,15 +59,17 @@ class Source:
         self.text = text
 
     @classmethod
-    def read(cls, path: Path, limit: int = MAX_FILE_BYTES) -> Source:
+    def read(cls, path: Path | int, limit: int = MAX_FILE_BYTES) -> Source:
+        """`path` may be 0, for standard input."""
+        name = "<stdin>" if isinstance(path, int) else str(path)
         try:
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
+            with open(path, encoding="utf-8-sig", errors="replace", closefd=not isinstance(path, int)) as file:
                 text = file.read(limit + 1)
         except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
+            raise InputError(f"{name}: {error.strerror}") from None
         if len(text) > limit:
-            raise InputError(f"{path}: the file is larger than the limit of {limit} bytes")
-        return cls(str(path), text)
+            raise InputError(f"{name}: the file is larger than the limit of {limit} bytes")
+        return cls(name, text)
 
     @cached_property
     def lines(self) -> list[str]:

@@ -48,7 +48,7 @@ def as_array(value: Any, name: str, element: str, at: Location | None = None) ->
     array, wanted = numpy_view(value), dtype_of(element)
     if not isinstance(array, np.ndarray):
         raise InputError(f"{name} takes a NumPy array or CPU torch tensor of {element}, not {type(value).__name__}", at)
-    lacking = wanted.kind == "V" or not wanted.isbuiltin == 1
+    lacking = wanted.kind == "V" or wanted.isbuiltin != 1
     holds_bits = array.dtype.kind in ("u" if lacking else "iub" if wanted.kind in "iub" else "")
     if not array.dtype.isnative or (array.dtype != wanted and not (holds_bits and array.itemsize == wanted.itemsize)):
         bits = f", or uint{8 * wanted.itemsize} holding its bits" * lacking

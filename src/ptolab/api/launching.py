@@ -41,8 +41,8 @@ class Entry:
             raise InputError(f"an entry is one function, or a cube and a vector function; {self.name} is neither")
         cube, vector = next(iter(cubes), None), next(iter(vectors), None)
         self.kernels: Kernels = cube, vector, vector if cube else None
-        self.longest = max(self.members, key=lambda kernel: (len(_own(kernel)), len(_passed(kernel))))
-        self.values = _passed(self.longest)
+        self.longest = max(self.members, key=lambda kernel: (len(_own(kernel)), len(passed(kernel))))
+        self.values = passed(self.longest)
         self.location = self.longest.function.location
         for kernel in self.members:
             for ours, theirs in zip(_own(kernel), self.values, strict=False):
@@ -82,10 +82,10 @@ class Entry:
                     )
                 elif rank and item is given[index][0] and index not in windows:
                     bound[index][rank] = bound[index][0]
-                elif not isinstance(item, int | float):
+                elif not isinstance(item, int | float | None):
                     bound[index][rank] = memory.attach(item, f"{name} of rank {rank}" if ranks[1:] else name, rank)
             for rank in ranks:
-                task = machine.task(self.name, rank, options.blocks, together=False)
+                task = machine.task(self.name, rank, options.blocks)
                 machine.launch(
                     task, self.kernels, self._arguments([per_rank[rank] for per_rank in bound], options.blocks)
                 )
@@ -101,6 +101,8 @@ class Entry:
             raise InputError(
                 f"{name} is a list of {len(items)}, which must have one item for each of {devices} devices", at
             )
+        if arg is None and _is_spmd(value):
+            return [None] * devices
         if isinstance(type, t.Scalar):
             checked: list[Any] = [as_scalar(item, name, type.name, at) for item in items]
         else:
@@ -118,7 +120,11 @@ class Entry:
         return checked if listed else checked * devices
 
     def _arguments(self, bound: Sequence[Any], blocks: int) -> Callable[[int, int], Sequence[Any]]:
-        by_name = {value.name: item for value, item in zip(self.values, bound, strict=False) if _is_spmd(value)}
+        by_name = {
+            value.name: item
+            for value, item in zip(self.values, bound, strict=False)
+            if _is_spmd(value) and item is not None
+        }
         fixed = {kernel: dict(zip(_own(kernel), bound, strict=False)) for kernel in self.members}
         for kernel, values in fixed.items():
             for value in kernel.function.body.args:
@@ -142,11 +148,11 @@ def _is_spmd(value: Value) -> bool:
     return value.name.startswith(_SPMD) and isinstance(value.type, t.Scalar)
 
 
-def _passed(kernel: Kernel) -> list[Value]:
+def passed(kernel: Kernel) -> list[Value]:
     """The parameters that a caller can give. Tiles and handles exist only inside a core."""
     passable = (value for value in kernel.function.body.args if isinstance(value.type, t.Scalar | t.View | t.Pointer))
     return [value for value in passable if getattr(value.type, "space", "gm") == "gm"]
 
 
 def _own(kernel: Kernel) -> list[Value]:
-    return [value for value in _passed(kernel) if not _is_spmd(value)]
+    return [value for value in passed(kernel) if not _is_spmd(value)]

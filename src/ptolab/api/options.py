@@ -21,6 +21,7 @@ class Keywords(TypedDict, total=False):
     strict: bool
     seed: int
     notes: bool
+    record: bool
     limits: Limits | None
     watch: Watch | None
     stand_ins: Mapping[str, Callable[..., Any]] | None
@@ -37,6 +38,7 @@ class Options(NamedTuple):
     strict: bool = False  # follow the vendor's manual where ptoas assumes more
     seed: int = 0  # picks among the legal schedules, and seeds made-up data
     notes: bool = False  # also list sync that ordered nothing
+    record: bool = False  # keep every event, for `report.timeline()` and the HTML page
     limits: Limits | None = None
     watch: Watch | None = None
     stand_ins: Mapping[str, Callable[..., Any]] | None = None  # for a program's C++ kernels, by name

@@ -20,10 +20,13 @@ class Runner:
         self.options = options
         self.start = start
         self.printed: list[str] = []
+        self.written: set[str] = set()
 
     def run(self, observers: Sequence[Observer] = (), undoable: bool = False) -> Machine:
         """If it is `undoable`, `machine.memory.undo()` puts the arguments back; `memory.saved` lists those written."""
-        return self._run([*observers, *self.options.observers], 0, undoable, self._print)
+        machine = self._run([*observers, *self.options.observers], 0, undoable, self._print)
+        self.written = {name.removeprefix("%").partition(" of rank")[0] for name in machine.memory.written_names()}
+        return machine
 
     def repeat(self, fill: int, observers: Sequence[Observer] = ()) -> Machine:
         """An undoable run that shows the user nothing, in which undefined memory holds the byte `fill`."""
@@ -58,6 +61,12 @@ class Runner:
 
 
 def execute(target: Target, options: Options, start: Callable[[Machine], None], memo: dict[Any, Any]) -> Report:
+    recording = None
+    if options.record:
+        from ptolab.timeline import Recording
+
+        recording = Recording(target)
+        options = options._replace(observers=[*options.observers, recording])
     runner = Runner(target, options, start)
     if options.check:
         from ptolab.api.checking import checked_findings
@@ -65,4 +74,4 @@ def execute(target: Target, options: Options, start: Callable[[Machine], None], 
         findings = checked_findings(runner, memo)
     else:
         findings = runner.run().findings
-    return Report.of(findings, checked=bool(options.check), printed=runner.printed)
+    return Report.of(findings, checked=bool(options.check), printed=runner.printed, written=runner.written, recording=recording)

@@ -81,7 +81,6 @@ class Trace:
     __slots__ = (
         "addresses",
         "began",
-        "received",
         "core",
         "echoes",
         "function",
@@ -89,6 +88,7 @@ class Trace:
         "links",
         "loops",
         "place",
+        "received",
         "signals",
         "steps",
         "table",

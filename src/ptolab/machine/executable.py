@@ -126,7 +126,9 @@ class Kernel:
             if kind := declared_kind(executable.attrs[function]):
                 kinds.add(kind)
                 continue
-            kinds |= kinds_used(function)
+            # A function with sections is built for both kinds of core, even if one of them has nothing to do.
+            sections = any(inst.name.startswith("pto.section.") for inst in function.walk())
+            kinds |= {"cube", "vector"} if sections else kinds_used(function)
             calls = (inst.attrs["callee"] for inst in function.walk() if inst.name == "func.call")
             callees = {executable.symbols[name.rpartition("::")[2]] for name in calls} - seen
             seen |= callees

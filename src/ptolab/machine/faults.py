@@ -6,7 +6,7 @@ from ptolab.diagnostics import Finding, Kind, Severity
 from ptolab.events import Site
 
 
-class Halt(Exception):  # noqa: N818
+class Halt(Exception):
     """A core cannot go on. The scheduler finds the line that it was at, and reports it there."""
 
     def __init__(self, kind: Kind, message: str, help: str = "") -> None:

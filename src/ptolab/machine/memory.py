@@ -56,7 +56,7 @@ class Buffer:
         self.allocated = allocated
         self.windows = Windows(data)
         self.borrowers: set[Borrower] = set()  # shared by buffers that share memory
-        self.pristine = False  # its contents are to be saved before the first write
+        self.pristine = False  # it is an argument that has not been written yet
         self.original: Array | None = None
 
 
@@ -68,7 +68,7 @@ class Memory:
         self.buffers: dict[int, Buffer] = {}  # those that are live
         self.info: dict[int, BufferInfo] = {}
         self.allocated = 0
-        self.saved: list[Buffer] = []
+        self.saved: list[Buffer] = []  # the attached buffers that have been written
         self.wanted: dict[int, int] = {}  # for each buffer, the size that would have held its refused accesses
         self._attached: list[tuple[int, int]] = []  # each attached buffer's host address and number
 
@@ -77,7 +77,7 @@ class Memory:
         data = array.reshape(-1).view(np.uint8)
         address = self._add(Buffer(data, allocated=False), name, device, defined)
         number, host = address >> BUFFER_BITS, data.ctypes.data
-        self.buffers[number].pristine = self.undoable
+        self.buffers[number].pristine = True
         self._attached.append((host, number))
         self._join_aliases(host, number)
         return address
@@ -117,10 +117,13 @@ class Memory:
     def before_write(self, buffer: Buffer) -> None:
         """Must be called first if the buffer is `pristine` or has `borrowers`."""
         if buffer.pristine:
-            buffer.pristine, buffer.original = False, buffer.data.copy()
+            buffer.pristine, buffer.original = False, buffer.data.copy() if self.undoable else None
             self.saved.append(buffer)
         while buffer.borrowers:
             buffer.borrowers.pop().give_back()
+
+    def written_names(self) -> set[str]:
+        return {self.info[number].name for _, number in self._attached if not self.buffers[number].pristine}
 
     def undo(self) -> None:
         """Puts back what the attached arrays held at the start. Only for an `undoable` memory."""

@@ -37,7 +37,9 @@ def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None 
 def _slices(lhs: Array, rhs: Array, exact: bool) -> list[Array]:
     if exact:
         return [
-            (lhs[:, k : k + _INT8_DEPTH].astype(np.float32) @ rhs[k : k + _INT8_DEPTH].astype(np.float32)).astype(np.int32)
+            (lhs[:, k : k + _INT8_DEPTH].astype(np.float32) @ rhs[k : k + _INT8_DEPTH].astype(np.float32)).astype(
+                np.int32
+            )
             for k in range(0, len(rhs), _INT8_DEPTH)
         ]
     total = None
@@ -66,3 +68,9 @@ def scaled(factor: Array, scales: Array) -> Array:
     powers[scales.view(np.uint8) == 255] = np.nan
     result: Array = wide * np.repeat(powers, group, axis=1)[:, : wide.shape[1]]
     return result
+
+
+def boxed_scales(scales: Array) -> Array:
+    """MX scales, with K as their last axis, in the order in which the cube reads them: boxes of 16 by 2."""
+    padded = np.pad(scales, ((0, -len(scales) % 16), (0, scales.shape[1] % 2)))
+    return padded.reshape(len(padded) // 16, 16, -1, 2).swapaxes(1, 2).reshape(1, -1)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ptolab.diagnostics import Finding, Location, Verdict
 from ptolab.report import text
+
+if TYPE_CHECKING:
+    from ptolab.timeline import Recording
 
 _WAIVER = re.compile(r"(?://|#)\s*ptolab:\s*allow\(([^)]*)\)")
 _SEVERITIES = ("error", "warning", "note")
@@ -22,6 +25,8 @@ class Report:
     assumed: list[str] = field(default_factory=list)  # arguments that were made up
     unreached: list[Location] = field(default_factory=list)  # with made-up arguments: ops that never ran
     printed: list[str] = field(default_factory=list)  # by `tprint` and `print`
+    written: set[str] = field(default_factory=set)  # the names of the arguments that were stored to
+    recording: Recording | None = None  # with `record=True`
 
     @classmethod
     def of(cls, findings: Iterable[Finding], **facts: Any) -> Report:

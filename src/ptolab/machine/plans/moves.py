@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptolab.events import CUBE
+from ptolab.ir import types as t
 from ptolab.machine.cube_store import Overlaps
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.outlet import Outlet
 from ptolab.machine.plans.place import Draft, Plan
-from ptolab.machine.tiles import Region
+from ptolab.machine.tiles import Layout, Region
 from ptolab.numerics.formats import scalar
+from ptolab.numerics.matmul import boxed_scales
+from ptolab.ops import Effect
 from ptolab.ops.move import split_factors
 
 _LANES_OF = {
@@ -37,6 +40,8 @@ def plan_move(draft: Draft) -> Plan:
     """`tmov`, `textract` and `tinsert`, which differ only in the extents that their rows give."""
     draft.check_rules()
     spaces = draft.tile("src").space, draft.tile("dst").space
+    if spaces == ("vec", "vec") and "fp" in draft:
+        return _plan_repack(draft)
     source = draft.touch("src")
     owners: Sequence[int | None] = [None]
     if spaces == ("acc", "vec"):
@@ -52,6 +57,31 @@ def plan_move(draft: Draft) -> Plan:
     return plan_copy(
         draft, source, shares, Outlet.of(draft), phased=draft.inst.attrs.get("stPhase", "unspecified") != "unspecified"
     )
+
+
+def _plan_repack(draft: Draft) -> Plan:
+    """`tmov` with a scratch tile packs MX scales for the cube. Both tiles are only storage, whatever their layouts say."""
+    by_columns = draft.attr("grpAxis") == "axis0"
+    rows, cols = draft.valid("src" if by_columns else "dst")
+    outer, along_k = (cols, rows) if by_columns else (rows, cols)
+    source = _touch_bytes(draft, "src", rows * cols)
+    dest = _touch_bytes(draft, "dst", (outer + -outer % 16) * (along_k + along_k % 2))
+    if not by_columns:
+        draft.touch_tile(repr(draft.inst["fp"]), "fp", draft.ref("fp"), (0, 0, *draft.valid("fp")), Effect.SCRATCH)
+    if not (source and dest):
+        return draft.plan()
+
+    def bind(pad: Pad) -> Call:
+        scales, write = pad.reader(source)().reshape(rows, cols), pad.writer(dest)
+        return lambda: write(boxed_scales(scales.T if by_columns else scales))
+
+    return draft.plan(bind)
+
+
+def _touch_bytes(draft: Draft, role: str, count: int) -> Region | None:
+    type = t.Tile("vec", 1, count, t.Scalar("ui8"), (1, count))
+    tile = draft.place.executable.tile(type, Layout.of(type, draft.ref(role).address), 0, 0, type.shape)
+    return draft.touch_tile(repr(draft.inst[role]), role, tile, (0, 0, 1, count), draft.op.by_role[role].effect)
 
 
 def plan_copy(

@@ -88,7 +88,8 @@ class Draft(Use):
         return int(value) if isinstance(value, int) else super().integer(role)
 
     def address(self, role: str | Value) -> int | None:
-        return self.ref(role).address if isinstance(self.values.get(self.operand(role)), TileRef) else None
+        tile = self.values.get(self.operand(role))
+        return tile.address if isinstance(tile, TileRef) and tile.address < PRIVATE else None
 
     def check_rules(self) -> None:
         if not self.findings and (message := next(self.op.faults(self), None)):

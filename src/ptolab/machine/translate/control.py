@@ -11,7 +11,7 @@ from ptolab.ir import types as t
 from ptolab.ir.control import TERMINATORS
 from ptolab.machine.plans.place import Plan
 from ptolab.machine.translate import descriptors, fifos, inspection, sync
-from ptolab.machine.translate.values import UNBOUNDED, Code
+from ptolab.machine.translate.values import Code
 from ptolab.machine.translate.writer import Handler, Untranslatable, Writer
 from ptolab.ops import OPS
 from ptolab.ops.functions import core_of, declared_kind

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ptolab.events import Action
-from ptolab.ir import Inst, Value
+from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.place import Plan

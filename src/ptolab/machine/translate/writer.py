@@ -31,7 +31,7 @@ _PROLOGUE = (
 )
 
 
-class Untranslatable(Exception):  # noqa: N818
+class Untranslatable(Exception):
     """Raised by a handler; the core halts if it ever reaches the instruction."""
 
     def __init__(self, message: str, kind: Kind = "unsupported") -> None:

@@ -1,0 +1,128 @@
+"""Arrays in `.npz` files: reading them as arguments, and comparing results with them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.api.files import replacing
+from ptolab.api.program import Parameter
+from ptolab.diagnostics import InputError
+from ptolab.machine.memory import Array
+from ptolab.numerics.formats import dtype_of, is_float, widen
+
+_SHOWN = 5
+
+
+def read_arrays(path: str | os.PathLike[str]) -> dict[str, Array]:
+    """Pickled data is refused, never run."""
+    import zipfile
+    import zlib
+
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {name: archive[name] for name in archive.files}
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: not an .npz file of plain arrays ({error})") from None
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise InputError(f"{path}: {name} is not an array")
+    # A file has no place to update, so any storage order and byte order will do. NumPy saves bfloat16 as raw bytes.
+    return {name: _plain(array) for name, array in arrays.items()}
+
+
+def _plain(array: Array) -> Array:
+    if array.dtype.kind == "V" and array.itemsize in (1, 2):
+        array = array.view(f"u{array.itemsize}")
+    return np.require(array, array.dtype.newbyteorder("="), "CW")
+
+
+def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
+    """An element type that NumPy lacks is saved as its bits."""
+    import zipfile
+
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                native = array.dtype.isbuiltin == 1 and array.dtype.kind != "V"
+                np.lib.format.write_array(member, array if native else array.view(f"u{array.itemsize}"))
+
+
+def position_of(key: str, parameters: Sequence[Parameter], where: str) -> int:
+    """A parameter is known by its name, or as `argN` by its position."""
+    names = [parameter.name for parameter in parameters]
+    for known in (names, [name.removesuffix("__ssa_v0") for name in names], [f"arg{n}" for n in range(len(names))]):
+        if key.removeprefix("%") in known:
+            return known.index(key.removeprefix("%"))
+    raise InputError(f"{where}: there is no parameter '{key}'; there are {', '.join(names) or 'none'}")
+
+
+def as_numbers(array: Array, element: str) -> Array:
+    """The values of an argument, which may be given as the bits of its element type."""
+    dtype = dtype_of(element)
+    return (
+        widen(array.reshape(-1).view(dtype))
+        if is_float(dtype) and array.itemsize == dtype.itemsize < 8
+        else array.reshape(-1)
+    )
+
+
+class Tolerance(NamedTuple):
+    rtol: float | None = None  # left out, it suits the element type
+    atol: float | None = None
+    bits: bool = False
+
+
+_USUAL = {"f64": 1e-9, "f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
+
+
+def mismatch(name: str, element: str, got: Array, want: Array, mask: Array | None, tolerance: Tolerance) -> str | None:
+    """Says how `got` differs from `want`, which may cover only its start. Only elements where `mask` is true count."""
+    if want.size > got.size or want.dtype.kind not in "fiub" or (mask is not None and mask.size != want.size):
+        raise InputError(
+            f"the expected {name} ({want.dtype}, {want.shape}) does not fit the result ({got.dtype}, {got.shape})"
+        )
+    got, usual = got.reshape(-1)[: want.size], _USUAL.get(element, 0.0)
+    rtol, atol = (usual if given is None else given for given in tolerance[:2])
+    exact = tolerance.bits or (element not in _USUAL and (atol < 1 or is_float(dtype_of(element))))
+    ours = as_numbers(got, element)
+    theirs = as_numbers(want, element) if want.dtype.kind != "f" else want.reshape(-1)
+    if exact and want.itemsize == got.itemsize and (want.dtype.kind == "f") == (got.dtype.kind == "f"):
+        bad = got.view(f"u{got.itemsize}") != want.reshape(-1).view(f"u{got.itemsize}")
+    else:
+        with np.errstate(all="ignore"):
+            bad = ~np.isclose(ours.astype(np.float64), theirs.astype(np.float64), rtol, atol, equal_nan=True)
+    wrong = np.flatnonzero(bad if mask is None else bad & mask.reshape(-1).astype(bool))
+    if not wrong.size:
+        return None
+    per_element = len(ours) // got.size  # a pair of 4-bit numbers is shown by its first
+    shown = (
+        f"{list(map(int, np.unravel_index(at, want.shape)))} is {ours[at * per_element]}, expected {theirs[at * per_element]}"
+        for at in wrong[:_SHOWN]
+    )
+    return f"{name}: {wrong.size} of {want.size} values differ: {'; '.join(shown)}"
+
+
+def mismatches(
+    parameters: Sequence[Parameter],
+    results: Sequence[object],
+    expected: Mapping[str, Array],
+    tolerance: Tolerance,
+    where: str,
+) -> list[str]:
+    """Compares each expected array with its argument. `NAME_mask` says which elements of `NAME` count."""
+    found = []
+    for key, want in expected.items():
+        if not (key.endswith("_mask") and key.removesuffix("_mask") in expected):
+            position = position_of(key, parameters, where)
+            got = results[position]
+            got = np.stack(got) if isinstance(got, list) else got
+            if not isinstance(got, np.ndarray):
+                raise InputError(f"{where}: {key} is a scalar, so it has no result")
+            found.append(mismatch(key, parameters[position].element, got, want, expected.get(f"{key}_mask"), tolerance))
+    return [text for text in found if text]

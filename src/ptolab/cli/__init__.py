@@ -1,0 +1,58 @@
+"""The `ptolab` command. Only the chosen subcommand's module is imported, as start-up is most of a small job."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ptolab import __version__
+from ptolab.diagnostics import InputError
+
+_COMMANDS = {
+    "run": "execute a kernel or a PyPTO build folder, and check it",
+    "check": "find races, hangs and stale reads, with no inputs needed",
+    "compile": "turn PTO into pto-isa C++; takes ptoas's flags",
+    "fix": "add the sync that a kernel is missing",
+    "test": "run folders of cases",
+    "explore": "check a shared-memory protocol under a weak memory model",
+}
+_EXITS = "exit status: 0 clean or warning, 1 error or wrong values, 2 bad input or usage, 3 incomplete"
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    if not argv or argv[0] not in _COMMANDS:
+        _overview().parse_args(argv)  # it prints the help, the version or an error, and exits
+    command = import_module(f"{__name__}.{argv[0]}")
+    parser = argparse.ArgumentParser(
+        f"ptolab {argv[0]}", description=_COMMANDS[argv[0]], epilog=_EXITS, allow_abbrev=False
+    )
+    command.configure(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--warnings-as-errors", action="store_true", help="exit with 1 on a warning")
+    args = parser.parse_intermixed_args(argv[1:])
+    try:
+        return int(command.execute(args))
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print("\n  ".join(["interrupted", *getattr(interrupt, "__notes__", ())]), file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _overview() -> argparse.ArgumentParser:
+    description = "Run, check and compile PTO kernels for Ascend NPUs on any CPU."
+    parser = argparse.ArgumentParser("ptolab", description=description, epilog=_EXITS)
+    parser.add_argument("--version", action="version", version=f"ptolab {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

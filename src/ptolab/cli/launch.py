@@ -1,0 +1,136 @@
+"""The options that `run` and `check` share, and how both show a report."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ptolab.api.arguments import COMM_CONTEXT, Window
+from ptolab.api.arrays import position_of
+from ptolab.api.loading import load, load_source
+from ptolab.api.options import Options
+from ptolab.api.program import Parameter, Program
+from ptolab.cli import viewing
+from ptolab.diagnostics import InputError, Source
+from ptolab.machine import Limits
+from ptolab.machine.memory import Array
+from ptolab.report import Report, text
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--arg",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a scalar; for a pointer, `window` or `context`",
+    )
+    add(
+        "--entry", action="append", metavar="FUNCTION", help="the function to launch; twice for a cube and a vector one"
+    )
+    add("--blocks", type=int, default=1, metavar="N", help="the number of blocks (default 1)")
+    add("--devices", type=int, default=1, metavar="N", help="the number of devices; arrays then have a first axis of N")
+    add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
+    add("--enable-insert-sync", action="store_true", help="take as ordered what the assembler will order")
+    add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
+    add("--notes", action="store_true", help="also list sync that ordered nothing")
+    add("--seed", type=int, default=0, metavar="N", help="picks a schedule, and seeds made-up data")
+    add("--limit", action="append", default=[], metavar="NAME=N", help=f"change a limit: {', '.join(Limits._fields)}")
+    viewing.configure(parser)
+
+
+def open_program(source: str, args: argparse.Namespace) -> Program:
+    return load_source(Source.read(0), args.pto_arch) if source == "-" else load(Path(source), args.pto_arch)
+
+
+def _pairs(texts: Sequence[str], option: str) -> Iterator[tuple[str, str]]:
+    for pair in texts:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"{option} {pair}: write it as NAME=VALUE")
+        yield name.strip(), value.strip()
+
+
+def _number(value: str, where: str) -> int | float:
+    import ast
+
+    try:
+        number = {"true": 1, "false": 0}.get(value.lower()) if value.isalpha() else ast.literal_eval(value)
+        return number if isinstance(number, int | float) else float(value)
+    except (ValueError, SyntaxError):
+        raise InputError(f"{where}: '{value}' is not a number") from None
+
+
+def options_of(args: argparse.Namespace, check: bool = True) -> Options:
+    limits = {name: int(_number(value, f"--limit {name}")) for name, value in _pairs(args.limit, "--limit")}
+    if unknown := limits.keys() - Limits._fields:
+        raise InputError(f"there is no limit '{min(unknown)}'; there are {', '.join(Limits._fields)}")
+    return Options.of(
+        {
+            "entry": [name for names in args.entry for name in names.split(",")] if args.entry else None,
+            "blocks": args.blocks,
+            "devices": args.devices,
+            "insert_sync": args.enable_insert_sync,
+            "check": check,
+            "strict": args.strict,
+            "seed": args.seed,
+            "notes": args.notes,
+            "record": viewing.wanted(args),
+            "limits": Limits(**limits),
+            "output": (lambda line: None) if args.json else print,
+        }
+    )
+
+
+def arguments_of(args: argparse.Namespace, parameters: Sequence[Parameter], arrays: Mapping[str, Array]) -> list[Any]:
+    """One for each parameter; None where neither `--inputs` nor `--arg` gives it."""
+    arguments: list[Any] = [None] * len(parameters)
+    for key, array in arrays.items():
+        position = position_of(key, parameters, args.inputs)
+        by_rank = args.devices > 1 and array.shape[:1] == (args.devices,)
+        if args.devices > 1 and parameters[position].is_array and not by_rank:
+            raise InputError(
+                f"{args.inputs}: {key} has the shape {array.shape}; with --devices its first axis is the rank"
+            )
+        arguments[position] = [array[rank, ...] for rank in range(args.devices)] if by_rank else array
+    for name, value in _pairs(args.arg, "--arg"):
+        position = position_of(name, parameters, "--arg")
+        given = arguments[position]
+        if not parameters[position].is_array:
+            numbers = [_number(part, f"--arg {name}") for part in (value.split(",") if args.devices > 1 else [value])]
+            arguments[position] = numbers if numbers[1:] else numbers[0]
+        elif value == "context":
+            arguments[position] = COMM_CONTEXT
+        elif value == "window" and given is not None:
+            arguments[position] = Window(given if isinstance(given, list) else [given])
+        else:
+            raise InputError(
+                f"--arg {name}: an array comes from --inputs; here it can only be marked `window` or `context`"
+            )
+    return arguments
+
+
+@contextmanager
+def progress(options: Options) -> Iterator[Options]:
+    """On a terminal, a run that takes a while shows how far it is."""
+    if not sys.stderr.isatty():
+        yield options
+        return
+    from ptolab.report.progress import Progress
+
+    with Progress() as meter:
+        yield options._replace(observers=[*options.observers, meter])
+
+
+def rendered(report: Report) -> str:
+    return text.render(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+
+
+def exit_status(verdict: str, args: argparse.Namespace) -> int:
+    return {"error": 1, "incomplete": 3, "warning": int(args.warnings_as_errors)}.get(verdict, 0)

@@ -1,0 +1,77 @@
+"""`ptolab run`"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ptolab.api.arguments import Window
+from ptolab.api.arrays import Tolerance, as_numbers, mismatches, read_arrays, write_arrays
+from ptolab.api.program import Parameter
+from ptolab.cli import launch, viewing
+from ptolab.diagnostics import InputError
+from ptolab.machine.memory import Array
+
+_SHOWN = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="a .pto file, a PyPTO build folder, or - for standard input")
+    add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
+    add("-o", "--output", metavar="OUT.npz", help="save the arrays as the run leaves them")
+    add("--expect", metavar="E.npz", help="compare with these arrays; NAME_mask says which elements of NAME count")
+    add("--rtol", type=float, help="relative tolerance of --expect (default: suits the element type)")
+    add("--atol", type=float, help="absolute tolerance of --expect")
+    add("--no-check", action="store_true", help="skip the hazard analysis")
+    launch.configure(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    program, options = launch.open_program(args.source, args), launch.options_of(args, check=not args.no_check)
+    parameters = program.parameters(options)
+    arguments = launch.arguments_of(args, parameters, read_arrays(args.inputs) if args.inputs else {})
+    expected = read_arrays(args.expect) if args.expect else {}
+    missing = [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
+    if args.inputs and missing:
+        raise InputError(
+            f"nothing is given for {', '.join(missing)}; arrays go in {args.inputs}, scalars there or in --arg"
+        )
+    with launch.progress(options) as options:
+        if missing:
+            report, arguments = program.improvise(arguments, options)
+        else:
+            report = program.attempt(arguments, options)
+    results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
+    wrong = mismatches(parameters, results, expected, Tolerance(args.rtol, args.atol), args.expect)
+    arrays = _arrays(parameters, results)
+    if args.output:
+        write_arrays(args.output, {parameter.name: array for parameter, array in arrays.items()})
+    extras = viewing.show(report, args)
+    if args.json:
+        import json
+
+        print(json.dumps(report.to_json() | {"mismatches": wrong} | extras, indent=2))
+    else:
+        if not (args.output or args.expect or report.verdict == "error"):
+            print("".join(_summary(p, array) + "\n" for p, array in arrays.items() if p.name in report.written), end="")
+        print(launch.rendered(report))
+        if args.expect:
+            print("\n".join(f"wrong values in {text}" for text in wrong) or f"the values match {args.expect}")
+    return 1 if wrong else launch.exit_status(report.verdict, args)
+
+
+def _arrays(parameters: Sequence[Parameter], results: Sequence[Any]) -> dict[Parameter, Array]:
+    stacked = (np.stack(result) if isinstance(result, list) else result for result in results)
+    return {
+        p: array for p, array in zip(parameters, stacked, strict=True) if p.is_array and isinstance(array, np.ndarray)
+    }
+
+
+def _summary(parameter: Parameter, array: Array) -> str:
+    first = ", ".join(f"{number:.4g}" for number in as_numbers(array.reshape(-1)[:_SHOWN], parameter.element).tolist())
+    shape = "x".join(map(str, array.shape))
+    return f"{parameter.name} = [{first}{', ...' * (array.size > _SHOWN)}]  ({shape} x {parameter.element})"
