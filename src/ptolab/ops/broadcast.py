@@ -14,15 +14,15 @@ from ptolab.ops.use import Rect, Use, like_dst
 from ptolab.target import REPEAT_BYTES, Pipe, Target
 
 _DATA = "src src0 src1 dst"
-_MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5="i64")
-_NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")
+_MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}")
+_NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 bf16")
 _BINARY = {  # the numeric function and the element types
     "add": ("add", _NUMBERS),
     "sub": ("sub", _NUMBERS),
     "mul": ("mul", _NUMBERS),
     "max": ("maximum", _NUMBERS),
     "min": ("minimum", _NUMBERS),
-    "div": ("div", r.elements("dst", r.FLOATS, a5=f"{r.INTS} i64 bf16")),
+    "div": ("div", r.elements("dst", r.FLOATS, a5=f"{r.INTS} bf16")),
     "expdif": ("expdif", r.elements("dst", r.FLOATS)),
 }
 _ALIKE = (r.in_space(_DATA), r.same_element(_DATA), r.layout("dst"))
@@ -67,15 +67,34 @@ def _spread_by_column(use: Use) -> Iterator[str]:
         yield f"with a tmp on A2/A3, {r.named(use, _spread_role(use))} must be col_major, with one value for each row"
 
 
+def _spread_fits(use: Use) -> Iterator[str]:
+    role = _spread_role(use)
+    is_block = use.tile(role).blayout == "row_major"
+    yield from r.layout("src0" if role == "src1" else "src1")(use)
+    if use.tile("dst").valid != (0, 0):
+        yield from r.same_valid("src0 dst" if role == "src1" else "src1 dst")(use)
+        yield from r.same_valid(f"{role} dst", 0)(use)
+        yield from r.valid_extent(role, 1, r.BLOCK_BYTES // use.element(role).size if is_block else 1)(use)
+
+
 def _row_binary(name: str) -> Op:
     compute, types = _BINARY[name]
     blocks = Scratch(_row_blocks)
+    # ptoas lets any shapes through for the three oldest of these ops, and kernels rely on that.
+    shapes = () if name in ("sub", "mul", "div") else (_spread_fits,)
     return tile_op(
         f"trowexpand{name}",
         f"broadcast.{compute}",
         [reads("src0", _row_source), reads("src1", _row_source), blocks.operand, writes()],
         attrs=[Attr("precisionType", "default", "div_precision")] * (name == "div"),
-        rules=(*_ALIKE, types, r.on_a3(r.when("tmp", _spread_by_column)), blocks, Overlap("src1", _spreads_second)),
+        rules=(
+            *_ALIKE,
+            types,
+            *shapes,
+            r.on_a3(r.when("tmp", _spread_by_column)),
+            blocks,
+            Overlap("src1", _spreads_second),
+        ),
     )
 
 
@@ -86,7 +105,14 @@ def _column_binary(name: str) -> Op:
         f"elementwise.{compute}",
         [reads("src0", _column_source), reads("src1", _column_source), writes()],
         attrs=[Attr("precisionType", "default", "div_precision")] * (name == "div"),
-        rules=(*_ALIKE, types, r.layout(_DATA), r.same_valid(_DATA, 1), Overlap("src1", _spreads_second)),
+        rules=(
+            *_ALIKE,
+            types,
+            r.layout(_DATA),
+            r.same_valid(_DATA, 1),
+            r.same_valid("src0 dst"),
+            Overlap("src1", _spreads_second),
+        ),
     )
 
 
@@ -151,7 +177,11 @@ ROWS = (
         "broadcast.fill",
         [takes("scalar"), writes()],
         pipe=_fill_pipe,
-        rules=(r.in_space("dst", "vec mat"), r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8 i64")),
+        rules=(
+            r.in_space("dst", "vec mat"),
+            r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8"),
+            r.same_element("dst scalar"),
+        ),
     ),
     # The last two are older names for what `tfillpad` now tells from its operands.
     *(
@@ -195,6 +225,7 @@ ROWS = (
         rules=(
             r.in_space("dst"),
             r.elements("dst", "i16 i32"),
+            r.same_element("dst start"),
             r.require(lambda use: use.tile("dst").cols > 1, "it counts along a row, so dst must have several columns"),
             r.on_a3(r.elements("tmp", "i32 f32")),
             _IOTA_SCRATCH,

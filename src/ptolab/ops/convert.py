@@ -109,7 +109,10 @@ ROWS = (
             r.elements("dst", "i8"),
             r.same_valid("src dst"),
             r.on_a3(
-                r.layout("scale offset", "col_major"), r.same_valid("dst scale offset", 0), r.same_shape("src tmp")
+                r.layout("scale offset", "col_major"),
+                r.same_valid("dst scale offset", 0),
+                r.same_shape("src tmp"),
+                r.layout("tmp"),
             ),
             _QUANT_SCRATCH,
         ),

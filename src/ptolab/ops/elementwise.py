@@ -20,12 +20,13 @@ _SCALAR, _DST = takes("src1"), writes()
 _DATA = "src src0 src1 src2 dst"
 
 _FLOATS = r.elements("dst", r.FLOATS)
-_NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")
-_QUOTIENTS = r.elements("dst", r.FLOATS, a5="i16 i32 i64")
-_REMAINDERS = r.elements("dst", "i32 f32", a5="i16 i64 f16")
-_MODULI = r.elements("dst", f"i16 i32 {r.FLOATS}")
-_BITS = r.elements("dst", r.INTS, a5="i64")
-_SELECTED = r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8 i64")
+_NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 bf16")
+_QUOTIENTS = r.elements("dst", r.FLOATS, a5="i16 i32")
+_REMAINDERS = r.elements("dst", "i32 f32", a5="i16 f16")
+_MODULI = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="bf16")
+_BITS = r.elements("dst", r.INTS)
+_SCALAR_BITS = r.elements("dst", "i8 i16", a5="i32")
+_SELECTED = r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8")
 
 
 def _same_element(use: Use) -> Iterator[str]:
@@ -33,7 +34,14 @@ def _same_element(use: Use) -> Iterator[str]:
     return r.same_element(" ".join(role for role, _, _ in r.tiles(use, _DATA.split())))(use)
 
 
-_ALIKE = (r.in_space(_DATA), _same_element, r.layout(_DATA))
+def _has_two_sources(use: Use) -> bool:
+    """pto-isa checks the layout only where it must line up two sources."""
+    return len(r.tiles(use, ("src0", "src1", "src2"))) > 1
+
+
+_ALIKE = (r.in_space(_DATA), _same_element, r.when(_has_two_sources, r.layout(_DATA)))
+_ROW_MAJOR = r.layout(_DATA)
+_TYPED_SCALAR = r.same_element("dst src1")
 _IN_STEP = Overlap()
 
 
@@ -63,9 +71,10 @@ def _is_precise(use: Use) -> bool:
 
 
 def _rem_scratch(use: Use) -> Need:
-    """A row, in whole repeats, and then a bit for each of its elements."""
-    cols = r.round_up(use.tile("dst").cols, 64)
-    return 1, cols * 4 + r.round_up(cols // 8, 2 * r.BLOCK_BYTES)
+    """A row in whole repeats, a bit for each of its elements, a block, and an f32 copy of each integer source's row."""
+    cols = use.tile("dst").cols
+    padded, copies = r.round_up(cols, 64), 0 if use.element("dst").is_float else len(r.tiles(use, ("src0", "src1")))
+    return 1, 4 * (padded + copies * cols) + r.round_up(padded // 8, r.BLOCK_BYTES) + r.BLOCK_BYTES
 
 
 def _prelu_scratch(use: Use) -> Need:
@@ -111,14 +120,15 @@ def _within_dst(use: Use, tile: Value) -> Rect:
     return 0, 0, min(rows, most_rows), min(cols, most_cols)
 
 
-def _one_fills_dst(use: Use) -> Iterator[str]:
-    if all(r.differ(use.known_valid(role), use.known_valid("dst")) for role in ("src0", "src1")):
+def _parts_fit(use: Use) -> Iterator[str]:
+    for role in ("src0", "src1"):
+        yield from r.covers("dst", role)(use)
+    if on_a3(use) and all(r.differ(use.known_valid(role), use.known_valid("dst")) for role in ("src0", "src1")):
         yield f"on A2/A3, src0 or src1 must have the valid shape of {r.named(use, 'dst')}"
 
 
 def _partial(name: str, compute: str, operands: Sequence[Operand], *rules: Rule, cpp: str = "") -> Op:
-    inside = r.when(lambda use: True, r.covers("dst", "src0"), r.covers("dst", "src1"), r.on_a3(_one_fills_dst))
-    return _row(f"tpart{name}", f"partial.{compute}", operands, _NUMBERS, *rules, shapes=inside, cpp=cpp)
+    return _row(f"tpart{name}", f"partial.{compute}", operands, _NUMBERS, *rules, shapes=_parts_fit, cpp=cpp)
 
 
 _PARTS = [reads(role, _within_dst) for role in ("src0", "src1", "idx0", "idx1")]
@@ -129,6 +139,8 @@ _PART_INDICES = (
 )
 
 _POWER = (
+    _ROW_MAJOR,
+    _TYPED_SCALAR,
     r.elements("dst", f"{r.INTS} f32", a5="f16 bf16"),
     r.when(
         _is_precise,
@@ -138,7 +150,9 @@ _POWER = (
     r.when(
         "tmp",
         r.require(lambda use: use.element("dst").is_float, "a power of integers takes no tmp"),
-        r.on_a3(r.same_element("dst tmp"), r.same_valid("dst tmp")),
+        r.same_element("dst tmp"),
+        r.layout("tmp"),
+        r.same_valid("dst tmp"),
     ),
 )
 _RESULT_SCRATCH = Scratch(like_result)
@@ -155,7 +169,7 @@ _PRELU_TMP = r.on_a3(
     )
 )
 _MASK = reads("mask", lambda use, tile: _mask_of("dst", use, tile))
-_SELECTS = (_SELECTED, r.in_space("mask"), _mask_fits("mask", "dst"))
+_SELECTS = (_SELECTED, _ROW_MAJOR, r.in_space("mask"), _mask_fits("mask", "dst"))
 
 # A2/A3 builds these from several instructions, the first of which writes dst.
 _COMPOSITE = Overlap("src src0 src1", on_a3)
@@ -165,17 +179,18 @@ _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "max": "maximum", "min"
 _SAME_COLUMNS = r.same_valid(_DATA, 1)
 
 ROWS = (
-    _row("tabs", "absolute", [_SRC, _DST], r.elements("dst", r.FLOATS, a5=f"{r.INTS} i64")),
+    _row("tabs", "absolute", [_SRC, _DST], r.elements("dst", r.FLOATS, a5="si8 si16 si32"), _ROW_MAJOR),
     _row("tneg", "negate", [_SRC, _DST], _NUMBERS, r.on_a3(r.same_valid(_DATA)), shapes=_SAME_COLUMNS),
-    _row("tnot", "invert", [_SRC, _DST], r.elements("dst", "i16", a5="i8 i32 i64")),
-    _row("trelu", "relu", [_SRC, _DST], r.elements("dst", f"i32 {r.FLOATS}")),
-    *(_row(f"t{name}", name, [_SRC, _DST], _FLOATS, precision=name) for name in ("exp", "log", "sqrt")),
-    _row("trecip", "recip", [_SRC, _DST], _FLOATS, precision="recip", overlap=_COMPOSITE),
+    _row("tnot", "invert", [_SRC, _DST], r.elements("dst", "i16", a5="i8 i32"), _ROW_MAJOR),
+    _row("trelu", "relu", [_SRC, _DST], r.elements("dst", f"i32 {r.FLOATS}"), _ROW_MAJOR),
+    *(_row(f"t{name}", name, [_SRC, _DST], _FLOATS, _ROW_MAJOR, precision=name) for name in ("exp", "log", "sqrt")),
+    _row("trecip", "recip", [_SRC, _DST], _FLOATS, _ROW_MAJOR, precision="recip", overlap=_COMPOSITE),
     _row(
         "trsqrt",
         "rsqrt",
         [_SRC, _DST, fixed(r.BLOCK_BYTES)],
         _FLOATS,
+        _ROW_MAJOR,
         r.when(_is_precise, r.require(lambda use: "tmp" in use, "precisionType=high_precision needs a tmp")),
         precision="rsqrt",
         overlap=_CAUTIOUS,
@@ -189,18 +204,20 @@ ROWS = (
         "div",
         [follows("src0", TILE + SCALAR), follows("src1", TILE + SCALAR), _DST],
         r.require(lambda use: len(r.tiles(use, ("src0", "src1"))) == 1, "it takes one tile and one scalar"),
-        _NUMBERS,
+        r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8"),
         precision="div",
         overlap=_CAUTIOUS,
     ),
     _row("tfmod", "fmod", [_SRC0, _SRC1, _DST], _MODULI, precision="fmod", overlap=_COMPOSITE),
-    _row("tfmods", "fmod", [_SRC0, _SCALAR, _DST], _MODULI, overlap=_COMPOSITE),
+    _row("tfmods", "fmod", [_SRC0, _SCALAR, _DST], _MODULI, _ROW_MAJOR, _TYPED_SCALAR, overlap=_COMPOSITE),
     *(
         _row(
             name,
             "rem",
             [_SRC0, divisor, Scratch(_rem_scratch), _DST],
             _REMAINDERS,
+            _ROW_MAJOR,
+            _TYPED_SCALAR,
             _TMP_LIKE_DST,
             _TMP_HAS_ROWS,
             precision=precision,
@@ -213,9 +230,14 @@ ROWS = (
         for name, exponent in (("tpow", _SRC1), ("tpows", _SCALAR))
     ),
     *(_row(f"t{name}", f"bit_{name}", [_SRC0, _SRC1, _DST], _BITS) for name in ("and", "or")),
-    *(_row(f"t{name}s", f"bit_{name}", [_SRC0, _SCALAR, _DST], _BITS, overlap=_COMPOSITE) for name in ("and", "or")),
     *(
-        _row(name, "bit_xor", [_SRC0, other, _RESULT_SCRATCH, _DST], _BITS, _TMP_LIKE_DST, overlap=_COMPOSITE)
+        _row(f"t{name}s", f"bit_{name}", [_SRC0, _SCALAR, _DST], _SCALAR_BITS, _ROW_MAJOR, overlap=_COMPOSITE)
+        for name in ("and", "or")
+    ),
+    *(
+        _row(
+            name, "bit_xor", [_SRC0, other, _RESULT_SCRATCH, _DST], _BITS, _ROW_MAJOR, _TMP_LIKE_DST, overlap=_COMPOSITE
+        )
         for name, other in (("txor", _SRC1), ("txors", _SCALAR))
     ),
     *(
@@ -264,17 +286,18 @@ ROWS = (
     _compare(
         "tcmp",
         TILE,
-        r.elements("src0", f"i32 {r.FLOATS}", a5="i8 i16 i64 bf16"),
+        r.elements("src0", f"i32 {r.FLOATS}", a5="i8 i16 bf16"),
         r.elements("dst", "i8"),
         r.same_element("src0 src1"),
         r.same_valid("src0 src1"),
     ),
-    _compare("tcmps", TILE + SCALAR, r.elements("src0", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")),
+    _compare("tcmps", TILE + SCALAR, r.elements("src0", f"i16 i32 {r.FLOATS}", a5="i8 bf16")),
     _row(
         "tsel",
         "masks.select",
         [_MASK, _SRC0, _SRC1, Scratch(lambda use: (1, 32 // use.element("dst").size)), _DST],
         *_SELECTS,
+        r.elements("mask", "i8"),
         overlap=Overlap("mask"),
         shapes=r.when(never),
     ),

@@ -59,6 +59,14 @@ def _shared(use: Use, role: str, value: Value) -> tuple[_Bytes, _Bytes] | None:
     return (written, read) if exact and written.meets(read) else None
 
 
+def _overtakes(use: Use, value: Value, written: _Bytes, read: _Bytes) -> bool:
+    """Whether the writes get ahead of the reads: from the start, within a row, or by the last row."""
+    lead = written.start - read.start
+    growth = read.size // use.element(value).size * use.element("dst").size - read.size
+    drift = (read.runs - 1) * (written.pitch - read.pitch) * (_has_own_pitch(value) and _has_own_pitch(use.inst["dst"]))
+    return lead + max(growth, 0) + max(drift, 0) > 0
+
+
 @dataclass(frozen=True, slots=True)
 class Overlap:
     """A vector op streams through its operands, so it may write where it has just read, but not where it is yet to.
@@ -80,7 +88,7 @@ class Overlap:
             if role in self.apart.split():
                 if self.fatal is None or self.fatal(use):
                     yield f"{named(use, 'dst')} lies over {role} {value}, which is still read after the first write"
-            elif _has_own_pitch(value) and (written.start > read.start or written.end > read.end + read.pitch):
+            elif _overtakes(use, value, written, read):
                 yield f"{named(use, 'dst')} lies over {role} {value}, and overwrites parts before they are read"
 
 

@@ -20,7 +20,7 @@ _RUN = 32  # the values that `tsort32` sorts together
 
 _IN_UB = (r.in_space(f"{_DATA} idx idx0 idx1 indices offsets counts"), r.layout(_DATA))
 _ALIKE = (*_IN_UB, r.same_element(_DATA))
-_MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5=f"i64 {r.FP8} hif8")
+_MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5=f"{r.FP8} hif8")
 _SORTABLE = r.elements("dst", r.FLOATS)
 
 
@@ -130,16 +130,20 @@ def _gather_call(use: Use) -> str:
 _GATHERS = (
     *_IN_UB,
     _one_form("indices", "threshold"),
+    r.require(
+        lambda use: "threshold" in use or use.tile("dst").valid[1] in (None, 0, use.tile("dst").cols),
+        "dst is written without gaps, so all of its columns must be valid",
+    ),
     r.when(
         "indices",
         r.same_element("src dst"),
-        r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16 f8E4M3FN f8E5M2"),
+        r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 bf16 f8E4M3FN f8E5M2"),
         r.elements("indices", "i32", a5="i16"),
         r.on_a3(r.same_element("indices tmp"), r.same_valid("indices tmp")),
     ),
     r.when(
         _by_mask,
-        r.elements("src dst", f"i16 i32 bf16 {r.FLOATS}", a5=f"i8 i64 {r.FP8} hif8"),
+        r.elements("src dst", f"i16 i32 bf16 {r.FLOATS}", a5=f"i8 {r.FP8} hif8"),
         r.require(lambda use: use.element("src").size == use.element("dst").size, "src and dst differ in element size"),
         _thinned("dst", "src"),
     ),
@@ -158,6 +162,12 @@ _GATHERS = (
 def _block_offsets(use: Use, tile: Value) -> Rect:
     rows, cols = use.valid("dst")
     return 0, 0, rows, ceil_div(cols * use.element("dst").size, r.BLOCK_BYTES)
+
+
+def _offsets_suffice(use: Use) -> Iterator[str]:
+    _, _, rows, cols = _block_offsets(use, use.operand("offsets"))
+    if None not in use.known_valid("dst") and (rows > use.tile("offsets").rows or cols > use.tile("offsets").cols):
+        yield f"{r.named(use, 'offsets')} must be at least {rows}x{cols}, with an offset for each 32 bytes of dst"
 
 
 def _scattered_from(use: Use, tile: Value) -> Rect:
@@ -196,9 +206,12 @@ def _sorted_records(use: Use, tile: Value) -> Rect:
 
 
 def _sort_scratch(use: Use) -> Need:
-    """A row with a short last run is padded in tmp: all of it if one copy can move it, else only that run."""
+    """A row with a short last run is padded in tmp: all of it if one copy can move it, else only that run.
+
+    On A5, ptoas's own expansion of the op needs only the run, so a tmp that holds no more is enough.
+    """
     cols, size = use.valid("src")[1], use.element("src").size
-    is_short = cols * (size if use.target.is_a5 else 1) <= 255 * _RUN
+    is_short = cols * size <= min(255 * _RUN, use.tile("tmp").size) if use.target.is_a5 else cols <= 255 * _RUN
     return (1, (r.round_up(cols, _RUN) if is_short else _RUN) * size) if cols % _RUN else (0, 0)
 
 
@@ -252,7 +265,7 @@ ROWS = (
         [reads("src"), _TRANSPOSE_SCRATCH.operand, writes(extent=_turned)],
         rules=(
             r.in_space(_DATA),
-            r.same_element(_DATA),
+            r.same_element(f"{_DATA} tmp"),
             _MOVABLE,
             r.on_a3(r.layout("src")),
             _TRANSPOSE_SCRATCH,
@@ -305,7 +318,7 @@ ROWS = (
         "tgatherb",
         "rearrange.gather_blocks",
         [reads("src", whole), reads("offsets", _block_offsets), writes()],
-        rules=(*_IN_UB, _MOVABLE, r.elements("offsets", "i32"), Overlap("src offsets")),
+        rules=(*_IN_UB, _MOVABLE, r.elements("offsets", "i32"), _offsets_suffice, Overlap("src offsets")),
     ),
     tile_op(
         "tscatter",

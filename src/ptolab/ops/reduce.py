@@ -15,7 +15,7 @@ from ptolab.target import REPEAT_BYTES
 
 _ROWS, _COLUMNS = 0, 1  # the axis that survives
 _BINS = 256
-_NUMBERS = r.elements("src", f"i16 i32 {r.FLOATS}", a5="i8 i64 bf16")
+_NUMBERS = r.elements("src", f"i16 i32 {r.FLOATS}", a5="i8 bf16")
 _SOURCE = (r.in_space("src dst values"), r.layout("src", "ND"))
 # The f32 shapes that pto-isa's `TRowReduceOps.hpp` reduces block by block, when the types alone show them.
 _TUNED_SHAPES = ((64, 128), (32, 256), (16, 512), (8, 1024))
@@ -101,7 +101,7 @@ def _fold(axis: int, name: str, scratch: Scratch | None, *rules: Rule) -> Op:
     )
 
 
-def _search(axis: int, name: str, scratch: Scratch, types: Rule) -> Op:
+def _search(axis: int, name: str, scratch: Scratch, *rules: Rule) -> Op:
     prefix = ("row", "col")[axis]
     line = partial(_line, axis)
     return tile_op(
@@ -110,8 +110,10 @@ def _search(axis: int, name: str, scratch: Scratch, types: Rule) -> Op:
         [reads("src"), scratch.operand, writes(extent=line), writes("values?", line)],
         rules=(
             *_SOURCE,
-            types,
+            *rules,
+            r.when(lambda use: "values" not in use, r.elements("dst", "i32")),
             r.elements("dst", "i16 i32"),
+            _TMP_LIKE_SRC,
             r.same_element("src values"),
             _line_fits(axis, may_be_empty=False),
             scratch,
@@ -142,10 +144,16 @@ def _histogram_rules(use: Use) -> Iterator[str]:
         yield f"byte must be from 0 to {size - 1} for elements of {use.element('src')}, not {_byte(use)}"
     if use.tile("dst").cols < _BINS:
         yield f"{r.named(use, 'dst')} must have {_BINS} columns, one for each value of a byte"
-    if _filters(use, use.operand("idx"))[2] > use.tile("idx").rows:
-        yield f"{r.named(use, 'idx')} must have {_filters(use, use.operand('idx'))[2]} rows"
+    if size == 2:
+        yield from r.layout("idx", "DN")(use)
+        yield from r.same_valid("src idx", 0)(use)
+    elif _byte(use) < 3:
+        yield from r.layout("idx", "ND")(use)
+        yield from r.valid_extent("idx", 0, 3 - _byte(use), 0)(use)
 
 
+_ROW_TYPES = r.elements("src", f"i16 i32 {r.FLOATS}", a5="i8")
+_TMP_LIKE_SRC = r.on_a3(r.same_element("src tmp"))
 _ROW_RESULT = r.require(
     lambda use: use.tile("dst").blayout == "row_major" or use.tile("dst").cols == 1,
     "a col_major dst must have one column",
@@ -153,12 +161,21 @@ _ROW_RESULT = r.require(
 _COLUMN_RESULT = r.layout("dst tmp", "ND")
 
 ROWS = (
-    *(_fold(_ROWS, name, Scratch(_row_scratch), _ROW_RESULT) for name in ("sum", "max", "min", "prod")),
+    *(
+        _fold(_ROWS, name, Scratch(_row_scratch), _ROW_TYPES, _ROW_RESULT, _TMP_LIKE_SRC)
+        for name in ("sum", "max", "min", "prod")
+    ),
     *(_fold(_COLUMNS, name, None, _COLUMN_RESULT) for name in ("max", "min", "prod")),
     _fold(_COLUMNS, "sum", Scratch(_tree_scratch, on_a5=True), _COLUMN_RESULT, r.same_element("src tmp")),
-    *(_search(_ROWS, name, Scratch(_row_search_scratch), _NUMBERS) for name in ("argmax", "argmin")),
+    *(_search(_ROWS, name, Scratch(_row_search_scratch), _ROW_TYPES, _ROW_RESULT) for name in ("argmax", "argmin")),
     *(
-        _search(_COLUMNS, name, Scratch(_column_search_scratch), r.elements("src", f"{r.INTS} bf16 {r.FLOATS}"))
+        _search(
+            _COLUMNS,
+            name,
+            Scratch(_column_search_scratch),
+            r.elements("src", f"{r.INTS} bf16 {r.FLOATS}"),
+            _COLUMN_RESULT,
+        )
         for name in ("argmax", "argmin")
     ),
     tile_op(
@@ -170,6 +187,8 @@ ROWS = (
             r.only_a5,
             *_SOURCE,
             r.elements("src", "i16 i32"),
+            r.in_space("idx"),
+            r.layout("dst", "ND"),
             r.elements("idx", "i8"),
             r.elements("dst", "i32"),
             r.same_valid("src dst", 0),

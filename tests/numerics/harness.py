@@ -1,0 +1,149 @@
+"""Wraps one vector op in a kernel that loads every tile whole, performs the op, and stores every tile whole."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+import ptolab
+from ptolab.numerics.formats import dtype_of, name_of
+
+PTO_TYPES = ("f8E8M0", "hif8", "f4E2M1x2", "f4E1M2x2")
+SLOT = 16384  # the bytes between tiles
+UNTOUCHED = 7  # what a destination holds beforehand
+
+
+@dataclass
+class Tile:
+    data: np.ndarray
+    valid: tuple[int, int] | None = None
+    options: str = ""
+    address: int | None = None
+    space: str = "vec"
+
+    @property
+    def element(self):
+        name = name_of(self.data.dtype)
+        return f"!pto.{name}" if name in PTO_TYPES else name
+
+    @property
+    def live(self):
+        """The valid region."""
+        rows, cols = self.valid or self.data.shape
+        return self.data[:rows, :cols]
+
+    @property
+    def type(self):
+        (rows, cols), (valid_rows, valid_cols) = self.data.shape, self.live.shape
+        options = f", {self.options}" if self.options else ""
+        return f"!pto.tile_buf<{self.space}, {rows}x{cols}x{self.element}, valid={valid_rows}x{valid_cols}{options}>"
+
+
+@dataclass
+class Scalar:
+    value: int | float
+    type: str
+
+
+def noise(element, rows, cols, low=-8, high=8, seed=0, **options):
+    """Seeded data. Floats are multiples of 1/8, so that small sums and products of them are exact."""
+    values = np.random.default_rng([seed, rows, cols]).integers(8 * low, 8 * high, (rows, cols)) / 8
+    return Tile((values if "f" in element else np.floor(values).astype(int)).astype(dtype_of(element)), **options)
+
+
+def blank(element, rows, cols, **options):
+    dtype = dtype_of(element)
+    data = (
+        np.full((rows, cols), UNTOUCHED, np.uint8).view(dtype)
+        if dtype.names
+        else np.full((rows, cols), UNTOUCHED, dtype)
+    )
+    return Tile(data, **options)
+
+
+def column(tile):
+    return replace(tile, options="blayout=col_major")
+
+
+@dataclass
+class Case:
+    op: str
+    ins: list
+    outs: list
+    expected: object = None  # a function of the valid regions and scalars of `ins`, giving those of `outs`
+    inner: str = ""  # attributes inside `ins`
+    tail: str = ""  # what follows the types inside `ins`
+    after: str = ""
+    archs: tuple[str, ...] = ("a3", "a5")
+    tolerance: float = 0
+    operands: list = field(init=False)
+
+    def __post_init__(self):
+        self.operands = [*self.ins, *self.outs]
+
+    @property
+    def name(self):
+        first = next(operand for operand in self.operands if isinstance(operand, Tile))
+        return f"{self.op}-{name_of(first.data.dtype)}"
+
+    def statement(self):
+        def listed(first, operands, inner="", tail=""):
+            names = ", ".join(f"%x{first + index}" for index in range(len(operands)))
+            comma = "," * ("maskPattern" in inner)
+            return f"({names}{comma}{f' {{{inner}}}' if inner else ''} : {', '.join(o.type for o in operands)}{tail})"
+
+        ins, outs = listed(0, self.ins, self.inner, self.tail), listed(len(self.ins), self.outs)
+        return f"pto.{self.op} ins{ins} outs{outs} {f'{{{self.after}}}' if self.after else ''}"
+
+    def text(self, arch, transfers=True):
+        parameters, setup, loads, stores = [], ["%zero = arith.constant 0 : index"], [], []
+        for n, operand in enumerate(self.operands):
+            if isinstance(operand, Scalar):
+                value = f"dense<{operand.value}>" if "vector" in operand.type else operand.value
+                if operand.type.startswith("ui"):
+                    parameters.append(f"%x{n}: {operand.type}")
+                else:
+                    setup.append(f"%x{n} = arith.constant {value} : {operand.type}")
+                continue
+            address = n * SLOT if operand.address is None else operand.address
+            setup += [
+                f"%at{n} = arith.constant {address} : i64",
+                f"%x{n} = pto.alloc_tile addr = %at{n} : {operand.type}",
+            ]
+            if transfers:
+                # A single row of bytes over the same memory fills and reads any layout and any element type.
+                size, view = operand.data.nbytes, "!pto.tensor_view<?x?xui8>"
+                row, part = f"!pto.tile_buf<vec, 1x{size}xui8>", f"!pto.partition_tensor_view<1x{size}xui8>"
+                parameters.append(f"%p{n}: !pto.ptr<ui8>")
+                setup += [
+                    f"%one{n} = arith.constant 1 : index",
+                    f"%n{n} = arith.constant {size} : index",
+                    f"%v{n} = pto.make_tensor_view %p{n}, shape = [%one{n}, %n{n}], strides = [%n{n}, %one{n}] : {view}",
+                    f"%g{n} = pto.partition_view %v{n}, offsets = [%zero, %zero], sizes = [%one{n}, %n{n}]"
+                    f" : {view} -> {part}",
+                    f"%b{n} = pto.alloc_tile addr = %at{n} : {row}",
+                ]
+                loads.insert(0, f"pto.tload ins(%g{n} : {part}) outs(%b{n} : {row})\n    pto.barrier <PIPE_ALL>")
+                stores.append(f"pto.tstore ins(%b{n} : {row}) outs(%g{n} : {part})")
+        body = "\n    ".join([*setup, *loads, self.statement(), "pto.barrier <PIPE_ALL>", *stores, "return"])
+        return (
+            f'module attributes {{pto.target_arch = "{arch}"}} {{\n'
+            f"  func.func @kernel({', '.join(parameters)}) attributes {{pto.kernel_kind = #pto.kernel_kind<vector>}} {{\n"
+            f"    {body}\n  }}\n}}\n"
+        )
+
+    def run(self, arch):
+        """What the tiles of `outs` hold afterwards, whole."""
+        orders = ["F" if "col_major" in getattr(operand, "options", "") else "C" for operand in self.operands]
+        arguments = {
+            n: np.frombuffer(operand.data.tobytes(orders[n]), np.uint8).copy()
+            if isinstance(operand, Tile)
+            else operand.value
+            for n, operand in enumerate(self.operands)
+            if isinstance(operand, Tile) or operand.type.startswith("ui")
+        }
+        ptolab.load(self.text(arch)).run(*arguments.values())
+        return [
+            arguments[n].view(tile.data.dtype).reshape(tile.data.shape, order=orders[n])
+            for n, tile in enumerate(self.operands)
+            if n >= len(self.ins) and isinstance(tile, Tile)
+        ]
