@@ -111,6 +111,13 @@ def test_unrolled_double_buffering_keeps_its_overlap():
     ]
 
 
+def test_branches_that_take_turns_on_two_buffers_wait_only_for_themselves():
+    sides = [f"load {tile} x 0\ntabs {tile} {tile}\n" for tile in ("v0", "v1")]
+    found = shape(TILES + "for i n0 {{\nscf.if %p0 {{\n{}}} else {{\n{}}}\n}}".format(*sides), arch="a5")
+    side = "wait V MTE2; tload; set MTE2 V; wait MTE2 V; tabs; set V MTE2"
+    assert found == f"set V MTE2; set V MTE2; for; if; {side}; {side}; wait V MTE2; wait V MTE2"
+
+
 def test_multi_buffering_has_a_flag_for_each_slot():
     body = "tiles pair 0\ntile v1 8192\nfor i n0 {\n%s = arith.remsi %i, %c2 : index\nslot v0 pair s\n"
     text = synced(kernel(body + "load v0 x 0\ntabs v0 v1\n}", arch="a5"))

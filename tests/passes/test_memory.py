@@ -53,7 +53,8 @@ def test_alignment_slots_and_fixed_addresses():
 
 
 def test_a_reserved_buffer_is_never_shared():
-    ring = '%ring = pto.reserve_buffer {name = "r", size = 65536, location = #pto.address_space<vec>, auto = true} -> i32\n'
+    attrs = 'name = "r", size = 65536, location = #pto.address_space<vec>, auto = true'
+    ring = f"%ring = pto.reserve_buffer {{{attrs}}} -> i32\n"
     found = planned(big(*"abc") + ring + use(*"abc"))
     assert found["ring"] not in (found["a"], found["b"], found["c"])
 

@@ -24,11 +24,12 @@ class Edge(NamedTuple):
     end: int
     slot: Slot | None = None  # there is one flag for each of these buffers
     written: bool = False  # by the kernel's author
+    pinned: bool = False  # it is set in the last run of the block, even if `start` is 0, as other work runs in between
 
     @property
     def is_carried(self) -> bool:
-        """Whether the wait comes first in the text. A slot's flag cannot be set in another slot's iteration."""
-        return self.start < 0 or self.slot is not None
+        """Whether the wait comes first in the text."""
+        return self.start < 0 or self.pinned
 
 
 def pipes_in(mask: int) -> Iterator[Pipe]:

@@ -40,9 +40,14 @@ def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
     return {at: new for function in callees_first(module) for at, new in planner.for_each_core(function, add).items()}
 
 
-def missing_order(module: Module, target: Target, races: Set[frozenset[int]], only_races: bool) -> Plan:
-    """The flags and barriers to add. A race is given by its lines. With `only_races`, nothing else is mended."""
-    planner = Planner(module, target, lambda function: False)
+def missing_order(
+    module: Module, target: Target, races: Set[frozenset[int]], only_races: bool, assembled: bool
+) -> Plan:
+    """The flags and barriers to add. A race is given by its lines. With `only_races`, nothing else is mended.
+
+    `assembled` says that the functions with no flags will be given their sync later.
+    """
+    planner = Planner(module, target, lambda function: assembled and not syncs_itself(function))
     lines = {inst: inst.location.line for inst in module.walk() if inst.name in OPS and OPS[inst.name].operands}
     plan: Plan = {}
 
@@ -52,6 +57,8 @@ def missing_order(module: Module, target: Target, races: Set[frozenset[int]], on
         return sure or frozenset((lines.get(earlier.inst), lines.get(later.inst))) in races
 
     for function in callees_first(module):
+        if planner.is_ours(function):
+            continue
         added = planner.plan(function, partial(wanted, not only_races and _is_followed(function)))
         actions = {OPS[inst.name].action for inst in function.walk() if inst.name in OPS}
         # The assembler leaves a function alone once it has a flag, so the first one comes with all the others.

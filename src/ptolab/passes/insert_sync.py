@@ -26,7 +26,8 @@ def insert_sync(module: Module, target: Target) -> None:
     for function in callees_first(module):
         if planner.is_ours(function):
             plan = planner.plan(function)
-            if planner.works(function) or function not in planner.called:
+            # A function that only makes calls, or that others call for its scalar results, leaves nothing in flight.
+            if planner.works_itself(function) or function not in planner.in_calls:
                 add_tail(function, plan)
             _apply(function, plan)
 
@@ -36,7 +37,7 @@ class Planner:
 
     def __init__(self, module: Module, target: Target, is_ours: Callable[[Function], bool]) -> None:
         self.is_ours = is_ours
-        self.called: set[Function] = set()
+        self.in_calls: set[Function] = set()  # callers and callees
         self._target = target
         self._rings = find_rings(module, target)
         self._symbols = module.symbols()
@@ -45,7 +46,8 @@ class Planner:
         self._one_gm: set[Function] = set()
         functions = list(callees_first(module))
         for function in functions:
-            if not any(self._is_work(inst) for inst in function.walk()):
+            callees = (callee_of(inst, self._symbols) for inst in function.walk() if inst.name == "func.call")
+            if not self.works_itself(function) and not any(map(self.works, callees)):
                 self._idle.add(function)
         for function in reversed(functions):
             self._follow_calls(function)
@@ -55,6 +57,9 @@ class Planner:
         if not function.defined:
             return any(isinstance(type, MEMORY) for type in function.signature.inputs)
         return function not in self._idle
+
+    def works_itself(self, function: Function) -> bool:
+        return any(map(self._is_work, function.walk()))
 
     def plan(self, function: Function, wanted: Wanted | None = None) -> Plan:
         """With `wanted`, only the conflicts that it picks are ordered."""
@@ -89,8 +94,6 @@ class Planner:
         return Callee(self.works(function), drains)
 
     def _is_work(self, inst: Inst) -> bool:
-        if inst.name == "func.call":
-            return self.works(callee_of(inst, self._symbols))
         op = OPS.get(inst.name)
         return op is not None and (op.pipe is not None or inst in self._rings or op.action.endswith("_flag"))
 
@@ -102,7 +105,7 @@ class Planner:
         aliases = Aliases(function)
         for call in calls:
             callee = callee_of(call, self._symbols)
-            self.called.add(callee)
+            self.in_calls |= {function, callee}
             groups = [aliases.group(value)[0] for value in call.operands if isinstance(value.type, MEMORY)]
             if len(set(groups)) < len(groups) or function in self._one_gm:
                 self._one_gm.add(callee)

@@ -37,7 +37,7 @@ def estimate(nodes: Sequence[Node], edges: Sequence[Edge], loop: Loop | None) ->
     for _ in range(min(trips, _REPLAYED)):
         origin, before = len(history) - 1, max(now)
         for gap in range(len(nodes) + 1):
-            for source, dest, start, _, _, _ in waits.get(gap, ()):
+            for source, dest, start, *_ in waits.get(gap, ()):
                 if origin + start >= 0:
                     for held in (dest,) if dest else QUEUES:
                         now[held] = max(now[held], history[origin + start][source])
@@ -81,12 +81,12 @@ def _choices(edges: Sequence[Edge], length: int, loop: Loop | None) -> Iterator[
     if loop is None:
         return
     for edge in flags:
-        if edge.start <= 0:
+        if edge.start <= 0 and not edge.pinned:
             last = max(other for other in flags if other[:2] == edge[:2])
             if last is not edge and edge.start + length <= last.end:
                 yield last._replace(start=max(last.start, edge.start + length)), edge, last
     # A flag that stays within one iteration needs no set before the loop and no wait after it.
     for edge in flags:
-        if edge.start < 0:
+        if edge.start < 0 and not edge.pinned:
             yield edge._replace(start=0), edge
             yield edge._replace(start=edge.start + length, end=length), edge

@@ -22,6 +22,7 @@ from ptolab.passes.outline import EVERY_PIPE, LONG_CHAIN, Flag, Node, Touch, lea
 from ptolab.passes.regions import Region, Slot
 from ptolab.target import QUEUES, Pipe, Target
 
+_MOST_COMPARISONS = 4096  # between the tiles on the two sides of a branch
 _MOST_SLOT_INDICES = 4  # in one loop; each takes a pass of its own over the body
 
 Wanted = Callable[[Touch, Touch], bool]
@@ -65,15 +66,17 @@ class Solver:
 
     def _solve(self, nodes: list[Node], owner: Node | None, homes: dict[Pipe, Inst]) -> list[Edge]:
         """`homes` has, for some pipes, a loop further out than `owner` around which to prime and drain their flags."""
-        loop = owner.loop if owner and owner.loop and owner.loop.most > 1 else None
+        loop = owner.repeats if owner else None
         shared = once = 0
         for node in nodes:
             shared |= once & node.work
             once |= node.work
         for node in nodes:
             if node.blocks:
-                # If only an inner loop uses a pipe, its flags stay up from one run of it to the next.
-                alone = pipes_in(node.work & ~shared if loop and node.loop else 0)
+                if loop and not node.work & shared & ~(1 << Pipe.S) and _has_separate_branches(node):
+                    node.repeats = loop
+                # If only one inner block uses a pipe, its flags stay up from one run of that block to the next.
+                alone = pipes_in(0 if not (loop and node.repeats) else node.work & ~shared if node.loop else EVERY_PIPE)
                 self._sum_up(node, {pipe: homes.get(pipe, owner.inst) for pipe in alone if owner})
             elif node.drains:
                 self.barriers.append(Barrier(Pipe.ALL, Spot(node.inst, node.drains == "after")))
@@ -88,7 +91,7 @@ class Solver:
             accesses.add(index, node.touches)
             clocks.pass_node(node)
         if loop:
-            self._carry(nodes, edges, accesses, loop)
+            self._carry(nodes, edges, accesses, loop, alternates=bool(owner and sum(map(bool, owner.blocks)) > 1))
         edges = merge(nodes, edges, loop)
         self._record(nodes, edges, owner, homes)
         return edges
@@ -102,6 +105,7 @@ class Solver:
         loop: Loop | None,
         matters: Matters,
         slot: Slot | None = None,
+        pinned: bool = False,
     ) -> Iterable[Edge]:
         """The edges that one node needs. With a loop, the accesses are those of the iteration before."""
         groups: dict[tuple[Pipe, int], list[Touch]] = {}
@@ -117,12 +121,12 @@ class Solver:
                 elif loop and position < index:  # this iteration's set would come before the wait for the last one's
                     edge = Edge(earlier.last, pipe, 0, index)
                 else:
-                    edge = Edge(earlier.last, pipe, position + 1 - origin, index, slot)
+                    edge = Edge(earlier.last, pipe, position + 1 - origin, index, slot, pinned=pinned)
                 clocks.wait(pipe, clocks.sent(edge.source, origin + edge.start))
                 edges[edge.source, pipe] = edge
         return edges.values()
 
-    def _carry(self, nodes: list[Node], edges: list[Edge], accesses: Accesses, loop: Loop) -> None:
+    def _carry(self, nodes: list[Node], edges: list[Edge], accesses: Accesses, loop: Loop, alternates: bool) -> None:
         """Adds the edges for conflicts between iterations: first the plain ones, then those within one slot."""
         slots = {
             (slot.number, slot.choices): slot
@@ -135,9 +139,8 @@ class Solver:
         turn: Slot | None = None
 
         def matters(position: int, earlier: Touch, later: Touch) -> bool:
-            inner = nodes[position].loop
-            if position == current and inner and inner.most > 1 and earlier.region.is_static and later.region.is_static:
-                return False  # to the flags of an inner loop, its next run is just more iterations
+            if position == current and _orders_its_own_runs(nodes[position], earlier.region, later.region):
+                return False
             slot = earlier.region.slot
             same = chosen.get((slot.number, slot.choices)) if slot and slot == later.region.slot else None
             return same is turn and self._conflicts(earlier, later)
@@ -149,7 +152,7 @@ class Solver:
                 clocks.pass_node(node)
             for current, node in enumerate(nodes):
                 clocks.take_edges(current)
-                edges += self._order(current, node, clocks, accesses, loop, matters, turn)
+                edges += self._order(current, node, clocks, accesses, loop, matters, turn, alternates or bool(turn))
                 clocks.pass_node(node)
 
     def _within_iteration(self, position: int, earlier: Touch, later: Touch) -> bool:
@@ -174,7 +177,7 @@ class Solver:
 
     def _record(self, nodes: list[Node], edges: list[Edge], owner: Node | None, homes: dict[Pipe, Inst]) -> None:
         for edge in edges:
-            source, dest, start, end, slot, written = edge
+            source, dest, start, end, slot, written, _ = edge
             wait = Spot(nodes[end].inst, False) if end < len(nodes) else _behind(nodes[-1])
             if written:
                 continue
@@ -207,6 +210,27 @@ class Solver:
         node.touches = list(touches.values())
         node.links = [(pipe, after) for pipe, after in links.items() if after]
         node.busy = [(pipe, *times) for pipe, times in busy.items()]
+
+
+def _has_separate_branches(node: Node) -> bool:
+    """Whether it is an `if` whose two sides share no tile that either writes, as when they take turns on two buffers.
+
+    Each side is then ordered against its own last run only, so that it overlaps with the other.
+    """
+    if node.inst.name != "scf.if":
+        return False
+    touches = ((touch for leaf in leaves([nodes]) for touch in leaf.touches) for nodes in node.blocks)
+    one, other = ({(*touch.region[:3], touch.writes) for touch in side if touch.region.is_local} for side in touches)
+    return len(one) * len(other) <= _MOST_COMPARISONS and not any(
+        memory == other_memory and low < other_high and other_low < high and (writes or other_writes)
+        for memory, low, high, writes in one
+        for other_memory, other_low, other_high, other_writes in other
+    )
+
+
+def _orders_its_own_runs(node: Node, earlier: Region, later: Region) -> bool:
+    """To the flags of an inner block that repeats, its next run is just one more iteration."""
+    return bool(node.repeats and (node.loop or earlier.is_local)) and earlier.is_static and later.is_static
 
 
 def _behind(node: Node) -> Spot:

@@ -59,7 +59,7 @@ def flag_of(inst: Inst) -> Flag | None:
 class Node:
     """An op, a loop or a branch. For the last two, the solver sums up the blocks in `touches`, `links` and `busy`."""
 
-    __slots__ = ("blocks", "busy", "drains", "inst", "links", "loop", "sets", "touches", "waits", "work")
+    __slots__ = ("blocks", "busy", "drains", "inst", "links", "loop", "repeats", "sets", "touches", "waits", "work")
 
     def __init__(self, inst: Inst) -> None:
         self.inst = inst
@@ -67,7 +67,8 @@ class Node:
         self.links: Sequence[tuple[Pipe, int]] = ()  # a pipe, and the pipes whose earlier work it waits for in here
         self.busy: Sequence[tuple[Pipe, float, float]] = ()  # roughly when each pipe starts and ends
         self.blocks: Sequence[list[Node]] = ()  # exactly one of them runs
-        self.loop: Loop | None = None  # if the block repeats
+        self.loop: Loop | None = None
+        self.repeats: Loop | None = None  # the loop across whose iterations each block is ordered against itself
         self.work = 0  # the pipes that it uses
         self.drains = ""  # "before" or "after": a full barrier is to be put on that side of `inst`
         self.sets: Flag | None = None
@@ -166,6 +167,7 @@ class Outline:
                     if _in_flight(nodes):
                         nodes.append(_barrier(region[0].insts[-1], "before"))
                 node.blocks, node.loop = [test, body, []], None
+        node.repeats = node.loop if node.loop and node.loop.most > 1 else None
         for block in node.blocks:
             for inner in block:
                 node.work |= inner.work

@@ -54,6 +54,10 @@ class Region(NamedTuple):
         spans = (self.span, *self.axes) if self.span else self.axes
         return not self.depth and not any(start.terms for start, _ in spans)
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.memory, str) and self.memory != "gm"
+
     def blurred(self) -> Region:
         return Region(self.memory, self.low, self.high)
 

@@ -16,7 +16,11 @@ _BRACES = re.compile(r'//[^\n]*|"(?!scf\.yield")(?:[^"\\]|\\.)*"|[{}]|"?\bscf\.y
 
 class Line(NamedTuple):
     data: bytes  # with its line ending
-    added: bool = False
+    number: int = 0  # in the original text; 0 for a new line
+
+    @property
+    def added(self) -> bool:
+        return not self.number
 
 
 class SharedLine(Exception):
@@ -45,7 +49,7 @@ def splice(lines: Sequence[Line], module: Module, plan: Plan) -> list[Line]:
         model = lines[own].data
         indent, ending = model[: -len(model.lstrip())], model[len(model.rstrip(b"\r\n")) :]
         texts = (text for added in insts for text in _printed(added))
-        new.setdefault(number, []).extend(Line(indent + text.encode() + ending, True) for text in texts)
+        new.setdefault(number, []).extend(Line(indent + text.encode() + ending) for text in texts)
     return [line for number, old in enumerate(lines) for line in (*new.get(number, ()), old)]
 
 
@@ -97,8 +101,8 @@ def unified_diff(name: bytes, lines: Sequence[Line]) -> bytes:
     for start, end in _hunks(lines):
         added = sum(line.added for line in lines[start:end])
         parts.append(b"@@ -%d,%d +%d,%d @@\n" % (start + 1 - shift, end - start - added, start + 1, end - start))
-        for data, is_new in lines[start:end]:
-            parts += [b"+" if is_new else b" ", data, b"\n\\ No newline at end of file\n" * (data[-1:] not in b"\r\n")]
+        for data, number in lines[start:end]:
+            parts += [b" " if number else b"+", data, b"\n\\ No newline at end of file\n" * (data[-1:] not in b"\r\n")]
         shift += added
     return b"".join([b"--- %b\n+++ %b\n" % (name, name), *parts]) if parts else b""
 
