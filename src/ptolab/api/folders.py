@@ -13,6 +13,7 @@ from ptolab.api.tasks import TaskProgram
 from ptolab.diagnostics import InputError
 from ptolab.machine import Machine
 from ptolab.report import Report
+from ptolab.runtime.devices import Devices
 from ptolab.runtime.pypto import config
 from ptolab.runtime.pypto.chip import Teams
 from ptolab.runtime.pypto.folder import Array, Folder
@@ -24,10 +25,6 @@ def load_folder(path: Path, arch: str | None) -> Program:
     return FolderProgram(folder, TARGETS[arch or folder.arch])
 
 
-def _spell(shape: Sequence[int | None]) -> str:
-    return f"[{', '.join('?' if extent is None else str(extent) for extent in shape)}]"
-
-
 def _checked(parameter: config.Parameter, value: Any) -> Array | float:
     name, element, shape = parameter.name, parameter.element.name, parameter.shape
     if shape is None:
@@ -36,7 +33,7 @@ def _checked(parameter: config.Parameter, value: Any) -> Array | float:
     if array.ndim != len(shape) or any(
         ours not in (None, theirs) for ours, theirs in zip(shape, array.shape, strict=True)
     ):
-        raise InputError(f"{name} must have shape {_spell(shape)}, not {_spell(array.shape)}")
+        raise InputError(f"{name} must have shape {config.spell_shape(shape)}, not {config.spell_shape(array.shape)}")
     return Array(array, array.shape)
 
 
@@ -87,7 +84,9 @@ class FolderProgram(TaskProgram):
             chips = self.folder.prepare(executables)
         else:
             chips = self._chips = self._chips or self.folder.prepare(executables)
-        return lambda machine: self.folder.start(self.devices(machine, options), chips, entry, values)
+        return lambda machine: self.folder.start(Devices(machine, options.stand_ins), chips, entry, values)
 
     def make_up(self, args: Sequence[Any], options: Options) -> MadeUp:
-        raise NotImplementedError
+        from ptolab.api.folder_inputs import make_up
+
+        return make_up(self, self._meta(options).parameters, args, options)

@@ -237,7 +237,7 @@ class Orchestration(TaskProgram):
         teams = _Teams(self.executables(options).values())
 
         def start(machine: Machine) -> None:
-            devices = self.devices(machine, options)
+            devices = Devices(machine)
             for rank, values in enumerate(_attach(machine, names, given, windows)):
                 machine.spawn(self._orchestrate(devices, rank, teams, values))
 

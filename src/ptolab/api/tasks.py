@@ -8,9 +8,8 @@ from ptolab.api.options import Options
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.ir import Block, Module
-from ptolab.machine import Executable, Machine
+from ptolab.machine import Executable
 from ptolab.ops import write_module
-from ptolab.runtime.devices import Devices
 from ptolab.target import Target
 
 
@@ -52,6 +51,3 @@ class TaskProgram(Program):
             return self._executables[auto]
         made = {m: Executable(m, self.target, insert_sync=auto, watch=options.watch) for m in self._modules}
         return made if options.watch else self._executables.setdefault(auto, made)
-
-    def devices(self, machine: Machine, options: Options) -> Devices:
-        return Devices(machine, options.stand_ins, getattr(options, "progress", None))

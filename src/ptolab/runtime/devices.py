@@ -1,9 +1,9 @@
-"""What all the orchestrations of one run share: the machine, its cores' dispatch registers, and the user's hooks."""
+"""What all the orchestrations of one run share: the machine, its cores' dispatch registers, and the stand-ins."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,23 +21,10 @@ StandIns = Mapping[str, Callable[..., object]]
 _WORKSPACE_BYTES = 16 << 10
 
 
-class Progress(NamedTuple):
-    """How far a run is. The number of tasks submitted grows for as long as an orchestration runs."""
-
-    finished: int
-    submitted: int
-    task: str  # the one that has just finished
-
-
 class Devices:
-    def __init__(
-        self, machine: Machine, stand_ins: StandIns | None = None, progress: Callable[[Progress], None] | None = None
-    ) -> None:
+    def __init__(self, machine: Machine, stand_ins: StandIns | None = None) -> None:
         self.machine = machine
         self.stand_ins = stand_ins or {}
-        self.submitted = 0
-        self._finished = 0
-        self._progress = progress
         self._clusters = machine.target.clusters
         self._cores = [Cores(self._clusters + machine.target.cores("vector")) for _ in range(machine.devices)]
         self._workspaces: dict[int, int] = {}
@@ -52,11 +39,6 @@ class Devices:
     def shut_down(self, device: int) -> None:
         """Stops the device's cores at the end of a program. The next program starts them again."""
         self._cores[device].shutdown()
-
-    def count(self, name: str) -> None:
-        self._finished += 1
-        if self._progress:
-            self._progress(Progress(self._finished, self.submitted, name))
 
     def workspace(self, device: int) -> int:
         if device not in self._workspaces:

@@ -178,7 +178,6 @@ class Orchestrator:
                     tensor.buffer.writers.add(tensor, job)
                 else:
                     tensor.buffer.unrecorded.append((tensor, job))
-        self.devices.submitted += team is not None
         return Outputs(job, created)
 
     def _bind(self, team: Team, request: Request, tensors: Sequence[Tensor]) -> dict[int, Tail]:

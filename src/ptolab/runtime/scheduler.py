@@ -120,8 +120,6 @@ class Scheduler:
             successor.pending -= 1
             if not successor.pending:
                 self._enqueue(successor)
-        if job.team:
-            self.devices.count(job.task.name)
         self.advance()
 
     def _passes(self, predicate: Predicate) -> bool:

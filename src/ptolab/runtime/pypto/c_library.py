@@ -108,7 +108,9 @@ CALLS: dict[tuple[str, str], Call] = {
 }
 
 # Taken instead if the arguments have exactly these types.
-OVERLOADS = {("add_output", (INFO,)): Call((INFO,), "void", "{self}.tensors.append(({0}.build(rt.device), NEW))")}
+OVERLOADS: dict[tuple[str, tuple[str, ...]], Call] = {
+    ("add_output", (INFO,)): Call((INFO,), "void", "{self}.tensors.append(({0}.build(rt.device), NEW))")
+}
 
 # How a variable of each class starts, from the arguments in its declaration.
 CONSTRUCTORS = {

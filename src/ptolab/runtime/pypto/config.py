@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,10 @@ class Parameter(NamedTuple):
     @property
     def name(self) -> str:
         return self.key.removesuffix("__ssa_v0")
+
+
+def spell_shape(shape: Sequence[int | None]) -> str:
+    return f"[{', '.join('?' if extent is None else str(extent) for extent in shape)}]"
 
 
 class Meta(NamedTuple):
