@@ -154,7 +154,7 @@ def broadcasts():
 
     for name, function in (ARITHMETIC | {"div": operator.truediv, "expdif": lambda x, y: math.exp(x - y)}).items():
         yield Case(f"trowexpand{name}", [full, per_row, blank("f32", 1, 64)], [out], spread(function))
-        yield Case(f"trowexpand{name}", [full, per_block], [out], spread(function))
+        yield Case(f"trowexpand{name}", [full, per_block], [out], spread(function), archs=A3)
         yield Case(f"tcolexpand{name}", [full, per_column], [out], spread(function))
     yield Case("trowexpandsub", [per_row, full, blank("f32", 1, 64)], [out], spread(operator.sub))
     yield Case("trowexpand", [per_row], [out], spread(float))

@@ -95,7 +95,12 @@ class Case:
         return f"pto.{self.op} ins{ins} outs{outs} {f'{{{self.after}}}' if self.after else ''}"
 
     def text(self, arch, transfers=True):
-        parameters, setup, loads, stores = [], ["%zero = arith.constant 0 : index"], [], []
+        parameters, setup, loads, stores = (
+            [],
+            ["%zero = arith.constant 0 : index", "%one = arith.constant 1 : index"],
+            [],
+            [],
+        )
         for n, operand in enumerate(self.operands):
             if isinstance(operand, Scalar):
                 value = f"dense<{operand.value}>" if "vector" in operand.type else operand.value
@@ -115,19 +120,19 @@ class Case:
                 row, part = f"!pto.tile_buf<vec, 1x{size}xui8>", f"!pto.partition_tensor_view<1x{size}xui8>"
                 parameters.append(f"%p{n}: !pto.ptr<ui8>")
                 setup += [
-                    f"%one{n} = arith.constant 1 : index",
                     f"%n{n} = arith.constant {size} : index",
-                    f"%v{n} = pto.make_tensor_view %p{n}, shape = [%one{n}, %n{n}], strides = [%n{n}, %one{n}] : {view}",
-                    f"%g{n} = pto.partition_view %v{n}, offsets = [%zero, %zero], sizes = [%one{n}, %n{n}]"
+                    f"%v{n} = pto.make_tensor_view %p{n}, shape = [%one, %n{n}], strides = [%n{n}, %one] : {view}",
+                    f"%g{n} = pto.partition_view %v{n}, offsets = [%zero, %zero], sizes = [%one, %n{n}]"
                     f" : {view} -> {part}",
                     f"%b{n} = pto.alloc_tile addr = %at{n} : {row}",
                 ]
                 loads.insert(0, f"pto.tload ins(%g{n} : {part}) outs(%b{n} : {row})\n    pto.barrier <PIPE_ALL>")
                 stores.append(f"pto.tstore ins(%b{n} : {row}) outs(%g{n} : {part})")
         body = "\n    ".join([*setup, *loads, self.statement(), "pto.barrier <PIPE_ALL>", *stores, "return"])
+        attributes = "pto.kernel_kind = #pto.kernel_kind<vector>"
         return (
             f'module attributes {{pto.target_arch = "{arch}"}} {{\n'
-            f"  func.func @kernel({', '.join(parameters)}) attributes {{pto.kernel_kind = #pto.kernel_kind<vector>}} {{\n"
+            f"  func.func @kernel({', '.join(parameters)}) attributes {{{attributes}}} {{\n"
             f"    {body}\n  }}\n}}\n"
         )
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ptolab.numerics.encodings import F32, PAIRS, bits_of, dtype_of, largest, name_of, widen
+from ptolab.numerics.encodings import F32, PAIRS, bits_of, dtype_of, is_float, largest, name_of, widen
 from ptolab.numerics.operands import arithmetic, pour
 from ptolab.numerics.plan import Array, Fault, Step
 from ptolab.numerics.rounding import converter, to_integral
@@ -15,14 +15,16 @@ _GROUP = 32  # the elements that share an MX scale
 _MX_ELEMENTS = {"MXFP8": "f8E4M3FN", "MXFP4_E2M1": "f4E2M1x2"}
 
 
-def cvt(src: Array, dst: Array, rmode: str, satmode: str) -> Step:
+def cvt(src: Array, dst: Array, rmode: str, satmode: str, a5: bool) -> Step:
+    """On A2/A3 the saturation mode governs only conversions to integers (pto-isa `npu/a2a3/TCvt.hpp`)."""
+    saturate = satmode == "ON" and (a5 or not is_float(dst.dtype))
     if src.dtype == dst.dtype == F32:
         rounded = to_integral(rmode)
         return lambda: np.copyto(dst, rounded(src))
     if name_of(src.dtype) in PAIRS and name_of(dst.dtype) not in PAIRS:
-        narrow = converter(F32, dst.dtype, rmode, satmode == "ON")
+        narrow = converter(F32, dst.dtype, rmode, saturate)
         return lambda: narrow(widen(src)[:, : dst.shape[1]], dst)
-    return partial(converter(src.dtype, dst.dtype, rmode, satmode == "ON"), src, dst)
+    return partial(converter(src.dtype, dst.dtype, rmode, saturate), src, dst)
 
 
 def quant(src: Array, scale: Array, dst: Array, offset: Array | None = None) -> Step:

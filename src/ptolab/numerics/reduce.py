@@ -1,4 +1,8 @@
-"""Ops that reduce each row, or each column, to one value. Sums and products of narrow floats are formed in f32."""
+"""Ops that reduce each row, or each column, to one value.
+
+A row of narrow floats is reduced in f32 and rounded once. Columns are combined by ordinary vector instructions, which
+round at every step.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,8 @@ _COLUMNS, _ROWS = 0, 1  # the axis that reducing each of them removes
 
 def _fold(function: np.ufunc, axis: int) -> Planner:
     def kernel(line: Array, src: Array) -> Step:
-        if is_float(src.dtype) and src.itemsize < 4:
+        rounds_each_step = axis == _COLUMNS and function in (np.add, np.multiply)
+        if is_float(src.dtype) and src.itemsize < 4 and not rounds_each_step:
             return lambda: np.copyto(line, function.reduce(widen(src), axis), "unsafe")
         return partial(function.reduce, src, axis, line.dtype, line)
 
@@ -45,6 +50,24 @@ def _locate(find: Callable[[Array, int], Array], axis: int) -> Planner:
     return plan
 
 
+def colsum(src: Array, dst: Array, is_binary: bool, a5: bool) -> Step:
+    """The binary form adds neighbouring rows in rounds. An odd row joins the first sum, or on A5 the last."""
+    if not is_binary or src.dtype != dst.dtype:
+        return _fold(np.add, _COLUMNS)(src, dst)
+    arithmetic(dst)
+
+    def run() -> None:
+        rows = src
+        while len(rows) > 1:
+            sums = rows[:-1:2] + rows[1::2]
+            if len(rows) % 2:
+                sums[-1 if a5 else 0] += rows[-1]
+            rows = sums
+        dst[...] = rows
+
+    return run
+
+
 def histogram(src: Array, idx: Array, dst: Array, byte: int, is_msb: bool) -> Step:
     """For each row, the running count of one byte's values, among the elements whose higher bytes match `idx`."""
     words, wanted, counts = unsigned(src, "the values"), unsigned(idx, "the filters"), unsigned(dst, "the counts")
@@ -64,7 +87,7 @@ def histogram(src: Array, idx: Array, dst: Array, byte: int, is_msb: bool) -> St
     return run
 
 
-rowsum, colsum = _fold(np.add, _ROWS), _fold(np.add, _COLUMNS)
+rowsum = _fold(np.add, _ROWS)
 rowprod, colprod = _fold(np.multiply, _ROWS), _fold(np.multiply, _COLUMNS)
 rowmax, colmax = _fold(np.maximum, _ROWS), _fold(np.maximum, _COLUMNS)
 rowmin, colmin = _fold(np.minimum, _ROWS), _fold(np.minimum, _COLUMNS)

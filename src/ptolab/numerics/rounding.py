@@ -55,15 +55,15 @@ def _cast_widened(src: Array, dst: Array) -> None:
     dst[...] = widen(src)
 
 
-def _clamp(low: Array, high: Array, src: Array, dst: Array) -> None:
-    dst[...] = src.clip(low, high)
+def _clamp(low: Array, high: Array, narrow: Converter, src: Array, dst: Array) -> None:
+    narrow(src.clip(low, high), dst)
 
 
 def _integer_to_integer(source: DType, target: DType, saturate: bool) -> Converter:
     if not saturate or np.can_cast(source, target) or target.kind == "b":
         return _cast
     have, want = np.iinfo(source), np.iinfo(target)
-    return partial(_clamp, np.array(max(have.min, want.min), source), np.array(min(have.max, want.max), source))
+    return partial(_clamp, np.array(max(have.min, want.min), source), np.array(min(have.max, want.max), source), _cast)
 
 
 def _float_to_integer(target: DType, mode: str, saturate: bool) -> Converter:
@@ -109,12 +109,9 @@ def _round_float(mode: str, saturate: bool, src: Array, dst: Array) -> None:
     dst[...] = result if saturate else np.where(np.isinf(values), values, result)
 
 
-def _clamp_half_away(low: Array, high: Array, src: Array, dst: Array) -> None:
-    """Setting the last bit of an f32 turns a tie into more than a half, and changes no other outcome."""
-    values = src.clip(low, high)
-    bits = values.view(np.uint32)
-    bits |= 1
-    dst[...] = values
+def _narrow_half_away(src: Array, dst: Array) -> None:
+    """Setting the last bit of a finite f32 turns a tie into more than a half, and changes no other outcome."""
+    dst[...] = np.bitwise_or(src.view(np.uint32), np.isfinite(src)).view(F32)
 
 
 @cache
@@ -139,7 +136,10 @@ def _code_table(name: str, mode: str, saturate: bool) -> Array:
     table = codes[position.astype(np.intp)]
     if signed:
         table |= half * (negative & ((table != 0) | (name != "hif8")))  # hif8 has no negative zero
-    table[np.isnan(wanted)] = nan[0] if nan.size else 0
+    # Saturation turns NaN into zero, except in hif8, which keeps its infinities too (PTOAS's A5 tests of `tcvt`).
+    if name == "hif8":
+        table[np.isinf(wanted)] = special[np.isinf(values[special])]
+    table[np.isnan(wanted)] = nan[0] if nan.size and (name == "hif8" or not saturate) else 0
     return table.astype(np.uint8)
 
 
@@ -173,11 +173,11 @@ def converter(source: DType, target: DType, rmode: str = "CAST_RINT", saturate: 
         return partial(_encode, _code_table(name, "ROUND" if name == "hif8" else mode, saturate), name in PAIRS)
     if target == F64 or (target == F32 and source.itemsize < 4) or (source.itemsize == 1 and not is_float(source)):
         return _cast_widened if source.itemsize == 1 else _cast
-    if mode == "RINT" and (target == F32 or source == F32) and not (saturate and is_float(source)):
+    if target == F32 and mode == "RINT" and not (saturate and is_float(source)):
         return _cast
-    if source == F32 and saturate and mode in ("RINT", "ROUND"):
-        top = largest(target)
-        return partial(_clamp if mode == "RINT" else _clamp_half_away, np.array(-top, F32), np.array(top, F32))
+    if source == F32 and mode in ("RINT", "ROUND"):
+        narrow, top = _cast if mode == "RINT" else _narrow_half_away, np.array(largest(target), F32)
+        return partial(_clamp, -top, top, narrow) if saturate else narrow
     return partial(_round_float, mode, saturate)
 
 

@@ -43,11 +43,15 @@ def _spread_role(use: Use) -> str:
 
 
 def _row_source(use: Use, tile: Value) -> Rect:
-    """A row-major tile gives each row a block of 32 bytes, and a column-major one a single value."""
+    """A column-major tile gives each row a single value. A row-major one gives a block of 32 bytes on A2/A3.
+
+    On A5 the two back ends differ: pto-isa repeats the block, while PTOAS's own expansion, its manual and its device
+    tests take the block's first value. That is followed here; they agree when a block holds one value throughout.
+    """
     if tile is not use.operand(_spread_role(use)) or use.operand("src0") is use.operand("src1"):
         return like_dst(use, tile)
     rows, cols = use.valid("dst")
-    is_block = use.tile(tile).blayout == "row_major" and use.valid(tile)[1] > 1
+    is_block = use.tile(tile).blayout == "row_major" and use.valid(tile)[1] > 1 and not use.target.is_a5
     return 0, 0, rows, min(r.BLOCK_BYTES // use.element(tile).size, cols) if is_block else 1
 
 
