@@ -10,6 +10,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # type checkers take it as true; importing `typing` for it would slow every start
 if TYPE_CHECKING:
     from ptolab.api.arguments import COMM_CONTEXT, Window
+    from ptolab.api.graphs import Graph, In, NoDep, Orchestration, Out
     from ptolab.api.loading import load
     from ptolab.api.program import Program
     from ptolab.diagnostics import Finding, InputError, Location
@@ -20,10 +21,15 @@ __version__ = "0.1.0"
 __all__ = [
     "COMM_CONTEXT",
     "Finding",
+    "Graph",
+    "In",
     "InputError",
     "KernelError",
     "Limits",
     "Location",
+    "NoDep",
+    "Orchestration",
+    "Out",
     "Program",
     "Report",
     "Snapshot",
@@ -34,6 +40,7 @@ __all__ = [
 
 _HOMES = {
     "api.arguments": ("COMM_CONTEXT", "Window"),
+    "api.graphs": ("Graph", "In", "NoDep", "Orchestration", "Out"),
     "api.loading": ("load",),
     "api.program": ("Program",),
     "diagnostics": ("Finding", "InputError", "Location"),

@@ -76,7 +76,7 @@ def as_scalar(value: Any, name: str, element: str, at: Location | None = None) -
         return as_type(float(number), type)
     if not isinstance(number, Integral) and not float(number).is_integer():
         raise InputError(f"{name} takes an integer ({element}), not {number}", at)
-    whole = math.trunc(number)
+    whole = int(number) if isinstance(number, Integral) else int(float(number))
     low = 0 if type.is_unsigned else -(1 << type.bits - 1)
     if not low <= whole < 1 << type.bits - element.startswith("si"):
         raise InputError(f"{name} = {whole} does not fit in {element}", at)

@@ -39,7 +39,7 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, Array]:
 def _plain(array: Array) -> Array:
     if array.dtype.kind == "V" and array.itemsize in (1, 2):
         array = array.view(f"u{array.itemsize}")
-    return np.require(array, array.dtype.newbyteorder("="), "CW")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
@@ -102,7 +102,8 @@ def mismatch(name: str, element: str, got: Array, want: Array, mask: Array | Non
         return None
     per_element = len(ours) // got.size  # a pair of 4-bit numbers is shown by its first
     shown = (
-        f"{list(map(int, np.unravel_index(at, want.shape)))} is {ours[at * per_element]}, expected {theirs[at * per_element]}"
+        f"{list(map(int, np.unravel_index(at, want.shape)))} is"
+        f" {ours[at * per_element]}, expected {theirs[at * per_element]}"
         for at in wrong[:_SHOWN]
     )
     return f"{name}: {wrong.size} of {want.size} values differ: {'; '.join(shown)}"

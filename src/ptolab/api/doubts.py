@@ -57,7 +57,7 @@ class Doubts:
 
 
 def _steered(inst: Inst, tainted: set[Value | Inst]) -> bool:
-    """Whether the places that it touches, or the id that it uses, depend on the tainted values or on a tile's contents."""
+    """Whether what it touches, or the id that it uses, depends on the tainted values or on a tile's contents."""
     picks = inst.name in OPS and OPS[inst.name].pipe is not None and any(role in _PICKS_BY_DATA for role in inst.roles)
     return picks or any(value in tainted for value in inst.operands)
 

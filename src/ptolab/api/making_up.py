@@ -49,7 +49,7 @@ def seeded(element: str, shape: int | Sequence[int], random: np.random.Generator
 
 
 def make_up(entry: Entry, args: Sequence[Any], options: Options) -> MadeUp:
-    """Integer parameters all get one guess: the first with which every op runs and nothing goes wrong, or else the best."""
+    """Integer parameters all get one guess: the first with which every op runs without fault, or else the best."""
     missing = [
         v for v, arg in zip(entry.values, args, strict=True) if arg is None and not v.name.startswith("__pypto_spmd_")
     ]
@@ -124,7 +124,7 @@ class _Trial:
         return [made.get(value, arg) for value, arg in zip(self.entry.values, self.args, strict=True)]
 
     def grow(self) -> tuple[bool, int]:
-        """Tries the arguments out until the open buffers are large enough. Gives whether it failed, and the ops missed."""
+        """Runs until the open buffers are large enough. Gives whether it failed, and how many ops it missed."""
         limits = self.options.limits or Limits()
         options = self.options._replace(limits=limits._replace(steps=min(limits.steps, _TRIAL_STEPS)))
         for _ in range(_GROWTHS):

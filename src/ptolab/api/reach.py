@@ -37,7 +37,7 @@ class Reach:
             self.sites.update(trace.table[number].site for number in set(trace.steps))
 
     def missed(self, modules: Sequence[Module]) -> list[Inst]:
-        """The ops that touch memory or synchronize, and never ran. A function that was never entered stands for its own."""
+        """The ops that touch memory or synchronize, and never ran. A function never entered stands for its own."""
         missed: list[Inst] = []
         for function, _ in (pair for module in modules for pair in module.functions()):
             working = [inst for inst in function.walk() if _is_logged(inst)]

@@ -74,4 +74,6 @@ def execute(target: Target, options: Options, start: Callable[[Machine], None], 
         findings = checked_findings(runner, memo)
     else:
         findings = runner.run().findings
-    return Report.of(findings, checked=bool(options.check), printed=runner.printed, written=runner.written, recording=recording)
+    return Report.of(
+        findings, checked=bool(options.check), printed=runner.printed, written=runner.written, recording=recording
+    )

@@ -48,14 +48,16 @@ def execute(args: argparse.Namespace) -> int:
         refused = {source: str(error) for source, error in unreadable.items()}
         print(
             json.dumps(
-                merged | {"sources": each, "unreadable": refused} if several or refused else each[args.sources[0]] | extras,
+                merged | {"sources": each, "unreadable": refused}
+                if several or refused
+                else each[args.sources[0]] | extras,
                 indent=2,
             )
         )
     elif args.format == "github":
-        from ptolab.report.github import annotations
+        from ptolab.report.github import workflow_commands
 
-        print("\n".join(annotations(reports, unreadable)))
+        print("\n".join(workflow_commands(reports, unreadable)))
     return 2 if unreadable else launch.exit_status(verdict, args)
 
 

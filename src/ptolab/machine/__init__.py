@@ -1,6 +1,7 @@
 """The simulated device.
 
-`Executable` turns a module's functions into Python generators, once. `Machine` runs them as cores, over one global memory.
+`Executable` turns a module's functions into Python generators, once. `Machine` runs them as cores, over one global
+memory.
 """
 
 from ptolab.machine.executable import Executable, Kernel

@@ -1,7 +1,7 @@
 """One core running one block: its scalar unit, which is a generator, and the queues of its pipes.
 
-An op whose pipe is free runs at once, straight from the generated code. Only behind a wait that cannot end yet does work come
-through `issue` and stay in the queue.
+An op whose pipe is free runs at once, straight from the generated code. Only behind a wait that cannot end yet does
+work come through `issue` and stay in the queue.
 """
 
 from __future__ import annotations

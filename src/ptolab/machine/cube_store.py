@@ -1,8 +1,9 @@
 """The cube core's buffers, held as matrices instead of fractal bytes.
 
-A buffer is the list of regions written to it, oldest first, each with its value. A value is never changed: it refers to an
-array, which may be global memory itself, so loading a tile and moving it to L0 copy nothing, and a product is put off until
-it is read, when the steps of a K loop can be done as one. Bytes are laid out only if a read sees them in another layout.
+A buffer is the list of regions written to it, oldest first, each with its value. A value is never changed: it refers to
+an array, which may be global memory itself, so loading a tile and moving it to L0 copy nothing, and a product is put
+off until it is read, when the steps of a K loop can be done as one. Bytes are laid out only if a read sees them in
+another layout.
 """
 
 from __future__ import annotations

@@ -55,7 +55,10 @@ def _blocked(machine: Machine) -> Iterator[tuple[Core, Pending]]:
 def overflows(machine: Machine) -> list[tuple[Finding, Trace]]:
     """A set on a full counter waits, as another timing might have made room. Now it is known that none would."""
     stuck = [] if machine.overflowed else [(c, p.step) for c, p in _blocked(machine) if p.step.action is Action.SEND]
-    help = f"a counter holds {COUNTER_MAX} credits and the device aborts at the next; make the sender wait for its receiver"
+    help = (
+        f"a counter holds {COUNTER_MAX} credits and the device aborts at the next;"
+        " make the sender wait for its receiver"
+    )
     return [
         (
             fault("flag-misuse", step.site, f"{short_name(step.site)} overflows the counter of event {step.id}", help),
@@ -69,7 +72,7 @@ def explain(machine: Machine) -> Finding:
     groups: dict[tuple[object, ...], list[tuple[Core, Pending]]] = {}
     for core, pending in _blocked(machine):
         groups.setdefault((pending.step.site, pending.step.pipe, _awaited(core, pending)), []).append((core, pending))
-    waits, behind, senders, notes = [], [], list[Location](), []
+    waits, behind, senders, notes = [], [], list[Location](), list[str]()
     for (_, _, awaited), members in groups.items():
         core, step = members[0][0], members[0][1].step
         who = machine.describe([core.trace for core, _ in members])
@@ -160,15 +163,26 @@ def _needs(core: Core, step: Step) -> Iterator[str]:
     on_cube, id = core.id.slot == CUBE, step.id
     if step.mode == INTRA_BLOCK:
         if on_cube:
-            yield f"intra-block event {id} of the cube core comes from lane {id // EVENT_IDS}, as its id {id % EVENT_IDS}"
+            yield (
+                f"intra-block event {id} of the cube core comes from lane {id // EVENT_IDS}, as its id {id % EVENT_IDS}"
+            )
         else:
             lane = core.id.slot - 1
-            yield f"intra-block event {id} of lane {lane} comes from the cube core, as its id {id % EVENT_IDS + lane * EVENT_IDS}"
+            yield (
+                f"intra-block event {id} of lane {lane} comes from the cube core, as its"
+                f" id {id % EVENT_IDS + lane * EVENT_IDS}"
+            )
         return
     partial = [(key[0], g) for key, g in core.block.launch.gatherings.items() if key[2] == id and g.present]
     for mode, gathering in partial[:_MAX_SENDERS]:
         present = core.machine.describe([sender.trace for sender, sets in gathering.sets.items() if sets])
-        yield f"a mode {mode} round of event {id} needs a set from each of {gathering.senders} cores, and has one only from {present}"
+        yield (
+            f"a mode {mode} round of event {id} needs a set from each of"
+            f" {gathering.senders} cores, and has one only from {present}"
+        )
     if not partial:
         mode2 = "both lanes of its cluster" if on_cube else "the cube core of its cluster"
-        yield f"FFTS event {id} reaches {'a cube' if on_cube else 'a vector'} core from {mode2} (mode 2), or from all cores of its kind (mode 0)"
+        yield (
+            f"FFTS event {id} reaches {'a cube' if on_cube else 'a vector'} core from {mode2}"
+            " (mode 2), or from all cores of its kind (mode 0)"
+        )

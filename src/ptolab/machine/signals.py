@@ -1,7 +1,7 @@
 """Events between cores: FFTS in modes 0, 1 and 2, and A5's intra-block events.
 
-An event is a credit in a 4-bit counter of the core that receives it. Credits never merge, and round k of a gathering mode takes
-the k-th set of each sender (Ascend C manual, inter-core synchronization).
+An event is a credit in a 4-bit counter of the core that receives it. Credits never merge, and round k of a gathering
+mode takes the k-th set of each sender (Ascend C manual, inter-core synchronization).
 """
 
 from __future__ import annotations

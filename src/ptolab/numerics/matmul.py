@@ -9,8 +9,8 @@ import numpy as np
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array
 
-# Everything goes through BLAS in float32, a slice of K at a time. A slice is short enough that the widened factors stay in
-# the cache, and that BLAS does not cut it again in a way that depends on its number of threads.
+# Everything goes through BLAS in float32, a slice of K at a time. A slice is short enough that the widened factors stay
+# in the cache, and that BLAS does not cut it again in a way that depends on its number of threads.
 _FLOAT_DEPTH = 256
 _INT8_DEPTH = 1024  # so many products of two int8 sum to at most 2**24, which float32 holds exactly
 

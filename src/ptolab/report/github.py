@@ -22,7 +22,7 @@ def _command(level: str, title: str, message: str, at: Location | None) -> str:
     return f"::{level} {listed}::{_escaped(message)}"
 
 
-def annotations(reports: Mapping[str, Report], unreadable: Mapping[str, InputError]) -> Iterator[str]:
+def workflow_commands(reports: Mapping[str, Report], unreadable: Mapping[str, InputError]) -> Iterator[str]:
     for error in unreadable.values():
         yield _command("error", "ptolab: bad input", error.message, error.location)
     for source, report in reports.items():

@@ -150,7 +150,7 @@ def plan_notify(draft: Draft, view: Extents, adds: bool, internal: bool = False)
 
 
 def plan_poll(draft: Draft, view: Extents, relation: str, blocking: bool, internal: bool = False) -> Plan:
-    """The call takes its own step's number, the address and the value; it is a generator that returns whether all passed."""
+    """The call is a generator. It takes the step's number, the address and the value, and says if all passed."""
     pattern, compare = _signal_words(draft, view, Effect.READ), getattr(operator, relation)
 
     def bind(pad: Pad) -> Call:

@@ -28,7 +28,7 @@ def pattern_of(view: Extents, dims: Dims | None = None) -> Pattern:
 
 
 def fit(view: Extents, tile: t.Tile, valid: tuple[int, int]) -> tuple[tuple[int, int], Pattern | None]:
-    """The shape that a transfer has in the tile, and its elements in the view, in the same order; None if there are none."""
+    """A transfer's shape in the tile, and its elements in the view in the same order, or None if it has none."""
     dims = list(zip(view.shape, view.strides, strict=True))
     if min(*view.shape, *valid) <= 0:
         return (0, 0), None

@@ -20,7 +20,7 @@ _ATOMICS = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
 
 def plan_indexed(draft: Draft) -> Plan:
-    """The call takes the table's place in the trace's addresses, its address, and that of the indices if they are global."""
+    """The call takes the table's index in the trace's addresses, its address, and that of global indices."""
     draft.check_rules()
     gathering = "dst" in draft
     role, table = "dst" if gathering else "src", draft.extents("mem")
@@ -59,7 +59,7 @@ def plan_indexed(draft: Draft) -> Plan:
                 return out_of_bounds(
                     pad, draft.inst, table.name, "reads" if gathering else "writes", address, entry, bad
                 )
-            pad.core.trace.indexed[slot] = (offsets + address).ravel()  # type: ignore[assignment]
+            pad.core.trace.indexed[slot] = (offsets + address).ravel()
             places = offsets + ((address + entry.lead) & OFFSET_MASK)
             if gathering:
                 values = np.zeros(region.shape, region.dtype)

@@ -60,7 +60,7 @@ def plan_move(draft: Draft) -> Plan:
 
 
 def _plan_repack(draft: Draft) -> Plan:
-    """`tmov` with a scratch tile packs MX scales for the cube. Both tiles are only storage, whatever their layouts say."""
+    """`tmov` with a scratch tile packs MX scales for the cube. The tiles' layouts play no part."""
     by_columns = draft.attr("grpAxis") == "axis0"
     rows, cols = draft.valid("src" if by_columns else "dst")
     outer, along_k = (cols, rows) if by_columns else (rows, cols)

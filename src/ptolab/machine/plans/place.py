@@ -159,7 +159,10 @@ class Draft(Use):
         if pipe is None:
             pipe = self.op.pipe(self.inst, self.target) if self.op.pipe else Pipe.S
         if not self.findings and not self.target.has_pipe(self.place.kind, pipe):
-            message = f"{self.name} runs on {pipe.spelling}, which a {self.place.kind} core of {self.target.name} does not have"
+            message = (
+                f"{self.name} runs on {pipe.spelling}, which a {self.place.kind} core"
+                f" of {self.target.name} does not have"
+            )
             self.findings.append(fault("invalid", self.inst, message))
         if self.broken:
             return Plan(self.place.step(Action.WORK, pipe), idle, tuple(self.findings))

@@ -1,7 +1,7 @@
 """Translates a function, once for each kind of core, to the source of a Python generator.
 
-Scalars become local variables and constants are folded. Views and tiles that are the same on every execution vanish. A tile op
-becomes `log(7); run[7]()`: its step's number goes into the trace, and the pad's call for that step is made.
+Scalars become local variables and constants are folded. Views and tiles that are the same on every execution vanish. A
+tile op becomes `log(7); run[7]()`: its step's number goes into the trace, and the pad's call for that step is made.
 """
 
 from __future__ import annotations

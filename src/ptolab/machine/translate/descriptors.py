@@ -55,7 +55,10 @@ def make_tile(
 def place_tile(place: Place, name: str, type: t.Tile, address: int, valid: tuple[int, int]) -> TileRef:
     layout, space, faults = Layout.of(type, address), place.executable.target.spaces.get(type.space), []
     if space and layout.space == type.space and address % space.alignment:
-        message = f"{name} is at {address % PRIVATE:#x}, but a tile in {space.label} must start at a multiple of {space.alignment}"
+        message = (
+            f"{name} is at {address % PRIVATE:#x}, but a tile in {space.label} must"
+            f" start at a multiple of {space.alignment}"
+        )
         faults.append(fault("invalid", place.inst, message))
     return make_tile(place, name, type, layout, (0, 0), valid, tuple(faults))
 

@@ -155,7 +155,7 @@ def _comparison(predicate: str) -> str:
     fixed = {"true": "True", "false": "False", "ord": ordered, "uno": f"not {ordered}"}
     if predicate in fixed:
         return fixed[predicate]
-    return f"{ordered if predicate[0] == 'o' else f'not {ordered}'} {'and' if predicate[0] == 'o' else 'or'} {_comparison(predicate[1:])}"
+    return (f"{ordered} and " if predicate[0] == "o" else f"not {ordered} or ") + _comparison(predicate[1:])
 
 
 def _float_function(compute: str, source: t.Scalar, result: t.Scalar) -> Callable[..., int | float]:

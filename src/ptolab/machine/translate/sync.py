@@ -251,7 +251,10 @@ def address_of(w: Writer, role: str) -> Any:
 
 def _fence(w: Writer, inst: Inst) -> None:
     if w.kind == "vector" and ptoas_fence_names_fix(w.function, w.attrs):
-        message = "ptoas 0.80 compiles this fence with a barrier on PIPE_FIX, which the vector core that runs it does not have"
+        message = (
+            "ptoas 0.80 compiles this fence with a barrier on PIPE_FIX, which the"
+            " vector core that runs it does not have"
+        )
         help = "mark the function with pto.kernel_kind = #pto.kernel_kind<vector>, or compile it with ptolab"
         w.report(replace(fault("flag-misuse", inst, message, help), severity="warning"))
     barrier(w)

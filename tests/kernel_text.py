@@ -1,0 +1,72 @@
+"""Writes small kernels for tests, so that each test shows only the lines that it is about."""
+
+import ptolab
+
+ROW = "!pto.tile_buf<vec, 1x8xf32>"
+_CONSTANTS = "".join(f"  %c{n} = arith.constant {n} : index\n" for n in (0, 1, 2, 3, 4, 8, 16, 32, 64, 128))
+
+
+def function(body, params="", name="k", kind=None):
+    """A function with the usual index constants, the block's number as %block and the lane as %lane."""
+    attrs = f" attributes {{pto.kernel_kind = #pto.kernel_kind<{kind}>}}" if kind else ""
+    ids = "".join(
+        f"  %{name}_i64 = pto.get_{op}\n  %{name} = arith.index_cast %{name}_i64 : i64 to index\n"
+        for name, op in (("block", "block_idx"), ("lane", "subblock_idx"))
+    )
+    return f"func.func @{name}({params}){attrs} {{\n{_CONSTANTS}{ids}{body}\n  return\n}}\n"
+
+
+def mixed(cube, vector, params=""):
+    return function(cube, params, "cube", "cube") + function(vector, params, "vector", "vector")
+
+
+def view(name, pointer, rows, cols, element="f32", row="%c0", pitch=None):
+    """Defines %name as `rows` by `cols` elements from `row` on. Gives the text and the operand with its type."""
+    numbers = "".join(
+        f"  %{name}_{key} = arith.constant {value} : index\n"
+        for key, value in (("rows", rows), ("cols", cols), ("pitch", pitch or cols))
+    )
+    shape = f"[%{name}_rows, %{name}_cols]"
+    whole = f"!pto.tensor_view<?x?x{element}>"
+    text = (
+        f"{numbers}  %{name}_all = pto.make_tensor_view {pointer}, shape = {shape},"
+        f" strides = [%{name}_pitch, %c1] : {whole}\n"
+        f"  %{name} = pto.partition_view %{name}_all, offsets = [{row}, %c0], sizes = {shape} : {whole}\n"
+    )
+    return text, f"%{name} : !pto.partition_tensor_view<{rows}x{cols}x{element}>"
+
+
+def load(name, pointer, tile, type, rows, cols, element="f32", **where):
+    text, operand = view(name, pointer, rows, cols, element, **where)
+    return f"{text}  pto.tload ins({operand}) outs({tile} : {type})\n"
+
+
+def store(name, pointer, tile, type, rows, cols, element="f32", attrs="", **where):
+    text, operand = view(name, pointer, rows, cols, element, **where)
+    return f"{text}  pto.tstore ins({tile} : {type}) outs({operand}) {attrs}\n"
+
+
+def cube_tile(space, rows, cols, element, extra=""):
+    layout = {
+        "mat": "blayout=col_major, slayout=row_major",
+        "left": "slayout=row_major",
+        "right": "slayout=col_major",
+        "acc": "blayout=col_major, slayout=row_major, fractal=1024",
+    }[space]
+    return f"!pto.tile_buf<{space}, {rows}x{cols}x{element}, {extra}{layout}>"
+
+
+def outcome(text, *args, arch="a3", check=False, **options):
+    """The report of a run, whatever its verdict."""
+    try:
+        return ptolab.load(text, arch=arch).run(*args, check=check, **options)
+    except ptolab.KernelError as error:
+        return error.report
+
+
+def kinds(report):
+    return [finding.kind for finding in report.findings]
+
+
+def lines_of(finding):
+    return [location.text.strip() for location in finding.locations]

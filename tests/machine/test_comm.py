@@ -1,0 +1,115 @@
+"""Several devices: windows, signals, transfers and collectives."""
+
+import numpy as np
+import pytest
+from kernel_text import ROW, function, kinds, outcome, view
+
+import ptolab
+
+PARAMS = "%ctx: !pto.ptr<i64>, %data: !pto.ptr<f32>, %flag: !pto.ptr<i32>, %own: !pto.ptr<f32>, %rank: index"
+TILES = "".join(f"%{name} = pto.alloc_tile : {ROW}\n" for name in ("ping", "pong", "sum"))
+
+
+def peer(name, pointer, element, rank):
+    """The same place in another rank's window, found through the context's table."""
+    return f"""%{name}_mine = arith.addi %rank, %c4 : index
+      %{name}_theirs = arith.addi {rank}, %c4 : index
+      %{name}_from = pto.load_scalar %ctx[%{name}_mine] : !pto.ptr<i64> -> i64
+      %{name}_to = pto.load_scalar %ctx[%{name}_theirs] : !pto.ptr<i64> -> i64
+      %{name}_bytes = arith.subi %{name}_to, %{name}_from : i64
+      %{name}_far = arith.index_cast %{name}_bytes : i64 to index
+      %{name}_words = arith.divsi %{name}_far, %c4 : index
+      %{name} = pto.addptr {pointer}, %{name}_words : !pto.ptr<{element}> -> !pto.ptr<{element}>\n"""
+
+
+def operands(*views):
+    """The text that defines the views, their names, and their types."""
+    made = [view(f"v{index}", *spec) for index, spec in enumerate(views)]
+    names, types = zip(*(operand.split(" : ") for _, operand in made), strict=True)
+    return "".join(text for text, _ in made), names, types
+
+
+def run(body, own_rows=1, devices=3, **options):
+    data = [np.full(8, rank + 1, np.float32) for rank in range(devices)]
+    own = [np.repeat(np.arange(own_rows, dtype=np.float32), 8) + 10 * (rank + 1) for rank in range(devices)]
+    flags = [np.zeros(16, np.int32) for _ in range(devices)]
+    arguments = ptolab.COMM_CONTEXT, ptolab.Window(data), ptolab.Window(flags), own, list(range(devices))
+    report = outcome(function(TILES + body, PARAMS), *arguments, devices=devices, insert_sync=True, **options)
+    return report, [array[0] for array in data], [array[::8].tolist() for array in own]
+
+
+def ring(threshold, wait="pto.comm.twait(%v3, %need : SIGNAL, i32) {cmp = #pto<wait_cmp ge>}"):
+    """Each rank puts its own row in the next rank's window, and gets what it was sent."""
+    text, _, (data, _, signal, *_) = operands(
+        ("%next_data", 1, 8), ("%own", 1, 8), ("%next_flag", 1, 1, "i32"), ("%flag", 1, 1, "i32"), ("%data", 1, 8)
+    )
+    return f"""%after = arith.addi %rank, %c1 : index
+      %next = arith.remsi %after, %c3 : index
+      {peer("next_data", "%data", "f32", "%next")}{peer("next_flag", "%flag", "i32", "%next")}{text}
+      %one = arith.constant 1 : i32
+      %need = arith.constant {threshold} : i32
+      pto.comm.tput(%v0, %v1, buf(%ping) : {data}, {data}, {ROW})
+      pto.barrier <PIPE_ALL>
+      pto.comm.tnotify(%v2, %one : {signal}, i32) {{notifyOp = #pto<notify_op atomic_add>}}
+      {wait.replace("SIGNAL", signal)}
+      pto.comm.tget(%v1, %v4, buf(%ping, %pong) : {data}, {data}, {ROW}, {ROW})"""
+
+
+SPIN = """scf.while : () -> () {
+  %seen = pto.comm.ttest(%v3, %need : SIGNAL, i32) {cmp = #pto<wait_cmp ge>} -> i1
+  %true = arith.constant true
+  %again = arith.xori %seen, %true : i1
+  scf.condition(%again)
+} do {
+  scf.yield
+}"""
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("wait", [(), (SPIN,)], ids=["twait", "ttest"])
+def test_a_ring_passes_rows_on(seed, wait):
+    report, _, own = run(ring(1, *wait), seed=seed)
+    assert report.verdict == "clean"
+    assert own == [[30], [10], [20]]
+
+
+def test_a_signal_that_never_comes_is_a_deadlock_with_its_value():
+    report, _, _ = run(ring(2))
+    assert report.findings[0].locations[0].label == "aiv0 of devices 0-2 waits for %v3 >= 2; it holds 1"
+
+
+def test_a_loop_that_polls_in_vain_is_a_deadlock():
+    assert kinds(run(ring(2, SPIN))[0]) == ["deadlock"]
+
+
+def collective(op, own_rows, tiles="recv(%ping)", attrs=""):
+    peers = "".join(peer(f"p{rank}", "%data", "f32", f"%c{rank}") for rank in range(3))
+    text, names, types = operands(("%own", own_rows, 8), *((f"%p{rank}", 1, 8) for rank in range(3)))
+    listed = ", ".join([types[0], *[ROW] * tiles.count("%"), *types[1:]])
+    call = f"pto.comm.{op}({names[0]}, {tiles}, group({', '.join(names[1:])}) : {listed}) {{root = 1 : i32{attrs}}}"
+    report, data, own = run(
+        f"{peers}{text}%root = arith.cmpi eq, %rank, %c1 : index\nscf.if %root {{\n{call}\n}}", own_rows
+    )
+    assert report.verdict == "clean", str(report)
+    return data, own[1]
+
+
+def test_broadcast_scatter_and_gather():
+    assert collective("tbroadcast", 1)[0] == [20, 20, 20]
+    assert collective("tscatter", 3)[0] == [20, 21, 22]
+    assert collective("tgather", 3)[1] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("how", "result"), [("sum", 6), ("max", 3), ("min", 1)])
+def test_reduce(how, result):
+    assert collective("treduce", 1, "%sum, recv(%ping, %pong)", f", reduceOp = #pto<reduce_op {how}>")[1] == [result]
+
+
+def test_an_asynchronous_copy_has_landed_once_it_is_waited_for():
+    text, _, (type, _) = operands(("%data", 1, 8), ("%own", 1, 8))
+    scratch, session, event = "!pto.tile_buf<vec, 1x256xi8>", "!pto.async_session", "!pto.async_event"
+    body = f"""{text}%scratch = pto.alloc_tile : {scratch}
+      %s = pto.comm.build_async_session(%scratch, %flag : {scratch}, !pto.ptr<i32>) -> {session}
+      %e = pto.comm.tput_async(%v0, %v1, %s : {type}, {type}, {session}) -> {event}
+      %done = pto.comm.wait_async_event(%e, %s : {event}, {session}) -> i1"""
+    assert run(body)[1] == [10, 20, 30]
