@@ -7,11 +7,11 @@ The functions whose last bit depends on the CPU (`exp`, `log`, `pow`) are comput
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from ptolab.numerics.encodings import F32, F64, bits_of, is_float, name_of
+from ptolab.numerics.encodings import F32, F64, DType, bits_of, is_float, name_of
 from ptolab.numerics.operands import arithmetic, as_type, in_turn
 from ptolab.numerics.plan import Array, Fault, Planner, Step
 
@@ -25,6 +25,26 @@ def apply(kernel: Kernel, dst: Array, *sources: Array) -> Step:
 
 def _unary(kernel: Kernel) -> Planner:
     return lambda src, dst: apply(kernel, dst, src)
+
+
+@cache
+def _table(kernel: Kernel, dtype: DType) -> Array:
+    """The bits of the result for each value of a 16-bit type."""
+    results = np.arange(1 << 16, dtype=np.uint16)
+    with np.errstate(all="ignore"):
+        kernel(results.view(dtype).copy(), results.view(dtype))()
+    return results
+
+
+def _tabulated(kernel: Kernel) -> Planner:
+    """NumPy has no fast arithmetic on 16-bit floats, so a costly function of one is looked up."""
+
+    def plan(src: Array, dst: Array) -> Step:
+        if dst.itemsize != 2:
+            return kernel(src, dst)
+        return partial(_table(kernel, dst.dtype).take, bits_of(src), None, bits_of(dst), "wrap")
+
+    return _unary(plan)
 
 
 def _binary(kernel: Kernel) -> Planner:
@@ -104,7 +124,7 @@ def _add_relu(left: Array, right: Array, dst: Array) -> Step:
 
 
 def _exp_of_difference(left: Array, right: Array, dst: Array) -> Step:
-    return in_turn(partial(np.subtract, left, right, dst), _in_f64(np.exp)(dst, dst))
+    return in_turn(partial(np.subtract, left, right, dst), exp(dst, dst))
 
 
 def _then_add(first: np.ufunc) -> Planner:
@@ -129,11 +149,11 @@ absolute = _unary(_ufunc(np.absolute))
 negate = _unary(_ufunc(np.negative))
 invert = _unary(_bitwise(np.invert))
 relu = _unary(_relu)
-exp = _unary(_in_f64(np.exp))
-log = _unary(_in_f64(np.log))
-sqrt = _unary(_root)
-recip = _unary(_reciprocal)
-rsqrt = _unary(_reciprocal_root)
+exp = _tabulated(_in_f64(np.exp))
+log = _tabulated(_in_f64(np.log))
+sqrt = _tabulated(_root)
+recip = _tabulated(_reciprocal)
+rsqrt = _tabulated(_reciprocal_root)
 
 add = _binary(_ufunc(np.add))
 sub = _binary(_ufunc(np.subtract))

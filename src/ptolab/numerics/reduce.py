@@ -37,12 +37,12 @@ def _locate(find: Callable[[Array, int], Array], axis: int) -> Planner:
 
     def plan(src: Array, dst: Array, values: Array | None = None) -> Step:
         arithmetic(src, dst if values is None else values)
-        places = unsigned(dst, "indices")
+        places = unsigned(dst, "indices").squeeze(axis)
 
         def run() -> None:
-            found = np.expand_dims(find(widen(src), axis), axis)
+            found = find(widen(src), axis)
             if values is not None:
-                values[...] = np.take_along_axis(src, found, axis)
+                values[...] = np.take_along_axis(src, found.reshape(values.shape), axis)
             places[...] = found
 
         return run
@@ -91,5 +91,5 @@ rowsum = _fold(np.add, _ROWS)
 rowprod, colprod = _fold(np.multiply, _ROWS), _fold(np.multiply, _COLUMNS)
 rowmax, colmax = _fold(np.maximum, _ROWS), _fold(np.maximum, _COLUMNS)
 rowmin, colmin = _fold(np.minimum, _ROWS), _fold(np.minimum, _COLUMNS)
-rowargmax, colargmax = _locate(np.argmax, _ROWS), _locate(np.argmax, _COLUMNS)
-rowargmin, colargmin = _locate(np.argmin, _ROWS), _locate(np.argmin, _COLUMNS)
+rowargmax, colargmax = _locate(np.ndarray.argmax, _ROWS), _locate(np.ndarray.argmax, _COLUMNS)
+rowargmin, colargmin = _locate(np.ndarray.argmin, _ROWS), _locate(np.ndarray.argmin, _COLUMNS)

@@ -14,11 +14,18 @@ Converter = Callable[[Array, Array], None]  # from, to
 Rounder = Callable[[Array], Array]
 
 _PRECISION = {"f16": (11, -13), "bf16": (8, -125), "f32": (24, -125)}  # digits, and the least normal's `frexp` exponent
+_SIGN_AND_ALMOST_HALF = {
+    kind(0).itemsize: tuple(bits_of(np.array(value, kind)) for value in (-0.0, np.nextafter(kind(0.5), kind(0))))
+    for kind in (np.float32, np.float64)
+}
 
 
 def _half_away(values: Array) -> Array:
-    # Just under a half, so that the sum cannot round up to the next integer from below a tie.
-    nudged: Array = np.copysign(0.5 - 2.0 ** (-25 if values.itemsize == 4 else -54), values)
+    """Adds just under a half, so that the sum cannot round up to the next integer from below a tie."""
+    sign, almost_half = _SIGN_AND_ALMOST_HALF[values.itemsize]
+    bits = values.view(sign.dtype) & sign  # `copysign` is not vectorized
+    bits |= almost_half
+    nudged: Array = bits.view(values.dtype)
     nudged += values
     return np.trunc(nudged, nudged)
 
@@ -59,6 +66,11 @@ def _clamp(low: Array, high: Array, narrow: Converter, src: Array, dst: Array) -
     narrow(src.clip(low, high), dst)
 
 
+def _all_within(values: Array, low: float, beyond: float) -> bool:
+    """False if there is a NaN. On a small tile this costs a fraction of `min` and `max`."""
+    return bool(low <= values.item(values.argmin()) and values.item(values.argmax()) < beyond)
+
+
 def _integer_to_integer(source: DType, target: DType, saturate: bool) -> Converter:
     if not saturate or np.can_cast(source, target) or target.kind == "b":
         return _cast
@@ -76,8 +88,7 @@ def _float_to_integer(target: DType, mode: str, saturate: bool) -> Converter:
 
     def run(src: Array, dst: Array) -> None:
         values = rounded(widen(src))
-        # These find a NaN too, and cost a fraction of `min` and `max`.
-        if low <= values.item(values.argmin()) and values.item(values.argmax()) < beyond:
+        if _all_within(values, low, beyond):
             dst[...] = values if through is target else values.astype(through)
             return
         whole = np.where((values >= low) & (values < beyond), values, 0).astype(through)
@@ -107,6 +118,13 @@ def _round_float(mode: str, saturate: bool, src: Array, dst: Array) -> None:
     stops_above = saturate or mode in ("TRUNC", "ODD", "FLOOR")
     result = result.clip(-top if stops_below else -np.inf, top if stops_above else np.inf)
     dst[...] = result if saturate else np.where(np.isinf(values), values, result)
+
+
+def _integer_to_float(exact: int, mode: str, saturate: bool, src: Array, dst: Array) -> None:
+    if _all_within(src, -exact, exact):
+        dst[...] = src
+    else:
+        _round_float(mode, saturate, src, dst)
 
 
 def _narrow_half_away(src: Array, dst: Array) -> None:
@@ -178,7 +196,9 @@ def converter(source: DType, target: DType, rmode: str = "CAST_RINT", saturate: 
     if source == F32 and mode in ("RINT", "ROUND"):
         narrow, top = _cast if mode == "RINT" else _narrow_half_away, np.array(largest(target), F32)
         return partial(_clamp, -top, top, narrow) if saturate else narrow
-    return partial(_round_float, mode, saturate)
+    if is_float(source):
+        return partial(_round_float, mode, saturate)
+    return partial(_integer_to_float, 1 << _PRECISION[name_of(target)][0], mode, saturate)
 
 
 def convert(src: Array, dst: Array, rmode: str = "CAST_RINT", saturate: bool = True) -> None:

@@ -9,7 +9,7 @@ from ptolab.ops import rules as r
 from ptolab.ops.extents import Need, Scratch, ceil_div, clipped, first_column, first_row
 from ptolab.ops.move import space_of
 from ptolab.ops.overlap import Overlap, never
-from ptolab.ops.row import Attr, Op, always, ins_outs, reads, takes, tile_op, writes
+from ptolab.ops.row import Attr, Op, ins_outs, reads, takes, tile_op, writes
 from ptolab.ops.use import Rect, Use, like_dst
 from ptolab.target import REPEAT_BYTES, Pipe, Target
 
@@ -34,6 +34,11 @@ _TRI = [takes("diagonal"), writes()]
 def _fill_pipe(inst: Inst, target: Target) -> Pipe:
     """L1 is filled by MTE2 (pto-isa `common/event.hpp`), though ptoas assumes V and MTE1."""
     return Pipe.MTE2 if space_of(inst["dst"]) == "mat" else Pipe.V
+
+
+def _iota_pipe(inst: Inst, target: Target) -> Pipe:
+    """It is a scalar loop, unless A2/A3 is given a tmp for its vector form (pto-isa `npu/a2a3/TCI.hpp`)."""
+    return Pipe.V if "tmp" in inst.roles and not target.is_a5 else Pipe.S
 
 
 def _spread_role(use: Use) -> str:
@@ -224,7 +229,7 @@ ROWS = (
         "tci",
         "broadcast.iota",
         [takes("start"), _IOTA_SCRATCH.operand, writes(extent=first_row)],
-        pipe=always(Pipe.S),
+        pipe=_iota_pipe,
         attrs=[Attr("descending", False)],
         rules=(
             r.in_space("dst"),
