@@ -5,11 +5,14 @@ from __future__ import annotations
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops import descriptor_rules as d
+from ptolab.ops import rules as r
 from ptolab.ops.row import ANY, POINTER, TILE, VIEW, Attr, Op, like, takes, typed
 
 _PLACEMENT = (takes("addr?"), takes("valid_row?"), takes("valid_col?"))
 _ALLOC = "[? addr = $addr?][? valid_row = $valid_row?][? valid_col = $valid_col?]{} : results"
 _RETYPE = "$src{} : types -> results"
+_OF_TILE = r.require(lambda use: isinstance(use.inst["src"].type, t.Tile), "src must be a tile")
 
 
 def _partition_type(inst: Inst) -> list[t.Type]:
@@ -30,9 +33,11 @@ ROWS = (
         "$ptr, $offset{} : ^ptr[?, ^offset?] -> results",
         results=1,
         infer=like("ptr"),
+        rules=d.ADD_POINTER,
+        cpp="$ptr + $offset",
     ),
     *(
-        Op(name, [takes("src", ANY)], _RETYPE, action="castptr", results=1)
+        Op(name, [takes("src", ANY)], _RETYPE, action="castptr", results=1, rules=d.CAST_POINTER, cpp="(^result)$src")
         for name in ("castptr", "ptrtoint", "inttoptr")
     ),
     Op(
@@ -41,6 +46,7 @@ ROWS = (
         "$ptr, shape = [$shape], strides = [$strides]{} : results",
         attrs=[Attr("layout", "", "layout")],
         results=1,
+        rules=d.TENSOR_VIEW,
     ),
     Op(
         "partition_view",
@@ -48,6 +54,7 @@ ROWS = (
         "$source, offsets = [$offsets], sizes = [$sizes]{} : ^source[? -> results?]",
         results=1,
         infer=_partition_type,
+        rules=d.PARTITION,
     ),
     *(
         Op(
@@ -60,42 +67,62 @@ ROWS = (
         )
         for name in ("dim", "stride")
     ),
-    Op("declare_global", (), "{} -> results", results=1),
-    Op("alloc_tile", _PLACEMENT, _ALLOC, results=1),
-    Op("alloc_multi_tile", _PLACEMENT, _ALLOC, results=1),
+    Op("declare_global", (), "{} -> results", results=1, rules=[r.gives_a(t.View)]),
+    Op("alloc_tile", _PLACEMENT, _ALLOC, results=1, rules=d.ALLOC),
+    Op("alloc_multi_tile", _PLACEMENT, _ALLOC, results=1, rules=d.ALLOC_MANY),
     Op(
         "multi_tile_get",
         [takes("source", (t.MultiTile,)), takes("slot")],
         "$source[$slot]{} : ^source -> results",
         results=1,
+        rules=d.SLOT,
     ),
-    Op("declare_tile", (), "{} -> results", results=1),
-    Op("tassign", [takes("tile", TILE), takes("addr")], "$tile, $addr{} : ^tile -> results", results=1, rebinds="tile"),
+    Op("declare_tile", (), "{} -> results", results=1, rules=[r.gives_a(t.Tile)]),
+    Op(
+        "tassign",
+        [takes("tile", TILE), takes("addr")],
+        "$tile, $addr{} : ^tile -> results",
+        results=1,
+        rebinds="tile",
+        rules=d.ASSIGN,
+    ),
     Op(
         "subview",
         [takes("source", TILE), takes("offsets*"), takes("valid_row?"), takes("valid_col?")],
         "$source[$offsets] sizes @sizes[? valid [$valid_row, $valid_col]?]{} : ^source -> results",
         results=1,
+        rules=d.SUBVIEW,
     ),
-    Op("treshape", [takes("src", TILE)], _RETYPE, action="retype", results=1),
-    Op("bitcast", [takes("src", ANY)], _RETYPE, action="retype", results=1),
+    Op("treshape", [takes("src", TILE)], _RETYPE, action="retype", results=1, rules=d.RETYPE),
+    Op("bitcast", [takes("src", ANY)], _RETYPE, action="retype", results=1, rules=d.RETYPE),
     Op(
         "set_validshape",
         [takes("tile", TILE), takes("valid_row"), takes("valid_col")],
         "$tile, $valid_row, $valid_col{} : ^tile",
         rebinds="tile",
+        rules=d.SET_VALID,
     ),
     Op("get_validshape", [takes("src", TILE)], "$src{} : types", results=2, infer=typed(t.INDEX, t.INDEX)),
     *(
-        Op(f"tile_valid_{axis}", [takes("src", ANY)], _RETYPE, action="valid_extent", compute=axis, results=1)
+        Op(
+            f"tile_valid_{axis}",
+            [takes("src", ANY)],
+            _RETYPE,
+            action="valid_extent",
+            compute=axis,
+            results=1,
+            rules=[_OF_TILE],
+        )
         for axis in ("rows", "cols")
     ),
-    Op("tile_buf_addr", [takes("src", ANY)], _RETYPE, results=1),
+    Op("tile_buf_addr", [takes("src", ANY)], _RETYPE, results=1, rules=[_OF_TILE], cpp="(^result)$src.data()"),
     Op(
         "tget_scale_addr",
         [takes("src", TILE), takes("dst", TILE)],
         "ins($src : types) outs($dst : types)",
         rebinds="dst",
+        rules=d.SCALE_ADDRESS,
+        cpp="TASSIGN($dst, GetScaleAddr($src.data()))",
     ),
     *(Op(f"section.{kind}", (), "region", action="section", compute=kind) for kind in ("cube", "vector")),
 )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ops import OPS
-from ptolab.ops.sync import named_pipe
+from ptolab.ops.sync import named_pipes
 from ptolab.target import TARGETS, CoreKind, Pipe, Target
 
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
@@ -72,8 +72,44 @@ def core_of_pipes(inst: Inst) -> CoreKind | None:
     op = OPS.get(inst.name)
     if op is None or op.action not in ("set_flag", "wait_flag", "set_event", "wait_event"):
         return None
-    pipes = {named_pipe(inst, name) for name in ("pipe", "src_pipe", "dst_pipe") if name in inst.attrs}
+    pipes = set(named_pipes(inst).values())
     return "vector" if Pipe.V in pipes else "cube" if pipes & {Pipe.M, Pipe.MTE1, Pipe.FIX} else None
+
+
+def code_kinds(module: Module) -> dict[Function, CoreKind | None]:
+    """The one kind of core that each function is for: as declared, as its own ops need, or as all its callers are."""
+    symbols = module.symbols()
+    kinds: dict[Function, CoreKind | None] = {}
+    silent: dict[
+        Function, list[tuple[Function, CoreKind | None]]
+    ] = {}  # the callers of functions whose ops do not tell
+    for function, attrs in module.functions():
+        used = {core_of(inst) or core_of_pipes(inst) for inst in function.walk()} - {None}
+        kinds[function] = declared_kind(attrs) or (next(iter(used)) if len(used) == 1 else None)
+        if not used and kinds[function] is None:
+            silent[function] = []
+    for function in kinds:
+        for inst, section in with_sections(function):
+            if inst.name == "func.call" and (callee := symbols[inst.attrs["callee"].rpartition("::")[2]]) in silent:
+                silent[callee].append((function, section))
+    while True:
+        callers = {callee: {section or kinds[caller] for caller, section in calls} for callee, calls in silent.items()}
+        settled = [callee for callee, found in callers.items() if len(found) == 1 and None not in found]
+        if not settled:
+            return kinds
+        for callee in settled:
+            (kinds[callee],) = callers[callee]
+            del silent[callee]
+
+
+def with_sections(owner: Inst, section: CoreKind | None = None) -> Iterator[tuple[Inst, CoreKind | None]]:
+    """Like `Inst.walk`, with the kind of the innermost `pto.section` around each instruction."""
+    for region in owner.regions:
+        for block in region:
+            for inst in block.insts:
+                yield inst, section
+                if inst.regions:
+                    yield from with_sections(inst, core_of(inst) or section)
 
 
 def syncs_itself(function: Function) -> bool:

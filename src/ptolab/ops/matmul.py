@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ptolab.ir import Value
-from ptolab.ops.row import Attr, Op, always, reads, writes
+from ptolab.ops import rules as r
+from ptolab.ops.move_rules import MAX_EXTENT
+from ptolab.ops.row import Attr, Op, Rule, always, reads, writes
 from ptolab.ops.use import Rect, Use
 from ptolab.target import Pipe
 
@@ -42,6 +46,71 @@ def _rhs_scale(use: Use, tile: Value) -> Rect:
     return 0, 0, -(-depth // MX_GROUP), cols
 
 
+def _shapes_agree(use: Use) -> Iterator[str]:
+    lhs, rhs, dst = (use.tile(role) for role in ("lhs", "rhs", "dst"))
+    if r.differ((*lhs.valid, rhs.valid[1]), (dst.valid[0], rhs.valid[0], dst.valid[1])):
+        yield f"a {r.dims(lhs.valid)} lhs times a {r.dims(rhs.valid)} rhs cannot give a {r.dims(dst.valid)} dst"
+    if max(extent or 0 for extent in (*lhs.valid, *rhs.valid)) > MAX_EXTENT:
+        yield f"M, K and N can be at most {MAX_EXTENT}"
+
+
+def _types_agree(use: Use) -> Iterator[str]:
+    lhs, rhs, dst = (use.element(role) for role in ("lhs", "rhs", "dst"))
+    families = ["i8", "f16", "bf16", "f32", *[r.FP8, "hif8"] * use.target.is_a5]
+    if "lhs_scale" in use:
+        families = [r.FP8, r.FP4]
+    if not any(r.is_one_of(lhs, family) and r.is_one_of(rhs, family) for family in families):
+        choices = r.either([family.replace(" ", "/") for family in families])
+        yield f"{lhs} cannot be multiplied by {rhs}: on {r.arch(use)} both factors must be {choices}"
+    if not r.is_one_of(dst, wanted := "f32" if lhs.is_float else "i32"):
+        yield f"products of {lhs} are summed in {wanted}, but {r.named(use, 'dst')} holds {dst}"
+
+
+def _scales_fit(use: Use) -> Iterator[str]:
+    (rows, depth), cols = use.tile("lhs").valid, use.tile("rhs").valid[1]
+    groups = depth and -(-depth // MX_GROUP)
+    for role, wanted in (("lhs_scale", (rows, groups)), ("rhs_scale", (groups, cols))):
+        if r.differ(valid := use.tile(role).valid, wanted):
+            yield (
+                f"{r.named(use, role)} must be valid over {r.dims(wanted)}, one scale for every {MX_GROUP} "
+                f"elements along K, not {r.dims(valid)}"
+            )
+
+
+# The outer layout of a left tile is not checked: each target has its own, whatever the type says.
+_RULES: tuple[Rule, ...] = (
+    r.in_space("lhs", "left"),
+    r.in_space("rhs", "right"),
+    r.in_space("acc dst", "acc"),
+    _types_agree,
+    r.same_element("acc bias dst"),
+    r.when(lambda use: use.op.compute == "gemv", r.valid_extent("lhs", 0, 1), r.valid_extent("dst", 0, 1)),
+    _shapes_agree,
+    r.on_a5(r.layout("lhs", "NZ ZZ"), r.layout("rhs", "ZN"), r.layout("dst", "NZ"), r.layout("bias")),
+    r.in_space("bias", "bias"),
+    r.when("bias", r.require(lambda use: use.tile("bias").rows == 1, "bias must have one row")),
+)
+_MX_RULES: tuple[Rule, ...] = (
+    r.only_a5,
+    *_RULES,
+    r.in_space("lhs_scale rhs_scale", "scaling"),
+    _scales_fit,
+    r.when(
+        lambda use: use.op.compute == "matmul",
+        r.require(
+            lambda use: use.tile("lhs").cols % 64 == 0 == use.tile("rhs").rows % 64,
+            "the tiles of both factors must span a multiple of 64 elements along K",
+        ),
+        r.layout("lhs_scale", "ZZ"),
+        r.layout("rhs_scale", "NN"),
+        r.require(
+            lambda use: use.tile("lhs_scale").fractal == use.tile("rhs_scale").fractal == 32,
+            "both scale tiles must have fractal=32",
+        ),
+    ),
+)
+
+
 def _row(kind: str, mx: str, start: str) -> Op:
     """`start` says what the sum starts from: zero, an accumulator or a row of biases."""
     operands = [
@@ -54,7 +123,17 @@ def _row(kind: str, mx: str, start: str) -> Op:
         writes("dst", _product),
     ]
     attrs = [Attr("accPhase", "unspecified", "acc_phase")]
-    return Op(f"t{kind}{mx}{start}", operands, action="matmul", compute=kind, pipe=always(Pipe.M), attrs=attrs)
+    callee = f"T{kind}{mx or start}".replace(".", "_").upper()
+    return Op(
+        f"t{kind}{mx}{start}",
+        operands,
+        action="matmul",
+        compute=kind,
+        pipe=always(Pipe.M),
+        attrs=attrs,
+        rules=_MX_RULES if mx else _RULES,
+        cpp=f"{callee}<@accPhase?>($dst, $acc, $lhs, $lhs_scale, $rhs, $rhs_scale, $bias)",
+    )
 
 
 ROWS = tuple(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
+from ptolab.ops import move_rules as m
+from ptolab.ops import rules as r
 from ptolab.ops.row import (
     HANDLE,
     POINTER,
@@ -18,7 +20,7 @@ from ptolab.ops.row import (
     takes,
     writes,
 )
-from ptolab.ops.use import Rect, Use
+from ptolab.ops.use import Rect, Use, whole
 from ptolab.target import Pipe, Target
 
 
@@ -67,10 +69,12 @@ def _moved(use: Use) -> tuple[int, int]:
 
 
 def _moved_from(use: Use, tile: Value) -> Rect:
-    return 0, 0, *_moved(use)
+    return whole(use, tile) if m.regroups_scales(use) else (0, 0, *_moved(use))
 
 
 def _moved_to(use: Use, tile: Value) -> Rect:
+    if m.regroups_scales(use):
+        return whole(use, tile)
     (rows, cols), (by_rows, by_cols) = _moved(use), split_factors(use)
     return 0, 0, rows // by_rows, cols // by_cols
 
@@ -98,6 +102,45 @@ def _one_element(use: Use, tile: Value) -> Rect:
     return *divmod(offset, max(type.rows, 1))[::-1], 1, 1
 
 
+def _store_call(use: Use) -> str:
+    """The library's overloads take the options in a fixed order, after the operands' types."""
+    relu = use.attr("reluPreMode") != "no_relu"
+    atomic = use.attr("atomicType") != "atomic_none"
+    if "fp" in use:
+        return f"TSTORE_FP<{'^src, ^dst, ^fp, @atomicType, @reluPreMode' * (atomic or relu)}>($dst, $src, $fp)"
+    if relu or "pre_quant" in use:
+        return "TSTORE<@stPhase?, ^src, ^dst, @atomicType, @reluPreMode>($dst, $src, $pre_quant)"
+    return f"TSTORE<@stPhase?{', ^src, ^dst, @atomicType' * atomic}>($dst, $src)"
+
+
+def _move_call(use: Use) -> str:
+    if m.regroups_scales(use):
+        return "TMOV<@grpAxis?>($dst, $src, $fp)"
+    if "tinsertMode" in use.inst.attrs and "tinsertMode" in use.op.attrs:
+        return "TINSERT<@tinsertMode>($dst, $src, $row, $col)"
+    name = use.inst.name.removeprefix("pto.").upper()
+    mode = "accToVecMode" in use.inst.attrs
+    options = ", @accToVecMode, @reluPreMode" if mode else ", @reluPreMode" * (use.attr("reluPreMode") != "no_relu")
+    if name == "TINSERT" and "pre_quant" in use:
+        options = options or ", @reluPreMode"
+    typed = options or (name == "TMOV" and ("fp" in use or "pre_quant" in use))
+    suffix = "_FP" * ("fp" in use and not mode)
+    return f"{name}{suffix}<{f'^dst, ^src, ^fp{options}' if typed else ''}>($dst, $src, $fp, $pre_quant, $row, $col)"
+
+
+def _scatter_call(use: Use) -> str:
+    """Template arguments go by position, so those before the last one that matters are spelled out."""
+    if "scatterConflict" in use.inst.attrs:
+        options = "@scatterAtomicOp, @scatterOob, @scatterConflict"
+    else:
+        options = "@scatterAtomicOp?" if use.attr("scatterOob") == "undefined" else "@scatterAtomicOp, @scatterOob"
+    return f"MSCATTER<@coalesce?, {options}>($mem, $src, $idx)"
+
+
+def _print_call(use: Use) -> str:
+    return f"TPRINT<{'@printFormat' * ('printFormat' in use.inst.attrs)}>($src, $tmp)"
+
+
 _RELU = Attr("reluPreMode", "no_relu", "relu_pre_mode")
 _PHASE = Attr("stPhase", "unspecified", "st_phase")
 _TO_VEC = Attr("accToVecMode", "single_mode_vec0", "acc_to_vec_mode")
@@ -106,14 +149,16 @@ _AT = (position("row"), position("col"))
 _LOAD = (reads("src", kinds=VIEW), writes())
 
 ROWS = (
-    Op("tload", _LOAD, pipe=always(Pipe.MTE2)),
-    Op("tprefetch", _LOAD, action="tload", pipe=always(Pipe.MTE2)),
+    Op("tload", _LOAD, pipe=always(Pipe.MTE2), rules=m.LOAD),
+    Op("tprefetch", _LOAD, action="tload", pipe=always(Pipe.MTE2), rules=m.LOAD),
     Op(
         "tstore",
         [reads("src"), writes(kinds=VIEW), *_QUANT],
         "ins($src : types[? fp $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
         pipe=store_pipe,
         attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU],
+        rules=m.STORE,
+        cpp=_store_call,
     ),
     Op(
         "tmov",
@@ -122,6 +167,8 @@ ROWS = (
         action="move",
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU, _PHASE, Attr("grpAxis", "axis1", "mx_group_axis")],
+        rules=m.MOVE,
+        cpp=_move_call,
     ),
     Op(
         "textract",
@@ -130,6 +177,8 @@ ROWS = (
         action="move",
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU],
+        rules=m.EXTRACT,
+        cpp=_move_call,
     ),
     Op(
         "tinsert",
@@ -138,12 +187,16 @@ ROWS = (
         action="move",
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU, Attr("tinsertMode", "", "tinsert_mode")],
+        rules=m.INSERT,
+        cpp=_move_call,
     ),
     Op(
         "mgather",
         [reads("mem", kinds=VIEW), reads("idx", kinds=TILE + VIEW), writes(), scratch("scratch?", kinds=VIEW)],
         pipe=_gather_pipe,
         attrs=[Attr("coalesce", "", "coalesce"), Attr("gatherOob", "undefined", "gather_oob")],
+        rules=m.GATHER,
+        cpp="MGATHER<@coalesce, @gatherOob?>($dst, $mem, $idx, $scratch)",
     ),
     Op(
         "mscatter",
@@ -155,6 +208,8 @@ ROWS = (
             Attr("scatterOob", "undefined", "scatter_oob"),
             Attr("scatterConflict", "default", "scatter_conflict"),
         ],
+        rules=m.SCATTER,
+        cpp=_scatter_call,
     ),
     Op(
         "tgetval",
@@ -162,14 +217,24 @@ ROWS = (
         "ins($src, $offset : types) outs : results",
         pipe=always(Pipe.S),
         results=1,
+        rules=m.GET_VALUE,
+        cpp="$src.GetValue($offset)",
     ),
-    Op("tsetval", [writes("dst", _one_element), position("offset"), takes("value")], pipe=always(Pipe.S)),
+    Op(
+        "tsetval",
+        [writes("dst", _one_element), position("offset"), takes("value")],
+        pipe=always(Pipe.S),
+        rules=m.SET_VALUE,
+        cpp="$dst.SetValue($offset, $value)",
+    ),
     Op(
         "tprint",
         [reads("src", kinds=TILE + VIEW), scratch(kinds=VIEW)],
         "ins($src[?, $tmp?] : types)",
         pipe=always(Pipe.V),
         attrs=[Attr("printFormat", "width8_precision4", "print_format")],
+        rules=m.PRINT,
+        cpp=_print_call,
     ),
     # Prefetching into L2 changes timing only.
     Op(
@@ -178,6 +243,8 @@ ROWS = (
         "($workspace : types){} -> results",
         action="handle",
         results=1,
+        rules=[r.elements("workspace", "i8")],
+        cpp="pto::PrefetchAsyncContext((__gm__ uint8_t*)$workspace)",
     ),
     Op(
         "get_prefetch_async_session",
@@ -185,6 +252,7 @@ ROWS = (
         "$context{} : types -> results",
         action="handle",
         results=1,
+        cpp="$context.session",
     ),
     Op(
         "tprefetch_async",
@@ -192,5 +260,6 @@ ROWS = (
         "($src, $context : types){} -> results",
         action="handle",
         results=1,
+        rules=[m.flat("src")],
     ),
 )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from ptolab.ir import Function, Inst, Module, Value
+from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.target import EVENT_IDS, Target
 
@@ -50,6 +51,11 @@ class Ring:
         given = self.init.attrs.get("acc_push_epilogue")
         return given if isinstance(given, dict) else {}
 
+    def popped(self) -> list[t.Tile]:
+        """The types of the tiles that are popped, at any end."""
+        pops = (inst for end in self.ends for inst in end.users if OPS[inst.name].action == "pop")
+        return [type for inst in pops if isinstance(type := (inst.get("entry") or inst.result).type, t.Tile)]
+
 
 def reservation(function: Function, value: Value | None) -> tuple[str, str] | None:
     """The function and name of the `reserve_buffer` that an address comes from, directly or by import."""
@@ -57,6 +63,39 @@ def reservation(function: Function, value: Value | None) -> tuple[str, str] | No
     if maker is None or maker.name not in ("pto.reserve_buffer", "pto.import_reserved_buffer"):
         return None
     return str(maker.attrs.get("peer_func", function.symbol)).rpartition("::")[2], str(maker.attrs["name"])
+
+
+def imported_buffer(module: Module, function: Function, inst: Inst) -> Inst:
+    """The `reserve_buffer` that an import names: in a function of the same module, or else in the one public one."""
+    name = str(inst.attrs["peer_func"]).rpartition("::")[2]
+    modules = [module, *(inner for inner in module.walk() if isinstance(inner, Module))]
+    siblings = next(inner.body.insts for inner in modules if function in inner.body.insts)
+    peers = [peer for peer in siblings if isinstance(peer, Function) and peer.symbol == name and peer.defined] or [
+        peer
+        for peer, _ in module.functions()
+        if name in (peer.symbol, peer.attrs.get("pto.ptodsl.logical_name"))
+        and peer.attrs.get("sym_visibility") != "private"
+    ]
+    if len(peers) != 1:
+        found = "several public functions have" if peers else "no function here, and no public one elsewhere, has"
+        raise inst.error(f"{inst.name}: {found} the name @{name}")
+    for other in peers[0].walk():
+        if other.name == "pto.reserve_buffer" and other.attrs["name"] == inst.attrs["name"]:
+            return other
+    raise inst.error(f'{inst.name}: @{name} reserves no buffer called "{inst.attrs["name"]}"')
+
+
+def scales_of(function: Function, rings: Mapping[Inst, Ring]) -> dict[Inst, Inst]:
+    """For each push that has one, the last op before it in its block that sets a scale for its fifo."""
+    scales = {}
+    for block in (block for owner in (function, *function.walk()) for region in owner.regions for block in region):
+        latest: dict[Ring, Inst] = {}
+        for inst in block.insts:
+            if inst in rings and OPS[inst.name].action == "set_quant":
+                latest[rings[inst]] = inst
+            elif inst in rings and OPS[inst.name].action == "push" and rings[inst] in latest:
+                scales[inst] = latest[rings[inst]]
+    return scales
 
 
 def find_rings(module: Module, target: Target) -> dict[Inst, Ring]:

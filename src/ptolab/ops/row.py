@@ -134,8 +134,9 @@ class Op:
     In a C++ template, each line is a statement; the last gives the result, if the op has one.
 
         $role       an operand, or all of a list
+        $result     the op's result, declared beforehand, for a call that fills it in
         ^role       its C++ type; `^role.element` is the type of its elements
-        @name       an attribute: a number, a bool, or a case as `Enumeration.cpp` spells it
+        @name       an attribute: a number, a bool, a string, or a case as `Enumeration.cpp` spells it
         @name?      the same, but nothing if the attribute has its default
 
     What comes to nothing, such as an absent operand, takes its comma with it, and an empty `<>` is dropped. Left out,

@@ -16,6 +16,7 @@ from functools import cache
 
 from ptolab.ir import Value
 from ptolab.ir import types as t
+from ptolab.ir.nodes import constant_of
 from ptolab.ops.row import Rule
 from ptolab.ops.use import Use
 
@@ -100,6 +101,16 @@ def tiles(use: Use, roles: Sequence[str]) -> list[tuple[str, Value, t.Tile]]:
     return [(role, value, value.type) for role, value in operands(use, roles) if isinstance(value.type, t.Tile)]
 
 
+def views(use: Use, roles: Sequence[str]) -> list[tuple[str, Value, t.View]]:
+    return [(role, value, value.type) for role, value in operands(use, roles) if isinstance(value.type, t.View)]
+
+
+def constant(use: Use, role: str | Value) -> int | None:
+    """An integer operand's value, if it is there and the text gives it."""
+    value = constant_of(role if isinstance(role, Value) else use.inst.get(role))
+    return int(value) if isinstance(value, int) else None
+
+
 # Putting rules together
 
 
@@ -139,6 +150,25 @@ def attr_in(name: str, choices: Sequence[object]) -> Rule:
     def rule(use: Use) -> Iterator[str]:
         if use.attr(name) not in choices:
             yield f"{name} must be {either(choices)}, not {use.attr(name)}"
+
+    return rule
+
+
+# Results
+
+
+def gives(wanted: Callable[[Use], t.Type]) -> Rule:
+    def rule(use: Use) -> Iterator[str]:
+        if use.inst.result.type != wanted(use):
+            yield f"the result must be {wanted(use)}, not {use.inst.result.type}"
+
+    return rule
+
+
+def gives_a(*kinds: type[t.Type]) -> Rule:
+    def rule(use: Use) -> Iterator[str]:
+        if not isinstance(use.inst.result.type, kinds):
+            yield f"the result cannot be {use.inst.result.type}"
 
     return rule
 
@@ -224,6 +254,12 @@ def layout(roles: str, names: str = "row_major") -> Rule:
     return rule
 
 
+def _before_retyping(tile: Value) -> Value:
+    while tile.maker and tile.maker.name in ("pto.treshape", "pto.bitcast"):
+        tile = tile.maker["src"]
+    return tile
+
+
 def distinct(roles: str) -> Rule:
     """The tiles share no bytes: they are different values and, where their addresses are known, lie apart."""
     wanted = roles.split()
@@ -232,9 +268,10 @@ def distinct(roles: str) -> Rule:
         found = tiles(use, wanted)
         for index, (role, value, tile) in enumerate(found):
             for other_role, other, other_tile in found[:index]:
+                same = _before_retyping(value) is _before_retyping(other)
                 start, other_start = use.address(value), use.address(other)
                 placed = start is not None and other_start is not None and tile.space == other_tile.space
-                if value is other or (placed and -tile.size < (start or 0) - (other_start or 0) < other_tile.size):
+                if same or (placed and -tile.size < (start or 0) - (other_start or 0) < other_tile.size):
                     yield f"{other_role} {other} and {role} {value} must not share memory"
 
     return rule

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ptolab.ir import Inst
 from ptolab.ir import types as t
-from ptolab.ops.row import ANY, POINTER, Attr, Op, Operand, always, like, reads, takes, typed, writes
+from ptolab.ops import rules as r
+from ptolab.ops.row import ANY, POINTER, Attr, Op, Operand, Rule, always, like, reads, takes, typed, writes
+from ptolab.ops.use import Use
 from ptolab.target import Pipe
 
 _PAIR = (takes("lhs", ANY), takes("rhs", ANY))
@@ -82,6 +84,56 @@ def _constant_type(inst: Inst) -> list[t.Type]:
     return [type]
 
 
+def _holds(role: str) -> Rule:
+    """The value that is read or written has the type of the elements behind `role`."""
+
+    def rule(use: Use) -> Iterator[str]:
+        value = use.inst.get("value") or use.inst.result
+        if value.type != use.element(role):
+            yield f"{r.named(use, role)} holds {use.element(role)}, but {value} is {value.type}"
+
+    return rule
+
+
+def _one_index_per_axis(use: Use) -> Iterator[str]:
+    array = use.inst["array"].type
+    assert isinstance(array, t.Array)
+    if len(use.inst.all("indices")) != len(array.shape):
+        yield f"{r.named(use, 'array')} needs {len(array.shape)} indices"
+
+
+def _storable(type: t.Type) -> bool:
+    if isinstance(type, t.Struct):
+        return all(map(_storable, type.fields))
+    return isinstance(type, t.Scalar) and r.is_one_of(type, f"{r.INTS} i64 f16 bf16 f32 f64")
+
+
+def _path_to_scalar(use: Use) -> Iterator[str]:
+    field, path = use.inst["struct"].type, use.inst.attrs["path"]
+    for index in path if isinstance(path, list) else [None]:
+        if not isinstance(field, t.Struct) or index not in range(len(field.fields)):
+            yield f"{field} has no field {index}"
+            return
+        field = field.fields[index]
+    value = use.inst.get("value") or use.inst.result
+    if not isinstance(field, t.Scalar):
+        yield f"the path must lead to a scalar, but ends at {field}"
+    if value.type != field:
+        yield f"the field is {field}, but {value} is {value.type}"
+
+
+_ARRAY_RULES = (_one_index_per_axis, _holds("array"))
+_DECLARED = {
+    "local_array": [r.gives_a(t.Array)],
+    "eventid_array": [r.gives_a(t.EventIds)],
+    "struct": [
+        r.gives_a(t.Struct),
+        r.require(
+            lambda use: _storable(use.inst.result.type),
+            "a struct holds only integers of 8 to 64 bits, f16, bf16, f32, f64 and other structs",
+        ),
+    ],
+}
 _PLAIN = {
     "addi": "add",
     "subi": "sub",
@@ -136,19 +188,50 @@ ROWS = (
     _compare("cmpf", "compare_floats", "@predicate $lhs, $rhs{} : ^lhs", (*_RELATIONS, *_FLOAT_PREDICATES.split())),
     *(_row(name, "select", _SELECT, "$condition, $lhs, $rhs{} : ^lhs") for name in ("arith.select", "select")),
     *(
-        Op(f"get_{name}", (), "", action="launch_value", compute=name, results=1, infer=typed(t.I64))
-        for name in ("block_idx", "block_num", "subblock_idx", "subblock_num")
+        Op(
+            f"get_{name}",
+            (),
+            "",
+            action="launch_value",
+            compute=name,
+            results=1,
+            infer=typed(t.I64),
+            cpp=f"get_{intrinsic}()",
+        )
+        for name, intrinsic in (
+            ("block_idx", "block_idx"),
+            ("block_num", "block_num"),
+            ("subblock_idx", "subblockid"),
+            ("subblock_num", "subblockdim"),
+        )
     ),
     # Global memory, through the scalar cache. The `_scalar` names are the older spelling.
     *(
-        Op(name, [reads("ptr", kinds=POINTER), *_ELEMENT], form, action="load", pipe=always(Pipe.S), results=1)
+        Op(
+            name,
+            [reads("ptr", kinds=POINTER), *_ELEMENT],
+            form,
+            action="load",
+            pipe=always(Pipe.S),
+            results=1,
+            rules=[_holds("ptr")],
+            cpp="$ptr[$offset]",
+        )
         for name, form in (
             ("load", "$ptr[$offset]{} : ^ptr[?, ^offset?] -> results"),
             ("load_scalar", "$ptr[$offset]{} : ^ptr -> results"),
         )
     ),
     *(
-        Op(name, [writes("ptr", kinds=POINTER), *_ELEMENT, takes("value")], form, action="store", pipe=always(Pipe.S))
+        Op(
+            name,
+            [writes("ptr", kinds=POINTER), *_ELEMENT, takes("value")],
+            form,
+            action="store",
+            pipe=always(Pipe.S),
+            rules=[_holds("ptr")],
+            cpp="$ptr[$offset] = $value",
+        )
         for name, form in (
             ("store", "$value, $ptr[$offset]{} : ^ptr, ^offset, ^value"),
             ("store_scalar", "$value, $ptr[$offset]{} : ^ptr, ^value"),
@@ -156,8 +239,8 @@ ROWS = (
     ),
     # Small arrays and records on the scalar unit's stack.
     *(
-        Op(f"declare_{name}", (), "{} -> results", action="declare_aggregate", results=1)
-        for name in ("local_array", "eventid_array", "struct")
+        Op(f"declare_{name}", (), "{} -> results", action="declare_aggregate", results=1, rules=rules)
+        for name, rules in _DECLARED.items()
     ),
     Op(
         "local_array_get",
@@ -165,12 +248,14 @@ ROWS = (
         "$array[$indices]{} : ^array -> results",
         action="array_get",
         results=1,
+        rules=_ARRAY_RULES,
     ),
     Op(
         "local_array_set",
         [takes("array", (t.Array,)), takes("indices*"), takes("value")],
         "$array[$indices], $value{} : ^array, ^value",
         action="array_set",
+        rules=_ARRAY_RULES,
     ),
     Op(
         "eventid_array_get",
@@ -186,8 +271,19 @@ ROWS = (
         "$array[$indices], $value{} : ^array",
         action="array_set",
     ),
-    Op("struct_get", [takes("struct", (t.Struct,))], _PATH + "{} : ^struct -> results", results=1),
-    Op("struct_set", [takes("struct", (t.Struct,)), takes("value", ANY)], _PATH + ", $value{} : types"),
-    Op("print", [takes("scalar")], "ins(@format, $scalar : types)"),
-    Op("trap", (), ""),
+    Op(
+        "struct_get",
+        [takes("struct", (t.Struct,))],
+        _PATH + "{} : ^struct -> results",
+        results=1,
+        rules=[_path_to_scalar],
+    ),
+    Op(
+        "struct_set",
+        [takes("struct", (t.Struct,)), takes("value", ANY)],
+        _PATH + ", $value{} : types",
+        rules=[_path_to_scalar],
+    ),
+    Op("print", [takes("scalar")], "ins(@format, $scalar : types)", cpp="cce::printf(@format, $scalar)"),
+    Op("trap", (), "", cpp="trap()"),
 )

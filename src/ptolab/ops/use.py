@@ -41,6 +41,11 @@ class Use:
         assert isinstance(type, t.Tile)
         return type
 
+    def view(self, role: str | Value) -> t.View:
+        type = self.operand(role).type
+        assert isinstance(type, t.View)
+        return type
+
     def element(self, role: str | Value) -> t.Scalar:
         type = self.operand(role).type
         if isinstance(type, t.Tile | t.View | t.Pointer | t.Array):

@@ -1,0 +1,88 @@
+"""The compiler's steps, in order. Nothing here imports NumPy, and a step is imported only if it runs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ptolab import ir, ops
+from ptolab.diagnostics import InputError, Source
+from ptolab.ops.functions import core_of, declared_target
+from ptolab.passes.normalize import normalize
+from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
+from ptolab.passes.verify import verify
+from ptolab.target import TARGETS, Target
+
+LEVELS = (1, 2, 3)
+OUTPUTS = ("cpp", "ir", "vpto")
+
+
+class Settings(NamedTuple):
+    """The keywords of `compile_module`."""
+
+    level: int
+    insert_sync: bool
+    emit: str
+    builtin_intrinsics: bool
+
+
+def compile_module(
+    module: ir.Module,
+    target: Target,
+    *,
+    level: int = 2,
+    insert_sync: bool = False,
+    emit: str = "cpp",
+    builtin_intrinsics: bool = False,
+) -> str:
+    """The text of a module, compiled. The module itself is left as it is. Raises InputError.
+
+    level               1 or 2 to have memory planned; 3 if every tile has its address
+    insert_sync         add the flags and barriers that order the pipes of each core
+    emit                "cpp" for pto-isa C++; "ir" for the IR after the passes; "vpto" likewise, for micro-ops
+    builtin_intrinsics  spell the cross-core intrinsics `__builtin_cce_*`
+    """
+    return _compile(module.copy(), target, Settings(level, insert_sync, emit, builtin_intrinsics))
+
+
+def compile_source(source: Source, arch: str | None, settings: Settings) -> str:
+    """Reads and compiles a text, with none of what running it would need."""
+    module = ops.read_module(source)
+    return _compile(module, TARGETS[arch] if arch else declared_target(module) or TARGETS["a3"], settings)
+
+
+def _compile(module: ir.Module, target: Target, settings: Settings) -> str:
+    level, insert_sync, emit, builtin_intrinsics = settings
+    if level not in LEVELS:
+        raise InputError(f"level must be 1, 2 or 3, not {level!r}")
+    if emit not in OUTPUTS:
+        raise InputError(f"emit must be 'cpp', 'ir' or 'vpto', not {emit!r}")
+    if emit == "vpto":
+        _refuse_tile_ops(module)
+    verify(module, target, level, for_cpp=emit == "cpp")
+    normalize(module, target)
+    add_scratch(module, target, level)
+    if level < 3:
+        from ptolab.passes.memory import plan_memory
+
+        plan_memory(module, target)
+    if insert_sync:
+        from ptolab.passes.insert_sync import insert_sync as synchronize
+
+        synchronize(module, target)
+    if emit != "cpp":
+        # The output is for this target, whatever the input said.
+        module.attrs["pto.target_arch"] = target.name
+        return ops.write_module(module)
+    from ptolab.emit.cpp import to_cpp
+
+    add_idle_scratch(module, target)
+    return to_cpp(module, target, builtin_intrinsics=builtin_intrinsics)
+
+
+def _refuse_tile_ops(module: ir.Module) -> None:
+    for inst in module.walk():
+        if core_of(inst) and not inst.name.startswith("pto.section."):
+            raise inst.error(
+                f"{inst.name} is a tile op, and ptolab does not expand those to micro-ops; "
+                "compile to C++, or use --emit-pto-ir"
+            )

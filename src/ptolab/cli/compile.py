@@ -1,0 +1,122 @@
+"""`ptolab compile`"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ptolab.api.compiling import Settings, compile_source
+from ptolab.api.files import replacing
+from ptolab.diagnostics import InputError, Source
+from ptolab.target import TARGETS
+
+_LEVELS = {f"{prefix}{level}": level for prefix in ("level", "") for level in (1, 2, 3)}
+
+# Flags of ptoas that builds often pass, and why there is no such thing here. Any other is refused as unknown.
+_LACKING = {
+    "ptolab inserts flags and barriers only, with --enable-insert-sync": (
+        "--enable-bufid_sync --enable-inject-barrier-all-sync --enable-unified-sync"
+    ),
+    "ptolab neither fuses tile ops nor expands them to micro-ops": "--enable-op-fusion --enable-tile-op-expand",
+    "ptolab writes C++ or IR, and no object code": "--emit-vpto-llvm-ir --emit-vpto-device-object",
+    "ptolab has no MLIR passes to print; --emit-pto-ir gives the result of its own": (
+        "--mlir-print-ir-after-all --mlir-print-ir-before-all --mlir-print-ir-module-scope --mlir-print-ir-tree-dir"
+    ),
+}
+
+
+class _Lacking(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, _: object, __: object, flag: str | None = None) -> None:  # type: ignore[override]
+        parser.exit(2, f"error: ptoas's flag {flag} is not supported: {self.const}\n")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="IN.pto", help="files, or folders to search for them; - reads standard input")
+    add("-o", dest="output", metavar="OUT", help="the file to write or, for several, the folder (default: print it)")
+    add("--pto-arch", type=str.lower, choices=list(TARGETS), help="default: as the module says, or else a3")
+    add(
+        "--pto-level",
+        choices=list(_LEVELS),
+        default="level2",
+        metavar="{level1,level2,level3}",
+        help="at level3 the tiles have their addresses; below it memory is planned (default: level2)",
+    )
+    add("--enable-insert-sync", action="store_true", help="add the flags and barriers that order each core's pipes")
+    for value in (True, False):  # how LLVM's tools also take a switch
+        spelled = f"--enable-insert-sync={value}".lower()
+        add(spelled, dest="enable_insert_sync", action="store_const", const=value, help=argparse.SUPPRESS)
+    add("--emit-pto-ir", action="store_true", help="write the IR after the passes, instead of C++")
+    add("--pto-backend", choices=("emitc", "vpto"), help="vpto needs --emit-vpto or --emit-pto-ir (default: emitc)")
+    add("--emit-vpto", action="store_true", help="normalize a module of micro-ops, and write it as IR")
+    add("--builtin-intrinsics", action="store_true", help="spell cross-core intrinsics __builtin_cce_*, for CANN 9.1")
+    for reason, flags in _LACKING.items():
+        add(*flags.split(), dest="lacking", action=_Lacking, nargs="?", const=reason, help=argparse.SUPPRESS)
+
+
+def execute(args: argparse.Namespace) -> int:
+    gc.set_threshold(100_000)  # an IR tree is many small objects, and little of it is garbage
+    settings = Settings(_LEVELS[args.pto_level], args.enable_insert_sync, _output_kind(args), args.builtin_intrinsics)
+    jobs = _jobs(args.sources, args.output, ".cpp" if settings.emit == "cpp" else ".pto")
+    results = [_compile(source, output, args, settings) for source, output in jobs]
+    failed = sum("error" in result for result in results)
+    if args.json:
+        import json
+
+        print(json.dumps({"files": results, "failed": failed}, indent=2))
+    elif failed and len(jobs) > 1:
+        print(f"{failed} of {len(jobs)} files did not compile", file=sys.stderr)
+    return 2 if failed else 0
+
+
+def _output_kind(args: argparse.Namespace) -> str:
+    if args.emit_vpto and (args.emit_pto_ir or args.pto_backend == "emitc"):
+        raise InputError("--emit-vpto goes with --pto-backend=vpto, and not with --emit-pto-ir")
+    if args.pto_backend == "vpto" and not (args.emit_vpto or args.emit_pto_ir):
+        raise InputError("ptolab writes no object code; with --pto-backend=vpto, add --emit-vpto or --emit-pto-ir")
+    return "vpto" if args.emit_vpto else "ir" if args.emit_pto_ir else "cpp"
+
+
+def _jobs(sources: Sequence[str], output: str | None, suffix: str) -> list[tuple[str, Path | None]]:
+    """Each input and where its result goes. The files of a folder keep their places within it."""
+    folder = None if output in (None, "-") else Path(str(output))
+    several = len(sources) > 1 or Path(sources[0]).is_dir()
+    if not several and not (folder and folder.is_dir()):
+        return [(sources[0], folder)]
+    if folder is None:
+        raise InputError("several files need -o FOLDER")
+    jobs: dict[Path, str] = {}
+    for source in map(Path, sources):
+        root, paths = (source, sorted(source.rglob("*.pto"))) if source.is_dir() else (source.parent, [source])
+        if not paths:
+            raise InputError(f"{source}: there is no .pto file in it")
+        for path in paths:
+            result = folder / path.relative_to(root).with_suffix(suffix)
+            if jobs.setdefault(result, str(path)) != str(path):
+                raise InputError(f"{jobs[result]} and {path} would both be written to {result}")
+            if result.resolve() == path.resolve():
+                raise InputError(f"{path} would be overwritten by its own result; choose another folder")
+    try:
+        for parent in {result.parent for result in jobs}:
+            parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {error.filename}: {error.strerror}") from None
+    return [(source, result) for result, source in jobs.items()]
+
+
+def _compile(source: str, output: Path | None, args: argparse.Namespace, settings: Settings) -> dict[str, str]:
+    try:
+        text = compile_source(Source.read(0 if source == "-" else Path(source)), args.pto_arch, settings)
+        if output:
+            with replacing(output) as file:
+                file.write(text.encode())
+        elif not args.json:
+            sys.stdout.buffer.write(text.encode())
+    except InputError as error:
+        if not args.json:
+            print(f"error: {error}", file=sys.stderr)
+        return {"source": source, "error": str(error)}
+    return {"source": source, "output": str(output)} if output else {"source": source, "text": text}

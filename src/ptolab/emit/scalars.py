@@ -1,0 +1,182 @@
+"""Scalar arithmetic, and the scalar unit's arrays and records."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+
+from ptolab.emit import spelling
+from ptolab.emit.writer import Writer
+from ptolab.ir import Function, Value
+from ptolab.ir import types as t
+from ptolab.ir.nodes import constant_of
+from ptolab.ops import OPS, Use
+from ptolab.ops.scalar import is_unsigned, relation
+
+_FOLDS: Mapping[str, Callable[..., int]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "cast": int}
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_WRAPPING = {"add": "{a} + {b}", "sub": "{a} - {b}", "mul": "{a} * {b}", "shl": "{a} << {b}", "neg": "-{a}"}
+_BITWISE = {"and": "{a} & {b}", "or": "{a} | {b}", "xor": "{a} ^ {b}"}
+_SIGNED = {
+    "div": "{a} / {b}",
+    "rem": "{a} % {b}",
+    "shr": "{a} >> {b}",
+    "min": "{a} < {b} ? {a} : {b}",
+    "max": "{a} > {b} ? {a} : {b}",
+    "abs": "{a} < 0 ? -{a} : {a}",
+    "ceildiv": "{a} / {b} + ({a} % {b} != 0 && ({a} < 0) == ({b} < 0))",
+    "floordiv": "{a} / {b} - ({a} % {b} != 0 && ({a} < 0) != ({b} < 0))",
+}
+_UNSIGNED = _SIGNED | {"abs": "{a}", "ceildiv": "{a} / {b} + ({a} % {b} != 0)", "floordiv": "{a} / {b}"}
+_FLOAT = _WRAPPING | {
+    "divf": "{a} / {b}",
+    "remf": "__builtin_fmod{f}({a}, {b})",
+    "abs": "__builtin_fabs{f}({a})",
+    **{name: f"__builtin_{name}{{f}}({{a}})" for name in ("exp", "log", "sqrt")},
+    "maxnum": "{a} > {b} || {b} != {b} ? {a} : {b}",
+    "minnum": "{a} < {b} || {b} != {b} ? {a} : {b}",
+    # These pass a NaN on. Between zeros, a sum has the sign that is wanted.
+    "maximum": "{a} == 0 && {b} == 0 ? {a} + {b} : {a} > {b} || {a} != {a} ? {a} : {b}",
+    "minimum": "{a} == 0 && {b} == 0 ? -(-{a} - {b}) : {a} < {b} || {a} != {a} ? {a} : {b}",
+}
+_FLOAT_TESTS = {
+    "false": "false",
+    "true": "true",
+    **{f"o{name}": f"{{a}} {sign} {{b}}" for name, sign in _RELATIONS.items()},
+    "one": "{a} < {b} || {a} > {b}",
+    "ord": "{a} == {a} && {b} == {b}",
+    "ueq": "!({a} < {b} || {a} > {b})",
+    "une": "{a} != {b}",
+    "ugt": "!({a} <= {b})",
+    "uge": "!({a} < {b})",
+    "ult": "!({a} >= {b})",
+    "ule": "!({a} > {b})",
+    "uno": "{a} != {a} || {b} != {b}",
+}
+
+
+def known_integers(function: Function) -> dict[Value, int]:
+    """The integers that are constants, or sums and products of constants. They become template arguments."""
+    known: dict[Value, int] = {}
+    for inst in function.walk():
+        type = inst.results[0].type if inst.results else None
+        if isinstance(type, t.Scalar) and not type.is_float and (op := OPS.get(inst.name)):
+            if op.action == "constant" and isinstance(value := constant_of(inst.result), int):
+                known[inst.result] = spelling.wrapped(int(value), type)
+            elif op.action == "scalar" and op.compute in _FOLDS and all(v in known for v in inst.operands):
+                operands = [known[value] for value in inst.operands]
+                if op.compute != "cast" or (operands[0] >= 0 and inst.operands[0].type != t.I1):
+                    known[inst.result] = spelling.wrapped(_FOLDS[op.compute](*operands), type)
+    return known
+
+
+def constant(w: Writer, use: Use) -> None:
+    result = use.inst.result
+    w.define(result, spelling.literal(use.inst.attrs["value"], result.type))
+
+
+def arithmetic(w: Writer, use: Use) -> None:
+    inst, compute = use.inst, use.op.compute
+    if compute == "select":
+        w.define(inst.result, w.expand(use, "$condition ? $lhs : $rhs"))
+        return
+    source, made = inst.operands[0].type, inst.result.type
+    if compute == "cast" and isinstance(source, t.Pointer) and isinstance(made, t.Pointer):
+        w.call(use, "(^result)$src")
+    elif not isinstance(source, t.Scalar) or not isinstance(made, t.Scalar):
+        raise spelling.NoSpellingError(f"arithmetic on {source} cannot be written in C++")
+    elif compute == "bitcast":
+        bit_cast(w, use)
+    elif compute == "cast":
+        w.define(inst.result, _cast(w, use, source, made))
+    else:
+        w.define(inst.result, _floats(w, use, source) if source.is_float else _integers(w, use, source, made))
+
+
+def bit_cast(w: Writer, use: Use) -> None:
+    w.call(use, "__builtin_bit_cast(^result, $src)")
+
+
+def _seen_as(name: str, type: t.Scalar, unsigned: bool, bits: int = 8) -> str:
+    """An integer, cast if need be so that it has this sign and at least this width."""
+    if type.bits == 1:
+        return name if unsigned else f"-(int32_t){name}"
+    if (unsigned == type.is_unsigned and type.bits >= bits) or name.isdigit():
+        return name
+    return f"({'u' * unsigned}int{max(type.bits, bits)}_t){name}"
+
+
+def _narrowed(expression: str, type: t.Scalar) -> str:
+    return f"(({expression}) & 1) != 0" if type.bits == 1 else f"({spelling.plain_type(type)})({expression})"
+
+
+def _cast(w: Writer, use: Use, source: t.Scalar, made: t.Scalar) -> str:
+    name = w.names[use.inst["src"]]
+    signs = "signedness" in use.op.attrs
+    unsigned = is_unsigned(use.op, use.inst)
+    if signs and not source.is_float:
+        name = _seen_as(name, source, unsigned)
+    elif unsigned and not made.is_float:
+        name = f"(uint{max(made.bits, 8)}_t){name}"
+    if source.is_float and source.bits < 32:
+        name = f"(float){name}"
+    return _narrowed(f"(int64_t){name}", made) if made.bits == 1 else f"({spelling.plain_type(made)}){name}"
+
+
+def _formula(use: Use, table: Mapping[str, str], key: str) -> str:
+    if key not in table:
+        raise use.inst.error(f"{use.inst.name} does not take operands of type {use.inst.operands[0].type}")
+    return table[key]
+
+
+def _floats(w: Writer, use: Use, type: t.Scalar) -> str:
+    names = [f"(float){w.names[value]}" if type.bits < 32 else w.names[value] for value in use.inst.operands]
+    testing = use.op.compute == "compare_floats"
+    formula = _FLOAT_TESTS[relation(use.inst)] if testing else _formula(use, _FLOAT, use.op.compute)
+    text = formula.format(a=names[0], b=names[-1], f="f" * (type.bits < 64))
+    return _narrowed(text, type) if type.bits < 32 and not testing else text
+
+
+def _integers(w: Writer, use: Use, type: t.Scalar, made: t.Scalar) -> str:
+    inst, compute = use.inst, use.op.compute
+    plain = [w.names[inst.operands[0]], *map(w.operand, inst.operands[1:])]
+    if compute in _BITWISE or (compute in _WRAPPING and type == t.INDEX):
+        formula, names = (_BITWISE | _WRAPPING)[compute], plain
+    elif compute in _WRAPPING:  # signed overflow is undefined in C++, and narrow operands are promoted to signed
+        formula, names = _WRAPPING[compute], [_seen_as(name, type, True, 32) for name in plain]
+    else:
+        unsigned = is_unsigned(use.op, inst)
+        if compute == "compare":
+            formula = f"{{a}} {_RELATIONS[relation(inst)]} {{b}}"
+        else:
+            formula = _formula(use, _UNSIGNED if unsigned else _SIGNED, compute)
+        equality = compute == "compare" and relation(inst) in ("eq", "ne")
+        names = plain if equality else [_seen_as(name, type, unsigned) for name in plain]
+    text = formula.format(a=names[0], b=names[-1])
+    exact = compute in ("compare", *_BITWISE) or (names == plain and type.bits >= 32)
+    return text if exact else _narrowed(text, made)
+
+
+def declare(w: Writer, use: Use) -> None:
+    result = use.inst.result
+    type = result.type
+    if isinstance(type, t.Array):
+        alias = w.alias("Array", w.spell(type.element) + "".join(f"[{extent}]" for extent in type.shape))
+    elif isinstance(type, t.EventIds):
+        alias = w.alias("EventIds", f"int32_t[{type.count}]")
+    else:
+        alias = w.alias("Record", w.spell(type))
+    w.line(f"{alias} {w.bind(result, alias)} = {{}};")
+
+
+def element(w: Writer, use: Use) -> None:
+    """Reads or writes one scalar of an array or a record."""
+    inst = use.inst
+    if "struct" in use:
+        place = w.names[inst["struct"]] + "".join(f".f{int(index)}" for index in inst.attrs["path"])
+    else:
+        place = w.names[inst["array"]] + "".join(f"[{w.operand(index)}]" for index in inst.all("indices"))
+    if inst.results:
+        w.define(inst.result, place)
+    else:
+        w.line(f"{place} = {w.operand(inst['value'])};")

@@ -1,0 +1,166 @@
+"""Tiles: declaring them, placing them, and looking at their bytes in other ways."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ptolab.emit import scalars, spelling
+from ptolab.emit.writer import Term, Writer, plus, times
+from ptolab.ir import Function, Value
+from ptolab.ir import types as t
+from ptolab.ops import OPS, Use
+from ptolab.ops.descriptor_rules import VALID_ROLES, block_shape, slot_bytes
+from ptolab.ops.rules import has_layout
+
+
+def moving_tiles(function: Function) -> set[Value]:
+    """The tiles that some op puts at another address."""
+    moved = set()
+    for inst in function.walk():
+        if (op := OPS.get(inst.name)) and op.rebinds and op.action != "set_validshape":
+            moved.add(inst[op.rebinds])
+    return moved
+
+
+def tile_of(w: Writer, value: Value) -> t.Tile:
+    assert isinstance(value.type, t.Tile)
+    return w.tiles.get(value) or w.placed(value.type)
+
+
+def _in_library_units(tile: t.Tile, extents: Sequence[Term]) -> list[Term]:
+    return [times(extent, 2) if axis == spelling.packed_axis(tile) else extent for axis, extent in enumerate(extents)]
+
+
+def _given_valid(w: Writer, holder: Use, whole: Sequence[Term]) -> list[Term]:
+    given = (holder.inst.get(role) for role in VALID_ROLES)
+    return [w.operand(value) if value else extent for value, extent in zip(given, whole, strict=True)]
+
+
+def _valid_of(w: Writer, value: Value) -> list[Term]:
+    tile, name = tile_of(w, value), w.names[value]
+    halved = [" / 2" * (axis == spelling.packed_axis(tile)) for axis in range(2)]
+    asked = f"{name}.GetValidRow(){halved[0]}", f"{name}.GetValidCol(){halved[1]}"
+    return [text if extent is None else extent for extent, text in zip(tile.valid, asked, strict=True)]
+
+
+def declare(w: Writer, value: Value, tile: t.Tile, valid: Sequence[Term], placing: str = "") -> str:
+    """`placing` is a statement in which `{}` stands for the new tile."""
+    name = w.bind(value, w.spell(tile))
+    w.tiles[value] = w.placed(tile)
+    open_extents = [
+        str(extent) for extent, fixed in zip(_in_library_units(tile, valid), tile.valid, strict=True) if fixed is None
+    ]
+    arguments = f"({', '.join(open_extents)})" if open_extents else ""
+    declaration = f"{w.types[value]} {name}{arguments};"
+    w.line(declaration, *[placing.replace("{}", name)] * bool(placing), only_for=name)
+    return name
+
+
+def _declare_at(w: Writer, value: Value, tile: t.Tile, valid: Sequence[Term], address: Term) -> None:
+    w.addresses[value] = address
+    declare(w, value, tile, valid, f"TASSIGN({{}}, {_address_text(address)});")
+
+
+def _address_text(address: Term) -> str:
+    return f"{address:#x}" if isinstance(address, int) else address
+
+
+def _address_of(w: Writer, value: Value) -> Term:
+    return w.addresses.get(value, f"(uint64_t){w.names[value]}.data()")
+
+
+def declare_result(w: Writer, use: Use) -> None:
+    """A tile with no address yet."""
+    tile = use.tile(use.inst.result)
+    declare(w, use.inst.result, tile, _given_valid(w, use, tile.shape))
+
+
+def allocate(w: Writer, use: Use, moving: set[Value]) -> None:
+    result = use.inst.result
+    if "addr" not in use:
+        declare_result(w, use)
+        return
+    tile = use.tile(result)
+    _declare_at(w, result, tile, _given_valid(w, use, tile.shape), w.term(use.inst["addr"]))
+    if result in moving:
+        del w.addresses[result]
+
+
+def slot(w: Writer, use: Use) -> None:
+    maker, tile = use.inst["source"].maker, use.tile(use.inst.result)
+    if maker is None or maker.name != "pto.alloc_multi_tile":
+        raise use.inst.error(f"{use.inst.name}: {use.inst['source']} must come straight from pto.alloc_multi_tile")
+    address = plus(w.term(maker["addr"]), times(w.term(use.inst["slot"]), slot_bytes(tile, w.target)))
+    valid = _given_valid(w, Use(OPS[maker.name], maker, w.target), tile.shape)
+    _declare_at(w, use.inst.result, tile, valid, address)
+
+
+def assign(w: Writer, use: Use) -> None:
+    w.line(f"TASSIGN({w.names[use.inst['tile']]}, {_address_text(w.term(use.inst['addr']))});")
+    w.share(use.inst.result, use.inst["tile"])
+
+
+def _strides(tile: t.Tile) -> tuple[int, int]:
+    """The elements between a row, or a column, and the next; in a tile of blocks, as averaged over a block."""
+    (block_rows, block_cols), spare = block_shape(tile), tile.compact == 2
+    return (tile.cols + spare, block_rows) if tile.blayout == "row_major" else (block_cols, tile.rows + spare)
+
+
+def subview(w: Writer, use: Use) -> None:
+    """The library has no strides apart from the shape, so a narrower window keeps the shape of its source."""
+    inst = use.inst
+    source, tile = tile_of(w, inst["source"]), w.placed(use.tile(inst.result))
+    offset = plus(*map(times, map(w.term, inst.all("offsets")), _strides(source)))
+    address = plus(_address_of(w, inst["source"]), times(offset, tile.element.size))
+    valid = _given_valid(w, use, tile.shape)
+    if _strides(tile) != _strides(source):
+        tile = replace(tile, rows=source.rows, cols=source.cols)
+    _declare_at(w, inst.result, tile, valid, address)
+
+
+def retype(w: Writer, use: Use) -> None:
+    source, result = use.inst["src"], use.inst.result
+    if not isinstance(result.type, t.Tile):
+        scalars.bit_cast(w, use)
+        return
+    tile, seen = result.type, tile_of(w, source)
+    if use.inst.name == "pto.bitcast":
+        _declare_at(w, result, replace(seen, element=tile.element), _valid_of(w, source), _address_of(w, source))
+    elif seen.shape != use.tile(source).shape:  # TRESHAPE would compare its size with that of the subview's source
+        _declare_at(w, result, tile, tile.shape, _address_of(w, source))
+    else:
+        declare(w, result, tile, tile.shape, f"TRESHAPE({{}}, {w.names[source]});")
+        if source in w.addresses:
+            w.addresses[result] = w.addresses[source]
+
+
+def set_valid(w: Writer, use: Use) -> None:
+    tile = tile_of(w, use.inst["tile"])
+    rows, cols = _in_library_units(tile, _given_valid(w, use, tile.shape))
+    w.line(f"{w.names[use.inst['tile']]}.SetValidShape({rows}, {cols});")
+
+
+def get_valid(w: Writer, use: Use) -> None:
+    extents = _valid_of(w, use.inst["src"])
+    for result, extent in zip(use.inst.results, extents[use.op.compute == "cols" :], strict=False):
+        w.define(result, str(extent))
+
+
+def move(w: Writer, use: Use) -> None:
+    """A5 copies within UB by rows only, so tiles that are stored by columns are copied as their transposes."""
+    operands = use.inst["dst"], use.inst["src"]
+    tiles = [tile_of(w, value) for value in operands]
+    if not (use.inst.name == "pto.tmov" and w.target.is_a5 and all(_is_vec_by_columns(tile) for tile in tiles)):
+        w.call(use)
+        return
+    names = []
+    for value, tile in zip(operands, tiles, strict=True):
+        turned = replace(tile, rows=tile.cols, cols=tile.rows, valid=tile.valid[::-1], blayout="row_major")
+        reshaping = f"TRESHAPE({{}}, {w.names[value]});"
+        names.append(declare(w, Value(f"{value.name}_rows", turned), turned, _valid_of(w, value)[::-1], reshaping))
+    w.line(f"TMOV({', '.join(names)});")
+
+
+def _is_vec_by_columns(tile: t.Tile) -> bool:
+    return tile.space == "vec" and has_layout(tile, "DN")

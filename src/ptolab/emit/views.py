@@ -1,0 +1,179 @@
+"""Views on global memory, as pto-isa's `GlobalTensor`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ptolab.emit import spelling
+from ptolab.emit.writer import Term, Window, Writer, plus, times
+from ptolab.ir import Function, Value
+from ptolab.ir import types as t
+from ptolab.ops import Use
+from ptolab.ops.descriptor_rules import MAX_RANK
+from ptolab.ops.enums import ENUMS
+from ptolab.ops.rules import has_layout
+
+
+def wished_layouts(function: Function) -> dict[Value, set[str]]:
+    """For each whole view, the layouts that suit the tiles which are loaded from it or stored to it."""
+    wishes: dict[Value, set[str]] = {}
+    for inst in function.walk():
+        if inst.name in ("pto.tload", "pto.tstore"):
+            view, held = (inst["src"], inst["dst"]) if inst.name == "pto.tload" else (inst["dst"], inst["src"])
+            while view.maker and view.maker.name == "pto.partition_view":
+                view = view.maker["source"]
+            if isinstance(held.type, t.Tile) and (wish := _wish(held.type)):
+                wishes.setdefault(view, set()).add(wish)
+    return wishes
+
+
+def _wish(tile: t.Tile) -> str:
+    if tile.space == "vec":
+        return "nd" if tile.blayout == "row_major" else "dn"
+    if tile.space == "mat" and tile.element.name == "f8E8M0":
+        return "mx_a_zz" if has_layout(tile, "ZZ") and tile.rows != 1 else "mx_b_nn" * has_layout(tile, "NN")
+    return ""
+
+
+def _inferred_layout(shape: Sequence[Term], strides: Sequence[Term], wishes: set[str]) -> str:
+    """Row-major unless the strides say otherwise. A single column is both, and then its tiles decide."""
+    wish = next(iter(wishes)) if len(wishes) == 1 else ""
+    if wish.startswith("mx"):
+        return wish
+    (rows, cols), (row_stride, col_stride) = (terms[-2:] for terms in _padded(shape, strides))
+    by_rows = (cols == 1 or col_stride == 1) and (rows == 1 or row_stride == cols)
+    by_cols = (rows == 1 or row_stride == 1) and (cols == 1 or col_stride == rows)
+    if by_rows and by_cols and cols == 1:
+        return wish or ("nd" if rows == 1 else "dn")
+    return "dn" if by_cols and not by_rows else "nd"
+
+
+def _padded(shape: Sequence[Term], strides: Sequence[Term]) -> tuple[list[Term], list[Term]]:
+    """With axes of one element in front, up to the library's five."""
+    missing = MAX_RANK - len(shape)
+    outer = times(shape[0], strides[0]) if shape else 1
+    return [1] * missing + list(shape), [outer] * missing + list(strides)
+
+
+def _all_numbers(terms: Sequence[Term]) -> bool:
+    return all(isinstance(term, int) for term in terms)
+
+
+def _spelled(w: Writer, element: t.Scalar, static: t.Shape, window: Window, fixed: bool) -> tuple[str, str]:
+    """A view's type and its constructor's arguments. Only if it is `fixed` are its strides part of the type."""
+    shape, strides = _padded(window.shape, window.strides)
+    extents = [1] * (MAX_RANK - len(static)) + [-1 if extent is None else extent for extent in static]
+    shown = ", ".join(map(str, extents)), ", ".join(map(str, strides if fixed else [-1] * MAX_RANK))
+    type = (
+        f"GlobalTensor<{spelling.plain_type(element)}, pto::Shape<{shown[0]}>, pto::Stride<{shown[1]}>, "
+        f"{ENUMS['layout'].cpp[window.layout]}>"
+    )
+    wish = f"Gm{'x'.join('N' if extent is None else str(extent) for extent in static)}_{element.name}"
+    sizes = "" if fixed else "".join(f", {{{', '.join(map(str, terms))}}}" for terms in (shape, strides))
+    return w.alias(wish, type), window.data + sizes
+
+
+def _view_type(value: Value) -> t.View:
+    assert isinstance(value.type, t.View)
+    return value.type
+
+
+def _declare(w: Writer, value: Value, static: t.Shape, window: Window, fixed: bool) -> str:
+    type, arguments = _spelled(w, _view_type(value).element, static, window, fixed)
+    name = w.bind(value, type)
+    w.windows[value] = window
+    w.line(f"{type} {name}({arguments});", only_for=name)
+    return name
+
+
+def make(w: Writer, use: Use, wishes: Mapping[Value, set[str]]) -> None:
+    inst, view = use.inst, use.view(use.inst.result)
+    shape, strides = (tuple(map(w.term, inst.all(role))) for role in ("shape", "strides"))
+    layout = use.attr("layout") or view.layout or _inferred_layout(shape, strides, wishes.get(inst.result, set()))
+    _declare(w, inst.result, view.shape, Window(w.names[inst["ptr"]], shape, strides, layout), fixed=False)
+
+
+def partition(w: Writer, use: Use) -> None:
+    inst, view = use.inst, use.view(use.inst.result)
+    source = w.windows[inst["source"]]
+    offset = plus(*map(times, map(w.term, inst.all("offsets")), source.strides))
+    sizes = tuple(map(w.term, inst.all("sizes")))
+    static = view.shape
+    if len(static) != len(sizes):
+        static = tuple(size if isinstance(size, int) else None for size in sizes)
+    layout = str(inst.attrs.get("layout") or view.layout or source.layout)
+    window = Window(str(plus(source.data, offset)), sizes, source.strides, layout)
+    fixed = None not in static and _all_numbers((*sizes, *source.strides))
+    name = _declare(w, inst.result, static, window, fixed)
+    w.windows[inst.result] = window._replace(data=f"{name}.data()")
+
+
+def declare_slot(w: Writer, value: Value, like: Window | None) -> None:
+    """A view that a fifo op will point at one of its slots, which are laid out `like` this."""
+    view = _view_type(value)
+    if like is None or len(like.shape) != len(view.shape):
+        shape = [extent or 1 for extent in view.shape]
+        strides: list[Term] = [1]
+        for extent in shape[:0:-1]:
+            strides.insert(0, times(strides[0], extent))
+        like = Window("", tuple(shape), tuple(strides), view.layout or "nd")
+    window = like._replace(data="nullptr")
+    name = _declare(w, value, view.shape, window, None not in view.shape and _all_numbers(window.strides))
+    w.windows[value] = window._replace(data=f"{name}.data()")
+
+
+def general_type(w: Writer, view: t.View, layout: str) -> str:
+    """The type of a view that may come from several places: its strides are not part of it."""
+    blank = Window("", (1,) * len(view.shape), (1,) * len(view.shape), layout)
+    return _spelled(w, view.element, view.shape, blank, fixed=False)[0]
+
+
+def receive(w: Writer, value: Value, layout: str) -> None:
+    """Notes that a variable which already has its name holds a view of the general type."""
+    view, name = _view_type(value), w.names[value]
+    axes = range(MAX_RANK - len(view.shape), MAX_RANK)
+    shape = (f"{name}.GetShape({axis})" if n is None else n for axis, n in zip(axes, view.shape, strict=True))
+    w.types[value] = general_type(w, view, layout)
+    w.windows[value] = Window(f"{name}.data()", tuple(shape), tuple(f"{name}.GetStride({a})" for a in axes), layout)
+
+
+def generalized(w: Writer, value: Value) -> tuple[str, str]:
+    """The general type of a view, and an expression for it with that type."""
+    view = _view_type(value)
+    type, arguments = _spelled(w, view.element, view.shape, w.windows[value], fixed=False)
+    return type, w.names[value] if type == w.types[value] else f"{type}({arguments})"
+
+
+def property_of(w: Writer, use: Use) -> None:
+    view, axis = use.inst["view"], w.term(use.inst["axis"])
+    window = w.windows[view]
+    terms = window.shape if use.op.compute == "dim" else window.strides
+    if isinstance(axis, int) and not 0 <= axis < len(terms):
+        raise use.inst.error(f"{use.inst.name}: {view} has no axis {axis}")
+    method = "GetShape" if use.op.compute == "dim" else "GetStride"
+    found = terms[axis] if isinstance(axis, int) else f"{w.names[view]}.{method}({plus(axis, MAX_RANK - len(terms))})"
+    w.define(use.inst.result, str(found))
+
+
+def data_of(w: Writer, value: Value) -> str:
+    """The address of a view's first element, or a pointer itself."""
+    return w.windows[value].data if value in w.windows else w.names[value]
+
+
+def over_pointer(w: Writer, pointer: Value, count: int) -> str:
+    """Declares a view of `count` elements at a pointer, and gives its name."""
+    assert isinstance(pointer.type, t.Pointer)
+    view = Value(f"{pointer.name}_view", t.View((count,), pointer.type.element))
+    return _declare(w, view, (count,), Window(w.names[pointer], (count,), (1,), "nd"), fixed=True)
+
+
+def collective(w: Writer, use: Use) -> None:
+    """The library takes the members of a group as one array, so they must have one type."""
+    members = use.inst.all("group")
+    pairs = [(w.types[member], w.names[member]) for member in members]
+    if len({type for type, _ in pairs}) > 1:
+        pairs = [generalized(w, member) for member in members]
+    type, array, group = pairs[0][0], w.claim("members"), w.claim("group")
+    w.line(f"{type} {array}[] = {{{', '.join(text for _, text in pairs)}}};")
+    w.line(f"auto {group} = pto::comm::ParallelGroup<{type}>::Create({array}, {len(pairs)}, {int(use.attr('root'))});")
+    w.call(use, use.op.template(use).replace("$group", group))

@@ -1,0 +1,129 @@
+"""Rewrites a verified module so that later steps see one way to say each thing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from ptolab.ir import Block, Function, Inst, Module, Number, Value
+from ptolab.ir import types as t
+from ptolab.ir.control import CONTROL
+from ptolab.ops import OPS
+from ptolab.ops.enums import ENUMS
+from ptolab.ops.functions import core_of, core_of_pipes, declared_kind, with_sections
+from ptolab.ops.sync import named_pipes
+from ptolab.target import CoreKind, Target
+
+_BY_OP_TYPE = ("pto.record_event", "pto.wait_event", "pto.barrier_sync")
+
+
+def normalize(module: Module, target: Target) -> None:
+    for function, attrs in module.functions():
+        for block in blocks_of(function):
+            block.insts = [new for inst in block.insts for new in _rewritten(inst, target)]
+            _bind_scales_first(block)
+        if function.defined and declared_kind(attrs) is None:
+            _divide_into_sections(function)
+
+
+def blocks_of(function: Function) -> list[Block]:
+    return [block for owner in (function, *function.walk()) for region in owner.regions for block in region]
+
+
+def _rewritten(inst: Inst, target: Target) -> Iterator[Inst]:
+    op = OPS.get(inst.name)
+    if op and inst.name in _BY_OP_TYPE:
+        inst.attrs |= {
+            attr: ENUMS["pipe"](pipe.spelling) for attr, pipe in named_pipes(inst).items() if pipe is not None
+        }
+        inst.name = f"pto.{op.action}"
+    elif op and op.action in ("set_event", "wait_event") and inst.name.endswith("_block"):
+        # Only A5 has intra-block events. Elsewhere they are FFTS mode 2, and the cross-block ops are mode 0 everywhere.
+        stays = op.compute == "intra" and target.is_a5
+        if not stays:
+            inst.attrs["ffts_mode"] = Number(op.attr(inst, "ffts_mode"))
+            inst.name = f"pto.sync.{op.action.removesuffix('_event')}"
+        if (id := inst.get("id")) and (id.type == t.INDEX) == stays:  # ptoas wants an index only on `sync.*`
+            cast = Inst.build("arith.index_cast", {"src": id}, {}, {f"{id.name}_id": t.I32 if stays else t.INDEX}, inst)
+            inst.set("id", cast.result)
+            yield cast
+    elif inst.name == "pto.tmov" and inst.operands == [inst["src"]] * 2:
+        return
+    yield inst
+
+
+def _bind_scales_first(block: Block) -> None:
+    """A scale tile gets its address from `tget_scale_addr`. Producers write that op after the move that fills the tile."""
+    if not any(inst.name == "pto.tget_scale_addr" for inst in block.insts):
+        return
+    last_use: dict[Value, Inst] = {}
+    made_at = {value: index for index, inst in enumerate(block.insts) for value in inst.results}
+    position = {inst: float(index) for index, inst in enumerate(block.insts)}
+    for inst in block.insts:
+        move = last_use.get(inst["dst"]) if inst.name == "pto.tget_scale_addr" else None
+        if move and move.name == "pto.tmov" and made_at.get(inst["src"], -1) < position[move]:
+            position[inst] = position[move] - 0.5
+        last_use |= dict.fromkeys(inst.operands, inst)
+    block.insts.sort(key=position.__getitem__)
+
+
+def _kind_of(inst: Inst) -> CoreKind | None:
+    return core_of(inst) or core_of_pipes(inst)
+
+
+def _divide_into_sections(function: Function) -> None:
+    """In an unmarked function with work for both kinds of core, each top-level op goes to the core that can do it."""
+    insts = list(with_sections(function))
+    if any(inst.name not in OPS and inst.name not in CONTROL for inst, _ in insts):
+        return  # which core a micro-op is for is not known here
+    kinds = {_kind_of(inst) for inst, _ in insts} - {None}
+    has_sections = any(inst.name.startswith("pto.section.") for inst, _ in insts)
+    if not kinds:
+        for inst, _ in insts:
+            if inst.name in ("pto.set_flag", "pto.wait_flag"):
+                raise _unmarked(function, inst, "names only pipes that both kinds of core have")
+    if len(kinds) < 2 and not has_sections:
+        return
+    for block in function.regions[0]:
+        groups = [(kind, list(group)) for kind, group in groupby(block.insts, lambda i: _top_level_kind(function, i))]
+        block.insts = [new for kind, group in groups for new in ([_section(kind, group)] if kind else group)]
+    _check_scopes(function)
+
+
+def _top_level_kind(function: Function, inst: Inst) -> CoreKind | None:
+    if inst.name.startswith("pto.section."):
+        return None
+    inside = [(inst, None), *with_sections(inst)]
+    loose = {
+        _kind_of(inner) for inner, section in inside if section is None and not inner.name.startswith("pto.section.")
+    } - {None}
+    if len(loose) > 1:
+        raise _unmarked(function, inst, "holds work for both kinds of core")
+    if loose and any(inner.name.startswith("pto.section.") for inner, _ in inside):
+        raise _unmarked(function, inst, "holds both a section and tile ops outside any section")
+    return next(iter(loose), None)
+
+
+def _unmarked(function: Function, inst: Inst, problem: str) -> Exception:
+    return function.error(
+        f"@{function.symbol} has no pto.kernel_kind, and its {inst.name} on line {inst.location.line} {problem}; "
+        "mark the function, or put the ops in pto.section.cube and pto.section.vector"
+    )
+
+
+def _section(kind: CoreKind, insts: list[Inst]) -> Inst:
+    section = Inst.build(f"pto.section.{kind}", at=insts[0])
+    section.regions = [[Block(insts=insts)]]
+    return section
+
+
+def _check_scopes(function: Function) -> None:
+    """A value that one core makes is not there on the other."""
+    homes: dict[Value, Inst] = {}
+    for top in (inst for block in function.regions[0] for inst in block.insts):
+        for inst in (top, *top.walk()):
+            for value in inst.operands:
+                if homes.get(value, top) is not top:
+                    raise _unmarked(function, inst, f"uses {value}, which only one kind of core makes")
+            if top.name.startswith("pto.section."):
+                homes |= dict.fromkeys(inst.results, top)

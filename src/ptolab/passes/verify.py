@@ -1,0 +1,149 @@
+"""Refuses what the target cannot do, or what the build level does not allow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ptolab.ir import Attribute, Function, Inst, Module
+from ptolab.ir import types as t
+from ptolab.ir.control import CONTROL
+from ptolab.ir.nodes import constant_of
+from ptolab.ops import OPS, Use
+from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, with_sections
+from ptolab.ops.sync import named_pipes
+from ptolab.target import CoreKind, Pipe, Target
+
+_FIFO_ACTIONS = ("open_fifo", "alloc_entry", "push", "pop", "free", "set_quant", "import_reserved_buffer")
+_SYNC_ACTIONS = ("set_flag", "wait_flag", "barrier", "get_buf", "rls_buf", "set_event", "wait_event")
+_NOT_IN_HELPERS = (*_SYNC_ACTIONS, "alloc_tile", "alloc_multi_tile", "fence", "syncall", "open_fifo", "section")
+_STRUCTS_STAY = "a struct lives on the stack of the block that declares it, and cannot be passed on or chosen between"
+
+
+def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None:
+    """Raises InputError for the first fault. Faults of single ops come before those of the module as a whole."""
+    _verify_ops(module, target, for_cpp)
+    for inst in (module, *module.walk()):
+        if inst.name == "builtin.module" and inst.attrs.get("pto.backend", "emitc") not in ("emitc", "vpto"):
+            raise inst.error(f"pto.backend must be emitc or vpto, not {inst.attrs['pto.backend']}")
+        _refuse(inst, _level_faults(inst, level))
+    for function, attrs in module.functions():
+        _verify_function(function)
+        _verify_cores(function, attrs, target)
+        if for_cpp and not target.is_a5:
+            _verify_ffts_base(function)
+    if for_cpp:
+        _verify_no_recursion(module)
+
+
+def _refuse(inst: Inst, faults: Iterator[str]) -> None:
+    for message in faults:
+        raise inst.error(f"{inst.name}: {message}")
+
+
+def _verify_ops(module: Module, target: Target, for_cpp: bool) -> None:
+    fifos = None
+    for function, attrs in module.functions():
+        kind = declared_kind(attrs)
+        for inst, section in with_sections(function):
+            op = OPS.get(inst.name)
+            if op is None:
+                _refuse(inst, _control_faults(inst, for_cpp))
+                continue
+            for message in op.faults(Use(op, inst, target)):
+                raise inst.error(message)
+            if inst.results and isinstance(inst.result.type, t.Struct) and op.action != "declare_aggregate":
+                raise inst.error(f"{inst.name}: {_STRUCTS_STAY}")
+            if op.action in _FIFO_ACTIONS:
+                from ptolab.passes.verify_fifos import FifoChecks
+
+                fifos = fifos or FifoChecks(module, target)
+                _refuse(inst, fifos.of_op(function, inst, section or kind))
+    if fifos:
+        fifos.verify_pairs()
+
+
+def _control_faults(inst: Inst, for_cpp: bool) -> Iterator[str]:
+    if inst.name not in CONTROL and for_cpp:
+        from difflib import get_close_matches
+
+        guess = "".join(f"did you mean {name}? " for name in get_close_matches(inst.name, OPS, 1, 0.85))
+        yield f"this is not a tile-level op; {guess}micro-ops can only be carried through, with --emit-vpto"
+    if inst.name == "scf.for" and isinstance(step := constant_of(inst["step"]), int) and step <= 0:
+        yield f"the step must be above 0, not {int(step)}"
+    for value in inst.operands:
+        if isinstance(value.type, t.Struct) and value.maker:
+            raise value.maker.error(f"{value} is handed to {inst.name}, but {_STRUCTS_STAY}")
+
+
+def _level_faults(inst: Inst, level: int) -> Iterator[str]:
+    """At level 3 the author places everything; below it, the planner does."""
+    if inst.name in ("pto.alloc_tile", "pto.alloc_multi_tile"):
+        placed, spelled = "addr" in inst.roles, "`addr = ...`"
+    elif inst.name == "pto.reserve_buffer":
+        placed = "base" in inst.attrs and (level < 3 or not inst.attrs.get("auto"))
+        spelled = "a base with auto = false"
+    elif inst.name == "pto.tassign":
+        placed, spelled = True, "an address"
+    else:
+        return
+    if placed and level < 3:
+        yield f"it has {spelled}, but at level {level} memory is planned for you; pass --pto-level=level3 to keep it"
+    if not placed and level == 3:
+        yield f"at level 3 it needs {spelled}; at --pto-level=level2 memory is planned for you"
+
+
+def _verify_function(function: Function) -> None:
+    signature = function.signature
+    if signature.outputs and function.defined and any(mark in function.attrs for mark in ENTRY_MARKS):
+        raise function.error(f"@{function.symbol} is a kernel's entry, so it cannot return a value")
+    if any(isinstance(type, t.Struct) for type in (*signature.inputs, *signature.outputs)):
+        raise function.error(f"@{function.symbol} takes or returns a struct, but {_STRUCTS_STAY}")
+    names: set[str] = set()
+    for inst in function.walk():
+        op = OPS.get(inst.name)
+        if op and "pto.tileop.helper" in function.attrs and (op.action in _NOT_IN_HELPERS or core_of(inst)):
+            raise inst.error(f"{inst.name}: a tileop helper only computes; tiles, tile ops and sync are its caller's")
+        if inst.name == "pto.reserve_buffer":
+            if inst.attrs["name"] in names:
+                raise inst.error(f'{inst.name}: this function already reserves a buffer called "{inst.attrs["name"]}"')
+            names.add(inst.attrs["name"])
+
+
+def _verify_cores(function: Function, attrs: Mapping[str, Attribute], target: Target) -> None:
+    """A core that is given an instruction for a pipe that it lacks raises an exception, or hangs."""
+    declared = declared_kind(attrs)
+    for inst, section in with_sections(function):
+        if (kind := section or declared) and inst.name in OPS:
+            _refuse(inst, _core_faults(inst, kind, target))
+
+
+def _core_faults(inst: Inst, kind: CoreKind, target: Target) -> Iterator[str]:
+    action = OPS[inst.name].action
+    if action != "section" and (needed := core_of(inst)) not in (None, kind):
+        yield f"this is work for a {needed} core, but it stands in {kind} code"
+    if action in _SYNC_ACTIONS:
+        for attr, pipe in named_pipes(inst).items():
+            # ptoas's own fence names MTE3 on A5's cube core, so a barrier may too.
+            if pipe is None or not (target.has_pipe(kind, pipe) or (action == "barrier" and pipe is Pipe.MTE3)):
+                yield f"a {kind} core of {target.name.upper()} has no {inst.attrs[attr] if pipe is None else pipe.spelling}"
+
+
+def _verify_ffts_base(function: Function) -> None:
+    events = [i for i in function.walk() if i.name in OPS and OPS[i.name].action in ("set_event", "wait_event")]
+    if events and not any(inst.name == "pto.set_ffts" for inst in function.walk()):
+        raise function.error(
+            f"@{function.symbol} has {events[0].name} on line {events[0].location.line}, "
+            "so on A2/A3 it must also give the FFTS base address with pto.set_ffts"
+        )
+
+
+def _verify_no_recursion(module: Module) -> None:
+    from ptolab.passes.calls import callee_of, callees_first
+
+    symbols = module.symbols()
+    done: set[Function] = set()
+    for function in callees_first(module):
+        for inst in function.walk():
+            if inst.name == "func.call" and (callee := callee_of(inst, symbols)).defined and callee not in done:
+                raise callee.error(f"@{callee.symbol} ends up calling itself, but an AI core cannot recurse")
+        done.add(function)
