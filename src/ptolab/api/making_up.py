@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptolab.api.launching import Entry, passed
+from ptolab.api.launching import Entry, element_of, passable
 from ptolab.api.options import Options
 from ptolab.api.program import MadeUp
 from ptolab.api.reach import Reach
@@ -50,9 +50,7 @@ def seeded(element: str, shape: int | Sequence[int], random: np.random.Generator
 
 def make_up(entry: Entry, args: Sequence[Any], options: Options) -> MadeUp:
     """Integer parameters all get one guess: the first with which every op runs without fault, or else the best."""
-    missing = [
-        v for v, arg in zip(entry.values, args, strict=True) if arg is None and not v.name.startswith("__pypto_spmd_")
-    ]
+    missing = [v for v, arg in zip(entry.values, args, strict=True) if arg is None and v not in entry.filled]
     guesses = _GUESSES if any(isinstance(v.type, t.Scalar) and not v.type.is_float for v in missing) else _GUESSES[:1]
     trials = []
     for guess in guesses:
@@ -64,15 +62,10 @@ def make_up(entry: Entry, args: Sequence[Any], options: Options) -> MadeUp:
         best.grow()
     scalars = ", ".join(f"{value} = {number}" for value, number in best.scalars.items())
     buffers = ", ".join(
-        f"{v} ({'zeros, ' * (v in best.signals)}{count} x {_element(v)})" for v, count in best.counts.items()
+        f"{v} ({'zeros, ' * (v in best.signals)}{count} x {element_of(v)})" for v, count in best.counts.items()
     )
     assumed = [scalars] * bool(scalars) + [f"seeded data in {buffers}"] * bool(buffers)
     return MadeUp(best.arguments(), assumed, frozenset(map(repr, (*best.scalars, *best.open))))
-
-
-def _element(value: Value) -> t.Scalar:
-    assert isinstance(value.type, t.Pointer | t.View)
-    return value.type.element
 
 
 class _Trial:
@@ -99,7 +92,7 @@ class _Trial:
     def _size(self, value: Value, known: Mapping[int, int]) -> None:
         position, spans = self.entry.values.index(value), list[int | None]()
         for kernel in self.entry.members:
-            own = passed(kernel)
+            own = passable(kernel)
             numbers = {own[index]: number for index, number in known.items() if index < len(own)}
             if position < len(own):
                 spans += _spans(kernel.function, own[position], numbers)
@@ -108,14 +101,14 @@ class _Trial:
         if isinstance(value.type, t.View):
             spans = [prod(extent or 1 for extent in value.type.shape)]
         count = max((span for span in spans if span), default=1)
-        if None in spans or count * _element(value).size > _MAX_BYTES:
+        if None in spans or count * element_of(value).size > _MAX_BYTES:
             self.open.add(value)
-        self.counts[value] = count if count * _element(value).size <= _MAX_BYTES else 1
+        self.counts[value] = count if count * element_of(value).size <= _MAX_BYTES else 1
 
     def arguments(self) -> list[Any]:
         made: dict[Value, Any] = dict(self.scalars)
         for index, (value, count) in enumerate(self.counts.items()):
-            element, random = _element(value).name, np.random.default_rng([self.options.seed, index])
+            element, random = element_of(value).name, np.random.default_rng([self.options.seed, index])
             arrays = [
                 np.zeros(count, dtype_of(element)) if value in self.signals else seeded(element, count, random)
                 for _ in range(self.options.devices)
@@ -143,7 +136,7 @@ class _Trial:
         for number, size in machine.memory.wanted.items():
             name = machine.memory.info[number].name.partition(" of rank")[0]
             for value in self.open:
-                count = -(-size // _element(value).size)
+                count = -(-size // element_of(value).size)
                 if repr(value) == name and count > self.counts[value] and size <= _MAX_BYTES:
                     self.counts[value], grew = count, True
         return grew

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -58,6 +59,8 @@ class Touch(NamedTuple):
     owner: int | None = None  # the `CoreId.slot` whose buffer it is, if that is another core of the cluster
     root: str = ""  # the pointer parameter that a global address derives from, if that is known
     shape: tuple[int, int] = (0, 0)  # rows and columns
+    # Of a tile: gives the address of each row, the offset of each column, and the size of an element.
+    grid: Callable[[], tuple[Sequence[int], Sequence[int], int]] | None = None
 
 
 class Step(NamedTuple):

@@ -130,6 +130,11 @@ class Region:
         rows, cols = self.layout.rows, self.layout.cols
         return rows.outer, rows.inner, cols.outer, cols.inner
 
+    def grid(self) -> tuple[list[int], list[int], int]:
+        (row, col, rows, cols), layout = self.rect, self.layout
+        starts = [layout.address + layout.rows.offset(index) for index in range(row, row + rows)]
+        return starts, [layout.cols.offset(index) for index in range(col, col + cols)], self.dtype.itemsize
+
     def view(self, data: Array, base: int) -> Array:
         """For a plain layout: its elements in `data`, whose first byte has the address `base`."""
         layout = self.layout

@@ -46,7 +46,7 @@ def _facts(draft: Draft) -> dict[str, Any]:
     tiles = {role: draft.values.get(draft.inst[role]) for role in draft.inst.roles}
     refs = {role: tile for role, tile in tiles.items() if isinstance(tile, TileRef)}
     return {
-        **{re.sub("[A-Z]", lambda m: "_" + m[0].lower(), name): draft.attr(name) for name in draft.op.attrs},
+        **{re.sub("[A-Z]+", lambda m: "_" + m[0].lower(), name): draft.attr(name) for name in draft.op.attrs},
         "a5": draft.target.is_a5,
         "pad": refs["dst"].type.pad,
         "valid": {role: tile.valid for role, tile in refs.items()},
@@ -117,7 +117,7 @@ def _guarded(
 
     def with_arguments(*arguments: Any) -> None:
         for cell, argument in zip(cells, arguments):  # noqa: B905
-            cell[...] = argument
+            cell[...] = np.array(argument).astype(cell.dtype) if cell.ndim else argument
         for copy in before:
             copy()
         guarded()

@@ -30,6 +30,10 @@ def plan_matmul(draft: Draft) -> Plan:
         draft.refuse(
             "invalid", f"{draft.name} multiplies a left and a right tile into an acc tile, all floats or all integers"
         )
+    if any(regions[role].dtype.itemsize > 1 for role in ("lhs_scale", "rhs_scale") if role in regions):
+        draft.refuse(
+            "invalid", f"the scales of {draft.name} must be one-byte exponents (f8E8M0), which is all the cube reads"
+        )
     bind = _bind_scaled if "lhs_scale" in regions else _bind_plain
     return draft.plan(partial(bind, regions), depth=sizes(draft)[1], phased=draft.attr("accPhase") != "unspecified")
 

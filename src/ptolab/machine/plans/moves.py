@@ -13,7 +13,7 @@ from ptolab.machine.cube_store import Overlaps
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.outlet import Outlet
 from ptolab.machine.plans.place import Draft, Plan
-from ptolab.machine.tiles import Layout, Region
+from ptolab.machine.tiles import Region
 from ptolab.numerics.formats import scalar
 from ptolab.numerics.matmul import boxed_scales
 from ptolab.ops import Effect
@@ -79,9 +79,8 @@ def _plan_repack(draft: Draft) -> Plan:
 
 
 def _touch_bytes(draft: Draft, role: str, count: int) -> Region | None:
-    type = t.Tile("vec", 1, count, t.Scalar("ui8"), (1, count))
-    tile = draft.place.executable.tile(type, Layout.of(type, draft.ref(role).address), 0, 0, type.shape)
-    return draft.touch_tile(repr(draft.inst[role]), role, tile, (0, 0, 1, count), draft.op.by_role[role].effect)
+    effect = draft.op.by_role[role].effect
+    return draft.touch_flat(repr(draft.inst[role]), role, draft.ref(role), t.Scalar("ui8"), count, effect)
 
 
 def plan_copy(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptolab.ir import types as t
 from ptolab.machine.memory import Array
 from ptolab.machine.pad import Pad
 from ptolab.machine.plans.place import Draft
@@ -36,10 +37,8 @@ class Outlet(NamedTuple):
     def reading(self, draft: Draft, region: Region, dtype: np.dtype[Any]) -> Callable[[Pad], Callable[..., Array]]:
         """Binds a call that reads the region and gives it as `dtype`."""
         words = None
-        if self.scales and self.scales.type.element.size != 8:
-            draft.refuse("unsupported", f"{draft.name} is modelled only with scales that are 64-bit words")
-        elif self.scales:
-            words = draft.touch_tile(self.scale_name, "fp", self.scales, (0, 0, 1, region.shape[1]), Effect.READ)
+        if self.scales:  # the fixpipe reads 64-bit words, whatever the tile's type says
+            words = draft.touch_flat(self.scale_name, "fp", self.scales, t.Scalar("ui64"), region.shape[1], Effect.READ)
 
         def bind(pad: Pad) -> Callable[..., Array]:
             read = pad.reader(region)

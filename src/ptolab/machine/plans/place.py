@@ -9,10 +9,11 @@ from ptolab.diagnostics import Finding, Kind
 from ptolab.events import Action, Site, Step, Touch
 from ptolab.events.steps import PRIVATE
 from ptolab.ir import Inst, Value
+from ptolab.ir import types as t
 from ptolab.machine.faults import fault, short_name
 from ptolab.machine.memory import Pattern
 from ptolab.machine.pad import Call, Pad
-from ptolab.machine.tiles import Region, TileRef
+from ptolab.machine.tiles import Layout, Region, TileRef
 from ptolab.ops import OPS, Effect, Use
 from ptolab.ops.use import Rect
 from ptolab.target import CoreKind, Pipe
@@ -140,9 +141,18 @@ class Draft(Use):
                 scratch,
                 owner=owner,
                 shape=region.shape,
+                grid=region.grid,
             )
         )
         return region
+
+    def touch_flat(
+        self, name: str, role: str, tile: TileRef, element: t.Scalar, count: int, effect: Effect
+    ) -> Region | None:
+        """For an op that takes a tile as nothing but the address of `count` elements."""
+        type = t.Tile(tile.type.space, 1, count, element, (1, count))
+        flat = self.place.executable.tile(type, Layout.of(type, tile.address), 0, 0, type.shape)
+        return self.touch_tile(name, role, flat, (0, 0, 1, count), effect)
 
     def _label(self, space: str) -> str:
         return self.target.spaces[space].label if space in self.target.spaces else space

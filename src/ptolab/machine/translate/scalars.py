@@ -203,9 +203,9 @@ def _launch_value(w: Writer, inst: Inst) -> None:
 _MAX_ELEMENTS = 1 << 20  # of an array on the scalar unit's stack
 
 
-def _blank(type: t.Type) -> Any:
+def blank(type: t.Type) -> Any:
     if isinstance(type, t.Struct):
-        return [_blank(field) for field in type.fields]
+        return [blank(field) for field in type.fields]
     if isinstance(type, t.Array | t.EventIds):
         if type.count > _MAX_ELEMENTS:
             raise Halt("unsupported", f"an array on the stack is larger than the limit of {_MAX_ELEMENTS} elements")
@@ -214,7 +214,7 @@ def _blank(type: t.Type) -> Any:
 
 
 def _declare_aggregate(w: Writer, inst: Inst) -> None:
-    w.define(inst.result, w.assign(f"{w.code(_blank)}({w.code(inst.result.type)})"))
+    w.define(inst.result, w.assign(f"{w.code(blank)}({w.code(inst.result.type)})"))
 
 
 def _flat_index(name: str, shape: tuple[int, ...], *indices: int) -> int:
