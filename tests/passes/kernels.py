@@ -17,6 +17,17 @@ MULTI = f"!pto.multi_tile_buf<{VEC}, count=2>"
 VIEW = "!pto.tensor_view<?x?xf32>"
 ROWS = 256  # of each of the arrays %x and %y, which have 64 columns
 PARAMETERS = "%x: !pto.ptr<f32>, %y: !pto.ptr<f32>, %n0: index, %n1: index, %p0: i1, %p1: i1"
+HELPER = f"""func.func private @helper(%t: {VEC}, %y: !pto.ptr<f32>) {{
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  %c64 = arith.constant 64 : index
+  %Y = pto.make_tensor_view %y, shape = [%c64, %c64], strides = [%c64, %c1] : {VIEW}
+  %g = pto.partition_view %Y, offsets = [%c1, %c1], sizes = [%c8, %c64] : {VIEW} -> !pto.partition_tensor_view<8x64xf32>
+  pto.tabs ins(%t : {VEC}) outs(%t : {VEC})
+  pto.tstore ins(%t : {VEC}) outs(%g : !pto.partition_tensor_view<8x64xf32>)
+  return
+}}
+"""
 
 
 def kernel(body, arch="a3", kind="vector", attrs="", others=""):
@@ -97,17 +108,17 @@ def _expand(line, count, arch, numbers, addresses):
 def sync_in(text):
     """The sync instructions of a text, in shorthand, and the tile ops between them."""
     pattern = r"pto\.(set|wait)_flag\w*\[<PIPE_(\w+)>, <PIPE_(\w+)>"
-    pattern += r"|pto\.(barrier) <PIPE_(\w+)>|pto\.(t[a-z.]+) |scf\.(for|if)"
+    pattern += r"|pto\.(barrier) <PIPE_(\w+)>|pto\.(t(?!arget)[a-z._]+)[ (]|scf\.(for|if)"
     return [" ".join(filter(None, groups)) for groups in re.findall(pattern, text)]
 
 
-def random_kernel(seed, placed=True):
+def random_kernel(seed):
     """Loops of %n0 and %n1 trips and branches on %p0, %p1 and the loop indices, around random work on a few tiles."""
     rng = random.Random(seed)
     kind, arch = rng.choice(["vector", "vector", "cube", ""]), rng.choice(["a3", "a5"])
 
     def declare(name, unit, slots, op="tile"):
-        return f"{op} {name} {rng.randrange(slots) * unit if placed else ''}"
+        return f"{op} {name} {rng.randrange(slots) * unit}"
 
     lines = []
     if kind != "cube":
@@ -120,7 +131,7 @@ def random_kernel(seed, placed=True):
     def vector_work(tiles, row):
         tile = rng.choice(tiles)
         family = [other for other in tiles if other[0] == tile[0]]
-        others = [rng.choice([other for other in family if other != tile or not placed] or family) for _ in range(2)]
+        others = rng.choices(family, k=2)
         return rng.choice(
             [f"load {tile} {rng.choice('xxy')} {row}"] * 3
             + [f"store {tile} y {row}"] * 2
@@ -153,8 +164,9 @@ def random_kernel(seed, placed=True):
                 more = []
                 if kind != "cube" and rng.random() < 0.5:
                     lines.extend([f"slot vs{n} pair now{n}", f"slot vt{n} pair then{n}"])
+                    lines.extend([f"%at{n}r = arith.muli %now{n}, %c4 : index", f"half hm{n} v1 at{n}r"])
                     lines.append(f"%vu{n} = arith.select %odd{n}, %v1, %v2 : {VEC}")
-                    more = [f"vs{n}"] * 6 + rng.choice([[], [f"vt{n}"] * 3, [f"vu{n}"] * 3])
+                    more = [f"vs{n}"] * 6 + rng.choice([[], [f"vt{n}"] * 3, [f"vu{n}"] * 3, [f"hm{n}"] * 9])
                 block(depth + 1, tiles + more, [*rows, f"row{n}", f"row{n}"], [*conditions, f"odd{n}"])
                 lines.append("}")
             elif roll < 0.35:
@@ -164,6 +176,20 @@ def random_kernel(seed, placed=True):
                     lines.append("} else {")
                     block(depth + 1, tiles, rows, conditions)
                 lines.append("}")
+            elif roll < 0.39:
+                test = [f"peek {rng.choice(tiles)}"] * (kind == "vector" and rng.random() < 0.5)
+                lines.append(f"%end{n} = scf.while (%k{n} = %c0) : (index) -> index {{")
+                lines.extend([*test, f"%go{n} = arith.cmpi slt, %k{n}, %n1 : index"])
+                lines.extend([f"scf.condition(%go{n}) %k{n} : index", "} do {", f"^body(%j{n}: index):"])
+                block(depth + 1, tiles, [*rows, f"j{n}"], conditions)
+                lines.extend([f"%more{n} = arith.addi %j{n}, %c1 : index", f"scf.yield %more{n} : index", "}"])
+            elif roll < 0.42 and kind == "vector":  # two tiles that change places in each iteration
+                swapped = f"iter_args(%va{n} = %v2, %vb{n} = %v3) -> ({VEC}, {VEC})"
+                lines.append(f"%last{n}:2 = scf.for %i{n} = %c0 to %n0 step %c1 {swapped} {{")
+                block(depth + 1, tiles + [f"va{n}", f"vb{n}"] * 4, rows, conditions)
+                lines.extend([f"scf.yield %vb{n}, %va{n} : {VEC}, {VEC}", "}"])
+            elif roll < 0.45 and kind == "vector":
+                lines.append(f"func.call @helper(%v0, %y) : ({VEC}, !pto.ptr<f32>) -> ()")
             elif kind:
                 lines.append(cube_work(rng.choice(rows)) if kind == "cube" else vector_work(tiles, rng.choice(rows)))
             else:  # each core keeps to an array of its own, as nothing orders one core after another
@@ -173,5 +199,12 @@ def random_kernel(seed, placed=True):
                 work = work if core == "cube" else work.replace("store", "load").replace(" y ", " x ")
                 lines.extend([f"pto.section.{core} {{", work, "}"])
 
-    block(0, ["v0", "v1", "v2", "v3", "h0", "h1", "w0", "w1", "w0"], ["0", "4", "32"], ["p0", "p1"])
-    return kernel("\n".join(lines), arch, kind)
+    everything = ["v0", "v1", "v2", "v3", "h0", "h1", "w0", "w1", "w0"], ["0", "4", "32"], ["p0", "p1"]
+    block(0, *everything)
+    if rng.random() < 0.15:
+        lines += ["cf.br ^again(%c0 : index)", "^again(%turn: index):"]
+        block(2, *everything)
+        lines += ["%turns = arith.addi %turn, %c1 : index", "%stay = arith.cmpi slt, %turns, %n0 : index"]
+        lines += ["cf.cond_br %stay, ^again(%turns : index), ^done", "^done:"]
+        block(2, *everything)
+    return kernel("\n".join(lines), arch, kind, others=HELPER * any("@helper" in line for line in lines))

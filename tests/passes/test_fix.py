@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from passes.kernels import kernel, random_kernel, sync_in
+from passes.kernels import HELPER, VEC, kernel, random_kernel, sync_in
 from passes.test_random_kernels import sync_faults, with_sync
 
 import ptolab
@@ -130,3 +130,10 @@ def test_command(path, capsys):
     assert main(["fix", str(path)]) == 0
     assert "nothing to add" in capsys.readouterr().err
     assert main(["fix", str(path.parent)]) == main(["fix", str(path.with_name("none.pto"))]) == 2
+
+
+def test_a_race_across_a_call(path):
+    call = f"func.call @helper(%v1, %y) : ({VEC}, !pto.ptr<f32>) -> ()"
+    result = fixed(path, kernel(STRAIGHT + call, others=HELPER))
+    assert (result.before.verdict, result.after.verdict) == ("error", "clean")
+    assert not fixed(path, result.data).added

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -14,10 +15,12 @@ from ptolab.api.kernels import KernelProgram
 from ptolab.api.loading import load_source
 from ptolab.api.options import Keywords, Options
 from ptolab.diagnostics import Finding, Source
-from ptolab.passes.complete_sync import missing_halves, missing_order
+from ptolab.ir import Module
+from ptolab.passes.complete_sync import Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.insert_sync import Plan
 from ptolab.passes.splice import Line, SharedLine, splice, unified_diff
 from ptolab.report import Report
+from ptolab.target import Target
 
 _ROUNDS = 12  # a run may show only the first of several faults, so checking and mending take turns
 _FLAG_FAULTS = ("deadlock", "flag-misuse")
@@ -114,11 +117,16 @@ class _Fixer:
         return draft if len(draft.findings(*_FLAG_FAULTS)) < len(original.findings(*_FLAG_FAULTS)) else original
 
     def order(self, draft: _Draft) -> _Draft:
-        """Orders conflicts. What is added for a race that stays, as one between cores does, is taken out again."""
+        # The text alone does not tell which conflicts the author has waived.
+        draft = self._mend(draft, partial(missing_order, only_races=draft.report.waived > 0))
+        return self._mend(draft, missing_drains)
+
+    def _mend(self, draft: _Draft, missing: Callable[[Module, Target, bool, Races], Plan]) -> _Draft:
+        """What is added for a race that stays, as one between cores does, is taken out again."""
         stubborn: set[frozenset[int]] = set()
         for _ in range(_ROUNDS):
             races = {key: lines for key, lines in draft.races().items() if key not in stubborn}
-            plan = self._missing(draft, set(races.values()))
+            plan = missing(draft.program.module, draft.program.target, self._options.insert_sync, set(races.values()))
             if not plan:
                 break
             trial = self._with(draft, plan)
@@ -127,11 +135,6 @@ class _Fixer:
             else:
                 draft = trial
         return draft
-
-    def _missing(self, draft: _Draft, races: Set[frozenset[int]]) -> Plan:
-        # The text alone does not tell which conflicts the author has waived.
-        module, target, only_races = draft.program.module, draft.program.target, draft.report.waived > 0
-        return missing_order(module, target, races, only_races, self._options.insert_sync)
 
     def _with(self, draft: _Draft, plan: Plan) -> _Draft:
         return self.check(splice(draft.lines, draft.program.module, plan), self._name)

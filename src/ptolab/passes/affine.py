@@ -203,8 +203,9 @@ def _bounded(op: Op, inst: Inst, a: Affine, b: Affine) -> Affine:
         result.low, result.high = pick(low, other_low), pick(high, other_high)
     elif op.compute in ("rem", "and") and natural:
         result.low, result.high = 0, other_high - (op.compute == "rem")
-        if op.compute == "rem" and b.known:
-            result.remainder_of = a, b.constant
+        divisor = b.constant + (op.compute == "and")
+        if b.known and (op.compute == "rem" or divisor.bit_count() == 1):
+            result.remainder_of = a, divisor
     elif op.compute in ("div", "floordiv") and natural:
         result.low, result.high = 0, high // other_low if high < inf and other_low else high
     elif natural and op.compute in ("add", "mul"):

@@ -7,7 +7,6 @@ functions may be ordered in ways that only a run shows, so there only the races 
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
-from functools import partial
 
 from ptolab.ir import Function, Inst, Module
 from ptolab.ir import types as t
@@ -17,6 +16,7 @@ from ptolab.passes.balance import balance
 from ptolab.passes.calls import callees_first
 from ptolab.passes.flag_ids import Addition
 from ptolab.passes.insert_sync import Plan, Planner, add_tail
+from ptolab.passes.ordering import Wanted
 from ptolab.passes.outline import Flag, Node, Touch, flag_of, leaves
 from ptolab.passes.regions import Places
 from ptolab.target import Pipe, Target
@@ -25,6 +25,8 @@ from ptolab.target import Pipe, Target
 _UNFOLLOWED = frozenset(("get_buf", "set_event", "wait_event", "syncall", "fence", "notify", "poll", "open_fifo"))
 _BY_HAND = ("set_flag", "wait_flag", "get_buf")
 _PHASES = ("accPhase", "stPhase")
+
+Races = Set[frozenset[int]]  # each is given by the lines of its two ops
 
 
 def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
@@ -36,30 +38,20 @@ def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
         for flag in {flag: None for flag, inst in uses if inst.location.line in lines and flag[:2] not in dynamic}:
             yield from balance(blocks, flag)
 
-    planner = Planner(module, target, lambda function: False)
-    return {at: new for function in callees_first(module) for at, new in planner.for_each_core(function, add).items()}
+    planner, functions = _planner(module, target, assembled=False)
+    return {at: new for function in functions for at, new in planner.for_each_core(function, add).items()}
 
 
-def missing_order(
-    module: Module, target: Target, races: Set[frozenset[int]], only_races: bool, assembled: bool
-) -> Plan:
-    """The flags and barriers to add. A race is given by its lines. With `only_races`, nothing else is mended.
+def missing_order(module: Module, target: Target, assembled: bool, races: Races, only_races: bool) -> Plan:
+    """The flags and barriers that order each function's own ops. With `only_races`, nothing else is mended.
 
     `assembled` says that the functions with no flags will be given their sync later.
     """
-    planner = Planner(module, target, lambda function: assembled and not syncs_itself(function))
-    lines = {inst: inst.location.line for inst in module.walk() if inst.name in OPS and OPS[inst.name].operands}
+    planner, functions = _planner(module, target, assembled)
     plan: Plan = {}
-
-    def wanted(followed: bool, earlier: Touch, later: Touch) -> bool:
-        # A scalar read holds up the scalar unit, and with it whatever is issued later.
-        sure = followed and _is_exact(earlier) and _is_exact(later) and (earlier.writes or earlier.last is not Pipe.S)
-        return sure or frozenset((lines.get(earlier.inst), lines.get(later.inst))) in races
-
-    for function in callees_first(module):
-        if planner.is_ours(function):
-            continue
-        added = planner.plan(function, partial(wanted, not only_races and _is_followed(function)))
+    for function in filter(planner.works_itself, functions):
+        followed = not only_races and _is_followed(function)
+        added = planner.plan(function, _wanted(function, races, followed), drains=False)
         actions = {OPS[inst.name].action for inst in function.walk() if inst.name in OPS}
         # The assembler leaves a function alone once it has a flag, so the first one comes with all the others.
         if not only_races and actions.isdisjoint(_BY_HAND) and (added or "barrier" not in actions):
@@ -68,6 +60,29 @@ def missing_order(
             add_tail(function, added)
         plan |= added
     return plan
+
+
+def missing_drains(module: Module, target: Target, assembled: bool, races: Races) -> Plan:
+    """The full barriers at calls and jumps, for races that cross one."""
+    planner, functions = _planner(module, target, assembled)
+    plans = (planner.plan(function, _wanted(function, races, False)) for function in functions if races)
+    return {at: new for plan in plans for at, new in plan.items()}
+
+
+def _planner(module: Module, target: Target, assembled: bool) -> tuple[Planner, list[Function]]:
+    planner = Planner(module, target, lambda function: assembled and not syncs_itself(function))
+    return planner, [function for function in callees_first(module) if not planner.is_ours(function)]
+
+
+def _wanted(function: Function, races: Races, followed: bool) -> Wanted:
+    lines = {inst: inst.source.locate(inst.offset).line for inst in function.walk()}
+
+    def wanted(earlier: Touch, later: Touch) -> bool:
+        # A scalar read holds up the scalar unit, and with it whatever is issued later.
+        sure = followed and _is_exact(earlier) and _is_exact(later) and (earlier.writes or earlier.last is not Pipe.S)
+        return sure or frozenset((lines[earlier.inst], lines[later.inst])) in races
+
+    return wanted
 
 
 def _is_exact(touch: Touch) -> bool:

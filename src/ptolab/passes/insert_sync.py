@@ -61,12 +61,12 @@ class Planner:
     def works_itself(self, function: Function) -> bool:
         return any(map(self._is_work, function.walk()))
 
-    def plan(self, function: Function, wanted: Wanted | None = None) -> Plan:
-        """With `wanted`, only the conflicts that it picks are ordered."""
+    def plan(self, function: Function, wanted: Wanted | None = None, drains: bool = True) -> Plan:
+        """With `wanted`, only the conflicts that it picks are ordered. `drains` adds barriers at calls and jumps."""
 
         def solve(blocks: list[list[Node]], places: Places) -> Iterable[Addition]:
             solver = Solver(blocks, self._target, wanted)
-            return additions(function, places.integers, solver.pairs, solver.barriers)
+            return additions(function, places.integers, solver.pairs, solver.barriers + solver.drains * drains)
 
         return self.for_each_core(function, solve)
 

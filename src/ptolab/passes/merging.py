@@ -80,9 +80,10 @@ def _choices(edges: Sequence[Edge], length: int, loop: Loop | None) -> Iterator[
             yield second._replace(end=min(first.end, second.end)), first, second
     if loop is None:
         return
+    lasts = {edge[:2]: edge for edge in flags}
     for edge in flags:
         if edge.start <= 0 and not edge.pinned:
-            last = max(other for other in flags if other[:2] == edge[:2])
+            last = lasts[edge[:2]]
             if last is not edge and edge.start + length <= last.end:
                 yield last._replace(start=max(last.start, edge.start + length)), edge, last
     # A flag that stays within one iteration needs no set before the loop and no wait after it.

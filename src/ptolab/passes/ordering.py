@@ -11,6 +11,7 @@ Both halves of a flag thus lie in one block, so they pair up on every path, whic
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from ptolab.ir import Inst
@@ -54,10 +55,12 @@ class Solver:
         """With `wanted`, only the conflicts that it picks are ordered."""
         self.pairs: list[Pair] = []
         self.barriers: list[Barrier] = []
+        self.drains: list[Barrier] = []  # the full barriers at calls and jumps
         self._target = target
         self._wanted = wanted
         self._read: dict[Hashable, set[tuple[float, float]]] = {}
         self._is_read: dict[Region, bool] = {}
+        self._calls = any(leaf.inst.name == "func.call" for leaf in leaves(blocks))
         for touch in (touch for leaf in leaves(blocks) for touch in leaf.touches):
             if touch.reads:
                 self._read.setdefault(touch.region.memory, set()).add((touch.region.low, touch.region.high))
@@ -79,7 +82,7 @@ class Solver:
                 alone = pipes_in(0 if not (loop and node.repeats) else node.work & ~shared if node.loop else EVERY_PIPE)
                 self._sum_up(node, {pipe: homes.get(pipe, owner.inst) for pipe in alone if owner})
             elif node.drains:
-                self.barriers.append(Barrier(Pipe.ALL, Spot(node.inst, node.drains == "after")))
+                self.drains.append(Barrier(Pipe.ALL, Spot(node.inst, node.drains == "after")))
         if not nodes:
             return []
         edges = list(_written_edges(nodes, loop))
@@ -170,6 +173,8 @@ class Solver:
         return self._wanted is None or self._wanted(earlier, later)
 
     def _is_ever_read(self, region: Region) -> bool:
+        if self._calls or region.low == -inf:  # another function may read it
+            return True
         if region not in self._is_read:
             spans = self._read.get(region.memory, ())
             self._is_read[region] = any(low < region.high and region.low < high for low, high in spans)

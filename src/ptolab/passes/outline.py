@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Effect, Op
+from ptolab.ops.functions import core_of
 from ptolab.ops.matmul import sizes
 from ptolab.ops.move import space_of
 from ptolab.ops.rings import Ring
@@ -108,7 +109,7 @@ class Outline:
             if operand.effect.writes and not isinstance(value.type, t.Tile)
             for memory in places.memories(value)
         }
-        self._scales: dict[Ring, list[Value]] = {}
+        self._scales: dict[Ring, dict[Region, None]] = {}  # the tiles that its pushes may convert with
         self.blocks = self._region(function.regions[0], outermost=True)
 
     def _region(self, region: Sequence[Block], outermost: bool = False) -> list[list[Node]]:
@@ -183,6 +184,8 @@ class Outline:
             node, flag = Node(inst), flag_of(inst)
             node.sets, node.waits = (flag, None) if op.action == "set_flag" else (None, flag)
             return node
+        if op.pipe and self._core and core_of(inst) not in (None, self._core):
+            return None
         if inst in self._rings:
             touches = list(self._fifo(op, inst, self._rings[inst]))
         elif op.pipe or op.action in ("async_transfer", "syncall"):
@@ -203,6 +206,7 @@ class Outline:
         last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
         placed = all(use.integer(o.role) is not None for o in op.operands if o.places and o.role in use)
         touches: dict[Region, Touch] = {}
+        by_scalar: list[Touch] = []
         for operand, value in _accesses(op, inst):
             reads, writes = operand.effect.reads, operand.effect.writes
             if isinstance(value.type, t.Tile):
@@ -215,7 +219,7 @@ class Outline:
                 # pto-isa reports device faults when two pipes read one accumulator at once.
                 writes = writes or (pipe is Pipe.M and value.type.space == "acc")
                 bond = self._bond(use, operand, value, pipe, part)
-            elif not writes and self._written.isdisjoint(self._places.memories(value)):
+            elif not writes and space_of(value) == "gm" and self._written.isdisjoint(self._places.memories(value)):
                 continue
             elif op.action in ("load", "store"):
                 regions, bond = self._places.element(value, inst["offset"]), None
@@ -231,8 +235,8 @@ class Outline:
                     touch = touch._replace(reads=reads or other.reads, writes=writes or other.writes, bond=shared)
                 touches[region] = touch
                 if indices and pipe is not Pipe.S:
-                    touches[region._replace(depth=-1)] = touch._replace(pipe=Pipe.S, last=Pipe.S)
-        return list(touches.values())
+                    by_scalar.append(touch._replace(pipe=Pipe.S, last=Pipe.S))
+        return [*by_scalar, *touches.values()]
 
     def _bond(self, use: Shapes, operand: Operand, tile: Value, pipe: Pipe, part: Rect | None) -> Hashable:
         type = use.tile(tile)
@@ -263,14 +267,14 @@ class Outline:
             return (Touch(region, pipe, pipe, False, True, SIGNAL, inst, seen=1 << pipe) for region in regions)
 
         if op.action == "set_quant" and isinstance(inst["scale"].type, t.Tile):
-            self._scales.setdefault(ring, []).append(inst["scale"])
+            self._scales.setdefault(ring, {}).update(dict.fromkeys(self._places.regions(inst["scale"])))
         elif op.action == "push" and entry and op.pipe:
             pipe = op.pipe(inst, self._target)
             if not is_tile:
                 yield from signal(self._places.regions(entry), pipe)
                 return
-            for tile in (entry, *self._scales.get(ring, ())):
-                yield from (Touch(region, pipe, pipe, True, False, None, inst) for region in self._places.regions(tile))
+            for region in (*self._places.regions(entry), *self._scales.get(ring, ())):
+                yield Touch(region, pipe, pipe, True, False, None, inst)
         elif op.action == "pop" and entry and is_tile:
             regions = self._places.regions(entry)
             if ring.gm:
@@ -278,8 +282,9 @@ class Outline:
             else:
                 yield from signal(regions, _consumer_pipe(space_of(entry)))
         elif op.action == "free" and not ring.gm:
-            popped = [user.get("entry") or user.result for user in ring.users if OPS[user.name].action == "pop"]
-            for space in {space_of(tile): None for tile in popped[:1]}:
+            pop = next((user for user in ring.users if OPS[user.name].action == "pop"), None)
+            if pop:
+                space = space_of(pop.get("entry") or pop.result)
                 yield from signal([self._places.slots(ring, space)], _consumer_pipe(space))
 
 

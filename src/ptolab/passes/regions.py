@@ -18,6 +18,7 @@ from ptolab.target import Target
 
 _APART = 1 << 32  # between the made-up addresses of tiles that have none
 _MOST_CHOICES = 16  # a value that may be any of more tiles than this counts as its whole buffer
+_MX_SIDE = 1 << 47  # between the made-up addresses of the scales beside L0A and of those beside L0B
 _MX_SHIFT = 16  # a scale lies at its factor's address divided by this (pto-isa `GetScaleAddr`)
 
 Span = tuple[Affine, float]  # a start, and a length that is at least the true one
@@ -165,6 +166,7 @@ class Places:
         self._placed: dict[tuple[Affine, t.Tile], _Array | list[Region]] = {}  # PyPTO declares each tile many times
         self._regions: dict[tuple[int, Rect | None], list[Region]] = {}
         self._valid: dict[Value, tuple[int | None, int | None]] = {}
+        self._choices: dict[Value, list[Region]] = {}
         self._private: dict[Hashable, Affine] = {}
         self._turns: dict[Inst, int | None] = {}
         self._body = function.body
@@ -239,9 +241,10 @@ class Places:
             group = self.aliases.group(value)
             if len(group) > _MOST_CHOICES and space != "gm":
                 return [anywhere]
-            if group[0] is not value and group[0] in self.aliases.joins:
-                return self._find(group[0])
-            return list({hull: None for root in group if root not in self.aliases.joins for hull in self._hulls(root)})
+            if group[0] not in self._choices:
+                roots = (root for root in group if root not in self.aliases.joins)
+                self._choices[group[0]] = list({hull: None for root in roots for hull in self._hulls(root)})
+            return self._choices[group[0]] or [anywhere]
         if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
             start = self.integers[maker["addr"]]
             if not (found := self._placed.get((start, type))):
@@ -294,7 +297,7 @@ class Places:
             return Region.at(space, self.integers[inst["addr"]], size)
         factors = self._hulls(inst["src"])
         low, high = min(region.low for region in factors), max(region.high for region in factors)
-        side = _APART * _APART * (1 + (space_of(inst["src"]) == "right"))
+        side = _MX_SIDE * (1 + (space_of(inst["src"]) == "right"))
         return Region(space, side + low / _MX_SHIFT, side + high / _MX_SHIFT)
 
     def _turn(self, pop: Inst, ring: Ring) -> int | None:
