@@ -158,7 +158,8 @@ def lost_writes(history: History) -> Iterator[Finding]:
     buffer = rows.start >> BUFFER_BITS
     rows = rows.select(np.isin(buffer, buffer[log.flag(Field.CACHED, rows)]))
     pairs = Pairs(*conflicts(log, log.as_lines(rows, log.flag(Field.CACHED, rows)), history.tasks, history.times))
-    pairs = without_echoes(log, pairs.select(~_through_one_cache(log, pairs)))
+    pairs = pairs.select(~_through_one_cache(log, pairs) & (log.homes(pairs.first) == log.homes(pairs.second)))
+    pairs = without_echoes(log, pairs)
     pairs = pairs.select(~history.tasks.precedes(log.task[pairs.first.record], log.task[pairs.second.record]))
     if pairs:
         pairs = pairs.select(~_in_turn(history, pairs))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,13 @@ from ptolab.checks.history import History
 from ptolab.checks.log import Log
 from ptolab.checks.overlaps import conflicts
 from ptolab.checks.pipes import lacks_sync, pipe_races, unsynchronized
+from ptolab.checks.redundant import redundant_sync
 from ptolab.checks.routes import Record, Routes
 from ptolab.checks.shared import Pairs, shared_races, split, unpublished
 from ptolab.checks.tasks import TaskOrder
 from ptolab.diagnostics import Finding
 from ptolab.events import Action, BufferInfo, Task, Trace
+from ptolab.events.arrays import grouped, ints
 from ptolab.target import Target
 
 
@@ -87,32 +89,33 @@ class Checker:
             trace.echoes,
         )
 
-    def findings(self) -> list[Finding]:
-        if not any(self._blocks):
-            return []
+    @cached_property
+    def history(self) -> History:
+        """Only for a run that has ended."""
         log = Log(self._blocks, np.frombuffer(self._addresses, np.int64), self._buffers, self._target)
-        history = History(log, TaskOrder(self._tasks))
-        return _merged([*self._within_cores(log.records), *self._within_clusters(), *self._between_cores(history)])
+        return History(log, TaskOrder(self._tasks))
 
-    def _within_cores(self, records: Sequence[Record]) -> Iterator[Finding]:
-        counts = Counter((record.route, record.task.managed) for record in records)
-        bare: dict[int, tuple[Record, list[Finding]]] = {}
-        for record in records:
-            times = counts.pop((record.route, record.task.managed), 0)
-            settings = self._strict, record.task.managed
-            if not times or settings in record.route.clean:
-                continue
-            races = _times(pipe_races(record, self._target, self._strict), times)
-            faults = _times([*flag_faults(record), *in_flight(record)], times)
-            if not races and not faults:
-                record.route.clean.add(settings)
+    def findings(self) -> list[Finding]:
+        history = self.history
+        return _merged([*self._within_cores(history), *self._within_clusters(), *self._between_cores(history)])
+
+    def _within_cores(self, history: History) -> Iterator[Finding]:
+        log = history.log
+        bare: dict[int, list[Finding]] = {}
+        for _, records in grouped(log.route * 2 + ints(record.task.managed for record in log.records)):
+            record = log.records[records[0]]
+            races = list(pipe_races(history, records, self._strict))
             if any(race.severity == "error" for race in races) and lacks_sync(record.route):
-                bare.setdefault(id(record.function), (record, []))[1].extend(races)
+                bare.setdefault(id(record.function), []).extend(races)
             else:
                 yield from races
-            yield from faults
-        for record, races in bare.values():
-            yield unsynchronized(record, races)
+            if "flags are sound" not in record.route.facts:
+                faults = _times(flag_faults(record), len(records))
+                if not faults:
+                    record.route.facts["flags are sound"] = True
+                yield from faults
+            yield from in_flight(history, records)
+        yield from map(unsynchronized, bare.values())
 
     def _within_clusters(self) -> Iterator[Finding]:
         alike: dict[object, list[list[Record]]] = {}
@@ -123,10 +126,12 @@ class Checker:
             yield from _times(credit_faults(blocks[0]), len(blocks))
 
     def _between_cores(self, history: History) -> Iterator[Finding]:
-        pairs = Pairs(*conflicts(history.log, history.log.rows, history.tasks, history.times))
+        ordered = pairs = Pairs(*conflicts(history.log, history.log.rows, history.tasks, history.times))
         if pairs:
             ordered, racing = split(history, pairs)
             yield from shared_races(history, racing)
             yield from unpublished(history, ordered)
             yield from stale_reads(history, ordered)
         yield from lost_writes(history)
+        if self._notes and all(record.whole for record in history.log.records):
+            yield from redundant_sync(history.log, ordered, self._strict)

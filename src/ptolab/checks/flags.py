@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ptolab.checks.history import History
 from ptolab.checks.order import NEVER
-from ptolab.checks.routes import Record
+from ptolab.checks.routes import Record, Route
 from ptolab.checks.wording import at, by_lines, line, op_name
 from ptolab.diagnostics import Finding
 from ptolab.events import Action, Step
-from ptolab.events.arrays import Ints, ints
-from ptolab.events.edges import ISSUE, Flag, buffer_ids, flags
+from ptolab.events.arrays import Ints, grouped, ints
+from ptolab.events.edges import ISSUE, Edges, Flag, buffer_ids, flags
 from ptolab.target import Pipe
 
 
@@ -26,8 +27,8 @@ def _double_sets(record: Record, flag: Flag) -> Iterator[Finding]:
     again = np.flatnonzero((taken[1:] == taken[:-1]) & (taken[1:] <= np.arange(len(taken) - 1)))
     if not len(again):
         return
-    for row, count in by_lines(path, flag.sets[again], flag.sets[again + 1]):
-        first, second = flag.sets[again[row] : again[row] + 2].tolist()
+    for rows in by_lines(path, flag.sets[again], flag.sets[again + 1]):
+        first, second = flag.sets[again[rows[0]] :][:2].tolist()
         inside = [step for step in (path[first], path[second]) if step.internal]
         yield Finding(
             "flag-misuse",
@@ -37,7 +38,7 @@ def _double_sets(record: Record, flag: Flag) -> Iterator[Finding]:
             "a flag is one bit, so a second set is undefined: the two may merge and leave a wait hanging",
             "use another event id for one of them, or wait for the first before setting it again",
             tuple(f"{op_name(step)} uses this flag internally" for step in inside[:1]),
-            count,
+            len(rows),
         )
 
 
@@ -51,7 +52,7 @@ def _left_set(record: Record, flag: Flag) -> Iterator[Finding]:
         yield Finding(
             "flag-misuse",
             "error",
-            f"flag {_name(path[last])} is still set when {record.function.name} returns",
+            f"flag {_name(path[last])} is still set when the function returns",
             tuple(places),
             f"sets: {len(flag.sets)}, waits: {len(flag.waits)}; the next kernel on this core inherits the raised flag",
             "wait for it before the function returns",
@@ -73,7 +74,7 @@ def _brackets(record: Record, positions: Ints) -> Iterator[Finding]:
             fault = "is released by another pipe than took it" if releases[index] else "is acquired while it is held"
         involved = [index, index - 1][: 1 + index % 2]
     elif record.whole and len(positions) % 2:
-        fault, involved = f"is still held when {record.function.name} returns", [-1]
+        fault, involved = "is still held when the function returns", [-1]
     else:
         return
     yield Finding(
@@ -94,27 +95,50 @@ def flag_faults(record: Record) -> Iterator[Finding]:
         yield from _brackets(record, positions)
 
 
-def in_flight(record: Record) -> Iterator[Finding]:
+def _unfinished(route: Route) -> Ints:
+    """The last work of each pipe, where the core's own sync does not put it before the function's end."""
+    if "unfinished" not in route.facts:
+        path = route.path
+        drained = path.where(lambda step: step.action is Action.BARRIER and step.pipe is Pipe.ALL).max(initial=-1)
+        work = path.where(lambda step: step.action is Action.WORK and step.pipe is not Pipe.S)
+        work = work[work > drained]
+        last = ints(work[rows[-1]] for _, rows in grouped(path.pipes(work)))
+        route.facts["unfinished"] = last[~route.order.precedes(*_to_the_end(route, last))] if len(last) else last
+    found: Ints = route.facts["unfinished"]
+    return found
+
+
+def _to_the_end(route: Route, work: Ints) -> Edges:
+    return Edges(route.path.pipes(work), work, np.full(len(work), ISSUE), np.full(len(work), NEVER))
+
+
+def _left_running(record: Record, position: int, fix: str, count: int) -> Finding:
+    task = record.task
+    submits = [task.location.labelled(f"submits task {task.number} ({task.name})")] if task.location else []
+    return Finding(
+        "race",
+        "error",
+        f"{op_name(record.route.path[position])} may still be running when task {task.name} ends",
+        (at(record, position, "is not waited for"), *submits),
+        "the runtime starts the next task as soon as the function returns, and drains nothing",
+        fix,
+        count=count,
+    )
+
+
+def in_flight(history: History, records: Ints) -> Iterator[Finding]:
     """A task is done when its scalar unit returns. Only the end of a plain launch drains the pipes."""
+    record = history.log.records[records[0]]
     if not (record.task.managed and record.whole):
         return
-    path = record.route.path
-    drains = path.where(lambda step: step.action is Action.BARRIER and step.pipe is Pipe.ALL)
-    work = path.where(lambda step: step.action is Action.WORK and step.pipe is not Pipe.S)
-    work = work[work > (drains[-1] if len(drains) else -1)]
-    pipes = path.pipes(work)
-    running = work[:0]
-    if len(work):
-        running = work[~record.route.order.precedes(pipes, work, np.full(len(work), ISSUE), np.full(len(work), NEVER))]
-    copies = path.of(Action.ASYNC)
-    copies = copies[copies > path.of(Action.AWAIT).max(initial=-1)]
-    for late, fix in ((running, "end it with `pto.barrier <PIPE_ALL>`"), (copies, "wait for the copy's event")):
-        for position in ints(late[-1:]).tolist():
-            yield Finding(
-                "race",
-                "error",
-                f"{op_name(path[position])} may still be running when task {record.task.name} ends",
-                (at(record, position, "is not waited for"),),
-                "the runtime starts the next task as soon as the function returns, and drains nothing",
-                fix,
-            )
+    route = record.route
+    if len(work := _unfinished(route)):
+        cores = history.still_unordered(records, _to_the_end(route, work))
+        for row in np.flatnonzero(cores.any(axis=0))[np.argsort(work[cores.any(axis=0)])[-1:]]:
+            late = history.log.records[records[cores[:, row].argmax()]]
+            fix = "end the function with `pto.barrier <PIPE_ALL>`"
+            yield _left_running(late, int(work[row]), fix, int(cores[:, row].sum()))
+    if Action.ASYNC in route.path.actions:
+        copy = int(route.path.of(Action.ASYNC)[-1])
+        if copy > route.path.of(Action.AWAIT).max(initial=-1):
+            yield _left_running(record, copy, "wait for the copy's event before the function returns", len(records))

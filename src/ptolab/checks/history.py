@@ -13,7 +13,7 @@ from ptolab.checks.polls import poll_links, tallies
 from ptolab.checks.tasks import TaskOrder
 from ptolab.events import Action
 from ptolab.events.arrays import Ints, Mask, grouped, ints
-from ptolab.events.edges import ISSUE
+from ptolab.events.edges import ISSUE, Edges
 
 
 class History:
@@ -21,7 +21,7 @@ class History:
         self.log = log
         self.tasks = tasks
         self._first_hub = len(log.records)  # the tasks' hubs come first
-        self._hubs = count(self._first_hub + tasks.tasks[-1].number + 1)
+        self._hubs = count(self._first_hub + max((task.number for task in tasks.tasks), default=0) + 1)
 
     @cached_property
     def device(self) -> Ints:
@@ -65,6 +65,18 @@ class History:
         if not result.all() and self._reaches_further:
             result[~result] = self._by_anything.precedes(first.select(~result), second.select(~result))
         return result
+
+    def still_unordered(self, records: Ints, wanted: Edges) -> Mask:
+        """A round trip through another core can order what a core's own sync does not.
+
+        For each of some cores on one route, and each edge: whether there is no such round trip either.
+        """
+        shape = len(records), len(wanted.source)
+        if self.log.records[records[0]].route.path.actions.isdisjoint((Action.RECEIVE, Action.POLL)):
+            return np.broadcast_to(True, shape)
+        record = np.repeat(records, shape[1])
+        source, upto, dest, since = (np.tile(column, shape[0]) for column in wanted)
+        return ~self.precedes(Points(record, source, upto), Points(record, dest, since)).reshape(shape)
 
     @cached_property
     def _reaches_further(self) -> bool:

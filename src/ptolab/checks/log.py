@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ class Log:
         self.offset = ints(record.offset for record in self.records)
         self.kinds: list[Piece] = []
         self._fields = [np.zeros((0, len(Field)), np.int64)]
-        parts = [*self._global(), *self._local(blocks)]
+        parts = [Rows(*[np.zeros(0, np.int32)] * len(Rows._fields)), *self._global(), *self._local(blocks)]
         self.fields = np.ascontiguousarray(np.concatenate(self._fields).T)
         self.rows = self._with_indexed(Rows(*(np.concatenate(column) for column in zip(*parts, strict=True))))
 
@@ -133,6 +134,12 @@ class Log:
     def entries(self, rows: Rows) -> Ints:
         """The rows' indices in `addresses`, or -1 for local buffers."""
         return np.where(rows.slot < 0, -1, self.offset[rows.record] + rows.slot)
+
+    def homes(self, rows: Rows) -> Ints:
+        """The device that holds the memory of each row. Slices of one host array are copied to several."""
+        devices = np.zeros(self.first_local, np.int64)
+        devices[list(self.buffers)] = [buffer.device for buffer in self.buffers.values()]
+        return np.take(devices, self.addresses[self.entries(rows)] >> BUFFER_BITS)
 
     def _with_indexed(self, rows: Rows) -> Rows:
         """Repeats the row of a gather or a scatter for each of its addresses."""
@@ -187,7 +194,8 @@ class Log:
         else:
             buffer = self.buffers[int(self.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS]
             start = int(rows.start[row]) - buffer.origin
-            name = buffer.name + (f" of device {buffer.device}" if buffer.device != record.core.device else "")
-            memory = f"{'parts of ' if box.dims else ''}{byte_range(buffer.name, start, start + box.end - box.start)}"
-            memory += name.removeprefix(buffer.name)
+            name = buffer.name
+            memory = byte_range(name, max(start, 0), start + box.end - box.start)
+            if box.dims:
+                memory = f"{prod(count for count, _ in box.dims)} runs of {box.length} bytes in {memory}"
         return Access(record, int(rows.position[row]), touch, memory), name

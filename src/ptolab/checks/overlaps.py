@@ -77,8 +77,11 @@ def _by_column(log: Log, rows: Rows, clump: Ints) -> tuple[Rows, Ints]:
     return _sieve(log, rows, clump, np.where(wraps, 0, column), np.where(wraps, 1, end))
 
 
-def exact_cells(log: Log, rows: Rows, clump: Ints) -> tuple[Ints, Ints]:
-    """(row, cell) pairs. Rows of one clump overlap exactly if they share a cell."""
+def exact_cells(log: Log, rows: Rows, clump: Ints, only_first: bool = False) -> tuple[Ints, Ints]:
+    """(row, cell) pairs. Rows of one clump overlap exactly if they share a cell.
+
+    With `only_first`, a row is left out if an earlier one covers just the same bytes.
+    """
     boxes: dict[tuple[int, tuple[tuple[int, int], ...]], int] = {}
     shape = np.zeros(len(log.kinds), np.int64)
     runs: list[Ints] = []
@@ -96,6 +99,8 @@ def exact_cells(log: Log, rows: Rows, clump: Ints) -> tuple[Ints, Ints]:
     owner, run = ranges((np.cumsum(counts) - counts)[shapes], counts[shapes])
     low = start[owner] + joined(runs)[run]
     region, cell = cells(owner, low, low + ints(length for length, _ in boxes)[shapes[owner]])
+    if only_first:
+        return order[regions[region]], cell
     pair, index = ranges(regions[region], np.diff(regions, append=len(order))[region])
     return order[index], cell[pair]
 

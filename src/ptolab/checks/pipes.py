@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptolab.checks.history import History
 from ptolab.checks.order import CoreOrder
 from ptolab.checks.routes import Record, Route
 from ptolab.checks.wording import Access, by_lines, headline, line, local_bytes
 from ptolab.diagnostics import Finding
 from ptolab.events import Action, Step, Touch
 from ptolab.events.arrays import Ints, Mask, grouped, heads
-from ptolab.events.edges import ISSUE, flags, is_load
+from ptolab.events.edges import ISSUE, Edges, flags, is_load
 from ptolab.events.footprint import first_common_byte
 from ptolab.target import FLAG_IDS, Pipe, Target, long_chain, matmuls_interlock
 
@@ -171,12 +172,22 @@ def _finding(record: Record, earlier: int, later: int, count: int, target: Targe
     return Finding("race", "error", message, (second.location, first.location), why, fix, notes, count)
 
 
-def pipe_races(record: Record, target: Target, strict: bool) -> Iterator[Finding]:
-    found = races(record.route, target, strict)
+def pipe_races(history: History, records: Ints, strict: bool) -> Iterator[Finding]:
+    """For cores that all took one route."""
+    log = history.log
+    route = log.records[records[0]].route
+    if ("races", strict) not in route.facts:
+        route.facts["races", strict] = races(route, log.target, strict)
+    found: Hazards = route.facts["races", strict]
     if not len(found.later):
         return
-    for row, count in by_lines(record.route.path, found.earlier, found.later):
-        finding = _finding(record, int(found.earlier[row]), int(found.later[row]), count, target)
+    cores = history.still_unordered(records, Edges(found.source, found.earlier, route.holds(found.later), found.later))
+    racing = np.flatnonzero(cores.any(axis=0))
+    found, cores = found.select(racing), cores[:, racing]
+    for rows in by_lines(route.path, found.earlier, found.later):
+        row = rows[0]
+        record, count = log.records[records[cores[:, row].argmax()]], int(cores[:, rows].sum())
+        finding = _finding(record, int(found.earlier[row]), int(found.later[row]), count, log.target)
         if found.loads[row]:
             note = "ptoas puts no barrier between two loads; the Ascend C manual asks for one"
             finding = replace(finding, severity="error" if strict else "warning", notes=(*finding.notes, note))
@@ -187,7 +198,7 @@ def lacks_sync(route: Route) -> bool:
     return not any(step.auto or (step.action in PIPE_SYNC and not step.internal) for step in route.path.kinds)
 
 
-def unsynchronized(record: Record, found: list[Finding]) -> Finding:
+def unsynchronized(found: list[Finding]) -> Finding:
     """One finding that stands for all the races of a function with no sync of its own."""
     places = {(place.file, place.line): place for finding in reversed(found) for place in finding.locations}
     shown = found[0].locations
@@ -195,7 +206,7 @@ def unsynchronized(record: Record, found: list[Finding]) -> Finding:
     return Finding(
         "race",
         "error",
-        f"{record.function.name} has no pipe sync at all: {found[0].message}",
+        f"the function has no pipe sync at all: {found[0].message}",
         shown,
         "each pipe runs at its own pace, and the function holds no flag or barrier",
         "it probably needs --enable-insert-sync (insert_sync=True); `ptolab fix` writes the sync into the file",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptolab.checks.order import NEVER, CoreOrder
+from ptolab.checks.taint import Escape, escapes
 from ptolab.events import Action, Box, CoreId, Signal, Site, Step, Task, Touch, Trace
 from ptolab.events.arrays import Ints, ints
 from ptolab.events.edges import ISSUE, flags, held, local_edges
@@ -77,13 +78,16 @@ class Route:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.clean: set[tuple[bool, ...]] = set()  # the settings under which it was found to have no fault of its own
         self.facts: dict[object, Any] = {}  # results that depend on nothing but the path
         self.remote = [touch for step in path.kinds for touch in step.local if touch.owner is not None]
 
     @cached_property
     def order(self) -> CoreOrder:
         return CoreOrder(local_edges(self.path))
+
+    @cached_property
+    def escapes(self) -> list[Escape]:
+        return list(escapes(self.path))
 
     @cached_property
     def chains(self) -> list[int]:

@@ -59,6 +59,15 @@ def without_echoes(log: Log, pairs: Pairs) -> Pairs:
     return pairs.select(~(lanes & (first.record != second.record) & echoed))
 
 
+def _copies_itself(log: Log, rows: Rows) -> Mask:
+    """Stores of a transfer whose source is its destination, as on the root of a broadcast. They change no byte."""
+    copies = [op_name(step) in ("tput", "tget") and touch.writes and not touch.atomic for step, touch, _ in log.kinds]
+    found: Mask = np.array(copies, bool)[rows.kind] & (rows.slot > 0)
+    entries = log.entries(rows.select(found))
+    found[found] = log.addresses[entries] == log.addresses[entries - 1]
+    return found
+
+
 def _in_order_by_themselves(log: Log, pairs: Pairs) -> Mask:
     """Pairs on one core that the assembler or the hardware orders, or that the check of its own buffers covers."""
     first, second = pairs
@@ -69,7 +78,9 @@ def _in_order_by_themselves(log: Log, pairs: Pairs) -> Mask:
     itself &= log.field(Field.BEGINS, first) == log.field(Field.BEGINS, second)
     itself &= second.done == second.position
     own = np.array([touch.owner is None and touch.space != "gm" for _, touch, _ in log.kinds])
-    return np.equal(first.record, second.record) & (by_assembler | itself | (own[first.kind] & own[second.kind]))
+    in_order: Mask = by_assembler | itself | (own[first.kind] & own[second.kind])
+    in_order &= first.record == second.record
+    return in_order
 
 
 def split(history: History, pairs: Pairs) -> tuple[Pairs, Pairs]:
@@ -81,7 +92,10 @@ def split(history: History, pairs: Pairs) -> tuple[Pairs, Pairs]:
     for first, second in (pairs, pairs[::-1]):
         if not ordered.all():
             ordered[~ordered] = history.precedes(log.ends(first.select(~ordered)), log.begins(second.select(~ordered)))
-    return pairs.select(ordered), pairs.select(~ordered)
+    racing = pairs.select(~ordered)
+    return pairs.select(ordered), racing.select(
+        ~(_copies_itself(log, racing.first) | _copies_itself(log, racing.second))
+    )
 
 
 def context(first: Access, second: Access) -> tuple[str, tuple[Location, ...]]:
@@ -213,7 +227,8 @@ def unpublished(history: History, ordered: Pairs) -> Iterator[Finding]:
     """Writes that a signal to another device follows after a drain, but with no `dsb`."""
     log, device = history.log, history.device
     first, second = ordered
-    pairs = ordered.select(log.flag(Field.WRITES, first) & (device[first.record] != device[second.record]))
+    is_data = np.array([touch.writes and step.action is not Action.NOTIFY for step, touch, _ in log.kinds])
+    pairs = ordered.select(is_data[first.kind] & (device[first.record] != device[second.record]))
     if pairs:
         pairs = pairs.select(~history.published(log.ends(pairs.first), log.begins(pairs.second)))
     if not pairs:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +57,8 @@ def at(record: Record, position: int, what: str) -> Location:
 
 
 def byte_range(name: str, start: int, end: int) -> str:
-    return f"{name}[{start:#06x}, {end:#06x})"
+    bounds = f"[{start:#06x}, {end:#06x})"
+    return f"bytes {bounds} of {name}" if " " in name else name + bounds
 
 
 def local_bytes(target: Target, touch: Touch) -> str:
@@ -98,11 +98,10 @@ def headline(first: Access, second: Access, name: str, whose: str = "") -> str:
     return f"{later} and {earlier} can write {name} in either order"
 
 
-def by_lines(path: Path, *positions: Ints) -> Iterator[tuple[int, int]]:
-    """Groups tuples of positions by their instructions. Yields the index of each group's earliest, and its size."""
+def by_lines(path: Path, *positions: Ints) -> list[Ints]:
+    """Groups tuples of positions by their instructions. Gives the indices in each group."""
     sites: dict[int, int] = {}
     key = np.zeros(len(positions[0]), np.int64)
     for column in positions:
         key = key * len(path.kinds) + path.column(lambda step: sites.setdefault(id(step.site), len(sites)), column)
-    found = [(int(rows[np.argmin(positions[-1][rows])]), len(rows)) for _, rows in grouped(key)]
-    yield from sorted(found, key=lambda group: int(positions[-1][group[0]]))
+    return sorted((rows for _, rows in grouped(key)), key=lambda rows: int(rows[0]))

@@ -35,7 +35,8 @@ class Path:
         numbers = np.asarray(steps, np.int32) if isinstance(steps, np.ndarray) else np.fromiter(steps, np.int32)
         used = np.zeros(int(numbers.max(initial=-1)) + 1, bool)
         used[numbers] = True
-        self.kinds = [table[number] for number in np.flatnonzero(used).tolist()]
+        self._numbers = np.flatnonzero(used)
+        self.kinds = [table[number] for number in self._numbers.tolist()]
         self.kind: Ints = (np.cumsum(used, dtype=np.int32) - 1)[numbers]
         self.actions = frozenset(step.action for step in self.kinds)
 
@@ -44,6 +45,16 @@ class Path:
 
     def __getitem__(self, position: int) -> Step:
         return self.kinds[int(self.kind[position])]
+
+    def is_of(self, steps: Sequence[int]) -> bool:
+        return np.array_equal(self._numbers[self.kind], steps)
+
+    @cached_property
+    def firsts(self) -> Ints:
+        """Where each kind of step first stands."""
+        firsts = np.full(len(self.kinds), len(self), np.int32)
+        np.minimum.at(firsts, self.kind, np.arange(len(self), dtype=np.int32))
+        return firsts
 
     def column(self, value: Callable[[Step], int], positions: Ints) -> Ints:
         return ints(map(value, self.kinds))[self.kind[positions]]

@@ -1,0 +1,59 @@
+"""A run with the hazard analysis on. It is run a second time only if it may have used uninitialized data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ptolab.api.running import Runner
+from ptolab.checks import Checker
+from ptolab.checks.unwritten import Replay, Suspect, confirmed, suspects
+from ptolab.diagnostics import Finding, InputError
+from ptolab.machine import Machine
+
+OTHER_FILL = 0xFF  # a NaN in every float type, which survives even a product with zero
+
+
+def checked_findings(runner: Runner, memo: dict[Any, Any]) -> list[Finding]:
+    checker = Checker(runner.target, strict=runner.options.strict, notes=runner.options.notes, memo=memo)
+    machine = runner.run([checker], undoable=True)
+    findings = [*machine.findings, *checker.findings()]
+    # An op that was refused, or that ran before its producer, leaves bytes unwritten: that fault is the one to fix.
+    if not any(finding.severity == "error" for finding in findings) and (found := suspects(checker.history)):
+        findings += _uninitialized(runner, machine, checker, found)
+    return findings
+
+
+def _uninitialized(runner: Runner, machine: Machine, checker: Checker, found: Sequence[Suspect]) -> list[Finding]:
+    """Runs again with other bytes in undefined memory and compares. The arguments keep the first run's results."""
+    memory = machine.memory
+    arguments = {number: buffer for number, buffer in memory.buffers.items() if not buffer.allocated}
+    undefined = {suspect.buffer for suspect in found} & arguments.keys()
+    written = {number for number, buffer in arguments.items() if buffer.original is not None}
+    results = {number: arguments[number].data.copy() for number in written | undefined}
+    replay = Replay(checker.history.log)
+    changed = {}
+    second = None
+    try:
+        memory.undo()
+        for number in undefined:
+            arguments[number].data.fill(OTHER_FILL)
+        try:
+            second = runner.repeat(OTHER_FILL, [replay])
+        except InputError:
+            replay.changed = "the orchestration"
+        for number, result in results.items():
+            data, original = arguments[number].data, arguments[number].original
+            differs = data != result
+            if number in undefined:  # what neither run wrote is no result
+                differs &= (data != OTHER_FILL) | (original is not None and result != original)
+            if np.any(differs):
+                changed[number] = differs
+    finally:
+        if second is not None:
+            second.memory.undo()
+        for number, result in results.items():
+            arguments[number].data[...] = result
+    return confirmed(checker.history.log, found, changed, replay.changed)

@@ -1,0 +1,103 @@
+"""Notes on flags and barriers that ordered nothing: without them, every conflict of the run would still be ordered."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ptolab.checks.log import Log
+from ptolab.checks.order import NEVER, CoreOrder
+from ptolab.checks.pipes import hazards, unordered
+from ptolab.checks.routes import Route
+from ptolab.checks.shared import Pairs
+from ptolab.checks.wording import by_lines
+from ptolab.diagnostics import Finding
+from ptolab.events import Action, Site, Step
+from ptolab.events.arrays import Ints
+from ptolab.events.edges import ISSUE, flags, local_edges
+from ptolab.target import Pipe, Target
+
+
+def _is_written_sync(step: Step) -> bool:
+    return step.action in (Action.WAIT, Action.BARRIER) and not step.internal and "fence" not in step.site.name
+
+
+class _Duties:
+    """What the sync of one route achieves."""
+
+    def __init__(self, route: Route, pairs: list[Ints], managed: bool, target: Target, strict: bool) -> None:
+        self.route, self.pairs, self.managed, self.target, self.strict = route, pairs, managed, target, strict
+        self.edges = local_edges(route.path)
+        self.hazards = hazards(route, target, strict)
+        self.achieved = list(self._achieved(route.order))
+
+    def _achieved(self, order: CoreOrder) -> Iterator[Ints]:
+        """All work counts for a signal, since another core may rely on any of it."""
+        route, path = self.route, self.route.path
+        yield unordered(route, order, self.hazards, self.target, self.strict).later
+        yield np.flatnonzero(order.precedes(*self.pairs))
+        work, waits = path.of(Action.WORK, Action.ASYNC), path.of(Action.RECEIVE)
+        signals = path.of(Action.SEND, Action.NOTIFY, Action.DSB)
+        outlets = np.append(path.pipes(signals), [ISSUE] * self.managed), np.append(signals, [NEVER] * self.managed)
+        for chain in route.chains[:-1]:
+            told = order.passed(chain, *(column.astype(np.int64) for column in outlets))
+            yield np.searchsorted(work[path.pipes(work) == chain], told, "right")
+            heard = order.passed(chain, route.holds(work), work)
+            yield np.searchsorted(waits[route.holds(waits) == chain], heard, "right")
+
+    def hold_without(self, sites: set[int]) -> bool:
+        dropped = self.route.path.column(
+            lambda step: _is_written_sync(step) and id(step.site) in sites, self.edges.since
+        )
+        order = CoreOrder(self.edges.select(dropped == 0))
+        return all(map(np.array_equal, self._achieved(order), self.achieved))
+
+
+def _units(routes: Sequence[Route]) -> list[list[Site]]:
+    """The sync that can only be taken out together: a barrier, or all the sets and waits that meet."""
+    units: dict[int, dict[int, Site]] = {}
+    for path in (route.path for route in routes):
+        last_work = path.of(Action.WORK).max(initial=-1)
+        for kind, step in enumerate(path.kinds):
+            closes = step.pipe is Pipe.ALL and path.firsts[kind] > last_work  # it makes the function safe as a task
+            if step.action is Action.BARRIER and _is_written_sync(step) and not closes:
+                units.setdefault(id(step.site), {id(step.site): step.site})
+        for sets, waits in flags(path):
+            count = min(len(sets), len(waits))
+            for row in (rows[0] for rows in by_lines(path, sets[:count], waits[:count])):
+                if _is_written_sync(path[waits[row]]):
+                    unit: dict[int, Site] = {}
+                    for site in (path[sets[row]].site, path[waits[row]].site):
+                        unit |= units.get(id(site), {id(site): site})
+                    units |= dict.fromkeys(unit, unit)
+    distinct = {id(unit): sorted(unit.values(), key=lambda site: site.location.line) for unit in units.values()}
+    return sorted(distinct.values(), key=lambda unit: -unit[0].location.line)
+
+
+def redundant_sync(log: Log, ordered: Pairs, strict: bool) -> Iterator[Finding]:
+    """Each is judged without those noted before it, so all of them can go together."""
+    own = ordered.select(ordered.first.record == ordered.second.record)
+    managed = {record.route for record in log.records if record.task.managed}
+    duties: dict[int, list[_Duties]] = defaultdict(list)
+    for number, route in enumerate(log.routes):
+        if sites := {id(step.site) for step in route.path.kinds if _is_written_sync(step)}:
+            first, second = own.select(log.route[own.first.record] == number)
+            pairs = [*log.ends(first)[1:], *log.begins(second)[1:]]
+            duty = _Duties(route, pairs, route in managed, log.target, strict)
+            for site in sites:
+                duties[site].append(duty)
+    gone: set[int] = set()
+    for unit in _units(log.routes):
+        sites = set(map(id, unit))
+        if all(duty.hold_without(gone | sites) for duty in {duty for site in sites for duty in duties[site]}):
+            gone |= sites
+            yield Finding(
+                "redundant-sync",
+                "note",
+                f"this {'flag' if len(unit) > 1 else 'barrier'} ordered nothing on this run",
+                tuple(site.location for site in unit),
+                "every pair of conflicting accesses is in order without it",
+                "remove it, unless other inputs take a path that needs it",
+            )

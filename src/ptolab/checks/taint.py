@@ -1,0 +1,177 @@
+"""Whether bytes that a path reads before it writes them can leave the core's buffers.
+
+Real kernels compute on padding that they never use, so the taint is followed element by element. It errs towards
+tainted: it knows which elements an op combines, but not their values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.events import Step, Touch
+from ptolab.events.arrays import Ints, Mask, ints
+from ptolab.events.footprint import span
+from ptolab.events.paths import Path
+
+# The families of `Step.label` in which an element of the result comes from that element, or that row, of each input.
+BY_ELEMENT = ("elementwise.", "broadcast.", "partial.", "quantize.cvt", "quantize.dequant", "masks.select")
+BY_ROW = (*BY_ELEMENT, "masks.", "reduce.row", "rearrange.concat", "sorting.sort32")
+
+
+class Origin(NamedTuple):
+    """The read that first met unwritten bytes."""
+
+    position: int
+    operand: int  # its index in `Step.local`
+
+
+class Escape(NamedTuple):
+    origin: Origin
+    kind: int  # of the step that takes the data to global memory, to another core or to the scalar unit
+    position: int
+
+
+class Write(NamedTuple):
+    touch: Touch
+    tainted: Mask | None = None  # for each element
+    origin: Origin | None = None
+
+
+class Effects(NamedTuple):
+    """The cells that one kind of step reads and defines. Scratch defines nothing."""
+
+    reads: frozenset[int]
+    writes: list[tuple[Touch, list[int]]]
+
+
+def _effects(path: Path, step: Step) -> Effects:
+    own = [(touch, path.cells[touch.space, touch.footprint]) for touch in step.local if touch.owner is None]
+    return Effects(
+        frozenset(cell for touch, cells in own if touch.reads for cell in cells),
+        [(touch, cells) for touch, cells in own if touch.writes and not touch.scratch],
+    )
+
+
+def _reads_unwritten(path: Path, effects: list[Effects]) -> bool:
+    written: set[int] = set()
+    for kind in np.argsort(path.firsts).tolist():
+        if not effects[kind].reads <= written:
+            return True
+        written.update(cell for _, cells in effects[kind].writes for cell in cells)
+    return False
+
+
+def _bytes(touch: Touch) -> Ints:
+    """The address of each byte, by row, column and place in the element."""
+    assert touch.grid is not None
+    rows, cols, size = touch.grid()
+    return ints(rows)[:, None, None] + ints(cols)[:, None] + np.arange(size)
+
+
+def _seen(touch: Touch, writes: list[Write]) -> tuple[Mask, Origin | None]:
+    """Which elements are tainted after these writes, and by which earlier read, if none is itself unwritten."""
+    low, high = span(touch.footprint)
+    source = np.full(high - low, len(writes) + 1, np.min_scalar_type(len(writes) + 1))  # 0 is clean
+    for number, write in enumerate(writes, 1):
+        start, end = span(write.touch.footprint)
+        if write.touch.space == touch.space and start < high and low < end:
+            at = _bytes(write.touch) - low
+            values = np.broadcast_to(0 if write.tainted is None else write.tainted[..., None] * number, at.shape)
+            inside = (at >= 0) & (at < high - low)
+            source[at[inside]] = values[inside]
+    found = source[_bytes(touch) - low].max(axis=2)
+    worst = int(found.max())
+    return found > 0, writes[worst - 1].origin if 0 < worst <= len(writes) else None
+
+
+def _carried(step: Step, touch: Touch, tainted: Mask, shape: tuple[int, int]) -> Mask:
+    """The elements of a result of this shape that one input's tainted elements can reach."""
+    label, (rows, cols) = step.label, tainted.shape
+    is_product = label in ("matmul", "gemv")
+    if label == "rearrange.transpose" and (cols, rows) == shape:
+        return tainted.T
+    if label == "broadcast.fill_padding" or label.startswith("partial."):
+        return np.pad(tainted, [(0, size) for size in shape])[: shape[0], : shape[1]]
+    by_element = not label or label.startswith(BY_ELEMENT) or (is_product and touch.role in ("acc", "bias"))
+    if by_element and cols == shape[1] and rows in (1, shape[0]):
+        return tainted
+    if (label.startswith(BY_ROW) or (is_product and touch.role.startswith("lhs"))) and rows == shape[0]:
+        return np.asarray(tainted.any(axis=1, keepdims=True))
+    if (label.startswith("reduce.col") or (is_product and touch.role.startswith("rhs"))) and cols == shape[1]:
+        return np.asarray(tainted.any(axis=0, keepdims=True))
+    return np.ones((1, 1), bool)
+
+
+class _Walk:
+    """Each cell remembers its last write. A step that meets the same writes as before is not worked out again."""
+
+    def __init__(self, path: Path, effects: list[Effects]) -> None:
+        self.path = path
+        self.effects = effects
+        self.writes: list[Write] = []
+        self.numbers: dict[object, int] = {}
+        self.escapes: dict[tuple[int, int], Escape] = {}
+        self.clean = [
+            [(cells, self._number(Write(touch))) for touch, cells in effect.writes] for effect in self.effects
+        ]
+
+    def _number(self, write: Write) -> int:
+        key = id(write.touch), None if write.tainted is None else write.tainted.tobytes(), write.origin
+        if key not in self.numbers:
+            self.numbers[key] = len(self.writes)
+            self.writes.append(write)
+        return self.numbers[key]
+
+    def _step(self, kind: int, position: int, met: list[Write]) -> list[tuple[list[int], int]]:
+        step = self.path.kinds[kind]
+        inputs, origins = [], []
+        for operand, touch in enumerate(step.local):
+            if touch.reads and touch.owner is None:
+                tainted, origin = _seen(touch, met)
+                if tainted.any():
+                    inputs.append((touch, tainted))
+                    origins.append(origin or Origin(int(self.path.firsts[kind]), operand))
+        if not inputs:
+            return self.clean[kind]
+        origin, writes = min(origins), self.effects[kind].writes
+        if step.gm or not writes:
+            self.escapes.setdefault((origin.position, kind), Escape(origin, kind, position))
+        results = []
+        for dest, cells in writes:
+            reached = np.zeros(dest.shape, bool)
+            for touch, tainted in inputs:
+                reached |= _carried(step, touch, tainted, dest.shape)
+            results.append((cells, self._number(Write(dest, reached, origin) if reached.any() else Write(dest))))
+        return results
+
+    def run(self) -> None:
+        last: dict[int, tuple[int, int]] = {}  # the position and the number of each cell's last write
+        suspect = set().union(*(effect.reads for effect in self.effects))
+        known: dict[tuple[int, ...], list[tuple[list[int], int]]] = {}
+        positions = self.path.where(lambda step: step.local)
+        for position, kind in zip(positions.tolist(), self.path.kind[positions].tolist(), strict=True):
+            reads = self.effects[kind].reads
+            if suspect.isdisjoint(reads):
+                results = self.clean[kind]
+            else:
+                met = [number for _, number in sorted({last[cell] for cell in reads if cell in last})]
+                if (kind, *met) not in known:
+                    known[kind, *met] = self._step(kind, position, [self.writes[number] for number in met])
+                results = known[kind, *met]
+            for cells, number in results:
+                last.update(dict.fromkeys(cells, (position, number)))
+                if self.writes[number].origin:
+                    suspect.update(cells)
+                else:
+                    suspect.difference_update(cells)
+
+
+def escapes(path: Path) -> Iterator[Escape]:
+    effects = [_effects(path, step) for step in path.kinds]
+    if _reads_unwritten(path, effects):
+        walk = _Walk(path, effects)
+        walk.run()
+        yield from walk.escapes.values()
