@@ -52,6 +52,11 @@ def test_alignment_slots_and_fixed_addresses():
     assert planned("tile v0 1024\ntiles pair\ntile v1") == {"v0": 1024, "pair": 3072, "v1": 7168}
 
 
+def test_a_tile_takes_whole_fractal_boxes():
+    row = "!pto.tile_buf<acc, 1x32xf32, blayout=col_major, slayout=row_major, fractal=1024>"
+    assert planned(f"%a = pto.alloc_tile : {row}\n%b = pto.alloc_tile : {row}", kind="cube")["b"] == 16 * 32 * 4
+
+
 def test_a_reserved_buffer_is_never_shared():
     attrs = 'name = "r", size = 65536, location = #pto.address_space<vec>, auto = true'
     ring = f"%ring = pto.reserve_buffer {{{attrs}}} -> i32\n"

@@ -20,7 +20,7 @@ _OURS = 6  # the Ascend C manual keeps ids 6 and 7 for its own compiler, so they
 _VECTOR_PIPES = (Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3)
 
 # How many ids, from 0 up, pto-isa's own code uses between the pipes of a vector core while these ops run.
-_LIBRARY_IDS = {"trans": 1, "mgather": 1, "mscatter": 1, "transfer": 2, "collective": 3}
+_LIBRARY_IDS = {"pto.ttrans": 1, "mgather": 1, "mscatter": 1, "transfer": 2, "collective": 3}
 
 
 class Rank(IntEnum):
@@ -94,16 +94,18 @@ def _number(owner: Inst, places: dict[Spot, int]) -> None:
 def _taken(function: Function, integers: Integers) -> dict[tuple[Pipe, Pipe], set[int]]:
     """The ids that the function's own flags, or library code, may be using."""
     taken: dict[tuple[Pipe, Pipe], set[int]] = {(a, b): set() for a in QUEUES for b in QUEUES}
-    library = 0
+    library: set[int] = set()
     for inst in function.walk():
         op = OPS.get(inst.name)
         if op and op.action in ("set_flag", "wait_flag") and (held := flag_of(inst)):
             low, high = integers[held.id].bounds() if isinstance(held.id, Value) else (held.id, held.id)
             taken[held.source, held.dest].update(id for id in range(FLAG_IDS) if low <= id <= high)
         elif op:
-            library = max(library, _LIBRARY_IDS.get(op.compute if op.action == "tile" else op.action, 0))
+            library.update(range(_LIBRARY_IDS.get(inst.name, _LIBRARY_IDS.get(op.action, 0))))
+            if "sync_id" in op.attrs:  # the flag with which a DMA engine's queue is filled
+                library.add(op.attr(inst, "sync_id"))
     for pipes in permutations(_VECTOR_PIPES, 2):
-        taken[pipes].update(range(max(library, Pipe.S in pipes)))  # many vector ops use id 0 to reach S and back
+        taken[pipes] |= library | ({0} if Pipe.S in pipes else set())  # many vector ops use id 0 to reach S and back
     taken[Pipe.V, Pipe.S].add(FLAG_IDS - 1)  # ptoas keeps this one back too
     taken[Pipe.S, Pipe.V].add(FLAG_IDS - 1)
     return taken

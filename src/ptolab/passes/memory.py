@@ -20,6 +20,7 @@ from ptolab.ops.move import is_mx_scale
 from ptolab.passes.aliases import Aliases
 from ptolab.passes.calls import callee_of, callees_first
 from ptolab.passes.liveness import Life, Liveness
+from ptolab.passes.storage import allocated_size, round_up
 from ptolab.target import Space, Target
 
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
@@ -96,11 +97,13 @@ def _claims(function: Function, target: Target) -> Iterator[_Claim]:
     for inst in function.walk():
         if inst.name in _ALLOCATIONS:
             type = inst.result.type
-            tile, count = (type.tile, type.count) if isinstance(type, t.MultiTile) else (type, 1)
-            if not isinstance(tile, t.Tile):
+            if not isinstance(type, t.Tile | t.MultiTile):
                 raise inst.error(f"{inst.name} must give a tile")
+            tile = type.tile if isinstance(type, t.MultiTile) else type
             space = _MX_SCALES if is_mx_scale(tile) else _space(inst, tile.space, target)
-            size = _align(tile.size, space) * count
+            size = _align(allocated_size(type, space.alignment), space)
+            if isinstance(type, t.Tile) and type.space == "scaling" and space is not _MX_SCALES and size > space.usable:
+                size = _align(type.cols * type.element.size, space)  # the fixpipe reads only its first row
             address = constant_of(inst.get("addr"))
             if "addr" not in inst.roles:
                 yield _Claim(inst, space, size, Life(-inf, inf))
@@ -120,7 +123,7 @@ def _space(inst: Inst, name: str, target: Target) -> Space:
 
 
 def _align(size: int, space: Space) -> int:
-    return -(-size // space.alignment) * space.alignment
+    return round_up(size, space.alignment)
 
 
 def _lay_end_to_end(claims: Sequence[_Claim]) -> bool:

@@ -11,6 +11,7 @@ from ptolab.ops import OPS, Effect, Op
 from ptolab.ops.functions import core_of
 from ptolab.ops.matmul import sizes
 from ptolab.ops.move import space_of
+from ptolab.ops.move_rules import regroups_scales
 from ptolab.ops.rings import Ring
 from ptolab.ops.row import Operand
 from ptolab.ops.sync import named_pipe, sync_id
@@ -20,6 +21,7 @@ from ptolab.passes.aliases import MEMORY
 from ptolab.passes.durations import cycles
 from ptolab.passes.liveness import is_idle_scratch
 from ptolab.passes.regions import Places, Region, Shapes
+from ptolab.passes.storage import round_up
 from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock
 
 EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks
@@ -206,9 +208,10 @@ class Outline:
         last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
         placed = all(use.integer(o.role) is not None for o in op.operands if o.places and o.role in use)
         touches: dict[Region, Touch] = {}
+        regroups = op.action == "move" and regroups_scales(use)  # which overwrites its inputs too
         by_scalar: list[Touch] = []
         for operand, value in _accesses(op, inst):
-            reads, writes = operand.effect.reads, operand.effect.writes
+            reads, writes = operand.effect.reads, operand.effect.writes or regroups
             if isinstance(value.type, t.Tile):
                 if self._core and (value.type.space == "vec") != (self._core == "vector"):
                     continue  # another core's memory is ordered by signals between the cores
@@ -307,7 +310,7 @@ def _in_blocks(part: Rect, tile: t.Tile) -> Rect:
     by_rows, by_cols = (1, unit) if tile.blayout == "row_major" else (unit, 1)
     if tile.slayout != "none_box":
         by_rows = by_cols = max(unit, 16)
-    row_end, col_end = -(-max(row + rows, 1) // by_rows) * by_rows, -(-max(col + cols, 1) // by_cols) * by_cols
+    row_end, col_end = round_up(max(row + rows, 1), by_rows), round_up(max(col + cols, 1), by_cols)
     row_end, col_end = min(row_end, max(tile.rows, row + rows)), min(col_end, max(tile.cols, col + cols))
     row, col = row - row % by_rows, col - col % by_cols
     return row, col, row_end - row, col_end - col

@@ -14,6 +14,7 @@ from ptolab.ops.rings import Ring
 from ptolab.ops.use import Rect
 from ptolab.passes.affine import ZERO, Affine, Integers, Loop, differ_as_remainders, distance
 from ptolab.passes.aliases import MEMORY, Aliases, parent
+from ptolab.passes.storage import allocated_size, round_up, stored_size
 from ptolab.target import Target
 
 _APART = 1 << 32  # between the made-up addresses of tiles that have none
@@ -248,17 +249,17 @@ class Places:
         if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
             start = self.integers[maker["addr"]]
             if not (found := self._placed.get((start, type))):
-                found = self._placed[start, type] = _tile_array(Region.at(space, start, type.size), start, type)
+                found = self._placed[start, type] = _tile_array(Region.at(space, start, stored_size(type)), start, type)
             return found
         movers = [inst for inst in self.aliases.rebound.get(value, ()) if inst.name != "pto.set_validshape"]
         movers += [maker] if maker and maker in self._rings else []
         if space == "gm":
             return self._global(value, self._rings.get(movers[0]) if movers else None)
-        if not isinstance(tile, t.Tile) or maker is None:
+        if not isinstance(type, t.Tile | t.MultiTile) or not isinstance(tile, t.Tile) or maker is None:
             return [anywhere]
-        size = self._stride(tile) * type.count if isinstance(type, t.MultiTile) else tile.size
+        size = allocated_size(type, self._alignment(tile))
         homes = [self._moved(inst, value, space, size) for inst in movers]
-        if maker.name in ("pto.alloc_tile", "pto.alloc_multi_tile") and not (homes and space == "mx_scale"):
+        if maker.name in ("pto.alloc_tile", "pto.alloc_multi_tile"):
             address = maker.get("addr")
             homes.append(Region.at(space, self.integers[address] if address else self._apart(value), size))
         if len(homes) == 1 and homes[0].span and not (movers and homes[0].span[0].terms):
@@ -315,9 +316,8 @@ class Places:
             self._turns |= {inst: index % count if regular else None for index, inst in enumerate(pops)}
         return self._turns.get(pop)
 
-    def _stride(self, tile: t.Tile) -> int:
-        alignment = self.target.spaces[tile.space].alignment if tile.space in self.target.spaces else 1
-        return -(-tile.size // alignment) * alignment
+    def _alignment(self, tile: t.Tile) -> int:
+        return self.target.spaces[tile.space].alignment if tile.space in self.target.spaces else 1
 
     def _derive(self, value: Value, source: _Array | list[Region]) -> _Array | list[Region]:
         inst, type = value.maker, value.type
@@ -335,10 +335,10 @@ class Places:
         elif action == "multi_tile_get" and isinstance(type, t.Tile):
             tiles = inst["source"].type
             assert isinstance(tiles, t.MultiTile)
-            start = source.base.plus(self.integers[inst["slot"]], self._stride(type))
+            start = source.base.plus(self.integers[inst["slot"]], round_up(type.size, self._alignment(type)))
             slot = Slot(inst["source"], inst["slot"], tiles.count) if start.terms else None
-            whole = source.whole._replace(span=(start, type.size), slot=slot)
-            return _tile_array(whole if slot else Region.at(whole.memory, start, type.size), start, type)
+            whole = source.whole._replace(span=(start, stored_size(type)), slot=slot)
+            return _tile_array(whole if slot else Region.at(whole.memory, start, stored_size(type)), start, type)
         elif span and isinstance(type, t.Tile):
             return _tile_array(source.whole, span[0], type)
         elif span and isinstance(type, t.Pointer):
@@ -349,7 +349,7 @@ class Places:
             shape = tuple(self._most(extent) for extent in inst.all("shape"))
             strides = tuple(self.integers[stride] for stride in inst.all("strides"))
             # The strides of the fractal layouts do not say where an element lies.
-            if len(shape) == len(strides) and inst.attrs.get("layout", "nd") in ("nd", "dn"):
+            if len(shape) == len(strides) and inst.attrs.get("layout", type.layout or "nd") in ("nd", "dn"):
                 return _Array(source.whole, span[0], type.element.size, strides, shape, tuple((ZERO, n) for n in shape))
         return [source.whole.blurred()]
 
