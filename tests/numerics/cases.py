@@ -129,7 +129,8 @@ def masks():
         expected = lambda *operands, holds=holds: packed(each(holds, 2)(*operands))  # noqa: E731
         yield Case(op, [a, right], [blank("ui8", 8, 32, valid=(5, 3))], expected, inner=f"cmpMode = #pto<cmp {mode}>")
     out = blank("f32", 8, 32, **VALID)
-    yield Case("tsel", [mask, a, b, blank("i32", 1, 8)], [out], lambda m, a, b, _: selected(m, a, b))
+    for op in ("tsel", "tpartsel"):
+        yield Case(op, [mask, a, b, blank("i32", 1, 8)], [out], lambda m, a, b, _: selected(m, a, b))
     yield Case(
         "tsels", [mask, a, blank("f32", 1, 32), Scalar(-1.0, "f32")], [out], lambda m, a, _, s: selected(m, a, s)
     )
@@ -250,6 +251,17 @@ def rearrangements():
         [blank("f32", 8, 16)],
         lambda a, b, m, n: [(a[i][: m[i][0] // 4] + b[i][: n[i][0] // 4] + [UNTOUCHED] * 16)[:16] for i in range(8)],
     )
+    halves, results = [noise("f32", 8, 64, seed=n) for n in (0, 1)], [blank("f32", 8, 64)] * 2
+
+    def interleaved(a, b):
+        return tuple(grid(8, 64, lambda i, j, n=n: (a, b)[j % 2][i][n + j // 2]) for n in (0, 32))
+
+    def parted(*sources):
+        return tuple(grid(8, 64, lambda i, j, n=n: flat(x[i] for x in sources)[2 * j + n]) for n in (0, 1))
+
+    yield Case("tinterleave", halves, results, interleaved, archs=A5)
+    yield Case("tdeinterleave", halves, results, parted, archs=A5)
+    yield Case("tdeinterleave", [noise("f32", 8, 128)], results, parted, archs=A5)
     for element, index in (("f32", "i32"), ("f16", "i16")):
         table = noise(element, 8, 32)
         gathered = lambda a, at, _: [[flat(a)[n] for n in row] for row in at]  # noqa: E731
@@ -395,5 +407,50 @@ def conversions():
         yield Case("tquant.mx", [noise("f32", 32, 32, -60, 60)], outs, microscaled, after=after, archs=A5)
 
 
-FAMILIES = (elementwise, partial, masks, broadcasts, reductions, rearrangements, sorts, conversions)
+def packed_microscaling():
+    def scaled(groups, top):
+        """The exponents, peaks and scales of a grid of groups."""
+        peaks = [[max(map(abs, group)) for group in row] for row in groups]
+        exponents = [[math.floor(math.log2(peak)) - top for peak in row] for row in peaks]
+        return [[127 + e for e in row] for row in exponents], peaks, [[2.0**-e for e in row] for row in exponents]
+
+    def e2m1(value):
+        steps = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+        return min(range(8), key=lambda code: (abs(steps[code] - abs(value)), code % 2)) + 8 * (value < 0)
+
+    def interleaved(a):
+        exponents, peaks, scales = scaled(grid(2, 64, lambda g, j: [a[32 * g + i][j] for i in range(32)]), 2)
+        nibbles = grid(64, 64, lambda i, j: e2m1(a[i][j] * scales[i // 32][j]))
+        pairs = grid(64, 32, lambda i, j: nibbles[i][2 * j] + 16 * nibbles[i][2 * j + 1])
+        return pairs, [[exponents[j % 2][j // 2] for j in range(128)]], peaks, scales
+
+    def boxed(a):
+        exponents, peaks, scales = scaled(grid(16, 4, lambda i, g: a[i][32 * g : 32 * g + 32]), 8)
+        boxes = [exponents[i][2 * box + n] for box in range(2) for i in range(16) for n in range(2)]
+        codes = grid(16, 128, lambda i, j: e4m3(a[i][j] * scales[i][j // 32]))
+        return codes, [flat(exponents)], [flat(peaks)], [flat(scales)], [boxes]
+
+    def varied(element, rows, cols):
+        sizes = 2.0 ** np.floor(noise("f32", rows, cols, -9, 9).data)
+        return Tile((noise("f32", rows, cols, seed=1).data * sizes).astype(noise(element, 1, 1).data.dtype))
+
+    outs = [blank("f4E2M1x2", 64, 32), blank("ui8", 1, 128), blank("bf16", 2, 64), blank("bf16", 2, 64)]
+    after = "quant_type = #pto<quant_type MXFP4_E2M1>, grpAxis = #pto<mx_group_axis axis0>, interleave = true"
+    yield Case("tquant.mx", [varied("bf16", 64, 64)], outs, interleaved, after=after, archs=A5)
+    outs = [blank("ui8", 16, 128), blank("ui8", 1, 64), blank("f32", 1, 64), blank("f32", 1, 128, valid=(1, 64))]
+    after = "quant_type = #pto<quant_type MXFP8>, storeMode = #pto<vec_store_mode nz>"
+    yield Case("tquant.mx", [varied("f32", 16, 128)], [*outs, blank("ui8", 1, 64)], boxed, after=after, archs=A5)
+
+
+FAMILIES = (
+    elementwise,
+    partial,
+    masks,
+    broadcasts,
+    reductions,
+    rearrangements,
+    sorts,
+    conversions,
+    packed_microscaling,
+)
 CASES = [case for family in FAMILIES for case in family()]

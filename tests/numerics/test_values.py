@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from numerics.cases import CASES, philox
-from numerics.harness import Tile
+from numerics.cases import CASES, philox, records
+from numerics.harness import Case, Tile, blank, noise
 
+from ptolab.numerics import lookup
 from ptolab.ops import broadcast, convert, elementwise, rearrange, reduce
 
 OLDER_NAMES = {"pto.tfillpad_expand", "pto.tfillpad_inplace"}
@@ -36,9 +37,41 @@ def test_values(case, arch):
     for tile, values, result in zip(case.outs, expected, case.run(arch), strict=False):
         if values is None:
             continue
+        if result.dtype.names:
+            tile, result = Tile(tile.data.view(np.uint8)), result.view(np.uint8)
         wanted = Tile(tile.data.copy(), tile.valid)
         wanted.live[...] = np.array(values)
         if case.op in ("tsort32", "tmrgsort"):
             assert result.tobytes() == wanted.data.tobytes()
         else:
             np.testing.assert_allclose(result.astype(float), wanted.data.astype(float), rtol=case.tolerance)
+
+
+def merged(lists, exhausted):
+    """The values in the order of the merge, and how many records each list gave."""
+    srcs = [records([(value, 0) for value in values], "f32")[None] for values in lists]
+    out, executed = np.zeros((1, sum(src.size for src in srcs)), np.float32), np.zeros(4, np.int16)
+    lookup("sorting.merge")(srcs=srcs, dst=out, exhausted=exhausted, executed=executed)()
+    return out[0, ::2].tolist(), executed.tolist()
+
+
+def test_a_merge_that_stops_early_counts_what_it_took():
+    assert merged([[9, 5, 1], [8, 7, 2], [6, 3]], exhausted=True) == ([9, 8, 7, 6, 5, 3, 0, 0], [2, 2, 2, 0])
+
+
+def test_a_merge_does_not_sort_unsorted_lists():
+    assert merged([[1, 9], [5, 2]], exhausted=False)[0] == [5, 2, 1, 9]
+
+
+def test_column_sums_round_at_every_step():
+    """In f16, 2048 + 1 is 2048 again."""
+    src, out = np.float16([[2048], [1], [1], [1], [2]]).repeat(16, 1), np.zeros((1, 16), np.float16)
+    for is_binary, a5, wanted in ((False, False, 2050), (True, False, 2052), (True, True, 2052)):
+        lookup("reduce.colsum")(src=src, dst=out, is_binary=is_binary, a5=a5)()
+        assert out.tolist() == [[wanted] * 16]
+
+
+def test_a5_spreads_the_first_value_of_a_block():
+    src, blocks = noise("f32", 8, 32), noise("f32", 8, 8)
+    (result,) = Case("trowexpandadd", [src, blocks], [blank("f32", 8, 32)]).run("a5")
+    assert result.tolist() == [[x + block[0] for x in row] for row, block in zip(src.data, blocks.data, strict=True)]

@@ -52,6 +52,29 @@ def concat_by_length(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Ar
     return run
 
 
+def interleave(src0: Array, src1: Array, dst: Array, dst1: Array) -> Step:
+    """Each row of the sources' elements, taken in turn, fills a row of `dst` and then one of `dst1`."""
+    even, odd, first, second = same_width(src0, src1, dst, dst1)
+    rows, cols = dst.shape
+
+    def run() -> None:
+        stream = np.empty((rows, 2 * cols), first.dtype)
+        stream[:, 0::2], stream[:, 1::2] = even, odd
+        first[...], second[...] = stream[:, :cols], stream[:, cols:]
+
+    return run
+
+
+def deinterleave(src0: Array, dst: Array, dst1: Array, src1: Array | None = None) -> Step:
+    even, odd, *sources = same_width(dst, dst1, src0, *([] if src1 is None else [src1]))
+
+    def run() -> None:
+        stream = np.concatenate(sources, 1)
+        even[...], odd[...] = stream[:, 0::2], stream[:, 1::2]
+
+    return run
+
+
 def _gather_by_index(src: Array, indices: Array, dst: Array) -> Step:
     table, result = same_width(src, dst)
     places = unsigned(indices, "the indices")

@@ -139,5 +139,6 @@ ROWS = (
         "quantize.dequant",
         [follows("src"), reads("scale", first_column), reads("offset", first_column), writes()],
         rules=(*_PER_ROW, r.elements("src", "i8 i16"), r.elements("dst", "f32"), Overlap("src scale offset")),
+        cpp="TDEQUANT<^dst, ^src, ^scale>($dst, $src, $scale, $offset)",
     ),
 )

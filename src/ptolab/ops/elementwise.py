@@ -5,7 +5,7 @@ The element types and the use of scratch tiles follow pto-isa's `npu/a2a3` and `
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ptolab.ir import Value
 from ptolab.ir import types as t
@@ -53,7 +53,7 @@ def _row(
     precision: str = "",
     overlap: Overlap = _IN_STEP,
     shapes: Rule = r.same_valid(_DATA),  # noqa: B008
-    cpp: str = "",
+    cpp: str | Callable[[Use], str] = "",
 ) -> Op:
     scratch = [operand for operand in operands if isinstance(operand, Scratch)]
     return tile_op(
@@ -64,6 +64,11 @@ def _row(
         rules=(*_ALIKE, shapes, *rules, *scratch, overlap),
         cpp=cpp,
     )
+
+
+def _two_calls(first: str, second: str) -> Callable[[Use], str]:
+    """The second reads what the first wrote, which on A2/A3 takes a barrier. ptoas 0.80 leaves that out."""
+    return lambda use: "\n".join([first, *["pipe_barrier(PIPE_V)"] * on_a3(use), second])
 
 
 def _is_precise(use: Use) -> bool:
@@ -197,7 +202,14 @@ ROWS = (
     ),
     *(_row(f"t{name}", compute, [_SRC0, _SRC1, _DST], _NUMBERS) for name, compute in _ARITHMETIC.items()),
     *(_row(f"t{name}s", compute, [_SRC0, _SCALAR, _DST], _NUMBERS) for name, compute in _ARITHMETIC.items()),
-    _row("taddrelu", "addrelu", [_SRC0, _SRC1, _DST], r.only_a3, r.elements("dst", f"i16 {r.FLOATS}")),
+    _row(
+        "taddrelu",
+        "addrelu",
+        [_SRC0, _SRC1, _DST],
+        r.only_a3,
+        r.elements("dst", f"i16 {r.FLOATS}"),
+        cpp=_two_calls("TADD($dst, $src0, $src1)", "TMAXS($dst, $dst, 0)"),
+    ),
     _row("tdiv", "div", [_SRC0, _SRC1, _DST], _QUOTIENTS, precision="div"),
     _row(  # The scalar may stand first or second, and the second operand is the divisor.
         "tdivs",
@@ -267,7 +279,7 @@ ROWS = (
             [_SRC0, second, _SRC2, _DST],
             _NUMBERS,
             overlap=Overlap("src2"),
-            cpp=f"T{name.upper()}{suffix.upper()}($dst, $src0, $src1)\nTADD($dst, $dst, $src2)",
+            cpp=_two_calls(f"T{name.upper()}{suffix.upper()}($dst, $src0, $src1)", "TADD($dst, $dst, $src2)"),
         )
         for name in ("add", "sub")
         for suffix, second in (("", _SRC1), ("s", _SCALAR))
@@ -292,14 +304,17 @@ ROWS = (
         r.same_valid("src0 src1"),
     ),
     _compare("tcmps", TILE + SCALAR, r.elements("src0", f"i16 i32 {r.FLOATS}", a5="i8 bf16")),
-    _row(
-        "tsel",
-        "masks.select",
-        [_MASK, _SRC0, _SRC1, Scratch(lambda use: (1, 32 // use.element("dst").size)), _DST],
-        *_SELECTS,
-        r.elements("mask", "i8"),
-        overlap=Overlap("mask"),
-        shapes=r.when(never),
+    *(
+        _row(
+            name,
+            "masks.select",
+            [_MASK, _SRC0, _SRC1, Scratch(lambda use: (1, 32 // use.element("dst").size)), _DST],
+            *_SELECTS,
+            r.elements("mask", "i8"),
+            overlap=Overlap("mask"),
+            shapes=r.when(never),
+        )
+        for name in ("tsel", "tpartsel")
     ),
     _row(
         "tsels",

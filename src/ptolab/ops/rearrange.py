@@ -10,9 +10,9 @@ from ptolab.ops import rules as r
 from ptolab.ops.extents import NOTHING, Need, Scratch, ceil_div, clipped, first_column, leading
 from ptolab.ops.overlap import Overlap
 from ptolab.ops.row import Attr, Rule, follows, position, reads, takes, tile_op, writes
-from ptolab.ops.use import Rect, Use, valid, whole
+from ptolab.ops.use import Rect, Use, like_dst, valid, whole
 
-_DATA = "src src0 src1 srcs dst"
+_DATA = "src src0 src1 srcs dst dst1"
 _MASK = [Attr("maskPattern", "", "mask_pattern"), Attr("axis", "row")]
 _BY_MASK = "ins($src,{maskPattern} : types[?, @axis?]) outs($dst : types)"
 _RECORD = 8  # the bytes of a sorted value with its index
@@ -58,6 +58,20 @@ def _parts_fit(use: Use) -> Iterator[str]:
 
 def _prefixes(use: Use, tile: Value) -> Rect:
     return clipped(use, tile, *use.valid("dst"))
+
+
+def _split_from(use: Use, tile: Value) -> Rect:
+    """A single source holds the elements of both results."""
+    rows, cols = use.valid("dst")
+    return 0, 0, rows, cols if "src1" in use else 2 * cols
+
+
+def _splits_evenly(use: Use) -> Iterator[str]:
+    rows, cols = use.tile("dst").valid
+    if "src1" in use:
+        yield from r.same_valid("src0 src1 dst")(use)
+    elif r.differ((rows, cols and 2 * cols), use.tile("src0").valid):
+        yield f"{r.named(use, 'src0')} must have the valid rows of {r.named(use, 'dst')}, and twice its valid columns"
 
 
 # Gathering and scattering
@@ -110,18 +124,32 @@ def _gathered(use: Use, tile: Value) -> Rect:
 
 
 def _gather_scratch(use: Use) -> Need:
-    """Byte offsets for 16-bit elements, or else a mask, every index and the thresholds."""
+    """On A2/A3, byte offsets for 16-bit elements, or else a mask and every index. On A5, only the thresholds."""
     if "indices" in use:
         rows, cols = use.valid("dst")
-        return (rows, 4 * cols) if use.element("src").size == 2 else (0, 0)
-    return 1, use.tile("tmp").size
+        return (rows, 4 * cols) if use.element("src").size == 2 and not use.target.is_a5 else (0, 0)
+    return 1, use.tile("src").rows * use.element("src").size if use.target.is_a5 else use.tile("tmp").size
+
+
+def _threshold_call(use: Use) -> str:
+    """pto-isa takes a tile with a threshold for each row. It goes where this target writes nothing until later."""
+    rows = r.round_up(use.tile("src").rows, r.BLOCK_BYTES // use.element("src").size)
+    statements = (
+        f"Tile<TileType::Vec, ^src.element, 1, {rows}> ptolab_k",
+        f"TASSIGN(ptolab_k, (uint64_t)${'tmp' if use.target.is_a5 else 'counts'}.data())",
+        "pipe_barrier(PIPE_ALL)",
+        f"for (int ptolab_row = 0; ptolab_row < {use.tile('src').rows}; ++ptolab_row) ptolab_k.SetValue(ptolab_row, $threshold)",
+        "pipe_barrier(PIPE_ALL)",
+        "TGATHER<^dst, ^src, decltype(ptolab_k), ^counts, ^tmp, @cmpMode>($dst, $src, ptolab_k, $counts, $tmp, @offset)",
+    )
+    return f"do {{ {'; '.join(statements)}; }} while (0)"
 
 
 def _gather_call(use: Use) -> str:
     if "indices" in use:
         return "TGATHER($dst, $src, $indices, $tmp)"
     if "threshold" in use:
-        return "TGATHER<^dst, ^src, ^tmp, ^counts, @cmpMode>($dst, $src, $threshold, $tmp, $counts, @offset)"
+        return _threshold_call(use)
     # ptoas 0.80 leaves the axis out, and so gathers along the rows whatever was asked.
     axis = ", pto::GatherAxis::GATHER_COL" if use.attr("axis") == "col" else ""
     return f"TGATHER<^dst, ^src, @maskPattern{axis}>($dst, $src)"
@@ -238,6 +266,7 @@ def _merge_rules(use: Use) -> Iterator[str]:
     lists, length = r.tiles(use, ("srcs",)), use.integer("block_len") if "block_len" in use else None
     if len(lists) not in ((1,) if "block_len" in use else (2, 3, 4)):
         yield "it takes one source and a block length, or two to four sources"
+    yield from r.elements("block_len", f"{r.INTS} i64 index")(use)
     for role, value, tile in r.tiles(use, ("srcs", "dst", "tmp")):
         if tile.rows != 1:
             yield f"{role} {value} must have one row, not {tile.rows}"
@@ -252,7 +281,7 @@ def _merge_call(use: Use) -> str:
 
 
 _TRANSPOSE_SCRATCH = Scratch(_transpose_scratch)
-_GATHER_SCRATCH = Scratch(_gather_scratch)
+_GATHER_SCRATCH = Scratch(_gather_scratch, on_a5=True)
 _SORT_SCRATCH = Scratch(_sort_scratch, on_a5=True)
 _MERGE_SCRATCH = Scratch(
     lambda use: (1, max(_merged_count(use), use.valid("dst")[1]) * use.element("dst").size), on_a5=True
@@ -295,6 +324,16 @@ ROWS = (
             Overlap("src1 idx0 idx1"),
         ),
         cpp="TCONCAT($dst, $src0, $src1, $idx0, $idx1)",
+    ),
+    *(
+        tile_op(
+            f"t{name}",
+            f"rearrange.{name}",
+            [reads("src0", _split_from), follows(second), writes(), writes("dst1", like_dst)],
+            rules=(r.only_a5, *_ALIKE, _MOVABLE, r.same_valid("dst dst1"), _splits_evenly),
+            cpp=f"T{name.upper()}($dst1, $dst, $src1, $src0)",
+        )
+        for name, second in (("interleave", "src1"), ("deinterleave", "src1?"))
     ),
     tile_op(
         "tgather",
