@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import math
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,8 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
     add("-o", "--output", metavar="OUT.npz", help="save the arrays as the run leaves them")
     add("--expect", metavar="E.npz", help="compare with these arrays; NAME_mask says which elements of NAME count")
-    add("--rtol", type=float, help="relative tolerance of --expect (default: suits the element type)")
-    add("--atol", type=float, help="absolute tolerance of --expect")
+    add("--rtol", type=_tolerance, help="relative tolerance of --expect (default: suits the element type)")
+    add("--atol", type=_tolerance, help="absolute tolerance of --expect")
+    add("--save-case", type=Path, metavar="DIR", help="save this run as a case for `ptolab test`")
     add("--no-check", action="store_true", help="skip the hazard analysis")
     launch.configure(parser)
 
@@ -40,17 +44,23 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError(
             f"nothing is given for {', '.join(missing)}; arrays go in {args.inputs}, scalars there or in --arg"
         )
+    tolerance, saved = Tolerance(args.rtol, args.atol), ""
+    if args.save_case:
+        from ptolab.suite.saving import Run, save_case
+
+        run = Run(Path(args.source), program, arguments, options, expected, tolerance, args.warnings_as_errors)
+        saved = save_case(args.save_case, run)
     with launch.progress(options) as options:
         if missing:
             report, arguments = program.improvise(arguments, options)
         else:
             report = program.attempt(arguments, options)
     results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
-    wrong = mismatches(parameters, results, expected, Tolerance(args.rtol, args.atol), args.expect)
+    wrong = mismatches(parameters, results, expected, tolerance, args.expect)
     arrays = _arrays(parameters, results)
     if args.output:
         write_arrays(args.output, {parameter.name: array for parameter, array in arrays.items()})
-    extras = viewing.show(report, args)
+    extras = viewing.show(report, args) | ({"case": {"folder": str(args.save_case), "expects": saved}} if saved else {})
     if args.json:
         import json
 
@@ -61,7 +71,16 @@ def execute(args: argparse.Namespace) -> int:
         print(launch.rendered(report))
         if args.expect:
             print("\n".join(f"wrong values in {text}" for text in wrong) or f"the values match {args.expect}")
+        if saved:
+            print(f"saved the case {args.save_case}, which expects {saved}")
     return 1 if wrong else launch.exit_status(report.verdict, args)
+
+
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a finite number of at least 0")
 
 
 def _arrays(parameters: Sequence[Parameter], results: Sequence[Any]) -> dict[Parameter, Array]:

@@ -1,0 +1,77 @@
+"""`ptolab test`"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ptolab.api.files import replacing
+from ptolab.diagnostics import InputError
+from ptolab.suite import Settings, find_cases, run_cases, selection, writers
+from ptolab.suite.progress import progress
+from ptolab.suite.results import DEFAULT_SECONDS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folders", nargs="+", metavar="DIR", help="a case, or a folder with cases at any depth")
+    add("-k", action="append", default=[], metavar="REGEX", help="run only the cases whose name has a match")
+    add("--exclude", action="append", default=[], metavar="REGEX", help="leave out the cases whose name has a match")
+    add("--failed", action="store_true", help="run only the cases that failed when they last ran on this machine")
+    add("--failed-in", type=Path, metavar="TSV", help="run only the cases that failed in this file from --tsv")
+    add("--list", action="store_true", help="print the names of the chosen cases, and run none")
+    add("-j", "--jobs", type=int, metavar="N", help="the number of cases at once (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run the cases on this dask.distributed cluster")
+    add("--timeout", type=float, metavar="SECONDS", help=f"for each case (default: its own, or {DEFAULT_SECONDS:g})")
+    add("--no-check", action="store_true", help="skip the hazard analysis, except where a finding is expected")
+    add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
+    add("--tsv", type=Path, metavar="FILE", help="write a table with a row for each case")
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    add("-v", "--verbose", action="store_true", help="name each case as it ends")
+
+
+def execute(args: argparse.Namespace) -> int:
+    cases = _chosen(args)
+    if args.list:
+        if args.json:
+            print(json.dumps({"cases": [{"name": name, "folder": str(cases[name])} for name in cases]}, indent=2))
+        else:
+            print("".join(writers.one_line(name) + "\n" for name in cases), end="")
+        return 0
+    files = [(path, write) for path, write in ((args.tsv, writers.tsv), (args.junit, writers.junit)) if path]
+    for path, _ in files:
+        _prepare(path)
+    settings = Settings(not args.no_check, args.strict, args.warnings_as_errors, args.timeout)
+    with progress(len(cases), args.verbose) as advance:
+        results = run_cases(cases, settings, workers=args.jobs, scheduler=args.scheduler, done=advance)
+    selection.remember(results.cases)
+    try:
+        for path, write in files:
+            with replacing(path) as file:
+                file.write(write(results))
+    finally:
+        print(json.dumps(results.to_json(), indent=2) if args.json else writers.text(results))
+    if results.interrupted:
+        raise KeyboardInterrupt
+    return {"error": 1, "incomplete": 3}.get(results.verdict, 0)
+
+
+def _chosen(args: argparse.Namespace) -> Mapping[str, Path]:
+    found = find_cases(args.folders)
+    cases = selection.matching(found, args.k, args.exclude)
+    if args.failed_in:
+        cases = {name: folder for name, folder in selection.failed_in(found, args.failed_in).items() if name in cases}
+    return selection.failed_last(cases) if args.failed else cases
+
+
+def _prepare(path: Path) -> None:
+    """A place that cannot be written is better found before a long run than after it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"cannot write {path}: it is a folder, or read-only")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

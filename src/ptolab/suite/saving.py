@@ -1,0 +1,196 @@
+"""Saves a run as a case."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptolab.api.arguments import COMM_CONTEXT, Window
+from ptolab.api.arrays import _USUAL, Tolerance, write_arrays
+from ptolab.api.kernels import KernelProgram
+from ptolab.api.loading import load
+from ptolab.api.options import Options
+from ptolab.api.program import Parameter, Program
+from ptolab.diagnostics import Finding, InputError
+from ptolab.machine import Limits
+from ptolab.machine.memory import Array
+from ptolab.report import Report
+from ptolab.suite.case import CASE_FILE, EXPECTED, INPUTS, KERNEL, VERSION, read_case
+from ptolab.suite.folders import pack, unpack
+from ptolab.suite.trial import Trial, missing
+
+_BUILD = "build"
+
+
+class Run(NamedTuple):
+    """A run that has not begun."""
+
+    source: Path
+    program: Program
+    arguments: Sequence[Any]  # one for each parameter; those that are None are made up
+    options: Options
+    expected: Mapping[str, Array]  # if empty, the run's own results are
+    tolerance: Tolerance
+    warnings_as_errors: bool = False
+
+
+def save_case(folder: Path, run: Run) -> str:
+    """Writes a new case, leaves the arguments as they are, and says what the case expects.
+
+    What it expects comes from a run of the saved files themselves, so the case is known to be complete and to repeat.
+    """
+    parameters, arguments = run.program.parameters(run.options), run.arguments
+    with _creating(folder) as draft:
+        if missing(parameters, arguments):
+            arguments = run.program.make_up(arguments, run.options).arguments
+        run.program.starter(arguments, run.options)  # refuses bad arguments while the message can name the user's files
+        keys = _keys(parameters)
+        inputs = {
+            key: _stacked(arg, run.options.devices)
+            for key, parameter, arg in zip(keys, parameters, arguments, strict=True)
+            if parameter.is_array and arg is not COMM_CONTEXT
+        }
+        facts = {"version": VERSION} | _copy_program(run, draft) | _launch(run) | _others(keys, parameters, arguments)
+        _write_facts(draft, facts)
+        write_arrays(draft / INPUTS, inputs)
+        case = read_case(draft)
+        trial = Trial(case, load(case.program, run.program.target.name))
+        report = trial.run()
+        failing = ("error", "warning") if run.warnings_as_errors else ("error",)
+        fault = next((f for f in report.findings if f.severity in failing and f.kind != "unsupported"), None)
+        own = {} if fault or report.verdict == "incomplete" else _results(trial, report, keys, inputs)
+        if expected := run.expected or own:
+            write_arrays(draft / EXPECTED, expected)
+            trial.expect(expected, "the expected arrays")
+            trial.mismatches()  # refuses given arrays that do not fit
+            facts["tolerances"] = {
+                key: _tolerance(parameters[position], run.tolerance) for key, position in trial.outputs.items()
+            }
+        _write_facts(draft, facts | (_fault(fault, case.program) if fault else {}))
+    if fault:
+        return f"the {fault.kind} finding" + "".join(f" at line {at.line}" for at in fault.locations[:1])
+    if expected:
+        return f"{'the given' if run.expected else 'these'} values of {', '.join(trial.outputs)}"
+    return "a run with no errors"
+
+
+@contextmanager
+def _creating(folder: Path) -> Iterator[Path]:
+    """A hidden folder that takes the place of `folder` only if the block ends without an exception."""
+    try:
+        target = Path(os.path.realpath(folder))
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{folder} exists already; a case is saved only to a new or empty folder")
+        draft = target.with_name(f".case-{os.urandom(4).hex()}")
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            if target.exists():  # kept, as it may be the working directory; the case file comes last
+                for file in sorted(draft.iterdir(), key=lambda file: file.name == CASE_FILE):
+                    shutil.move(file, target)
+            else:
+                draft.rename(target)
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), str(folder))) from None
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+
+
+def _keys(parameters: Sequence[Parameter]) -> list[str]:
+    """The parameters' names, unless one could be taken for a position, a mask or another parameter."""
+    names = [parameter.name for parameter in parameters]
+    if len(set(names)) == len(names) and not any(name.isdecimal() or f"{name}_mask" in names for name in names):
+        return names
+    return [f"arg{position}" for position in range(len(names))]
+
+
+def _stacked(argument: Any, devices: int) -> Array:
+    ranks = argument.arrays if isinstance(argument, Window) else argument if isinstance(argument, list) else None
+    if ranks is None:
+        return np.asarray(argument)
+    return np.stack(ranks) if devices > 1 else np.asarray(ranks[0])
+
+
+def _copy_program(run: Run, draft: Path) -> dict[str, Any]:
+    if isinstance(run.program, KernelProgram):  # its text may have come through a pipe
+        (draft / KERNEL).write_bytes(run.program.module.source.text.encode())
+        return {"program": KERNEL}
+    unpack(pack(run.source), draft / _BUILD)
+    return {"program": _BUILD}
+
+
+def _launch(run: Run) -> dict[str, Any]:
+    """The options, less those that the format has as its defaults."""
+    options, usual = run.options, Limits()._asdict()
+    limits = (options.limits or Limits())._asdict()
+    given = {
+        "arch": run.program.target.name,
+        "entry": options.entry,
+        "blocks": options.blocks > 1 and options.blocks,
+        "devices": options.devices > 1 and options.devices,
+        "sync": options.insert_sync and "auto",
+        "strict": options.strict,
+        "seed": options.seed,
+        "limits": {name: limit for name, limit in limits.items() if limit != usual[name]},
+    }
+    return {name: value for name, value in given.items() if value} | ({} if options.check else {"check": False})
+
+
+def _others(keys: Sequence[str], parameters: Sequence[Parameter], arguments: Sequence[Any]) -> dict[str, Any]:
+    """What the arrays alone do not say about the arguments."""
+    named = list(zip(keys, parameters, arguments, strict=True))
+    given = {
+        "scalars": {key: _scalar(arg) for key, parameter, arg in named if not parameter.is_array and arg is not None},
+        "windows": [key for key, _, arg in named if isinstance(arg, Window)],
+        "context": [key for key, _, arg in named if arg is COMM_CONTEXT],
+    }
+    return {name: value for name, value in given.items() if value}
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_scalar, value))
+    number = value.item() if isinstance(value, np.ndarray | np.generic) else value
+    return number if math.isfinite(number) else str(number)
+
+
+def _results(trial: Trial, report: Report, keys: Sequence[str], inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """The arrays that a kernel stored to, or that the host's code changed."""
+    results = {}
+    for key, parameter, argument in zip(keys, trial.parameters, trial.arguments, strict=True):
+        if key in inputs:
+            array = _stacked(argument, trial.case.devices)
+            if parameter.name in report.written or array.tobytes() != inputs[key].tobytes():
+                results[key] = array
+    return results
+
+
+def _tolerance(parameter: Parameter, given: Tolerance) -> dict[str, float]:
+    """Written out, so that the case means the same if the usual ones change."""
+    usual = _USUAL.get(parameter.element, 0.0)
+    return {"rtol": usual if given.rtol is None else given.rtol, "atol": usual if given.atol is None else given.atol}
+
+
+def _fault(finding: Finding, program: Path) -> dict[str, Any]:
+    facts: dict[str, Any] = {"fault": finding.kind}
+    if inside := [at for at in finding.locations if Path(at.file).is_relative_to(program)]:
+        facts["lines"] = sorted({at.line for at in inside if at.file == inside[0].file})
+        if program.is_dir():
+            facts["fault_file"] = Path(inside[0].file).relative_to(program).as_posix()
+    return facts
+
+
+def _write_facts(draft: Path, facts: Mapping[str, Any]) -> None:
+    """A field to a line, for people to edit."""
+    lines = (f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in facts.items())
+    (draft / CASE_FILE).write_bytes(("{\n" + ",\n".join(lines) + "\n}\n").encode())

@@ -1,0 +1,146 @@
+"""One run of a case's program: its arguments, its options, and its results beside the expected ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ptolab.api.arguments import COMM_CONTEXT, Window
+from ptolab.api.arrays import Tolerance, mismatches, position_of, read_arrays
+from ptolab.api.options import Options
+from ptolab.api.program import Parameter, Program
+from ptolab.diagnostics import InputError
+from ptolab.ir.types import FLOAT_BITS, Scalar
+from ptolab.machine import Limits
+from ptolab.machine.memory import Array
+from ptolab.report import Report
+from ptolab.suite.case import INPUTS, Case, Named
+
+_INTEGER = re.compile(r"index|i1|[su]?i(8|16|32|64)")
+
+
+class Trial:
+    """Making one reads and checks everything that the run and the comparison need."""
+
+    def __init__(self, case: Case, program: Program) -> None:
+        self.case, self.program = case, program
+        self.options = _options(case)
+        self.parameters = program.parameters(self.options)
+        self.arguments = self._arguments()
+        self.expect(_arrays(case.expected), str(case.expected))
+        if case.expected and not self.expected:
+            raise InputError(f"{case.expected} holds no arrays")
+        self.rules = dict(zip(self._positions(case.tolerances), case.tolerances.values(), strict=True))
+        self.compared = self._as_compared()
+        absent = missing(self.parameters, self.arguments)
+        if absent and (case.inputs or case.expected):
+            raise InputError(
+                f'{case.file}: nothing is given for {", ".join(absent)}; arrays go in {INPUTS}, scalars in "scalars"'
+            )
+        self.made_up = bool(absent)
+
+    def expect(self, arrays: Mapping[str, Array], where: str) -> None:
+        masks = {f"{key}_mask" for key in arrays}
+        self.expected, self.where = arrays, where
+        self.outputs = {key: position_of(key, self.parameters, where) for key in arrays if key not in masks}
+
+    def run(self) -> Report:
+        if self.made_up:
+            return self.program.improvise(self.arguments, self.options)[0]
+        return self.program.attempt(self.arguments, self.options)
+
+    def mismatches(self) -> list[str]:
+        results = [arg.arrays if isinstance(arg, Window) else arg for arg in self.arguments]
+        found = []
+        for key, position in self.outputs.items():
+            expected = {name: self.expected[name] for name in (key, f"{key}_mask") if name in self.expected}
+            rule = self.rules.get(position, self.case.rule)
+            tolerance = Tolerance(rule.rtol, rule.atol, rule.bits)
+            found += mismatches(self.compared, results, expected, tolerance, self.where)
+        return found
+
+    def _as_compared(self) -> list[Parameter]:
+        """The parameters, with the element types that the case says their bytes have."""
+        parameters, dtypes = list(self.parameters), self.case.dtypes
+        for position, (key, element) in zip(self._positions(dtypes), dtypes.items(), strict=True):
+            declared = parameters[position].element
+            known = element in FLOAT_BITS or _INTEGER.fullmatch(element)
+            if not known or Scalar(element).size != Scalar(declared).size:
+                raise InputError(f"{element} is not an element type of the width of {key.name}'s {declared}", key.at)
+            parameters[position] = parameters[position]._replace(element=element)
+        return parameters
+
+    def _positions(self, keys: Iterable[Named]) -> list[int]:
+        """A parameter is known by its name, or as `N` or `argN` by its position."""
+        positions: list[int] = []
+        for name, at in keys:
+            try:
+                position = position_of(f"arg{name}" if name.isdecimal() else name, self.parameters, "")
+            except InputError as error:
+                raise InputError(error.message.removeprefix(": "), at) from None
+            if position in positions:
+                raise InputError(f"{self.parameters[position].name} is given twice", at)
+            positions.append(position)
+        return positions
+
+    def _arguments(self) -> list[Any]:
+        case, parameters = self.case, self.parameters
+        arguments = self._inputs()
+        values = [*case.scalars.values(), *[COMM_CONTEXT] * len(case.context)]
+        keys = [*case.scalars, *case.context]
+        for key, position, value in zip(keys, self._positions(keys), values, strict=True):
+            if parameters[position].is_array != (value is COMM_CONTEXT):
+                kind = f"an array, which goes in {INPUTS}" if parameters[position].is_array else "not a pointer"
+                raise InputError(f"{parameters[position].name} is {kind}", key.at)
+            if arguments[position] is not None:
+                raise InputError(f"{parameters[position].name} is given in {INPUTS} too", key.at)
+            arguments[position] = value
+        for key, position in zip(case.windows, self._positions(case.windows), strict=True):
+            given = arguments[position]
+            if given is None or given is COMM_CONTEXT or not parameters[position].is_array:
+                raise InputError(f"the window {key.name} must be an array of {INPUTS}", key.at)
+            arguments[position] = Window(given if case.devices > 1 else [given])
+        return arguments
+
+    def _inputs(self) -> list[Any]:
+        path, devices = self.case.inputs, self.case.devices
+        arguments: list[Any] = [None] * len(self.parameters)
+        for key, array in _arrays(path).items():
+            position = position_of(key, self.parameters, str(path))
+            if arguments[position] is not None:
+                raise InputError(f"{path}: {self.parameters[position].name} is given twice")
+            if devices == 1 or not (array.ndim or self.parameters[position].is_array):
+                arguments[position] = array
+            elif array.shape[:1] == (devices,):
+                arguments[position] = [array[rank, ...] for rank in range(devices)]
+            else:
+                raise InputError(f"{path}: the first axis of {key} {array.shape} must be the {devices} devices")
+        return arguments
+
+
+def missing(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[str]:
+    return [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
+
+
+def _arrays(path: Path | None) -> Mapping[str, Array]:
+    return read_arrays(path) if path else {}
+
+
+def _options(case: Case) -> Options:
+    for name, at in case.limits:
+        if name not in Limits._fields:
+            raise InputError(f"there is no limit '{name}'; there are {', '.join(Limits._fields)}", at)
+    return Options(
+        entry=case.entry or None,
+        blocks=case.blocks,
+        devices=case.devices,
+        insert_sync=case.insert_sync,
+        check=case.check,
+        strict=case.strict,
+        seed=case.seed,
+        notes=bool(case.fault and "redundant-sync" in case.fault.kinds),
+        limits=Limits(**{key.name: value for key, value in case.limits.items()}),
+        output=lambda line: None,
+    )
