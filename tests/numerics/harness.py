@@ -9,6 +9,8 @@ from ptolab.numerics.formats import dtype_of, name_of
 
 PTO_TYPES = ("f8E8M0", "hif8", "f4E2M1x2", "f4E1M2x2")
 SLOT = 16384  # the bytes between tiles
+A3, A5 = ("a3",), ("a5",)
+VALID = {"valid": (5, 19)}
 UNTOUCHED = 7  # what a destination holds beforehand
 
 
@@ -62,6 +64,28 @@ def blank(element, rows, cols, **options):
 
 def column(tile):
     return replace(tile, options="blayout=col_major")
+
+
+def grid(rows, cols, element):
+    return [[element(i, j) for j in range(cols)] for i in range(rows)]
+
+
+def each(function, count):
+    """Applies a function to the first `count` operands, element by element."""
+
+    def expected(*operands):
+        tiles = [operand for operand in operands[:count] if isinstance(operand, list)]
+        return grid(
+            len(tiles[0]),
+            len(tiles[0][0]),
+            lambda i, j: function(*(o[i][j] if isinstance(o, list) else o for o in operands[:count])),
+        )
+
+    return expected
+
+
+def flat(rows):
+    return [value for row in rows for value in row]
 
 
 @dataclass

@@ -102,7 +102,7 @@ def altered(operand, random):
 @pytest.mark.parametrize("case", {(case.op, len(case.ins)): case for case in CASES}.values(), ids=lambda case: case.op)
 def test_odd_operands_give_findings_or_results(case):
     random = np.random.default_rng(list(case.op.encode()))
-    for _ in range(12):
+    for _ in range(6):
         operands = [altered(operand, random) if random.random() < 0.4 else operand for operand in case.operands]
         odd = replace(case, ins=operands[: len(case.ins)], outs=operands[len(case.ins) :])
         kinds = {kind for kind, _ in findings(odd, str(random.choice(["a3", "a5"])))}

@@ -133,14 +133,14 @@ def _gather_scratch(use: Use) -> Need:
 
 def _threshold_call(use: Use) -> str:
     """pto-isa takes a tile with a threshold for each row. It goes where this target writes nothing until later."""
-    rows = r.round_up(use.tile("src").rows, r.BLOCK_BYTES // use.element("src").size)
+    src = use.tile("src")
     statements = (
-        f"Tile<TileType::Vec, ^src.element, 1, {rows}> ptolab_k",
-        f"TASSIGN(ptolab_k, (uint64_t)${'tmp' if use.target.is_a5 else 'counts'}.data())",
+        f"Tile<TileType::Vec, ^src.element, 1, {r.round_up(src.rows, r.BLOCK_BYTES // src.element.size)}> k_",
+        f"TASSIGN(k_, (uint64_t)${'tmp' if use.target.is_a5 else 'counts'}.data())",
         "pipe_barrier(PIPE_ALL)",
-        f"for (int ptolab_row = 0; ptolab_row < {use.tile('src').rows}; ++ptolab_row) ptolab_k.SetValue(ptolab_row, $threshold)",
+        f"for (int row_ = 0; row_ < {src.rows}; ++row_) k_.SetValue(row_, $threshold)",
         "pipe_barrier(PIPE_ALL)",
-        "TGATHER<^dst, ^src, decltype(ptolab_k), ^counts, ^tmp, @cmpMode>($dst, $src, ptolab_k, $counts, $tmp, @offset)",
+        "TGATHER<^dst, ^src, decltype(k_), ^counts, ^tmp, @cmpMode>($dst, $src, k_, $counts, $tmp, @offset)",
     )
     return f"do {{ {'; '.join(statements)}; }} while (0)"
 
