@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from ptolab.diagnostics import Finding, Location, Verdict
+from ptolab.diagnostics import Finding, InputError, Location, Verdict
 from ptolab.report import text
 
 if TYPE_CHECKING:
-    from ptolab.timeline import Recording
+    from ptolab.timeline import Recording, Timeline
 
 _WAIVER = re.compile(r"(?://|#)\s*ptolab:\s*allow\(([^)]*)\)")
 _SEVERITIES = ("error", "warning", "note")
@@ -54,6 +55,41 @@ class Report:
             "unreached": [location_to_json(location) for location in self.unreached],
             "printed": self.printed,
         }
+
+    def timeline(self) -> Timeline:
+        """An estimate of when each op would run on a device. Like the next two, it needs `record=True`."""
+        return self._timeline
+
+    def profile(self) -> str:
+        """Each pipe's use, the critical path and the waits that cost most, as tables."""
+        from ptolab.report import profile
+
+        return profile.render(self.timeline())
+
+    def write_trace(self, file: BinaryIO) -> None:
+        """The timeline in the Trace Event format, which Perfetto opens."""
+        from ptolab.report import perfetto
+
+        perfetto.write(self.timeline(), file)
+
+    def to_html(self, title: str = "ptolab report") -> str:
+        """One page that needs no other file. Without `record=True` it has only the verdict and the findings."""
+        from ptolab.report import page
+
+        return page.render(self, title)
+
+    def _repr_html_(self) -> str:
+        from ptolab.report import page
+
+        return page.framed(self)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        from ptolab.timeline import Timeline
+
+        if self.recording is None:
+            raise InputError("this run was not recorded; pass record=True to run or check")
+        return Timeline(self.recording)
 
     def __str__(self) -> str:
         return text.render(self)

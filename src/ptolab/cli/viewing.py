@@ -1,0 +1,39 @@
+"""The options that show what a run did."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from ptolab.api.files import replacing
+from ptolab.report import Report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("estimated times, from published costs").add_argument
+    add("--profile", action="store_true", help="print each pipe's use, the critical path and the costliest waits")
+    add("--trace", metavar="OUT.json", help="write the timeline for Perfetto")
+    add("--report", metavar="OUT.html", help="write one page with the findings, the timeline and the tiles")
+
+
+def wanted(args: argparse.Namespace) -> bool:
+    return bool(args.profile or args.trace or args.report)
+
+
+def show(report: Report, args: argparse.Namespace) -> dict[str, object]:
+    """Writes the files that were asked for, and gives what `--json` adds to the report."""
+    if not wanted(args):
+        return {}
+    from ptolab.report import profile
+
+    if args.trace:
+        with replacing(args.trace) as file:
+            report.write_trace(file)
+        print(f"wrote {args.trace}, which opens in Perfetto", file=sys.stderr)
+    if args.report:
+        with replacing(args.report) as file:
+            file.write(report.to_html(args.source if "source" in args else args.sources[0]).encode())
+        print(f"wrote {args.report}", file=sys.stderr)
+    if args.profile and not args.json:
+        print(report.profile())
+    return {"estimate": profile.to_json(report.timeline(), tables=args.profile)} if args.json else {}

@@ -1,0 +1,112 @@
+"""What one step costs, from the bytes that it touches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple
+
+from ptolab.events import Action, Step, Touch
+from ptolab.target import REPEAT_BYTES, Pipe, Target
+from ptolab.timeline import figures
+from ptolab.timeline.figures import Figure
+
+_COPIES = ("tmov", "textract", "tinsert")
+_FRACTAL_ROWS, _FRACTAL_BYTES = 16, 32
+
+
+class Cost(NamedTuple):
+    """In cycles. Only the body takes the pipe up: the head and the tail overlap the ops before and after."""
+
+    head: int
+    body: int
+    tail: int
+
+
+def op_name(step: Step) -> str:
+    return step.site.name.removeprefix("pto.").removeprefix("comm.")
+
+
+def size(touch: Touch) -> int:
+    return sum(box.length * prod(count for count, _ in box.dims) for box in touch.footprint)
+
+
+def _largest(touches: Iterable[Touch], otherwise: str) -> str:
+    touch = max(touches, key=size, default=None)
+    return touch.space if touch else otherwise
+
+
+def _parts(amount: int, part: int) -> int:
+    return -(-amount // part)
+
+
+class Costs:
+    """It remembers which figures it has used."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.used: dict[Figure, None] = {}
+        self._known: dict[int, Cost] = {}  # by the id of the step, which its table keeps alive
+
+    def use(self, figure: Figure) -> int:
+        self.used[figure] = None
+        assert isinstance(figure.value, int)
+        return figure.value
+
+    def of(self, step: Step) -> Cost:
+        if id(step) not in self._known:
+            self._known[id(step)] = self._work_out(step)
+        return self._known[id(step)]
+
+    def _work_out(self, step: Step) -> Cost:
+        if step.action in (Action.NOTIFY, Action.POLL):
+            return Cost(0, self.use(figures.SCALAR_GLOBAL), 0)
+        if step.action not in (Action.WORK, Action.ASYNC):
+            return Cost(0, self.use(figures.SYNC), 0)
+        if not (step.local or step.gm) or step.label == "slot":  # the pop of a local slot moves nothing
+            return Cost(0, 0, 0)
+        if step.gm and step.site.name.startswith("pto.comm."):
+            moved = sum(size(touch) for touch in step.gm if touch.writes or step.action is Action.WORK)
+            return Cost(0, _parts(moved, self.use(figures.LINK_RATE)), 0)
+        if step.pipe is Pipe.S and step.action is Action.WORK:
+            elements = max((prod(touch.shape) for touch in step.local if not touch.scratch), default=1)
+            return Cost(0, max(elements, 1) * self.use(figures.SCALAR_GLOBAL if step.gm else figures.SCALAR_LOCAL), 0)
+        if step.pipe is Pipe.M:
+            return self._matmul(step)
+        if step.pipe is Pipe.V and op_name(step) not in _COPIES:
+            return self._vector(step)
+        return self._copy(step)
+
+    def _matmul(self, step: Step) -> Cost:
+        touches = {touch.role: touch for touch in step.local}
+        rows, cols = touches["dst"].shape
+        itemsize = max(size(touches["lhs"]) // prod(touches["lhs"].shape), 1)
+        blocks = (
+            _parts(rows, _FRACTAL_ROWS) * _parts(cols, _FRACTAL_ROWS) * _parts(step.depth * itemsize, _FRACTAL_BYTES)
+        )
+        return Cost(self.use(figures.MATMUL_START), blocks * self.use(figures.matmul_block(self.target, itemsize)), 0)
+
+    def _vector(self, step: Step) -> Cost:
+        op = op_name(step)
+        figure = figures.vector(self.target, op)
+        self.used[figure] = None
+        assert isinstance(figure.value, tuple)
+        head, each, tail = figure.value
+        length = max((size(touch) for touch in step.local if not touch.scratch), default=0)
+        body = each * _parts(length, REPEAT_BYTES)
+        if length % REPEAT_BYTES and figures.INSTRUCTIONS.get(op) in figures.BINARY and not self.target.is_a5:
+            body += self.use(figures.PART_REPEAT)
+        return Cost(head, body, tail)
+
+    def _copy(self, step: Step) -> Cost:
+        """The length is that of the side in global memory if it is known, and else that of what is written."""
+        tiles = [touch for touch in step.local if not touch.scratch]
+        written = [touch for touch in tiles if touch.writes]
+        source = _largest((touch for touch in tiles if not touch.writes), "fill")
+        dest = _largest(written, "vec")
+        if any(touch.writes for touch in step.gm):
+            dest = "gm"
+        elif step.gm:
+            source = "gm"
+        measured = step.gm if step.gm and not any(touch.indexed for touch in step.gm) else written or tiles[:1]
+        return Cost(0, _parts(sum(map(size, measured)), self.use(figures.rate(self.target, source, dest))), 0)

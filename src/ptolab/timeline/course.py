@@ -1,0 +1,90 @@
+"""A course: what timing a path needs to know about it. Every block that took the path shares it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+
+from ptolab.events import Action, Step
+from ptolab.events.arrays import Ints, grouped, ints
+from ptolab.events.edges import flags, local_edges
+from ptolab.events.paths import Path
+from ptolab.target import QUEUES, CoreKind, Pipe, Target, long_chain, matmuls_interlock
+from ptolab.timeline.costs import Costs, size
+
+# A track is a pipe, or the DMA engine of the asynchronous copies.
+TRACKS = (*(pipe.name for pipe in QUEUES), "DMA")
+DMA = len(TRACKS) - 1
+WORKING = (Action.WORK, Action.ASYNC, Action.NOTIFY)
+_MARKS = (Action.LOOP, Action.ITERATION)
+
+
+def track_of(step: Step) -> int:
+    return DMA if step.action is Action.ASYNC else int(Pipe.S if step.pipe is Pipe.ALL else step.pipe)
+
+
+def _needs_no_barrier(target: Target, earlier: Step, later: Step) -> bool:
+    """Of two conflicting ops on one pipe: whether the assembler lets the second follow the first at full speed."""
+    if target.orders_itself(later.pipe):
+        return True
+    if later.pipe is Pipe.M:
+        return target.is_a5 or any(touch.writes and matmuls_interlock(*touch.shape) for touch in later.local)
+    results = [touch.footprint for touch in earlier.local if touch.writes and not touch.scratch]
+    return later.pipe is Pipe.V and any(
+        touch.reads and touch.footprint in results and not touch.footprint[0].dims and long_chain(size(touch))
+        for touch in later.local
+    )
+
+
+class Course:
+    """
+    issued  the positions of the steps that take time, which are all but the marks of loops
+    queues  those of each track
+    needs   for a position, those that must have ended first, along with all before them on their tracks
+    room    for a position, the one that has to leave the track's full queue before it can enter; or -1
+    unset   the waits for a flag that have no set
+    """
+
+    def __init__(self, path: Path, kind: CoreKind, costs: Costs) -> None:
+        self.path = path
+        self.kind = kind
+        self.costs = [costs.of(step) for step in path.kinds]
+        self.track: Ints = ints(map(track_of, path.kinds))[path.kind]
+        self.issued = path.where(lambda step: step.action not in _MARKS)
+        self.queues = {track: self.issued[rows] for track, rows in grouped(self.track[self.issued])}
+        self.unset = {wait for sets, waits in flags(path) for wait in waits[len(sets) :].tolist()}
+        self.needs = self._needs(costs.target)
+        self.room = np.full(len(path), -1)
+        for pipe, depth in costs.target.queue_depths[kind].items():
+            if pipe in self.queues:
+                self.room[self.queues[pipe][depth:]] = self.queues[pipe][:-depth]
+
+    def _needs(self, target: Target) -> dict[int, list[int]]:
+        path = self.path
+        edges = local_edges(path)
+        awaits = path.of(Action.AWAIT)
+        source = np.concatenate([edges.source, np.full(len(awaits), DMA)])
+        later = np.concatenate([edges.since, awaits])
+        upto = np.concatenate([edges.upto - (edges.upto == edges.since), awaits])
+        kinds = path.kind.tolist()
+
+        @cache
+        def is_free(first: int, second: int) -> bool:
+            steps = path.kinds[first], path.kinds[second]
+            return (
+                steps[1].action is Action.WORK and steps[0].pipe is steps[1].pipe and _needs_no_barrier(target, *steps)
+            )
+
+        needs: dict[int, list[int]] = defaultdict(list)
+        for track, rows in grouped(source):
+            queue = self.queues.get(track, self.issued[:0])
+            last = np.searchsorted(queue, upto[rows], "right") - 1
+            latest: dict[int, int] = {}  # on one track, the last that a step needs stands for the others
+            for first, second in zip(queue[last[last >= 0]].tolist(), later[rows][last >= 0].tolist(), strict=True):
+                if first > latest.get(second, -1) and not is_free(kinds[first], kinds[second]):
+                    latest[second] = first
+            for second, first in latest.items():
+                needs[second].append(first)
+        return dict(needs)

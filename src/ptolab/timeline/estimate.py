@@ -1,0 +1,107 @@
+"""The estimated times of a whole run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ptolab.diagnostics import Location
+from ptolab.events import Trace
+from ptolab.events.paths import Path
+from ptolab.timeline import figures
+from ptolab.timeline.costs import Costs, op_name
+from ptolab.timeline.course import TRACKS, Course
+from ptolab.timeline.figures import Figure
+from ptolab.timeline.placement import Block, Job, Placement
+from ptolab.timeline.profile import Profile, profile
+from ptolab.timeline.recording import Recording
+from ptolab.timeline.runs import Run, connect
+
+
+class Op(NamedTuple):
+    """One op on one pipe. The times are in cycles from the start of the run."""
+
+    name: str
+    location: Location
+    task: str
+    block: int
+    device: int
+    core: str
+    pipe: str
+    start: int
+    end: int  # when its result has landed, which may be after the next op has started
+    waited: int  # how long the pipe stood idle for what it needs
+
+
+class Timeline:
+    """An estimate from published costs, and not a measurement. `guesses` lists the figures that have no source."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.target = recording.target
+        self._costs = Costs(self.target)
+        self._courses: dict[object, Course] = {}
+        self.megahertz = self._costs.use(figures.clock(self.target))
+        jobs = {task: Job(task) for task in recording.tasks}
+        for job in jobs.values():
+            job.after = [jobs[task] for task in dict.fromkeys(job.task.after) if task in jobs]
+        for traces in sorted(recording.blocks, key=lambda traces: traces[0].core.block):
+            jobs[traces[0].task].blocks.append(Block([Run(trace, self._course(trace)) for trace in traces]))
+        self.jobs = sorted(jobs.values(), key=lambda job: job.task.number)
+        self.runs = [run for job in self.jobs for block in job.blocks for run in block.runs]
+        connect(self.runs, recording.buffers, self._costs)
+        Placement(self.jobs, self._costs).run()
+        self.cycles = max((job.end for job in self.jobs), default=0)
+
+    def _course(self, trace: Trace) -> Course:
+        key = id(trace.table), trace.core.kind, tuple(trace.steps)
+        course = self._courses.get(key)
+        if course is None:
+            course = self._courses[key] = Course(Path(trace.table, trace.steps), trace.core.kind, self._costs)
+        return course
+
+    @property
+    def microseconds(self) -> float:
+        return self.cycles / self.megahertz
+
+    @property
+    def complete(self) -> bool:
+        """False if a core hung or was stopped, in which case the estimate ends where the run did."""
+        return all(run.trace.whole and run.timing.finished for run in self.runs)
+
+    @property
+    def figures(self) -> list[Figure]:
+        """Those that the estimate used."""
+        return list(self._costs.used)
+
+    @property
+    def guesses(self) -> list[Figure]:
+        return [figure for figure in self.figures if not figure.source]
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile(self.jobs, self.cycles)
+
+    def task_rows(self) -> dict[Job, int]:
+        """For drawing: a row for each task that has blocks, so that no two on a device overlap."""
+        rows: dict[Job, int] = {}
+        ends: dict[int, list[int]] = {}
+        for job in sorted((job for job in self.jobs if job.blocks), key=lambda job: job.begin):
+            taken = ends.setdefault(job.task.device, [])
+            rows[job] = row = next((row for row, end in enumerate(taken) if end <= job.begin), len(taken))
+            taken[row : row + 1] = [job.end]
+        return rows
+
+    def ops(self) -> Iterator[Op]:
+        """Every op that ran, sync included: block by block, and in program order on each core."""
+        for run in self.runs:
+            trace, timing, course = run.trace, run.timing, run.course
+            kinds = [(op_name(step), step.site.location) for step in course.path.kinds]
+            where = trace.task.name, trace.core.block, trace.core.device, run.core
+            for position in course.issued.tolist():
+                if timing.start[position] >= 0:
+                    times = run.begin + timing.start[position], run.begin + timing.end[position], timing.idle[position]
+                    yield Op(*kinds[course.path.kind[position]], *where, TRACKS[course.track[position]], *times)
+
+    def __repr__(self) -> str:
+        return f"<Timeline: an estimated {self.cycles:,} cycles, {self.microseconds:,.2f} us>"

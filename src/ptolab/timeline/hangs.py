@@ -1,0 +1,114 @@
+"""The wait-for graph of a run that hung."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ptolab.events import CUBE, INTRA_BLOCK, Action, Step
+from ptolab.target import EVENT_IDS, Pipe
+from ptolab.timeline.course import TRACKS, track_of
+from ptolab.timeline.placement import Block, Job
+from ptolab.timeline.runs import Run
+from ptolab.timeline.timing import UNKNOWN
+
+_NEIGHBOURS = 48  # a wait on all cores is traced to this many, which is plenty once like cores are one node
+
+
+class Node(NamedTuple):
+    """A pipe that cannot get past `step`. With no step, it has nothing more to do."""
+
+    task: str
+    core: str
+    pipe: str
+    step: Step | None
+
+
+class WaitGraph(NamedTuple):
+    nodes: dict[Node, dict[Run, int | None]]  # the cores that are in that state, each with its position
+    edges: dict[tuple[Node, Node], str]  # who waits for whom, and for what
+
+
+class _Pipe(NamedTuple):
+    run: Run
+    track: int
+
+
+def wait_graph(jobs: Sequence[Job]) -> WaitGraph:
+    graph = WaitGraph({}, {})
+    hung = [run for job in jobs for block in job.blocks for run in block.runs if not run.timing.finished]
+
+    def node(pipe: _Pipe) -> Node:
+        run, track = _holder(pipe)
+        position = run.timing.blocked.get(track)
+        step = None if position is None else run.course.path[position]
+        found = Node(run.trace.task.name, run.trace.core.name, TRACKS[track] if step else "", step)
+        graph.nodes.setdefault(found, {})[run] = position
+        return found
+
+    for job in jobs:
+        for block in job.blocks:
+            for run in (run for run in block.runs if not run.timing.finished):
+                for pipe in dict.fromkeys(_holder(_Pipe(run, track)) for track in run.timing.blocked):
+                    waiter = node(pipe)
+                    for other, what in _awaited(pipe, block, job, hung):
+                        graph.edges[waiter, node(other)] = what
+    return graph
+
+
+def _holder(pipe: _Pipe) -> _Pipe:
+    """A pipe that has run dry stands still because the scalar unit does."""
+    timing = pipe.run.timing
+    position = timing.blocked.get(pipe.track)
+    return pipe if position is not None and timing.issue[position] != UNKNOWN else _Pipe(pipe.run, Pipe.S)
+
+
+def _awaited(pipe: _Pipe, block: Block, job: Job, hung: Sequence[Run]) -> Iterator[tuple[_Pipe, str]]:
+    run, track = pipe
+    course, timing = run.course, run.timing
+    position = timing.blocked[track]
+    step = course.path[position]
+    if track_of(step) != track:
+        yield _Pipe(run, track_of(step)), "room in its queue"
+    elif step.action is Action.WAIT:
+        yield _Pipe(run, step.peer), f"flag {step.peer.name}→{step.pipe.name} id {step.id}"
+    elif step.action is Action.RECEIVE:
+        yield from ((sender, f"event {step.id}") for sender in _senders(run, position, block, job))
+    elif step.action is Action.POLL:
+        others = [other for other in hung if other is not run][:_NEIGHBOURS]
+        yield from ((_Pipe(other, Pipe.S), "a signal, perhaps") for other in others)
+    else:
+        what = f"buffer id {step.id}" if step.action in (Action.ACQUIRE, Action.RELEASE) else "earlier work"
+        unmet = (need for need in course.needs.get(position, ()) if timing.latest[need] == UNKNOWN)
+        yield from ((_Pipe(run, int(course.track[need])), what) for need in unmet)
+
+
+def _senders(run: Run, position: int, block: Block, job: Job) -> Iterator[_Pipe]:
+    """A wait does not name its mode, so that is taken from the sets with its id that the kernel has."""
+    wait, slot = run.course.path[position], run.trace.core.slot
+    intra = wait.mode == INTRA_BLOCK
+
+    def is_set(step: Step) -> bool:
+        return (
+            step.action is Action.SEND
+            and step.id % EVENT_IDS == wait.id % EVENT_IDS
+            and (step.mode == INTRA_BLOCK) == intra
+        )
+
+    own_modes = {step.mode for step in run.course.path.kinds if is_set(step)}
+    if 0 in own_modes:
+        others = [other for each in job.blocks for other in each.runs if other.course.kind == run.course.kind]
+    elif 1 in own_modes:
+        others = [other for other in block.runs if other.course.kind == "vector"]
+    else:
+        others = [other for other in block.runs if other.course.kind != run.course.kind]
+        if intra and slot == CUBE:
+            others = [other for other in others if other.trace.core.slot == 1 + wait.id // EVENT_IDS]
+    same = run.course.path.where(lambda step: (step.action, step.id, step.mode) == (wait.action, wait.id, wait.mode))
+    needed, late = int((same <= position).sum()), []
+    for other in others[:_NEIGHBOURS]:
+        sets = other.course.path.where(is_set).tolist()
+        waiting = [at for at in sets if other.timing.start[at] == UNKNOWN]
+        if len(sets) - len(waiting) < needed:
+            late.append(_Pipe(other, int(other.course.track[waiting[0]]) if waiting else Pipe.S))
+    yield from late or [_Pipe(other, Pipe.S) for other in others[:_NEIGHBOURS] if other is not run]

@@ -1,0 +1,193 @@
+"""Puts blocks on cores as a device would: each task once those that it follows have ended, each block on a free core."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+
+from ptolab.events import CUBE, Task
+from ptolab.target import LANES
+from ptolab.timeline import figures
+from ptolab.timeline.costs import Costs
+from ptolab.timeline.runs import Run
+from ptolab.timeline.timing import Timing
+
+Seat = tuple[int, int]  # a slot and a cluster
+
+
+@dataclass(eq=False)
+class Block:
+    runs: list[Run]
+    seats: list[Seat] = field(default_factory=list)
+    after: Block | None = None  # the block whose cores it had to wait for
+
+    @property
+    def begin(self) -> int:
+        return self.runs[0].begin
+
+    @property
+    def end(self) -> int:
+        return max(run.end for run in self.runs)
+
+
+@dataclass(eq=False)
+class Job:
+    """A task in time. It is `ready` to have cores; `begin` is when it first has one."""
+
+    task: Task
+    blocks: list[Block] = field(default_factory=list)
+    after: list[Job] = field(default_factory=list)
+    ready: int = 0
+    end: int = 0
+
+    @property
+    def begin(self) -> int:
+        return self.blocks[0].begin if self.blocks else self.ready
+
+
+class _Device:
+    def __init__(self, clusters: int) -> None:
+        self.clusters = clusters
+        self.free = [set(range(clusters)) for _ in range(1 + LANES)]  # by slot
+        self.waiting: dict[Job, deque[Block]] = {}  # in the order in which they became ready
+
+    def options(self, block: Block) -> list[Seat]:
+        """Where the block's first core could be. A vector core on its own may be either lane."""
+        slots = [run.trace.core.slot for run in block.runs]
+        if len(slots) == 1 and slots[0] != CUBE:
+            return [(slot, cluster) for slot in range(1, 1 + LANES) for cluster in self.free[slot]]
+        return [(slots[0], cluster) for cluster in set.intersection(*(self.free[slot] for slot in slots))]
+
+    def seat(self, block: Block, first: Seat) -> None:
+        block.seats = [first, *((run.trace.core.slot, first[1]) for run in block.runs[1:])]
+        for run, (slot, cluster) in zip(block.runs, block.seats, strict=True):
+            self.free[slot].remove(cluster)
+            run.place = cluster if slot == CUBE else cluster * LANES + slot - 1
+
+    def grow(self) -> None:
+        for free in self.free:
+            free.add(self.clusters)
+        self.clusters += 1
+
+
+class Placement:
+    """Steps from one moment at which a block ends or a task becomes ready to the next."""
+
+    def __init__(self, jobs: Sequence[Job], costs: Costs) -> None:
+        self.costs = costs
+        self.devices: dict[int, _Device] = defaultdict(lambda: _Device(costs.target.clusters))
+        self.jobs = {job.task: job for job in jobs}
+        self.followers: dict[Job, list[Job]] = defaultdict(list)
+        self.pending = Counter({job: len(job.after) for job in jobs})  # first its predecessors, then its blocks
+        self.open: list[Block] = []  # their end depends on a block that has no place yet
+        self.alike: dict[object, list[Timing]] = {}
+        self.moments: list[tuple[int, int, Job | Block]] = []
+        self.order = count()
+        self.now = 0
+        self.freed: Block | None = None  # the last block to have ended
+        for job in jobs:
+            for earlier in job.after:
+                self.followers[earlier].append(job)
+            if not job.after:
+                self._expect(0, job)
+
+    def run(self) -> None:
+        while self.moments or self.open:
+            if not self.moments:
+                self._unblock()
+            if self.moments:
+                self.now = max(self.now, self.moments[0][0])
+            while self.moments and self.moments[0][0] <= self.now:
+                subject = heappop(self.moments)[2]
+                if isinstance(subject, Job):
+                    self._admit(subject)
+                else:
+                    self._retire(subject)
+            if sum(self._fill(device) for device in self.devices.values()):
+                self._advance()
+
+    def _unblock(self) -> None:
+        """The open blocks hang, unless they only hold the cores of blocks that the run did find room for."""
+        crowded = [device for device in self.devices.values() if device.waiting]
+        for device in crowded:
+            device.grow()
+        if not crowded:
+            for block in self.open:
+                self._expect(block.end, block)
+            self.open = []
+
+    def _expect(self, time: int, subject: Job | Block) -> None:
+        heappush(self.moments, (time, next(self.order), subject))
+
+    def _admit(self, job: Job) -> None:
+        job.ready = job.end = self.now
+        self.pending[job] = len(job.blocks)
+        if job.blocks:
+            self.devices[job.task.device].waiting[job] = deque(job.blocks)
+        else:
+            self._finish(job)
+
+    def _retire(self, block: Block) -> None:
+        job, self.freed = self.jobs[block.runs[0].trace.task], block
+        for slot, cluster in block.seats:
+            self.devices[job.task.device].free[slot].add(cluster)
+        job.end = max(job.end, block.end)
+        self.pending[job] -= 1
+        if not self.pending[job]:
+            self._finish(job)
+
+    def _finish(self, job: Job) -> None:
+        for follower in self.followers[job]:
+            self.pending[follower] -= 1
+            if not self.pending[follower]:
+                dispatched = follower.task.managed and follower.blocks
+                self._expect(self.now + (self.costs.use(figures.DISPATCH) if dispatched else 0), follower)
+
+    def _fill(self, device: _Device) -> bool:
+        started = False
+        for job in list(device.waiting):
+            blocks = device.waiting[job]
+            if not any(device.free):
+                break
+            seats = sorted(device.options(blocks[0]), key=lambda seat: seat[::-1])
+            if job.task.together and len(seats) < len(blocks):
+                continue
+            for seat in seats[: len(blocks)]:
+                block, started = blocks.popleft(), True
+                block.after = self.freed if self.now > job.ready else None
+                device.seat(block, seat)
+                self._start(block)
+            if not blocks:
+                del device.waiting[job]
+        return started
+
+    def _start(self, block: Block) -> None:
+        """A block that hears from no other takes the times of the first one like it."""
+        runs = block.runs
+        alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
+        plain = alone and all(run.trace.whole and not run.trace.signals for run in runs)
+        key = tuple(run.course for run in runs)
+        timings = self.alike.get(key) if plain else None
+        for index, run in enumerate(runs):
+            run.begin = self.now
+            run.timing = timings[index] if timings else Timing(run.course, self.costs, run.arrival)
+        if plain and not timings:
+            while sum(run.timing.advance() for run in runs):
+                pass
+            self.alike[key] = [run.timing for run in runs]
+        if plain:
+            self._expect(block.end, block)
+        else:
+            self.open.append(block)
+
+    def _advance(self) -> None:
+        while sum(run.timing.advance() for block in self.open for run in block.runs):
+            blocks, self.open = self.open, []
+            for block in blocks:
+                if all(run.timing.finished for run in block.runs):
+                    self._expect(block.end, block)
+                else:
+                    self.open.append(block)

@@ -1,0 +1,186 @@
+"""Where the time goes: each pipe's use, the critical path, and the waits that cost most."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.diagnostics import Location
+from ptolab.events import Action, Site, Step
+from ptolab.target import CoreKind, Pipe
+from ptolab.timeline.costs import op_name
+from ptolab.timeline.course import TRACKS, track_of
+from ptolab.timeline.placement import Block, Job
+from ptolab.timeline.runs import Run
+from ptolab.timeline.timing import ISSUED, REMOTE, Timing
+
+ISSUING, DISPATCHING = "issuing ops", "starting tasks"
+
+
+class PipeUse(NamedTuple):
+    """Summed over all cores of a kind. `span` is the time for which they had a block."""
+
+    kind: CoreKind
+    pipe: str
+    ops: int
+    busy: int
+    waiting: int
+    span: int
+
+
+class Share(NamedTuple):
+    """The cycles that go to one source line. `location` is None for time that belongs to no op."""
+
+    what: str
+    pipe: str
+    location: Location | None
+    cycles: int
+    times: int
+
+
+class Stretch(NamedTuple):
+    """A piece of the critical path: the step at `position` of `run`, or with no step one of the overheads."""
+
+    start: int
+    end: int
+    run: Run | None
+    position: int | None = None
+
+
+class Profile(NamedTuple):
+    pipes: list[PipeUse]
+    critical: list[Share]  # the largest first; they add up to the whole estimate
+    waits: list[Share]  # how long pipes stood idle, summed over all cores
+    path: list[Stretch]  # the critical path in the order of time
+
+
+def profile(jobs: list[Job], cycles: int) -> Profile:
+    timings = Counter(run.timing for job in jobs for block in job.blocks for run in block.runs)
+    path = [stretch for stretch in _Walk(jobs, cycles).stretches() if stretch.end > stretch.start][::-1]
+    return Profile(_pipes(timings), _critical(path), _waits(timings), path)
+
+
+def awaited(step: Step, cause: Step | None) -> str:
+    """What a step that stood idle was waiting for. `cause` is the step of its own core that let it go."""
+    name = op_name(step)
+    match step.action:
+        case Action.RECEIVE:
+            return f"{name} for event {step.id}"
+        case Action.POLL:
+            return f"{name} for a signal"
+        case Action.WAIT:
+            return f"{name} for {step.peer.name}"
+        case Action.BARRIER if step.internal:
+            return f"the barrier in {name.removeprefix('func.')}"
+        case Action.BARRIER:
+            return f"{name} on {step.pipe.name}"
+    return f"{name} for {TRACKS[track_of(cause)]}" if cause else name
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.cycles: Counter[tuple[str, str, Site | None]] = Counter()
+        self.times = self.cycles.copy()
+
+    def add(self, what: str, step: Step | None, cycles: int, times: int = 1) -> None:
+        key = (what, TRACKS[track_of(step)], step.site) if step else (what, "", None)
+        self.cycles[key] += cycles
+        self.times[key] += times
+
+    def shares(self) -> list[Share]:
+        return [
+            Share(what, pipe, site.location if site else None, cycles, self.times[what, pipe, site])
+            for (what, pipe, site), cycles in self.cycles.most_common()
+        ]
+
+
+def _pipes(timings: Counter[Timing]) -> list[PipeUse]:
+    spans: Counter[CoreKind] = Counter()
+    totals: dict[tuple[CoreKind, int], np.typing.NDArray[np.int64]] = {}
+    for timing, times in timings.items():
+        spans[timing.course.kind] += timing.cycles * times
+        for track, (_, start, end, _, stall, working) in timing.spans.items():
+            total = totals.setdefault((timing.course.kind, track), np.zeros(3, np.int64))
+            total += times * np.array([working.sum(), (end - start)[working].sum(), stall.sum()])
+    return [
+        PipeUse(kind, TRACKS[track], int(ops), int(busy), int(waiting), spans[kind])
+        for (kind, track), (ops, busy, waiting) in sorted(totals.items())
+        if ops or (waiting and track == Pipe.S)
+    ]
+
+
+def _waits(timings: Counter[Timing]) -> list[Share]:
+    tally = _Tally()
+    for timing, times in timings.items():
+        path = timing.course.path
+        kinds, stalls = path.kind.tolist(), defaultdict(list)
+        for position in np.flatnonzero(timing.idle).tolist():
+            cause = timing.cause[position]
+            stalls[kinds[position], kinds[cause] if cause >= 0 else None].append(timing.idle[position])
+        for (kind, by), idle in stalls.items():
+            step, by_step = path.kinds[kind], None if by is None else path.kinds[by]
+            tally.add(awaited(step, by_step), step, sum(idle) * times, len(idle) * times)
+    return tally.shares()
+
+
+def _critical(path: list[Stretch]) -> list[Share]:
+    tally = _Tally()
+    for start, end, run, position in path:
+        if run and position is not None:
+            step = run.course.path[position]
+            tally.add(op_name(step), step, end - start)
+        else:
+            tally.add(ISSUING if run else DISPATCHING, None, end - start)
+    return tally.shares()
+
+
+class _Walk:
+    """Goes back from the end of the run, always to what let things go ahead."""
+
+    def __init__(self, jobs: list[Job], cycles: int) -> None:
+        self.jobs = jobs
+        self.homes = {run: (job, block) for job in jobs for block in job.blocks for run in block.runs}
+        self.time = cycles
+
+    def stretches(self) -> Iterator[Stretch]:
+        block = self._last_block(self.jobs)
+        while block:
+            run = max(block.runs, key=lambda run: run.end)
+            yield self._back_to(run.end, None)
+            position = run.timing.end.index(run.timing.cycles) if run.timing.cycles in run.timing.end else ISSUED
+            while position != ISSUED:
+                timing = run.timing
+                yield self._back_to(run.begin + timing.ready[position], run, position)
+                cause = timing.cause[position]
+                if cause == REMOTE:
+                    run, cause = self._sender(run, position)
+                elif cause == ISSUED:
+                    cause, until = timing.held(position)
+                    yield self._back_to(run.begin + until, run)
+                position = cause
+            yield self._back_to(run.begin, run)
+            job, block = self.homes[run]
+            block = block.after or self._last_block(job.after)
+        yield self._back_to(0, None)
+
+    def _back_to(self, time: int, run: Run | None, position: int | None = None) -> Stretch:
+        end, self.time = self.time, min(time, self.time)
+        return Stretch(self.time, end, run, position)
+
+    @staticmethod
+    def _sender(run: Run, position: int) -> tuple[Run, int]:
+        link = run.last_link(position)
+        assert link
+        return link.run, link.position
+
+    @staticmethod
+    def _last_block(jobs: list[Job]) -> Block | None:
+        while jobs:
+            job = max(jobs, key=lambda job: job.end)
+            if job.blocks:
+                return max(job.blocks, key=lambda block: block.end)
+            jobs = job.after
+        return None

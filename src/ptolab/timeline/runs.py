@@ -1,0 +1,139 @@
+"""A run: one core's part in one block, with what it awaits from other cores and, once placed, where and when it was."""
+
+from __future__ import annotations
+
+import operator
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.events import BUFFER_BITS, Action, BufferInfo, Signal, Trace
+from ptolab.events.arrays import ints
+from ptolab.target import LANES
+from ptolab.timeline import figures
+from ptolab.timeline.costs import Costs
+from ptolab.timeline.course import Course
+from ptolab.timeline.timing import UNKNOWN, Timing
+
+_WORD = 4
+
+
+class Link(NamedTuple):
+    """A step of another core, and how long its news takes to arrive."""
+
+    run: Run
+    position: int
+    delay: int
+
+    @property
+    def left(self) -> int:
+        return self.run.begin + self.run.timing.end[self.position]
+
+
+class Run:
+    timing: Timing  # runs that are alike share one
+
+    def __init__(self, trace: Trace, course: Course) -> None:
+        self.trace = trace
+        self.course = course
+        self.links: dict[int, Sequence[Link]] = {}  # for each wait for other cores that ended
+        self.begin = UNKNOWN
+        self.place = 0  # which of the device's cores of its kind
+
+    @property
+    def end(self) -> int:
+        return self.begin + self.timing.cycles
+
+    @property
+    def core(self) -> str:
+        return f"{'aic' if self.trace.core.kind == 'cube' else 'aiv'}{self.place}"
+
+    def last_link(self, position: int) -> Link | None:
+        return max(self.links.get(position, ()), key=lambda link: link.left + link.delay, default=None)
+
+    def arrows(self) -> Iterator[tuple[Link, int]]:
+        """To each wait for other cores that ended. Of the many senders of a barrier, the last stands for all."""
+        for position, links in self.links.items():
+            if self.timing.start[position] != UNKNOWN:
+                last = self.last_link(position)
+                yield from ((link, position) for link in links if len(links) <= LANES or link is last)
+
+    def arrival(self, position: int) -> tuple[int, int] | None:
+        links = self.links.get(position)
+        if links is None or any(run.begin == UNKNOWN or run.timing.end[at] == UNKNOWN for run, at, _ in links):
+            return None
+        last = self.last_link(position)
+        return (last.left - self.begin, last.left + last.delay - self.begin) if last else (0, 0)
+
+
+class _Write(NamedTuple):
+    signal: Signal
+    run: Run
+    value: int  # of the word, afterwards
+
+
+def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs) -> None:
+    """Fills in the links of each run."""
+    by_trace = {id(run.trace): run for run in runs}
+    writes: dict[int, list[_Write]] = defaultdict(list)
+    polls: list[tuple[int, _Write]] = []
+    for run in runs:
+        delay = costs.use(figures.EVENT) if run.trace.links else 0
+        for position, sends in run.trace.links.items():
+            run.links[position] = [Link(by_trace[id(trace)], at, delay) for trace, at in sends]
+        for address, write in _words(run, buffers):
+            if run.course.path[write.signal.position].action is Action.NOTIFY:
+                writes[address].append(write)
+            else:
+                polls.append((address, write))
+    for history in writes.values():
+        history.sort(key=lambda write: write.signal.order)
+    known: dict[tuple[Run, int], int] = {}  # how much of a word's history a core has already waited for
+    for address, (signal, run, _) in polls:
+        history = writes.get(address, [])
+        first = known.get((run, address), 0)
+        stop = known[run, address] = _needed(history, first, signal, run.course.path[signal.position].label)
+        links = list(run.links.get(signal.position, ()))
+        for write in reversed(history[first:stop]):
+            if write.run is not run:
+                far = write.run.trace.core.device != run.trace.core.device
+                links.append(Link(write.run, write.signal.position, costs.use(figures.LINK if far else figures.SIGNAL)))
+            if not _adds(write):
+                break
+        run.links[signal.position] = links
+
+
+def _adds(write: _Write) -> bool:
+    return write.run.course.path[write.signal.position].mode == 1
+
+
+def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str) -> int:
+    """How many writes it took for the word to pass. Those that only happened to arrive before the poll do not count."""
+    passes = getattr(operator, comparison)
+    stop = bisect_left(history, poll.order, key=lambda write: write.signal.order)
+    while stop > first:
+        write = history[stop - 1]
+        before = write.value - write.signal.operand if _adds(write) else history[stop - 2].value if stop > 1 else None
+        if before is None or not passes(before, poll.operand):
+            break
+        stop -= 1
+    return stop
+
+
+def _words(run: Run, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _Write]]:
+    """Each word that the run notified or polled, by its address."""
+    trace, path = run.trace, run.course.path
+    if not trace.signals:
+        return
+    owners = path.spread(ints(len(step.gm) for step in path.kinds))[0]
+    slots = np.searchsorted(owners, ints(signal.position for signal in trace.signals)).tolist()
+    for signal, slot in zip(trace.signals, slots, strict=True):
+        number, offset = divmod(trace.addresses[slot], 1 << BUFFER_BITS)
+        base = offset + (buffers[number].origin if number in buffers else 0)
+        boxes = path[signal.position].gm[0].footprint
+        words = (word for box in boxes for start in box.starts() for word in range(start, start + box.length, _WORD))
+        for word, value in zip(words, signal.values, strict=False):
+            yield base + word, _Write(signal, run, value)

@@ -1,0 +1,86 @@
+"""Where each function's tiles lie in the local buffers, and when they are in use."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.events import Site
+from ptolab.events.arrays import grouped
+from ptolab.events.footprint import span
+from ptolab.events.steps import PRIVATE
+from ptolab.timeline.runs import Run
+from ptolab.timeline.timing import UNKNOWN, Timing
+
+
+class Tile(NamedTuple):
+    """The bytes that ops reach under one name, and the cycles from the first of those ops to the last."""
+
+    start: int
+    end: int
+    name: str
+    first: int
+    last: int
+    site: Site  # of one of those ops
+    placed: bool = True  # if not, it has no address yet, and has been put after the others
+
+
+class Buffer(NamedTuple):
+    function: Site
+    task: str  # the first that ran the function
+    space: str
+    tiles: list[Tile]
+
+
+def buffers(runs: Sequence[Run]) -> list[Buffer]:
+    """Each function is shown as in the block that issued the most steps."""
+    longest: dict[tuple[Site, str], Run] = {}
+    for run in runs:
+        key = run.trace.function, run.course.kind
+        if key not in longest or len(run.course.issued) > len(longest[key].course.issued):
+            longest[key] = run
+    return [
+        Buffer(run.trace.function, run.trace.task.name, space, _placed(list(_merged(tiles))))
+        for run in longest.values()
+        for space, tiles in _touched(run.timing).items()
+    ]
+
+
+def _touched(timing: Timing) -> dict[str, list[Tile]]:
+    path, spaces = timing.course.path, defaultdict(list)
+    start, end = np.array(timing.start), np.array(timing.end)
+    ran = np.flatnonzero(start != UNKNOWN)
+    for kind, rows in grouped(path.kind[ran]):
+        step, times = path.kinds[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
+        for touch in step.local:
+            if touch.owner is None:
+                spaces[touch.space].append(Tile(*span(touch.footprint), touch.name, *times, step.site))
+    return spaces
+
+
+def _merged(tiles: list[Tile]) -> Iterator[Tile]:
+    """Joins the overlapping parts of each name."""
+    joined, *rest = sorted(tiles, key=lambda tile: (tile.name, tile.start, tile.first))
+    for tile in rest:
+        if tile.name == joined.name and tile.start < joined.end:
+            joined = joined._replace(
+                end=max(joined.end, tile.end), first=min(joined.first, tile.first), last=max(joined.last, tile.last)
+            )
+        else:
+            yield joined
+            joined = tile
+    yield joined
+
+
+def _placed(tiles: list[Tile]) -> list[Tile]:
+    sizes: dict[int, int] = defaultdict(int)
+    for tile in tiles:
+        sizes[tile.start // PRIVATE] = max(sizes[tile.start // PRIVATE], tile.end % PRIVATE)
+    shifts, top = {}, 0
+    for arena, size in sorted(sizes.items()):
+        shifts[arena], top = top - arena * PRIVATE, top + size
+    moved = ((tile, shifts[tile.start // PRIVATE]) for tile in tiles)
+    return [t._replace(start=t.start + shift, end=t.end + shift, placed=t.start < PRIVATE) for t, shift in moved]
