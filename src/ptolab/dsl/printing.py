@@ -1,0 +1,33 @@
+"""Printing from a running kernel."""
+
+from __future__ import annotations
+
+from ptolab.dsl.places import misuse
+from ptolab.dsl.rows import issue
+from ptolab.dsl.scalars import Number, as_value, common_type, f32, i32, index
+from ptolab.dsl.tensors import Tensor
+from ptolab.dsl.tiles import Tile
+from ptolab.dsl.trace import current, describe
+from ptolab.ir import types as t
+
+
+def print(fmt: str | Tile | Tensor | Number, scalar: Number | None = None) -> None:
+    """Prints when the kernel runs: a tile, a tensor, a number, or a C format such as "i = %d" with one number."""
+    if isinstance(fmt, Tile | Tensor) and scalar is None:
+        issue("pto.tprint", {"src": fmt})
+        return
+    if scalar is None:
+        scalar = 0 if isinstance(fmt, str) else fmt  # type: ignore[assignment]
+        number = "%g" if common_type(scalar).element.is_float else "%lld"
+        fmt = (fmt.replace("%", "%%") if isinstance(fmt, str) else number) + "\n"
+    if not isinstance(fmt, str):
+        raise misuse(f'expected a format such as "x = %d", not {describe(fmt)}')
+    dtype = common_type(scalar)
+    wide = t.I64 if "%l" in fmt else i32.element if dtype is index or dtype.element.bits < 32 else dtype.element
+    value = as_value(scalar, f32.element if dtype.element.is_float else wide)
+    current().emit("pto.print", {"scalar": value}, {"format": fmt})
+
+
+def trap() -> None:
+    """Stops the kernel with an error."""
+    issue("pto.trap", {})

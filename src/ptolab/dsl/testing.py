@@ -1,0 +1,100 @@
+"""Comparing a kernel's results with expected ones, and looking at its values while it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ptolab.api.arguments import Window, numpy_view
+from ptolab.api.arrays import Tolerance, mismatch
+from ptolab.diagnostics import Location
+from ptolab.dsl.expected import Expected
+from ptolab.dsl.places import misuse
+from ptolab.ir import Inst, Module
+from ptolab.machine import Snapshot, Watch
+from ptolab.numerics.formats import dtype_of, is_float, widen
+
+_POISON = 0xFF  # a NaN in every float type, so that an output which is never stored cannot pass for zeros
+
+
+def outputs(argument: Any, element: str | None, found: list[Expected | None]) -> Any:
+    """The argument with a new array for each expected one. `found` gets each rank's expectation, if any."""
+    if isinstance(argument, Window):
+        return Window(outputs(argument.arrays, element, found))
+    if isinstance(argument, list | tuple):
+        return [outputs(item, element, found) for item in argument]
+    found.append(argument if isinstance(argument, Expected) else None)
+    if not isinstance(argument, Expected):
+        return argument
+    want = np.asarray(numpy_view(argument.values))
+    if argument.start is not None:
+        array = np.array(numpy_view(argument.start), order="C")
+    else:
+        array = np.empty(
+            want.shape, dtype_of(element) if element else np.float32 if want.dtype == float else want.dtype
+        )
+        array.reshape(-1).view(np.uint8)[:] = _POISON
+    return array
+
+
+def differences(name: str, element: str, wanted: list[Expected | None], result: Any) -> Iterator[str]:
+    arrays = result.arrays if isinstance(result, Window) else result if isinstance(result, list) else [result]
+    for rank, (expected, got) in enumerate(zip(wanted, arrays, strict=True)):
+        if expected is None:
+            continue
+        want = np.asarray(numpy_view(expected.values))
+        if want.dtype.kind not in "fiub" and is_float(want.dtype):
+            want = widen(want)
+        elif is_float(dtype_of(element)) and want.dtype.kind in "ib":
+            want = want.astype(np.float64)
+        label = f"{name} of rank {rank}" if wanted[1:] else name
+        if text := mismatch(label, element, got, want, None, Tolerance(expected.rtol, expected.atol)):
+            yield text
+
+
+def line_of(module: Module, line: int | str) -> Location:
+    """The one line of the kernel that has this number or holds this text."""
+    places = (inst.location for inst in module.walk() if not inst.name.startswith(("func.", "arith.constant")))
+    found = {(at.file, at.line): at for at in places if (line in at.text if isinstance(line, str) else line == at.line)}
+    if not found:
+        raise misuse(f"no op of the kernel is on a line that matches {line!r}")
+    if len(found) > 1 and isinstance(line, str):
+        raise misuse(f"{line!r} is on the lines {', '.join(str(at.line) for at in found.values())}; pick one")
+    return next(iter(found.values()))
+
+
+def per_statement(watch: Watch, module: Module) -> Watch:
+    """A Python line is often several ops. This hook is called only after the last of them."""
+    last: set[Inst] = set()
+    for owner in module.walk():
+        for block in (block for region in owner.regions for block in region):
+            insts = [inst for inst in block.insts if inst.name not in ("arith.constant", "scf.yield", "scf.condition")]
+            lines = [(inst.source, inst.location.line) for inst in insts]
+            last.update(inst for at, inst in enumerate(insts) if lines[at : at + 1] != lines[at + 1 : at + 2])
+
+    class PerStatement(Watch):
+        def covers(self, inst: Inst) -> bool:
+            return inst in last and super().covers(inst)
+
+    return PerStatement(*watch)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A core's tiles and numbers just after a line, by the names of their variables."""
+
+    device: int
+    block: int
+    core: str
+    iteration: tuple[int, ...]  # the counter of each loop around the line, outermost first
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Moment:
+        return cls(snapshot.device, snapshot.block, snapshot.core, snapshot.iteration, dict(snapshot))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
