@@ -78,7 +78,7 @@ class Tolerance(NamedTuple):
     bits: bool = False
 
 
-_USUAL = {"f64": 1e-9, "f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
+USUAL = {"f64": 1e-9, "f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
 
 
 def mismatch(name: str, element: str, got: Array, want: Array, mask: Array | None, tolerance: Tolerance) -> str | None:
@@ -87,9 +87,9 @@ def mismatch(name: str, element: str, got: Array, want: Array, mask: Array | Non
         raise InputError(
             f"the expected {name} ({want.dtype}, {want.shape}) does not fit the result ({got.dtype}, {got.shape})"
         )
-    got, usual = got.reshape(-1)[: want.size], _USUAL.get(element, 0.0)
+    got, usual = got.reshape(-1)[: want.size], USUAL.get(element, 0.0)
     rtol, atol = (usual if given is None else given for given in tolerance[:2])
-    exact = tolerance.bits or (element not in _USUAL and (atol < 1 or is_float(dtype_of(element))))
+    exact = tolerance.bits or (element not in USUAL and (atol < 1 or is_float(dtype_of(element))))
     ours = as_numbers(got, element)
     theirs = as_numbers(want, element) if want.dtype.kind != "f" else want.reshape(-1)
     if exact and want.itemsize == got.itemsize and (want.dtype.kind == "f") == (got.dtype.kind == "f"):

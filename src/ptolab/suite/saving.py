@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptolab.api.arguments import COMM_CONTEXT, Window
-from ptolab.api.arrays import _USUAL, Tolerance, write_arrays
+from ptolab.api.arrays import USUAL, Tolerance, write_arrays
 from ptolab.api.kernels import KernelProgram
 from ptolab.api.loading import load
 from ptolab.api.options import Options
@@ -177,7 +177,7 @@ def _results(trial: Trial, report: Report, keys: Sequence[str], inputs: Mapping[
 
 def _tolerance(parameter: Parameter, given: Tolerance) -> dict[str, float]:
     """Written out, so that the case means the same if the usual ones change."""
-    usual = _USUAL.get(parameter.element, 0.0)
+    usual = USUAL.get(parameter.element, 0.0)
     return {"rtol": usual if given.rtol is None else given.rtol, "atol": usual if given.atol is None else given.atol}
 
 
