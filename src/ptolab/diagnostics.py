@@ -36,12 +36,14 @@ class Location:
     label: str = ""
     origin: Location | None = None
     text: str = field(default="", compare=False, repr=False)  # the source line itself
+    # The very execution that a finding means: a task's number, a block, a core's slot, and a position in its trace.
+    moment: tuple[int, int, int, int] | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
 
-    def labelled(self, label: str) -> Location:
-        return Location(self.file, self.line, self.column, label, self.origin, self.text)
+    def labelled(self, label: str, moment: tuple[int, int, int, int] | None = None) -> Location:
+        return Location(self.file, self.line, self.column, label, self.origin, self.text, moment)
 
     def excerpt(self, width: int = 110) -> tuple[str, int]:
         """The source line cut to `width` around the column, and the column's offset in what is left."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-from ptolab.diagnostics import Location
+from ptolab.diagnostics import Location, Source
 from ptolab.events.footprint import Footprint
 from ptolab.target import Pipe
 
@@ -22,6 +22,9 @@ class Site(Protocol):
 
     @property
     def location(self) -> Location: ...
+
+    @property
+    def source(self) -> Source: ...
 
 
 class Action(IntEnum):

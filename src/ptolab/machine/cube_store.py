@@ -137,6 +137,7 @@ class CubeBuffer:
     def __init__(self) -> None:
         self.live: dict[Region, Ref | Product] = {}
         self.fill = 0
+        self.unshared: dict[Region, Ref] = {}  # values that nothing has read yet, and so may still be changed
 
     def write(self, region: Region, value: Ref | Product) -> None:
         self.live.pop(region, None)
@@ -149,7 +150,18 @@ class CubeBuffer:
                 return self.live[other] if other is overlaps.region else None
         return None
 
+    def editable(self, overlaps: Overlaps) -> Array:
+        """The region's value, to be changed in place before the next read. It suits a tile filled row by row."""
+        region = overlaps.region
+        ref = self.unshared.get(region)
+        if ref is None or self.newest(overlaps) is not ref:
+            ref = self.unshared[region] = own(self._compose(overlaps))
+            self.write(region, ref)
+        return ref[0]
+
     def read(self, overlaps: Overlaps) -> Ref:
+        if self.unshared:
+            self.unshared.clear()
         for other in reversed(self.live):
             overlap = overlaps[other]
             if overlap is None:

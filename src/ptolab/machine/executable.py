@@ -13,6 +13,7 @@ from ptolab.events.steps import PRIVATE
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.machine.core import Stall
+from ptolab.machine.cube_store import Overlaps
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.place import Plan
 from ptolab.machine.tiles import Layout, Region, TileRef, storage_size
@@ -45,6 +46,7 @@ class Executable:
         self._private_sizes = [0]
         self._tiles: dict[Hashable, TileRef] = {}
         self._regions: dict[tuple[Layout, Rect], Region] = {}
+        self._overlaps: dict[Region, Overlaps] = {}
 
     def kernel(self, name: str) -> Kernel:
         if name not in self._kernels:
@@ -105,8 +107,13 @@ class Executable:
         return self._tiles.get(key) or self._tiles.setdefault(key, TileRef(*key))
 
     def region(self, tile: TileRef, rect: Rect) -> Region:
-        key = tile.layout, (tile.row + rect[0], tile.col + rect[1], rect[2], rect[3])
-        return self._regions.get(key) or self._regions.setdefault(key, Region(*key))
+        return self.region_of(tile.layout, (tile.row + rect[0], tile.col + rect[1], rect[2], rect[3]))
+
+    def region_of(self, layout: Layout, rect: Rect) -> Region:
+        return self._regions.get((layout, rect)) or self._regions.setdefault((layout, rect), Region(layout, rect))
+
+    def overlaps(self, region: Region) -> Overlaps:
+        return self._overlaps.setdefault(region, Overlaps(region))
 
 
 class Kernel:

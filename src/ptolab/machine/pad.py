@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptolab.events.steps import PRIVATE
-from ptolab.machine.cube_store import CubeBuffer, Overlaps, matrix_of, own
+from ptolab.machine.cube_store import CubeBuffer, matrix_of, own
 from ptolab.machine.memory import Array, Buffer, Memory
 from ptolab.machine.tiles import Region
 
@@ -61,6 +61,7 @@ class Pad(dict[int, Call]):
     def end(self) -> None:
         for buffer in self.cube.values():
             buffer.live.clear()
+            buffer.unshared.clear()
         while self.lenders:
             self.lenders.pop().borrowers.discard(self)
         del self.core, self.memory, self.buffers
@@ -86,7 +87,7 @@ class Pad(dict[int, Call]):
     def reader(self, region: Region) -> Callable[[], Array]:
         """The array that the call returns must not be changed, and holds only until the next write."""
         if region.layout.space != "vec":
-            read, overlaps = self.cube[region.layout.space].read, Overlaps(region)
+            read, overlaps = self.cube[region.layout.space].read, self.executable.overlaps(region)
             return lambda: matrix_of(read(overlaps), region)
         view = self.view(region)
         return partial(region.gather, *self._arena(region)) if view is None else lambda: view

@@ -44,6 +44,7 @@ class Layout(NamedTuple):
     element: str
     rows: Axis
     cols: Axis
+    shape: tuple[int, int]  # of the tile that was allocated
 
     @classmethod
     def of(cls, type: t.Tile, address: int) -> Layout:
@@ -66,11 +67,9 @@ class Layout(NamedTuple):
         else:
             outer = box, (-(-type.rows // height) * height + spare) * width * size
         rows, cols = (Axis(n, i * (n > 1), o) for n, i, o in zip((height, width), inner, outer, strict=True))
-        if is_mx_scale(type):
-            return cls(
-                "mx_scale", address + _MX_RIGHT_SIDE * (type.slayout == "col_major"), type.element.name, rows, cols
-            )
-        return cls(type.space, address, type.element.name, rows, cols)
+        space = "mx_scale" if is_mx_scale(type) else type.space
+        address += _MX_RIGHT_SIDE * (space == "mx_scale" and type.slayout == "col_major")
+        return cls(space, address, type.element.name, rows, cols, type.shape)
 
     @property
     def plain(self) -> bool:

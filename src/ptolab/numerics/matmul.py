@@ -3,54 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from ptolab.numerics.formats import widen
+from ptolab.numerics.formats import name_of, widen
 from ptolab.numerics.plan import Array
 
-# Everything goes through BLAS in float32, a slice of K at a time. A slice is short enough that the widened factors stay
-# in the cache, and that BLAS does not cut it again in a way that depends on its number of threads.
+# BLAS is given float32 factors, a slice of K at a time. A slice is short enough that the widened factors stay in the
+# cache, and that BLAS does not cut it again in a way that depends on its number of threads.
 _FLOAT_DEPTH = 256
 _INT8_DEPTH = 1024  # so many products of two int8 sum to at most 2**24, which float32 holds exactly
+_WORTH_PACKING = 1 << 16  # elements of the right factor
+_WORTH_SIFTING = 32  # rows of the left one
 
 
 def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None = None) -> Array:
     """`start + a @ b + ...`, as a new array of int32 or float32. `start` may be one row."""
-    first = factors[0][0].dtype
-    exact = first.kind in "iu"
-    total = None
-    for lhs, rhs in factors:
-        if exact and not lhs.dtype == rhs.dtype == np.int8:
-            parts = [(lhs.astype(np.int64) @ rhs.astype(np.int64)).astype(np.int32)]
-        else:
-            parts = _slices(lhs, rhs, exact)
-        for part in parts:
-            if total is None:
-                total = part if start is None else np.add(part, start, out=part, casting="unsafe")
-            else:
-                total += part
-    assert total is not None
-    return total
+    total = reduce(_add, (product(lhs, rhs) for lhs, rhs in factors))
+    return total if start is None else _add(total, start)
 
 
-def _slices(lhs: Array, rhs: Array, exact: bool) -> list[Array]:
-    if exact:
-        return [
-            (lhs[:, k : k + _INT8_DEPTH].astype(np.float32) @ rhs[k : k + _INT8_DEPTH].astype(np.float32)).astype(
-                np.int32
-            )
-            for k in range(0, len(rhs), _INT8_DEPTH)
-        ]
-    total = None
-    for k in range(0, len(rhs), _FLOAT_DEPTH):
-        a, b = _wide_along_k(lhs[:, k : k + _FLOAT_DEPTH]), _wide_along_k(rhs[k : k + _FLOAT_DEPTH].T).T
-        if total is None:
-            total = a @ b
-        else:
-            total += a @ b
-    assert total is not None
-    return [total]
+def _add(total: Array, part: Array) -> Array:
+    result: Array = np.add(total, part, out=total, casting="unsafe")
+    return result
+
+
+def product(lhs: Array, rhs: Array) -> Array:
+    large = rhs.size >= _WORTH_PACKING
+    if large and lhs.dtype.kind in "iu" and len(lhs) >= _WORTH_SIFTING:
+        # A batch is often padded with rows of zeros. With floats they would still have to meet every NaN and infinity.
+        live = lhs.any(axis=1)
+        if not live.all():
+            result = np.zeros((len(lhs), rhs.shape[1]), np.int32)
+            if live.any():
+                result[live] = product(lhs[live], rhs)
+            return result
+    narrow = _narrow_product(lhs, rhs) if large else None
+    return plain_product(lhs, rhs) if narrow is None else narrow
+
+
+def _narrow_product(lhs: Array, rhs: Array) -> Array | None:
+    """With the CPU's own int8 and bf16 dot products, which need no widening but want both factors stored along K."""
+    along_k = lhs.strides[1] == rhs.strides[0] == lhs.itemsize and min(lhs.strides[0], rhs.strides[1]) >= lhs[0].nbytes
+    if not along_k or lhs.dtype != rhs.dtype or name_of(lhs.dtype) not in ("i8", "bf16"):
+        return None
+    import numkong
+
+    result = np.asarray(numkong.dots_packed(lhs, numkong.dots_pack(rhs.T)))
+    # The bf16 instructions take subnormals as zero, which shows only in a result this small.
+    return result if result.dtype.kind == "i" or 1e-20 < np.abs(result).max() < np.inf else None
+
+
+def plain_product(lhs: Array, rhs: Array) -> Array:
+    if lhs.dtype.kind not in "iu":
+        slices = (slice(k, k + _FLOAT_DEPTH) for k in range(0, len(rhs), _FLOAT_DEPTH))
+        return reduce(_add, (_wide_along_k(lhs[:, k]) @ _wide_along_k(rhs[k].T).T for k in slices))
+    if not lhs.dtype == rhs.dtype == np.int8:
+        wide: Array = lhs.astype(np.int64) @ rhs.astype(np.int64)
+        return wide.astype(np.int32)
+    slices = (slice(k, k + _INT8_DEPTH) for k in range(0, len(rhs), _INT8_DEPTH))
+    return reduce(_add, ((lhs[:, k].astype(np.float32) @ rhs[k].astype(np.float32)).astype(np.int32) for k in slices))
 
 
 def _wide_along_k(factor: Array) -> Array:

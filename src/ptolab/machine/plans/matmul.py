@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ptolab.machine.cube_store import Overlaps, Product, matrix_of
+from ptolab.machine.cube_store import Product, matrix_of
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.place import Draft, Plan
 from ptolab.machine.tiles import Region
@@ -41,7 +41,7 @@ def plan_matmul(draft: Draft) -> Plan:
 def _bind_plain(regions: dict[str, Region], pad: Pad) -> Call:
     lhs, rhs, dst, acc, bias = regions["lhs"], regions["rhs"], regions["dst"], regions.get("acc"), regions.get("bias")
     left, right, results = pad.cube["left"].read, pad.cube["right"].read, pad.cube["acc"]
-    in_left, in_right, in_acc = Overlaps(lhs), Overlaps(rhs), Overlaps(acc or dst)
+    in_left, in_right, in_acc = map(pad.executable.overlaps, (lhs, rhs, acc or dst))
     read_bias, depth, dtypes = pad.reader(bias) if bias else None, lhs.shape[1], (lhs.dtype, rhs.dtype)
 
     def multiply() -> None:

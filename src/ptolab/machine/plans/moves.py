@@ -9,7 +9,6 @@ import numpy as np
 
 from ptolab.events import CUBE
 from ptolab.ir import types as t
-from ptolab.machine.cube_store import Overlaps
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.outlet import Outlet
 from ptolab.machine.plans.place import Draft, Plan
@@ -97,7 +96,7 @@ def plan_copy(
         if whole and within_cube and source.dtype == dest.dtype and not outlet.converts:
             fetch, overlaps, live = (
                 pad.cube[source.layout.space].read,
-                Overlaps(source),
+                pad.executable.overlaps(source),
                 pad.cube[dest.layout.space].live,
             )
 

@@ -53,6 +53,8 @@ def plan_load(draft: Draft, name: str, tile: TileRef, view: Extents, shift: int 
         target, write = pad.view(region), pad.writer(region)
         if target is not None and shape == padded and pattern.shape == shape:
             return _direct_load(pad, target, pattern, lead, refuse)
+        if region.layout.space != "vec" and pattern.shape == shape and _is_sliver(region):
+            return _patching_load(pad, region, pattern, lead, refuse)
         if region.layout.space != "vec" and lasting and pattern.shape == shape:
             return _borrowing_load(pad, region, pattern, lead, refuse)
         padding = np.broadcast_to(pad_value(region.dtype, tile.type.pad), padded) if shape != padded else None
@@ -82,7 +84,12 @@ def _padded(tile: TileRef, shape: tuple[int, int]) -> tuple[int, int]:
     return (shape[0], cols) if type.blayout == "row_major" else (rows, shape[1])
 
 
-# The next three are the machine's hottest calls, so each spells out `Memory.at`.
+def _is_sliver(region: Region) -> bool:
+    (row, col, rows, cols), (height, width) = region.rect, region.layout.shape
+    return 0 <= row <= height - rows and 0 <= col <= width - cols and rows * cols * 4 <= height * width
+
+
+# The next four are the machine's hottest calls, so each spells out `Memory.at`.
 
 
 def _direct_load(pad: Pad, target: Array, pattern: Pattern, lead: int, refuse: Call) -> Call:
@@ -90,6 +97,24 @@ def _direct_load(pad: Pad, target: Array, pattern: Pattern, lead: int, refuse: C
         at = address + lead
         try:
             target[...] = pad.buffers[at >> BUFFER_BITS].windows[pattern][at & OFFSET_MASK]
+        except LookupError:
+            refuse(pad, address=address)
+
+    return load
+
+
+def _patching_load(pad: Pad, region: Region, pattern: Pattern, lead: int, refuse: Call) -> Call:
+    layout, (row, col, rows, cols) = region.layout, region.rect
+    editable, whole = (
+        pad.cube[layout.space].editable,
+        pad.executable.overlaps(pad.executable.region_of(layout, (0, 0, *layout.shape))),
+    )
+    part = np.s_[row : row + rows, col : col + cols]
+
+    def load(address: int) -> None:
+        at = address + lead
+        try:
+            editable(whole)[part] = pad.buffers[at >> BUFFER_BITS].windows[pattern][at & OFFSET_MASK]
         except LookupError:
             refuse(pad, address=address)
 
