@@ -43,12 +43,16 @@ def numpy_view(value: Any) -> Any:
     return (tensor.view(torch.uint8) if name.startswith(("torch.float8", "torch.float4")) else tensor).numpy()
 
 
+def numpy_lacks(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "V" or dtype.type.__module__ != "numpy"
+
+
 def as_array(value: Any, name: str, element: str, at: Location | None = None) -> Array:
     """The caller's own memory, never a copy, so that results land in place."""
     array, wanted = numpy_view(value), dtype_of(element)
     if not isinstance(array, np.ndarray):
         raise InputError(f"{name} takes a NumPy array or CPU torch tensor of {element}, not {type(value).__name__}", at)
-    lacking = wanted.kind == "V" or wanted.isbuiltin != 1
+    lacking = numpy_lacks(wanted)
     holds_bits = array.dtype.kind in ("u" if lacking else "iub" if wanted.kind in "iub" else "")
     if not array.dtype.isnative or (array.dtype != wanted and not (holds_bits and array.itemsize == wanted.itemsize)):
         bits = f", or uint{8 * wanted.itemsize} holding its bits" * lacking

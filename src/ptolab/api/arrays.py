@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptolab.api.arguments import numpy_lacks
 from ptolab.api.files import replacing
 from ptolab.api.program import Parameter
 from ptolab.diagnostics import InputError
@@ -49,7 +50,7 @@ def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> N
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                native = array.dtype.isbuiltin == 1 and array.dtype.kind != "V"
+                native = not numpy_lacks(array.dtype)
                 np.lib.format.write_array(member, array if native else array.view(f"u{array.itemsize}"))
 
 

@@ -54,4 +54,8 @@ class Options(NamedTuple):
             value = getattr(options, name)
             if not hasattr(value, "__index__") or value < least:
                 raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
+        from ptolab.machine.limits import Limits
+
+        for name in ("blocks", "devices"):
+            (options.limits or Limits()).admit(name, getattr(options, name))
         return options._replace(blocks=int(options.blocks), devices=int(options.devices), seed=int(options.seed))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ptolab.diagnostics import InputError, Location
+
 
 class Limits(NamedTuple):
     steps: int = 50_000_000  # instructions that the loops of one core may execute in one block
@@ -11,3 +13,7 @@ class Limits(NamedTuple):
     devices: int = 64  # what a communication context can hold
     allocation: int = 16 << 30  # bytes of global memory that a run may allocate itself, at one time
     call_depth: int = 128
+
+    def admit(self, name: str, count: int, location: Location | None = None) -> None:
+        if count > getattr(self, name):
+            raise InputError(f"{count} {name} are more than the limit of {getattr(self, name)}", location)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ptolab.diagnostics import Finding, InputError, Location
+from ptolab.diagnostics import Finding, Location
 from ptolab.events import Observer, Task, Trace
 from ptolab.machine import deadlock
 from ptolab.machine.core import Core
@@ -56,10 +56,7 @@ class Machine:
         output: Callable[[str], None] | None = print,
     ) -> None:
         self.limits = limits or Limits()
-        if not 1 <= devices <= self.limits.devices:
-            raise InputError(
-                f"the number of devices must be from 1 to the limit of {self.limits.devices}, not {devices}"
-            )
+        self.limits.admit("devices", devices)
         self.target = target
         self.devices = devices
         self.seed = seed
@@ -111,10 +108,7 @@ class Machine:
         managed: bool = False,
         together: bool = False,
     ) -> Task:
-        if not 0 <= blocks <= self.limits.blocks:
-            raise InputError(
-                f"the number of blocks must be from 1 to the limit of {self.limits.blocks}, not {blocks}", location
-            )
+        self.limits.admit("blocks", blocks, location)
         self.tasks += 1
         return Task(name, self.tasks - 1, device, blocks, after, location, managed, together)
 

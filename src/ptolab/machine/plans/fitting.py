@@ -8,6 +8,7 @@ from ptolab.ir import types as t
 from ptolab.machine.memory import Pattern
 from ptolab.machine.plans.place import Extents
 from ptolab.numerics.formats import dtype_of
+from ptolab.ops.mx import scale_layout
 
 Dims = list[tuple[int, int]]  # count and stride
 
@@ -32,8 +33,9 @@ def fit(view: Extents, tile: t.Tile, valid: tuple[int, int]) -> tuple[tuple[int,
     dims = list(zip(view.shape, view.strides, strict=True))
     if min(*view.shape, *valid) <= 0:
         return (0, 0), None
+    view = view._replace(layout=view.layout or scale_layout(tile))
     if view.layout.startswith("mx") and len(dims) == 2:
-        dims = _boxed_scales(view)
+        dims, valid = _boxed_scales(view), tile.shape  # whole boxes move, valid or not
     dims = [(1, 0)] * (5 - len(dims)) + dims
     usual = view.layout or ("dn" if tile.blayout == "col_major" and tile.slayout == "none_box" else "nd")
     leading = len(dims) - 5  # more than five axes can only be further rows

@@ -1,0 +1,44 @@
+"""Each fast way to multiply, against exact arithmetic."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from ptolab.numerics.matmul import boxed_scales, scaled, sum_of_products
+
+BF16 = ml_dtypes.bfloat16
+
+
+@pytest.mark.parametrize("dtype", [np.int8, BF16, np.float16, np.float32])
+@pytest.mark.parametrize("along_k", [False, True])
+@pytest.mark.parametrize("shape", [(1, 7, 3), (16, 2100, 40), (48, 1024, 64)])
+def test_every_path_gives_the_exact_product(dtype, along_k, shape):
+    rows, depth, cols = shape
+    random, high = np.random.default_rng(0), 128 if dtype == np.int8 else 16
+    a, b = random.integers(-high, high, (rows, depth + 3)), random.integers(-high, high, (depth, cols))
+    a[1::3] = 0
+    start = random.integers(-9, 9, (1, cols))
+    factors = a.astype(dtype)[:, 3:], b.astype(dtype, order="F" if along_k else "C")
+    assert (sum_of_products([factors, factors], start) == 2 * a[:, 3:] @ b + start).all()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_int8_sums_stay_exact_past_what_a_float_holds(order):
+    a, b = np.full((16, 8191), -128, np.int8), np.full((8191, 16), 127, np.int8, order)
+    assert (sum_of_products([(a, b)]) == -128 * 127 * 8191).all()
+
+
+@pytest.mark.parametrize(("value", "wanted"), [(2.0**-130, 2.0**-120), (np.inf, np.inf)])
+def test_large_bf16_products_keep_subnormals_and_infinities(value, wanted):
+    a, b = np.ones((16, 1024), BF16), np.full((1024, 64), value, BF16, "F")
+    assert (sum_of_products([(a, b)]) == wanted).all()
+
+
+def test_an_mx_scale_covers_32_elements():
+    ones, exponents = np.ones((1, 40), ml_dtypes.float8_e4m3fn), np.array([[128, 126]], np.uint8)
+    assert scaled(ones, exponents).tolist() == [[2.0] * 32 + [0.5] * 8]
+
+
+def test_scales_are_packed_in_boxes_of_16_by_2():
+    scales = np.arange(64, dtype=np.uint8).reshape(16, 4)
+    assert boxed_scales(scales).ravel().tolist() == [*scales[:, :2].ravel(), *scales[:, 2:].ravel()]
