@@ -12,8 +12,9 @@ from ptolab.ir import types as t
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.outlet import Outlet
 from ptolab.machine.plans.place import Draft, Plan
+from ptolab.machine.plans.transfer import BURST
 from ptolab.machine.tiles import Region
-from ptolab.numerics.formats import scalar
+from ptolab.numerics.formats import pad_value, scalar
 from ptolab.numerics.matmul import boxed_scales
 from ptolab.ops import Effect
 from ptolab.ops.move import split_factors
@@ -120,6 +121,23 @@ def plan_copy(
         return deal
 
     return draft.plan(bind, phased=phased)
+
+
+def plan_l1_padding(draft: Draft) -> Plan:
+    """`tfillpad` in L1 writes only the padding that the load left (pto-isa `npu/*/TFillPad.hpp`), and so need not
+    follow it.
+    """
+    draft.check_rules()
+    type, (rows, cols) = draft.tile("dst"), draft.valid("src")
+    loaded = min(cols + -cols % max(BURST // type.element.size, 1), type.cols)
+    rects = (rows, 0, type.rows - rows, loaded), (0, loaded, type.rows, type.cols - loaded)
+    regions = [region for rect in rects if (region := draft.touch("dst", rect=rect))]
+
+    def bind(pad: Pad) -> Call:
+        fills = [(pad.writer(r), np.broadcast_to(pad_value(r.dtype, type.pad), r.shape)) for r in regions]
+        return lambda: [write(values) for write, values in fills]
+
+    return draft.plan(bind)
 
 
 def plan_element(draft: Draft) -> Plan:

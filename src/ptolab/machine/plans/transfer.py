@@ -20,7 +20,9 @@ from ptolab.numerics.formats import dtype_of, pad_value
 from ptolab.ops import Effect
 from ptolab.target import Pipe
 
-_BURST = 32  # a load into UB writes whole blocks of this many bytes, and pads the last if the tile has a pad value
+# A load writes whole blocks of this many bytes. It pads the last with zeros in L1, and in UB if the tile has a pad
+# value.
+BURST = 32
 
 
 def plan_tload(draft: Draft) -> Plan:
@@ -51,13 +53,15 @@ def plan_load(draft: Draft, name: str, tile: TileRef, view: Extents, shift: int 
 
     def bind(pad: Pad) -> Call:
         target, write = pad.view(region), pad.writer(region)
-        if target is not None and shape == padded and pattern.shape == shape:
-            return _direct_load(pad, target, pattern, lead, refuse)
-        if region.layout.space != "vec" and pattern.shape == shape and _is_sliver(region):
-            return _patching_load(pad, region, pattern, lead, refuse)
-        if region.layout.space != "vec" and lasting and pattern.shape == shape:
-            return _borrowing_load(pad, region, pattern, lead, refuse)
-        padding = np.broadcast_to(pad_value(region.dtype, tile.type.pad), padded) if shape != padded else None
+        if pattern.shape == shape == padded:
+            if target is not None:
+                return _direct_load(pad, target, pattern, lead, refuse)
+            if region.layout.space != "vec" and _is_sliver(region):
+                return _patching_load(pad, region, pattern, lead, refuse)
+            if region.layout.space != "vec" and lasting:
+                return _borrowing_load(pad, region, pattern, lead, refuse)
+        filler = pad_value(region.dtype, tile.type.pad if region.layout.space == "vec" else "zero")
+        padding = np.broadcast_to(filler, padded) if shape != padded else None
 
         def load(address: int) -> None:
             try:
@@ -77,11 +81,12 @@ def plan_load(draft: Draft, name: str, tile: TileRef, view: Extents, shift: int 
 
 def _padded(tile: TileRef, shape: tuple[int, int]) -> tuple[int, int]:
     type = tile.type
-    if type.pad == "null" or type.space != "vec" or not tile.layout.plain:
+    boxed = type.space == "mat" and type.slayout != "none_box" and type.fractal == 512
+    if not boxed and (type.pad == "null" or type.space != "vec" or not tile.layout.plain):
         return shape
-    unit = max(_BURST // type.element.size, 1)
+    unit = max(BURST // type.element.size, 1)
     rows, cols = (min(-(-count // unit) * unit, limit) for count, limit in zip(shape, type.shape, strict=True))
-    return (shape[0], cols) if type.blayout == "row_major" else (rows, shape[1])
+    return (shape[0], cols) if (type.slayout if boxed else type.blayout) == "row_major" else (rows, shape[1])
 
 
 def _is_sliver(region: Region) -> bool:

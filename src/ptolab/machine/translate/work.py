@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ptolab.ir import Inst
@@ -11,7 +12,7 @@ from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.compute import plan_compute
 from ptolab.machine.plans.indexed import plan_indexed
 from ptolab.machine.plans.matmul import plan_matmul
-from ptolab.machine.plans.moves import plan_element, plan_move
+from ptolab.machine.plans.moves import plan_element, plan_l1_padding, plan_move
 from ptolab.machine.plans.place import Draft, Plan
 from ptolab.machine.plans.printing import plan_tprint
 from ptolab.machine.plans.transfer import plan_scalar_access, plan_tload, plan_tstore
@@ -20,6 +21,7 @@ from ptolab.machine.translate.scalars import fitted
 from ptolab.machine.translate.values import Code
 from ptolab.machine.translate.writer import Handler, Untranslatable, Writer
 from ptolab.ops import OPS, Effect
+from ptolab.ops.move import space_of
 from ptolab.target import Pipe
 
 
@@ -32,7 +34,8 @@ def _compute(w: Writer, inst: Inst) -> None:
             if isinstance(w[value], Code) and not isinstance(value.type, t.Tile) and not op.by_role[role].places
         )
     )
-    number = w.drafted(lambda draft: plan_compute(draft, given))
+    pads_l1 = op.compute.endswith(".fillpad") and space_of(inst["dst"]) == "mat"
+    number = w.drafted(plan_l1_padding if pads_l1 else partial(plan_compute, given=given))
     w.log(number)
     w.perform(number, [w.code(w[value]) for value in given])
 
