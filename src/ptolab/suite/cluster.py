@@ -4,17 +4,18 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tempfile
+import threading
 import time
 import uuid
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import distributed
 
@@ -31,10 +32,13 @@ _QUEUED = 3  # cases sent ahead for each thread; the rest stay on disk
 _PATHS = ("program", "repaired", "inputs", "expected")
 
 
-class _Parcel(NamedTuple):
-    job: Job
-    files: Mapping[str, dict[str, bytes | None]]  # by the field of `Case` that names them
-    release: str
+class _Parcel:
+    """A job with its files. It is not a tuple or a dataclass, because dask would search those for tasks."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.files = {field: pack(path) for field in _PATHS if (path := getattr(job.case, field))}
+        self.release = __version__
 
 
 class _Pools(distributed.WorkerPlugin):
@@ -47,22 +51,18 @@ class _Pools(distributed.WorkerPlugin):
         self.pool.close()
 
 
-def _parcel(job: Job) -> _Parcel:
-    return _Parcel(job, {field: pack(path) for field in _PATHS if (path := getattr(job.case, field))}, __version__)
-
-
-def _run_parcel(sealed: _Sealed, plugin: str) -> Outcome:
+def _run_parcel(parcel: _Parcel, plugin: str) -> Outcome:
     """Runs on a worker."""
-    job, files, release = sealed.parcel
-    if release != __version__:
-        return Outcome("FAIL", "load", f"the worker has ptolab {__version__}, but this run needs {release}")
+    job = parcel.job
+    if parcel.release != __version__:
+        return Outcome("FAIL", "load", f"the worker has ptolab {__version__}, but this run needs {parcel.release}")
     worker = distributed.get_worker()
     pools = worker.plugins[plugin]
     assert isinstance(pools, _Pools)
     with tempfile.TemporaryDirectory(prefix="ptolab-", dir=worker.local_directory) as scratch:
         places: dict[str, Any] = {}
         originals = {}
-        for field, packed in files.items():
+        for field, packed in parcel.files.items():
             original: Path = getattr(job.case, field)
             places[field] = place = Path(scratch, field, os.path.basename(os.path.abspath(original)))
             originals[str(place)] = str(original)
@@ -72,13 +72,6 @@ def _run_parcel(sealed: _Sealed, plugin: str) -> Outcome:
     return outcome._replace(
         message=_renamed(outcome.message, originals), findings=_renamed(list(outcome.findings), originals)
     )
-
-
-class _Sealed:
-    """dask searches tuples and dicts for tasks and keys, but leaves other objects alone."""
-
-    def __init__(self, parcel: _Parcel) -> None:
-        self.parcel = parcel
 
 
 def _renamed(value: Any, originals: Mapping[str, str]) -> Any:
@@ -98,6 +91,7 @@ class _Run:
         self.client, self.plugin = client, plugin
         self.waiting = deque(jobs)
         self.sent: dict[distributed.Future[Outcome], Job] = {}
+        self.news = threading.Event()
         self.threads = 0
         self.counted = -float(_POLL_SECONDS)
         self.staffed = time.monotonic()
@@ -111,8 +105,9 @@ class _Run:
                 yield from ((job, lost) for job in (*self.sent.values(), *self.waiting))
                 return
             yield from self._send()
-            with suppress(TimeoutError, CancelledError):
-                distributed.wait(list(self.sent), _POLL_SECONDS, "FIRST_COMPLETED")
+            if self.sent:
+                self.news.wait(_POLL_SECONDS)
+                self.news.clear()
             for future in [future for future in self.sent if future.done()]:
                 if outcome := _collect(future):
                     yield self.sent.pop(future), outcome
@@ -133,14 +128,16 @@ class _Run:
         while self.waiting and len(self.sent) < _QUEUED * max(self.threads, 1):
             job = self.waiting.popleft()
             try:
-                sealed = _Sealed(_parcel(job))
+                parcel = _Parcel(job)
             except InputError as error:
                 yield job, Outcome("FAIL", "load", str(error))
                 continue
             # The files go in the task, which the scheduler keeps. Scattered data would die with its worker.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self.sent[self.client.submit(_run_parcel, sealed, self.plugin, key=f"ptolab-{uuid.uuid4()}")] = job
+                future = self.client.submit(_run_parcel, parcel, self.plugin, key=f"ptolab-{uuid.uuid4()}")
+            future.add_done_callback(lambda _: self.news.set())
+            self.sent[future] = job
 
 
 def _collect(future: distributed.Future[Outcome]) -> Outcome | None:
@@ -167,7 +164,17 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Generator[tuple[Job, Ou
             raise InputError(f"the scheduler and every worker need ptolab {__version__} installed: {error}") from None
         yield from _Run(client, jobs, plugin).outcomes()
     finally:
-        if client.status == "running":
-            with suppress(OSError, ValueError, KeyError):
-                client.unregister_worker_plugin(plugin)
+        _leave(client, plugin)
+
+
+def _leave(client: distributed.Client, plugin: str) -> None:
+    if client.status == "running":
+        with suppress(OSError, ValueError, KeyError):
+            client.unregister_worker_plugin(plugin)
+    # A client that is closed while it tries to reconnect logs a traceback, and the cases have told of the loss.
+    logger = logging.getLogger("distributed.client")
+    disabled, logger.disabled = logger.disabled, True
+    try:
         client.close()
+    finally:
+        logger.disabled = disabled

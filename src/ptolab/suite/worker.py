@@ -58,7 +58,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDWR), 0)
     os.dup2(0, 1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    faulthandler.enable()
+    faulthandler.enable(all_threads=False)
 
     def tell(message: object) -> None:
         answers.write(pickle.dumps(message))

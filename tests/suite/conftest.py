@@ -1,0 +1,20 @@
+import pytest
+
+from ptolab.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def ptolab(capsys, tmp_path, monkeypatch):
+    """Runs the command in `tmp_path`. Gives its exit status, its output and its errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return run
