@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptolab import ir, ops
 from ptolab.diagnostics import InputError, Source
-from ptolab.ops.functions import core_of, declared_target
+from ptolab.ops.functions import core_of, declared_target, names_a5_device
 from ptolab.passes.normalize import normalize
 from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
 from ptolab.passes.verify import verify
@@ -56,6 +56,8 @@ def _compile(module: ir.Module, target: Target, settings: Settings) -> str:
         raise InputError(f"level must be 1, 2 or 3, not {level!r}")
     if emit not in OUTPUTS:
         raise InputError(f"emit must be 'cpp', 'ir' or 'vpto', not {emit!r}")
+    if names_a5_device(module.attrs):  # as in ptoas, a device that the module names outranks the architecture given
+        target = TARGETS["a5"]
     if emit == "vpto":
         _refuse_tile_ops(module)
     verify(module, target, level, for_cpp=emit == "cpp")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ptolab.emit.fifos import Fifos
     from ptolab.ops.rings import Ring
 
-_PRELUDE = '#include "pto/pto-inst.hpp"\nusing namespace pto;\n'
+_PRELUDE = '#include <cstdint>\n#include "pto/pto-inst.hpp"\nusing namespace pto;\n'
 # TRANDOM takes its key and counter as arrays. The helper has the name that ptoas gives its own.
 _RANDOM_HELPER = """\
 template <uint16_t Rounds, typename Dst>
@@ -43,6 +43,7 @@ _HANDLERS: Mapping[str, Callable[[Writer, Use], None]] = {
     "declare_aggregate": scalars.declare,
     **dict.fromkeys(("array_get", "array_set", "struct_get", "struct_set"), scalars.element),
     "partition_view": views.partition,
+    **dict.fromkeys(("tload", "tstore"), views.transfer),
     "view_property": views.property_of,
     "collective": views.collective,
     "alloc_multi_tile": lambda w, use: None,  # each slot is declared where it is taken
@@ -154,8 +155,7 @@ class _FunctionWriter:
             if isinstance(value.type, t.View):
                 views.receive(w, value, value.type.layout or "nd")
         heading = self._heading(", ".join(parameters))
-        # As in ptoas, a kind that only the module names adds no guard.
-        kind = declared_kind(function.attrs)
+        kind = declared_kind(function.attrs)  # as in ptoas, a kind that only the module names adds no guard
         with self._only_on(kind, function) if kind else nullcontext():
             self.flow.region(function.regions[0], self._return)
         if kind and function.signature.outputs:

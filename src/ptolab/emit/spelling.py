@@ -36,12 +36,12 @@ _COMPACT_MODES = ("Null", "Normal", "RowPlusOne")
 
 # What an author's name must not hide: the keywords, and what the emitted code or its headers define.
 _TAKEN = """
-alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl concept
-const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default delete do double
-dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace new
-noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires return short
-signed sizeof static static_assert static_cast struct switch template this thread_local throw true try typedef typeid
-typename union unsigned using virtual void volatile wchar_t while xor xor_eq
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
+concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default delete do
+double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace
+new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires return
+short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try typedef
+typeid typename union unsigned using virtual void volatile wchar_t while xor xor_eq
 aicore assert block_idx block_num cache_line_t dcci dsb errno event_t ffts_cross_core_sync get_block_idx get_block_num
 get_buf get_subblockdim get_subblockid getFFTSMsg GetScaleAddr GlobalTensor linux main mem_dsb_t pipe_barrier rls_buf
 set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask stderr stdin stdout Tile TPipe trap unix
@@ -106,8 +106,9 @@ def literal(value: Attribute, type: t.Type) -> str:
 
 
 def packed_axis(tile: t.Tile) -> int | None:
-    """The library counts 4-bit numbers where the IR counts pairs, along this axis."""
-    return int(tile.blayout == "row_major") if rules.is_one_of(tile.element, rules.FP4) else None
+    """In UB the library counts 4-bit numbers along this axis, where the IR counts pairs."""
+    packed = tile.space == "vec" and rules.is_one_of(tile.element, rules.FP4)
+    return int(tile.blayout == "row_major") if packed else None
 
 
 def tile_type(tile: t.Tile) -> str:

@@ -11,7 +11,7 @@ from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Use
 from ptolab.ops.descriptor_rules import VALID_ROLES, block_shape, slot_bytes
-from ptolab.ops.rules import has_layout
+from ptolab.ops.rules import BLOCK_BYTES, has_layout
 
 
 def moving_tiles(function: Function) -> set[Value]:
@@ -114,7 +114,9 @@ def subview(w: Writer, use: Use) -> None:
     offset = plus(*map(times, map(w.term, inst.all("offsets")), _strides(source)))
     address = plus(_address_of(w, inst["source"]), times(offset, tile.element.size))
     valid = _given_valid(w, use, tile.shape)
-    if _strides(tile) != _strides(source):
+    lines, length = tile.shape if tile.blayout == "row_major" else tile.shape[::-1]
+    one_line = lines == 1 and tile.slayout == "none_box" and length * tile.element.size % BLOCK_BYTES == 0
+    if _strides(tile) != _strides(source) and not one_line:
         tile = replace(tile, rows=source.rows, cols=source.cols)
     _declare_at(w, inst.result, tile, valid, address)
 

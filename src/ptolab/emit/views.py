@@ -11,7 +11,7 @@ from ptolab.ir import types as t
 from ptolab.ops import Use
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.rules import has_layout
+from ptolab.ops.rules import dims, has_layout, round_up
 
 
 def wished_layouts(function: Function) -> dict[Value, set[str]]:
@@ -61,6 +61,10 @@ def _all_numbers(terms: Sequence[Term]) -> bool:
 
 def _spelled(w: Writer, element: t.Scalar, static: t.Shape, window: Window, fixed: bool) -> tuple[str, str]:
     """A view's type and its constructor's arguments. Only if it is `fixed` are its strides part of the type."""
+    wish = f"{'Gm' if fixed else 'Strided'}{dims(static).replace('?', 'N')}_{element.name}"
+    if window.layout.startswith("mx") and element.name == "f8E8M0" and len(static) == 2:
+        type, sizes = _scales_spelled(element, window, fixed)
+        return w.alias(wish, type), window.data + sizes
     shape, strides = _padded(window.shape, window.strides)
     extents = [1] * (MAX_RANK - len(static)) + [-1 if extent is None else extent for extent in static]
     shown = ", ".join(map(str, extents)), ", ".join(map(str, strides if fixed else [-1] * MAX_RANK))
@@ -68,9 +72,19 @@ def _spelled(w: Writer, element: t.Scalar, static: t.Shape, window: Window, fixe
         f"GlobalTensor<{spelling.plain_type(element)}, pto::Shape<{shown[0]}>, pto::Stride<{shown[1]}>, "
         f"{ENUMS['layout'].cpp[window.layout]}>"
     )
-    wish = f"Gm{'x'.join('N' if extent is None else str(extent) for extent in static)}_{element.name}"
     sizes = "" if fixed else "".join(f", {{{', '.join(map(str, terms))}}}" for terms in (shape, strides))
     return w.alias(wish, type), window.data + sizes
+
+
+def _scales_spelled(element: t.Scalar, window: Window, fixed: bool) -> tuple[str, str]:
+    """MX scales lie in blocks of 16 by 2, whose five axes the library works out from the two given."""
+    units = (16, 2) if window.layout == "mx_a_zz" else (2, 16)
+    whole = [round_up(n, unit) if isinstance(n, int) else n for n, unit in zip(window.shape, units, strict=True)]
+    extents = ", ".join(map(str, whole))
+    name, layout = spelling.plain_type(element), ENUMS["layout"].cpp[window.layout]
+    arguments = f"<{name}, {extents if fixed else '-1, -1'}, {layout}>"
+    sizes = "" if fixed else f", {{{extents}}}" * 2
+    return f"GlobalTensor<{name}, TileShape2D{arguments}, BaseShape2D{arguments}, {layout}>", sizes
 
 
 def _view_type(value: Value) -> t.View:
@@ -106,6 +120,25 @@ def partition(w: Writer, use: Use) -> None:
     fixed = None not in static and _all_numbers((*sizes, *source.strides))
     name = _declare(w, inst.result, static, window, fixed)
     w.windows[inst.result] = window._replace(data=f"{name}.data()")
+
+
+def transfer(w: Writer, use: Use) -> None:
+    """A load or a store. If the library counts the tile in 4-bit numbers, the view is recounted to match."""
+    view_role, tile_role = ("dst", "src") if use.op.action == "tstore" else ("src", "dst")
+    view, axis = use.inst[view_role], spelling.packed_axis(use.tile(tile_role))
+    if axis is None or len(_view_type(view).shape) <= 1 - axis:
+        w.call(use)
+        return
+    window, static = w.windows[view], list(_view_type(view).shape)
+    shape, strides = list(window.shape), [times(stride, 2) for stride in window.strides]
+    shape[axis - 2] = times(shape[axis - 2], 2)
+    static[axis - 2] = None if (extent := static[axis - 2]) is None else extent * 2
+    if axis == 1:
+        strides[-1] = window.strides[-1]
+    halves = Value(f"{view.name}_halves", view.type)
+    recounted = window._replace(shape=tuple(shape), strides=tuple(strides))
+    name = _declare(w, halves, tuple(static), recounted, None not in static and _all_numbers(strides))
+    w.call(use, use.op.template(use).replace(f"${view_role}", name).replace(f"^{view_role}", w.types[halves]))
 
 
 def declare_slot(w: Writer, value: Value, like: Window | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import Rule
+from ptolab.ops.row import Pointed, Rule
 from ptolab.ops.use import Use
 from ptolab.target import Target
 
@@ -31,6 +31,20 @@ def slot_bytes(tile: t.Tile, target: Target) -> int:
     return r.round_up(tile.size, target.spaces[tile.space].alignment)
 
 
+def type_faults(tile: t.Tile) -> Iterator[str]:
+    """What no op can use."""
+    if tile.space == "gm":
+        yield "a tile must be in a local buffer, not in gm"
+    if 0 in tile.shape:
+        yield f"a tile cannot be {r.dims(tile.shape)}; for an empty one, give it a valid shape of 0"
+    if any((part or 0) > whole for part, whole in zip(tile.valid, tile.shape, strict=True)):
+        yield f"a {r.dims(tile.shape)} tile cannot be valid over {r.dims(tile.valid)}"
+    if tile.fractal not in (32, 512, 1024):
+        yield f"fractal must be 32, 512 or 1024, not {tile.fractal}"
+    if tile.element.bits < 8 or tile.element == t.INDEX:
+        yield f"a tile cannot hold {tile.element}"
+
+
 def _made_tile(use: Use) -> t.Tile:
     made = use.inst.result.type
     tile = made.tile if isinstance(made, t.MultiTile) else made
@@ -40,8 +54,7 @@ def _made_tile(use: Use) -> t.Tile:
 
 def _whole_blocks(use: Use) -> Iterator[str]:
     tile = _made_tile(use)
-    if tile.space not in use.target.spaces:
-        yield f"a tile must be in a local buffer, not in {tile.space}"
+    yield from type_faults(tile)
     if tile.slayout == "none_box":
         what, count = ("row", tile.cols) if tile.blayout == "row_major" else ("column", tile.rows)
         unit = r.BLOCK_BYTES // 2 if r.is_one_of(tile.element, r.FP4) else r.BLOCK_BYTES
@@ -85,7 +98,7 @@ def _slots(use: Use) -> Iterator[str]:
     made = use.inst.result.type
     assert isinstance(made, t.MultiTile)
     if not 2 <= made.count <= MAX_SLOTS:
-        yield f"count must be from 2 to {MAX_SLOTS}, not {made.count}"
+        yield Pointed(f"count must be from 2 to {MAX_SLOTS}, not {made.count}", "!pto.multi_tile_buf")
     if made.tile.compact == 2:
         yield "slots cannot have spare rows (compact=2); allocate such tiles one by one"
     if "pto.multi_buffer_addrs" in use.inst.attrs:

@@ -13,7 +13,7 @@ from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
 from ptolab.ops.move import space_of
-from ptolab.ops.row import ANY, HANDLE, POINTER, TILE, VIEW, Attr, Op, reads, takes, writes
+from ptolab.ops.row import ANY, HANDLE, POINTER, TILE, VIEW, Attr, Op, Pointed, reads, takes, writes
 from ptolab.ops.use import Use
 from ptolab.target import Pipe, Target
 
@@ -65,9 +65,9 @@ def _epilogue(use: Use) -> Iterator[str]:
         return
     for key, choices in _EPILOGUE_CHOICES.items():
         if not isinstance(given, dict) or given.get(key) not in choices:
-            yield f"the {key} of acc_push_epilogue must be {r.either(list(choices))}"
+            yield Pointed(f"the {key} of acc_push_epilogue must be {r.either(list(choices))}", "#pto.acc_push_epilogue")
     if use.attr("dir_mask") != 1 or not (use.attr("nosplit") or use.inst.results):
-        yield "acc_push_epilogue needs dir_mask = 1 and nosplit = true: the fixpipe converts whole tiles for a vector core"
+        yield "acc_push_epilogue needs dir_mask = 1 and nosplit = true: the fixpipe converts only whole tiles"
     if CONVERSIONS[given["quant"]].only_a5 and not use.target.is_a5:
         yield f"the conversion {given['quant']} exists only on A5"
 

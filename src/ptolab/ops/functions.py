@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
@@ -21,9 +21,13 @@ def declared_target(module: Module) -> Target | None:
             if _ARCH_NAMES.get(arch, arch) not in TARGETS:
                 raise module.error(f"unknown pto.target_arch '{arch}': it is one of a2, a3, a2a3 and a5")
             return TARGETS[_ARCH_NAMES.get(arch, arch)]
-        if str(attrs.get("pto.device-spec", "")).startswith(("Ascend950", "Ascend910_95")):
+        if names_a5_device(attrs):
             return TARGETS["a5"]
     return None
+
+
+def names_a5_device(attrs: Mapping[str, Attribute]) -> bool:
+    return str(attrs.get("pto.device-spec", "")).startswith(("Ascend950", "Ascend910_95"))
 
 
 def declared_kind(attrs: Mapping[str, Attribute]) -> CoreKind | None:
@@ -64,7 +68,7 @@ def ptoas_fence_names_fix(function: Function, attrs: Mapping[str, Attribute]) ->
     insts = [inst for inst in function.walk() if not inst.name.startswith("pto.comm.")]
     if any(inst.name.startswith("pto.section.") for inst in insts):
         return True
-    return {core_of(inst) or core_of_pipes(inst) for inst in insts} - {None} != {"vector"}
+    return only_kind(insts) != "vector"
 
 
 def core_of_pipes(inst: Inst) -> CoreKind | None:
@@ -76,6 +80,16 @@ def core_of_pipes(inst: Inst) -> CoreKind | None:
     return "vector" if Pipe.V in pipes else "cube" if pipes & {Pipe.M, Pipe.MTE1, Pipe.FIX} else None
 
 
+def kinds_needed(insts: Iterable[Inst]) -> set[CoreKind]:
+    """Like `kinds_used`, but a flag or an event counts too, if its pipes tell."""
+    return {kind for inst in insts if (kind := core_of(inst) or core_of_pipes(inst))}
+
+
+def only_kind(insts: Iterable[Inst]) -> CoreKind | None:
+    kinds = kinds_needed(insts)
+    return kinds.pop() if len(kinds) == 1 else None
+
+
 def code_kinds(module: Module) -> dict[Function, CoreKind | None]:
     """The one kind of core that each function is for: as declared, as its own ops need, or as all its callers are."""
     symbols = module.symbols()
@@ -84,7 +98,7 @@ def code_kinds(module: Module) -> dict[Function, CoreKind | None]:
         Function, list[tuple[Function, CoreKind | None]]
     ] = {}  # the callers of functions whose ops do not tell
     for function, attrs in module.functions():
-        used = {core_of(inst) or core_of_pipes(inst) for inst in function.walk()} - {None}
+        used = kinds_needed(function.walk())
         kinds[function] = declared_kind(attrs) or (next(iter(used)) if len(used) == 1 else None)
         if not used and kinds[function] is None:
             silent[function] = []

@@ -85,8 +85,13 @@ def _window(use: Use, rows: int, cols: int) -> Rect:
 
 
 def _extracted(use: Use, tile: Value) -> Rect:
-    (rows, cols), (by_rows, by_cols) = use.valid("dst"), split_factors(use)
-    return _window(use, rows * by_rows, cols * by_cols)
+    """Split between the lanes, the window has the valid shape of the source (pto-isa `npu/a5/TExtract.hpp`)."""
+    return _window(use, *use.valid("dst" if split_factors(use) == (1, 1) else "src"))
+
+
+def _extracted_to(use: Use, tile: Value) -> Rect:
+    (rows, cols), (by_rows, by_cols) = _extracted(use, tile)[2:], split_factors(use)
+    return 0, 0, rows // by_rows, cols // by_cols
 
 
 def _inserted(use: Use, tile: Value) -> Rect:
@@ -116,8 +121,9 @@ def _store_call(use: Use) -> str:
 def _move_call(use: Use) -> str:
     if m.regroups_scales(use):
         return "TMOV<@grpAxis?>($dst, $src, $fp)"
+    place = ", (uint16_t)$row, (uint16_t)$col" * ("row" in use)  # wider, they would pick the overload with a scale
     if "tinsertMode" in use.inst.attrs and "tinsertMode" in use.op.attrs:
-        return "TINSERT<@tinsertMode>($dst, $src, $row, $col)"
+        return f"TINSERT<@tinsertMode>($dst, $src{place})"
     name = use.inst.name.removeprefix("pto.").upper()
     mode = "accToVecMode" in use.inst.attrs
     options = ", @accToVecMode, @reluPreMode" if mode else ", @reluPreMode" * (use.attr("reluPreMode") != "no_relu")
@@ -125,7 +131,7 @@ def _move_call(use: Use) -> str:
         options = options or ", @reluPreMode"
     typed = options or (name == "TMOV" and ("fp" in use or "pre_quant" in use))
     suffix = "_FP" * ("fp" in use and not mode)
-    return f"{name}{suffix}<{f'^dst, ^src, ^fp{options}' if typed else ''}>($dst, $src, $fp, $pre_quant, $row, $col)"
+    return f"{name}{suffix}<{f'^dst, ^src, ^fp{options}' if typed else ''}>($dst, $src, $fp, $pre_quant{place})"
 
 
 def _scatter_call(use: Use) -> str:
@@ -172,7 +178,7 @@ ROWS = (
     ),
     Op(
         "textract",
-        [reads("src", _extracted), *_AT, writes(), *_QUANT],
+        [reads("src", _extracted), *_AT, writes("dst", _extracted_to), *_QUANT],
         "ins($src, $row, $col[?, $pre_quant?] : types[? fp $fp : types?]) outs($dst : types)",
         action="move",
         pipe=move_pipe,

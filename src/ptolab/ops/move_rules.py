@@ -106,10 +106,10 @@ def _conversion(use: Use) -> Iterator[str]:
 
 
 def _stores_all(use: Use) -> Iterator[str]:
-    view, valid = use.view("dst"), use.tile("src").valid
-    have, room = (prod(extent or 0 for extent in shape) for shape in (valid, view.shape))
+    valid, view = use.tile("src").valid, use.view("dst").shape
+    have, room = (prod(extent or 0 for extent in shape) for shape in (valid, view))
     if have and room and have != room and "fp" not in use:
-        yield f"{r.named(use, 'src')} has {r.dims(valid)} valid elements, but {r.named(use, 'dst')} is {r.dims(view.shape)}"
+        yield f"{r.named(use, 'src')} has {r.dims(valid)} valid elements, but {r.named(use, 'dst')} is {r.dims(view)}"
 
 
 def _route(use: Use) -> Iterator[str]:
@@ -154,7 +154,7 @@ def _regrouped_shapes(use: Use) -> Iterator[str]:
         yield f"the valid scales of src must be contiguous, but only {cols} of its {source.cols} columns are valid"
     if use.attr("grpAxis") == "axis0":
         if rows < 2 or rows % 2 or cols % 16:
-            yield f"with grpAxis = axis0, src needs an even number of rows and a multiple of 16 columns, not {rows}x{cols}"
+            yield f"along axis0, src needs an even number of rows and a multiple of 16 columns, not {rows}x{cols}"
         return
     if dst_cols % 2:
         yield f"dst must have an even number of valid columns, not {dst_cols}"
@@ -171,7 +171,7 @@ def _row_or_element_indices(data: str) -> Rule:
         by_element = not r.differ(index.valid, valid)
         if not {"row": by_row, "elem": by_element, "": by_row or by_element}[mode]:
             needs = f"an index for each {'element' if mode == 'elem' else 'row'}"
-            yield f"{r.named(use, 'idx')} is valid over {r.dims(index.valid)}, but {data} ({r.dims(valid)}) needs {needs}"
+            yield f"idx is valid over {r.dims(index.valid)}, but {data} ({r.dims(valid)}) needs {needs}"
 
     return rule
 
@@ -251,7 +251,11 @@ STORE = (
     r.on_a5(_from("vec", r.when(lambda use: 1 not in use.tile("src").shape, r.layout("src", "ND DN NZ")))),
     _from(
         "acc",
-        r.when("pre_quant", _conversion),
+        r.when(
+            "pre_quant",
+            _conversion,
+            r.require(lambda use: use.element("dst").name != "f8E5M2", "a store cannot convert to f8E5M2"),
+        ),
         r.when(lambda use: not _scaled(use), r.elements("dst", "i32 f32 f16 bf16")),
         r.on_a3(r.require(lambda use: use.tile("src").cols <= MAX_EXTENT, f"src has over {MAX_EXTENT} columns")),
     ),

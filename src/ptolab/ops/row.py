@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ptolab.ir import Attribute, Inst, Slot, Syntax
 from ptolab.ir import types as t
@@ -23,6 +23,17 @@ SCALAR: Kinds = (t.Scalar,)
 POINTER: Kinds = (t.Pointer,)
 HANDLE: Kinds = (t.Opaque,)
 ANY: Kinds = (t.Type,)
+
+
+class Pointed(str):
+    """A rule's message that is about one piece of the op's text, and should be shown there."""
+
+    piece: str
+
+    def __new__(cls, message: str, piece: str) -> Self:
+        self = super().__new__(cls, message)
+        self.piece = piece
+        return self
 
 
 class Effect(Enum):
@@ -188,11 +199,11 @@ class Op:
         precision = "<@precisionType?>" if "precisionType" in self.attrs else ""
         return f"{callee}{precision}({', '.join(f'${operand.role}' for operand in ordered)})"
 
-    def faults(self, use: Use) -> Iterator[str]:
+    def faults(self, use: Use) -> Iterator[Pointed]:
         """What the target cannot do here. Take only the first: a rule may rely on those before it."""
         for rule in self.rules:
             for message in rule(use):
-                yield f"{self.name}: {message}"
+                yield Pointed(f"{self.name}: {message}", getattr(message, "piece", ""))
 
     def attr(self, inst: Inst, name: str) -> Attribute:
         """The attribute as written, or else its default."""

@@ -254,9 +254,12 @@ def layout(roles: str, names: str = "row_major") -> Rule:
     return rule
 
 
-def _before_retyping(tile: Value) -> Value:
-    while tile.maker and tile.maker.name in ("pto.treshape", "pto.bitcast"):
-        tile = tile.maker["src"]
+def _first_view(tile: Value) -> Value:
+    """The tile from which this one is derived without moving its start."""
+    while (maker := tile.maker) and maker.name in ("pto.treshape", "pto.bitcast", "pto.subview"):
+        if any(constant_of(offset) != 0 for offset in maker.all("offsets")):
+            break
+        tile = maker.get("src") or maker["source"]
     return tile
 
 
@@ -268,7 +271,7 @@ def distinct(roles: str) -> Rule:
         found = tiles(use, wanted)
         for index, (role, value, tile) in enumerate(found):
             for other_role, other, other_tile in found[:index]:
-                same = _before_retyping(value) is _before_retyping(other)
+                same = _first_view(value) is _first_view(other)
                 start, other_start = use.address(value), use.address(other)
                 placed = start is not None and other_start is not None and tile.space == other_tile.space
                 if same or (placed and -tile.size < (start or 0) - (other_start or 0) < other_tile.size):

@@ -106,7 +106,7 @@ def _within_limits(use: Use) -> Iterator[str]:
         hint = ""
         if use.op.compute == "ffts" and target.is_a5 and id in _INTRA_BLOCK.ids:
             verb = use.op.action.removesuffix("_event")
-            hint = f"; ids from {EVENT_IDS} up stand for the second vector core, which is what pto.{verb}_intra_block is for"
+            hint = f"; to reach the second vector core with ids from {EVENT_IDS} up, use pto.{verb}_intra_block"
         yield f"on {r.arch(use)} the id must be from 0 to {ids[-1]}, not {id}{hint}"
 
 

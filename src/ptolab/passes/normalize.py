@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from ptolab.ir import Block, Function, Inst, Module, Number, Value
@@ -10,8 +10,9 @@ from ptolab.ir import types as t
 from ptolab.ir.control import CONTROL
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.functions import core_of, core_of_pipes, declared_kind, with_sections
+from ptolab.ops.functions import declared_kind, kinds_needed, only_kind, with_sections
 from ptolab.ops.sync import named_pipes
+from ptolab.passes.calls import callee_of
 from ptolab.target import CoreKind, Target
 
 _BY_OP_TYPE = ("pto.record_event", "pto.wait_event", "pto.barrier_sync")
@@ -24,6 +25,7 @@ def normalize(module: Module, target: Target) -> None:
             _bind_scales_first(block)
         if function.defined and declared_kind(attrs) is None:
             _divide_into_sections(function)
+    _declare_kinds(module, module.symbols())
 
 
 def blocks_of(function: Function) -> list[Block]:
@@ -53,7 +55,7 @@ def _rewritten(inst: Inst, target: Target) -> Iterator[Inst]:
 
 
 def _bind_scales_first(block: Block) -> None:
-    """A scale tile gets its address from `tget_scale_addr`. Producers write that op after the move that fills the tile."""
+    """A scale tile gets its address from `tget_scale_addr`, which producers write after the move that fills it."""
     if not any(inst.name == "pto.tget_scale_addr" for inst in block.insts):
         return
     last_use: dict[Value, Inst] = {}
@@ -67,16 +69,39 @@ def _bind_scales_first(block: Block) -> None:
     block.insts.sort(key=position.__getitem__)
 
 
-def _kind_of(inst: Inst) -> CoreKind | None:
-    return core_of(inst) or core_of_pipes(inst)
+def _declare_kinds(module: Module, symbols: Mapping[str, Function]) -> None:
+    """Marks each function whose ops are all for one kind of core; or, if that is so for them all, their module."""
+    if declared_kind(module.attrs):
+        return
+    needs = {inst: _need(inst, symbols) for inst in module.body.insts if isinstance(inst, Function) and inst.defined}
+    unmarked = {function: kind for function, kind in needs.items() if kind and not declared_kind(function.attrs)}
+    inner_modules = [inst for inst in module.body.insts if isinstance(inst, Module)]
+    shared = len({declared_kind(function.attrs) or kind for function, kind in needs.items()}) == 1
+    for function, kind in unmarked.items():
+        (module if shared and not inner_modules else function).attrs["pto.kernel_kind"] = ENUMS["kernel_kind"](kind)
+    for inner in inner_modules:
+        _declare_kinds(inner, symbols)
+
+
+def _need(function: Function, symbols: Mapping[str, Function]) -> CoreKind | None:
+    insts = list(function.walk())
+    if [inst.name for inst in insts] == ["func.call", "func.return"]:  # a wrapper is what its callee is
+        insts = list(callee_of(insts[0], symbols).walk())
+    unknown = any(inst.name.startswith("pto.section.") or _is_micro_op(inst) for inst in insts)
+    return None if unknown else only_kind(insts)
+
+
+def _is_micro_op(inst: Inst) -> bool:
+    """Which core such an op is for is not known here."""
+    return inst.name not in OPS and inst.name not in CONTROL
 
 
 def _divide_into_sections(function: Function) -> None:
     """In an unmarked function with work for both kinds of core, each top-level op goes to the core that can do it."""
     insts = list(with_sections(function))
-    if any(inst.name not in OPS and inst.name not in CONTROL for inst, _ in insts):
-        return  # which core a micro-op is for is not known here
-    kinds = {_kind_of(inst) for inst, _ in insts} - {None}
+    if any(_is_micro_op(inst) for inst, _ in insts):
+        return
+    kinds = kinds_needed(inst for inst, _ in insts)
     has_sections = any(inst.name.startswith("pto.section.") for inst, _ in insts)
     if not kinds:
         for inst, _ in insts:
@@ -94,9 +119,7 @@ def _top_level_kind(function: Function, inst: Inst) -> CoreKind | None:
     if inst.name.startswith("pto.section."):
         return None
     inside = [(inst, None), *with_sections(inst)]
-    loose = {
-        _kind_of(inner) for inner, section in inside if section is None and not inner.name.startswith("pto.section.")
-    } - {None}
+    loose = kinds_needed(inner for inner, section in inside if not (section or inner.name.startswith("pto.section.")))
     if len(loose) > 1:
         raise _unmarked(function, inst, "holds work for both kinds of core")
     if loose and any(inner.name.startswith("pto.section.") for inner, _ in inside):

@@ -6,11 +6,13 @@ The sizes follow what the library's A2/A3 code uses. Most A5 calls take the tile
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from ptolab.ir import Inst, Module
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Use
 from ptolab.ops import rules as r
+from ptolab.ops.extents import Scratch
 from ptolab.passes.normalize import blocks_of
 from ptolab.target import KIB, Target
 
@@ -27,8 +29,7 @@ def _vec(rows: int, cols: int, element: t.Scalar, valid_cols: int | None = None)
 def _like(role: str, element: t.Scalar | None = None) -> Callable[[Use], t.Tile]:
     def make(use: Use) -> t.Tile:
         tile = use.tile(role)
-        whole = _vec(tile.rows, tile.cols, element or tile.element)
-        return t.Tile("vec", whole.rows, whole.cols, whole.element, use.valid(role))
+        return replace(_vec(tile.rows, tile.cols, element or tile.element), valid=use.valid(role))
 
     return make
 
@@ -39,13 +40,19 @@ def _rows_of(role: str, rows: int) -> Callable[[Use], t.Tile]:
 
 def _prelu(use: Use) -> t.Tile:
     rows, cols = use.valid("dst")
-    return _vec(rows + 1, -(-cols // 8), _I8)
+    tile = _vec(rows + 1, -(-cols // 8), _I8)
+    return replace(tile, valid=(rows, tile.valid[1]))
 
 
-def _remainder(use: Use) -> t.Tile:
-    """Room for a row of quotients, and a bit for each."""
-    cols = r.round_up(use.tile("dst").cols, r.BLOCK_BYTES // use.element("dst").size)
-    return _vec(2, cols + r.round_up(cols, 256) // 16, use.element("dst"))
+def _grown(use: Use, tile: t.Tile) -> t.Tile:
+    """The tile itself if it is as large as the op's row demands, or else one that is."""
+    for rule in use.op.rules:
+        if isinstance(rule, Scratch):
+            rows, size = rule.need(use)
+            pitch = tile.size if rows == 1 else tile.cols * tile.element.size
+            if tile.rows < rows or pitch < size:
+                return _vec(rows, -(-size // tile.element.size), tile.element)
+    return tile
 
 
 def _row_expand(use: Use) -> t.Tile | None:
@@ -98,6 +105,8 @@ Maker = Callable[[Use], t.Tile | None]
 
 _REDUCTIONS = ("trowmax", "trowmin", "trowsum", "trowprod", "trowargmax", "trowargmin", "tcolargmax", "tcolargmin")
 _ROW_EXPANDS = tuple(f"pto.trowexpand{name}" for name in ("add", "sub", "mul", "div", "max", "min"))
+# With no tile, a row expansion uses the top 8 KiB of UB, which an author at level 3 keeps free; tci counts in scalars.
+_CAN_DO_WITHOUT = (*_ROW_EXPANDS, "pto.tci")
 
 _EVERYWHERE: Mapping[str, Maker] = {
     "pto.tcolsum": _tree_sum,
@@ -111,15 +120,17 @@ _IDLE_ON_A5: Mapping[str, Maker] = {
     "pto.txor": _like("dst"),
     "pto.txors": _like("dst"),
     "pto.tprelu": _prelu,
-    "pto.trem": _remainder,
-    "pto.trems": _remainder,
+    "pto.trem": _rows_of("dst", 1),
+    "pto.trems": _rows_of("dst", 1),
     "pto.tsel": lambda use: _vec(1, 16, t.I32),
+    "pto.tgather": lambda use: _like("indices")(use) if "indices" in use else None,
     "pto.tsels": _rows_of("src0", 1),
 }
 _BEFORE_A5: Mapping[str, Maker] = {
     **_EVERYWHERE,
     **_IDLE_ON_A5,
     **dict.fromkeys(_ROW_EXPANDS, _row_expand),
+    "pto.tci": lambda use: _vec(1, 448 if use.element("dst").bits == 16 else 192, t.F32),
     "pto.tquant": _like("src", t.F32),
     "pto.tcvt": _narrowing,
 }
@@ -129,15 +140,14 @@ def add_scratch(module: Module, target: Target, level: int) -> None:
     """Allocates each scratch tile that is missing. At level 3 nothing would place it, so the author must give it."""
 
     def needed(use: Use) -> t.Tile | None:
-        # Given no tile, a row expansion uses the top 8 KiB of UB, which an author at level 3 keeps free.
-        if level == 3 and use.inst.name in _ROW_EXPANDS:
+        if level == 3 and use.inst.name in _CAN_DO_WITHOUT:
             return None
         tile = makers[use.inst.name](use)
         if tile and level == 3:
             raise use.inst.error(
                 f"{use.inst.name}: here it needs a tmp tile such as {tile}. At level 3 you must place one and pass it"
             )
-        return tile
+        return _grown(use, tile) if tile else None
 
     makers = _EVERYWHERE if target.is_a5 else _BEFORE_A5
     _supply(module, target, dict.fromkeys(makers, needed))
@@ -146,10 +156,9 @@ def add_scratch(module: Module, target: Target, level: int) -> None:
 def add_idle_scratch(module: Module, target: Target) -> None:
     """Gives A5's calls the tiles that they take but never touch. These get no address."""
 
-    def one_block(use: Use) -> t.Tile:
-        element = _IDLE_ON_A5[use.inst.name](use)
-        assert element is not None
-        return _vec(1, r.BLOCK_BYTES // element.element.size, element.element)
+    def one_block(use: Use) -> t.Tile | None:
+        tile = _IDLE_ON_A5[use.inst.name](use)
+        return _vec(1, r.BLOCK_BYTES // tile.element.size, tile.element) if tile else None
 
     if target.is_a5:
         _supply(module, target, dict.fromkeys(_IDLE_ON_A5, one_block))

@@ -2,30 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from ptolab.diagnostics import InputError
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ir.control import CONTROL
 from ptolab.ir.nodes import constant_of
-from ptolab.ops import OPS, Use
+from ptolab.ops import OPS, Op, Use
+from ptolab.ops.descriptor_rules import type_faults
 from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, with_sections
 from ptolab.ops.sync import named_pipes
+from ptolab.passes.calls import callee_of, callees_first
 from ptolab.target import CoreKind, Pipe, Target
 
 _FIFO_ACTIONS = ("open_fifo", "alloc_entry", "push", "pop", "free", "set_quant", "import_reserved_buffer")
 _SYNC_ACTIONS = ("set_flag", "wait_flag", "barrier", "get_buf", "rls_buf", "set_event", "wait_event")
 _NOT_IN_HELPERS = (*_SYNC_ACTIONS, "alloc_tile", "alloc_multi_tile", "fence", "syncall", "open_fifo", "section")
+_PLACING = ("pto.alloc_tile", "pto.alloc_multi_tile", "pto.reserve_buffer", "pto.tassign")
+_INTEGER_ROLES = frozenset(
+    (
+        "addr",
+        "valid_row",
+        "valid_col",
+        "shape",
+        "strides",
+        "offsets",
+        "sizes",
+        "offset",
+        "row",
+        "col",
+        "slot",
+        "axis",
+        "indices",
+        "id",
+        "lane",
+    )
+)
 _STRUCTS_STAY = "a struct lives on the stack of the block that declares it, and cannot be passed on or chosen between"
 
 
 def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None:
     """Raises InputError for the first fault. Faults of single ops come before those of the module as a whole."""
-    _verify_ops(module, target, for_cpp)
+    _verify_ops(module, target)
     for inst in (module, *module.walk()):
         if inst.name == "builtin.module" and inst.attrs.get("pto.backend", "emitc") not in ("emitc", "vpto"):
             raise inst.error(f"pto.backend must be emitc or vpto, not {inst.attrs['pto.backend']}")
-        _refuse(inst, _level_faults(inst, level))
+        if inst.name in _PLACING:
+            _refuse(inst, _level_faults(inst, level))
+        elif for_cpp and inst.name not in OPS and inst.name not in CONTROL:
+            _refuse(inst, _unknown_op_faults(inst))
     for function, attrs in module.functions():
         _verify_function(function)
         _verify_cores(function, attrs, target)
@@ -40,19 +66,20 @@ def _refuse(inst: Inst, faults: Iterator[str]) -> None:
         raise inst.error(f"{inst.name}: {message}")
 
 
-def _verify_ops(module: Module, target: Target, for_cpp: bool) -> None:
+def _verify_ops(module: Module, target: Target) -> None:
     fifos = None
     for function, attrs in module.functions():
         kind = declared_kind(attrs)
+        _refuse(function, _type_faults(function.signature.inputs))
         for inst, section in with_sections(function):
             op = OPS.get(inst.name)
             if op is None:
-                _refuse(inst, _control_faults(inst, for_cpp))
+                _refuse(inst, _control_faults(inst))
                 continue
+            _refuse(inst, _operand_faults(op, inst))
             for message in op.faults(Use(op, inst, target)):
-                raise inst.error(message)
-            if inst.results and isinstance(inst.result.type, t.Struct) and op.action != "declare_aggregate":
-                raise inst.error(f"{inst.name}: {_STRUCTS_STAY}")
+                at = inst.source.text.find(message.piece, inst.offset)
+                raise InputError(str(message), inst.source.locate(at)) if at > inst.offset else inst.error(str(message))
             if op.action in _FIFO_ACTIONS:
                 from ptolab.passes.verify_fifos import FifoChecks
 
@@ -62,12 +89,34 @@ def _verify_ops(module: Module, target: Target, for_cpp: bool) -> None:
         fifos.verify_pairs()
 
 
-def _control_faults(inst: Inst, for_cpp: bool) -> Iterator[str]:
-    if inst.name not in CONTROL and for_cpp:
-        from difflib import get_close_matches
+def _type_faults(types: Iterable[t.Type]) -> Iterator[str]:
+    for type in types:
+        if isinstance(type, t.Tile):
+            yield from type_faults(type)
 
-        guess = "".join(f"did you mean {name}? " for name in get_close_matches(inst.name, OPS, 1, 0.85))
-        yield f"this is not a tile-level op; {guess}micro-ops can only be carried through, with --emit-vpto"
+
+def _operand_faults(op: Op, inst: Inst) -> Iterator[str]:
+    """What the rules of every op take for granted."""
+    for role, value in zip(inst.roles, inst.operands, strict=True):
+        type = value.type
+        if not isinstance(type, op.by_role[role].kinds):  # the parser cannot tell, if the op that made it is unknown
+            yield f"{role} {value} cannot be {type}"
+        if role in _INTEGER_ROLES and isinstance(type, t.Scalar) and type.is_float:
+            yield f"{role} {value} must be an integer, not {type}"
+    if inst.results and op.action != "alloc_tile":
+        yield from _type_faults([inst.result.type])
+        if isinstance(inst.result.type, t.Struct) and op.action != "declare_aggregate":
+            yield _STRUCTS_STAY
+
+
+def _unknown_op_faults(inst: Inst) -> Iterator[str]:
+    from difflib import get_close_matches
+
+    guess = "".join(f"did you mean {name}? " for name in get_close_matches(inst.name, OPS, 1, 0.85))
+    yield f"this is not a tile-level op; {guess}micro-ops can only be carried through, with --emit-vpto"
+
+
+def _control_faults(inst: Inst) -> Iterator[str]:
     if inst.name == "scf.for" and isinstance(step := constant_of(inst["step"]), int) and step <= 0:
         yield f"the step must be above 0, not {int(step)}"
     for value in inst.operands:
@@ -82,10 +131,8 @@ def _level_faults(inst: Inst, level: int) -> Iterator[str]:
     elif inst.name == "pto.reserve_buffer":
         placed = "base" in inst.attrs and (level < 3 or not inst.attrs.get("auto"))
         spelled = "a base with auto = false"
-    elif inst.name == "pto.tassign":
-        placed, spelled = True, "an address"
     else:
-        return
+        placed, spelled = True, "an address"
     if placed and level < 3:
         yield f"it has {spelled}, but at level {level} memory is planned for you; pass --pto-level=level3 to keep it"
     if not placed and level == 3:
@@ -125,7 +172,8 @@ def _core_faults(inst: Inst, kind: CoreKind, target: Target) -> Iterator[str]:
         for attr, pipe in named_pipes(inst).items():
             # ptoas's own fence names MTE3 on A5's cube core, so a barrier may too.
             if pipe is None or not (target.has_pipe(kind, pipe) or (action == "barrier" and pipe is Pipe.MTE3)):
-                yield f"a {kind} core of {target.name.upper()} has no {inst.attrs[attr] if pipe is None else pipe.spelling}"
+                lacking = inst.attrs[attr] if pipe is None else pipe.spelling
+                yield f"a {kind} core of {target.name.upper()} has no {lacking}"
 
 
 def _verify_ffts_base(function: Function) -> None:
@@ -138,8 +186,6 @@ def _verify_ffts_base(function: Function) -> None:
 
 
 def _verify_no_recursion(module: Module) -> None:
-    from ptolab.passes.calls import callee_of, callees_first
-
     symbols = module.symbols()
     done: set[Function] = set()
     for function in callees_first(module):

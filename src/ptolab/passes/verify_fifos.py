@@ -70,8 +70,6 @@ class FifoChecks:
             for way, buffer in ((TO_VECTOR, ring.to_vector), (TO_CUBE, ring.to_cube)):
                 if ring.directions & way and buffer is None:
                     yield f"a pipe {_WAYS[way]} needs the address of its consumer's buffer"
-        if front_end and not a5 and ring.gm is None:
-            yield "on A2/A3 tiles pass through global memory, so it needs gm_slot_buffer or gm_slot_tensor"
         if front_end and view and (size := _bytes(view)) and ring.slot_size not in (size, 2 * size):
             yield f"gm_slot_tensor has {size} bytes, so slot_size must be that or, if it is split, twice that"
         if "local_slot_num" in inst.attrs:
@@ -104,7 +102,7 @@ class FifoChecks:
             axis = int(split not in (BY_ROWS, BY_ROWS_ODD))
             count, odd = type.valid[axis], split >= BY_ROWS_ODD
             if count is not None and count % 2 != odd:
-                yield f"split = {split} is for an {'odd' if odd else 'even'} number of valid {r.AXES[axis]}, not {count}"
+                yield f"split = {split} is for an {'odd' if odd else 'even'} number of {r.AXES[axis]}, not {count}"
         if ring.epilogue and split != NO_SPLIT:
             yield "a pipe with acc_push_epilogue is not split, so split must be 0"
         if ring.epilogue and op.action == "push":
@@ -117,6 +115,10 @@ class FifoChecks:
 
     def verify_pairs(self) -> None:
         for ring in dict.fromkeys(self.rings.values()):
+            if not (ring.init.results or self.target.is_a5 or ring.gm):
+                raise ring.init.error(
+                    f"{ring.init.name}: on A2/A3 tiles pass through global memory, so it needs gm_slot_buffer"
+                )
             for message in (*_pairing_faults(ring), *_split_faults(ring)):
                 raise ring.init.error(f"{ring.init.name}: {message}")
 
@@ -142,7 +144,7 @@ def _view_faults(entry: t.View, ring: Ring, split: int) -> Iterator[str]:
     if not isinstance(slot, t.View):
         yield "an entry that is a view needs a pipe whose slots are given as a tensor_view (gm_slot_tensor)"
     elif slot.element != entry.element or len(slot.shape) != len(entry.shape) or r.differ(slot.shape, entry.shape):
-        yield f"the entry is {r.dims(entry.shape)}x{entry.element}, but the slots are {r.dims(slot.shape)}x{slot.element}"
+        yield f"the entry is {entry}, but the slots are {slot}"
     elif (size := _bytes(entry)) and ring.slot_size not in (size, 2 * size if split else size):
         yield f"the entry has {size} bytes, but slot_size is {ring.slot_size}"
 
@@ -157,7 +159,7 @@ def _epilogue_faults(ring: Ring, kind: CoreKind | None) -> Iterator[str]:
     if not peers:
         yield "no function opens the other end of this pipe"
     for peer in peers:
-        if peer.epilogue != epilogue:
+        if peer.epilogue.get("quant") != epilogue["quant"] or (kind != "cube" and peer.epilogue != epilogue):
             yield f"the other end, on line {peer.init.location.line}, must have the same acc_push_epilogue"
     if kind == "cube":
         return
@@ -166,13 +168,13 @@ def _epilogue_faults(ring: Ring, kind: CoreKind | None) -> Iterator[str]:
         yield f"the tiles popped from a pipe with acc_push_epilogue must have one type, but there are {len(popped)}"
     (tile,) = popped
     if not r.is_one_of(tile.element, conversion.result) or tile.element.name == "i8":  # saturation needs the sign
-        yield f"{epilogue['quant']} gives {r.either(conversion.result.split())}, but the popped tile holds {tile.element}"
+        yield f"{epilogue['quant']} gives {r.either(conversion.result.split())}, but {tile.element} is popped"
     layout = EPILOGUE_LAYOUTS[epilogue["layout"]]
     if tile.space != "vec" or not r.has_layout(tile, layout):
         yield f"{epilogue['layout']} gives a vec tile in {layout} layout, but the popped tile is {tile}"
     for end in ring.ends:
         if end.slot_size < tile.size:
-            yield f"the popped tile has {tile.size} bytes, but slot_size on line {end.init.location.line} is {end.slot_size}"
+            yield f"{tile.size} bytes are popped, but slot_size on line {end.init.location.line} is {end.slot_size}"
         for push in (inst for inst in end.users if OPS[inst.name].action == "push"):
             pushed = push["entry"].type
             if epilogue["quant"] == "no_convert" and isinstance(pushed, t.Tile) and pushed.element != tile.element:
