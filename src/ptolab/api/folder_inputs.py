@@ -35,7 +35,7 @@ def _is_guess(parameter: Parameter) -> bool:
 
 
 def make_up(program: Program, parameters: Sequence[Parameter], args: Sequence[Any], options: Options) -> MadeUp:
-    """All unknown sizes get one guess: the first with which nothing goes wrong, or else the one with the fewest faults."""
+    """All unknown sizes get one guess: the first with which nothing goes wrong, or else the best."""
     missing = {index: parameter for index, parameter in enumerate(parameters) if args[index] is None}
     unknown = {index: parameter for index, parameter in missing.items() if _is_guess(parameter)}
 

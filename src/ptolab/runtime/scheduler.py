@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from heapq import heappop, heappush
 
+import numpy as np
+
 from ptolab.diagnostics import Finding
 from ptolab.events import Task
 from ptolab.ir.types import Scalar
@@ -154,6 +156,9 @@ class Scheduler:
             scalars = (s.value if isinstance(s, FloatBits) else from_bits(s, Scalar("i64")) for s in job.scalars)
             functions[0](*arrays, *scalars)
             return
+        for array, tensor, role in zip(arrays, job.tensors, job.roles, strict=True):
+            if role is Role.OUTPUT or (tensor.buffer.owned and role is not Role.INPUT):
+                array[...] = np.zeros((), array.dtype)  # so that its readers are not blamed for undefined data
         sources = ", ".join(dict.fromkeys(kernel.source for kernel in team.externals))
         finding = Finding(
             "unsupported",

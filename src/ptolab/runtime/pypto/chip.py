@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Generator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
-from ptolab.diagnostics import InputError, Source
+from ptolab.diagnostics import Finding, InputError, Source
 from ptolab.events import CUBE, Task
 from ptolab.ir import Module
 from ptolab.machine import Executable, Kernel, Until
@@ -16,6 +17,7 @@ from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import Fault
 from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
 from ptolab.runtime.pypto.config import KernelEntry, read_config
+from ptolab.runtime.pypto.miscompiles import dropped_slices
 from ptolab.runtime.pypto.orchestration import ENTRY, Orchestration
 from ptolab.runtime.teams import External, Team
 from ptolab.runtime.tensors import Tensor
@@ -37,6 +39,7 @@ class Chip:
         files = sorted([*path.glob("ptoas/*.pto"), *path.glob("kernels/**/*.pto")])
         self.modules = {file: read_module(Source.read(file)) for file in files}
         self.homes = {name: m for m in self.modules.values() for name, f in m.symbols().items() if f.defined}
+        self.undefined: set[int] = set()  # the entry's tensors that the runtime does not upload
         manifest = path / "kernel_config.py"
         if manifest.exists() or (path / "ptoas").exists():
             config = read_config(manifest)
@@ -46,6 +49,7 @@ class Chip:
                 config.runtime,
             )
             self.kernels = config.kernels
+            self.undefined = {index for index, direction in enumerate(config.directions) if direction == "OUT"}
         else:
             source, entry, runtime = Source.read(self._only_orchestration()), ENTRY, None
             self.kernels = self._kernels_from_comments(source)
@@ -60,6 +64,10 @@ class Chip:
         for kernel in self.kernels.values():
             if not kernel.external and kernel.name not in self.homes:
                 raise InputError(f"no .pto file in {path / 'ptoas'} defines the kernel {kernel.name}", kernel.location)
+
+    @cached_property
+    def miscompiles(self) -> list[Finding]:
+        return [finding for module in self.modules.values() for finding in dropped_slices(module)]
 
     def _only_orchestration(self) -> Path:
         files = sorted(self.path.glob("orchestration/*.cpp"))
@@ -118,6 +126,8 @@ class Teams(dict[Ids, Team]):
         after: Sequence[Task] = (),
     ) -> Generator[Until, None, Task]:
         """Runs the whole program, and returns a task that follows all of it."""
+        for finding in self.chip.miscompiles:
+            devices.machine.report(finding)
         orchestrator = Orchestrator(devices, device, self.chip.variant, self.chip.name, after)
         yield from self.chip.orchestration.run(orchestrator, self, tensors, scalars)
         yield from orchestrator.finish()

@@ -47,6 +47,7 @@ class Config(NamedTuple):
     orchestration: str  # the name of the file
     entry: str
     runtime: str | None
+    directions: list[object]  # of the entry's tensors, as the compiler inferred them: "IN", "OUT" or "INOUT"
     kernels: dict[int, KernelEntry]
 
 
@@ -105,14 +106,18 @@ def locate(source: Source, line: int, column: int) -> Location:
     return Location(source.name, line, column + 1, text=source.lines[min(line, len(source.lines)) - 1])
 
 
-def _value(node: ast.expr) -> object:
-    """A literal, with a path built by `/` reduced to its last part. Anything else is None."""
+def _value(node: ast.expr) -> Any:
+    """A literal, with a dotted name or a path built by `/` reduced to its last part. Anything else is None."""
     match node:
         case ast.Constant(value):
             return value
         case ast.Dict(keys, values):
             pairs = zip(keys, values, strict=True)
             return {key.value: _value(value) for key, value in pairs if isinstance(key, ast.Constant)}
+        case ast.List(items):
+            return list(map(_value, items))
+        case ast.Attribute(_, name):
+            return name
         case ast.Call(ast.Name("str"), [path]) | ast.BinOp(_, ast.Div(), path):
             return _value(path)
     return None
@@ -142,5 +147,6 @@ def read_config(path: Path) -> Config:
         Path(_field(orchestration, "source", str, where)).name,
         _field(orchestration, "function_name", str, where),
         runtime.get("runtime") if isinstance(runtime, dict) else None,
+        _field({"signature": []} | orchestration, "signature", list, where),
         kernels,
     )

@@ -86,7 +86,8 @@ class Folder:
                 continue
             key = value.data.ctypes.data, value.data.nbytes
             if key not in buffers:
-                address = memory.attach(value.data, parameter.name, 0, bool(self.host) or parameter.direction != "Out")
+                defined = bool(self.host) or len(arguments) - len(scalars) not in self.chips[entry].undefined
+                address = memory.attach(value.data, parameter.name, 0, defined)
                 buffers[key] = Buffer(parameter.name, value.data.nbytes, HOST if self.host else 0, address)
             arguments[parameter.key] = Tensor(buffers[key], parameter.element, value.shape)
         if self.host:
