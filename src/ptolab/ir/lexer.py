@@ -16,7 +16,7 @@ from ptolab.ir.types import Signature, Type
 T = TypeVar("T")
 
 END = "end of file"  # no token has a space in it
-MAX_NESTING = 64
+_DEEPEST = 96  # what Python can recurse through, and indent in generated code
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 
 
@@ -37,7 +37,8 @@ _COMMENT = re.compile(rf"{_STRING}|//.*")
 
 
 class Lexer:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, nesting: int) -> None:
+        self.nesting = min(nesting, _DEEPEST)
         self.source = source
         self.text = source.text
         if "//" in self.text:  # blanked, not removed, so that offsets stay true
@@ -80,8 +81,8 @@ class Lexer:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > MAX_NESTING:
-            raise self.error(f"nested deeper than the limit of {MAX_NESTING} levels")
+        if self.depth > self.nesting:
+            raise self.error(f"nested deeper than the limit of {self.nesting} levels")
 
     def separated(self, read: Callable[[], T]) -> list[T]:
         items = [read()]

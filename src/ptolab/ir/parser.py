@@ -14,6 +14,7 @@ from ptolab.ir.nodes import Block, Function, Inst, Module, Value
 from ptolab.ir.reader import Reader
 from ptolab.ir.structure import check_structure
 from ptolab.ir.type_parser import parse_type
+from ptolab.limits import Limits
 
 _NODES: dict[str, type[Inst]] = {"builtin.module": Module, "func.func": Function}
 _KIND_NAMES = {t.Tile: "tile", t.View: "tensor view", t.Pointer: "pointer", t.Scalar: "scalar", t.Opaque: "handle"}
@@ -22,9 +23,9 @@ _MAX_RESULTS = 4096
 Mismatch = tuple[int, str]  # where a form stopped fitting, and what it wanted there
 
 
-def parse(source: Source, syntaxes: Mapping[str, s.Syntax]) -> Module:
+def parse(source: Source, syntaxes: Mapping[str, s.Syntax], limits: Limits = Limits()) -> Module:
     """Raises InputError unless the text is sound in syntax, SSA and types."""
-    parser = Parser(source, syntaxes)
+    parser = Parser(source, syntaxes, limits.nesting)
     parser.expand_aliases()
     top = []
     while parser.peek() != END:
@@ -40,8 +41,8 @@ def parse(source: Source, syntaxes: Mapping[str, s.Syntax]) -> Module:
 
 
 class Parser(Reader):
-    def __init__(self, source: Source, syntaxes: Mapping[str, s.Syntax]) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, syntaxes: Mapping[str, s.Syntax], nesting: int) -> None:
+        super().__init__(source, nesting)
         self.syntaxes = syntaxes
 
     def statement(self) -> Inst:

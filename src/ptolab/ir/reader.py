@@ -12,8 +12,8 @@ from ptolab.ir.types import UNKNOWN, Type
 
 
 class Reader(Lexer, ABC):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, nesting: int) -> None:
+        super().__init__(source, nesting)
         self.scope: dict[str, Value] = {}  # by token, oldest first
         self.labels: dict[str, tuple[Block, int]] = {}  # the current region's blocks, and where each was first named
 

@@ -4,8 +4,8 @@
 memory.
 """
 
+from ptolab.limits import Limits
 from ptolab.machine.executable import Executable, Kernel
-from ptolab.machine.limits import Limits
 from ptolab.machine.scheduler import Dispatcher, Machine, Until
 from ptolab.machine.watch import Snapshot, Watch
 

@@ -77,7 +77,8 @@ def explain(machine: Machine) -> Finding:
         core, step = members[0][0], members[0][1].step
         who = machine.describe([core.trace for core, _ in members])
         pipe = "" if step.pipe in (Pipe.S, Pipe.ALL) else f" {step.pipe.name}"
-        location = step.site.location.labelled(f"{who}{':' if pipe else ''}{pipe} waits for {awaited}")
+        verb = "wait" if " and " in who and not pipe else "waits"
+        location = step.site.location.labelled(f"{who}{':' if pipe else ''}{pipe} {verb} for {awaited}")
         if step.action in _WAITS:
             waits.append((step, location))
             senders += _senders(machine, core, step)

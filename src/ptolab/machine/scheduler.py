@@ -13,11 +13,11 @@ import numpy as np
 
 from ptolab.diagnostics import Finding, Location
 from ptolab.events import Observer, Task, Trace
+from ptolab.limits import Limits
 from ptolab.machine import deadlock
 from ptolab.machine.core import Core
 from ptolab.machine.faults import Halt, fault
 from ptolab.machine.launch import Arguments, Block, Device, Kernels, Launch
-from ptolab.machine.limits import Limits
 from ptolab.machine.memory import Memory
 from ptolab.machine.translate.writer import site_in
 from ptolab.target import CoreKind, Target

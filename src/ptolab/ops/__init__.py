@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ptolab import ir
 from ptolab.diagnostics import Source
+from ptolab.limits import Limits
 from ptolab.ops import (
     broadcast,
     comm,
@@ -28,9 +29,9 @@ OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}
 _SYNTAXES = {name: op.syntax for name, op in OPS.items()}
 
 
-def read_module(source: Source) -> ir.Module:
+def read_module(source: Source, limits: Limits = Limits()) -> ir.Module:
     """Parses a text, and checks what needs no target: syntax, SSA, types, and the form of the attributes."""
-    module = ir.parse(source, _SYNTAXES)
+    module = ir.parse(source, _SYNTAXES, limits)
     for inst in module.walk():
         op = OPS.get(inst.name)
         if op and op.attrs:

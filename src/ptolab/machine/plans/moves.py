@@ -134,7 +134,8 @@ def plan_l1_padding(draft: Draft) -> Plan:
     regions = [region for rect in rects if (region := draft.touch("dst", rect=rect))]
 
     def bind(pad: Pad) -> Call:
-        fills = [(pad.writer(r), np.broadcast_to(pad_value(r.dtype, type.pad), r.shape)) for r in regions]
+        filler = str(draft.attr("padValue")).lower() or type.pad
+        fills = [(pad.writer(r), np.broadcast_to(pad_value(r.dtype, filler), r.shape)) for r in regions]
         return lambda: [write(values) for write, values in fills]
 
     return draft.plan(bind)

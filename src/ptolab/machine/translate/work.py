@@ -34,7 +34,7 @@ def _compute(w: Writer, inst: Inst) -> None:
             if isinstance(w[value], Code) and not isinstance(value.type, t.Tile) and not op.by_role[role].places
         )
     )
-    pads_l1 = op.compute.endswith(".fillpad") and space_of(inst["dst"]) == "mat"
+    pads_l1 = op.compute == "broadcast.fill_padding" and space_of(inst["dst"]) == "mat"
     number = w.drafted(plan_l1_padding if pads_l1 else partial(plan_compute, given=given))
     w.log(number)
     w.perform(number, [w.code(w[value]) for value in given])

@@ -81,7 +81,12 @@ class Writer:
 
     def finish(self) -> Callable[..., Stall]:
         self.emit("yield")  # never reached; it makes a generator even of a function that cannot block
-        exec(compile("\n".join(self.lines), "<kernel>", "exec"), self.namespace)
+        try:
+            exec(compile("\n".join(self.lines), "<kernel>", "exec"), self.namespace)
+        except SyntaxError as error:
+            if "too many" not in error.msg:  # levels of indentation, or nested blocks
+                raise
+            raise self.sites[(error.lineno or 1) - 1].error("loops and branches nest too deeply to be run") from None
         routine: Callable[..., Stall] = self.namespace["routine"]
         return routine
 

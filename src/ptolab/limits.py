@@ -1,13 +1,15 @@
-"""How large a run may be. The defaults are far above real use."""
+"""How large an input or a run may be. The defaults are far above real use."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from ptolab.diagnostics import InputError, Location
+from ptolab.diagnostics import MAX_FILE_BYTES, InputError, Location
 
 
 class Limits(NamedTuple):
+    file_bytes: int = MAX_FILE_BYTES
+    nesting: int = 64  # of regions and brackets in a file; Python's own limits allow no more than 96
     steps: int = 50_000_000  # instructions that the loops of one core may execute in one block
     blocks: int = 1 << 20  # in one launch
     devices: int = 64  # what a communication context can hold
