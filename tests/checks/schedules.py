@@ -2,9 +2,11 @@
 
 It knows nothing of clocks or graphs. It runs the hardware's rules directly: the scalar unit issues in order, each pipe
 starts its ops in order, and an op stays in flight for as long as the schedule likes. Two ops race if some schedule has
-both in flight at once. Starting an op as early as possible loses no such state, so only the ends are choices.
+both in flight at once. Starting an op as early as possible loses no such state, so the only choices are the
+ends, and which of the receives that wait on different pipes takes a credit.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 
@@ -50,7 +52,8 @@ class Machine:
         if op.action == "wait":
             return self.count(ended, core, "set", op.key) >= nth
         if op.action == "receive":
-            return all(self.count(ended, other, "send", op.key) >= nth for other in self.senders(core, op.key))
+            taken = self.count(started, core, "receive", op.key)
+            return all(self.count(ended, other, "send", op.key) > taken for other in self.senders(core, op.key))
         if op.action == "poll":
             return sum(self.count(ended, other, "notify", op.key) for other in range(len(self.cores))) >= op.amount
         return True
@@ -68,7 +71,8 @@ class Machine:
             moved = False
             for core, ops in enumerate(self.cores):
                 for index in range(len(ops)):
-                    if (core, index) not in started and self.may_start(core, index, started, ended):
+                    eager = ops[index].action != "receive" and (core, index) not in started
+                    if eager and self.may_start(core, index, started, ended):
                         started.add((core, index))
                         moved = True
                     if (core, index) in started - ended and self.ends_at_once(core, index, ended):
@@ -85,22 +89,23 @@ class Machine:
         )
 
     def explore(self):
-        """The pairs of lines that race, and whether the program hangs."""
-        races, hangs = set(), False
+        """The pairs of lines that race, and how the schedules end: a set of "hangs" and "ends"."""
+        ops = {(core, index): op for core, code in enumerate(self.cores) for index, op in enumerate(code)}
+        races, outcomes = set(), set()
         pending = [self.settle((), ())]
         seen = set(pending)
         while pending:
             started, ended = pending.pop()
-            flying = {
-                at: self.cores[at[0]][at[1]] for at in started - ended if self.cores[at[0]][at[1]].action == "work"
+            flying = [at for at in started - ended if ops[at].action == "work"]
+            ready = [at for at in ops.keys() - started if self.may_start(*at, started, ended)]
+            races |= {
+                frozenset((ops[a].line, ops[b].line)) for a, b in combinations(flying, 2) if self.clash(ops[a], ops[b])
             }
-            hangs |= not flying and len(ended) < sum(map(len, self.cores))
-            for at, op in flying.items():
-                races |= {
-                    frozenset((op.line, b.line)) for other, b in flying.items() if other < at and self.clash(op, b)
-                }
-                after = self.settle(started, ended | {at})
+            if not flying and not ready:
+                outcomes.add("ends" if len(ended) == len(ops) else "hangs")
+            for at in flying + ready:
+                after = self.settle(started | {at}, ended | {at})
                 if after not in seen:
                     seen.add(after)
                     pending.append(after)
-        return races, hangs
+        return races, outcomes

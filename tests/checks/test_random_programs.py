@@ -165,13 +165,14 @@ def compare(seed):
         program.hoist_a_wait()
     text, cores = program.build()
     in_order = ["V"] if program.arch == "a5" else []
-    races, hangs = Machine(cores, lambda core, key: range(len(cores)), in_order).explore()
+    races, outcomes = Machine(cores, lambda core, key: range(len(cores)), in_order).explore()
     arguments = np.zeros(4 * 24, np.float32), np.zeros(32, np.int32)
     report = ptolab.load(text, arch=program.arch).check(*arguments, blocks=len(cores), strict=True, seed=seed % 3)
     found = {frozenset(at.line for at in f.locations[:2]) for f in report.findings if f.kind == "race"}
     assert {f.kind for f in report.findings} <= {"race", "deadlock", "uninitialized"}, f"{text}\n{report}"
-    assert any(f.kind == "deadlock" for f in report.findings) == hangs, f"{text}\n{report}"
-    if hangs:
+    hangs = any(f.kind == "deadlock" for f in report.findings)
+    assert ("hangs" if hangs else "ends") in outcomes, f"{text}\n{report}"
+    if "hangs" in outcomes:
         return "hangs"
     assert found <= races and bool(found) == bool(races), f"seed {seed}: {races}\n{text}\n{report}"
     return "races" if races else "clean"

@@ -9,11 +9,13 @@ import numpy as np
 
 from ptolab.api.running import Runner
 from ptolab.checks import Checker
-from ptolab.checks.unwritten import Replay, Suspect, confirmed, suspects
+from ptolab.checks.unwritten import Replay, Suspect, confirmed, not_followed, suspects
 from ptolab.diagnostics import Finding, InputError
 from ptolab.machine import Machine
+from ptolab.machine.memory import Buffer
 
 OTHER_FILL = 0xFF  # a NaN in every float type, which survives even a product with zero
+LONG_RUN = 20_000  # steps; a longer run is not repeated for padding alone
 
 
 def checked_findings(runner: Runner, memo: dict[Any, Any]) -> list[Finding]:
@@ -21,15 +23,24 @@ def checked_findings(runner: Runner, memo: dict[Any, Any]) -> list[Finding]:
     machine = runner.run([checker], undoable=True)
     findings = [*machine.findings, *checker.findings()]
     # An op that was refused, or that ran before its producer, leaves bytes unwritten: that fault is the one to fix.
-    if not any(finding.severity == "error" for finding in findings) and (found := suspects(checker.history)):
-        findings += _uninitialized(runner, machine, checker, found)
-    return findings
+    if any(finding.severity == "error" for finding in findings):
+        return findings
+    found = suspects(checker.history, _arguments(machine))
+    if not found:
+        return findings
+    is_long = sum(len(record.route.path) for record in checker.history.log.records) > LONG_RUN
+    if is_long and not runner.options.strict and all(suspect.is_padding for suspect in found):
+        return [*findings, not_followed(found)]
+    return [*findings, *_uninitialized(runner, machine, checker, found)]
+
+
+def _arguments(machine: Machine) -> dict[int, Buffer]:
+    return {number: buffer for number, buffer in machine.memory.buffers.items() if not buffer.allocated}
 
 
 def _uninitialized(runner: Runner, machine: Machine, checker: Checker, found: Sequence[Suspect]) -> list[Finding]:
     """Runs again with other bytes in undefined memory and compares. The arguments keep the first run's results."""
-    memory = machine.memory
-    arguments = {number: buffer for number, buffer in memory.buffers.items() if not buffer.allocated}
+    memory, arguments = machine.memory, _arguments(machine)
     undefined = {suspect.buffer for suspect in found} & arguments.keys()
     written = {number for number, buffer in arguments.items() if buffer.original is not None}
     results = {number: arguments[number].data.copy() for number in written | undefined}

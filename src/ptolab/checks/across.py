@@ -7,7 +7,6 @@ the last position that the sender knows to be done there.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +23,6 @@ START, END = 0, 1  # the positions on a task's hub
 class Links(NamedTuple):
     source: Points
     dest: Points
-
-    @classmethod
-    def listed(cls, rows: Sequence[tuple[int, int, int, int, int, int]]) -> Links:
-        table = np.array(rows, np.int64).reshape(-1, 6).T
-        return cls(Points(*table[:3]), Points(*table[3:]))
 
     @classmethod
     def join(cls, parts: Iterable[Links]) -> Links:
@@ -55,34 +49,7 @@ def behind(log: Log, points: Points) -> Ints:
     return found
 
 
-def event_links(log: Log, hubs: count[int]) -> Links:
-    """From each SEND to the RECEIVEs that took it. A round of an all-core event meets at a hub."""
-    numbers = {(record.task.number, record.core): number for number, record in enumerate(log.records)}
-    rounds: dict[tuple[int, int], int] = {}
-    ends: list[int] = []
-    for number, record in enumerate(log.records):
-        length = len(record.route.path)
-        for position, sends in record.links.items():
-            dest = number
-            if len(sends) > 2:
-                key = id(sends[0][0]), sends[0][1]
-                known = key in rounds
-                dest = rounds[key] if known else rounds.setdefault(key, next(hubs))
-                if position < length:
-                    ends += dest, 0, number, position
-                if known:
-                    continue
-                position = 0
-            elif position >= length:
-                continue
-            for trace, sent in sends:
-                ends += numbers.get((trace.task.number, trace.core), -1), sent, dest, position
-    table = ints(ends).reshape(-1, 4)
-    source, sent, dest, taken = table[table[:, 0] >= 0].T
-    return Links(_at_steps(log, source, sent), Points(dest, held(_at_steps(log, dest, taken).chain), taken))
-
-
-def _at_steps(log: Log, record: Ints, position: Ints) -> Points:
+def at_steps(log: Log, record: Ints, position: Ints) -> Points:
     chain = np.full(len(record), ISSUE)
     real = np.flatnonzero(record < len(log.records))
     for route, rows in log.by_route(record[real]):
@@ -157,6 +124,7 @@ class AcrossTasks:
     """Also follows the task graph, for routes that take both its edges and signals. Each task is a hub."""
 
     def __init__(self, log: Log, links: Links, tasks: Sequence[Task], first_hub: int) -> None:
+        self._log = log
         self._hub = log.task + first_hub
         ends = np.concatenate([links.source.record, links.dest.record])
         self._linked = np.zeros(len(log.records), bool)
@@ -180,8 +148,9 @@ class AcrossTasks:
         return Points(*(np.where(self._linked[points.record], *pair) for pair in zip(points, lifted, strict=True)))
 
     def known(self, first: Points, second: Points) -> Ints:
-        """Only for points on cores that have links."""
-        return self._across.known(first, second)
+        """For signals: unlike `precedes`, it takes the order within a core into account too."""
+        own = behind(self._log, second)[first.chain, np.arange(len(first.chain))]
+        return np.maximum(self._across.known(first, second), np.where(first.record == second.record, own, -1))
 
     def precedes(self, first: Points, second: Points) -> Mask:
         return self._across.precedes(self._lifted(first, END), self._lifted(second, START))
@@ -200,7 +169,7 @@ class Clock:
             for signal in record.signals:
                 waits += number, signal.position, signal.order
         record_, position_, ticks = ints(waits).reshape(-1, 3).T
-        chain = held(_at_steps(log, record_, position_).chain)
+        chain = held(at_steps(log, record_, position_).chain)
         keys = keyed(record_ * CHAINS + chain, position_)
         order = np.argsort(keys)
         self._keys, self._ticks = np.append(-1, keys[order]), np.append(0, ticks[order])

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ptolab.checks.backlog import backlog_faults
 from ptolab.checks.cache import lost_writes, stale_reads
 from ptolab.checks.credits import credit_faults
 from ptolab.checks.flags import flag_faults, in_flight
@@ -97,7 +98,7 @@ class Checker:
 
     def findings(self) -> list[Finding]:
         history = self.history
-        return _merged([*self._within_cores(history), *self._within_clusters(), *self._between_cores(history)])
+        return _merged([*self._within_cores(history), *self._within_clusters(history), *self._between_cores(history)])
 
     def _within_cores(self, history: History) -> Iterator[Finding]:
         log = history.log
@@ -117,13 +118,16 @@ class Checker:
             yield from in_flight(history, records)
         yield from map(unsynchronized, bare.values())
 
-    def _within_clusters(self) -> Iterator[Finding]:
+    def _within_clusters(self, history: History) -> Iterator[Finding]:
         alike: dict[object, list[list[Record]]] = {}
         for block in self._blocks:
             if any(Action.SEND in record.route.path.actions for record in block):
                 alike.setdefault(tuple((record.core.slot, record.route) for record in block), []).append(block)
+        ended = all(record.whole for record in history.log.records)
         for blocks in alike.values():
             yield from _times(credit_faults(blocks[0]), len(blocks))
+            if ended:
+                yield from _times(backlog_faults(history, blocks[0]), len(blocks))
 
     def _between_cores(self, history: History) -> Iterator[Finding]:
         ordered = pairs = Pairs(*conflicts(history.log, history.log.rows, history.tasks, history.times))

@@ -23,6 +23,11 @@ class Use(NamedTuple):
     mode: int
     id: int
 
+    @classmethod
+    def of(cls, step: Step) -> Use:
+        sends = step.action is Action.SEND
+        return cls(sends, step.mode if sends or step.mode == INTRA_BLOCK else 0, step.id)
+
 
 class Counter(NamedTuple):
     slot: int
@@ -48,13 +53,7 @@ def uses(route: Route) -> dict[Use, Ints]:
         path = route.path
         positions = path.of(Action.SEND, Action.RECEIVE)
         numbers: dict[Use, int] = {}
-
-        def number(step: Step) -> int:
-            sends = step.action is Action.SEND
-            mode = step.mode if sends or step.mode == INTRA_BLOCK else 0
-            return numbers.setdefault(Use(sends, mode, step.id), len(numbers))
-
-        keys = path.column(number, positions)
+        keys = path.column(lambda step: numbers.setdefault(Use.of(step), len(numbers)), positions)
         names = list(numbers)
         route.facts["uses"] = {names[key]: positions[rows] for key, rows in grouped(keys)}
     found: dict[Use, Ints] = route.facts["uses"]

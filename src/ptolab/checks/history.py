@@ -7,9 +7,11 @@ from itertools import count
 
 import numpy as np
 
-from ptolab.checks.across import Across, AcrossTasks, Clock, Links, event_links
+from ptolab.checks.across import Across, AcrossTasks, Clock, Links
+from ptolab.checks.links import event_links
 from ptolab.checks.log import Log, Points, Rows
-from ptolab.checks.polls import poll_links, tallies
+from ptolab.checks.polls import poll_tallies
+from ptolab.checks.tallies import Tally, needed_links
 from ptolab.checks.tasks import TaskOrder
 from ptolab.events import Action
 from ptolab.events.arrays import Ints, Mask, grouped, ints
@@ -28,12 +30,17 @@ class History:
         return ints(record.core.device for record in self.log.records)
 
     @cached_property
-    def _events(self) -> Links:
+    def _signalled(self) -> tuple[Links, list[Tally]]:
         return event_links(self.log, self._hubs)
+
+    @property
+    def _events(self) -> Links:
+        return self._signalled[0]
 
     @cached_property
     def _polls(self) -> Links:
-        return poll_links(tallies(self.log, self._hubs), lambda links: self._with_tasks(links).known)
+        tallies = [*self._signalled[1], *poll_tallies(self.log, self._hubs)]
+        return needed_links(tallies, lambda links: self._with_tasks(links).known)
 
     def _with_tasks(self, polls: Links) -> AcrossTasks:
         return AcrossTasks(self.log, Links.join([self._events, polls]), self.tasks.tasks, self._first_hub)
@@ -84,9 +91,8 @@ class History:
         log = self.log
         source, dest = self._events.source.record, self._events.dest.record
         real = (source < len(log.records)) & (dest < len(log.records))
-        return any(record.signals for record in log.records) or bool(
-            (log.task[source[real]] != log.task[dest[real]]).any()
-        )
+        between_tasks = bool((log.task[source[real]] != log.task[dest[real]]).any())
+        return between_tasks or bool(self._signalled[1]) or any(record.signals for record in log.records)
 
     def published(self, first: Points, second: Points) -> Mask:
         """Like `precedes`, for a write and an access by another device: a `dsb` must follow the write's end."""

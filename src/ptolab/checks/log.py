@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ptolab.checks.routes import Field, Piece, Pieces, Record, Route
 from ptolab.checks.wording import Access, byte_range, local_bytes
-from ptolab.events import BUFFER_BITS, Box, BufferInfo
+from ptolab.events import BUFFER_BITS, Box, BufferInfo, CoreId, Task
 from ptolab.events.arrays import Ints, Mask, grouped, ints, joined
 from ptolab.events.footprint import span
 from ptolab.target import CACHE_LINE, Target
@@ -89,6 +90,10 @@ class Log:
         parts = [Rows(*[np.zeros(0, np.int32)] * len(Rows._fields)), *self._global(), *self._local(blocks)]
         self.fields = np.ascontiguousarray(np.concatenate(self._fields).T)
         self.rows = self._with_indexed(Rows(*(np.concatenate(column) for column in zip(*parts, strict=True))))
+
+    @cached_property
+    def numbers(self) -> dict[tuple[Task, CoreId], int]:
+        return {(record.task, record.core): number for number, record in enumerate(self.records)}
 
     def _rows(self, pieces: Pieces, records: Ints, bases: Ints) -> Rows:
         """`bases` has a row for each record, with the address that each of its accesses is relative to."""

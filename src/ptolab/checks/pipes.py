@@ -13,11 +13,11 @@ from ptolab.checks.order import CoreOrder
 from ptolab.checks.routes import Record, Route
 from ptolab.checks.wording import Access, by_lines, headline, line, local_bytes
 from ptolab.diagnostics import Finding
-from ptolab.events import Action, Step, Touch
+from ptolab.events import Action, Step
 from ptolab.events.arrays import Ints, Mask, grouped, heads
 from ptolab.events.edges import ISSUE, Edges, flags, is_load
-from ptolab.events.footprint import first_common_byte
-from ptolab.target import FLAG_IDS, Pipe, Target, long_chain, matmuls_interlock
+from ptolab.events.interlocks import clashes, interlocked
+from ptolab.target import FLAG_IDS, Pipe, Target
 
 PIPE_SYNC = (Action.SET, Action.WAIT, Action.BARRIER, Action.ACQUIRE, Action.RELEASE)
 
@@ -37,38 +37,6 @@ class Hazards(NamedTuple):
 def is_slot(step: Step) -> bool:
     """An A5 pop moves nothing. It stands for the other core's write, as seen from the pipe that waited for it."""
     return step.label == "slot"
-
-
-def _clashes(first: Step, second: Step) -> Iterator[tuple[Touch, Touch]]:
-    for a in first.local:
-        for b in second.local:
-            same_buffer = a.space == b.space and a.owner is None and b.owner is None
-            if same_buffer and (a.writes or b.writes) and first_common_byte(a.footprint, b.footprint) is not None:
-                yield a, b
-
-
-def _chained(first: Step, second: Step) -> bool:
-    """ptoas's long-chain rule: the second op reads just what the first wrote, and trails it by 16 repeats or more."""
-    clashes = list(_clashes(first, second))
-    region = clashes[0][0].footprint
-    return (
-        len(region) == 1
-        and not region[0].dims
-        and long_chain(region[0].length)
-        and any(a.writes and b.reads for a, b in clashes)
-        and all(a.footprint == region == b.footprint and not a.scratch and not b.scratch for a, b in clashes)
-        and not (first.loops and second.loops and line(second) <= line(first))
-    )
-
-
-def _interlocked(first: Step, second: Step, target: Target, strict: bool) -> bool:
-    """Whether the hardware keeps two conflicting steps in order by itself."""
-    if first.pipe is not second.pipe:
-        return first.phased and second.phased and all(a.space == "acc" for a, _ in _clashes(first, second))
-    if first.pipe is Pipe.M:
-        large = all(matmuls_interlock(*b.shape) for _, b in _clashes(first, second))
-        return large or (target.is_a5 and not strict)
-    return first.pipe is Pipe.V and not strict and _chained(first, second)
 
 
 def hazards(route: Route, target: Target, strict: bool) -> Hazards:
@@ -97,7 +65,7 @@ def unordered(route: Route, order: CoreOrder, found: Hazards, target: Target, st
     # A wait may be issued before its set, which puts the later step first.
     racing = ~order.precedes(path.pipes(found.later), found.later, route.holds(found.earlier), found.earlier)
     for _, rows in grouped(path.kind[found.earlier].astype(np.int64) * len(path.kinds) + path.kind[found.later]):
-        if _interlocked(path[found.earlier[rows[0]]], path[found.later[rows[0]]], target, strict):
+        if interlocked(path[found.earlier[rows[0]]], path[found.later[rows[0]]], target, strict):
             racing[rows] = False
     found = found.select(racing)
     found = found.select(np.lexsort((found.earlier, found.later)))
@@ -163,7 +131,7 @@ def advice(route: Route, earlier: int, later: int) -> tuple[str, str]:
 
 def _finding(record: Record, earlier: int, later: int, count: int, target: Target) -> Finding:
     path = record.route.path
-    a, b = min(_clashes(path[earlier], path[later]), key=lambda pair: (not pair[0].writes, pair[1].writes))
+    a, b = min(clashes(path[earlier], path[later]), key=lambda pair: (not pair[0].writes, pair[1].writes))
     first = Access(record, earlier, a, local_bytes(target, a))
     second = Access(record, later, b, local_bytes(target, b))
     why, fix = advice(record.route, earlier, later)

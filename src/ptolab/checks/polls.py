@@ -1,32 +1,26 @@
-"""What a poll learns: only from the signals without which it could not have passed, in any schedule.
-
-First take each poll to have needed the signals that did let it through. A signal is not needed after all if those that
-do not come after it, under that guess, add up to enough by themselves. Dropping such edges until none is left gives
-edges that hold in every schedule: the first poll to break one would have passed on too little.
-"""
+"""What the polls of a run waited for, read from the history of each signal word."""
 
 from __future__ import annotations
 
 import operator
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptolab.checks.across import Links
-from ptolab.checks.log import Log, Points
+from ptolab.checks.across import on_chain
+from ptolab.checks.log import Log
+from ptolab.checks.tallies import Tally
 from ptolab.events import Action, Signal
-from ptolab.events.arrays import Ints, Mask, grouped, ints
+from ptolab.events.arrays import Ints, Mask, ints
 from ptolab.events.edges import ISSUE
 from ptolab.target import Pipe
 
 WORD = 4
-ROUNDS = 8  # of dropping edges; after these, only those that need no other edge are kept
-Known = Callable[[Points, Points], Ints]  # the last position on the first points' chains that precedes the second
 
 
 class Sent(NamedTuple):
@@ -36,63 +30,6 @@ class Sent(NamedTuple):
     adds: bool
     operand: int
     value: int  # of the word, afterwards
-
-
-class Tally:
-    """Signals, in the order of their arrival, that each bring a poll nearer to passing by some amount."""
-
-    def __init__(self, signals: Sequence[Sent], amounts: Sequence[int], hub: int) -> None:
-        self.record = ints(signal.record for signal in signals)
-        self.position = ints(signal.position for signal in signals)
-        self.amounts = ints(amounts)
-        self.hub = hub
-        self.polls: list[tuple[int, int, int]] = []  # record, position, and the amount that it needs
-
-    def points(self, rows: Ints) -> Points:
-        return Points(self.record[rows], np.full(len(rows), Pipe.S), self.position[rows])
-
-    @cached_property
-    def senders(self) -> list[Ints]:
-        return [rows for _, rows in grouped(self.record)]
-
-    def rest(self, known: Known | None) -> Ints:
-        """For each signal, what can arrive without it. With no `known`, only a core's own signals are in order."""
-        total = int(self.amounts.sum())
-        rest = np.zeros(len(self.amounts), np.int64)
-        follows = self._following(known) if known and len(self.senders) > 1 else None
-        for number, rows in enumerate(self.senders):
-            after = self.amounts[rows].copy()  # by the last of this sender's signals that they come after
-            if follows is not None:
-                last = np.searchsorted(self.position[rows], follows[number], "right") - 1
-                counted = (last >= 0) & (self.record != self.record[rows[0]])
-                np.add.at(after, last[counted], self.amounts[counted])
-            rest[rows] = total - np.cumsum(after[::-1])[::-1]
-        return rest
-
-    def _following(self, known: Known) -> Ints:
-        """For each sender and each signal, how far the sender is known to have come by then."""
-        count = len(self.amounts)
-        senders = np.repeat(ints(rows[0] for rows in self.senders), count)
-        return known(self.points(senders), self.points(np.tile(np.arange(count), len(self.senders)))).reshape(-1, count)
-
-    def links(self, rest: Ints | None) -> tuple[Links, bool]:
-        """The edges, and whether each poll did need all the signals that let it through."""
-        record, position, need = np.array(self.polls, np.int64).T
-        last = np.searchsorted(np.cumsum(self.amounts), need)
-        sure = np.ones(len(need), bool) if rest is None else np.maximum.accumulate(rest)[last] < need
-        polls = Points(record, np.full(len(need), ISSUE), position)
-
-        def hub(positions: Ints) -> Points:
-            return Points(np.full(len(positions), self.hub), np.full(len(positions), ISSUE), positions)
-
-        every = np.arange(len(self.amounts))
-        parts = [Links(self.points(every), hub(every)), Links(hub(last[sure]), polls.select(sure))]
-        if rest is not None and not sure.all():
-            for rows in self.senders:
-                needed = np.minimum(np.searchsorted(rest[rows], need), np.searchsorted(rows, last, "right")) - 1
-                some = ~sure & (needed >= 0)
-                parts.append(Links(self.points(rows[needed[some]]), polls.select(some)))
-        return Links.join(parts), bool(sure.all())
 
 
 class Word:
@@ -124,16 +61,20 @@ class Word:
         setbacks = self.sums[-sign][arrived] - self.sums[-sign][start]
         need = sign * (signal.operand - base) + (comparison in ("gt", "lt", "ne")) + setbacks
         if 0 < need <= self.sums[sign][arrived] - self.sums[sign][start]:
-            self._adds(start, sign).polls.append((record, signal.position, need))
+            self._adds(start, sign).waits.append((record, ISSUE, signal.position, need))
         elif not opener.adds:
             passing = getattr(operator, comparison)(self.values, signal.operand) & self.is_set
-            self._sets(start, passing).polls.append((record, signal.position, 1))
+            self._sets(start, passing).waits.append((record, ISSUE, signal.position, 1))
+
+    def _tally(self, signals: Sequence[Sent], amounts: Sequence[int]) -> Tally:
+        records, positions = ints(sent.record for sent in signals), ints(sent.position for sent in signals)
+        return Tally(on_chain(records, positions, Pipe.S), ints(amounts), next(self.hubs))
 
     def _adds(self, start: int, sign: int) -> Tally:
         if (start, sign) not in self.tallies:
             epoch = self.history[start : bisect_left(self.epoch, start + 1)]
             helping = [sent for sent in epoch if sign * sent.operand > 0 and sent.adds]
-            self.tallies[start, sign] = Tally(helping, [abs(sent.operand) for sent in helping], next(self.hubs))
+            self.tallies[start, sign] = self._tally(helping, [abs(sent.operand) for sent in helping])
         return self.tallies[start, sign]
 
     def _sets(self, start: int, passing: Mask) -> Tally:
@@ -146,7 +87,7 @@ class Word:
         if ("sets", first, stop) not in self.tallies:
             _, firsts = np.unique(self.records[first:stop], return_index=True)
             signals = [self.history[first + index] for index in sorted(firsts)]
-            self.tallies["sets", first, stop] = Tally(signals, [1] * len(signals), next(self.hubs))
+            self.tallies["sets", first, stop] = self._tally(signals, [1] * len(signals))
         return self.tallies["sets", first, stop]
 
     @cached_property
@@ -169,7 +110,7 @@ def _words(log: Log) -> Iterator[tuple[int, Signal, int, int]]:
                 yield number, signal, base + word, value
 
 
-def tallies(log: Log, hubs: count[int]) -> list[Tally]:
+def poll_tallies(log: Log, hubs: count[int]) -> list[Tally]:
     histories: dict[int, list[Sent]] = defaultdict(list)
     polls = []
     for number, signal, address, value in _words(log):
@@ -185,17 +126,3 @@ def tallies(log: Log, hubs: count[int]) -> list[Tally]:
         if address in words:
             words[address].poll(number, signal, comparison, value)
     return [tally for word in words.values() for tally in word.tallies.values()]
-
-
-def poll_links(found: Sequence[Tally], order: Callable[[Links], Known]) -> Links:
-    """`order` gives happens-before with some links for the polls."""
-    cautious = [tally.links(tally.rest(None)) for tally in found]
-    doubtful = [tally for tally, (_, sure) in zip(found, cautious, strict=True) if not sure]
-    settled = [links for links, sure in cautious if sure]
-    links = Links.join([*settled, *(tally.links(None)[0] for tally in doubtful)])
-    for _ in range(ROUNDS if doubtful else 0):
-        known = order(links)
-        guess, links = links, Links.join([*settled, *(tally.links(tally.rest(known))[0] for tally in doubtful)])
-        if all(np.array_equal(*pair) for end in range(2) for pair in zip(guess[end], links[end], strict=True)):
-            return links
-    return Links.join(links for links, _ in cautious)

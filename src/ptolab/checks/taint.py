@@ -32,6 +32,7 @@ class Escape(NamedTuple):
     origin: Origin
     kind: int  # of the step that takes the data to global memory, to another core or to the scalar unit
     position: int
+    partly: bool  # what it takes there has clean elements too
 
 
 class Write(NamedTuple):
@@ -113,7 +114,7 @@ class _Walk:
         self.effects = effects
         self.writes: list[Write] = []
         self.numbers: dict[object, int] = {}
-        self.escapes: dict[tuple[int, int], Escape] = {}
+        self.escapes: dict[tuple[int, int, bool], Escape] = {}
         self.clean = [
             [(cells, self._number(Write(touch))) for touch, cells in effect.writes] for effect in self.effects
         ]
@@ -138,7 +139,8 @@ class _Walk:
             return self.clean[kind]
         origin, writes = min(origins), self.effects[kind].writes
         if step.gm or not writes:
-            self.escapes.setdefault((origin.position, kind), Escape(origin, kind, position))
+            partly = not any(tainted.all() for _, tainted in inputs)
+            self.escapes.setdefault((origin.position, kind, partly), Escape(origin, kind, position, partly))
         results = []
         for dest, cells in writes:
             reached = np.zeros(dest.shape, bool)

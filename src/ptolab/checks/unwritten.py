@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,50 +11,54 @@ from ptolab.checks.history import History
 from ptolab.checks.log import OFFSET_MASK, Log, Rows
 from ptolab.checks.overlaps import exact_cells
 from ptolab.checks.routes import Field, Record
-from ptolab.checks.taint import Escape
 from ptolab.checks.wording import Access, at, local_bytes, op_name
 from ptolab.diagnostics import Finding
 from ptolab.events import BUFFER_BITS, BufferInfo, Task, Trace
 from ptolab.events.arrays import Ints, Mask, grouped, ints
+from ptolab.target import Pipe
 
 MORE_SUSPECTS = 4  # how many other reads a finding lists, when it cannot tell which is to blame
 
 
 class Suspect(NamedTuple):
-    """A read of bytes that nothing had written. `stores` are the accesses by which they may reach global memory."""
+    """A read of bytes that nothing had written."""
 
     read: Access
     name: str
-    escape: tuple[Record, int] | None
-    stores: Rows | None
-    buffer: int = 0  # that it reads, if it is a global one
+    is_padding: bool  # they travel beside real data, and on their own reach no argument and no scalar
+    escape: tuple[Record, int] | None = None  # the step that takes them out of the core's buffers
+    stores: Rows | None = None  # that step's writes to global memory
+    buffer: int = 0  # that it reads, if that is a global one
+    is_copy: bool = False  # a store takes them out as they are, beside real data
 
 
-def _local_suspects(log: Log) -> Iterator[Suspect]:
+def _local_suspects(log: Log, arguments: Collection[int]) -> Iterator[Suspect]:
     for number, route in enumerate(log.routes):
-        found: list[Escape] = route.escapes
-        if not found:
+        if not route.escapes:
             continue
-        records = np.flatnonzero(log.route == number)
-        record = log.records[records[0]]
+        record = log.records[int(np.argmax(log.route == number))]
         rows = log.rows.select((log.route == number)[log.rows.record])
         rows = rows.select(log.flag(Field.WRITES, rows) & (rows.slot >= 0))
-        for (position, operand), kind, leaves in found:
-            touch = route.path[position].local[operand]
+        for (position, operand), kind, leaves, partly in route.escapes:
+            step, touch = route.path[leaves], route.path[position].local[operand]
+            stores = rows.select(route.path.kind[rows.position] == kind)
+            to_result = np.isin(stores.start >> BUFFER_BITS, list(arguments)).any()
+            is_padding = partly and step.pipe is not Pipe.S and ("tpush" in step.site.name or not to_result)
+            is_copy = partly and leaves == position and any(not touch.atomic for touch in step.gm)
             read = Access(record, position, touch, local_bytes(log.target, touch))
-            yield Suspect(read, touch.name, (record, leaves), rows.select(route.path.kind[rows.position] == kind))
+            yield Suspect(read, touch.name, is_padding, (record, leaves), stores, is_copy=is_copy)
 
 
 def _global_suspects(history: History) -> Iterator[Suspect]:
+    """Reads of bytes that no write has covered yet. They may be padding if other parts of the buffer are written."""
     log = history.log
     undefined = np.zeros(log.first_local + 1, bool)
     undefined[[number for number, buffer in log.buffers.items() if not buffer.defined]] = True
     if not undefined.any():
         return
     buffer = np.minimum(log.rows.start >> BUFFER_BITS, log.first_local)
-    needs = ~log.flag(Field.WRITES, log.rows) | log.flag(Field.ATOMIC, log.rows)
     read = np.zeros(len(undefined), bool)
-    read[buffer[needs]] = True
+    read[buffer[~log.flag(Field.WRITES, log.rows) | log.flag(Field.ATOMIC, log.rows)]] = True
     rows = log.rows.select((undefined & read)[buffer])
     if not len(rows.record):
         return
@@ -62,16 +66,40 @@ def _global_suspects(history: History) -> Iterator[Suspect]:
     row, cell = exact_cells(log, rows, rows.start >> BUFFER_BITS, only_first=True)
     first = np.full(int(cell.max()) + 1, len(rows.record))
     np.minimum.at(first, cell, row)
-    rows = rows.select(np.sort(first[first < len(rows.record)]))
-    rows = rows.select(~log.flag(Field.WRITES, rows) | log.flag(Field.ATOMIC, rows))
-    sites = ints(id(piece.step.site) for piece in log.kinds)[rows.kind]
-    for _, same in grouped(sites):
-        access, name = log.access(rows, int(same[0]))
-        yield Suspect(access, name, None, None, int(rows.start[same[0]]) >> BUFFER_BITS)
+    first = np.sort(first[first < len(rows.record)])
+    defines = log.flag(Field.WRITES, rows) & ~log.flag(Field.ATOMIC, rows)
+    defined_at = np.full(len(undefined), len(rows.record))
+    np.minimum.at(defined_at, rows.start[defines] >> BUFFER_BITS, np.flatnonzero(defines))
+    first = first[~defines[first]]
+    for _, same in grouped(ints(id(piece.step.site) for piece in log.kinds)[rows.kind[first]]):
+        buffers = rows.start[first[same]] >> BUFFER_BITS
+        untouched = defined_at[buffers] > first[same]
+        shown = int(np.argmax(untouched))
+        access, name = log.access(rows, int(first[same[shown]]))
+        yield Suspect(
+            access,
+            name,
+            not (untouched.any() or access.touch.atomic or access.touch.cached),
+            buffer=int(buffers[shown]),
+        )
 
 
-def suspects(history: History) -> list[Suspect]:
-    return [*_local_suspects(history.log), *_global_suspects(history)]
+def suspects(history: History, arguments: Collection[int]) -> list[Suspect]:
+    """The likeliest come first. `arguments` are the numbers of the buffers that the caller sees."""
+    found = [*_local_suspects(history.log, arguments), *_global_suspects(history)]
+    return sorted(found, key=lambda suspect: suspect.is_padding)
+
+
+def not_followed(found: Sequence[Suspect]) -> Finding:
+    places = {suspect.read.step.site.location: suspect.read.location for suspect in found}
+    return Finding(
+        "uninitialized",
+        "note",
+        "unwritten padding passes between kernels, and was not followed further",
+        tuple(places.values())[:MORE_SUSPECTS],
+        "only a second run can tell whether it reaches a result, and this run is a long one",
+        "a strict check makes that second run",
+    )
 
 
 class Replay:
@@ -124,7 +152,7 @@ def _finding(suspect: Suspect, outcome: str, evidence: str, others: Sequence[Sus
     more.pop(str(read.step.site.location), None)
     return Finding(
         "uninitialized",
-        "error",
+        "warning" if suspect.is_copy and not others else "error",
         f"{op_name(read.step)} reads bytes of {suspect.name} that nothing has written, and they reach {outcome}",
         tuple(places),
         f"they hold whatever an earlier kernel left there; with other contents, {evidence}",

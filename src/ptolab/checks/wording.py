@@ -53,7 +53,8 @@ def whereabouts(record: Record, position: int) -> str:
 
 
 def at(record: Record, position: int, what: str) -> Location:
-    return record.route.path[position].site.location.labelled(f"{what} {whereabouts(record, position)}")
+    moment = record.task.number, record.core.block, record.core.slot, position
+    return record.route.path[position].site.location.labelled(f"{what} {whereabouts(record, position)}", moment)
 
 
 def byte_range(name: str, start: int, end: int) -> str:
