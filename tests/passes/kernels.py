@@ -151,6 +151,14 @@ def random_kernel(seed):
             ]
         )
 
+    def take_turns(depth, rows, conditions):
+        """A branch whose sides have tiles of their own."""
+        for side, opening in enumerate([f"scf.if %{rng.choice(conditions)} {{", "} else {"][: rng.choice([1, 2, 2])]):
+            own = [f"vo{next(names)}" for _ in range(2)]
+            lines.extend([opening, *(f"tile {name} {65536 + side * 8192 + n * 2048}" for n, name in enumerate(own))])
+            block(max(depth, 2), own, rows, conditions)
+        lines.append("}")
+
     def block(depth, tiles, rows, conditions):
         for _ in range(rng.randint(1, 7 - depth)):
             roll, n = rng.random() if depth < 3 else 1, next(names)
@@ -167,7 +175,10 @@ def random_kernel(seed):
                     lines.extend([f"%at{n}r = arith.muli %now{n}, %c4 : index", f"half hm{n} v1 at{n}r"])
                     lines.append(f"%vu{n} = arith.select %odd{n}, %v1, %v2 : {VEC}")
                     more = [f"vs{n}"] * 6 + rng.choice([[], [f"vt{n}"] * 3, [f"vu{n}"] * 3, [f"hm{n}"] * 9])
-                block(depth + 1, tiles + more, [*rows, f"row{n}", f"row{n}"], [*conditions, f"odd{n}"])
+                if kind == "vector" and rng.random() < 0.25:
+                    take_turns(depth + 1, [*rows, f"row{n}"], [f"odd{n}"])
+                else:
+                    block(depth + 1, tiles + more, [*rows, f"row{n}", f"row{n}"], [*conditions, f"odd{n}"])
                 lines.append("}")
             elif roll < 0.35:
                 lines.append(f"scf.if %{rng.choice(conditions)} {{")

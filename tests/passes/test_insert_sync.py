@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from passes.kernels import VEC, kernel, sync_in
+from passes.kernels import HELPER, VEC, kernel, sync_in
 
 from ptolab import ops
 from ptolab.diagnostics import Source
@@ -118,6 +118,11 @@ def test_branches_that_take_turns_on_two_buffers_wait_only_for_themselves():
     assert found == f"set V MTE2; set V MTE2; for; if; {side}; {side}; wait V MTE2; wait V MTE2"
 
 
+def test_branches_that_take_turns_still_order_their_stores():
+    sides = [f"load {tile} x 0\nstore {tile} y 0\n" for tile in ("v0", "v1")]
+    assert "barrier MTE3" in shape(TILES + "for i n0 {{\nscf.if %p0 {{\n{}}} else {{\n{}}}\n}}".format(*sides))
+
+
 def test_multi_buffering_has_a_flag_for_each_slot():
     body = "tiles pair 0\ntile v1 8192\nfor i n0 {\n%s = arith.remsi %i, %c2 : index\nslot v0 pair s\n"
     text = synced(kernel(body + "load v0 x 0\ntabs v0 v1\n}", arch="a5"))
@@ -169,3 +174,8 @@ def test_calls():
     helper += "func.func private @g() {\nreturn\n}\n"
     body = TILES + f"load v0 x 0\nfunc.call @g() : () -> ()\nfunc.call @f(%v0) : ({VEC}) -> ()\nstore v0 y 0"
     assert shape(body, others=helper) == "tabs; barrier ALL; tload; barrier ALL; tstore"
+
+
+def test_a_call_in_a_loop_waits_for_the_iteration_before():
+    body = f"for i n0 {{\nbarrier V\nfunc.call @helper(%v0, %y) : ({VEC}, !pto.ptr<f32>) -> ()\nstore v1 y 0\n}}"
+    assert "for; barrier V; barrier ALL; tstore" in shape(TILES + body, others=HELPER)

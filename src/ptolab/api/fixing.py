@@ -14,7 +14,7 @@ from ptolab.api.files import replacing
 from ptolab.api.kernels import KernelProgram
 from ptolab.api.loading import load_source
 from ptolab.api.options import Keywords, Options
-from ptolab.diagnostics import Finding, Source
+from ptolab.diagnostics import Finding, InputError, Source
 from ptolab.ir import Module
 from ptolab.passes.complete_sync import Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.insert_sync import Plan
@@ -61,6 +61,8 @@ def fix(
 
 
 def fix_file(path: Path, args: Sequence[Any], arch: str | None, write: bool, options: Options) -> Fix:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: fix takes one .pto file, and not a folder or a stream")
     Source.read(path)  # refuses what cannot be read, or is too large
     lines = [Line(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
     fixer = _Fixer(str(path) if write else f"{path} (fixed)", arch, args, options)

@@ -66,9 +66,9 @@ class Clocks:
     def take_edges(self, index: int) -> None:
         """Waits for the flags at this gap of the block, but for those that no earlier iteration has set."""
         for edge in self._edges.get(index, ()):
-            start = self.gap - index + edge.start
-            if start >= 0:
-                self.wait(edge.dest, self.sent(edge.source, start))
+            origin = self.gap - index
+            if origin or not edge.is_carried:
+                self.wait(edge.dest, self.sent(edge.source, origin + edge.start))
 
     def view(self, pipe: Pipe, after: int) -> Clock:
         """The clock of an access in the next node that also waits, in there, for the pipes in `after`."""

@@ -17,14 +17,15 @@ from ptolab.target import QUEUES, Pipe
 
 _LONGEST = 256  # nodes; each trial replays the block, so longer ones are left as they are
 _SLACK = 1.000001  # for rounding
+_LOAD_TIMES = (0.5, 2)  # how fast global memory is depends on the other cores, so a merge must be free either way
 _REPLAYED = 3  # iterations, after which a loop is taken to have settled
 _USUAL_TRIPS = 8
 
 Busy = list[tuple[Pipe, float, float]]
 
 
-def estimate(nodes: Sequence[Node], edges: Sequence[Edge], loop: Loop | None) -> Busy:
-    """When each pipe starts and ends its work, if the block has the core to itself."""
+def estimate(nodes: Sequence[Node], edges: Sequence[Edge], loop: Loop | None, loads: float = 1) -> Busy:
+    """When each pipe starts and ends its work, if the block has the core to itself. `loads` scales MTE2's times."""
     trips = 1 if loop is None else max(int(loop.most), 1) if loop.most < inf else _USUAL_TRIPS
     waits: dict[int, list[Edge]] = {}
     for edge in edges:
@@ -46,7 +47,7 @@ def estimate(nodes: Sequence[Node], edges: Sequence[Edge], loop: Loop | None) ->
                     begin = max([now[pipe] - lead for pipe, lead, _ in busy])
                     for pipe, lead, finish in busy:
                         starts.setdefault(pipe, begin + lead)
-                        now[pipe] = begin + finish
+                        now[pipe] = begin + (finish * loads if pipe is Pipe.MTE2 and len(busy) == 1 else finish)
                 history.append(now.copy())
         period = max(now) - before
     rest = period * max(trips - _REPLAYED, 0)
@@ -57,15 +58,15 @@ def merge(nodes: Sequence[Node], edges: list[Edge], loop: Loop | None) -> list[E
     if len(nodes) > _LONGEST or any(edge.slot for edge in edges):
         return edges
 
-    def duration(trial: Sequence[Edge]) -> float:
-        return max((finish for _, _, finish in estimate(nodes, trial, loop)), default=0)
+    def duration(trial: Sequence[Edge], loads: float) -> float:
+        return max((finish for _, _, finish in estimate(nodes, trial, loop, loads)), default=0)
 
-    limit = None
+    limits: dict[float, float] = {}
     refused: set[tuple[Edge, ...]] = set()
     while choice := next((c for c in _choices(edges, len(nodes), loop) if c not in refused), None):
-        limit = limit or duration(edges) * _SLACK
+        limits = limits or {loads: duration(edges, loads) * _SLACK for loads in _LOAD_TIMES}
         trial = [choice[0], *(edge for edge in edges if edge not in choice[1:])]
-        if duration(trial) <= limit:
+        if all(duration(trial, loads) <= limit for loads, limit in limits.items()):
             edges = trial
         else:
             refused.add(choice)

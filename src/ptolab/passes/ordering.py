@@ -266,7 +266,7 @@ def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
 
 def _replay(nodes: Sequence[Node], edges: Sequence[Edge], primed: Sequence[Edge]) -> tuple[list[Touch], Clocks]:
     """The block's accesses as seen from outside it, and the clocks at its end."""
-    clocks = Clocks([*edges, *(edge._replace(start=0) for edge in primed)], len(nodes))
+    clocks = Clocks([*edges, *(edge._replace(start=0, pinned=False) for edge in primed)], len(nodes))
     entering: list[tuple[int, Touch, int]] = []
     for index, node in enumerate(nodes):
         clocks.take_edges(index)

@@ -118,7 +118,7 @@ class Outline:
         blocks = [self._block(block, outermost and block is region[0]) for block in region]
         for block, nodes in zip(region, blocks, strict=True):
             # Jumps may form any graph, so nothing is left in flight across one.
-            if block.insts and block.insts[-1].targets and (_in_flight(nodes) or not outermost):
+            if block.insts and block.insts[-1].targets and _in_flight(nodes, at_start=not outermost):
                 nodes.append(_barrier(block.insts[-1], "before"))
         return blocks
 
@@ -152,8 +152,7 @@ class Outline:
             ends_block = inst.name.startswith(("scf.", "cf.", "func."))
             callee = Callee(not ends_block and any(isinstance(value.type, MEMORY) for value in inst.operands), False)
         if callee.works:
-            drained = (earlier or first) and not _in_flight(earlier)
-            if not drained:
+            if _in_flight(earlier, at_start=not first):
                 yield _barrier(inst, "before")
             yield _barrier(inst, "" if callee.drains else "after")
 
@@ -322,11 +321,11 @@ def _barrier(inst: Inst, side: str) -> Node:
     return node
 
 
-def _in_flight(nodes: Sequence[Node]) -> bool:
-    """Whether work that these nodes started may still be running after them."""
+def _in_flight(nodes: Sequence[Node], at_start: bool = False) -> bool:
+    """Whether work may still be running after these nodes, given whether any was before them."""
     for node in reversed(nodes):
         if node.work:
             return True
         if node.links is FULL_BARRIER:
             return False
-    return False
+    return at_start
