@@ -90,4 +90,4 @@ def test_a_gather_of_columns_names_its_axis(both):
 def test_a_gather_of_matches_differs_only_in_where_the_thresholds_lie(both):
     [([(name, template, arguments)], [theirs])] = [(a, b) for case, a, b in both if gathers_matches(case)]
     arguments[2] = theirs[2][2]
-    assert (name, template.replace("decltype(k_)", "[Vec float 1x8]"), arguments) == theirs
+    assert (name, template.replace("decltype(_k)", "[Vec float 1x8]"), arguments) == theirs

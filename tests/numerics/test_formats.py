@@ -163,3 +163,16 @@ def test_scalars_are_cast_as_in_c(value, name, wanted):
 )
 def test_padding(name, pad, bits):
     assert int.from_bytes(pad_value(dtype_of(name), pad).tobytes(), "little") == bits
+
+
+def test_large_f16_tiles_give_the_bits_of_small_ones():
+    """They take the CPU's own conversions, where small ones take NumPy's."""
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(256, 256)
+    other, out = every.T[::-1], np.zeros((256, 512), np.float16)[:, ::2]
+    np.testing.assert_array_equal(widen(other), other.astype(np.float32))
+    for name, function in {"add": np.add, "mul": np.multiply, "div": np.divide, "minimum": np.minimum}.items():
+        lookup(f"elementwise.{name}")(src0=every, src1=other, dst=out)()
+        np.testing.assert_array_equal(out, function(every, other))
+    values = np.float32(awkward_floats() * 4).tolist()
+    for mode in ("RINT", "ROUND"):
+        assert converted(values, "f32", "f16", mode) == [nearest_float(value, "f16", mode) for value in values]

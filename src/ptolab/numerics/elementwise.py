@@ -11,7 +11,18 @@ from functools import cache, partial
 
 import numpy as np
 
-from ptolab.numerics.encodings import F32, F64, DType, bits_of, is_float, name_of
+from ptolab.numerics.encodings import (
+    F16,
+    F32,
+    F64,
+    WORTH_RECASTING,
+    DType,
+    bits_of,
+    is_float,
+    name_of,
+    recast_half,
+    widen,
+)
 from ptolab.numerics.operands import arithmetic, as_type, in_turn
 from ptolab.numerics.plan import Array, Fault, Planner, Step
 
@@ -52,12 +63,15 @@ def _binary(kernel: Kernel) -> Planner:
 
 
 def _ufunc(function: np.ufunc) -> Kernel:
-    return partial(partial, function)
+    def plan(*arrays: Array) -> Step:
+        *sources, dst = arrays
+        if dst.dtype == F16 and dst.size >= WORTH_RECASTING:
+            return lambda: np.copyto(dst, recast_half(function(*map(widen, sources)), F16))
+        if function in (np.maximum, np.minimum):  # these take their output only by keyword
+            return partial(function, *sources, out=dst)
+        return partial(function, *arrays)
 
-
-def _extreme(function: np.ufunc) -> Kernel:
-    """NumPy wants the output of `maximum` and `minimum` by keyword."""
-    return lambda left, right, dst: partial(function, left, right, out=dst)
+    return plan
 
 
 def _in_f64(function: np.ufunc) -> Kernel:
@@ -79,7 +93,7 @@ def _shift(function: np.ufunc) -> Kernel:
 
 def _divide(left: Array, right: Array, dst: Array) -> Step:
     if is_float(dst.dtype):
-        return partial(np.divide, left, right, dst)
+        return _ufunc(np.divide)(left, right, dst)
     if dst.itemsize < 8:  # f64 holds the quotient closely enough to truncate it
         return lambda: np.copyto(dst, np.divide(left, right, dtype=F64).astype(np.int64) * (right != 0), "unsafe")
     return lambda: np.floor_divide(left - np.fmod(left, right), right, dst)
@@ -98,7 +112,7 @@ def _power(base: Array, exponent: Array, dst: Array) -> Step:
 
 
 def _relu(src: Array, dst: Array) -> Step:
-    return partial(np.maximum, src, np.zeros((), dst.dtype), out=dst)
+    return _ufunc(np.maximum)(src, np.zeros((), dst.dtype), dst)
 
 
 def _reciprocal(src: Array, dst: Array) -> Step:
@@ -120,11 +134,11 @@ def _leaky(src: Array, slope: Array, dst: Array) -> Step:
 
 
 def _add_relu(left: Array, right: Array, dst: Array) -> Step:
-    return in_turn(partial(np.add, left, right, dst), _relu(dst, dst))
+    return in_turn(_ufunc(np.add)(left, right, dst), _relu(dst, dst))
 
 
 def _exp_of_difference(left: Array, right: Array, dst: Array) -> Step:
-    return in_turn(partial(np.subtract, left, right, dst), exp(dst, dst))
+    return in_turn(_ufunc(np.subtract)(left, right, dst), exp(dst, dst))
 
 
 def _then_add(first: np.ufunc) -> Planner:
@@ -145,8 +159,8 @@ def axpy(src: Array, scalar: Array, dst: Array) -> Step:
     return as_type(src.dtype, plan, scalar)
 
 
-absolute = _unary(_ufunc(np.absolute))
-negate = _unary(_ufunc(np.negative))
+absolute = _unary(partial(partial, np.absolute))
+negate = _unary(partial(partial, np.negative))
 invert = _unary(_bitwise(np.invert))
 relu = _unary(_relu)
 exp = _tabulated(_in_f64(np.exp))
@@ -159,8 +173,8 @@ add = _binary(_ufunc(np.add))
 sub = _binary(_ufunc(np.subtract))
 mul = _binary(_ufunc(np.multiply))
 div = _binary(_divide)
-maximum = _binary(_extreme(np.maximum))
-minimum = _binary(_extreme(np.minimum))
+maximum = _binary(_ufunc(np.maximum))
+minimum = _binary(_ufunc(np.minimum))
 bit_and = _binary(_bitwise(np.bitwise_and))
 bit_or = _binary(_bitwise(np.bitwise_or))
 bit_xor = _binary(_bitwise(np.bitwise_xor))

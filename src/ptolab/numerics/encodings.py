@@ -12,10 +12,12 @@ from ptolab.numerics.plan import Array, Fault
 DType = np.dtype[Any]
 
 F16, F32, F64 = (np.dtype(name) for name in ("float16", "float32", "float64"))
+WORTH_RECASTING = 1024  # elements
 PAIRS = ("f4E2M1x2", "f4E1M2x2")  # two numbers to a byte, the first in the low half
 
 _FROM_ML_DTYPES = {"bf16": "bfloat16", "f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2", "f8E8M0": "float8_e8m0fnu"}
 _NAMES = {library_name: name for name, library_name in _FROM_ML_DTYPES.items()} | {"bool": "i1"}
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _NIBBLES = {"f4E2M1x2": (0, 0.5, 1, 1.5, 2, 3, 4, 6), "f4E1M2x2": (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75)}
 
 
@@ -50,7 +52,7 @@ def is_float(dtype: DType) -> bool:
 
 def bits_of(array: Array) -> Array:
     """The same memory as unsigned integers."""
-    return array.view(f"u{array.itemsize}")
+    return array.view(_UNSIGNED[array.itemsize])
 
 
 def _hif8(code: int) -> float:
@@ -88,17 +90,24 @@ def _byte_values(dtype: DType) -> Array:
     return code_values(name)[np.stack([codes & 15, codes >> 4], axis=-1)]
 
 
+def recast_half(array: Array, dtype: DType) -> Array:
+    """From f16 to f32 or back, ties to even. NumPy does this in software, at a tenth of the CPU's own speed."""
+    if array.size < WORTH_RECASTING:
+        return array.astype(dtype)
+    import numkong
+
+    result = np.empty(array.shape, dtype)
+    numkong.astype(array, "float16" if dtype == F16 else "float32", out=result)
+    return result
+
+
 def widen(array: Array) -> Array:
     """The exact values of a narrow float array, as f32. Any other array is returned as it is."""
     dtype = array.dtype
     if dtype.itemsize >= 4 or not is_float(dtype):
         return array
-    if dtype == F16:
-        return array.astype(F32)
     if dtype.itemsize == 2:
-        wide = array.view(np.uint16).astype(np.uint32)
-        wide <<= 16
-        return wide.view(F32)
+        return recast_half(array, F32) if dtype == F16 else array.astype(F32)
     values: Array = _byte_values(dtype).take(array.view(np.uint8), axis=0)
     return values.reshape(*array.shape[:-1], -1) if values.ndim > array.ndim else values
 

@@ -71,8 +71,3 @@ def pour(values: Array, dst: Array) -> None:
         dst[...] = values.reshape(dst.shape)
     else:
         dst.flat[: values.size] = values.ravel()[: dst.size]
-
-
-def greatest(array: Array) -> int:
-    """The maximum of a small array of integers; `max` costs three times as much."""
-    return int(array.item(array.argmax()))

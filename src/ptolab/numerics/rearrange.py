@@ -6,7 +6,7 @@ import numpy as np
 
 from ptolab.numerics.encodings import bits_of, widen
 from ptolab.numerics.masks import COMPARISONS
-from ptolab.numerics.operands import arithmetic, as_type, copy, greatest, in_turn, pour, same_width, unsigned
+from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, pour, same_width, unsigned
 from ptolab.numerics.plan import Array, Fault, Shapes, Step
 
 _BLOCK = 32
@@ -20,8 +20,9 @@ def _picked(array: Array, pattern: str, axis: str) -> Array:
 
 def _check(indices: Array, limit: int, what: str) -> None:
     """Reports the first index that is not below `limit`."""
-    if greatest(bits_of(indices)) >= limit:
-        row, col = np.argwhere(bits_of(indices) >= limit)[0]
+    places = bits_of(indices)
+    if places.item(places.argmax()) >= limit:
+        row, col = np.argwhere(places >= limit)[0]
         raise Fault("out-of-bounds", f"{indices[row, col]}, at row {row} and column {col}, is outside {what}")
 
 
@@ -80,11 +81,11 @@ def _gather_by_index(src: Array, indices: Array, dst: Array) -> Step:
     places = unsigned(indices, "the indices")
 
     def run() -> None:
-        taken = table.take(places.astype(np.intp), mode="clip")
         try:
+            result[...] = table.take(places)
+        except IndexError:
+            result[...] = table.take(places, mode="clip")
             _check(indices, src.size, f"the source's {src.size} elements: an index counts from the tile's start")
-        finally:
-            result[...] = taken
 
     return run
 

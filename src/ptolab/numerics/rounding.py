@@ -7,7 +7,20 @@ from functools import cache, partial
 
 import numpy as np
 
-from ptolab.numerics.encodings import F32, F64, PAIRS, DType, bits_of, code_values, is_float, largest, name_of, widen
+from ptolab.numerics.encodings import (
+    F16,
+    F32,
+    F64,
+    PAIRS,
+    DType,
+    bits_of,
+    code_values,
+    is_float,
+    largest,
+    name_of,
+    recast_half,
+    widen,
+)
 from ptolab.numerics.plan import Array
 
 Converter = Callable[[Array, Array], None]  # from, to
@@ -56,6 +69,11 @@ def to_integral(rmode: str) -> Rounder:
 
 def _cast(src: Array, dst: Array) -> None:
     dst[...] = src
+
+
+def _narrow(src: Array, dst: Array) -> None:
+    """From f32 to the nearest f16 or bf16, and of two the even one."""
+    dst[...] = recast_half(src, F16) if dst.dtype == F16 else src
 
 
 def _cast_widened(src: Array, dst: Array) -> None:
@@ -121,15 +139,17 @@ def _round_float(mode: str, saturate: bool, src: Array, dst: Array) -> None:
 
 
 def _integer_to_float(exact: int, mode: str, saturate: bool, src: Array, dst: Array) -> None:
-    if _all_within(src, -exact, exact):
-        dst[...] = src
-    else:
+    if not _all_within(src, -exact, exact):
         _round_float(mode, saturate, src, dst)
+    elif dst.dtype == F16:
+        _narrow(src.astype(F32), dst)
+    else:
+        dst[...] = src
 
 
 def _narrow_half_away(src: Array, dst: Array) -> None:
     """Setting the last bit of a finite f32 turns a tie into more than a half, and changes no other outcome."""
-    dst[...] = np.bitwise_or(src.view(np.uint32), np.isfinite(src)).view(F32)
+    _narrow(np.bitwise_or(src.view(np.uint32), np.isfinite(src)).view(F32), dst)
 
 
 @cache
@@ -190,11 +210,11 @@ def converter(source: DType, target: DType, rmode: str = "CAST_RINT", saturate: 
         # Hardware offers only ties-away for hif8 (pto-isa `npu/a5/TCvt.hpp`).
         return partial(_encode, _code_table(name, "ROUND" if name == "hif8" else mode, saturate), name in PAIRS)
     if target == F64 or (target == F32 and source.itemsize < 4) or (source.itemsize == 1 and not is_float(source)):
-        return _cast_widened if source.itemsize == 1 else _cast
+        return _cast_widened if source.itemsize == 1 or source == F16 else _cast
     if target == F32 and mode == "RINT" and not (saturate and is_float(source)):
         return _cast
     if source == F32 and mode in ("RINT", "ROUND"):
-        narrow, top = _cast if mode == "RINT" else _narrow_half_away, np.array(largest(target), F32)
+        narrow, top = _narrow if mode == "RINT" else _narrow_half_away, np.array(largest(target), F32)
         return partial(_clamp, -top, top, narrow) if saturate else narrow
     if is_float(source):
         return partial(_round_float, mode, saturate)

@@ -135,12 +135,12 @@ def _threshold_call(use: Use) -> str:
     """pto-isa takes a tile with a threshold for each row. It goes where this target writes nothing until later."""
     src = use.tile("src")
     statements = (
-        f"Tile<TileType::Vec, ^src.element, 1, {r.round_up(src.rows, r.BLOCK_BYTES // src.element.size)}> k_",
-        f"TASSIGN(k_, (uint64_t)${'tmp' if use.target.is_a5 else 'counts'}.data())",
+        f"Tile<TileType::Vec, ^src.element, 1, {r.round_up(src.rows, r.BLOCK_BYTES // src.element.size)}> _k",
+        f"TASSIGN(_k, (uint64_t)${'tmp' if use.target.is_a5 else 'counts'}.data())",
         "pipe_barrier(PIPE_ALL)",
-        f"for (int row_ = 0; row_ < {src.rows}; ++row_) k_.SetValue(row_, $threshold)",
+        f"for (int _row = 0; _row < {src.rows}; ++_row) _k.SetValue(_row, $threshold)",
         "pipe_barrier(PIPE_ALL)",
-        "TGATHER<^dst, ^src, decltype(k_), ^counts, ^tmp, @cmpMode>($dst, $src, k_, $counts, $tmp, @offset)",
+        "TGATHER<^dst, ^src, decltype(_k), ^counts, ^tmp, @cmpMode>($dst, $src, _k, $counts, $tmp, @offset)",
     )
     return f"do {{ {'; '.join(statements)}; }} while (0)"
 
