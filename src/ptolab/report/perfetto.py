@@ -1,7 +1,7 @@
 """A timeline in the Trace Event format: a process for each core, a thread for each pipe, and the tasks above them.
 
-A set or a wait is a slice of no length, which nests in whatever its pipe is doing. Times are rounded to whole nanoseconds
-first, so that slices that touch do not come to overlap.
+A set or a wait is a slice of no length, which nests in whatever its pipe is doing. Times are rounded to whole
+nanoseconds first, so that slices that touch do not come to overlap.
 """
 
 from __future__ import annotations
@@ -139,7 +139,7 @@ class _Writer:
         return events + waits
 
     def _arrows(self, run: Run) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
-        """The arrow that leaves each set, those that reach each wait, and the pairs of ops that the assembler orders."""
+        """The arrow that leaves each set, those that reach each wait, and the ops that the assembler orders."""
         sent, path = dict(self.sent[run]), run.course.path
         received: dict[int, list[int]] = {}
         inserted = []

@@ -41,12 +41,10 @@ def brief(location: Location) -> str:
     return f"{PurePath(location.file).name}:{location.line}"
 
 
-def _shares(title: str, shares: Sequence[Share], whole: int) -> Table:
-    rows = []
-    for what, pipe, at, cycles, times in shares[:_ROWS]:
-        line = "" if at is None else brief(at) + (f" ({brief(at.origin)})" if at.origin else "")
-        rows.append(Row((f"{cycles / whole:.1%}", f"{cycles:,}", f"{times:,}", pipe, what, line), cycles / whole, at))
-    return Table(title, ("share", "cycles", "times", "pipe", "what", "line"), 3, rows, len(shares[_ROWS:]))
+def _row(share: Share, numbers: Sequence[str], fraction: float) -> Row:
+    at = share.location
+    line = "" if at is None else brief(at) + (f" ({brief(at.origin)})" if at.origin else "")
+    return Row((*numbers, f"{share.times:,}", share.pipe, share.what, line), fraction, at)
 
 
 def tables(timeline: Timeline) -> list[Table]:
@@ -56,11 +54,14 @@ def tables(timeline: Timeline) -> list[Table]:
         for kind, pipe, ops, busy, waiting, span in pipes
         if span
     ]
-    columns = ("busy", "waiting", "ops", "cycles", "core", "pipe")
+    whole = max(timeline.cycles, 1)
+    path = [_row(op, [f"{op.cycles / whole:.1%}", f"{op.cycles:,}"], op.cycles / whole) for op in critical[:_ROWS]]
+    held = [_row(wait, [f"{wait.critical:,}", f"{wait.cycles:,}"], wait.critical / whole) for wait in waits[:_ROWS]]
+    by_line = "times", "pipe", "what", "line"
     every = [
-        Table("Pipe use, of the time for which cores had a block", columns, 4, uses),
-        _shares("Critical path", critical, timeline.cycles),
-        _shares("Waits, of the time that pipes were held on all cores", waits, sum(wait.cycles for wait in waits)),
+        Table("Pipe use, while a core has a block", ("busy", "waiting", "ops", "cycles", "core", "pipe"), 4, uses),
+        Table("Critical path", ("share", "cycles", *by_line), 3, path, len(critical[_ROWS:])),
+        Table("Waits, in idle cycles", ("critical", "all cores", *by_line), 3, held, len(waits[_ROWS:])),
     ]
     return [table for table in every if table.rows]
 

@@ -24,7 +24,7 @@ class Cost(NamedTuple):
 
 
 def op_name(step: Step) -> str:
-    return step.site.name.removeprefix("pto.").removeprefix("comm.")
+    return step.site.name.removeprefix("pto.").removeprefix("comm.").removeprefix("func.")
 
 
 def size(touch: Touch) -> int:

@@ -10,9 +10,10 @@ import numpy as np
 from ptolab.events import Action, Step
 from ptolab.events.arrays import Ints, grouped, ints
 from ptolab.events.edges import flags, local_edges
+from ptolab.events.interlocks import interlocked
 from ptolab.events.paths import Path
-from ptolab.target import QUEUES, CoreKind, Pipe, Target, long_chain, matmuls_interlock
-from ptolab.timeline.costs import Costs, size
+from ptolab.target import QUEUES, CoreKind, Pipe, Target
+from ptolab.timeline.costs import Costs
 
 # A track is a pipe, or the DMA engine of the asynchronous copies.
 TRACKS = (*(pipe.name for pipe in QUEUES), "DMA")
@@ -25,17 +26,11 @@ def track_of(step: Step) -> int:
     return DMA if step.action is Action.ASYNC else int(Pipe.S if step.pipe is Pipe.ALL else step.pipe)
 
 
-def _needs_no_barrier(target: Target, earlier: Step, later: Step) -> bool:
+def _needs_no_sync(target: Target, earlier: Step, later: Step) -> bool:
     """Of two conflicting ops on one pipe: whether the assembler lets the second follow the first at full speed."""
-    if target.orders_itself(later.pipe):
-        return True
-    if later.pipe is Pipe.M:
-        return target.is_a5 or any(touch.writes and matmuls_interlock(*touch.shape) for touch in later.local)
-    results = [touch.footprint for touch in earlier.local if touch.writes and not touch.scratch]
-    return later.pipe is Pipe.V and any(
-        touch.reads and touch.footprint in results and not touch.footprint[0].dims and long_chain(size(touch))
-        for touch in later.local
-    )
+    if later.action is not Action.WORK or earlier.pipe is not later.pipe:
+        return False
+    return target.orders_itself(later.pipe) or interlocked(earlier, later, target, strict=False)
 
 
 class Course:
@@ -72,10 +67,7 @@ class Course:
 
         @cache
         def is_free(first: int, second: int) -> bool:
-            steps = path.kinds[first], path.kinds[second]
-            return (
-                steps[1].action is Action.WORK and steps[0].pipe is steps[1].pipe and _needs_no_barrier(target, *steps)
-            )
+            return _needs_no_sync(target, path.kinds[first], path.kinds[second])
 
         needs: dict[int, list[int]] = defaultdict(list)
         for track, rows in grouped(source):

@@ -1,4 +1,4 @@
-"""Puts blocks on cores as a device would: each task once those that it follows have ended, each block on a free core."""
+"""Puts blocks on cores as a device would: a task once those that it follows have ended, a block on a free core."""
 
 from __future__ import annotations
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ptolab.diagnostics import Location
 from ptolab.events import Action, Site, Step
-from ptolab.target import CoreKind, Pipe
+from ptolab.target import CoreKind
 from ptolab.timeline.costs import op_name
-from ptolab.timeline.course import TRACKS, track_of
+from ptolab.timeline.course import TRACKS, WORKING, track_of
 from ptolab.timeline.placement import Block, Job
 from ptolab.timeline.runs import Run
 from ptolab.timeline.timing import ISSUED, REMOTE, Timing
@@ -39,6 +39,7 @@ class Share(NamedTuple):
     location: Location | None
     cycles: int
     times: int
+    critical: int  # how many of the cycles concern the critical path
 
 
 class Stretch(NamedTuple):
@@ -53,14 +54,14 @@ class Stretch(NamedTuple):
 class Profile(NamedTuple):
     pipes: list[PipeUse]
     critical: list[Share]  # the largest first; they add up to the whole estimate
-    waits: list[Share]  # how long pipes stood idle, summed over all cores
+    waits: list[Share]  # how long pipes stood idle, over all cores; first those that the critical path goes through
     path: list[Stretch]  # the critical path in the order of time
 
 
 def profile(jobs: list[Job], cycles: int) -> Profile:
     timings = Counter(run.timing for job in jobs for block in job.blocks for run in block.runs)
     path = [stretch for stretch in _Walk(jobs, cycles).stretches() if stretch.end > stretch.start][::-1]
-    return Profile(_pipes(timings), _critical(path), _waits(timings), path)
+    return Profile(_pipes(timings), _critical(path), _waits(timings, path), path)
 
 
 def awaited(step: Step, cause: Step | None) -> str:
@@ -74,7 +75,7 @@ def awaited(step: Step, cause: Step | None) -> str:
         case Action.WAIT:
             return f"{name} for {step.peer.name}"
         case Action.BARRIER if step.internal:
-            return f"the barrier in {name.removeprefix('func.')}"
+            return f"the barrier in {name}"
         case Action.BARRIER:
             return f"{name} on {step.pipe.name}"
     return f"{name} for {TRACKS[track_of(cause)]}" if cause else name
@@ -82,19 +83,16 @@ def awaited(step: Step, cause: Step | None) -> str:
 
 class _Tally:
     def __init__(self) -> None:
-        self.cycles: Counter[tuple[str, str, Site | None]] = Counter()
-        self.times = self.cycles.copy()
+        self.sums: dict[tuple[str, str, Site | None], tuple[int, int, int]] = {}
 
-    def add(self, what: str, step: Step | None, cycles: int, times: int = 1) -> None:
+    def add(self, what: str, step: Step | None, cycles: int, times: int, critical: int) -> None:
         key = (what, TRACKS[track_of(step)], step.site) if step else (what, "", None)
-        self.cycles[key] += cycles
-        self.times[key] += times
+        sums = self.sums.get(key, (0, 0, 0))
+        self.sums[key] = sums[0] + cycles, sums[1] + times, sums[2] + critical
 
     def shares(self) -> list[Share]:
-        return [
-            Share(what, pipe, site.location if site else None, cycles, self.times[what, pipe, site])
-            for (what, pipe, site), cycles in self.cycles.most_common()
-        ]
+        every = (Share(what, pipe, site and site.location, *sums) for (what, pipe, site), sums in self.sums.items())
+        return sorted(every, key=lambda share: (-share.critical, -share.cycles))
 
 
 def _pipes(timings: Counter[Timing]) -> list[PipeUse]:
@@ -108,32 +106,34 @@ def _pipes(timings: Counter[Timing]) -> list[PipeUse]:
     return [
         PipeUse(kind, TRACKS[track], int(ops), int(busy), int(waiting), spans[kind])
         for (kind, track), (ops, busy, waiting) in sorted(totals.items())
-        if ops or (waiting and track == Pipe.S)
+        if ops
     ]
 
 
-def _waits(timings: Counter[Timing]) -> list[Share]:
+def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[Share]:
+    """Those after a core's last op are left out, as they hold nothing up."""
     tally = _Tally()
+    critical = Counter((run.timing, position) for _, _, run, position in path if run)
     for timing, times in timings.items():
-        path = timing.course.path
-        kinds, stalls = path.kind.tolist(), defaultdict(list)
-        for position in np.flatnonzero(timing.idle).tolist():
+        steps, kinds = timing.course.path.kinds, timing.course.path.kind.tolist()
+        stalls: dict[tuple[int, int | None], list[int]] = defaultdict(list)
+        last = timing.course.path.of(*WORKING, Action.SEND).max(initial=-1)
+        for position in np.flatnonzero(timing.idle[: last + 1]).tolist():
             cause = timing.cause[position]
-            stalls[kinds[position], kinds[cause] if cause >= 0 else None].append(timing.idle[position])
-        for (kind, by), idle in stalls.items():
-            step, by_step = path.kinds[kind], None if by is None else path.kinds[by]
-            tally.add(awaited(step, by_step), step, sum(idle) * times, len(idle) * times)
+            stalls[kinds[position], kinds[cause] if cause >= 0 else None].append(position)
+        for (kind, by), positions in stalls.items():
+            what = awaited(steps[kind], None if by is None else steps[by])
+            cycles = times * sum(timing.idle[at] for at in positions)
+            on_path = sum(timing.idle[at] * critical.get((timing, at), 0) for at in positions)
+            tally.add(what, steps[kind], cycles, times * len(positions), on_path)
     return tally.shares()
 
 
 def _critical(path: list[Stretch]) -> list[Share]:
     tally = _Tally()
     for start, end, run, position in path:
-        if run and position is not None:
-            step = run.course.path[position]
-            tally.add(op_name(step), step, end - start)
-        else:
-            tally.add(ISSUING if run else DISPATCHING, None, end - start)
+        step = run.course.path[position] if run and position is not None else None
+        tally.add(op_name(step) if step else ISSUING if run else DISPATCHING, step, end - start, 1, end - start)
     return tally.shares()
 
 

@@ -1,8 +1,7 @@
 """When each step of one core starts and ends, in cycles from the start of its block.
 
-The scalar unit and each pipe are generators, which yield when they need a time that is not known yet. That is how a wait
-can stand before its set, or depend on a core that has not been placed. Every time is a maximum of sums, so more sync
-never makes an estimate shorter.
+The scalar unit and each pipe are generators, which yield when they need a time that is not known yet. That is how a
+wait can stand before its set, or depend on a core that has not been placed.
 """
 
 from __future__ import annotations

@@ -1,0 +1,239 @@
+"""What the page's scripts draw. Times are in cycles, and things refer to each other by their index.
+
+Runs that are alike share a layout, whose times count from the start of the run. Long columns hold the difference from
+one time to the next, which compresses well.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ptolab.diagnostics import Finding, Location, Source
+from ptolab.events import Action, Site, Step
+from ptolab.events.arrays import Ints
+from ptolab.report.profile import brief
+from ptolab.timeline import Timeline
+from ptolab.timeline.costs import op_name, size
+from ptolab.timeline.course import TRACKS, Course
+from ptolab.timeline.hangs import Node, wait_graph
+from ptolab.timeline.profile import awaited
+from ptolab.timeline.runs import Run
+from ptolab.timeline.tiles import buffers
+from ptolab.timeline.timing import UNKNOWN, Timing
+
+MAX_STEPS = 1_000_000  # in all layouts together
+MAX_TASKS = 3000  # in the graph
+
+Json = dict[str, Any]
+
+
+def _bars(steps: Ints, start: Ints, end: Ints) -> Json:
+    return {"step": steps.tolist(), "start": np.diff(start, prepend=0).tolist(), "length": (end - start).tolist()}
+
+
+def _stuck(timing: Timing) -> Iterator[tuple[int, int, int]]:
+    """The track and position of each wait that never ends, and since when it has been waiting."""
+    for track, position in timing.blocked.items():
+        if timing.issue[position] != UNKNOWN:
+            yield track, position, max(timing.issue[position], int(timing.spans[track].end.max(initial=0)))
+
+
+class PageData:
+    def __init__(self, timeline: Timeline, findings: Sequence[Finding]) -> None:
+        self.timeline = timeline
+        self.runs = {run: number for number, run in enumerate(timeline.runs)}
+        self.timings = {timing: number for number, timing in enumerate(dict.fromkeys(r.timing for r in self.runs))}
+        self.steps = {id(step): step for timing in self.timings for step in timing.course.path.kinds}
+        self.step_numbers = {key: number for number, key in enumerate(self.steps)}
+        self.sources: dict[str, Source] = {step.site.source.name: step.site.source for step in self.steps.values()}
+        self.files = {name: number for number, name in enumerate(self.sources)}
+        self.marks = self._marks(findings)
+        self.most = self._steps_each()
+
+    def _steps_each(self) -> int:
+        """How many steps of each layout the page has room for."""
+        lengths, room = sorted(len(timing.end) for timing in self.timings), MAX_STEPS
+        for index, length in enumerate(lengths):
+            if length * (len(lengths) - index) > room:
+                return room // (len(lengths) - index)
+            room -= length
+        return MAX_STEPS
+
+    @property
+    def omitted(self) -> str:
+        cut = f"Of each core's part in a block, only the first {self.most:,} steps are drawn; a trace has them all."
+        return cut * any(len(timing.end) > self.most for timing in self.timings)
+
+    def to_json(self) -> Json:
+        timeline = self.timeline
+        cores = sorted({(run.trace.core.device, run.trace.core.kind, run.place, run.core) for run in self.runs})
+        core_numbers = {(device, name): number for number, (device, _, _, name) in enumerate(cores)}
+        jobs = {job.task: number for number, job in enumerate(timeline.jobs)}
+        return {
+            "megahertz": timeline.megahertz,
+            "cycles": timeline.cycles,
+            "tracks": TRACKS,
+            "files": [{"name": source.name, "text": source.text} for source in self.sources.values()],
+            "steps": [self._step(step) for step in self.steps.values()],
+            "layouts": [self._layout(timing) for timing in self.timings],
+            "cores": [{"device": device, "name": name} for device, _, _, name in cores],
+            "runs": [
+                self._run(run) | {"core": core_numbers[run.trace.core.device, run.core], "task": jobs[run.trace.task]}
+                for run in self.runs
+            ],
+            "tasks": self._tasks(),
+            "critical": [
+                [self.runs[run], int(run.course.track[position]), start, end]
+                for start, end, run, position in timeline.profile.path
+                if run and position is not None and position < self.most
+            ],
+            "marks": self.marks,
+            "hang": self._hang(),
+            "functions": self._functions(),
+        }
+
+    def _place(self, site: Site) -> Json:
+        at = site.location
+        return {"file": self.files[at.file], "line": at.line, "origin": brief(at.origin) if at.origin else ""}
+
+    def _label(self, space: str) -> str:
+        spaces = self.timeline.target.spaces
+        return spaces[space].label if space in spaces else space.upper()
+
+    def _step(self, step: Step) -> Json:
+        facts = [
+            f"{'writes' if touch.writes else 'reads'} {touch.name}, {size(touch):,} B in {self._label(touch.space)}"
+            for touch in sorted((*step.gm, *step.local), key=lambda touch: touch.writes)
+        ]
+        if step.action in (Action.SET, Action.WAIT):
+            pipes = (step.pipe, step.peer) if step.action is Action.SET else (step.peer, step.pipe)
+            facts = [f"flag {pipes[0].name}→{pipes[1].name} id {step.id}"]
+        elif step.action in (Action.SEND, Action.RECEIVE):
+            facts = [f"event {step.id}"]
+        return {"name": op_name(step), "waiting": awaited(step, None), "facts": facts} | self._place(step.site)
+
+    def _layout(self, timing: Timing) -> Json:
+        course = timing.course
+        steps = np.array([self.step_numbers[id(step)] for step in course.path.kinds], np.int64)[course.path.kind]
+        tracks = {}
+        for track, (position, start, end, _, stall, working) in timing.spans.items():
+            kept = position < self.most
+            work, waits, sync = kept & working, kept & (stall > 0), kept & ~working
+            tracks[track] = {
+                "work": _bars(steps[position[work]], start[work], end[work]),
+                "waits": _bars(steps[position[waits]], (start - stall)[waits], start[waits]),
+                "sync": _bars(steps[position[sync]], start[sync], end[sync]),
+            }
+        arrows = [
+            [int(course.track[source]), timing.end[source], int(course.track[dest]), timing.start[dest]]
+            for source, dest in timing.arrows
+            if dest < self.most
+        ]
+        stuck = [[track, int(steps[position]), since] for track, position, since in _stuck(timing)]
+        return {"tracks": tracks, "arrows": arrows, "stuck": stuck}
+
+    def _run(self, run: Run) -> Json:
+        track, start = run.course.track, run.timing.start
+        links = [
+            [
+                self.runs[link.run],
+                int(link.run.course.track[link.position]),
+                link.left,
+                int(track[at]),
+                run.begin + start[at],
+            ]
+            for link, at in run.arrows()
+            if at < self.most
+        ]
+        layout, block = self.timings[run.timing], run.trace.core.block
+        return {"layout": layout, "start": run.begin, "end": run.end, "block": block, "links": links}
+
+    def _tasks(self) -> list[Json]:
+        jobs, rows = self.timeline.jobs, self.timeline.task_rows()
+        numbers = {job: number for number, job in enumerate(jobs)}
+        ancestors: list[int] = []  # as sets of bits
+        tasks = []
+        for number, job in enumerate(jobs):
+            task = job.task
+            facts: Json = {"name": task.name, "device": task.device, "blocks": len(job.blocks), "row": rows.get(job)}
+            facts |= {"start": job.begin, "end": job.end, "at": brief(task.location) if task.location else ""}
+            if number < MAX_TASKS:
+                implied, facts["after"] = 0, []
+                for earlier in sorted((numbers[other] for other in job.after), reverse=True):
+                    if not implied >> earlier & 1:
+                        facts["after"].append(earlier)
+                        implied |= ancestors[earlier]
+                ancestors.append(implied | 1 << number)
+            tasks.append(facts)
+        return tasks
+
+    def _marks(self, findings: Sequence[Finding]) -> list[list[Json]]:
+        """A location with no moment stands for a wait on that line that never ends, or else the line's first step."""
+        if not findings:
+            return []
+        runs = {(run.trace.task.number, run.trace.core.block, run.trace.core.slot): run for run in self.runs}
+        usual: dict[str, tuple[Run, int]] = {}
+        seen: set[Course] = set()
+        for run in self.runs:
+            if run.course not in seen:
+                seen.add(run.course)
+                for position in np.unique(run.course.path.kind, return_index=True)[1].tolist():
+                    usual.setdefault(str(run.course.path[position].site.location), (run, position))
+        for run in reversed(self.runs):
+            usual |= {str(run.course.path[at].site.location): (run, at) for _, at, _ in _stuck(run.timing)}
+
+        def find(at: Location) -> tuple[Run, int] | None:
+            if at.moment is None:
+                return usual.get(str(at))
+            run, position = runs.get(at.moment[:3]), at.moment[3]
+            fits = run and position < len(run.course.path) and str(run.course.path[position].site.location) == str(at)
+            return (run, position) if run and fits else None
+
+        return [
+            [mark | {"pin": pin} for pin, at in enumerate(finding.locations, 1) for mark in self._mark(find(at))]
+            for finding in findings
+        ]
+
+    def _mark(self, found: tuple[Run, int] | None) -> Iterator[Json]:
+        if found:
+            run, position = found
+            start, end = run.timing.start[position], run.timing.end[position]
+            for _, at, since in _stuck(run.timing):
+                if at == position:
+                    start, end = since, max(self.timeline.cycles - run.begin, since)
+            if start != UNKNOWN:
+                track = int(run.course.track[position])
+                yield {"run": self.runs[run], "track": track, "start": run.begin + start, "end": run.begin + end}
+
+    def _hang(self) -> Json:
+        graph = wait_graph(self.timeline.jobs)
+        numbers = {node: number for number, node in enumerate(graph.nodes)}
+        several = sum(bool(job.blocks) for job in self.timeline.jobs) > 1
+
+        def describe(node: Node, runs: Sequence[Run]) -> Json:
+            title = f"{node.core} {node.pipe}".strip() + f" ({len(runs)} cores)" * (len(runs) > 1)
+            lines = [f"in {node.task}"] * several
+            if node.step:
+                what = f"{op_name(node.step)}, {brief(node.step.site.location)}"
+                return {"title": title, "lines": [*lines, what]} | self._place(node.step.site)
+            return {"title": title, "lines": [*lines, "has ended" if runs[0].trace.whole else "has stopped"]}
+
+        return {
+            "nodes": [describe(node, list(runs)) for node, runs in graph.nodes.items()],
+            "edges": [[numbers[waiter], numbers[other], what] for (waiter, other), what in graph.edges.items()],
+        }
+
+    def _functions(self) -> list[Json]:
+        functions: dict[Site, Json] = {}
+        for function, task, space, tiles in buffers(self.timeline.runs):
+            entry = functions.setdefault(function, {"name": f"{task} ({brief(function.location)})", "buffers": []})
+            known = self.timeline.target.spaces.get(space)
+            listed = [
+                {name: value for name, value in tile._asdict().items() if name != "site"} | self._place(tile.site)
+                for tile in tiles
+            ]
+            entry["buffers"].append({"name": self._label(space), "size": known.size if known else 0, "tiles": listed})
+        return list(functions.values())
