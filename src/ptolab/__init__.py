@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from ptolab.api.loading import load
     from ptolab.api.program import Program
     from ptolab.diagnostics import Finding, InputError, Location
-    from ptolab.machine import Limits, Snapshot, Watch
+    from ptolab.limits import Limits
+    from ptolab.machine import Snapshot, Watch
     from ptolab.report import KernelError, Report
 
 __version__ = "0.1.0"
@@ -44,7 +45,8 @@ _HOMES = {
     "api.loading": ("load",),
     "api.program": ("Program",),
     "diagnostics": ("Finding", "InputError", "Location"),
-    "machine": ("Limits", "Snapshot", "Watch"),
+    "limits": ("Limits",),
+    "machine": ("Snapshot", "Watch"),
     "report": ("KernelError", "Report"),
 }
 

@@ -12,19 +12,22 @@ from ptolab.api.arguments import numpy_lacks
 from ptolab.api.files import replacing
 from ptolab.api.program import Parameter
 from ptolab.diagnostics import InputError
+from ptolab.limits import Limits
 from ptolab.machine.memory import Array
 from ptolab.numerics.formats import dtype_of, is_float, widen
 
 _SHOWN = 5
 
 
-def read_arrays(path: str | os.PathLike[str]) -> dict[str, Array]:
+def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict[str, Array]:
     """Pickled data is refused, never run."""
     import zipfile
     import zlib
 
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > limits.allocation:
+                raise InputError(f"{path}: it unpacks to more than the limit of {limits.allocation} bytes")
             arrays = {name: archive[name] for name in archive.files}
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None

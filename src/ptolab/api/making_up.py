@@ -16,7 +16,8 @@ from ptolab.api.running import Runner
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
-from ptolab.machine import Limits, Machine
+from ptolab.limits import Limits
+from ptolab.machine import Machine
 from ptolab.machine.memory import Array
 from ptolab.numerics.formats import convert, dtype_of, is_float
 
@@ -100,7 +101,7 @@ class _Trial:
                     self.signals.add(value)
         if isinstance(value.type, t.View):
             spans = [prod(extent or 1 for extent in value.type.shape)]
-        count = max((span for span in spans if span), default=1)
+        count = max((span for span in spans if span and span > 0), default=1)
         if None in spans or count * element_of(value).size > _MAX_BYTES:
             self.open.add(value)
         self.counts[value] = count if count * element_of(value).size <= _MAX_BYTES else 1

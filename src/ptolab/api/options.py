@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from ptolab.diagnostics import InputError
+from ptolab.limits import Limits
 
 if TYPE_CHECKING:
     from ptolab.events import Observer
-    from ptolab.machine import Limits, Watch
+    from ptolab.machine import Watch
 
 
 class Keywords(TypedDict, total=False):
@@ -54,8 +55,6 @@ class Options(NamedTuple):
             value = getattr(options, name)
             if not hasattr(value, "__index__") or value < least:
                 raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
-        from ptolab.machine.limits import Limits
-
         for name in ("blocks", "devices"):
             (options.limits or Limits()).admit(name, getattr(options, name))
         return options._replace(blocks=int(options.blocks), devices=int(options.devices), seed=int(options.seed))

@@ -66,7 +66,7 @@ def _check(source: str, args: argparse.Namespace) -> Report:
     arguments = []
     if args.inputs or args.arg:
         arguments = launch.arguments_of(
-            args, program.parameters(options), read_arrays(args.inputs) if args.inputs else {}
+            args, program.parameters(options), read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
         )
     with launch.progress(options) as options:
         return program.improvise(arguments, options)[0]

@@ -17,7 +17,7 @@ from ptolab.api.options import Options
 from ptolab.api.program import Parameter, Program
 from ptolab.cli import viewing
 from ptolab.diagnostics import InputError, Source
-from ptolab.machine import Limits
+from ptolab.limits import Limits
 from ptolab.machine.memory import Array
 from ptolab.report import Report, text
 
@@ -46,7 +46,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def open_program(source: str, args: argparse.Namespace) -> Program:
-    return load_source(Source.read(0), args.pto_arch) if source == "-" else load(Path(source), args.pto_arch)
+    limits = limits_of(args)
+    if source == "-":
+        return load_source(Source.read(0, limits.file_bytes), args.pto_arch, limits)
+    return load(Path(source), args.pto_arch, limits)
 
 
 def _pairs(texts: Sequence[str], option: str) -> Iterator[tuple[str, str]]:
@@ -67,10 +70,17 @@ def _number(value: str, where: str) -> int | float:
         raise InputError(f"{where}: '{value}' is not a number") from None
 
 
+def limits_of(args: argparse.Namespace) -> Limits:
+    limits = {name: _number(value, f"--limit {name}") for name, value in _pairs(args.limit, "--limit")}
+    for name, value in limits.items():
+        if name not in Limits._fields:
+            raise InputError(f"there is no limit '{name}'; there are {', '.join(Limits._fields)}")
+        if not 1 <= value < 1 << 62:
+            raise InputError(f"--limit {name}: {value} is not a count")
+    return Limits(**{name: int(value) for name, value in limits.items()})
+
+
 def options_of(args: argparse.Namespace, check: bool = True) -> Options:
-    limits = {name: int(_number(value, f"--limit {name}")) for name, value in _pairs(args.limit, "--limit")}
-    if unknown := limits.keys() - Limits._fields:
-        raise InputError(f"there is no limit '{min(unknown)}'; there are {', '.join(Limits._fields)}")
     return Options.of(
         {
             "entry": [name for names in args.entry for name in names.split(",")] if args.entry else None,
@@ -82,7 +92,7 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
             "seed": args.seed,
             "notes": args.notes,
             "record": viewing.wanted(args),
-            "limits": Limits(**limits),
+            "limits": limits_of(args),
             "output": (lambda line: None) if args.json else print,
         }
     )

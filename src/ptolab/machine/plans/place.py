@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptolab.diagnostics import Finding, Kind
-from ptolab.events import Action, Site, Step, Touch
+from ptolab.events import BUFFER_BITS, Action, Site, Step, Touch
 from ptolab.events.steps import PRIVATE
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
@@ -20,6 +21,9 @@ from ptolab.target import CoreKind, Pipe
 
 if TYPE_CHECKING:
     from ptolab.machine.executable import Executable
+
+_MAX_EXTENT = 1 << 24
+_MAX_ELEMENTS = 1 << 32  # of one access; with strides of 0, its span does not bound them
 
 
 def idle(pad: Pad) -> Call:
@@ -117,6 +121,9 @@ class Draft(Use):
         if min(rect[2:]) <= 0:
             return None
         executable, space = self.place.executable, tile.layout.space
+        if max(*tile.layout.shape, *rect[2:]) > _MAX_EXTENT:
+            self.refuse("out-of-bounds", f"{name} has more rows or columns than any buffer holds")
+            return None
         region = executable.region(tile, rect)
         arena = max(tile.layout.address + PRIVATE // 2, 0) // PRIVATE
         start, end, size = (
@@ -160,6 +167,11 @@ class Draft(Use):
     def touch_gm(
         self, role: str, view: Extents, pattern: Pattern, effect: Effect, shift: int = 0, **flags: Any
     ) -> None:
+        if pattern.box.end - pattern.lead >= 1 << BUFFER_BITS - 1 or prod(pattern.shape) > _MAX_ELEMENTS:
+            self.refuse(
+                "out-of-bounds",
+                f"{view.name} has the shape {view.shape} and strides {view.strides}, which no buffer holds",
+            )
         footprint = (pattern.box._replace(start=pattern.lead + shift),)
         self.gm.append(Touch(view.name, role, "gm", footprint, effect.reads, effect.writes, root=view.root, **flags))
 

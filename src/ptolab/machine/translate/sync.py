@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ptolab.diagnostics import Finding
-from ptolab.events import INTRA_BLOCK, Action, Box, Touch
+from ptolab.events import BUFFER_BITS, INTRA_BLOCK, Action, Box, Touch
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.machine import signals
@@ -266,7 +266,9 @@ def _flush_cache(w: Writer, inst: Inst) -> None:
         w.mark(Action.FLUSH)
         return
     line = Touch(repr(inst["addr"]), "addr", "gm", (Box(0, 1),), False, False, cached=True)
-    w.log(w.executable.add(Plan(w.place.step(Action.FLUSH, Pipe.S, gm=(line,)))), [address_of(w, "addr")])
+    address = w.code(address_of(w, "addr"))  # no access follows, so it need not be in a buffer
+    known = w.assign(f"{address} if {address} >> {BUFFER_BITS} in run.buffers else 0")
+    w.log(w.executable.add(Plan(w.place.step(Action.FLUSH, Pipe.S, gm=(line,)))), [known])
 
 
 def function_end(w: Writer) -> None:
