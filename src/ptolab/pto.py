@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ptolab.dsl import comm, pipe, tile
+from ptolab.dsl.access import load, store
 from ptolab.dsl.aggregates import LocalArray, declare_struct, struct_get, struct_set, struct_type
 from ptolab.dsl.choices import (
     BLayout,
@@ -54,7 +55,7 @@ from ptolab.dsl.kernel import Kernel, func, jit, merge_jit_modules
 from ptolab.dsl.parameters import const_expr
 from ptolab.dsl.peers import CommContext
 from ptolab.dsl.pipe import import_reserved_buffer, reserve_buffer
-from ptolab.dsl.printing import print, trap
+from ptolab.dsl.printing import assert_, print, trap
 from ptolab.dsl.scalars import (
     Scalar,
     bf16,
@@ -103,7 +104,7 @@ from ptolab.dsl.sync import (
     wait_intra_block,
 )
 from ptolab.dsl.table import missing, tile_ops
-from ptolab.dsl.tensors import Pointer, Tensor, addptr, castptr, load, make_tensor_view, partition_view, ptr, store
+from ptolab.dsl.tensors import Pointer, Tensor, addptr, castptr, make_tensor_view, partition_view, ptr
 from ptolab.dsl.tiles import Tile, Tiles, alloc_tile, alloc_tiles, tile_type
 from ptolab.target import Pipe
 
@@ -111,11 +112,11 @@ __all__ = [
     "BLayout", "CmpMode", "CommContext", "DivPrecision", "ExpPrecision", "Kernel", "LocalArray", "LogPrecision",
     "MemorySpace", "PartitionTensorView", "Pipe", "Pointer", "Precision", "RecipPrecision", "RemPrecision",
     "RoundMode", "RsqrtPrecision", "SLayout", "SatMode", "Scalar", "SqrtPrecision", "SyncAllMode", "SyncCoreType",
-    "Tensor", "TensorView", "Tile", "Tiles", "abs", "add", "addptr", "alloc_tile", "alloc_tiles", "bf16", "bitcast",
-    "bytewidth", "cast", "castptr", "ceildiv", "cmp", "comm", "const", "const_expr", "declare_struct", "div", "dsb",
-    "else_", "exp", "expect", "f4e1m2x2", "f4e2m1x2", "f8e4m3", "f8e5m2", "f8e8m0", "f16", "f32", "fence", "float16",
-    "float32", "floordiv", "flush_cache", "for_", "func", "get_block_idx", "get_block_num", "get_buf",
-    "get_subblock_idx", "get_subblock_num", "gm_ptr", "hif8", "i1", "i8", "i16", "i32", "i64", "if_",
+    "Tensor", "TensorView", "Tile", "Tiles", "abs", "add", "addptr", "alloc_tile", "alloc_tiles", "assert_", "bf16",
+    "bitcast", "bytewidth", "cast", "castptr", "ceildiv", "cmp", "comm", "const", "const_expr", "declare_struct",
+    "div", "dsb", "else_", "exp", "expect", "f4e1m2x2", "f4e2m1x2", "f8e4m3", "f8e5m2", "f8e8m0", "f16", "f32",
+    "fence", "float16", "float32", "floordiv", "flush_cache", "for_", "func", "get_block_idx", "get_block_num",
+    "get_buf", "get_subblock_idx", "get_subblock_num", "gm_ptr", "hif8", "i1", "i8", "i16", "i32", "i64", "if_",
     "import_reserved_buffer", "index", "int1", "int8", "int16", "int32", "int64", "jit", "load", "log",
     "make_tensor_view", "max", "maximum", "merge_jit_modules", "min", "minimum", "mul", "neg", "partition_view",
     "pipe", "pipe_barrier", "print", "ptr", "range", "rem", "reserve_buffer", "rls_buf", "section", "select",

@@ -6,11 +6,12 @@ import builtins
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+from ptolab import ir
 from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
 from ptolab.dsl.scalars import Index, Number, Scalar, as_index, cast, i1, scalar_of, static
 from ptolab.dsl.state import Carried, Guard, State, is_same, lifted, matching, standing_for
-from ptolab.dsl.trace import Scope, current
+from ptolab.dsl.trace import Operands, Scope, current, describe
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 
@@ -24,7 +25,12 @@ class Loop:
 
     iv: Scalar  # the counter
 
-    def __init__(self, start: Index, stop: Index, step: Index) -> None:
+    def __init__(self, start: Index, stop: Index, step: Index, unroll: str | None, unroll_factor: int | None) -> None:
+        self._hints: dict[str, Any] = {"pto.unroll": choose(unroll, ("full", "enable"), "unroll")} if unroll else {}
+        if unroll_factor is not None:
+            if not isinstance(unroll_factor, int) or not 0 < unroll_factor < 1 << 31:
+                raise misuse(f"unroll_factor must be a positive Python int, not {describe(unroll_factor)}")
+            self._hints["pto.unroll_factor"] = ir.Number(unroll_factor)
         self._bounds = static(start), static(stop), static(step)
         if is_same(self._bounds[2], 0):
             raise misuse("the step of a loop cannot be 0")
@@ -84,8 +90,10 @@ class Loop:
         if values:
             trace.emit("scf.yield", {"values": [*values.values()]})
         trace.leave(scope)
-        operands = {**self._operands, "inits": [*carried.inits.values()]}
-        inst = trace.emit("scf.for", operands, None, [value.type for value in values.values()], place=scope.place)  # type: ignore[arg-type]
+        operands: Operands = {**self._operands, "inits": [*carried.inits.values()]}
+        inst = trace.emit(
+            "scf.for", operands, self._hints, [value.type for value in values.values()], place=scope.place
+        )
         inst.regions = [[scope.block]]
         self._values = carried.first | carried.holding(inst.results)
         return self._values
@@ -106,14 +114,25 @@ class Loop:
         self.__exit__(None)
 
 
-def for_(start: Index, stop: Index, *, step: Index = 1) -> Loop:
-    """A run-time loop, as in `with pto.for_(0, n) as i:`."""
-    return Loop(start, stop, step)
+def for_(
+    start: Index, stop: Index, *, step: Index = 1, unroll: str | None = None, unroll_factor: int | None = None
+) -> Loop:
+    """A run-time loop, as in `with pto.for_(0, n) as i:`. The last two options are hints for ptoas."""
+    return Loop(start, stop, step, unroll, unroll_factor)
 
 
-def range(first: Index, stop: Index | None = None, step: Index = 1, /) -> Loop:
+def range(
+    first: Index,
+    stop: Index | None = None,
+    step: Index = 1,
+    /,
+    *,
+    unroll: str | None = None,
+    unroll_factor: int | None = None,
+) -> Loop:
     """Like Python's, but the loop runs on the device: its body is traced once. A run-time step must be positive."""
-    return Loop(0, first, step) if stop is None else Loop(first, stop, step)
+    start, end = (0, first) if stop is None else (first, stop)
+    return Loop(start, end, step, unroll, unroll_factor)
 
 
 def static_range(*bounds: int) -> builtins.range:

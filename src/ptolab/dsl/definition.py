@@ -14,6 +14,7 @@ from ptolab.dsl.trace import Trace, Unit, describe
 from ptolab.ir import UNIT, Block, Function, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops.enums import ENUMS
+from ptolab.ops.functions import core_of, core_of_pipes
 
 Kinds = tuple[Kind, ...]
 
@@ -40,8 +41,9 @@ class Definition:
 
     def place(self, places: Places) -> Place:
         """Its `def`, which comes after its decorators."""
-        source, start, _ = places.line(self.code.co_filename, self.code.co_firstlineno)
-        return Place(source, max(start, source.text.find(f"def {self.code.co_name}", start)))
+        source, start, *_ = places.line(self.code.co_filename, self.code.co_firstlineno)
+        at = source.locate(max(start, source.text.find(f"def {self.code.co_name}", start)))
+        return places.line(self.code.co_filename, at.line, at.column - 1)
 
     def error(self, message: str) -> InputError:
         return InputError(message, self.place(Places()).location)
@@ -78,17 +80,28 @@ class Definition:
         def body() -> None:
             given = {n: k.value if isinstance(k, Constant) else received(k, values[n]) for n, k in named.items()}
             for inst in trace.root.block.insts:  # the views of the parameters belong to the `def`, not to the caller
-                inst.source, inst.offset, _ = place
+                inst.source, inst.offset, inst.loc, _ = place
                 inst.result.name = f"{inst.operands[0].name}_view"
             trace.unnamed.clear()
             bound = inspect.BoundArguments(self.signature, given)
             if self.body(*bound.args, **bound.kwargs) is not None:
                 raise self.error("a kernel returns nothing; store its results into an argument")
 
-        block = trace.run(body)
-        block.args = [*values.values()]
-        function.regions = [[block]]
+        trace.root.block.args = [*values.values()]
+        function.regions = [[trace.run(body)]]
+        if not self.core and (core := _only_core(function)):  # ptoas cannot always tell
+            attrs["pto.kernel_kind"] = ENUMS["kernel_kind"](core)
         return function
+
+
+def _only_core(function: Function) -> str | None:
+    cores = set()
+    for inst in function.walk():
+        if inst.name.startswith(("pto.section.", "func.call")):
+            return None
+        cores.add(core_of(inst) or core_of_pipes(inst))
+    cores.discard(None)
+    return cores.pop() if len(cores) == 1 else None
 
 
 def module_of(unit: Unit) -> Module:

@@ -17,8 +17,6 @@ from ptolab.dsl.places import misuse
 from ptolab.dsl.rewrite import rewritten
 from ptolab.dsl.trace import Trace, Unit, active
 from ptolab.ir import Symbol
-from ptolab.ir.attributes import quote
-from ptolab.ops import write_module
 
 if TYPE_CHECKING:
     from ptolab.dsl.testing import Moment
@@ -28,19 +26,8 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class TracedProgram(KernelProgram):
-    def __str__(self) -> str:
-        """Each op carries the place of its Python, so findings in a saved copy still lead back to it."""
-        module = self.module.copy()
-        for inst in module.walk():
-            if inst.name != "arith.constant":
-                at = inst.location
-                inst.loc = f"loc({quote(at.file)}:{at.line}:{at.column})"
-        return write_module(module)
-
-
 class _Launch(NamedTuple):
-    program: TracedProgram
+    program: KernelProgram
     arguments: dict[str, Any]  # without the constants
     options: dict[str, Any]
 
@@ -55,7 +42,7 @@ class Kernel:
         self._members = members  # one function, or those that are launched together on the same arguments
         self._arch = arch
         self._insert_sync = insert_sync
-        self._programs: dict[tuple[str, tuple[Kinds, ...]], TracedProgram] = {}
+        self._programs: dict[tuple[str, tuple[Kinds, ...]], KernelProgram] = {}
         self.name = members[0].name
 
     def _split(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -74,7 +61,7 @@ class Kernel:
             unit = Unit(target)
             for member, each in zip(self._members, kinds, strict=True):
                 member.trace(unit, each, entry=True)
-            self._programs[target.name, kinds] = TracedProgram(module_of(unit), target)
+            self._programs[target.name, kinds] = KernelProgram(module_of(unit), target)
         pairs = zip(bound[0].items(), kinds[0], strict=True)
         arguments = {name: argument for (name, argument), kind in pairs if not isinstance(kind, Constant)}
         return _Launch(self._programs[target.name, kinds], arguments, {"insert_sync": self._insert_sync} | options)

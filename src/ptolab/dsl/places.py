@@ -10,6 +10,8 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 from ptolab.diagnostics import InputError, Location, Source
+from ptolab.ir import Inst
+from ptolab.ir.attributes import quote
 
 _OURS = os.path.dirname(__file__) + os.sep
 _ASSIGNED = re.compile(r"\s*(\w+)\s*(?::[^=]+)?=\s*")
@@ -18,7 +20,18 @@ _ASSIGNED = re.compile(r"\s*(\w+)\s*(?::[^=]+)?=\s*")
 class Place(NamedTuple):
     source: Source
     offset: int
+    loc: str  # as the IR spells it, so that findings in a saved copy still lead back to the Python
     name: str = ""  # the variable that the expression here is assigned to
+
+    @property
+    def location(self) -> Location:
+        return self.source.locate(self.offset)
+
+
+class PlacedInst(Inst):
+    """An instruction whose source is the Python itself, so its location has no further origin."""
+
+    __slots__ = ()
 
     @property
     def location(self) -> Location:
@@ -40,6 +53,7 @@ class Places:
         self._sources: dict[str, Source] = {}
         # By id, as hashing a code object reads all of it. Holding the object keeps its id from being reused.
         self._positions: dict[int, tuple[CodeType, list[tuple[int | None, ...]]]] = {}
+        self._known: dict[tuple[int, int], Place] = {}
 
     def line(self, file: str, line: int, byte: int = 0) -> Place:
         source = self._sources.get(file)
@@ -47,23 +61,28 @@ class Places:
             # Code typed at a prompt has no text, but its lines still have numbers.
             text = "".join(linecache.getlines(file))
             source = self._sources[file] = Source(_shown(file), text + "\n" * max(0, 2 * line - text.count("\n")))
-        return Place(source, source.line_starts[line - 1] + _column(source.lines[line - 1], byte))
+        column = _column(source.lines[line - 1], byte)
+        return Place(source, source.line_starts[line - 1] + column, f"loc({quote(source.name)}:{line}:{column + 1})")
 
     def here(self) -> Place:
         frame = user_frame()
+        key = id(frame.f_code), frame.f_lasti
+        return self._known.get(key) or self._known.setdefault(key, self._of(frame))
+
+    def _of(self, frame: FrameType) -> Place:
         code = frame.f_code
         if id(code) not in self._positions:
             self._positions[id(code)] = code, list(code.co_positions())
         first, last, start, end = self._positions[id(code)][1][frame.f_lasti // 2]
         line = first or frame.f_lineno
-        source, offset, _ = place = self.line(code.co_filename, line, start or 0)
-        assigned = _ASSIGNED.fullmatch(source.text, source.line_starts[line - 1], offset)
+        place = self.line(code.co_filename, line, start or 0)
+        source = place.source
+        assigned = _ASSIGNED.fullmatch(source.text, source.line_starts[line - 1], place.offset)
         if assigned is None or not last or last > len(source.lines):
             return place
         text = source.lines[last - 1]
-        return (
-            place if text[_column(text, end or 0) :].partition("#")[0].strip() else Place(source, offset, assigned[1])
-        )
+        rest = text[_column(text, end or 0) :].partition("#")[0]
+        return place if rest.strip() else place._replace(name=assigned[1])
 
 
 def _shown(file: str) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ptolab.dsl.control import if_
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import issue
-from ptolab.dsl.scalars import Number, as_value, common_type, f32, i32, index
+from ptolab.dsl.scalars import Number, as_value, cast, common_type, f32, i1, i32, index
 from ptolab.dsl.tensors import Tensor
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import current, describe
@@ -31,3 +32,11 @@ def print(fmt: str | Tile | Tensor | Number, scalar: Number | None = None) -> No
 def trap() -> None:
     """Stops the kernel with an error."""
     issue("pto.trap", {})
+
+
+def assert_(cond: Number, message: str | None = None) -> None:
+    """Prints the message and traps, unless the condition holds when the kernel runs."""
+    with if_(~cast(cond, i1)):
+        if message:
+            print(message)
+        trap()

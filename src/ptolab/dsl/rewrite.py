@@ -5,6 +5,7 @@ Tracing alone cannot see that `total = total + x` hands a value to the next iter
 """
 
 from __future__ import annotations
+import __future__
 
 import ast
 import dis
@@ -149,6 +150,7 @@ def rewritten(function: Callable[..., Any], branches: bool) -> Callable[..., Any
     if not isinstance(function, FunctionType):
         return function
     code = function.__code__
+    linecache.checkcache(code.co_filename)  # the module may have been edited and reloaded
     loops = any(not _BACKWARD_JUMPS.isdisjoint(inner.co_code[::2]) for inner in _codes(code))
     definition = _definition(function) if loops or branches else None
     if definition is None:
@@ -159,7 +161,8 @@ def rewritten(function: Callable[..., Any], branches: bool) -> Callable[..., Any
     outer = module.body[0]
     assert isinstance(outer, ast.FunctionDef)
     outer.body = [_Rewriter(branches).visit(definition)]
-    compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     new = next(inner for inner in _codes(compiled) if inner.co_name == definition.name)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True)) | {_MODULE: CellType(statements)}
     closure = tuple(cells[name] for name in new.co_freevars)

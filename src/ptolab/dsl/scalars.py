@@ -103,7 +103,7 @@ class Scalar(Traced):
         return self ^ ((1 << self.element.bits) - 1 if self.element.is_unsigned else -1)
 
     def __abs__(self) -> Scalar:
-        return apply("pto.absf", self.dtype, src=self) if self.element.is_float else arithmetic("max", self, -self)
+        return self if _is_unsigned(self.dtype) else arithmetic("maximum", self, -self)
 
     def __index__(self) -> NoReturn:
         raise misuse(
@@ -284,15 +284,23 @@ def as_value(number: object, element: t.Scalar) -> Value:
     if isinstance(number, Scalar) and number.element.is_float and not element.is_float:
         raise misuse(f"expected an integer, not {describe(number)}; convert it with pto.{element}(...)")
     converted = cast(number, DTYPES[element])  # type: ignore[arg-type]
-    return _retyped(converted.operand(), element)
+    value = _retyped(converted.operand(), element)
+    if isinstance(number, Scalar) and value is not number.value:
+        for made in {value, converted.value} - {number.value}:
+            current().incidental(made, f"{number.value.name}_{element}")
+    return value
 
 
 def as_index(number: object) -> Value:
+    if type(number) is int and 0 <= number < 1 << 63:  # the usual case
+        return current().constant(number, t.INDEX)
     return as_value(number, t.INDEX)
 
 
 def static(number: object) -> Index:
     """A whole number as a Python int if it is known while tracing, and otherwise as it is."""
+    if type(number) is int:
+        return number
     if isinstance(number, Scalar) and not number.element.is_float:
         known = constant_of(number.value)
         return number if known is None else int(known)
@@ -331,9 +339,12 @@ def _combined(name: str, lhs: Terms, rhs: Terms) -> Terms | None:
 def difference(stop: Index, start: Index) -> Index:
     """`stop - start`, as a Python int wherever the run-time parts cancel."""
     terms = _combined("-", terms_of(stop), terms_of(start))
-    if terms is None or any(count for key, count in terms.items() if key is not None):
-        return stop - start
-    return terms.get(None, 0)
+    match [(key, count) for key, count in (terms or {}).items() if count]:
+        case [] | [(None, _)] if terms is not None:
+            return terms.get(None, 0)
+        case [(Value() as value, 1)] if value.type == t.INDEX:
+            return scalar_of(value)
+    return stop - start
 
 
 def arithmetic(name: str, left: Number, right: Number) -> Scalar:

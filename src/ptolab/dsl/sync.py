@@ -8,10 +8,11 @@ from ptolab.dsl.choices import choose
 from ptolab.dsl.control import section
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import attribute, issue
-from ptolab.dsl.scalars import Index, as_index, static
+from ptolab.dsl.scalars import Index, as_value, static
 from ptolab.dsl.tensors import Pointer, Tensor
 from ptolab.dsl.trace import current
 from ptolab.ir import Attribute, Enum, Number
+from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.sync import id_range
@@ -22,6 +23,15 @@ RETIRED = {
     "wait_cross_flag": "wait_cross_block",
     "set_intra_flag": "set_intra_block",
     "wait_intra_flag": "wait_intra_block",
+}
+# ptoas compiles `get_buf` and `rls_buf` only if they name a kind of op that runs on the pipe, and not the pipe itself.
+_OP_TYPES = {
+    "PIPE_MTE1": "TMOV_M2L",
+    "PIPE_MTE2": "TLOAD",
+    "PIPE_MTE3": "TSTORE_VEC",
+    "PIPE_FIX": "TSTORE_ACC",
+    "PIPE_M": "TMATMUL",
+    "PIPE_V": "TVEC",
 }
 
 
@@ -34,7 +44,8 @@ def _numbered(name: str, attrs: dict[str, Attribute], key: str, given: Index) ->
     trace, id = current(), static(given)
     name, ids = f"pto.{name}", id_range(f"pto.{name}", trace.target)
     if not isinstance(id, int):
-        trace.emit(f"{name}_dyn" if f"{name}_dyn" in OPS else name, {"id": as_index(id)}, attrs)
+        operand = as_value(id, t.I32 if name.endswith("_block") else t.INDEX)
+        trace.emit(f"{name}_dyn" if f"{name}_dyn" in OPS else name, {"id": operand}, attrs)
     elif key not in OPS[name].attrs:
         trace.emit(name, None, attrs | {key: Number(id) if key == "event_id" else id})
     elif id in ids:
@@ -59,7 +70,9 @@ def pipe_barrier(pipe: Pipe | str) -> None:
 
 
 def _buffer(name: str, pipe: Pipe | str, buf_id: Index, mode: int) -> None:
-    _numbered(name, {"pipe": _pipe(pipe), "mode": int(attribute(OPS[f"pto.{name}"], "mode", mode))}, "buf_id", buf_id)
+    named = _pipe(pipe)
+    spelled = ENUMS["sync_op_type"](_OP_TYPES[named]) if named in _OP_TYPES else named
+    _numbered(name, {"pipe": spelled, "mode": int(attribute(OPS[f"pto.{name}"], "mode", mode))}, "buf_id", buf_id)
 
 
 def get_buf(pipe: Pipe | str, buf_id: Index, mode: int = 0) -> None:

@@ -197,6 +197,15 @@ def definition(name: str, op: Op) -> str:
     return f'def {name}({", ".join(parts)}) -> {_returned(op)}:\n    """{doc}"""\n'
 
 
+def _scratch(src: Tile) -> Tile | None:
+    """The compiler supplies a reduction's scratch tile, but ptoas does so only if the valid shape is static."""
+    if None not in src.type.valid:
+        return None
+    scratch = fitted(src.type.shape, src.type.shape, src.type.element, "vec")
+    current().incidental(scratch.value, "scratch")
+    return scratch
+
+
 def _merge_counts() -> Handle:
     """Where a merge of several lists reports how many elements it took from each."""
     zeros = bracketed("dense<0>")
@@ -218,6 +227,8 @@ def function(name: str, op: Op, module: str) -> Callable[..., Any]:
             return _result(op, given)
         if maker and given["dst"] is None:
             given["dst"] = maker(given)
+        if op.compute.startswith("reduce.row") and given["tmp"] is None:
+            given["tmp"] = _scratch(_tile(given, "src"))
         if "executed" in given and given["executed"] is given["block_len"] is None:
             given["executed"] = _merge_counts()
         issue(op.name, given)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple, NoReturn, overload
+from typing import Any, NamedTuple, NoReturn
 
 from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
@@ -114,7 +113,7 @@ class Tensor(Traced):
         attrs = {"layout": ENUMS["layout"](choose(layout, ENUMS["layout"].cases, "layout"))} if layout else None
         operands: dict[str, Value | list[Value]] = {"ptr": pointer.operand()}
         operands |= {"shape": [*map(as_index, shape)], "strides": [*map(as_index, strides)]}
-        type = t.View((None,) * len(shape), pointer.type.element)
+        type = t.View(_known(shape), pointer.type.element)
         self._bind(current().emit("pto.make_tensor_view", operands, attrs, [type], f"{pointer.value.name}_view").result)
 
     def __class_getitem__(cls, key: Key) -> TensorType:
@@ -177,9 +176,14 @@ class Tensor(Traced):
         other._offsets, other._sizes, other._axes, other.is_part = self._offsets, self._sizes, self._axes, self.is_part
         return other
 
+    def _copy(self) -> Tensor:
+        other = object.__new__(Tensor)
+        other.__dict__ |= self.__dict__
+        return other
+
     def over(self, view: Value) -> Tensor:
         """A tensor of this shape over a view that an op gave, such as a ring's slot."""
-        other = copy.copy(self)
+        other = self._copy()
         other._bind(view)
         other._addressed = False
         return other
@@ -192,7 +196,7 @@ class Tensor(Traced):
     def part(self, offsets: Sequence[Index], sizes: Sequence[Index], kept: Sequence[bool] = ()) -> Tensor:
         if not len(offsets) == len(sizes) == len(self._axes):
             raise misuse(f"the tensor has {len(self._axes)} axes, and each needs an offset and a size")
-        part = copy.copy(self)
+        part = self._copy()
         part._offsets, part._sizes, part.is_part = list(self._offsets), list(self._sizes), True
         for axis, offset, size in zip(self._axes, offsets, sizes, strict=True):
             part._offsets[axis], part._sizes[axis] = _sum(self._offsets[axis], static(offset)), static(size)
@@ -207,10 +211,27 @@ class Tensor(Traced):
 
     def __setitem__(self, key: Key, value: Tile | Number) -> None:
         part = self.part(*window(key, self.shape))
+        if isinstance(value, Tile):
+            part._require_alike(value)
         if part._axes or isinstance(value, Tile):
             store_tile(value, part)  # type: ignore[arg-type]
         else:
             self._base()[part._first()] = value
+
+    def _require_alike(self, tile: Tile) -> None:
+        """`tstore` copies bits, and fills only a corner of a larger slice. An assignment should do neither."""
+        ours, (rows, cols), shape = self.dtype.element, tile.type.valid, _known(self.shape)
+        if (
+            tile.memory_space != "acc"
+            and tile.dtype is not self.dtype
+            and (ours.is_float or tile.type.element.is_float)
+        ):
+            wanted = f"pto.{self.dtype.__name__}"
+            raise misuse(f"the tensor holds {wanted}, but the tile does not; convert it with .astype({wanted})")
+        if rows and cols and None not in shape and prod(self.shape) != rows * cols:
+            raise misuse(
+                f"the slice is {dims(shape) or 1}, but the tile's valid shape is {rows}x{cols}; make them alike"
+            )
 
     def whole(self) -> Value:
         """The view that was made, for the few ops that take no partition."""
@@ -286,13 +307,19 @@ def _transferred(
     if not isinstance(tile, Tile):
         raise misuse(f"expected a Tile, not {describe(tile)}; data moves between a tensor and a tile")
     if tensor.is_part and offsets is None and sizes is None:
+        shape, (rows, cols) = _known(tensor.shape), tile.type.valid
+        if rows and cols and None not in shape and prod(tensor.shape) < rows * cols:
+            raise misuse(
+                f"the slice is {dims(shape)}, but the tile's valid shape is {rows}x{cols}; "
+                "slice as much as the tile holds, or give the tile a smaller valid_shape"
+            )
         return tensor
     rank = len(tensor.shape)
     if sizes is None:
         rows, cols = _known(_matrix(tensor.shape))
         if offsets is None and (rows, cols) == tile.type.valid and None not in (rows, cols):
             return tensor
-        if rank == 1 and tile.type.valid[0] != 1:
+        if rank == 1 and 1 not in (tile.type.rows, tile.type.valid[0]):
             raise misuse(f"a tile of {dims(tile.type.valid)} needs a tensor of two axes; reshape it, or slice it")
         sizes = [*[1] * rank, *tile.extents()][-rank:]
     return tensor.part([0] * rank if offsets is None else offsets, sizes)
@@ -333,24 +360,3 @@ def store_tile(
     """`pto.tstore`: copies to global memory. With `atomic_type="add"` it adds to what is there."""
     given = {"src": tile, "dst": _transferred(_tensor(dst), tile, offsets, sizes), "fp": fp, "pre_quant": pre_quant}
     issue("pto.tstore", given | {"atomicType": atomic_type, "reluPreMode": relu_pre_mode, "stPhase": st_phase})
-
-
-@overload
-def load(source: Tensor, *, memory_space: str = ...) -> Tile: ...
-@overload
-def load(source: Pointer | Scalar, offset: Index = ...) -> Scalar: ...
-def load(source: Tensor | Pointer | Scalar, offset: Index = 0, *, memory_space: str = "ub") -> Tile | Scalar:
-    """From a tensor, a new tile that holds it. From a pointer, the element at `offset`."""
-    if isinstance(source, Pointer):
-        return source[offset]
-    return source if isinstance(source, Scalar) else load_tile(source, memory_space=memory_space)
-
-
-def store(value: Tile | Number, dest: Tensor | Pointer, offset: Index = 0) -> None:
-    """Stores a tile to a tensor, or a number to the element at `offset` from a pointer."""
-    if isinstance(dest, Pointer):
-        dest[offset] = value  # type: ignore[assignment]
-    elif isinstance(dest, Scalar):
-        raise misuse("to store one element, write `tile[row, column] = value`")
-    else:
-        store_tile(value, dest)  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import issue
-from ptolab.dsl.scalars import DTYPES, DType, Index, Number, Scalar, as_index, element_of, scalar_of, static
+from ptolab.dsl.scalars import DTYPES, DType, Index, Number, Scalar, as_index, element_of, index, scalar_of, static
 from ptolab.dsl.slices import window
 from ptolab.dsl.trace import Operands, Traced, current, describe
 from ptolab.ir import Value
@@ -78,7 +78,9 @@ class Tile(Traced):
         rows, cols = self.type.valid
         if rows is not None and cols is not None:
             return rows, cols
-        found = issue("pto.get_validshape", {"src": self}, [t.INDEX, t.INDEX], "valid").results
+        found = issue("pto.get_validshape", {"src": self}, [t.INDEX, t.INDEX]).results
+        for value, axis in zip(found, ("rows", "cols"), strict=True):
+            current().incidental(value, f"{self.value.name}_{axis}")
         return scalar_of(found[0]) if rows is None else rows, scalar_of(found[1]) if cols is None else cols
 
     @property
@@ -88,8 +90,8 @@ class Tile(Traced):
 
     @valid_shape.setter
     def valid_shape(self, extents: Sequence[Index]) -> None:
-        if None not in self.type.valid:
-            raise misuse("this tile's valid shape is fixed; allocate it with valid_shape=[pto.const(rows), ...]")
+        if self.type.valid != (None, None):
+            raise misuse("this tile's valid shape is fixed; allocate it with valid_shape=[pto.const(r), pto.const(c)]")
         rows, cols = _pair(extents, "valid_shape")
         issue("pto.set_validshape", {"tile": self, "valid_row": rows, "valid_col": cols})
 
@@ -174,6 +176,9 @@ class Tile(Traced):
             raise misuse(f"`@` takes two tiles, not {describe(other)}; load it with pto.load(..., memory_space='mat')")
         lhs = self.to("left") if self.type.space == "mat" else self
         rhs = other.to("right") if other.type.space == "mat" else other
+        for moved, source in ((lhs, self), (rhs, other)):
+            if moved is not source:
+                current().incidental(moved.value, f"{source.value.name}_{moved.type.space}")
         dst = accumulator(lhs, rhs)
         issue("pto.tmatmul", {"lhs": lhs, "rhs": rhs, "dst": dst})
         return dst
@@ -212,7 +217,9 @@ class Tiles(Traced):
 def _pair(extents: Sequence[Index], what: str) -> tuple[Index, Index]:
     if not isinstance(extents, list | tuple) or len(extents) not in (1, 2):
         raise misuse(f"a tile's {what} is [rows, columns] or [columns], not {extents!r}")
-    return 1 if len(extents) == 1 else extents[0], extents[-1]
+    if len(extents) == 2:
+        return extents[0], extents[1]
+    return index(1) if isinstance(extents[0], Scalar) else 1, extents[0]  # ptoas sets both extents or neither
 
 
 def _static_shape(shape: Sequence[Index]) -> tuple[int, int]:

@@ -7,11 +7,11 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from ptolab.diagnostics import InputError
-from ptolab.dsl.places import Place, Places, misuse, variable_holding
+from ptolab.dsl.places import Place, PlacedInst, Places, misuse, variable_holding
 from ptolab.ir import Attribute, Block, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Real
-from ptolab.ops import OPS, Use
+from ptolab.ops import OPS, Op, Use
 from ptolab.target import Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -52,6 +52,7 @@ class Trace:
         self.unnamed: set[Value] = set()  # values that no variable of the user's is known to hold
         self._constants: dict[tuple[str, str], Value] = {}
         self._prologue: list[Inst] = []
+        self._verified: set[tuple[object, ...]] = set()
 
     def enter(self, scope: Scope) -> None:
         scope.open = True
@@ -78,7 +79,7 @@ class Trace:
             value = Real(number, type) if type.is_float else bool(number) if type == t.I1 else Number(int(number), type)
             name = f"c{number}{'' if type == t.INDEX else f'_{type.name}'}"
             inst = Inst.build("arith.constant", None, {"value": value}, {name: type})
-            inst.source, inst.offset, _ = self.root.place
+            inst.source, inst.offset = self.root.place[:2]
             self._prologue.append(inst)
             self._constants[key] = inst.result
         return self._constants[key]
@@ -101,16 +102,33 @@ class Trace:
                 listed = (given,) if isinstance(given, Value) else given
                 values += listed
                 roles += [role] * len(listed)
-        inst = Inst(name, values, roles, attrs or {}, place.source, place.offset)
+        inst = PlacedInst(name, values, roles, attrs or {}, place.source, place.offset)
+        inst.loc = place.loc
         if results:
             inst.results = [Value(place.name or stem, type, inst) for type in results]
             if not place.name:
                 self.unnamed.update(inst.results)
         op = OPS.get(name)
-        if op and op.rules and (fault := next(op.faults(Use(op, inst, self.target)), None)):
-            raise inst.error(fault)
+        if op and op.rules:
+            self._verify(op, inst)
         self.scopes[-1].block.insts.append(inst)
         return inst
+
+    def _verify(self, op: Op, inst: Inst) -> None:
+        """The rules cost more than the rest of tracing, and an unrolled loop asks them the same thing many times."""
+        if not inst.results:
+            operands = [value.type if type(value.type) is t.View else value for value in inst.operands]
+            key = (op, *inst.roles, *operands, str(inst.attrs))
+            if key in self._verified:
+                return
+            self._verified.add(key)
+        if fault := next(op.faults(Use(op, inst, self.target)), None):
+            raise inst.error(fault)
+
+    def incidental(self, value: Value, name: str) -> None:
+        """Marks a value that a statement made on its way, so that it does not pass for the statement's variable."""
+        value.name = name
+        self.unnamed.add(value)
 
     def run(self, body: Callable[[], None]) -> Block:
         token = _ACTIVE.set(self)
@@ -126,7 +144,20 @@ class Trace:
         self.root.block.insts[:0] = self._prologue
         self.unnamed.update(self._constants.values())
         self._sweep(self.root.block, set())
+        self._keep_names_apart()
         return self.root.block
+
+    def _keep_names_apart(self) -> None:
+        """A watch looks values up by name, so none may hide a variable of the user's."""
+        values = [*self.root.block.args]
+        for top in self.root.block.insts:
+            for inst in (top, *top.walk()) if top.regions else (top,):
+                values += inst.results
+                values += (arg for region in inst.regions for block in region for arg in block.args)
+        variables = {value.name for value in values if value not in self.unnamed}
+        for value in self.unnamed:
+            while value.name in variables:
+                value.name += "_"
 
     def _sweep(self, block: Block, used: set[Value]) -> None:
         """Drops arithmetic that nothing uses, such as the end of a slice whose length is known."""
@@ -156,7 +187,7 @@ def current() -> Trace:
 class Traced:
     """What the user holds in place of something that exists only when the kernel runs."""
 
-    __array_ufunc__ = None  # makes NumPy's scalars defer to our reflected operators
+    __array_priority__ = 100  # makes NumPy's scalars defer to our reflected operators
     value: Value
     scope: Scope
 
@@ -186,6 +217,9 @@ class Traced:
             "values, pto.select, pto.min or pto.max; for `and`, `or` and `not`, write `&`, `|` and `~`. "
             "Or have them translated, with @pto.jit(ast_rewrite=True)"
         )
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise misuse("NumPy cannot compute on a run-time value; use the ops in pto.tile, or pto.exp and its like")
 
     def __repr__(self) -> str:
         return f"<{self.value}: {self.value.type}, known at run time; pto.print shows it>"
