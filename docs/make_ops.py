@@ -11,11 +11,11 @@ from ptolab.ops import Effect
 PAGE = Path(__file__).with_name("ops.md")
 INTRO = """# Ops
 
-Written by `python docs/make_ops.py` from the op table. Every op here is parsed, run and compiled. Any other op, such as a
-micro-op, loads and prints unchanged, and makes a run incomplete if it is reached.
+Written by `python docs/make_ops.py` from the op table. Every op here is parsed, run and compiled. Any other op,
+such as a micro-op, loads and prints unchanged, and makes a run incomplete if it is reached.
 
-`?` marks an optional operand and `*` a list. The operands that an op reads and writes are those that the race checker and the
-sync inserter see; scratch tiles count as written. The meaning of each op is in pto-isa's manual (`docs/isa`).
+`?` marks an optional operand and `*` a list. The operands that an op reads and writes are those that the race checker
+and the sync inserter see; scratch tiles count as written. The meaning of each op is in pto-isa's manual (`docs/isa`).
 """
 TITLES = {
     "move": "Loads, stores and moves",

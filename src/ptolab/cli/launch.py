@@ -93,7 +93,7 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
             "notes": args.notes,
             "record": viewing.wanted(args),
             "limits": limits_of(args),
-            "output": (lambda line: None) if args.json else print,
+            "output": (lambda line: None) if args.json or getattr(args, "format", "") == "github" else print,
         }
     )
 

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 END = "end of file"  # no token has a space in it
 _DEEPEST = 96  # what Python can recurse through, and indent in generated code
+_LONGEST_ALIAS = 4096
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 
 
@@ -182,7 +183,18 @@ class Lexer:
             return
         tokens = self.tokens
         starts = [at for at, token in enumerate(tokens) if token[0] in "#!" and tokens[at + 1] == "="]
-        aliases = {tokens[at]: tokens[at + 2] for at in starts}
+        aliases: dict[str, str] = {}
+
+        def within(token: str) -> str:
+            """An alias may stand inside a type. The limit keeps aliases of aliases from growing without end."""
+            if token[0] != "!" or token.count("!") < 2 or len(token) > _LONGEST_ALIAS:
+                return token
+            return re.sub(r"(?<=[<, ])![\w.$]+", lambda match: aliases.get(match[0], match[0]), token)[
+                : 2 * _LONGEST_ALIAS
+            ]
+
+        for at in starts:
+            aliases[tokens[at]] = aliases.get(tokens[at + 2]) or within(tokens[at + 2])
 
         def resolve(match: re.Match[str]) -> str:
             return aliases.get(match[0], "loc(unknown)")[4:-1] if match[0][0] == "#" else match[0]
@@ -190,9 +202,9 @@ class Lexer:
         def expand(token: str) -> str:
             if token.startswith("loc("):
                 for _ in range(4):  # a call site names a named location, which names a file position
-                    token = re.sub(rf"{_STRING}|#[\w.$]+", resolve, token) if len(token) < 4096 else token
+                    token = re.sub(rf"{_STRING}|#[\w.$]+", resolve, token) if len(token) < _LONGEST_ALIAS else token
                 return "loc(unknown)" if re.search(r"[(\[ ]#", token) else token
-            return aliases.get(token, token)
+            return aliases.get(token) or within(token)
 
         dropped = {at + step for at in starts for step in range(3) if tokens[at + step] != END}
         self.tokens = [expand(token) for at, token in enumerate(tokens) if at not in dropped]

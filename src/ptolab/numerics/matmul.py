@@ -7,11 +7,11 @@ from functools import reduce
 
 import numpy as np
 
+from ptolab.numerics.blas import multiply
 from ptolab.numerics.formats import name_of, widen
 from ptolab.numerics.plan import Array
 
-# BLAS is given float32 factors, a slice of K at a time. A slice is short enough that the widened factors stay in the
-# cache, and that BLAS does not cut it again in a way that depends on its number of threads.
+# BLAS is given float32 factors, in slices of K that are short enough to stay in the cache once widened.
 _FLOAT_DEPTH = 256
 _INT8_DEPTH = 1024  # so many products of two int8 sum to at most 2**24, which float32 holds exactly
 _WORTH_PACKING = 1 << 16  # elements of the right factor
@@ -58,12 +58,14 @@ def _narrow_product(lhs: Array, rhs: Array) -> Array | None:
 def plain_product(lhs: Array, rhs: Array) -> Array:
     if lhs.dtype.kind not in "iu":
         slices = (slice(k, k + _FLOAT_DEPTH) for k in range(0, len(rhs), _FLOAT_DEPTH))
-        return reduce(_add, (_wide_along_k(lhs[:, k]) @ _wide_along_k(rhs[k].T).T for k in slices))
+        return reduce(_add, (multiply(_wide_along_k(lhs[:, k]), _wide_along_k(rhs[k].T).T) for k in slices))
     if not lhs.dtype == rhs.dtype == np.int8:
         wide: Array = lhs.astype(np.int64) @ rhs.astype(np.int64)
         return wide.astype(np.int32)
     slices = (slice(k, k + _INT8_DEPTH) for k in range(0, len(rhs), _INT8_DEPTH))
-    return reduce(_add, ((lhs[:, k].astype(np.float32) @ rhs[k].astype(np.float32)).astype(np.int32) for k in slices))
+    return reduce(
+        _add, (multiply(lhs[:, k].astype(np.float32), rhs[k].astype(np.float32)).astype(np.int32) for k in slices)
+    )
 
 
 def _wide_along_k(factor: Array) -> Array:

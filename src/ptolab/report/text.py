@@ -77,8 +77,8 @@ def render(report: Report, colour: bool = False) -> str:
     blocks = ["\n".join(finding_lines(finding, colour)) + "\n" for finding in report.findings]
     blocks += [f"assumed: {_harmless(assumption)}" for assumption in report.assumed]
     by_file: dict[str, list[int]] = {}
-    for at in report.unreached:
-        by_file.setdefault(at.file, []).append(at.line)
+    for file, line in dict.fromkeys((at.file, at.line) for at in report.unreached):
+        by_file.setdefault(file, []).append(line)
     for file, lines in by_file.items():
         more = f" and {len(lines) - _MAX_UNREACHED} more" * (len(lines) > _MAX_UNREACHED)
         listed = ", ".join(map(str, lines[:_MAX_UNREACHED]))

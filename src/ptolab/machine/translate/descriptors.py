@@ -12,6 +12,7 @@ from ptolab.ir import types as t
 from ptolab.machine.faults import Halt, fault
 from ptolab.machine.plans.place import Place
 from ptolab.machine.tiles import Layout, TileRef, storage_size
+from ptolab.machine.translate.scalars import arithmetic
 from ptolab.machine.translate.values import Code, ViewValue
 from ptolab.machine.translate.writer import Handler, Untranslatable, Writer
 from ptolab.ops import OPS, Use
@@ -144,6 +145,8 @@ def _subview(w: Writer, inst: Inst) -> None:
 
 def _retype(w: Writer, inst: Inst) -> None:
     """`treshape` and `bitcast`: the same bytes under another type."""
+    if isinstance(inst["src"].type, t.Scalar):
+        return arithmetic(w, inst)
     if not isinstance(inst["src"].type, t.Tile):
         raise Untranslatable(f"{inst.name} of {inst['src'].type} is not supported")
     type, place = _result(inst, t.Tile), w.place
@@ -156,7 +159,7 @@ def _retype(w: Writer, inst: Inst) -> None:
             place, repr(inst.result), type, Layout.of(type, source.address), (0, 0), (rows, cols), source.faults
         )
 
-    w.define(inst.result, w.memo(retype, w["src"]))
+    return w.define(inst.result, w.memo(retype, w["src"]))
 
 
 def rebind(w: Writer, role: str, meaning: Any) -> None:

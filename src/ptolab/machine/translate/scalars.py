@@ -120,8 +120,8 @@ def fitted(w: Writer, result: Any, type: t.Scalar) -> Any:
     return w.assign(small + wrapped, max(high, -low))
 
 
-def _arithmetic(w: Writer, inst: Inst) -> None:
-    op = OPS[inst.name]
+def arithmetic(w: Writer, inst: Inst) -> None:
+    op = OPS["arith.bitcast" if inst.name == "pto.bitcast" else inst.name]
     if op.compute == "select":
         return _select(w, inst)
     if op.compute == "cast" and isinstance(inst.result.type, t.Pointer):
@@ -250,7 +250,7 @@ def _print(w: Writer, inst: Inst) -> None:
 
 HANDLERS: dict[str, Handler] = {
     "constant": _constant,
-    "scalar": _arithmetic,
+    "scalar": arithmetic,
     "launch_value": _launch_value,
     "declare_aggregate": _declare_aggregate,
     "array_get": lambda w, inst: w.receive(inst.result, w.assign(_array_element(w, inst)).text),
