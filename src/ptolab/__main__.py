@@ -1,3 +1,3 @@
-from ptolab.cli import main
+from ptolab.cli import script
 
-raise SystemExit(main())
+script()

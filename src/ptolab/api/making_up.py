@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -34,18 +35,17 @@ _SIGNALS = {
 }
 
 
-def seeded(element: str, shape: int | Sequence[int], random: np.random.Generator) -> Array:
+def seeded(element: str, shape: int | Sequence[int], seed: object) -> Array:
     """Floats between -1 and 1, and integers that are small enough to serve as counts and indices."""
     dtype, count = dtype_of(element), shape if isinstance(shape, int) else prod(shape)
     fresh = np.zeros(min(count, _FRESH_ELEMENTS), dtype)
+    draws = np.frombuffer(Random(repr(seed)).randbytes(2 * len(fresh)), "<u2")  # importing np.random takes longer
     if dtype.itemsize == 1 and is_float(dtype):
-        fresh.view(np.uint8)[:] = (
-            random.integers(0x7C, 0x80, len(fresh)) if element == "f8E8M0" else random.integers(0x20, 0x38, len(fresh))
-        )
+        fresh.view(np.uint8)[:] = 0x7C + draws % 4 if element == "f8E8M0" else 0x20 + draws % 24
     elif is_float(dtype):
-        convert(random.random(len(fresh), np.float32) * 2 - 1, fresh)
+        convert(draws.astype(np.float32) / 32768 - 1, fresh)
     elif dtype.itemsize < 8:  # 64-bit words are mostly addresses
-        fresh[:] = random.integers(1, 4, len(fresh))
+        fresh[:] = 1 + draws % 3
     return np.resize(fresh, shape)
 
 
@@ -109,10 +109,12 @@ class _Trial:
     def arguments(self) -> list[Any]:
         made: dict[Value, Any] = dict(self.scalars)
         for index, (value, count) in enumerate(self.counts.items()):
-            element, random = element_of(value).name, np.random.default_rng([self.options.seed, index])
+            element = element_of(value).name
             arrays = [
-                np.zeros(count, dtype_of(element)) if value in self.signals else seeded(element, count, random)
-                for _ in range(self.options.devices)
+                np.zeros(count, dtype_of(element))
+                if value in self.signals
+                else seeded(element, count, (self.options.seed, index, rank))
+                for rank in range(self.options.devices)
             ]
             made[value] = arrays if arrays[1:] else arrays[0]
         return [made.get(value, arg) for value, arg in zip(self.entry.values, self.args, strict=True)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -22,6 +23,14 @@ _COMMANDS = {
 }
 _EXITS = "exit status: 0 clean or warning, 1 error or wrong values, 2 bad input or usage, 3 incomplete"
 _INTERRUPTED = 130
+
+
+def script() -> None:
+    """The whole process. Collecting cycles during imports, and tearing modules down, would be a quarter of a small job."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

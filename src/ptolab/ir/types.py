@@ -29,10 +29,11 @@ def _dims(shape: Shape) -> str:
 
 
 class Type:
-    __slots__ = ()
+    def __repr__(self) -> str:
+        return f"<{self}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Scalar(Type):
     name: str  # "f32", "i8", "ui16", "si8", "index", ...
 
@@ -59,7 +60,7 @@ class Scalar(Type):
 INDEX, I1, I32, I64, F32 = (Scalar(name) for name in ("index", "i1", "i32", "i64", "f32"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Pointer(Type):
     element: Scalar
     space: str = "gm"
@@ -68,7 +69,7 @@ class Pointer(Type):
         return f"!pto.ptr<{self.element}{'' if self.space == 'gm' else ', ' + POINTER_SPACES[self.space]}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class MemRef(Pointer):
     """What older producers wrote where a pointer now stands."""
 
@@ -78,7 +79,7 @@ class MemRef(Pointer):
         return self.spelling
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class View(Type):
     """A strided window on global memory: a whole tensor, or a partition of one."""
 
@@ -92,7 +93,7 @@ class View(Type):
         return f"!pto.{'partition_' * self.partition}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Tile(Type):
     """A matrix in a local buffer. `blayout` orders its fractal blocks and `slayout` the elements of each block."""
 
@@ -133,7 +134,7 @@ class Tile(Type):
         return f"!pto.tile_buf<{', '.join(parts)}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class MultiTile(Type):
     tile: Tile
     count: int
@@ -142,7 +143,7 @@ class MultiTile(Type):
         return f"!pto.multi_tile_buf<{self.tile}, count={self.count}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Array(Type):
     """Scalars held by the scalar unit."""
 
@@ -158,7 +159,7 @@ class Array(Type):
         return f"{self.kind}<{_dims(self.shape)}x{self.element}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class EventIds(Type):
     count: int
 
@@ -166,7 +167,7 @@ class EventIds(Type):
         return f"!pto.eventid_array<{self.count}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Struct(Type):
     fields: tuple[Type, ...]
 
@@ -174,7 +175,7 @@ class Struct(Type):
         return f"!pto.struct<{', '.join(map(str, self.fields))}>"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Opaque(Type):
     """A handle such as `!pto.pipe`, or a type of the micro-op level."""
 
@@ -188,7 +189,7 @@ FIFO = Opaque("!pto.pipe")
 UNKNOWN = Opaque("?")  # of a value made by an op whose syntax is not known, until a use declares it
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False)
 class Signature(Type):
     inputs: tuple[Type, ...]
     outputs: tuple[Type, ...]
