@@ -111,6 +111,42 @@ def break_from_a_loop(x, n):
 
 
 @wrong
+def break_under_a_branch(x, n):
+    for i in range(4):
+        with pto.if_(n == i):
+            break  # cannot be left with `break`
+
+
+@wrong
+def return_under_a_branch(x, n):
+    with pto.if_(n > 0):
+        for _ in range(2):
+            return  # put what should be skipped under
+
+
+@wrong
+def enumerated_loop(x, n):
+    for _, _ in enumerate(pto.range(n)):  # compute from i
+        pass
+
+
+@wrong
+def tile_comparison(x, n):
+    if pto.load(x) == 0:  # pto.tile.cmp
+        pass
+
+
+@wrong
+def formatted(x, n):
+    pto.print(f"n = {n}")  # pto.print("x = %d", x)
+
+
+@wrong
+def matmul_from_ub(x, n):
+    pto.load(x) @ pto.load(x)  # memory_space='mat'
+
+
+@wrong
 def fresh_tile_carried(x, n):
     total = pto.load(x[0])
     for i in range(n):  # `total += ...`

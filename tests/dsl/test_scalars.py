@@ -36,7 +36,7 @@ def test_integer_operators(dtype):
     rhs[rhs == 0] = 3
     rhs[-1] = lhs[-1]
     unary = [lambda a, b: -a, lambda a, b: ~a, lambda a, b: abs(a), lambda a, b: a >> 3, lambda a, b: a << 2]
-    functions = [*SHARED, *WHOLE, *unary, lambda a, b: 7 - a, lambda a, b: a % 5, lambda a, b: a // 5]
+    functions = [*SHARED, *WHOLE, *unary, lambda a, b: 7 - a**3, lambda a, b: a % 5, lambda a, b: a // 5]
     want = [function(lhs, rhs).astype(dtype) for function in functions]
     np.testing.assert_array_equal(computed(functions, lhs, rhs, dtype), want)
 

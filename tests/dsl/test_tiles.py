@@ -22,7 +22,12 @@ def in_place(x, y):
 @pytest.mark.parametrize("shape", [(16, 32), (5, 13)])
 @pytest.mark.parametrize(
     "function",
-    [lambda x, y: x * y - x / y + -x, lambda x, y: (2 - x) * 3 + 1 / y, lambda x, y: np.float32(2) * x / 4, in_place],
+    [
+        lambda x, y: x * y - x / y + -x,
+        lambda x, y: abs(1.5 - x) ** 2 * 3 + 1 / y,
+        lambda x, y: np.float32(2) * x / 4,
+        in_place,
+    ],
 )
 def test_operators(function, shape, target):
     @pto.jit(target=target)
@@ -42,6 +47,16 @@ def test_reductions_and_broadcasts(target):
 
     x = X[:11].copy()
     kernel.test(x, pto.expect(x.min(1, keepdims=True) * (x - x.max(0)) / x.sum(1, keepdims=True) + x.sum(0)))
+
+
+@pytest.mark.parametrize("target", ["a3", "a5"])
+def test_the_left_operand_is_repeated(target):
+    @pto.jit(target=target)
+    def kernel(x, out):
+        tile = pto.load(x)
+        out[:] = pto.tile.colmin(tile) / (pto.tile.rowsum(tile) - tile)
+
+    kernel.test(X, pto.expect(X.min(0) / (X.sum(1, keepdims=True) - X)))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ptolab import ir
 from ptolab.dsl.choices import choose
+from ptolab.dsl.jumps import refuse_jumps, require_for_statement
 from ptolab.dsl.places import misuse
 from ptolab.dsl.scalars import Index, Number, Scalar, as_index, cast, i1, scalar_of, static
 from ptolab.dsl.state import Carried, Guard, State, is_same, lifted, matching, standing_for
@@ -99,6 +100,7 @@ class Loop:
         return self._values
 
     def __enter__(self) -> Any:
+        refuse_jumps("loop")
         self._guard = Guard()
         self.open()
         return self if self._first else self.iv
@@ -109,7 +111,12 @@ class Loop:
             self.close()
 
     def __iter__(self) -> Iterator[Scalar]:
-        self.__enter__()
+        require_for_statement()
+        return self._once()
+
+    def _once(self) -> Iterator[Scalar]:
+        self._guard = Guard()
+        self.open()
         yield self.iv
         self.__exit__(None)
 
@@ -211,6 +218,7 @@ class Branch:
         return self._values
 
     def __enter__(self) -> Self:
+        refuse_jumps("branch")
         self.open()
         self._guard = Guard()
         return self
@@ -234,6 +242,7 @@ class else_:
         before: list[Inst] = trace.scopes[-1].block.insts[-1:]
         if not before or before[0].name != "scf.if" or before[0].regions[1]:
             raise misuse("pto.else_() must come straight after a `with pto.if_(...)` that has only one side")
+        refuse_jumps("branch")
         self._scope, self._guard = Scope("branch", trace.unit.places.here()), Guard()
         before[0].regions = [before[0].regions[0], [self._scope.block]]
         trace.enter(self._scope)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
@@ -93,6 +94,11 @@ class Scalar(Traced):
 
     def __neg__(self) -> Scalar:
         return apply("arith.negf", self.dtype, src=self) if self.element.is_float else 0 - self
+
+    def __pow__(self, exponent: int) -> Scalar:
+        if not isinstance(exponent, int) or not 1 <= exponent <= 64:
+            raise misuse("`**` takes a Python int from 1 to 64; for other powers, use pto.sqrt, or pto.exp and pto.log")
+        return reduce(operator.mul, [self] * exponent)
 
     def __pos__(self) -> Scalar:
         return self
@@ -229,7 +235,8 @@ def _literal(number: object, dtype: DType) -> Scalar:
     if element.is_float:
         if element.name not in _LARGEST:
             raise misuse(f"the scalar unit has no {dtype.__name__} numbers")
-        if _LARGEST[element.name] <= abs(number) < math.inf:  # type: ignore[operator]
+        size = abs(int(number) if isinstance(number, Integral) else float(number))
+        if _LARGEST[element.name] <= size < math.inf:
             raise misuse(f"{number} does not fit in {dtype.__name__}")
         value = trace.constant(float(number), element)
     else:

@@ -251,6 +251,9 @@ class Tensor(Traced):
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __matmul__ = __neg__ = _no_arithmetic
 
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
     def __iter__(self) -> NoReturn:
         raise misuse("a tensor cannot be iterated; loop over indices with pto.range(...)")
 

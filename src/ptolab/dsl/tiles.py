@@ -39,8 +39,15 @@ def _operator(name: str, reflected: bool = False, in_place: bool = False) -> Cal
 
 def _combine(name: str, lhs: Tile, rhs: Tile, dst: Tile | None) -> Tile:
     """As in NumPy, an operand of one column or one row is repeated."""
-    if lhs.type.shape != rhs.type.shape and dst is None and name in ("add", "mul") and _spread(rhs, lhs):
-        lhs, rhs = rhs, lhs
+    if dst is None and (axis := _spread(rhs, lhs)):
+        if name in ("add", "mul"):
+            lhs, rhs = rhs, lhs
+        else:
+            small, lhs = lhs, rhs.like()
+            issue(f"pto.t{axis}", {"src": small, "dst": lhs})
+            current().incidental(lhs.value, "repeated")
+    if name == "pow" and _spread(lhs, rhs):
+        raise misuse("`**` takes a number, or a tile of the same shape")
     dst = lhs.like() if dst is None else dst
     issue(f"pto.t{_spread(lhs, rhs)}{name}", {"src0": lhs, "src1": rhs, "dst": dst})
     return dst
@@ -170,10 +177,25 @@ class Tile(Traced):
         issue("pto.tneg", {"src": self, "dst": dst})
         return dst
 
+    def __abs__(self) -> Tile:
+        dst = self.like()
+        issue("pto.tabs", {"src": self, "dst": dst})
+        return dst
+
+    __pow__ = _operator("pow")
+
+    def _no_comparison(self, other: object) -> NoReturn:
+        raise misuse("comparing tiles gives a mask of bits; write pto.tile.cmp or cmps, and then pto.tile.sel")
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _no_comparison
+    __hash__ = Traced.__hash__
+
     def __matmul__(self, other: Tile) -> Tile:
         """The product, in a new accumulator. A factor that is in L1 is first moved to L0A or L0B."""
         if not isinstance(other, Tile):
             raise misuse(f"`@` takes two tiles, not {describe(other)}; load it with pto.load(..., memory_space='mat')")
+        if "vec" in (self.type.space, other.type.space):
+            raise misuse("the cube core cannot read UB; load each factor with pto.load(..., memory_space='mat')")
         lhs = self.to("left") if self.type.space == "mat" else self
         rhs = other.to("right") if other.type.space == "mat" else other
         for moved, source in ((lhs, self), (rhs, other)):

@@ -16,6 +16,10 @@ from ptolab.target import Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
 
+NO_JUMPS = (
+    "a run-time {} cannot be left with `break`, `continue` or `return`, as its body is traced once; "
+    "put what should be skipped under `with pto.if_(...)`, or write a `while` loop"
+)
 _ADVICE = {
     "loop": "make it before the loop; to get a scalar out of a loop, give its variable a first value before the loop",
     "branch": "make it before the branch; to get a scalar out of a branch, use pto.select or `branch.assign(...)`",
@@ -62,11 +66,7 @@ class Trace:
         """Another scope is still open only if Python jumped out of its body."""
         inner = self.scopes[-1]
         if inner is not scope:
-            raise InputError(
-                f"a run-time {inner.kind} cannot be left with `break`, `continue` or `return`, as its body is traced "
-                "once; put what should be skipped under `with pto.if_(...)`, or write a `while` loop",
-                inner.place.location,
-            )
+            raise InputError(NO_JUMPS.format(inner.kind), inner.place.location)
 
     def leave(self, scope: Scope) -> None:
         self.expect(scope)
@@ -221,6 +221,9 @@ class Traced:
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise misuse("NumPy cannot compute on a run-time value; use the ops in pto.tile, or pto.exp and its like")
 
+    def __format__(self, spec: str) -> str:
+        raise misuse('a run-time value has no text while the kernel is traced; write pto.print("x = %d", x)')
+
     def __repr__(self) -> str:
         return f"<{self.value}: {self.value.type}, known at run time; pto.print shows it>"
 
@@ -237,4 +240,4 @@ def describe(item: object) -> str:
     if isinstance(item, Traced):
         kind = type(item).__name__
         return f"a run-time {kind}" if isinstance(item.value.type, t.Scalar) else f"a {kind}"
-    return repr(item) if item is None or isinstance(item, int | float | str) else f"a {type(item).__name__}"
+    return repr(item) if item is None or isinstance(item, int | float | str) else f"a Python {type(item).__name__}"
