@@ -169,3 +169,12 @@ def test_a_build_folder_is_a_case_once_it_has_a_case_file(tmp_path):
     assert decide(folder).status == "OK"
     (folder / "case.json").write_text(json.dumps({"fault": "race", "fault_file": "ptoas/scale.pto"}))
     assert decide(folder).headline == "expected race in ptoas/scale.pto, but nothing was found"
+
+
+def test_a_warning_fails_only_on_request(tmp_path):
+    load = "  pto.tload ins(%from : !part) outs(%in : !row)\n"
+    folder = write_case(tmp_path / "case", SOUND.replace(load, load * 2))
+    lenient, harsh = decide(folder), decide(folder, warnings_as_errors=True)
+    assert (lenient.status, harsh.status, harsh.stage) == ("OK", "FAIL", "check")
+    assert lenient.headline == harsh.headline
+    assert lenient.headline.startswith("warning[race]")

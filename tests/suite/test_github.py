@@ -46,3 +46,16 @@ def test_a_note_is_a_notice(ptolab, tmp_path):
     (tmp_path / "k.pto").write_text(SOUND.replace("  return", spare + "  return"))
     status, out, _ = ptolab("check", "k.pto", "--notes", "--format", "github")
     assert (status, {name for name, _, _ in commands(out)}) == (0, {"notice"})
+
+
+def test_what_a_kernel_prints_is_not_a_command(ptolab, tmp_path):
+    (tmp_path / "k.pto").write_text(SOUND.replace("  return", '  pto.print ins("::error::%d", %block : i64)\n  return'))
+    status, out, _ = ptolab("check", "k.pto", "--format", "github")
+    assert (status, commands(out)) == (0, [])
+
+
+def test_on_a_runner_the_path_does_not_depend_on_the_working_directory(ptolab, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path.parent))
+    (tmp_path / "k.pto").write_text(RACY)
+    ((_, place, _),) = commands(ptolab("check", "k.pto", "--format", "github")[1])
+    assert place["file"] == str(tmp_path / "k.pto")
