@@ -49,7 +49,7 @@ def make_up(program: Program, parameters: Sequence[Parameter], args: Sequence[An
             return 1.0 if element.is_float else min(guess, (1 << element.bits - 1) - 1 or 1)
         if parameter.direction == "Out":
             return np.zeros(shape, dtype_of(element.name))
-        return seeded(element.name, shape, np.random.default_rng([options.seed, index]))
+        return seeded(element.name, shape, (options.seed, index))
 
     def faults(guess: int) -> int:
         trial = [value(index, guess) if index in unknown else arg for index, arg in enumerate(arguments)]

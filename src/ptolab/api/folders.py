@@ -61,16 +61,14 @@ class FolderProgram(TaskProgram):
     def attempt(self, args: Sequence[Any], options: Options) -> Report:
         return super().attempt(args, self._settled(options))
 
-    def improvise(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
-        return super().improvise(args, self._settled(options))
-
     def cases(self, options: Options) -> Sequence[Options]:
-        return [options] if options.entry else [options._replace(entry=name) for name in self.folder.entries]
+        return [options] if options.entry else [options._replace(entry=(name,)) for name in self.folder.entries]
 
     def parameters(self, options: Options) -> Sequence[Parameter]:
         return [Parameter(p.name, p.element.name, p.shape is not None) for p in self._meta(options).parameters]
 
     def starter(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
+        options = self._settled(options)
         entry, parameters = self._entry(options), self._meta(options).parameters
         if len(args) != len(parameters):
             names = ", ".join(parameter.name for parameter in parameters)
@@ -89,4 +87,4 @@ class FolderProgram(TaskProgram):
     def make_up(self, args: Sequence[Any], options: Options) -> MadeUp:
         from ptolab.api.folder_inputs import make_up
 
-        return make_up(self, self._meta(options).parameters, args, options)
+        return make_up(self, self._meta(options).parameters, args, self._settled(options))

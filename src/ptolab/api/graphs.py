@@ -74,10 +74,11 @@ def _bits(value: float, element: Scalar) -> int:
     return int.from_bytes(scalar(value, dtype_of(element.name)).tobytes(), "little")
 
 
-class _Waiting(NamedTuple):
+class _Waiting:
     """Lets `await` hand a wait on to the machine."""
 
-    steps: Generator[Until, None, Any]
+    def __init__(self, steps: Generator[Until, None, Any]) -> None:
+        self.steps = steps
 
     def __await__(self) -> Generator[Until, None, Any]:
         return self.steps
@@ -208,6 +209,8 @@ class Orchestration(TaskProgram):
     """
 
     def __init__(self, function: Callable[..., object], *kernels: Program, runtime: str = DEFAULT_VARIANT) -> None:
+        if not callable(function) or inspect.isgeneratorfunction(function):
+            raise InputError("an orchestration is a plain function or an `async` one")
         if runtime not in VARIANTS:
             raise InputError(f"unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
         if not kernels or not all(isinstance(k, Program) and k.target == kernels[0].target for k in kernels):
@@ -251,7 +254,9 @@ class Orchestration(TaskProgram):
                 yield from result.__await__()
         except Fault as fault:
             frames = [
-                (f, n) for f, n in walk_tb(fault.__traceback__) if not f.f_globals["__name__"].startswith("ptolab.")
+                (f, n)
+                for f, n in walk_tb(fault.__traceback__)
+                if not f.f_globals.get("__name__", "").startswith("ptolab.")
             ]
             orchestrator.fail(fault, _line(*frames[-1]))
         yield from orchestrator.finish()

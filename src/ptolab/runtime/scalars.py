@@ -11,23 +11,27 @@ MASK = (1 << 64) - 1
 _FORMATS = {"f16": struct.Struct("<e"), "f32": struct.Struct("<f"), "f64": struct.Struct("<d")}
 
 
-class FloatBits(int):
-    """A pattern that remembers the float it came from, for a stand-in, whose parameters have no types."""
+class Bits(int):
+    """A pattern that remembers the number it came from, for a stand-in, whose parameters have no types."""
 
     value: float
 
 
-def to_bits(value: float, type: Scalar) -> int:
+def _pattern(value: float, type: Scalar) -> int:
     if not type.is_float:
         return int(value) & ((1 << 8 * type.size) - 1)
     if type.name == "bf16":
-        wide = to_bits(value, Scalar("f32"))
+        wide = _pattern(value, Scalar("f32"))
         return (wide + 0x7FFF + (wide >> 16 & 1)) >> 16
     try:
         packed = _FORMATS[type.name].pack(value)
     except OverflowError:
         packed = _FORMATS[type.name].pack(copysign(inf, value))
-    bits = FloatBits.from_bytes(packed, "little")
+    return int.from_bytes(packed, "little")
+
+
+def to_bits(value: float, type: Scalar) -> int:
+    bits = Bits(_pattern(value, type))
     bits.value = value
     return bits
 

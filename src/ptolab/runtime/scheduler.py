@@ -14,7 +14,7 @@ from ptolab.ir.types import Scalar
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import Fault
 from ptolab.runtime.requests import COMPARISONS, Predicate, Role
-from ptolab.runtime.scalars import FloatBits, from_bits
+from ptolab.runtime.scalars import Bits, from_bits
 from ptolab.runtime.teams import Team
 from ptolab.runtime.tensors import Buffer, Tensor
 
@@ -153,7 +153,7 @@ class Scheduler:
         if functions:
             for array, role in zip(arrays, job.roles, strict=True):
                 array.flags.writeable = role is not Role.INPUT
-            scalars = (s.value if isinstance(s, FloatBits) else from_bits(s, Scalar("i64")) for s in job.scalars)
+            scalars = (s.value if isinstance(s, Bits) else from_bits(s, Scalar("i64")) for s in job.scalars)
             functions[0](*arrays, *scalars)
             return
         for array, tensor, role in zip(arrays, job.tensors, job.roles, strict=True):

@@ -30,7 +30,7 @@ def _parse(data: bytes) -> Node:
     """The grammar knows no macros and no type names, so two forms are respelled, each in as many bytes."""
     data = re.sub(rb"\b%b\(\)" % SCOPE.encode(), b"switch(AUTO)", data)
     data = re.sub(rb"\b%b\(" % SCOPE.encode(), b"switch    (", data)
-    data = re.sub(rb"(?m)^([ \t]*std::vector<\w+> \w+)\((.*)\);", rb"\1{\2};", data)
+    data = re.sub(rb"(std::vector<\w+> \w+)\(([^;\n]{1,999})\);", rb"\1{\2};", data)
     return Parser(Language(tree_sitter_cpp.language())).parse(data).root_node
 
 
