@@ -88,9 +88,10 @@ def _brackets(record: Record, positions: Ints) -> Iterator[Finding]:
 
 
 def flag_faults(record: Record) -> Iterator[Finding]:
-    for flag in flags(record.route.path):
-        yield from _double_sets(record, flag)
-        yield from _left_set(record, flag)
+    if not record.route.short:  # a route has a short form only if its flags are sound
+        for flag in flags(record.route.path):
+            yield from _double_sets(record, flag)
+            yield from _left_set(record, flag)
     for positions in buffer_ids(record.route.path):
         yield from _brackets(record, positions)
 
@@ -103,7 +104,7 @@ def _unfinished(route: Route) -> Ints:
         work = path.where(lambda step: step.action is Action.WORK and step.pipe is not Pipe.S)
         work = work[work > drained]
         last = ints(work[rows[-1]] for _, rows in grouped(path.pipes(work)))
-        route.facts["unfinished"] = last[~route.order.precedes(*_to_the_end(route, last))] if len(last) else last
+        route.facts["unfinished"] = last[~route.precedes(*_to_the_end(route, last))] if len(last) else last
     found: Ints = route.facts["unfinished"]
     return found
 

@@ -66,7 +66,7 @@ class History:
         result = self.tasks.precedes(log.task[first.record], log.task[second.record])
         own = np.flatnonzero(first.record == second.record)
         for route, rows in log.by_route(first.record[own]):
-            result[own[rows]] = route.order.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
+            result[own[rows]] = route.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
         if not result.all() and any(record.links for record in log.records):
             result[~result] = self._by_events.precedes(first.select(~result), second.select(~result))
         if not result.all() and self._reaches_further:

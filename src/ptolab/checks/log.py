@@ -12,7 +12,7 @@ import numpy as np
 from ptolab.checks.routes import Field, Piece, Pieces, Record, Route
 from ptolab.checks.wording import Access, byte_range, local_bytes
 from ptolab.events import BUFFER_BITS, Box, BufferInfo, CoreId, Task
-from ptolab.events.arrays import Ints, Mask, grouped, ints, joined
+from ptolab.events.arrays import Ints, Mask, distinct, grouped, ints, joined
 from ptolab.events.footprint import span
 from ptolab.target import CACHE_LINE, Target
 
@@ -163,12 +163,13 @@ class Log:
 
     def as_lines(self, rows: Rows, cached: Mask) -> Rows:
         """The rows, with those marked `cached` grown to the cache lines that they lie in."""
-        count = len(self.kinds)
-        self.kinds += [piece._replace(box=Box(0, CACHE_LINE)) for piece in self.kinds]
-        lines = self.fields.copy()
+        kinds = distinct(rows.kind[cached])
+        kind = np.where(cached, len(self.kinds) + np.searchsorted(kinds, rows.kind), rows.kind)
+        self.kinds += [self.kinds[number]._replace(box=Box(0, CACHE_LINE)) for number in kinds.tolist()]
+        lines = self.fields[:, kinds]
         lines[[Field.EXTENT, Field.LENGTH, Field.PITCH, Field.ATOMIC]] = [[CACHE_LINE], [CACHE_LINE], [0], [0]]
         self.fields = np.hstack([self.fields, lines])
-        return rows._replace(kind=rows.kind + count * cached, start=rows.start - rows.start % CACHE_LINE * cached)
+        return rows._replace(kind=kind, start=rows.start - rows.start % CACHE_LINE * cached)
 
     def field(self, field: Field, rows: Rows) -> Ints:
         values: Ints = self.fields[field][rows.kind]
@@ -177,6 +178,12 @@ class Log:
     def flag(self, field: Field, rows: Rows) -> Mask:
         values: Mask = (self.fields[field] != 0)[rows.kind]
         return values
+
+    def sites(self, rows: Rows) -> Ints:
+        """A small number for the instruction of each row."""
+        kinds, numbers = distinct(rows.kind), dict[int, int]()
+        sites = ints(numbers.setdefault(id(self.kinds[kind].step.site), len(numbers)) for kind in kinds.tolist())
+        return sites[np.searchsorted(kinds, rows.kind)]
 
     def begins(self, rows: Rows) -> Points:
         return Points(rows.record, self.field(Field.BEGINS, rows), rows.position)

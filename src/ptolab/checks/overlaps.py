@@ -9,8 +9,8 @@ import numpy as np
 from ptolab.checks.log import OFFSET_MASK, Log, Rows
 from ptolab.checks.routes import Field
 from ptolab.checks.tasks import TaskOrder
-from ptolab.events import BUFFER_BITS
-from ptolab.events.arrays import Ints, Mask, cells, distinct, heads, ints, joined, ranges
+from ptolab.events import BUFFER_BITS, Box
+from ptolab.events.arrays import Ints, Mask, cells, distinct, heads, ranges, runs
 
 READ, ADD, WRITE = range(3)
 
@@ -82,23 +82,19 @@ def exact_cells(log: Log, rows: Rows, clump: Ints, only_first: bool = False) -> 
 
     With `only_first`, a row is left out if an earlier one covers just the same bytes.
     """
-    boxes: dict[tuple[int, tuple[tuple[int, int], ...]], int] = {}
+    boxes: dict[Box, int] = {}
     shape = np.zeros(len(log.kinds), np.int64)
-    runs: list[Ints] = []
-    for kind in distinct(rows.kind).tolist():
-        box = log.kinds[kind].box
-        shape[kind] = boxes.setdefault((box.length, box.dims), len(boxes))
-        if len(boxes) > len(runs):
-            runs.append(ints(box.starts()) - box.start)
+    kinds = np.flatnonzero(np.bincount(rows.kind))
+    shape[kinds] = [boxes.setdefault(Box(0, *log.kinds[kind].box[1:]), len(boxes)) for kind in kinds.tolist()]
     start = (clump.astype(np.int64) << BUFFER_BITS) + (rows.start & OFFSET_MASK)
     order = np.lexsort((shape[rows.kind], start))
     start, shapes = start[order], shape[rows.kind[order]]
     regions = np.flatnonzero(heads(start, shapes))
     start, shapes = start[regions], shapes[regions]
-    counts = ints(map(len, runs))
+    box, low, high = runs(list(boxes))
+    counts = np.bincount(box)
     owner, run = ranges((np.cumsum(counts) - counts)[shapes], counts[shapes])
-    low = start[owner] + joined(runs)[run]
-    region, cell = cells(owner, low, low + ints(length for length, _ in boxes)[shapes[owner]])
+    region, cell = cells(owner, start[owner] + low[run], start[owner] + high[run])
     if only_first:
         return order[regions[region]], cell
     pair, index = ranges(regions[region], np.diff(regions, append=len(order))[region])

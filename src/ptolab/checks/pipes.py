@@ -17,6 +17,7 @@ from ptolab.events import Action, Step
 from ptolab.events.arrays import Ints, Mask, grouped, heads
 from ptolab.events.edges import ISSUE, Edges, flags, is_load
 from ptolab.events.interlocks import clashes, interlocked
+from ptolab.events.paths import Path, Uses
 from ptolab.target import FLAG_IDS, Pipe, Target
 
 PIPE_SYNC = (Action.SET, Action.WAIT, Action.BARRIER, Action.ACQUIRE, Action.RELEASE)
@@ -34,22 +35,21 @@ class Hazards(NamedTuple):
         return Hazards(self.earlier[which], self.later[which], self.source[which], self.loads[which])
 
 
-def is_slot(step: Step) -> bool:
+def _moves_data(step: Step) -> bool:
     """An A5 pop moves nothing. It stands for the other core's write, as seen from the pipe that waited for it."""
-    return step.label == "slot"
+    return step.label != "slot"
 
 
 def hazards(route: Route, target: Target, strict: bool) -> Hazards:
     """The conflicts that the program's own sync has to order."""
     path, uses = route.path, route.path.local
-    first, second = uses.conflicts()
+    first, second = uses.conflicts(lingers=path.pipes(uses.position) == Pipe.S)
     earlier, later = uses.position[first], uses.position[second]
-    source = path.pipes(earlier)
-    loads = (path.column(is_load, earlier) & path.column(is_load, later)) == 1
-    open_ = loads | ((path.column(lambda s: s.auto, earlier) & path.column(lambda s: s.auto, later)) == 0)
-    open_ &= path.column(is_slot, earlier) + path.column(is_slot, later) < 1 + (source != path.pipes(later))
-    for pipe in filter(target.orders_itself, Pipe):
-        open_ &= (source != pipe) | (path.pipes(later) != pipe)
+    source, dest = path.pipes(earlier), path.pipes(later)
+    loads = path.both(is_load, earlier, later)
+    open_ = loads | ~path.both(lambda step: step.auto, earlier, later)
+    in_order = np.array([target.orders_itself(pipe) for pipe in Pipe])[source] | ~path.both(_moves_data, earlier, later)
+    open_ &= (source != dest) | ~in_order
     if not strict and loads.any():
         after = np.minimum(second + 1, len(uses.cell) - 1)
         open_ &= ~loads | ((uses.cell[after] == uses.cell[second]) & uses.reads[after])
@@ -72,7 +72,21 @@ def unordered(route: Route, order: CoreOrder, found: Hazards, target: Target, st
     return found.select(heads(found.earlier, found.later))
 
 
+def _loads_meet(path: Path) -> bool:
+    """A quick test for what the assembler leaves open: two loads of one cell with no other use between them."""
+    operands = path.operands
+    loads = np.array([is_load(step) for step in path.kinds], bool)
+    rows = np.isin(operands.cell, operands.cell[loads[operands.kind]], kind="table")
+    uses = path.uses(Uses(operands.cell[rows], operands.kind[rows], operands.reads[rows], operands.writes[rows]))
+    is_loaded = loads[path.kind[uses.position]]
+    return bool((is_loaded[1:] & is_loaded[:-1] & (uses.cell[1:] == uses.cell[:-1])).any())
+
+
 def races(route: Route, target: Target, strict: bool) -> Hazards:
+    is_proved = route.short and not len(races(route.short, target, strict).later)
+    if is_proved or (all(step.auto for step in route.path.kinds) and not _loads_meet(route.path)):
+        none = np.zeros(0, np.int64)
+        return Hazards(none, none, none, none > 0)
     found = hazards(route, target, strict)
     return unordered(route, route.order, found, target, strict) if len(found.later) else found
 

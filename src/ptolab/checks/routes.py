@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
+from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ptolab.checks.order import NEVER, CoreOrder
 from ptolab.checks.taint import Escape, escapes
 from ptolab.events import Action, Box, CoreId, Signal, Site, Step, Task, Touch, Trace
-from ptolab.events.arrays import Ints, ints
+from ptolab.events.arrays import Ints, Mask, ints
 from ptolab.events.edges import ISSUE, flags, held, local_edges
 from ptolab.events.paths import Path
 from ptolab.target import Pipe
@@ -34,6 +35,9 @@ class Field(IntEnum):
     ROOT = 7  # 0 unless the assembler orders it; 1 if its pointer is not known; else a number for that pointer
     BEGINS = 8  # the chain that holds its start
     ENDS = 9  # the chain on which it ends
+    OWN = 10  # it lies in the core's own buffers
+    SIGNAL = 11
+    COPY = 12  # the plain store of a transfer from global memory to global memory
 
 
 class Piece(NamedTuple):
@@ -63,13 +67,16 @@ def _fields(piece: Piece, roots: dict[str, int]) -> tuple[int, ...]:
         box.start,
         box.end - box.start,
         box.length,
-        int(np.gcd.reduce([0, *(stride for _, stride in box.dims)])),
+        gcd(*(stride for _, stride in box.dims)) if box.dims else 0,
         touch.writes,
         touch.atomic or step.action is Action.NOTIFY,
         touch.cached and is_work,
         roots.setdefault(touch.root, len(roots) + 1) if step.auto and is_work else 0,
         ISSUE if pipe == Pipe.S else pipe,
         ISSUE if pipe == Pipe.S and not touch.writes else pipe,  # the scalar unit waits for what it loads
+        touch.owner is None and touch.space != "gm",
+        step.action is Action.NOTIFY,
+        touch.writes and not touch.atomic and step.site.name in ("pto.comm.tput", "pto.comm.tget"),
     )
 
 
@@ -84,6 +91,34 @@ class Route:
     @cached_property
     def order(self) -> CoreOrder:
         return CoreOrder(local_edges(self.path))
+
+    @cached_property
+    def short(self) -> Route | None:
+        """Its short form, if more rounds only add to the order in that: each flag is awaited before it is set again.
+
+        Then a conflict that is ordered in the short form is ordered in all the rounds that this stands for.
+        """
+        short, repeat = self.path.short, self.path.repeat
+        if not (short and repeat):
+            return None
+        for sets, waits in flags(short):
+            in_turn = len(sets) == len(waits) and (sets < waits).all() and (waits[:-1] < sets[1:]).all()
+            rounds = [repeat.start, repeat.cut]
+            if not in_turn or np.diff(sets.searchsorted(rounds)) != np.diff(waits.searchsorted(rounds)):
+                return None
+        return Route(short)
+
+    def precedes(self, source: Ints, upto: Ints, chain: Ints, position: Ints) -> Mask:
+        """Like `order.precedes`, but it asks the short form first."""
+        repeat = self.path.repeat
+        if not (self.short and repeat):
+            return self.order.precedes(source, upto, chain, position)
+        shift = repeat.shift(position)
+        moved = np.where(upto < repeat.start, upto, np.maximum(upto - shift, repeat.start))
+        result = self.short.order.precedes(source, moved, chain, position - shift)
+        if not result.all():
+            result[~result] = self.order.precedes(*(column[~result] for column in (source, upto, chain, position)))
+        return result
 
     @cached_property
     def escapes(self) -> list[Escape]:
@@ -115,7 +150,9 @@ class Route:
         position, kind = path.spread(ints(sum(len(touch.footprint) for touch in of_step) for of_step in touches))
         roots = {"": 1}
         fields = np.array([_fields(piece, roots) for piece in kinds], np.int64).reshape(-1, len(Field))
-        slot = np.searchsorted(self.slots, position) + ints(operands)[kind]
+        slot = np.arange(len(position))
+        if [touch for _, touch, _ in kinds] != [touch for step in path.kinds for touch in step.gm]:
+            slot = np.searchsorted(self.slots, position) + ints(operands)[kind]
         done = position = position.astype(np.int32)
         if Action.ASYNC in path.actions:
             awaits = np.append(path.of(Action.AWAIT), NEVER)
@@ -167,7 +204,7 @@ class Routes:
             # What stands behind a wait that never ended did not run, and so cannot race.
             path = Path(trace.table, trace.steps)
             return Route(Path(trace.table, trace.steps[: min(_stuck(trace, path), default=len(path))]))
-        if len(trace.steps) > MEMO_STEPS:
+        if len(trace.steps) > MEMO_STEPS // 4:
             return Route(Path(trace.table, trace.steps))
         key = id(trace.table), tuple(trace.steps)
         route = self._seen.get(key)

@@ -40,9 +40,8 @@ class Cause(NamedTuple):
 
 def representatives(log: Log, pairs: Pairs) -> tuple[Pairs, list[int]]:
     """One pair for each two instructions, and how many it stands for."""
-    sites: dict[int, int] = {}
-    site = ints(sites.setdefault(id(piece.step.site), len(sites)) for piece in log.kinds)
-    groups = sorted((int(rows[0]), len(rows)) for _, rows in grouped(site[pairs[0].kind] << 32 | site[pairs[1].kind]))
+    lines = log.sites(pairs.first) << 32 | log.sites(pairs.second)
+    groups = sorted((int(rows[0]), len(rows)) for _, rows in grouped(lines))
     return pairs.select(ints(row for row, _ in groups)), [size for _, size in groups]
 
 
@@ -61,8 +60,7 @@ def without_echoes(log: Log, pairs: Pairs) -> Pairs:
 
 def _copies_itself(log: Log, rows: Rows) -> Mask:
     """Stores of a transfer whose source is its destination, as on the root of a broadcast. They change no byte."""
-    copies = [op_name(step) in ("tput", "tget") and touch.writes and not touch.atomic for step, touch, _ in log.kinds]
-    found: Mask = np.array(copies, bool)[rows.kind] & (rows.slot > 0)
+    found: Mask = log.flag(Field.COPY, rows) & (rows.slot > 0)
     entries = log.entries(rows.select(found))
     found[found] = log.addresses[entries] == log.addresses[entries - 1]
     return found
@@ -77,8 +75,7 @@ def _in_order_by_themselves(log: Log, pairs: Pairs) -> Mask:
     itself = np.array([log.target.orders_itself(pipe) for pipe in Pipe])[pipe]
     itself &= log.field(Field.BEGINS, first) == log.field(Field.BEGINS, second)
     itself &= second.done == second.position
-    own = np.array([touch.owner is None and touch.space != "gm" for _, touch, _ in log.kinds])
-    in_order: Mask = by_assembler | itself | (own[first.kind] & own[second.kind])
+    in_order: Mask = by_assembler | itself | (log.flag(Field.OWN, first) & log.flag(Field.OWN, second))
     in_order &= first.record == second.record
     return in_order
 
@@ -227,8 +224,8 @@ def unpublished(history: History, ordered: Pairs) -> Iterator[Finding]:
     """Writes that a signal to another device follows after a drain, but with no `dsb`."""
     log, device = history.log, history.device
     first, second = ordered
-    is_data = np.array([touch.writes and step.action is not Action.NOTIFY for step, touch, _ in log.kinds])
-    pairs = ordered.select(is_data[first.kind] & (device[first.record] != device[second.record]))
+    is_data = log.flag(Field.WRITES, first) & ~log.flag(Field.SIGNAL, first)
+    pairs = ordered.select(is_data & (device[first.record] != device[second.record]))
     if pairs:
         pairs = pairs.select(~history.published(log.ends(pairs.first), log.begins(pairs.second)))
     if not pairs:

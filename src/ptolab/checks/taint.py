@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.events import Step, Touch
-from ptolab.events.arrays import Ints, Mask, ints
+from ptolab.events.arrays import Ints, Mask, grouped, ints
 from ptolab.events.footprint import span
 from ptolab.events.paths import Path
 
@@ -44,25 +44,28 @@ class Write(NamedTuple):
 class Effects(NamedTuple):
     """The cells that one kind of step reads and defines. Scratch defines nothing."""
 
-    reads: frozenset[int]
+    reads: set[int]
     writes: list[tuple[Touch, list[int]]]
 
 
-def _effects(path: Path, step: Step) -> Effects:
-    own = [(touch, path.cells[touch.space, touch.footprint]) for touch in step.local if touch.owner is None]
-    return Effects(
-        frozenset(cell for touch, cells in own if touch.reads for cell in cells),
-        [(touch, cells) for touch, cells in own if touch.writes and not touch.scratch],
-    )
+def _effects(path: Path) -> list[Effects]:
+    operands = path.operands
+    effects = [Effects(set(), []) for _ in path.kinds]
+    for number, rows in grouped(operands.touch):
+        touch, effect, cells = operands.touches[number], effects[operands.kind[rows[0]]], operands.cell[rows].tolist()
+        if touch.reads:
+            effect.reads.update(cells)
+        if touch.writes and not touch.scratch:
+            effect.writes.append((touch, cells))
+    return effects
 
 
-def _reads_unwritten(path: Path, effects: list[Effects]) -> bool:
-    written: set[int] = set()
-    for kind in np.argsort(path.firsts).tolist():
-        if not effects[kind].reads <= written:
-            return True
-        written.update(cell for _, cells in effects[kind].writes for cell in cells)
-    return False
+def _reads_unwritten(path: Path) -> bool:
+    operands = path.operands
+    defines, first = operands.writes & ~operands.scratch, path.firsts[operands.kind]
+    written = np.full(int(operands.cell.max(initial=0)) + 1, len(path), np.int32)
+    np.minimum.at(written, operands.cell[defines], first[defines])
+    return bool((operands.reads & (first <= written[operands.cell])).any())
 
 
 def _bytes(touch: Touch) -> Ints:
@@ -109,12 +112,15 @@ def _carried(step: Step, touch: Touch, tainted: Mask, shape: tuple[int, int]) ->
 class _Walk:
     """Each cell remembers its last write. A step that meets the same writes as before is not worked out again."""
 
-    def __init__(self, path: Path, effects: list[Effects]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.effects = effects
+        self.effects = _effects(path)
         self.writes: list[Write] = []
         self.numbers: dict[object, int] = {}
         self.escapes: dict[tuple[int, int, bool], Escape] = {}
+        self.last: dict[int, tuple[int, int]] = {}  # the position and the number of each cell's last write
+        self.suspect = set[int]().union(*(effect.reads for effect in self.effects))  # cells that may be tainted
+        self.known: dict[tuple[int, ...], list[tuple[list[int], int]]] = {}
         self.clean = [
             [(cells, self._number(Write(touch))) for touch, cells in effect.writes] for effect in self.effects
         ]
@@ -149,12 +155,9 @@ class _Walk:
             results.append((cells, self._number(Write(dest, reached, origin) if reached.any() else Write(dest))))
         return results
 
-    def run(self) -> None:
-        last: dict[int, tuple[int, int]] = {}  # the position and the number of each cell's last write
-        suspect = set().union(*(effect.reads for effect in self.effects))
-        known: dict[tuple[int, ...], list[tuple[list[int], int]]] = {}
-        positions = self.path.where(lambda step: step.local)
-        for position, kind in zip(positions.tolist(), self.path.kind[positions].tolist(), strict=True):
+    def walk(self, start: int, stop: int) -> None:
+        last, suspect, known = self.last, self.suspect, self.known
+        for position, kind in enumerate(self.path.kind[start:stop].tolist(), start):
             reads = self.effects[kind].reads
             if suspect.isdisjoint(reads):
                 results = self.clean[kind]
@@ -170,10 +173,22 @@ class _Walk:
                 else:
                     suspect.difference_update(cells)
 
+    def run(self) -> None:
+        """Skips the rest of a loop's rounds once one of them leaves the taint as it found it."""
+        start, period, count = self.path.repeat or (0, 0, 0)
+        self.walk(0, start)
+        before = None
+        for done in range(count):
+            self.walk(start + done * period, start + (done + 1) * period)
+            state = [number for _, number in self.last.values()]
+            if state == before:
+                break
+            before = state
+        self.walk(start + count * period, len(self.path))
+
 
 def escapes(path: Path) -> Iterator[Escape]:
-    effects = [_effects(path, step) for step in path.kinds]
-    if _reads_unwritten(path, effects):
-        walk = _Walk(path, effects)
+    if _reads_unwritten(path):
+        walk = _Walk(path)
         walk.run()
         yield from walk.escapes.values()

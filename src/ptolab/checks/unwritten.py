@@ -71,7 +71,7 @@ def _global_suspects(history: History) -> Iterator[Suspect]:
     defined_at = np.full(len(undefined), len(rows.record))
     np.minimum.at(defined_at, rows.start[defines] >> BUFFER_BITS, np.flatnonzero(defines))
     first = first[~defines[first]]
-    for _, same in grouped(ints(id(piece.step.site) for piece in log.kinds)[rows.kind[first]]):
+    for _, same in grouped(log.sites(rows.select(first))):
         buffers = rows.start[first[same]] >> BUFFER_BITS
         untouched = defined_at[buffers] > first[same]
         shown = int(np.argmax(untouched))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ptolab.events.footprint import Box
 
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -23,8 +25,8 @@ def joined(parts: Iterable[Ints]) -> Ints:
 
 def ranges(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """The ranges `first[i] : first[i] + counts[i]` laid end to end: for each member its `i`, and its value."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) + (first - (np.cumsum(counts) - counts))[owner]
+    owner = np.arange(len(counts)).repeat(counts)
+    return owner, np.arange(len(owner)) + (first - (counts.cumsum() - counts))[owner]
 
 
 def heads(*keys: Ints) -> Mask:
@@ -74,16 +76,32 @@ def cells(owner: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
     return owner[interval], cell
 
 
-def neighbours(cell: Ints, writes: Mask) -> tuple[Ints, Ints]:
-    """Of accesses sorted by cell and then by time, the conflicting pairs with no write between them.
+def neighbours(cell: Ints, writes: Mask, lingers: Mask | None = None) -> tuple[Ints, Ints]:
+    """Of accesses sorted by cell and then by time, the conflicting pairs that are next to each other.
 
     If each of these pairs is ordered then so is every conflicting pair, and there are at most two for each access.
+    A write that `lingers` may outlast a read of its own result, so it is paired with the next write in any case.
     """
     count = len(cell)
-    index = np.arange(count)
+    index = np.arange(count, dtype=np.int32)
     last = np.maximum.accumulate(np.where(writes, index, -1))[:-1]
-    follows = np.flatnonzero((last >= 0) & (cell[last] == cell[1:]))
+    adjacent = writes[:-1] | ~writes[1:]
+    if lingers is not None:
+        adjacent |= lingers[last]
+    follows = np.flatnonzero(adjacent & (last >= 0) & (cell[last] == cell[1:]))
     coming = np.minimum.accumulate(np.where(writes, index, count)[::-1])[::-1]
     reads = np.flatnonzero(~writes & (coming < count))
     reads = reads[cell[coming[reads]] == cell[reads]]
     return np.concatenate([last[follows], reads]), np.concatenate([follows + 1, coming[reads]])
+
+
+def runs(boxes: Sequence[Box]) -> tuple[Ints, Ints, Ints]:
+    """Each run of each box: the box's index, the run's first byte, and the byte after its last."""
+    owner = np.arange(len(boxes))
+    start = ints(box.start for box in boxes)
+    for depth in range(max((len(box.dims) for box in boxes), default=0)):
+        counts, strides = np.array([box.dims[depth] if depth < len(box.dims) else (1, 0) for box in boxes]).T
+        parent, step = ranges(np.zeros(len(owner), np.int64), counts[owner])
+        owner = owner[parent]
+        start = start[parent] + step * strides[owner]
+    return owner, start, start + ints(box.length for box in boxes)[owner]

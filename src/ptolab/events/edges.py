@@ -110,13 +110,14 @@ def is_load(step: Step) -> bool:
 def _by_root(path: Path) -> Uses:
     """Global memory as the assembler sees it: one cell for each pointer parameter."""
     roots: dict[str, int] = {}
-    touched: list[dict[int, tuple[bool, bool]]] = [{} for _ in path.kinds]
-    for step, effects in zip(path.kinds, touched, strict=True):
-        if step.auto and step.action is Action.WORK:
-            for touch in sorted(step.gm, key=lambda touch: touch.writes):
-                if touch.root:
-                    effects[roots.setdefault(touch.root, len(roots))] = touch.reads, touch.writes
-    return path.uses(touched)
+    rows = [
+        (roots.setdefault(touch.root, len(roots)), kind, touch.reads, touch.writes)
+        for kind, step in enumerate(path.kinds)
+        for touch in step.gm
+        if touch.root and step.auto and step.action is Action.WORK
+    ]
+    root, kind, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
+    return path.uses(Uses(root, kind, reads > 0, writes > 0))
 
 
 def _assembler_edges(path: Path) -> Iterator[Edges]:
@@ -124,9 +125,7 @@ def _assembler_edges(path: Path) -> Iterator[Edges]:
         return
     for uses in (path.local, _by_root(path)):
         earlier, later = (uses.position[rows] for rows in uses.conflicts())
-        auto = path.column(lambda step: step.auto, earlier) & path.column(lambda step: step.auto, later)
-        loads = path.column(is_load, earlier) & path.column(is_load, later)
-        ordered = auto > loads
+        ordered = path.both(lambda step: step.auto, earlier, later) & ~path.both(is_load, earlier, later)
         yield between(path, earlier[ordered], later[ordered])
 
 
