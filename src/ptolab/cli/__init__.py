@@ -26,7 +26,7 @@ _INTERRUPTED = 130
 
 
 def script() -> None:
-    """The whole process. Collecting cycles during imports, and tearing modules down, would be a quarter of a small job."""
+    """The whole process. Collecting cycles, during imports and at exit, would be a quarter of a small job."""
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()
