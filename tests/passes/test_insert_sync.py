@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 
 import pytest
 from passes.kernels import HELPER, VEC, kernel, sync_in
@@ -179,3 +181,13 @@ def test_calls():
 def test_a_call_in_a_loop_waits_for_the_iteration_before():
     body = f"for i n0 {{\nbarrier V\nfunc.call @helper(%v0, %y) : ({VEC}, !pto.ptr<f32>) -> ()\nstore v1 y 0\n}}"
     assert "for; barrier V; barrier ALL; tstore" in shape(TILES + body, others=HELPER)
+
+
+@pytest.mark.skipif(not shutil.which("ptoas"), reason="needs ptoas")
+def test_ptoas_takes_the_result(tmp_path):
+    body = "tiles pair 0\ntile v1 8192\ntile v2 16384\nfor i n0 {\n%s = arith.remsi %i, %c2 : index\nslot v0 pair s\n"
+    path = tmp_path / "k.pto"
+    path.write_text(synced(kernel(body + "load v2 x 0\nload v0 x 0\ntadd v0 v2 v1\ntabs v0 v1\nstore v1 y 0\n}")))
+    done = subprocess.run(["ptoas", "--pto-level=level3", str(path)], capture_output=True, text=True, check=True)
+    assert "_dyn" in path.read_text()
+    assert done.stdout.count("set_flag(") == path.read_text().count("pto.set_flag")

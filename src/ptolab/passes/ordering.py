@@ -257,7 +257,7 @@ def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
                 source, dest, id = node.waits
                 start = last_set.pop(node.waits)
                 if origin == 0 and source is not dest and (start > 0 or isinstance(id, int)):
-                    yield Edge(source, dest, start, index, written=True)
+                    yield Edge(source, dest, start, index, written=True, pinned=start <= 0)
             elif node.blocks and last_set:
                 for leaf in leaves(node.blocks):
                     if flag := leaf.sets or leaf.waits:
