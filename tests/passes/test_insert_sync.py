@@ -190,4 +190,4 @@ def test_ptoas_takes_the_result(tmp_path):
     path.write_text(synced(kernel(body + "load v2 x 0\nload v0 x 0\ntadd v0 v2 v1\ntabs v0 v1\nstore v1 y 0\n}")))
     done = subprocess.run(["ptoas", "--pto-level=level3", str(path)], capture_output=True, text=True, check=True)
     assert "_dyn" in path.read_text()
-    assert done.stdout.count("set_flag(") == path.read_text().count("pto.set_flag")
+    assert done.stdout.partition("void k(")[2].count("set_flag(") == path.read_text().count("pto.set_flag")
