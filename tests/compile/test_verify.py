@@ -39,6 +39,7 @@ def refusal(text, arch="a3", **options):
         (f"{STRUCT}\n%x = pto.struct_get %s[2] : !pto.struct<f32, i32> -> f32 // here", None, 2, "has no field 2"),
         ("%x = pto.load %words[%index] : !pto.ptr<i32>, index -> f32 // here", None, 2, "holds i32"),
         (TILE + "%r = pto.treshape %t : !t -> !pto.tile_buf<vec, 8x64xf32> // here", None, 2, "2048 bytes"),
+        ("%f = arith.constant 1.0 : f32\npto.sync.set <PIPE_V>, %f // here", None, 2, "must be an integer"),
         ("pto.fence.barrier_all #pto.fence_scope<local_memory> // here", None, 2, "cannot be written as C"),
     ],
 )
@@ -58,6 +59,7 @@ def test_fault(body, kind, level, message):
         ("matmul", "a3", "constant 0 :", "constant 16 :", "textract", "rows 16 to 48 lie outside"),
         ("matmul", "a3", "view<32x32xf32>", "view<16x32xf32>", "tstore", "32x32 valid elements"),
         ("views", "a3", "constant 8 :", "constant -8 :", "subview", "must not be negative"),
+        ("views", "a3", "%t[%c8, %c16]", "%t[%c8, %c2]", "subview", "not a multiple of 32 bytes"),
         ("views", "a3", "%slots[%turn]", "%slots[%c2]", "multi_tile_get", "no slot 2"),
         ("views", "a5", "1x16xi32", "1x8xi32", "mgather", "an index for each row"),
         ("comm", "a3", "root = 1", "root = 2", "tbroadcast", "has 2 members"),

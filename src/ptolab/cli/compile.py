@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +28,7 @@ _LACKING = {
 
 
 class _Lacking(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, _: object, __: object, flag: str | None = None) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, _: object, __: object, flag: str | None = None) -> None:
         parser.exit(2, f"error: ptoas's flag {flag} is not supported: {self.const}\n")
 
 
@@ -58,7 +57,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    gc.set_threshold(100_000)  # an IR tree is many small objects, and little of it is garbage
     settings = Settings(_LEVELS[args.pto_level], args.enable_insert_sync, _output_kind(args), args.builtin_intrinsics)
     jobs = _jobs(args.sources, args.output, ".cpp" if settings.emit == "cpp" else ".pto")
     results = [_compile(source, output, args, settings) for source, output in jobs]

@@ -10,6 +10,8 @@ from ptolab.ir import Block, Inst, Region, Value
 from ptolab.ir import types as t
 from ptolab.ir.control import TERMINATORS
 
+_MAX_DEPTH = 200  # clang stops at 256 open braces
+
 Leave = Callable[[Inst], None]  # writes the terminator that leaves a region
 
 
@@ -196,6 +198,8 @@ def _dominated(region: Region) -> dict[Block, list[Block]]:
         line = [block]
         while line[-1] in parents:
             line.append(parents[line[-1]])
+        if len(line) > _MAX_DEPTH:
+            raise block.insts[-1].error(f"the blocks that lead here nest deeper than the limit of {_MAX_DEPTH}")
         return line
 
     changed = len(region) > 1

@@ -46,6 +46,7 @@ _HANDLERS: Mapping[str, Callable[[Writer, Use], None]] = {
     **dict.fromkeys(("tload", "tstore"), views.transfer),
     "view_property": views.property_of,
     "collective": views.collective,
+    "alloc_tile": tiles.allocate,
     "alloc_multi_tile": lambda w, use: None,  # each slot is declared where it is taken
     "multi_tile_get": tiles.slot,
     "declare_tile": tiles.declare_result,
@@ -115,7 +116,8 @@ class _FunctionWriter:
         self.w = w = Writer(unit.target, scalars.known_integers(function), unit.names)
         self.flow = flow = Flow(w, self.statement)
         self.section: CoreKind | None = None
-        wishes, moving = views.wished_layouts(function), tiles.moving_tiles(function)
+        w.moving = tiles.moving_tiles(function)
+        wishes = views.wished_layouts(function)
         self.structures: Mapping[str, Callable[[Inst], None]] = {
             "scf.for": flow.for_loop,
             "scf.if": flow.if_else,
@@ -126,7 +128,6 @@ class _FunctionWriter:
         self.handlers: Mapping[str, Callable[[Writer, Use], None]] = {
             **_HANDLERS,
             "make_tensor_view": lambda w, use: views.make(w, use, wishes),
-            "alloc_tile": lambda w, use: tiles.allocate(w, use, moving),
             "barrier": lambda w, use: sync.barrier(w, use, function),
             "fence": lambda w, use: sync.fence(w, use, self.section or unit.kinds[function]),
             **dict.fromkeys(("set_event", "wait_event"), lambda w, use: sync.event(w, use, unit.intrinsic_prefix)),

@@ -45,7 +45,7 @@ typeid typename union unsigned using virtual void volatile wchar_t while xor xor
 aicore assert block_idx block_num cache_line_t dcci dsb errno event_t ffts_cross_core_sync get_block_idx get_block_num
 get_buf get_subblockdim get_subblockid getFFTSMsg GetScaleAddr GlobalTensor linux main mem_dsb_t pipe_barrier rls_buf
 set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask stderr stdin stdout Tile TPipe trap unix
-wait_flag wait_flag_dev wait_intra_block
+wait_flag wait_flag_dev wait_intra_block BaseShape2D FixpipeParams TileShape2D
 """
 _RESERVED = frozenset((*_TAKEN.split(), *_SCALARS.values()))
 _ODD_CHARACTER = re.compile(r"\W", re.ASCII)

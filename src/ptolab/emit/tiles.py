@@ -67,7 +67,8 @@ def _address_text(address: Term) -> str:
 
 
 def _address_of(w: Writer, value: Value) -> Term:
-    return w.addresses.get(value, f"(uint64_t){w.names[value]}.data()")
+    fixed = value in w.addresses and value not in w.moving
+    return w.addresses[value] if fixed else f"(uint64_t){w.names[value]}.data()"
 
 
 def declare_result(w: Writer, use: Use) -> None:
@@ -76,15 +77,13 @@ def declare_result(w: Writer, use: Use) -> None:
     declare(w, use.inst.result, tile, _given_valid(w, use, tile.shape))
 
 
-def allocate(w: Writer, use: Use, moving: set[Value]) -> None:
+def allocate(w: Writer, use: Use) -> None:
     result = use.inst.result
     if "addr" not in use:
         declare_result(w, use)
         return
     tile = use.tile(result)
     _declare_at(w, result, tile, _given_valid(w, use, tile.shape), w.term(use.inst["addr"]))
-    if result in moving:
-        del w.addresses[result]
 
 
 def slot(w: Writer, use: Use) -> None:
@@ -113,6 +112,8 @@ def subview(w: Writer, use: Use) -> None:
     source, tile = tile_of(w, inst["source"]), w.placed(use.tile(inst.result))
     offset = plus(*map(times, map(w.term, inst.all("offsets")), _strides(source)))
     address = plus(_address_of(w, inst["source"]), times(offset, tile.element.size))
+    if isinstance(address, int) and address % BLOCK_BYTES:
+        raise inst.error(f"{inst.name}: it would start at {address:#x}, which is not a multiple of {BLOCK_BYTES} bytes")
     valid = _given_valid(w, use, tile.shape)
     lines, length = tile.shape if tile.blayout == "row_major" else tile.shape[::-1]
     one_line = lines == 1 and tile.slayout == "none_box" and length * tile.element.size % BLOCK_BYTES == 0
@@ -133,7 +134,7 @@ def retype(w: Writer, use: Use) -> None:
         _declare_at(w, result, tile, tile.shape, _address_of(w, source))
     else:
         declare(w, result, tile, tile.shape, f"TRESHAPE({{}}, {w.names[source]});")
-        if source in w.addresses:
+        if source in w.addresses and source not in w.moving:
             w.addresses[result] = w.addresses[source]
 
 

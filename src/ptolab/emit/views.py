@@ -11,7 +11,8 @@ from ptolab.ir import types as t
 from ptolab.ops import Use
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.rules import dims, has_layout, round_up
+from ptolab.ops.mx import scale_layout
+from ptolab.ops.rules import dims, round_up
 
 
 def wished_layouts(function: Function) -> dict[Value, set[str]]:
@@ -30,9 +31,7 @@ def wished_layouts(function: Function) -> dict[Value, set[str]]:
 def _wish(tile: t.Tile) -> str:
     if tile.space == "vec":
         return "nd" if tile.blayout == "row_major" else "dn"
-    if tile.space == "mat" and tile.element.name == "f8E8M0":
-        return "mx_a_zz" if has_layout(tile, "ZZ") and tile.rows != 1 else "mx_b_nn" * has_layout(tile, "NN")
-    return ""
+    return scale_layout(tile)
 
 
 def _inferred_layout(shape: Sequence[Term], strides: Sequence[Term], wishes: set[str]) -> str:

@@ -41,7 +41,8 @@ class Writer:
         self.names: dict[Value, str] = {}
         self.types: dict[Value, str] = {}  # as they are written, which for a tile or a view is an alias
         self.tiles: dict[Value, t.Tile] = {}  # as C++ sees them; a subview keeps its source's strides
-        self.addresses: dict[Value, Term] = {}  # of tiles that stay where they are put
+        self.addresses: dict[Value, Term] = {}  # where tiles were first put
+        self.moving: set[Value] = set()  # the tiles that some op puts elsewhere
         self.windows: dict[Value, Window] = {}
         self.lines: list[tuple[str, str]] = []  # the text, and the name without whose use it is dropped
         self._aliases: dict[str, str] = {}

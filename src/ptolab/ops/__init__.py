@@ -33,8 +33,7 @@ def read_module(source: Source, limits: Limits = Limits()) -> ir.Module:
     """Parses a text, and checks what needs no target: syntax, SSA, types, and the form of the attributes."""
     module = ir.parse(source, _SYNTAXES, limits)
     for inst in module.walk():
-        op = OPS.get(inst.name)
-        if op and op.attrs:
+        if op := OPS.get(inst.name):
             for message in op.malformed(inst):
                 raise inst.error(message)
     return module

@@ -7,7 +7,22 @@ from collections.abc import Iterator
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
 from ptolab.ops.move_rules import flat
-from ptolab.ops.row import ANY, HANDLE, TILE, VIEW, Attr, Op, Rule, always, reads, scratch, takes, updates, writes
+from ptolab.ops.row import (
+    ANY,
+    HANDLE,
+    TILE,
+    VIEW,
+    Attr,
+    Op,
+    Rule,
+    always,
+    integer,
+    reads,
+    scratch,
+    takes,
+    updates,
+    writes,
+)
 from ptolab.ops.use import Use
 from ptolab.target import FLAG_IDS, Pipe
 
@@ -17,7 +32,7 @@ _SESSION = takes("session", HANDLE)
 _COPY = "($dst, $src, buf($ping[?, $pong?]) : types)"
 _GROUP = "recv($ping[?, $pong?]), group($group) : types)"
 _ROOT = Attr("root", 0)
-_POLL = [reads("signal", kinds=VIEW), takes("value")]
+_POLL = [reads("signal", kinds=VIEW), integer("value")]
 _COMPARE = [Attr("cmp", None, "wait_cmp")]
 
 # A staged transfer starts on MTE2 and ends on MTE3. `pipe` is where it starts.
@@ -141,7 +156,7 @@ ROWS = (
     ),
     Op(
         "comm.tnotify",
-        [updates("signal", kinds=VIEW), takes("value")],
+        [updates("signal", kinds=VIEW), integer("value")],
         "($signal, $value : types)",
         action="notify",
         pipe=always(Pipe.S),

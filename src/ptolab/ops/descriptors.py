@@ -7,9 +7,9 @@ from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import descriptor_rules as d
 from ptolab.ops import rules as r
-from ptolab.ops.row import ANY, POINTER, TILE, VIEW, Attr, Op, like, takes, typed
+from ptolab.ops.row import ANY, POINTER, TILE, VIEW, Attr, Op, integer, like, takes, typed
 
-_PLACEMENT = (takes("addr?"), takes("valid_row?"), takes("valid_col?"))
+_PLACEMENT = (integer("addr?"), integer("valid_row?"), integer("valid_col?"))
 _ALLOC = "[? addr = $addr?][? valid_row = $valid_row?][? valid_col = $valid_col?]{} : results"
 _RETYPE = "$src{} : types -> results"
 _OF_TILE = r.require(lambda use: isinstance(use.inst["src"].type, t.Tile), "src must be a tile")
@@ -29,7 +29,7 @@ def _partition_type(inst: Inst) -> list[t.Type]:
 ROWS = (
     Op(
         "addptr",
-        [takes("ptr", POINTER), takes("offset")],
+        [takes("ptr", POINTER), integer("offset")],
         "$ptr, $offset{} : ^ptr[?, ^offset?] -> results",
         results=1,
         infer=like("ptr"),
@@ -42,7 +42,7 @@ ROWS = (
     ),
     Op(
         "make_tensor_view",
-        [takes("ptr", POINTER), takes("shape*"), takes("strides*")],
+        [takes("ptr", POINTER), integer("shape*"), integer("strides*")],
         "$ptr, shape = [$shape], strides = [$strides]{} : results",
         attrs=[Attr("layout", "", "layout")],
         results=1,
@@ -50,7 +50,7 @@ ROWS = (
     ),
     Op(
         "partition_view",
-        [takes("source", VIEW), takes("offsets*"), takes("sizes*")],
+        [takes("source", VIEW), integer("offsets*"), integer("sizes*")],
         "$source, offsets = [$offsets], sizes = [$sizes]{} : ^source[? -> results?]",
         results=1,
         infer=_partition_type,
@@ -59,7 +59,7 @@ ROWS = (
     *(
         Op(
             f"get_tensor_view_{name}",
-            [takes("view", VIEW), takes("axis")],
+            [takes("view", VIEW), integer("axis")],
             "$view, $axis : ^view -> results",
             action="view_property",
             compute=name,
@@ -72,7 +72,7 @@ ROWS = (
     Op("alloc_multi_tile", _PLACEMENT, _ALLOC, results=1, rules=d.ALLOC_MANY),
     Op(
         "multi_tile_get",
-        [takes("source", (t.MultiTile,)), takes("slot")],
+        [takes("source", (t.MultiTile,)), integer("slot")],
         "$source[$slot]{} : ^source -> results",
         results=1,
         rules=d.SLOT,
@@ -80,7 +80,7 @@ ROWS = (
     Op("declare_tile", (), "{} -> results", results=1, rules=[r.gives_a(t.Tile)]),
     Op(
         "tassign",
-        [takes("tile", TILE), takes("addr")],
+        [takes("tile", TILE), integer("addr")],
         "$tile, $addr{} : ^tile -> results",
         results=1,
         rebinds="tile",
@@ -88,7 +88,7 @@ ROWS = (
     ),
     Op(
         "subview",
-        [takes("source", TILE), takes("offsets*"), takes("valid_row?"), takes("valid_col?")],
+        [takes("source", TILE), integer("offsets*"), integer("valid_row?"), integer("valid_col?")],
         "$source[$offsets] sizes @sizes[? valid [$valid_row, $valid_col]?]{} : ^source -> results",
         results=1,
         rules=d.SUBVIEW,
@@ -97,7 +97,7 @@ ROWS = (
     Op("bitcast", [takes("src", ANY)], _RETYPE, action="retype", results=1, rules=d.RETYPE),
     Op(
         "set_validshape",
-        [takes("tile", TILE), takes("valid_row"), takes("valid_col")],
+        [takes("tile", TILE), integer("valid_row"), integer("valid_col")],
         "$tile, $valid_row, $valid_col{} : ^tile",
         rebinds="tile",
         rules=d.SET_VALID,

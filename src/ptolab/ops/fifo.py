@@ -13,7 +13,7 @@ from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
 from ptolab.ops.move import space_of
-from ptolab.ops.row import ANY, HANDLE, POINTER, TILE, VIEW, Attr, Op, Pointed, reads, takes, writes
+from ptolab.ops.row import HANDLE, POINTER, TILE, VIEW, Attr, Op, Pointed, integer, reads, takes, writes
 from ptolab.ops.use import Use
 from ptolab.target import Pipe, Target
 
@@ -103,8 +103,8 @@ _SHAPE = [
     Attr("nosplit", False),
 ]
 _FIFO = takes("fifo", HANDLE)
-_LANE = takes("lane?")
-_VALID = (takes("valid_row?"), takes("valid_col?"))
+_LANE = integer("lane?")
+_VALID = (integer("valid_row?"), integer("valid_col?"))
 _BY_ID = "bare{id split}"
 _ON_LANE = "[? aiv_subblockid($lane)?]"
 _SHAPE_FORM = "bare{id dir_mask slot_size slot_num local_slot_num flag_base nosplit acc_push_epilogue}"
@@ -147,7 +147,7 @@ ROWS = (
     *(
         Op(
             f"{core}_initialize_pipe",
-            [takes(f"{name}?", ANY) for name in _BUFFERS],
+            [takes(f"{name}?", POINTER + VIEW) if name.startswith("gm") else integer(f"{name}?") for name in _BUFFERS],
             *_front_end_forms(),
             action="open_fifo",
             compute=kind,
@@ -158,7 +158,7 @@ ROWS = (
     ),
     Op(
         "initialize_l2g2l_pipe",
-        [takes("gm_addr", POINTER + VIEW), takes("local_addr?"), takes("peer_local_addr?")],
+        [takes("gm_addr", POINTER + VIEW), integer("local_addr?"), integer("peer_local_addr?")],
         _SHAPE_FORM + " ($gm_addr : types[?, $local_addr : types?][?, $peer_local_addr : types?]){} -> results",
         action="open_fifo",
         attrs=[*_SHAPE, Attr("flag_base", -1)],
@@ -167,7 +167,7 @@ ROWS = (
     ),
     Op(
         "initialize_l2l_pipe",
-        [takes("local_addr"), takes("peer_local_addr?")],
+        [integer("local_addr"), integer("peer_local_addr?")],
         _SHAPE_FORM + " ($local_addr : types[?, $peer_local_addr : types?]){} -> results",
         action="open_fifo",
         attrs=[*_SHAPE, Attr("flag_base", -1)],

@@ -61,6 +61,7 @@ class Operand(NamedTuple):
     effect: Effect
     extent: Extent  # the part of a tile that the effect covers
     places: bool = False  # a scalar on which some extent depends
+    counts: bool = False  # an offset, size, address or id, so it must be an integer
 
 
 class Attr(NamedTuple):
@@ -102,8 +103,12 @@ def takes(role: str, kinds: Kinds = SCALAR) -> Operand:
     return _operand(role, kinds, Effect.NONE)
 
 
+def integer(role: str) -> Operand:
+    return takes(role)._replace(counts=True)
+
+
 def position(role: str) -> Operand:
-    return takes(role)._replace(places=True)
+    return integer(role)._replace(places=True)
 
 
 def always(pipe: Pipe) -> PipeOf:
@@ -181,6 +186,7 @@ class Op:
         self.rebinds = rebinds
         self.rules = tuple(rules)
         self.cpp = cpp
+        self._integer_roles = [operand.role for operand in operands if operand.counts]
         slots = [Slot(operand.role, operand.kinds, operand.arity) for operand in operands]
         self.syntax = Syntax(forms or [ins_outs(operands)], slots, results, infer, aliases, keywords)
 
@@ -210,7 +216,11 @@ class Op:
         return inst.attrs.get(name, self.attrs[name].default)
 
     def malformed(self, inst: Inst) -> Iterator[str]:
-        """What is wrong with the attributes on any target. Code that reads them may rely on this having passed."""
+        """What is wrong with the attributes and the integer operands on any target. Later code may rely on them."""
+        for role in self._integer_roles:
+            for value in inst.all(role):
+                if not isinstance(value.type, t.Scalar) or value.type.is_float:
+                    yield f"the {role} of {self.name} must be an integer, but {value} is {value.type}"
         for name, default, enum in self.attrs.values():
             value = inst.attrs.get(name, default)
             if value is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import ANY, POINTER, Attr, Op, Operand, Rule, always, like, reads, takes, typed, writes
+from ptolab.ops.row import ANY, POINTER, Attr, Op, Operand, Rule, always, integer, like, reads, takes, typed, writes
 from ptolab.ops.use import Use
 from ptolab.target import Pipe
 
@@ -155,7 +155,7 @@ _SIGNED = {
 }
 _SIGNS = {"s": "signed", "u": "unsigned"}
 _SELECT = (takes("condition", ANY), *_PAIR)
-_ELEMENT = (takes("offset"),)
+_ELEMENT = (integer("offset"),)
 _PATH = "$struct@path"
 
 ROWS = (
@@ -175,7 +175,7 @@ ROWS = (
     *(_unary(name, "neg") for name in ("arith.negf", "negf", "negi")),
     _unary("absf", "abs"),
     _unary("absi", "abs", "?"),
-    *(_unary(name, name) for name in ("exp", "log", "sqrt")),
+    *(_row(name, name, [takes("src", ANY)], "$src{} : types[? -> results?]") for name in ("exp", "log", "sqrt")),
     *(_cast(f"arith.{name}", "signed") for name in ("index_cast", "extsi", "sitofp", "fptosi")),
     *(_cast(f"arith.{name}", "unsigned") for name in ("index_castui", "extui", "uitofp", "fptoui")),
     *(_cast(name) for name in ("arith.trunci", "arith.truncf", "arith.extf", "trunci", "ftof")),
@@ -244,7 +244,7 @@ ROWS = (
     ),
     Op(
         "local_array_get",
-        [takes("array", (t.Array,)), takes("indices*")],
+        [takes("array", (t.Array,)), integer("indices*")],
         "$array[$indices]{} : ^array -> results",
         action="array_get",
         results=1,
@@ -252,14 +252,14 @@ ROWS = (
     ),
     Op(
         "local_array_set",
-        [takes("array", (t.Array,)), takes("indices*"), takes("value")],
+        [takes("array", (t.Array,)), integer("indices*"), takes("value")],
         "$array[$indices], $value{} : ^array, ^value",
         action="array_set",
         rules=_ARRAY_RULES,
     ),
     Op(
         "eventid_array_get",
-        [takes("array", (t.EventIds,)), takes("indices")],
+        [takes("array", (t.EventIds,)), integer("indices")],
         "$array[$indices]{} : ^array",
         action="array_get",
         results=1,
@@ -267,7 +267,7 @@ ROWS = (
     ),
     Op(
         "eventid_array_set",
-        [takes("array", (t.EventIds,)), takes("indices"), takes("value")],
+        [takes("array", (t.EventIds,)), integer("indices"), takes("value")],
         "$array[$indices], $value{} : ^array",
         action="array_set",
     ),
@@ -285,5 +285,12 @@ ROWS = (
         rules=[_path_to_scalar],
     ),
     Op("print", [takes("scalar")], "ins(@format, $scalar : types)", cpp="cce::printf(@format, $scalar)"),
+    Op(
+        "assert",
+        [integer("condition")],
+        "$condition{} : types",
+        attrs=[Attr("message", "")],
+        cpp="DEBUG_CHECK($condition, @message)",
+    ),
     Op("trap", (), "", cpp="trap()"),
 )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import ANY, POINTER, VIEW, Attr, Op, takes, updates
+from ptolab.ops.row import ANY, POINTER, VIEW, Attr, Op, integer, takes, updates
 from ptolab.ops.use import Use
 from ptolab.target import (
     BUFFER_IDS,
@@ -155,7 +155,7 @@ def _flags(action: str, by_op_type: str) -> tuple[Op, ...]:
         Op(action, (), form, attrs=[*pipes, event], rules=[_within_limits]),
         Op(
             f"{action}_dyn",
-            [takes("id")],
+            [integer("id")],
             "[@src_pipe, @dst_pipe, $id]",
             action=action,
             attrs=pipes,
@@ -180,7 +180,7 @@ def _buffer_ids(action: str) -> tuple[Op, ...]:
         Op(action, (), "[@pipe, @buf_id[?, @mode?]]", attrs=attrs, rules=rules, aliases=aliases),
         Op(
             f"{action}_dyn",
-            [takes("id")],
+            [integer("id")],
             "[@pipe, $id[?, @mode?]]",
             action=action,
             attrs=attrs,
@@ -195,7 +195,7 @@ def _event(name: str, action: str, mode: int, family: str, dynamic: str) -> Op:
     attrs = [Attr("pipe", None, "pipe"), Attr("ffts_mode", mode)]
     return Op(
         name,
-        [takes("id?")],
+        [integer("id?")],
         "@pipe, @event_id",
         dynamic,
         action=action,
@@ -238,7 +238,7 @@ ROWS = (
     # `old_scratch` is read only so that the verifier can say what became of those operands.
     Op(
         "syncall",
-        [updates("workspace?", kinds=POINTER + VIEW), takes("cores?"), takes("old_scratch*", ANY)],
+        [updates("workspace?", kinds=POINTER + VIEW), integer("cores?"), takes("old_scratch*", ANY)],
         f"() {_SYNCALL}",
         f"($workspace[?, $cores?] : types) {_SYNCALL}",
         f"($workspace, $old_scratch : types) {_SYNCALL}",

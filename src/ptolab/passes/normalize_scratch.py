@@ -147,10 +147,11 @@ def add_scratch(module: Module, target: Target, level: int) -> None:
             raise use.inst.error(
                 f"{use.inst.name}: here it needs a tmp tile such as {tile}. At level 3 you must place one and pass it"
             )
-        return _grown(use, tile) if tile else None
+        return tile
 
     makers = _EVERYWHERE if target.is_a5 else _BEFORE_A5
-    _supply(module, target, dict.fromkeys(makers, needed))
+    for use in _supply(module, target, dict.fromkeys(makers, needed)):
+        use.inst["tmp"].type = _grown(use, use.tile("tmp"))
 
 
 def add_idle_scratch(module: Module, target: Target) -> None:
@@ -164,14 +165,19 @@ def add_idle_scratch(module: Module, target: Target) -> None:
         _supply(module, target, dict.fromkeys(_IDLE_ON_A5, one_block))
 
 
-def _supply(module: Module, target: Target, makers: Mapping[str, Maker]) -> None:
+def _supply(module: Module, target: Target, makers: Mapping[str, Maker]) -> list[Use]:
+    """Gives the ops that got a tile."""
+    supplied = []
     for function, _ in module.functions():
         for block in blocks_of(function):
             insts = []
             for inst in block.insts:
-                missing = inst.name in makers and "tmp" not in inst.roles
-                if missing and (tile := makers[inst.name](Use(OPS[inst.name], inst, target))):
-                    insts.append(Inst.build("pto.alloc_tile", results={"tmp": tile}, at=inst))
-                    inst.set("tmp", insts[-1].result)
+                if inst.name in makers and "tmp" not in inst.roles:
+                    use = Use(OPS[inst.name], inst, target)
+                    if tile := makers[inst.name](use):
+                        insts.append(Inst.build("pto.alloc_tile", results={"tmp": tile}, at=inst))
+                        inst.set("tmp", insts[-1].result)
+                        supplied.append(use)
                 insts.append(inst)
             block.insts = insts
+    return supplied

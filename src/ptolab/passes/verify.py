@@ -20,25 +20,6 @@ _FIFO_ACTIONS = ("open_fifo", "alloc_entry", "push", "pop", "free", "set_quant",
 _SYNC_ACTIONS = ("set_flag", "wait_flag", "barrier", "get_buf", "rls_buf", "set_event", "wait_event")
 _NOT_IN_HELPERS = (*_SYNC_ACTIONS, "alloc_tile", "alloc_multi_tile", "fence", "syncall", "open_fifo", "section")
 _PLACING = ("pto.alloc_tile", "pto.alloc_multi_tile", "pto.reserve_buffer", "pto.tassign")
-_INTEGER_ROLES = frozenset(
-    (
-        "addr",
-        "valid_row",
-        "valid_col",
-        "shape",
-        "strides",
-        "offsets",
-        "sizes",
-        "offset",
-        "row",
-        "col",
-        "slot",
-        "axis",
-        "indices",
-        "id",
-        "lane",
-    )
-)
 _STRUCTS_STAY = "a struct lives on the stack of the block that declares it, and cannot be passed on or chosen between"
 
 
@@ -101,8 +82,6 @@ def _operand_faults(op: Op, inst: Inst) -> Iterator[str]:
         type = value.type
         if not isinstance(type, op.by_role[role].kinds):  # the parser cannot tell, if the op that made it is unknown
             yield f"{role} {value} cannot be {type}"
-        if role in _INTEGER_ROLES and isinstance(type, t.Scalar) and type.is_float:
-            yield f"{role} {value} must be an integer, not {type}"
     if inst.results and op.action != "alloc_tile":
         yield from _type_faults([inst.result.type])
         if isinstance(inst.result.type, t.Struct) and op.action != "declare_aggregate":
