@@ -87,7 +87,8 @@ class Log:
         self.offset = ints(record.offset for record in self.records)
         self.kinds: list[Piece] = []
         self._fields = [np.zeros((0, len(Field)), np.int64)]
-        parts = [Rows(*[np.zeros(0, np.int32)] * len(Rows._fields)), *self._global(), *self._local(blocks)]
+        none = np.zeros(0, np.int32)
+        parts = [Rows(none, none, none, none, none, none.astype(np.int64)), *self._global(), *self._local(blocks)]
         self.fields = np.ascontiguousarray(np.concatenate(self._fields).T)
         self.rows = self._with_indexed(Rows(*(np.concatenate(column) for column in zip(*parts, strict=True))))
 
