@@ -64,6 +64,12 @@ def test_check_makes_up_arguments(folder):
     assert "x [128, 8]" in report.assumed[0]
 
 
+def test_a_fault_that_depends_on_a_made_up_extent_is_a_warning(tmp_path):
+    program = ptolab.load(single(tmp_path, buffer("t", 3) + add("a", "x", "t", 1, BLOCKS), XY))
+    assert kinds(program.check()) == [("warning", "out-of-bounds")]
+    assert kinds(program.check(rows(4), rows(4))) == [("error", "out-of-bounds")]
+
+
 def test_text_and_cpp_cover_every_kernel(folder):
     program = ptolab.load(folder)
     assert set(ptolab.load(str(program)).modules()[0].symbols()) == set(KERNELS)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from ptolab.api.making_up import seeded
 from ptolab.api.options import Options
 from ptolab.api.program import MadeUp, Program
 from ptolab.api.running import Runner
-from ptolab.diagnostics import InputError
+from ptolab.diagnostics import Finding, InputError
 from ptolab.machine import Limits
 from ptolab.numerics.formats import dtype_of
 from ptolab.runtime.pypto.config import Parameter, spell_shape
@@ -34,6 +37,19 @@ def _is_guess(parameter: Parameter) -> bool:
     return not parameter.element.is_float if parameter.shape is None else None in parameter.shape
 
 
+def doubt(finding: Finding, parameters: Sequence[Parameter], args: Sequence[Any]) -> Finding:
+    """Lowers to a warning what the kernels' text cannot show to be the doing of made-up arguments, but may well be."""
+    missing = [parameter for parameter, arg in zip_longest(parameters, args) if arg is None]
+    if not missing or finding.severity != "error" or not finding.locations:
+        return finding
+    language = Path(finding.locations[0].file).suffix
+    sizes_matter = finding.kind == "out-of-bounds" or (finding.kind == "invalid" and language == ".cpp")
+    if (sizes_matter and any(map(_is_guess, missing))) or (finding.kind == "invalid" and language == ".py"):
+        note = "this may come from the sizes and data that were made up; pass real ones to be sure"
+        return replace(finding, severity="warning", notes=(*finding.notes, note))
+    return finding
+
+
 def make_up(program: Program, parameters: Sequence[Parameter], args: Sequence[Any], options: Options) -> MadeUp:
     """All unknown sizes get one guess: the first with which nothing goes wrong, or else the best."""
     missing = {index: parameter for index, parameter in enumerate(parameters) if args[index] is None}
@@ -47,7 +63,8 @@ def make_up(program: Program, parameters: Sequence[Parameter], args: Sequence[An
         element, shape = parameter.element, _shape(parameter, guess, options.devices)
         if parameter.shape is None:
             return 1.0 if element.is_float else min(guess, (1 << element.bits - 1) - 1 or 1)
-        if parameter.direction == "Out":
+        # Integers that the program changes are mostly counters, which must start at zero.
+        if parameter.direction == "Out" or (parameter.direction == "InOut" and not element.is_float):
             return np.zeros(shape, dtype_of(element.name))
         return seeded(element.name, shape, (options.seed, index))
 

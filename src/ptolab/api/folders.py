@@ -61,6 +61,14 @@ class FolderProgram(TaskProgram):
     def attempt(self, args: Sequence[Any], options: Options) -> Report:
         return super().attempt(args, self._settled(options))
 
+    def improvise(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
+        from ptolab.api.folder_inputs import doubt
+
+        report, arguments = super().improvise(args, options)
+        parameters = [p for case in self.cases(options) for p in self._meta(case).parameters]
+        report.findings = [doubt(finding, parameters, args) for finding in report.findings]
+        return report, arguments
+
     def cases(self, options: Options) -> Sequence[Options]:
         return [options] if options.entry else [options._replace(entry=(name,)) for name in self.folder.entries]
 

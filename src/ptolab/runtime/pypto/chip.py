@@ -39,7 +39,7 @@ class Chip:
         files = sorted([*path.glob("ptoas/*.pto"), *path.glob("kernels/**/*.pto")])
         self.modules = {file: read_module(Source.read(file)) for file in files}
         self.homes = {name: m for m in self.modules.values() for name, f in m.symbols().items() if f.defined}
-        self.undefined: set[int] = set()  # the entry's tensors that the runtime does not upload
+        self.directions: list[object] = []
         manifest = path / "kernel_config.py"
         if manifest.exists() or (path / "ptoas").exists():
             config = read_config(manifest)
@@ -49,7 +49,7 @@ class Chip:
                 config.runtime,
             )
             self.kernels = config.kernels
-            self.undefined = {index for index, direction in enumerate(config.directions) if direction == "OUT"}
+            self.directions = config.directions
         else:
             source, entry, runtime = Source.read(self._only_orchestration()), ENTRY, None
             self.kernels = self._kernels_from_comments(source)

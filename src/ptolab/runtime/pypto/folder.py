@@ -14,7 +14,7 @@ from ptolab.ir.types import F32
 from ptolab.machine import Executable
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.pypto.chip import Chip, Teams
-from ptolab.runtime.pypto.config import Meta, read_meta
+from ptolab.runtime.pypto.config import Meta, Parameter, read_meta
 from ptolab.runtime.pypto.distributed import BUILTIN, Cluster, HostProgram
 from ptolab.runtime.pypto.host import HOST
 from ptolab.runtime.scalars import to_bits
@@ -28,6 +28,17 @@ class Array(NamedTuple):
 
     data: NDArray[Any]
     shape: tuple[int, ...]
+
+
+def _as_compiled(meta: Meta, chip: Chip) -> Meta:
+    """The runtime goes by the directions that the compiler inferred, not the declared ones. With none it copies all."""
+    inferred = iter(chip.directions)
+
+    def direction(parameter: Parameter) -> str:
+        name = "IN" if parameter.shape is None else next(inferred, None)
+        return "In" if name == "IN" else "Out" if name == "OUT" else "InOut"
+
+    return meta._replace(parameters=tuple(p._replace(direction=direction(p)) for p in meta.parameters))
 
 
 class Folder:
@@ -49,6 +60,8 @@ class Folder:
             self.entries, self.chips = {chip.name: meta}, {chip.name: chip}
         else:
             raise InputError(f"{path} is not a PyPTO build folder: it has neither {_SINGLE} nor {_DISTRIBUTED}")
+        if not self.host:
+            self.entries = {name: _as_compiled(meta, self.chips[name]) for name, meta in self.entries.items()}
         self.modules = {file: module for chip in self.chips.values() for file, module in chip.modules.items()}
 
     @property
@@ -86,8 +99,8 @@ class Folder:
                 continue
             key = value.data.ctypes.data, value.data.nbytes
             if key not in buffers:
-                defined = bool(self.host) or len(arguments) - len(scalars) not in self.chips[entry].undefined
-                address = memory.attach(value.data, parameter.name, 0, defined)
+                uploaded = bool(self.host) or parameter.direction != "Out"
+                address = memory.attach(value.data, parameter.name, 0, uploaded)
                 buffers[key] = Buffer(parameter.name, value.data.nbytes, HOST if self.host else 0, address)
             arguments[parameter.key] = Tensor(buffers[key], parameter.element, value.shape)
         if self.host:
