@@ -36,7 +36,7 @@ def _early(history: History, taker: Party, taken: Ints, later: Ints) -> tuple[in
         return None
     row = int(np.searchsorted(rows, early[0]))
     send = at(log.records[senders[row]], int(sent[row]), "can send")
-    return len(early), send, at(record, int(taken[early[0]]), "before this wait passes")
+    return len(early), send, at(record, int(taken[early[0]]), "may not have passed yet")
 
 
 def _overflow(history: History, counter: Counter, taker: Party) -> Iterator[Finding]:
@@ -52,16 +52,17 @@ def _overflow(history: History, counter: Counter, taker: Party) -> Iterator[Find
         )
 
 
-def _two_modes(history: History, counter: Counter, taker: Party) -> Iterator[Finding]:
+def _two_modes(history: History, counter: Counter, taker: Party, senders: Sequence[Party]) -> Iterator[Finding]:
     firsts = (taker.record.links[position][0] for position in taker.positions.tolist())
     modes = ints(trace.table[trace.steps[sent]].mode for trace, sent in firsts)
     changes = np.flatnonzero(modes[1:] != modes[:-1])
     if len(changes) and (early := _early(history, taker, taker.positions[changes], taker.positions[changes + 1])):
+        by_mode = {sender.mode: sender for sender in reversed(senders)}
         yield Finding(
             "flag-misuse",
             "error",
             f"{counter.name} is used in modes {' and '.join(map(str, sorted(set(modes.tolist()))))} at once",
-            early[1:],
+            (*(at(s.record, int(s.positions[0]), f"sends in mode {s.mode}") for s in by_mode.values()), early[2]),
             "the modes share one counter and a wait names none, so it can take the credit of the other mode",
             "give each mode an id of its own",
             count=early[0],
@@ -75,4 +76,4 @@ def backlog_faults(history: History, block: Sequence[Record]) -> Iterator[Findin
             if len(taker.positions) > COUNTER_MAX and not taker.step().internal:  # library ops have back pressure
                 yield from _overflow(history, counter, taker)
             if len({sender.mode for sender in senders[counter]}) > 1:
-                yield from _two_modes(history, counter, taker)
+                yield from _two_modes(history, counter, taker, senders[counter])

@@ -149,15 +149,20 @@ def _lost_write(store: Access, other: Access, name: str, filled: int, count: int
     )
 
 
-def lost_writes(history: History) -> Iterator[Finding]:
-    """False sharing: writes to a line while another copy of it is dirty."""
+def lost_writes(history: History, strict: bool) -> Iterator[Finding]:
+    """False sharing: writes to a line while another copy of it is dirty.
+
+    A notify that sets goes through the cache too. Programs that run well on devices keep such signals side by side, so
+    only a strict check minds that.
+    """
     log = history.log
-    if not (log.fields[Field.CACHED] & log.fields[Field.WRITES]).any():
+    dirties = (log.fields[Field.CACHED] & log.fields[Field.WRITES] > 0) | (strict & (log.fields[Field.SIGNAL] == 2))
+    if not dirties.any():
         return
     rows = log.rows.select(log.flag(Field.WRITES, log.rows))
     buffer = rows.start >> BUFFER_BITS
-    rows = rows.select(np.isin(buffer, buffer[log.flag(Field.CACHED, rows)]))
-    pairs = Pairs(*conflicts(log, log.as_lines(rows, log.flag(Field.CACHED, rows)), history.tasks, history.times))
+    rows = rows.select(np.isin(buffer, buffer[dirties[rows.kind]]))
+    pairs = Pairs(*conflicts(log, log.as_lines(rows, dirties[rows.kind]), history.tasks, history.times))
     pairs = pairs.select(~_through_one_cache(log, pairs) & (log.homes(pairs.first) == log.homes(pairs.second)))
     pairs = without_echoes(log, pairs)
     pairs = pairs.select(~history.tasks.precedes(log.task[pairs.first.record], log.task[pairs.second.record]))

@@ -136,6 +136,6 @@ class Checker:
             yield from shared_races(history, racing)
             yield from unpublished(history, ordered)
             yield from stale_reads(history, ordered)
-        yield from lost_writes(history)
+        yield from lost_writes(history, self._strict)
         if self._notes and all(record.whole for record in history.log.records):
             yield from redundant_sync(history.log, ordered, self._strict)

@@ -168,7 +168,9 @@ class Log:
         kind = np.where(cached, len(self.kinds) + np.searchsorted(kinds, rows.kind), rows.kind)
         self.kinds += [self.kinds[number]._replace(box=Box(0, CACHE_LINE)) for number in kinds.tolist()]
         lines = self.fields[:, kinds]
-        lines[[Field.EXTENT, Field.LENGTH, Field.PITCH, Field.ATOMIC]] = [[CACHE_LINE], [CACHE_LINE], [0], [0]]
+        lines[[Field.EXTENT, Field.LENGTH]] = CACHE_LINE
+        lines[[Field.PITCH, Field.ATOMIC]] = 0
+        lines[Field.CACHED] = 1
         self.fields = np.hstack([self.fields, lines])
         return rows._replace(kind=kind, start=rows.start - rows.start % CACHE_LINE * cached)
 

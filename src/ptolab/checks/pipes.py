@@ -192,6 +192,6 @@ def unsynchronized(found: list[Finding]) -> Finding:
         shown,
         "each pipe runs at its own pace, and the function holds no flag or barrier",
         "it probably needs --enable-insert-sync (insert_sync=True); `ptolab fix` writes the sync into the file",
-        (f"the ops on lines {', '.join(map(str, others))} race too",) if others else (),
+        (f"other lines that race: {', '.join(map(str, others))}",) if others else (),
         sum(finding.count for finding in found),
     )

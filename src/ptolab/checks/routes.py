@@ -36,7 +36,7 @@ class Field(IntEnum):
     BEGINS = 8  # the chain that holds its start
     ENDS = 9  # the chain on which it ends
     OWN = 10  # it lies in the core's own buffers
-    SIGNAL = 11
+    SIGNAL = 11  # 1 for a notify that adds, 2 for one that sets
     COPY = 12  # the plain store of a transfer from global memory to global memory
 
 
@@ -75,7 +75,7 @@ def _fields(piece: Piece, roots: dict[str, int]) -> tuple[int, ...]:
         ISSUE if pipe == Pipe.S else pipe,
         ISSUE if pipe == Pipe.S and not touch.writes else pipe,  # the scalar unit waits for what it loads
         touch.owner is None and touch.space != "gm",
-        step.action is Action.NOTIFY,
+        2 - step.mode if step.action is Action.NOTIFY else 0,
         touch.writes and not touch.atomic and step.site.name in ("pto.comm.tput", "pto.comm.tget"),
     )
 

@@ -103,7 +103,8 @@ def context(first: Access, second: Access) -> tuple[str, tuple[Location, ...]]:
     places = (
         task.location.labelled(f"submits task {task.number} ({task.name})") for task in tasks[::-1] if task.location
     )
-    whose = f" in task {tasks[0].name}" if tasks[0].managed else f" on {core_name(first.record)}"
+    whose = f" in task {tasks[0].name}" * tasks[0].managed
+    whose += f" on device {tasks[0].device}" * (tasks[0].device != tasks[1].device)
     return whose, tuple(places)
 
 
@@ -147,9 +148,9 @@ def _too_late(first: Access, second: Access) -> Cause:
     if before:
         step = path[before[0]]
         why = f"{op_name(step)} on line {line(step)} can pass without any signal that follows {what}"
-        fix = "wait for a value that only this round's signal gives"
+        fix = "wait for a value that cannot be reached without that signal"
         if step.action is Action.RECEIVE:
-            fix = "signal after the access, once for each wait"
+            fix = "signal after the access, from its pipe, and once for each wait"
         return Cause(why, fix, (at(second.record, before[0], "waits"),))
     why = f"the wait for {what} comes only after line {line(second.step)}"
     return Cause(why, "move the wait up", tuple(at(second.record, position, "waits") for position in after))
@@ -191,6 +192,14 @@ def _cause(first: Access, second: Access, hints: tuple[bool, bool, bool]) -> Cau
     return _too_late(first, second) if late else None
 
 
+def _seems_signalled(first: Access, second: Access) -> bool:
+    """A signal follows the one and a wait precedes the other, though the wait does not need that signal."""
+    sends = first.record.route.path.of(Action.SEND, Action.NOTIFY) > first.position
+    waits = second.record.route.path.of(Action.RECEIVE, Action.POLL) < second.position
+    can_meet = first.record.task is second.record.task or first.record.core.device != second.record.core.device
+    return can_meet and bool(sends.any() and waits.any())
+
+
 def _race(first: Access, second: Access, name: str, cause: Cause, count: int) -> Finding:
     whose, tasks = context(first, second)
     places = (second.location, first.location, *cause.places, *tasks)
@@ -216,8 +225,13 @@ def shared_races(history: History, racing: Pairs) -> Iterator[Finding]:
             yield _race(first, second, other_name, cause, count)
         elif cause := _cause(second, first, backwards[row]):
             yield _race(second, first, name, cause, count)
+        elif _seems_signalled(first, second):
+            yield _race(first, second, other_name, _too_late(first, second), count)
+        elif _seems_signalled(second, first):
+            yield _race(second, first, name, _too_late(second, first), count)
         else:
-            yield _race(first, second, other_name, _unrelated(first, second), count)
+            first, second = sorted((first, second), key=lambda access: (access.record.task.number, access.record.core))
+            yield _race(first, second, name, _unrelated(first, second), count)
 
 
 def unpublished(history: History, ordered: Pairs) -> Iterator[Finding]:

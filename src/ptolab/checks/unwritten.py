@@ -142,7 +142,7 @@ def _finding(suspect: Suspect, outcome: str, evidence: str, others: Sequence[Sus
     read = suspect.read
     places = [read.location]
     if suspect.escape and suspect.escape[1] != read.position:
-        places.append(at(*suspect.escape, "passes the data on"))
+        places.append(at(*suspect.escape, "passes them along"))
     fix = "write those bytes first, or narrow the valid shape to what has been written"
     if read.touch.role == "acc":
         fix = "start the sum with pto.tmatmul, and accumulate only after it"

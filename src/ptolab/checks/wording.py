@@ -96,7 +96,7 @@ def headline(first: Access, second: Access, name: str, whose: str = "") -> str:
         return f"{later} can read {name} before {earlier} has written it"
     if not first.touch.writes:
         return f"{later} can overwrite {name} while {earlier} is still reading it"
-    return f"{later} and {earlier} can write {name} in either order"
+    return f"{later} and {'another ' * (later == op_name(first.step))}{earlier} can write {name} in either order"
 
 
 def by_lines(path: Path, *positions: Ints) -> list[Ints]:
