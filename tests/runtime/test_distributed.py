@@ -1,7 +1,5 @@
 """Host programs: devices, windows, collectives and sub-workers."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 from runtime import builds
@@ -202,21 +200,32 @@ def with_sub_worker(path, line):
     return build(path, body, 2, (2, 8), (2, 8))
 
 
-def test_a_sub_worker_runs_after_its_inputs(tmp_path):
+@pytest.fixture
+def no_torch(monkeypatch):
+    monkeypatch.setattr("ptolab.runtime.pypto.sub_workers.find_spec", lambda name: None)
+
+
+def test_a_sub_worker_gets_real_tensors_if_torch_is_installed(tmp_path):
+    pytest.importorskip("torch")
+    y = rows(2)
+    ptolab.load(with_sub_worker(tmp_path, "y[:] = torch.cumsum(y, dim=1)")).run(rows(2), y)
+    assert np.array_equal(y, np.cumsum(rows(2) + 2, axis=1))
+
+
+def test_a_sub_worker_runs_after_its_inputs(tmp_path, no_torch):
     y = rows(2)
     ptolab.load(with_sub_worker(tmp_path, "y[1:] = torch.add(y[1:], y[:1]) * 2")).run(rows(2), y)
     assert np.array_equal(y, [rows()[0] + 2, 4 * rows()[0] + 24])
 
 
-def test_a_sub_worker_that_raises_is_an_error_at_its_line(tmp_path):
+def test_a_sub_worker_that_raises_is_an_error_at_its_line(tmp_path, no_torch):
     (finding,) = outcome(with_sub_worker(tmp_path, "assert y.max().item() < 0, 'too large'"), rows(2), rows(2)).findings
     assert finding.message == "the sub-worker finish raised AssertionError: too large"
     assert finding.locations[0].line == 6
 
 
-@pytest.mark.skipif(find_spec("torch") is not None, reason="torch is installed")
 @pytest.mark.parametrize("line", ["y[:] = torch.softmax(y, 1)", "y.transpose(0, 1)", "y == y"])
-def test_a_sub_worker_that_needs_torch_is_incomplete_until_replaced(tmp_path, line):
+def test_a_sub_worker_that_needs_torch_is_incomplete_until_replaced(tmp_path, line, no_torch):
     program, y = ptolab.load(with_sub_worker(tmp_path, line)), rows(2)
     assert outcome(program, rows(2), y).verdict == "incomplete"
     assert program.run(rows(2), y, stand_ins={"finish": lambda y: y.fill(4)}).verdict == "clean"
