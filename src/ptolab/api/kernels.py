@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ptolab.api.garbage import rare_collections
 from ptolab.api.options import Options
 from ptolab.api.program import MadeUp, Parameter, Program
 from ptolab.ir import Module
@@ -30,6 +31,7 @@ class KernelProgram(Program):
     def modules(self) -> Sequence[Module]:
         return [self.module]
 
+    @rare_collections()
     def compile(
         self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False
     ) -> str:

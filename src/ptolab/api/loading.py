@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from ptolab.api.garbage import rare_collections
 from ptolab.api.kernels import KernelProgram
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError, Source
@@ -15,6 +16,7 @@ from ptolab.ops.functions import declared_target
 from ptolab.target import TARGETS, Target
 
 
+@rare_collections()
 def load(source: str | os.PathLike[str], arch: str | None = None, limits: Limits = Limits()) -> Program:
     """Reads a `.pto` file, a PyPTO build folder, or IR text. Raises InputError if its syntax, SSA or types are wrong.
 

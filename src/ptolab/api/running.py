@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ptolab.api.garbage import rare_collections
 from ptolab.api.options import Options
 from ptolab.events import Observer
 from ptolab.machine import Machine
@@ -60,6 +61,7 @@ class Runner:
         return machine
 
 
+@rare_collections()
 def execute(target: Target, options: Options, start: Callable[[Machine], None], memo: dict[Any, Any]) -> Report:
     recording = None
     if options.record:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ptolab import __version__
+from ptolab.api.garbage import YOUNG_OBJECTS
 from ptolab.diagnostics import InputError
 
 _COMMANDS = {
@@ -27,7 +28,7 @@ _INTERRUPTED = 130
 
 def script() -> None:
     """The whole process. Collecting cycles, during imports and at exit, would be a quarter of a small job."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(YOUNG_OBJECTS)
     status = main()
     gc.freeze()
     sys.exit(status)

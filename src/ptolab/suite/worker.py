@@ -19,13 +19,13 @@ import traceback
 from collections.abc import Callable
 from importlib import import_module
 
+from ptolab.api.garbage import YOUNG_OBJECTS
 from ptolab.suite.judge import Judge
 from ptolab.suite.pool import GRACE_SECONDS, overdue
 from ptolab.suite.results import Job, Outcome, Stage
 
 # Imported late elsewhere; here that would count against the first case's time.
 _NEEDED = ("ptolab.api.launching", "ptolab.api.running", "ptolab.api.checking")
-_YOUNG_OBJECTS = 100_000  # a case makes many objects that live until it ends, so early collections free nothing
 
 
 def _decide(job: Job, tell: Callable[[object], None]) -> tuple[Outcome, bool]:
@@ -67,7 +67,7 @@ def main() -> None:
     for module in _NEEDED:
         import_module(module)
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(YOUNG_OBJECTS)
     home, fit = os.getcwd(), True
     tell("ready")
     while fit and jobs.peek(1):
