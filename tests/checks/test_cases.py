@@ -49,7 +49,7 @@ def found_marks(report):
     others = {
         (at.line, "other", f.kind) for f in report.findings for at in f.locations if at.line != f.locations[0].line
     }
-    return firsts | others
+    return firsts | {mark for mark in others if mark[0] not in {line for line, *_ in firsts}}
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)

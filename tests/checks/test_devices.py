@@ -92,7 +92,7 @@ WRONG = {
     "late wait": ((PUT, FENCE, NOTIFY, LOAD, WAIT), "race", "comes only after"),
     "copy not awaited": ((PUT_ASYNC, FENCE, NOTIFY, WAIT, LOAD), "race", "does not wait for the copy"),
     "store not flushed": ((STORE, FENCE, NOTIFY, WAIT, FLUSH, READ), "stale-cache", "stays in its core's data cache"),
-    "line not dropped": ((PEEK, PUT, FENCE, NOTIFY, WAIT, READ), "stale-cache", "may be cached before"),
+    "line not dropped": ((STORE, FLUSH, FENCE, PEEK, NOTIFY, WAIT, READ), "stale-cache", "may be cached before"),
 }
 
 

@@ -203,7 +203,7 @@ class Routes:
         if not trace.whole:
             # What stands behind a wait that never ended did not run, and so cannot race.
             path = Path(trace.table, trace.steps)
-            return Route(Path(trace.table, trace.steps[: min(_stuck(trace, path), default=len(path))]))
+            return Route(Path(trace.table, trace.steps[: min(_stuck(trace, path), default=len(path)) + 1]))
         if len(trace.steps) > MEMO_STEPS // 4:
             return Route(Path(trace.table, trace.steps))
         key = id(trace.table), tuple(trace.steps)
