@@ -10,6 +10,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # type checkers take it as true; importing `typing` for it would slow every start
 if TYPE_CHECKING:
     from ptolab.api.arguments import COMM_CONTEXT, Window
+    from ptolab.api.fixing import fix
     from ptolab.api.graphs import Graph, In, NoDep, Orchestration, Out
     from ptolab.api.loading import load
     from ptolab.api.program import Program
@@ -36,11 +37,13 @@ __all__ = [
     "Snapshot",
     "Watch",
     "Window",
+    "fix",
     "load",
 ]
 
 _HOMES = {
     "api.arguments": ("COMM_CONTEXT", "Window"),
+    "api.fixing": ("fix",),
     "api.graphs": ("Graph", "In", "NoDep", "Orchestration", "Out"),
     "api.loading": ("load",),
     "api.program": ("Program",),

@@ -160,6 +160,7 @@ def test_arrays_and_records_on_the_stack():
     [
         ("%q = arith.divsi %c1, %block : index", "invalid", "%q = arith.divsi"),
         ("scf.for %i = %c0 to %c4 step %block {\n}", "invalid", "scf.for"),
+        ('%no = arith.constant false\npto.assert %no {message = "too big"} : i1', "invalid", "pto.assert"),
         ("pto.trap", "invalid", "pto.trap"),
         ("pto.vadd %c0, %c1 : index, index", "unsupported", "pto.vadd"),
         (

@@ -120,6 +120,23 @@ class Tile(Type):
             return major * (minor + 1) * self.element.size
         return self.rows * self.cols * self.element.size
 
+    @property
+    def box(self) -> tuple[int, int]:
+        """The rows and columns of one fractal box (pto-isa `common/pto_tile.hpp`)."""
+        if self.slayout == "none_box":
+            return 1, 1
+        box = 16, {1024: 16, 32: 2}.get(self.fractal) or max(32 // self.element.size, 1)
+        height, width = box[::-1] if self.slayout == "col_major" else box
+        lone_row = self.rows < height and self.space != "acc" and self.fractal == 512  # is not padded to a box
+        return max(self.rows, 1) if lone_row else height, width
+
+    @property
+    def stored_size(self) -> int:
+        """`size`, with whole boxes counted even where the shape ends inside one."""
+        rows, cols = (extent + -extent % unit for extent, unit in zip(self.shape, self.box, strict=True))
+        spare = (rows if self.blayout == "row_major" else cols) * (self.compact == 2)
+        return (rows * cols + spare) * self.element.size
+
     def __str__(self) -> str:
         parts = [self.space, f"{self.rows}x{self.cols}x{self.element}"]
         options = (

@@ -16,7 +16,7 @@ from ptolab.machine.core import Stall
 from ptolab.machine.cube_store import Overlaps
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.place import Plan
-from ptolab.machine.tiles import Layout, Region, TileRef, storage_size
+from ptolab.machine.tiles import Layout, Region, TileRef
 from ptolab.machine.translate import translate
 from ptolab.machine.watch import Watch
 from ptolab.ops import OPS
@@ -155,7 +155,7 @@ class Kernel:
         type = value.type
         assert isinstance(type, t.Tile)
         rows, cols = (whole if valid is None else valid for valid, whole in zip(type.valid, type.shape, strict=True))
-        address = self.executable.private(value, storage_size(type))
+        address = self.executable.private(value, type.stored_size)
         return self.executable.tile(type, Layout.of(type, address), 0, 0, (rows, cols))
 
     def take_pad(self, kind: CoreKind) -> Pad:

@@ -48,18 +48,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, type: t.Tile, address: int) -> Layout:
-        """Box sizes are those of pto-isa's `common/pto_tile.hpp`."""
-        size = type.element.size
-        if type.slayout == "none_box":
-            height = width = 1
-        elif type.fractal == 1024:
-            height = width = 16
-        else:
-            height, width = 16, 2 if type.fractal == 32 else max(32 // size, 1)
-        if type.slayout == "col_major":
-            height, width = width, height
-        if type.rows < height and type.space != "acc" and type.fractal != 1024:
-            height = max(type.rows, 1)  # a single row is not padded to a box
+        size, (height, width) = type.element.size, type.box
         inner = (width * size, size) if type.slayout != "col_major" else (size, height * size)
         box, spare = height * width * size, type.compact == 2
         if type.blayout == "row_major":
@@ -77,13 +66,6 @@ class Layout(NamedTuple):
 
     def offset(self, row: int, col: int) -> int:
         return self.address + self.rows.offset(row) + self.cols.offset(col)
-
-
-def storage_size(type: t.Tile) -> int:
-    """Whole boxes count, even where the tile's shape ends inside one."""
-    layout = Layout.of(type, 0)
-    axes = ((type.rows, layout.rows), (type.cols, layout.cols))
-    return max(type.size, *(-(-extent // axis.box) * axis.outer for extent, axis in axes))
 
 
 class TileRef:

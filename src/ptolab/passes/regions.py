@@ -14,7 +14,7 @@ from ptolab.ops.rings import Ring
 from ptolab.ops.use import Rect
 from ptolab.passes.affine import ZERO, Affine, Integers, Loop, differ_as_remainders, distance
 from ptolab.passes.aliases import MEMORY, Aliases, parent
-from ptolab.passes.storage import allocated_size, round_up, stored_size
+from ptolab.passes.storage import allocated_size, round_up
 from ptolab.target import Target
 
 _APART = 1 << 32  # between the made-up addresses of tiles that have none
@@ -249,7 +249,7 @@ class Places:
         if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
             start = self.integers[maker["addr"]]
             if not (found := self._placed.get((start, type))):
-                found = self._placed[start, type] = _tile_array(Region.at(space, start, stored_size(type)), start, type)
+                found = self._placed[start, type] = _tile_array(Region.at(space, start, type.stored_size), start, type)
             return found
         movers = [inst for inst in self.aliases.rebound.get(value, ()) if inst.name != "pto.set_validshape"]
         movers += [maker] if maker and maker in self._rings else []
@@ -337,8 +337,8 @@ class Places:
             assert isinstance(tiles, t.MultiTile)
             start = source.base.plus(self.integers[inst["slot"]], round_up(type.size, self._alignment(type)))
             slot = Slot(inst["source"], inst["slot"], tiles.count) if start.terms else None
-            whole = source.whole._replace(span=(start, stored_size(type)), slot=slot)
-            return _tile_array(whole if slot else Region.at(whole.memory, start, stored_size(type)), start, type)
+            whole = source.whole._replace(span=(start, type.stored_size), slot=slot)
+            return _tile_array(whole if slot else Region.at(whole.memory, start, type.stored_size), start, type)
         elif span and isinstance(type, t.Tile):
             return _tile_array(source.whole, span[0], type)
         elif span and isinstance(type, t.Pointer):

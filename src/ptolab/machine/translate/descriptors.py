@@ -11,7 +11,7 @@ from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.machine.faults import Halt, fault
 from ptolab.machine.plans.place import Place
-from ptolab.machine.tiles import Layout, TileRef, storage_size
+from ptolab.machine.tiles import Layout, TileRef
 from ptolab.machine.translate.scalars import arithmetic
 from ptolab.machine.translate.values import Code, ViewValue
 from ptolab.machine.translate.writer import Handler, Untranslatable, Writer
@@ -65,7 +65,7 @@ def place_tile(place: Place, name: str, type: t.Tile, address: int, valid: tuple
 
 
 def private_address(w: Writer, owner: Hashable, type: t.Tile, count: int = 1) -> int:
-    return w.executable.private(owner, storage_size(type) + (count - 1) * _pitch(w, type))
+    return w.executable.private(owner, type.stored_size + (count - 1) * _pitch(w, type))
 
 
 def _pitch(w: Writer, type: t.Tile) -> int:

@@ -248,6 +248,11 @@ def _print(w: Writer, inst: Inst) -> None:
     w.emit(f"core.machine.output({w.code(printf)}({w.codes([str(inst.attrs['format']), w['scalar']])}))")
 
 
+def _assert(w: Writer, inst: Inst) -> None:
+    with w.under(f"if not {w.code(w['condition'])}"):
+        w.halt("invalid", ": ".join(filter(None, ["an assertion failed", str(inst.attrs.get("message", ""))])))
+
+
 HANDLERS: dict[str, Handler] = {
     "constant": _constant,
     "scalar": arithmetic,
@@ -258,5 +263,6 @@ HANDLERS: dict[str, Handler] = {
     "struct_get": lambda w, inst: w.receive(inst.result, w.assign(_field(w, inst)).text),
     "struct_set": lambda w, inst: w.emit(f"{_field(w, inst)} = {w.code(w['value'])}"),
     "print": _print,
+    "assert": _assert,
     "trap": lambda w, inst: w.halt("invalid", "the kernel reached pto.trap"),
 }
