@@ -49,9 +49,9 @@ class _Writer:
         self.timeline = timeline
         self.names = cache(self._names)
         self.numbers = count(1)
-        # Perfetto lists processes by number, so a device's tasks come before its cores.
-        cores = {(*self._core(run), run.core) for run in timeline.runs}
-        cores |= {(device, "", -1, "tasks (estimated times)") for device, *_ in cores}
+        # Perfetto lists processes by name. These put a device's tasks first, and then its cores in order.
+        cores = {(*self._core(run), f"{run.core[:3]}{run.place:02}") for run in timeline.runs}
+        cores |= {(device, "", -1, "(tasks; all times are estimates)") for device, *_ in cores}
         self.processes = {core[:3]: (number, core[3]) for number, core in enumerate(sorted(cores), 1)}
         self.sent: dict[Run, dict[int, int]] = {run: {} for run in timeline.runs}  # the number of each set's arrows
         for run in timeline.runs:

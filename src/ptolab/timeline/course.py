@@ -19,6 +19,7 @@ from ptolab.timeline.costs import Costs
 TRACKS = (*(pipe.name for pipe in QUEUES), "DMA")
 DMA = len(TRACKS) - 1
 WORKING = (Action.WORK, Action.ASYNC, Action.NOTIFY)
+FROM_AFAR = (Action.RECEIVE, Action.POLL)
 _MARKS = (Action.LOOP, Action.ITERATION)
 
 
@@ -40,6 +41,7 @@ class Course:
     needs   for a position, those that must have ended first, along with all before them on their tracks
     room    for a position, the one that has to leave the track's full queue before it can enter; or -1
     unset   the waits for a flag that have no set
+    waiting all the positions that may have to wait for something
     """
 
     def __init__(self, path: Path, kind: CoreKind, costs: Costs) -> None:
@@ -51,6 +53,7 @@ class Course:
         self.queues = {track: self.issued[rows] for track, rows in grouped(self.track[self.issued])}
         self.unset = {wait for sets, waits in flags(path) for wait in waits[len(sets) :].tolist()}
         self.needs = self._needs(costs.target)
+        self.waiting = {*self.needs, *self.unset, *path.of(*FROM_AFAR).tolist()}
         self.room = np.full(len(path), -1)
         for pipe, depth in costs.target.queue_depths[kind].items():
             if pipe in self.queues:

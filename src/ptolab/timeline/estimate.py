@@ -101,7 +101,8 @@ class Timeline:
             for position in course.issued.tolist():
                 if timing.start[position] >= 0:
                     times = run.begin + timing.start[position], run.begin + timing.end[position], timing.idle[position]
-                    yield Op(*kinds[course.path.kind[position]], *where, TRACKS[course.track[position]], *times)
+                    name, location = kinds[course.path.kind[position]]
+                    yield Op(name, location, *where, TRACKS[course.track[position]], *times)
 
     def __repr__(self) -> str:
         return f"<Timeline: an estimated {self.cycles:,} cycles, {self.microseconds:,.2f} us>"

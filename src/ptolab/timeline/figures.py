@@ -77,7 +77,6 @@ _A3_VECTOR = {
     "vdup": (11, 1, 13),
     "vcadd": (14, 7, 32),
     "vgather": (24, 2, 0),
-    "vmrgsort": (20, 78, 0),
 }
 # On A5 a vector function takes 23 cycles to start and 12 to drain. These are the cycles for a repeat, and the latency.
 _A5_VECTOR = {
@@ -125,7 +124,6 @@ _OPS_OF = {
     "vdup": "texpands",
     "vcadd": "trowsum",
     "vgather": "tgather",
-    "vmrgsort": "tmrgsort",
 }
 INSTRUCTIONS: Mapping[str, str] = {op: name for name, ops in _OPS_OF.items() for op in ops.split()}
 

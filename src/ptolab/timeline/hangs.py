@@ -25,7 +25,7 @@ class Node(NamedTuple):
 
 
 class WaitGraph(NamedTuple):
-    nodes: dict[Node, dict[Run, int | None]]  # the cores that are in that state, each with its position
+    nodes: dict[Node, list[Run]]  # the cores that are in each state
     edges: dict[tuple[Node, Node], str]  # who waits for whom, and for what
 
 
@@ -35,24 +35,34 @@ class _Pipe(NamedTuple):
 
 
 def wait_graph(jobs: Sequence[Job]) -> WaitGraph:
+    """It starts from the waits for flags, events and signals. A barrier shows only if it holds up one of those."""
     graph = WaitGraph({}, {})
-    hung = [run for job in jobs for block in job.blocks for run in block.runs if not run.timing.finished]
+    homes = {run: (block, job) for job in jobs for block in job.blocks for run in block.runs}
+    hung = [run for run in homes if not run.timing.finished]
 
     def node(pipe: _Pipe) -> Node:
-        run, track = _holder(pipe)
+        run, track = pipe
         position = run.timing.blocked.get(track)
         step = None if position is None else run.course.path[position]
-        found = Node(run.trace.task.name, run.trace.core.name, TRACKS[track] if step else "", step)
-        graph.nodes.setdefault(found, {})[run] = position
+        core = run.trace.core.name if homes[run][0].slots else "aiv"
+        found = Node(run.trace.task.name, core, TRACKS[track] if step else "", step)
+        graph.nodes.setdefault(found, []).append(run)
         return found
 
-    for job in jobs:
-        for block in job.blocks:
-            for run in (run for run in block.runs if not run.timing.finished):
-                for pipe in dict.fromkeys(_holder(_Pipe(run, track)) for track in run.timing.blocked):
-                    waiter = node(pipe)
-                    for other, what in _awaited(pipe, block, job, hung):
-                        graph.edges[waiter, node(other)] = what
+    pipes = [
+        _Pipe(run, track)
+        for run in hung
+        for track, position in run.timing.blocked.items()
+        if run.timing.issue[position] != UNKNOWN and run.course.path[position].action is not Action.BARRIER
+    ]
+    nodes = {pipe: node(pipe) for pipe in pipes}
+    for pipe in pipes:  # which grows
+        for other, what in _awaited(pipe, *homes[pipe.run], hung) if nodes[pipe].step else ():
+            holder = _holder(other)
+            if holder not in nodes:
+                nodes[holder] = node(holder)
+                pipes.append(holder)
+            graph.edges[nodes[pipe], nodes[holder]] = what
     return graph
 
 

@@ -25,6 +25,12 @@ class Block:
     after: Block | None = None  # the block whose cores it had to wait for
 
     @property
+    def slots(self) -> tuple[int, ...]:
+        """The cores that it needs in one cluster. There are none for a vector core on its own: any lane will do."""
+        slots = tuple(run.trace.core.slot for run in self.runs)
+        return slots if len(slots) > 1 or slots == (CUBE,) else ()
+
+    @property
     def begin(self) -> int:
         return self.runs[0].begin
 
@@ -52,14 +58,14 @@ class _Device:
     def __init__(self, clusters: int) -> None:
         self.clusters = clusters
         self.free = [set(range(clusters)) for _ in range(1 + LANES)]  # by slot
-        self.waiting: dict[Job, deque[Block]] = {}  # in the order in which they became ready
+        self.waiting: dict[tuple[int, ...], deque[tuple[Job, deque[Block]]]] = {}  # a queue for each `Block.slots`
 
-    def options(self, block: Block) -> list[Seat]:
-        """Where the block's first core could be. A vector core on its own may be either lane."""
-        slots = [run.trace.core.slot for run in block.runs]
-        if len(slots) == 1 and slots[0] != CUBE:
-            return [(slot, cluster) for slot in range(1, 1 + LANES) for cluster in self.free[slot]]
-        return [(slots[0], cluster) for cluster in set.intersection(*(self.free[slot] for slot in slots))]
+    def options(self, slots: tuple[int, ...]) -> list[Seat]:
+        """Where a block's first core could be, the lowest first."""
+        if slots:
+            return [(slots[0], cluster) for cluster in sorted(set.intersection(*(self.free[slot] for slot in slots)))]
+        seats = [(slot, cluster) for slot in range(1, 1 + LANES) for cluster in self.free[slot]]
+        return sorted(seats, key=lambda seat: seat[::-1])
 
     def seat(self, block: Block, first: Seat) -> None:
         block.seats = [first, *((run.trace.core.slot, first[1]) for run in block.runs[1:])]
@@ -126,7 +132,8 @@ class Placement:
         job.ready = job.end = self.now
         self.pending[job] = len(job.blocks)
         if job.blocks:
-            self.devices[job.task.device].waiting[job] = deque(job.blocks)
+            waiting = self.devices[job.task.device].waiting
+            waiting.setdefault(job.blocks[0].slots, deque()).append((job, deque(job.blocks)))
         else:
             self._finish(job)
 
@@ -147,21 +154,22 @@ class Placement:
                 self._expect(self.now + (self.costs.use(figures.DISPATCH) if dispatched else 0), follower)
 
     def _fill(self, device: _Device) -> bool:
-        started = False
-        for job in list(device.waiting):
-            blocks = device.waiting[job]
-            if not any(device.free):
-                break
-            seats = sorted(device.options(blocks[0]), key=lambda seat: seat[::-1])
-            if job.task.together and len(seats) < len(blocks):
-                continue
-            for seat in seats[: len(blocks)]:
+        """The task that has been ready for longest goes first, of those that the free cores suit."""
+        started, queues = False, dict(device.waiting)
+        while queues:
+            slots = min(queues, key=lambda slots: (queues[slots][0][0].ready, queues[slots][0][0].task.number))
+            (job, blocks), seats = queues[slots][0], device.options(slots)
+            for seat in seats[: len(blocks)] if len(seats) >= len(blocks) or not job.task.together else ():
                 block, started = blocks.popleft(), True
                 block.after = self.freed if self.now > job.ready else None
                 device.seat(block, seat)
                 self._start(block)
             if not blocks:
-                del device.waiting[job]
+                queues[slots].popleft()
+            if not queues[slots]:
+                del device.waiting[slots]
+            if blocks or not queues[slots]:
+                del queues[slots]
         return started
 
     def _start(self, block: Block) -> None:

@@ -78,7 +78,7 @@ def awaited(step: Step, cause: Step | None) -> str:
             return f"the barrier in {name}"
         case Action.BARRIER:
             return f"{name} on {step.pipe.name}"
-    return f"{name} for {TRACKS[track_of(cause)]}" if cause else name
+    return f"{name} after {TRACKS[track_of(cause)]}" if cause else name
 
 
 class _Tally:
@@ -91,7 +91,9 @@ class _Tally:
         self.sums[key] = sums[0] + cycles, sums[1] + times, sums[2] + critical
 
     def shares(self) -> list[Share]:
-        every = (Share(what, pipe, site and site.location, *sums) for (what, pipe, site), sums in self.sums.items())
+        every = (
+            Share(what, pipe, site.location if site else None, *sums) for (what, pipe, site), sums in self.sums.items()
+        )
         return sorted(every, key=lambda share: (-share.critical, -share.cycles))
 
 

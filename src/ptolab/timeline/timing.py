@@ -18,14 +18,13 @@ from ptolab.events.arrays import Ints
 from ptolab.target import Pipe
 from ptolab.timeline import figures
 from ptolab.timeline.costs import Costs
-from ptolab.timeline.course import WORKING, Course
+from ptolab.timeline.course import FROM_AFAR, WORKING, Course
 
 UNKNOWN = -1
 # What let a step go ahead, where that is not another step of its core: its own issue, or another core.
 ISSUED, REMOTE = -2, -3
 
 _SIGNALLING = (Action.SET, Action.SEND, Action.RELEASE)  # these follow the work of their pipe, and hold none of it back
-_FROM_AFAR = (Action.RECEIVE, Action.POLL)
 
 # For the wait at a position: when the last of what it needs left its core, and when it arrived. None if not known yet.
 Arrival = Callable[[int], tuple[int, int] | None]
@@ -94,7 +93,7 @@ class Timing:
                 cause = self.latest[need]
                 time = self.end[cause]
         action = self._actions[self._kind[position]]
-        if action in _FROM_AFAR:
+        if action in FROM_AFAR:
             while (arrival := self._arrival(position)) is None:
                 yield position
             return arrival[1], REMOTE, arrival[0]
@@ -103,11 +102,8 @@ class Timing:
             return time + steps * self._sync_cost, cause, time
         return time, cause, time
 
-    def _waiting(self) -> set[int]:
-        return {*self.course.needs, *self.course.unset, *self.course.path.of(*_FROM_AFAR).tolist()}
-
     def _scalar_unit(self) -> Iterator[int]:
-        course, start, waiting, now = self.course, self.start, self._waiting(), 0
+        course, start, waiting, now = self.course, self.start, self.course.waiting, 0
         columns = course.issued, course.track[course.issued], course.room[course.issued]
         for position, track, room in zip(*(column.tolist() for column in columns), strict=True):
             if track != Pipe.S:
@@ -132,7 +128,7 @@ class Timing:
             self.holds.append((position, position, now))
 
     def _pipe(self, track: int) -> Iterator[int]:
-        issue, end, waiting = self.issue, self.end, self._waiting()
+        issue, end, waiting = self.issue, self.end, self.course.waiting
         gate, opener, opened = 0, ISSUED, 0  # nothing starts before `gate`, as `opener` decided at the time `opened`
         free, worker = 0, ISSUED  # the body of the next op cannot start before that of `worker` has ended
         done, last = 0, ISSUED  # all the steps so far have ended

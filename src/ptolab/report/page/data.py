@@ -15,6 +15,7 @@ from ptolab.diagnostics import Finding, Location, Source
 from ptolab.events import Action, Site, Step
 from ptolab.events.arrays import Ints
 from ptolab.report.profile import brief
+from ptolab.target import LANES
 from ptolab.timeline import Timeline
 from ptolab.timeline.costs import op_name, size
 from ptolab.timeline.course import TRACKS, Course
@@ -50,6 +51,7 @@ class PageData:
         self.step_numbers = {key: number for number, key in enumerate(self.steps)}
         self.sources: dict[str, Source] = {step.site.source.name: step.site.source for step in self.steps.values()}
         self.files = {name: number for number, name in enumerate(self.sources)}
+        self.managed = any(job.task.managed for job in timeline.jobs)
         self.marks = self._marks(findings)
         self.most = self._steps_each()
 
@@ -69,8 +71,8 @@ class PageData:
 
     def to_json(self) -> Json:
         timeline = self.timeline
-        cores = sorted({(run.trace.core.device, run.trace.core.kind, run.place, run.core) for run in self.runs})
-        core_numbers = {(device, name): number for number, (device, _, _, name) in enumerate(cores)}
+        cores = list(dict.fromkeys((run.trace.core.device, run.core) for run in sorted(self.runs, key=self._rank)))
+        core_numbers = {core: number for number, core in enumerate(cores)}
         jobs = {job.task: number for number, job in enumerate(timeline.jobs)}
         return {
             "megahertz": timeline.megahertz,
@@ -79,7 +81,7 @@ class PageData:
             "files": [{"name": source.name, "text": source.text} for source in self.sources.values()],
             "steps": [self._step(step) for step in self.steps.values()],
             "layouts": [self._layout(timing) for timing in self.timings],
-            "cores": [{"device": device, "name": name} for device, _, _, name in cores],
+            "cores": [{"device": device, "name": name} for device, name in cores],
             "runs": [
                 self._run(run) | {"core": core_numbers[run.trace.core.device, run.core], "task": jobs[run.trace.task]}
                 for run in self.runs
@@ -94,6 +96,12 @@ class PageData:
             "hang": self._hang(),
             "functions": self._functions(),
         }
+
+    def _rank(self, run: Run) -> tuple[int, int, str, int]:
+        """A plain launch is listed cluster by cluster, and a program's tasks are easier to follow kind by kind."""
+        core = run.trace.core
+        cluster = run.place if core.kind == "cube" else run.place // LANES
+        return core.device, 0 if self.managed else cluster, core.kind, run.place
 
     def _place(self, site: Site) -> Json:
         at = site.location
@@ -213,8 +221,15 @@ class PageData:
         numbers = {node: number for number, node in enumerate(graph.nodes)}
         several = sum(bool(job.blocks) for job in self.timeline.jobs) > 1
 
+        devices = len({run.trace.core.device for run in self.runs})
+
         def describe(node: Node, runs: Sequence[Run]) -> Json:
-            title = f"{node.core} {node.pipe}".strip() + f" ({len(runs)} cores)" * (len(runs) > 1)
+            title = f"{node.core} {node.pipe}".strip()
+            for noun, values, shown in (
+                ("block", {run.trace.core.block for run in runs}, any(run.trace.task.blocks > 1 for run in runs)),
+                ("device", {run.trace.core.device for run in runs}, devices > 1),
+            ):
+                title += (f", {len(values)} {noun}s" if len(values) > 1 else f", {noun} {min(values)}") * shown
             lines = [f"in {node.task}"] * several
             if node.step:
                 what = f"{op_name(node.step)}, {brief(node.step.site.location)}"
@@ -222,7 +237,7 @@ class PageData:
             return {"title": title, "lines": [*lines, "has ended" if runs[0].trace.whole else "has stopped"]}
 
         return {
-            "nodes": [describe(node, list(runs)) for node, runs in graph.nodes.items()],
+            "nodes": [describe(node, runs) for node, runs in graph.nodes.items()],
             "edges": [[numbers[waiter], numbers[other], what] for (waiter, other), what in graph.edges.items()],
         }
 

@@ -1,33 +1,28 @@
-// Draws a directed graph in columns, from left to right: the tasks of a program, and who waits for whom in a hang.
+// Two directed graphs: the tasks of a program in columns, and who waits for whom in a hang in rows.
 
 const TEXT_LINE = 14;
 const MARGIN = 12;
 
-/** Each node's column: one beyond all that lead to it, leaving out the edges that close a cycle. */
+/** Each task's column: beyond all that it follows. Edges lead to higher numbers, and are sorted by them. */
 function columnsOf(count, edges) {
-  const next = Array.from({ length: count }, () => []);
-  for (const [source, dest] of edges) next[source].push(dest);
-  const order = [];
-  const seen = new Set();
-  const visit = (node) => {
-    if (seen.has(node)) return;
-    seen.add(node);
-    next[node].forEach(visit);
-    order.push(node);
-  };
-  // Tasks only lead to later ones, so starting from the last keeps the recursion shallow.
-  for (let node = count - 1; node >= 0; node--) visit(node);
   const columns = new Array(count).fill(0);
-  const placed = new Set();
-  for (const node of order.reverse()) {
-    placed.add(node);
-    for (const dest of next[node]) if (!placed.has(dest)) columns[dest] = Math.max(columns[dest], columns[node] + 1);
+  const sources = new Array(count).fill(0);
+  const next = Array.from({ length: count }, () => []);
+  for (const [source, dest] of edges) {
+    columns[dest] = Math.max(columns[dest], columns[source] + 1);
+    sources[dest]++;
+    next[source].push(dest);
+  }
+  // A node that feeds only far-off ones moves up to them, if that shortens the edges on the whole.
+  for (let node = count - 1; node >= 0; node--) {
+    const ahead = next[node].map((dest) => columns[dest]);
+    if (ahead.length && ahead.length >= sources[node]) columns[node] = Math.min(...ahead) - 1;
   }
   return columns;
 }
 
 /** Puts each node as near to the height of those that lead to it as there is room for. */
-function placeNodes(nodes, edges, box) {
+function placeInColumns(nodes, edges, box) {
   const layers = [];
   const before = nodes.map(() => []);
   for (const [source, dest] of edges) before[dest].push(nodes[source]);
@@ -45,22 +40,53 @@ function placeNodes(nodes, edges, box) {
   });
 }
 
-/** A curve, and its middle. One that goes backwards passes below the boxes. */
-function curveBetween(from, to, box) {
-  if (to.x > from.x) {
-    const [x1, y1, x2, y2] = [from.x + box.width, from.y + box.height / 2, to.x, to.y + box.height / 2];
-    const bend = box.across / 2;
-    return [`M${x1},${y1} C${x1 + bend},${y1} ${x2 - bend},${y2} ${x2},${y2}`, (x1 + x2) / 2, (y1 + y2) / 2 - 5];
+function acrossColumns(from, to, box) {
+  const [x1, y1, x2, y2] = [from.x + box.width, from.y + box.height / 2, to.x, to.y + box.height / 2];
+  const bend = box.across / 2;
+  return [`M${x1},${y1} C${x1 + bend},${y1} ${x2 - bend},${y2} ${x2},${y2}`];
+}
+
+/** To and fro along the rows, each node next to one that it waits for where that can be. */
+function placeInRows(nodes, edges, box) {
+  const order = new Set();
+  const visit = (node) => {
+    if (order.has(node)) return;
+    order.add(node);
+    for (const [source, dest] of edges) if (source === node) visit(dest);
+  };
+  nodes.forEach((_, node) => edges.some(([, dest]) => dest === node) || visit(node));
+  nodes.forEach((_, node) => visit(node));
+  const columns = nodes.length <= 3 ? 2 : Math.min(Math.ceil(nodes.length / 2), 4);
+  [...order].forEach((node, index) => {
+    const row = Math.floor(index / columns);
+    const column = row % 2 ? columns - 1 - (index % columns) : index % columns;
+    const [x, y] = [column * (box.width + box.across), row * (box.height + box.down)];
+    Object.assign(nodes[node], { x: MARGIN + x, y: 2 * MARGIN + y });
+  });
+}
+
+/** An arc from rim to rim, and its middle. It bends to its left, so that two which are opposed do not meet. */
+function arcBetween(from, to, box) {
+  const [a, b] = [from, to].map(({ x, y }) => [x + box.width / 2, y + box.height / 2]);
+  if (from === to) {
+    const [x, y] = [a[0], from.y + box.height];
+    return [`M${x + 20},${y} C${x + 30},${y + 28} ${x - 30},${y + 28} ${x - 20},${y}`, x, y + 33];
   }
-  const [x1, x2] = [from.x + box.width * 0.65, to.x + box.width * 0.35];
-  const [y1, y2] = [from.y + box.height, to.y + box.height];
-  const low = Math.max(y1, y2) + 40;
-  return [`M${x1},${y1} C${x1},${low} ${x2},${low} ${x2},${y2}`, (x1 + x2) / 2, (y1 + y2 + 6 * low) / 8 + 4];
+  const [dx, dy] = [b[0] - a[0], b[1] - a[1]];
+  const passesOver = Math.abs(dx) > 1.5 * (box.width + box.across) || Math.abs(dy) > 1.5 * (box.height + box.down);
+  const bend = (passesOver ? (dy ? 60 : -110) * (Math.sign(dx) || 1) : 18) / Math.hypot(dx, dy);
+  const via = [(a[0] + b[0]) / 2 + dy * bend, (a[1] + b[1]) / 2 - dx * bend];
+  const [[x1, y1], [x2, y2]] = [a, b].map(([x, y]) => {
+    const part = Math.min(box.width / 2 / Math.abs(via[0] - x), box.height / 2 / Math.abs(via[1] - y));
+    return [x + (via[0] - x) * part, y + (via[1] - y) * part];
+  });
+  const middle = [(x1 + x2 + 2 * via[0]) / 4, (y1 + y2 + 2 * via[1]) / 4 + ((dx || dy) > 0 ? -5 : 12)];
+  return [`M${x1},${y1} Q${via} ${x2},${y2}`, ...middle];
 }
 
 /** A node has `lines` of text, a `colour`, the `tip` to show and what to do on a `click`. An edge may have a label. */
 function drawGraph(section, nodes, edges, box, tooltip) {
-  placeNodes(nodes, edges, box);
+  box.place(nodes, edges, box);
   const head = `${section.id}-head`;
   const marker = svg("marker", { id: head, refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, orient: "auto" });
   marker.setAttribute("markerUnits", "userSpaceOnUse");
@@ -68,7 +94,7 @@ function drawGraph(section, nodes, edges, box, tooltip) {
   const touching = nodes.map(() => []);
   const labels = [];
   const paths = edges.map(([source, dest, label]) => {
-    const [d, x, y] = curveBetween(nodes[source], nodes[dest], box);
+    const [d, x, y] = box.curve(nodes[source], nodes[dest], box);
     const path = svg("path", { class: "edge", d, "marker-end": `url(#${head})` });
     if (label) labels.push(svg("text", { class: "edge-label", x, y }, [label]));
     touching[source].push(path);
@@ -90,12 +116,17 @@ function drawGraph(section, nodes, edges, box, tooltip) {
   });
   const width = largest(nodes.map((node) => node.x)) + box.width + MARGIN;
   const height = largest(nodes.map((node) => node.y)) + box.height + box.down;
-  section.querySelector(".graph").append(svg("svg", { width, height }, [marker, ...paths, ...boxes, ...labels]));
+  const size = { width, height, viewBox: `0 0 ${width} ${height}` };
+  section.querySelector(".graph").append(svg("svg", size, [marker, ...paths, ...boxes, ...labels]));
   section.hidden = false;
 }
 
 function drawTasks(section, data, timeline, tooltip) {
-  const tasks = data.tasks.filter((task) => task.after);
+  // A task with no blocks and nothing before it, or nothing after it, only marks the start or the end.
+  const known = data.tasks.filter((task) => task.after);
+  const followed = new Set(known.flatMap((task) => task.after));
+  const tasks = known.filter((task, index) => task.blocks || (task.after.length && followed.has(index)));
+  const numbers = new Map(tasks.map((task, index) => [task, index]));
   const nodes = tasks.map((task) => {
     const size = task.blocks ? `${counted(task.blocks, "block")}, ${counted(task.end - task.start, "cycle")}` : "";
     return {
@@ -105,10 +136,12 @@ function drawTasks(section, data, timeline, tooltip) {
       click: () => task.blocks && timeline.showTask(task),
     };
   });
-  const edges = tasks.flatMap((task, index) => task.after.map((earlier) => [earlier, index]));
-  drawGraph(section, nodes, edges, { width: 170, height: 38, across: 36, down: 10 }, tooltip);
-  if (tasks.length < data.tasks.length) {
-    section.append(html("p", { class: "hint" }, [`The first ${tasks.length} of ${data.tasks.length} tasks.`]));
+  const edges = tasks.flatMap((task, index) => task.after.map((earlier) => [numbers.get(known[earlier]), index]));
+  const shown = edges.filter(([source]) => source !== undefined);
+  const box = { width: 170, height: 38, across: 36, down: 10, place: placeInColumns, curve: acrossColumns };
+  drawGraph(section, nodes, shown, box, tooltip);
+  if (known.length < data.tasks.length) {
+    section.append(html("p", { class: "hint" }, [`The first ${known.length} of ${data.tasks.length} tasks.`]));
   }
 }
 
@@ -120,5 +153,6 @@ function drawHang(section, { nodes, edges }, inspector, tooltip) {
     click: () => node.line && inspector.show(node),
   }));
   const height = largest(boxes.map((box) => box.lines.length)) * TEXT_LINE + 10;
-  drawGraph(section, boxes, edges, { width: 190, height, across: 130, down: 44 }, tooltip);
+  const box = { width: 200, height, across: 130, down: 56, place: placeInRows, curve: arcBetween };
+  drawGraph(section, boxes, edges, box, tooltip);
 }

@@ -117,7 +117,10 @@ class Timeline {
     }
     paint.fill(theme.sunken, 0, 0, width, AXIS);
     paint.text(theme.quiet, "cycles", 8, AXIS / 2);
-    for (const time of paint.ticks()) paint.text(theme.quiet, time.toLocaleString("en"), paint.x(time) + 3, AXIS / 2);
+    for (const time of paint.ticks()) {
+      const [text, x] = [time.toLocaleString("en"), paint.x(time) + 3];
+      if (x + context.measureText(text).width < width) paint.text(theme.quiet, text, x, AXIS / 2);
+    }
   }
 
   drawArrows(paint, rows) {

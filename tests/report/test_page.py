@@ -1,0 +1,124 @@
+"""The HTML page, in a real browser."""
+
+from html.parser import HTMLParser
+
+import pytest
+from passes.kernels import kernel
+from timeline.recorded import ADD, CHAIN, LOAD, TILES, UNPRIMED, arguments, diamond, recorded, tasks
+
+import ptolab
+from ptolab.report.page import data
+
+# The next trip's load does not wait for the addition.
+RACY = "for i 2 {\nload v0 x 0\nset MTE2 V 0\nwait MTE2 V 0\ntadd v0 v0 v1\nbarrier V\n}"
+MARKUP = "</script></pre><img src=x onerror=alert(1)>\"'&amp; $title é"
+
+
+@pytest.fixture
+def opened(tab, tmp_path):
+    """Opens a page. Its test fails if the page logs anything, throws, or asks for another file."""
+    path, trouble = tmp_path / "report.html", []
+    for event in ("pageerror", "console", "dialog"):
+        tab.on(event, lambda what: trouble.append(what))
+    tab.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+
+    def open_page(html):
+        path.write_text(html, encoding="utf-8")
+        tab.goto(path.as_uri())
+        tab.evaluate("document.querySelector('#data') && ready.then((view) => view?.draw())")
+        return tab
+
+    yield open_page
+    assert not trouble
+
+
+def view(tab, expression):
+    return tab.evaluate(f"ready.then((view) => {expression})")
+
+
+def point(tab, pipe, cycle):
+    """Where a moment of one of the first core's pipes is in the window."""
+    x = f"LABELS + ({cycle} - view.from) / (view.to - view.from) * (view.canvas.clientWidth - LABELS)"
+    y = f"view.y(view.data.cores[0], view.data.tracks.indexOf('{pipe}')) + ROW / 2"
+    box = tab.locator("canvas").bounding_box()
+    return box["x"] + view(tab, x), box["y"] + view(tab, y)
+
+
+def test_a_race_is_marked_at_the_very_ops(opened):
+    tab = opened(recorded(RACY, check=True).to_html())
+    assert tab.inner_text(".badge") == "error"
+    assert tab.locator(".finding").first.locator(".named .t-op").all_inner_texts() == ["pto.tload", "pto.tadd"]
+    marks = view(tab, "view.marks.map((mark) => [mark.pin, view.data.tracks[mark.track], mark.start, mark.end])")
+    assert marks == [[1, "MTE2", LOAD, 2 * LOAD], [2, "V", LOAD + 2, LOAD + 2 + ADD]]
+
+
+def test_the_timeline_answers_the_pointer(opened):
+    tab = opened(recorded(CHAIN).to_html())
+    assert tab.locator(".tile").count() == 2
+    assert tab.is_hidden("#hang")
+    assert tab.is_hidden("#tasks")
+    tab.mouse.move(*point(tab, "V", 60))
+    assert all(part in tab.inner_text(".tooltip") for part in ("tadd", "writes %v1, 2,048 B in UB", "40 cycles"))
+    tab.mouse.dblclick(*point(tab, "V", 60))
+    assert "pto.tadd" in tab.inner_text(".inspector .named")
+    assert view(tab, "[view.from, view.to]") == pytest.approx([LOAD + 2 - 4, LOAD + 2 + ADD + 4])
+    tab.click("[name=in]")
+    assert view(tab, "view.to - view.from") == pytest.approx(24)
+    tab.click("[name=pipes]")
+    assert view(tab, "view.rows.length") == 1
+    tab.locator("tr[data-file]", has_text="tstore").click()
+    assert "pto.tstore" in tab.inner_text(".inspector .named")
+
+
+def test_a_deadlock_has_its_graph(opened):
+    tab = opened(recorded(UNPRIMED).to_html())
+    assert tab.locator("#hang .node").count() == 2
+    assert sorted(tab.locator(".edge-label").all_text_contents()) == ["flag MTE2→V id 0", "flag V→MTE2 id 0"]
+    assert view(tab, "view.marks.length") >= 2
+
+
+def test_the_task_graph_leads_to_the_timeline(opened):
+    tab = opened(tasks(diamond).to_html())
+    assert (tab.locator("#tasks .node").count(), tab.locator("#tasks .edge").count()) == (4, 4)
+    tab.locator("#tasks .node").last.click()
+    assert view(tab, "view.from < view.data.tasks.findLast((task) => task.blocks).start && view.from > 3000")
+
+
+def test_a_long_run_is_cut_and_paints_no_more_than_fits(opened, monkeypatch):
+    monkeypatch.setattr(data, "MAX_STEPS", 20_000)
+    tab = opened(recorded("for i 30000 {\ntadd v0 v0 v1\n}").to_html())
+    assert "only the first 20,000 steps" in tab.inner_text("#timeline")
+    count = "(calls = 0, view.canvas.getContext('2d').fillRect = () => calls++, view.draw(), calls)"
+    assert 100 < view(tab, count) < 1100
+
+
+def hostile(tmp_path, **options):
+    path = tmp_path / "<b>&'.pto"
+    path.write_text(kernel(TILES + RACY).replace("\n", f" // {MARKUP}\n"), encoding="utf-8")
+    report = ptolab.load(path).check(*arguments(), **options)
+    report.printed.append(MARKUP)
+    return report
+
+
+def test_the_users_text_stays_text(opened, tmp_path):
+    tab = opened(hostile(tmp_path, record=True).to_html(MARKUP))
+    tab.locator("tr[data-file]").first.click()
+    assert tab.locator("img, b:not(.pin)").count() == 0
+    for part in ("h1", ".finding", ".inspector", ".remarks"):
+        assert MARKUP in tab.locator(part).first.text_content()
+
+
+@pytest.mark.parametrize("record", [False, True])
+def test_a_notebook_gets_the_page_in_a_frame(opened, tmp_path, record):
+    frame = opened(hostile(tmp_path, record=record)._repr_html_()).frame_locator("iframe")
+    frame.locator(".tile" if record else ".t-op").first.wait_for()
+    assert "can overwrite %v0" in frame.locator(".finding summary").first.inner_text()
+    assert frame.locator("canvas").count() == record
+
+
+def test_the_findings_need_no_script(tmp_path):
+    parser, tags, texts = HTMLParser(), [], []
+    parser.handle_starttag, parser.handle_data = lambda tag, attributes: tags.append(tag), texts.append
+    parser.feed(hostile(tmp_path).to_html("caf\udce9"))
+    assert (tags.count("script"), tags.count("img")) == (2, 0)
+    assert any(text.startswith("pto.tadd") and text.endswith(MARKUP) for text in texts)
