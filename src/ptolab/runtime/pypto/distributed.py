@@ -17,6 +17,7 @@ from ptolab.runtime.pypto.collectives import Collective
 from ptolab.runtime.pypto.host import HOST, Host, Member, Submission
 from ptolab.runtime.pypto.sub_workers import run_sub_worker
 from ptolab.runtime.pypto.user_code import Script
+from ptolab.runtime.requests import Role
 from ptolab.runtime.scheduler import NO_KERNELS, no_arguments
 from ptolab.runtime.tensors import Buffer, Tensor
 
@@ -107,7 +108,7 @@ class Cluster:
 
     def _sub_worker(self, submission: Submission, after: Sequence[Task]) -> Step:
         name = submission.name
-        arrays = [self._devices.array(tensor, write=True) for tensor, _ in submission.tensors]
+        arrays = [self._devices.array(tensor, write=role is not Role.INPUT) for tensor, role in submission.tensors]
         if name in self._devices.stand_ins:
             self._devices.stand_ins[name](*arrays)
         elif finding := run_sub_worker(self._program.sub_workers[name], name, arrays, submission.location):
