@@ -12,11 +12,14 @@ from ptolab.checks.log import OFFSET_MASK, Log, Rows
 from ptolab.checks.overlaps import exact_cells
 from ptolab.checks.routes import Field, Record
 from ptolab.checks.wording import Access, at, local_bytes, op_name
-from ptolab.diagnostics import Finding
-from ptolab.events import BUFFER_BITS, BufferInfo, Task, Trace
+from ptolab.diagnostics import Finding, Severity
+from ptolab.events import BUFFER_BITS, BufferInfo, Task, Touch, Trace
 from ptolab.events.arrays import Ints, Mask, grouped, ints
+from ptolab.events.footprint import span
+from ptolab.events.paths import Path
 from ptolab.target import Pipe
 
+PACKING = ("masks.compare", "sorting.sort32")
 MORE_SUSPECTS = 4  # how many other reads a finding lists, when it cannot tell which is to blame
 
 
@@ -29,7 +32,13 @@ class Suspect(NamedTuple):
     escape: tuple[Record, int] | None = None  # the step that takes them out of the core's buffers
     stores: Rows | None = None  # that step's writes to global memory
     buffer: int = 0  # that it reads, if that is a global one
-    is_copy: bool = False  # a store takes them out as they are, beside real data
+    severity: Severity = "error"  # if they do reach a result
+
+
+def _is_packed(path: Path, tile: Touch) -> bool:
+    """Whether the tile holds the result of an op that never fills the whole of its valid shape."""
+    results = (touch for step in path.kinds if step.label in PACKING for touch in step.local if touch.role == "dst")
+    return any(span(result.footprint)[0] == span(tile.footprint)[0] for result in results)
 
 
 def _local_suspects(log: Log, arguments: Collection[int]) -> Iterator[Suspect]:
@@ -45,8 +54,9 @@ def _local_suspects(log: Log, arguments: Collection[int]) -> Iterator[Suspect]:
             to_result = np.isin(stores.start >> BUFFER_BITS, list(arguments)).any()
             is_padding = partly and step.pipe is not Pipe.S and ("tpush" in step.site.name or not to_result)
             is_copy = partly and leaves == position and any(not touch.atomic for touch in step.gm)
+            severity: Severity = "error" if not is_copy else "note" if _is_packed(route.path, touch) else "warning"
             read = Access(record, position, touch, local_bytes(log.target, touch))
-            yield Suspect(read, touch.name, is_padding, (record, leaves), stores, is_copy=is_copy)
+            yield Suspect(read, touch.name, is_padding, (record, leaves), stores, severity=severity)
 
 
 def _global_suspects(history: History) -> Iterator[Suspect]:
@@ -152,7 +162,7 @@ def _finding(suspect: Suspect, outcome: str, evidence: str, others: Sequence[Sus
     more.pop(str(read.step.site.location), None)
     return Finding(
         "uninitialized",
-        "warning" if suspect.is_copy and not others else "error",
+        max((other.severity for other in (suspect, *others)), key=["note", "warning", "error"].index),
         f"{op_name(read.step)} reads bytes of {suspect.name} that nothing has written, and they reach {outcome}",
         tuple(places),
         f"they hold whatever an earlier kernel left there; with other contents, {evidence}",
