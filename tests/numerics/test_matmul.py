@@ -1,8 +1,11 @@
 """Each fast way to multiply, against exact arithmetic."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import ml_dtypes
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from ptolab.numerics.matmul import boxed_scales, scaled, sum_of_products
 
@@ -42,3 +45,11 @@ def test_an_mx_scale_covers_32_elements():
 def test_scales_are_packed_in_boxes_of_16_by_2():
     scales = np.arange(64, dtype=np.uint8).reshape(16, 4)
     assert boxed_scales(scales).ravel().tolist() == [*scales[:, :2].ravel(), *scales[:, 2:].ravel()]
+
+
+def test_float_products_have_the_same_bits_with_any_number_of_blas_threads_from_any_thread():
+    a, b = np.random.default_rng(0).standard_normal((2, 250, 250), np.float32)
+    with threadpool_limits(1):
+        wanted = sum_of_products([(a, b)]).tobytes()
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: sum_of_products([(a, b)]).tobytes(), range(16))) == {wanted}

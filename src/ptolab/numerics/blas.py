@@ -16,10 +16,10 @@ _SETTING = threading.Lock()  # the number of threads is one for the whole proces
 
 
 @cache
-def _libraries() -> list[Any]:
+def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    return ThreadpoolController().select(user_api="blas")
 
 
 def multiply(lhs: Array, rhs: Array) -> Array:
@@ -27,14 +27,7 @@ def multiply(lhs: Array, rhs: Array) -> Array:
     product: Array
     if lhs.size * rhs.shape[1] <= _THREADED_ABOVE:
         product = lhs @ rhs
-        return product
-    with _SETTING:
-        threaded = [(library, count) for library in _libraries() if (count := library.get_num_threads()) != 1]
-        try:
-            for library, _ in threaded:
-                library.set_num_threads(1)
+    else:
+        with _SETTING, _blas().limit(limits=1):
             product = lhs @ rhs
-        finally:
-            for library, count in threaded:
-                library.set_num_threads(count)
     return product
