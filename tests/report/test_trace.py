@@ -38,9 +38,11 @@ def example():
     return ptolab.load(EXAMPLE).check(blocks=2, check=False, record=True)
 
 
-def test_each_core_is_a_process_under_the_tasks(example):
-    names = sorted(e["args"]["name"] for e in events_of(example) if e["name"] == "process_name")
-    assert [name.split()[2] for name in names] == ["(tasks;", "aic00", "aic01", "aiv00", "aiv01", "aiv02", "aiv03"]
+def test_each_pipe_is_a_thread_under_the_tasks(example):
+    threads = sorted((e["tid"], e["args"]["name"]) for e in events_of(example) if e["name"] == "thread_name")
+    names = [name for _, name in threads]
+    assert names[:7] == ["tasks", "aic0", "aic0 M", "aic0 MTE1", "aic0 MTE2", "aic0 FIX", "aic1"]
+    assert names[-1] == "aiv3 MTE3"
 
 
 def test_each_wait_has_an_arrow_from_an_earlier_set(example):

@@ -1,4 +1,4 @@
-"""A timeline in the Trace Event format: a process for each core, a thread for each pipe, and the tasks above them.
+"""A timeline in the Trace Event format: a process for each device, with threads for its tasks and each core's pipes.
 
 A set or a wait is a slice of no length, which nests in whatever its pipe is doing. Times are rounded to whole
 nanoseconds first, so that slices that touch do not come to overlap.
@@ -19,10 +19,12 @@ from ptolab.report.profile import brief, headline
 from ptolab.timeline import Timeline
 from ptolab.timeline.costs import op_name
 from ptolab.timeline.course import TRACKS, Course
+from ptolab.timeline.placement import Job
 from ptolab.timeline.profile import awaited
 from ptolab.timeline.runs import Run
 
-_BLOCKS = 0  # the thread of a core's blocks; those of its tracks follow
+_BLOCKS = -1  # a core's thread for its blocks, before those of its tracks
+_FIRST_ARROW = 1 << 31  # Perfetto numbers the arrows of "s" events from 0, among the same ids as `bind_id`
 
 
 def _json(value: object) -> str:
@@ -48,24 +50,25 @@ class _Writer:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         self.names = cache(self._names)
-        self.numbers = count(1)
-        # Perfetto lists processes by name. These put a device's tasks first, and then its cores in order.
-        cores = {(*self._core(run), f"{run.core[:3]}{run.place:02}") for run in timeline.runs}
-        cores |= {(device, "", -1, "(tasks; all times are estimates)") for device, *_ in cores}
-        self.processes = {core[:3]: (number, core[3]) for number, core in enumerate(sorted(cores), 1)}
+        self.numbers = count(_FIRST_ARROW)
+        self.rows = timeline.task_rows()
+        names = {(job.task.device, "", row, 0): "tasks" for job, row in self.rows.items()}
+        for run in timeline.runs:
+            names[self._key(run, _BLOCKS)] = run.core
+            names |= {self._key(run, track): f"{run.core} {TRACKS[track]}" for track in run.timing.spans}
+        # Perfetto lists a process's threads by their numbers, which have to differ from those of the processes.
+        self.devices = sorted({device for device, *_ in names})
+        numbers = enumerate(sorted(names), max(self.devices, default=0) + 2)
+        self.threads = {key: f'"pid":{key[0] + 1},"tid":{number}' for number, key in numbers}
+        self.thread_names = {thread: names[key] for key, thread in self.threads.items()}
         self.sent: dict[Run, dict[int, int]] = {run: {} for run in timeline.runs}  # the number of each set's arrows
         for run in timeline.runs:
             for link, _ in run.arrows():
                 self.sent[link.run].setdefault(link.position, next(self.numbers))
 
     @staticmethod
-    def _core(run: Run) -> tuple[int, str, int]:
-        return run.trace.core.device, run.trace.core.kind, run.place
-
-    @staticmethod
-    def _thread(process: int, number: int) -> str:
-        """A thread's number is unique in the trace."""
-        return f'"pid":{process},"tid":{process * 10_000 + number}'
+    def _key(run: Run, track: int) -> tuple[int, str, int, int]:
+        return run.trace.core.device, run.trace.core.kind, run.place, track
 
     def _slice(self, thread: str, start: int, end: int, rest: str) -> str:
         start, end = self._nanoseconds(start), self._nanoseconds(end)
@@ -75,27 +78,24 @@ class _Writer:
         return cycles * 1000 // self.timeline.megahertz
 
     def batches(self) -> Iterator[list[str]]:
-        threads: dict[tuple[int, int], str] = {}
-        tasks = []
-        for job, row in self.timeline.task_rows().items():
-            process, task = self.processes[job.task.device, "", -1][0], job.task
-            threads[process, row] = "tasks"
-            facts = {"task": task.number, "blocks": task.blocks, "after": [job.task.number for job in job.after]}
-            rest = _fields(name=task.name, args=facts | ({"at": brief(task.location)} if task.location else {}))
-            tasks.append(self._slice(self._thread(process, row), job.begin, job.end, rest))
-        yield tasks
-        for run in self.timeline.runs:
-            process = self.processes[self._core(run)][0]
-            threads |= {(process, _BLOCKS): "blocks"} | {(process, 1 + t): TRACKS[t] for t in run.timing.spans}
-            yield self._run(run, process)
         yield [
-            f'{{"ph":"M","name":"process_name","pid":{number},{_fields(args={"name": f"device {device} {name}"})}}}'
-            for (device, _, _), (number, name) in self.processes.items()
+            _json(
+                {"ph": "M", "name": "process_name", "pid": device + 1, "args": {"name": f"device {device}, estimated"}}
+            )
+            for device in self.devices
         ]
         yield [
-            f'{{"ph":"M","name":"thread_name",{self._thread(*thread)},{_fields(args={"name": name})}}}'
-            for thread, name in threads.items()
+            f'{{"ph":"M","name":"thread_name",{thread},{_fields(args={"name": name})}}}'
+            for thread, name in self.thread_names.items()
         ]
+        yield [self._task(job, row) for job, row in self.rows.items()]
+        yield from map(self._run, self.timeline.runs)
+
+    def _task(self, job: Job, row: int) -> str:
+        task = job.task
+        facts = {"task": task.number, "blocks": task.blocks, "after": [earlier.task.number for earlier in job.after]}
+        rest = _fields(name=task.name, args=facts | ({"at": brief(task.location)} if task.location else {}))
+        return self._slice(self.threads[task.device, "", row, 0], job.begin, job.end, rest)
 
     @staticmethod
     def _names(course: Course) -> list[tuple[str, str]]:
@@ -107,11 +107,11 @@ class _Writer:
             names.append((_fields(name=op_name(step), args=at), waiting))
         return names
 
-    def _run(self, run: Run, process: int) -> list[str]:
+    def _run(self, run: Run) -> list[str]:
         timing, course, names = run.timing, run.course, self.names(run.course)
-        threads = [self._thread(process, 1 + track) for track in range(len(TRACKS))]
+        threads = {track: self.threads[self._key(run, track)] for track in (_BLOCKS, *timing.spans)}
         rest = _fields(name=run.trace.task.name, args={"block": run.trace.core.block})
-        events = [self._slice(self._thread(process, _BLOCKS), run.begin, run.end, rest)]
+        events = [self._slice(threads[_BLOCKS], run.begin, run.end, rest)]
         sent, received, inserted = self._arrows(run)
         waits = []  # these go last, as a reader must meet the tail of an arrow first even within one nanosecond
         for track, spans in timing.spans.items():

@@ -47,8 +47,9 @@ function bufferMap({ name, size, tiles }, cycles, width, inspector, tooltip) {
   for (let address = 0; address * across < width - 50; address += step) {
     map.append(svg("text", { class: "tick", x: address * across, y: MAP_HEIGHT + 13 }, [hex(address)]));
   }
-  const use = `${kibibytes(bytesUsed(tiles))}${size ? ` of ${kibibytes(size)}` : ""} in ${counted(tiles.length, "tile")}`;
-  const unplaced = tiles.every((tile) => tile.placed) ? "" : "; dashed ones have no address yet, and are laid end to end";
+  const capacity = size ? ` of ${kibibytes(size)}` : "";
+  const use = `${kibibytes(bytesUsed(tiles))}${capacity} in ${counted(tiles.length, "tile")}`;
+  const unplaced = tiles.every((tile) => tile.placed) ? "" : "; dashed ones have no address yet, and lie end to end";
   return html("div", {}, [html("h3", {}, [`${name} `, html("span", { class: "quiet" }, [use + unplaced])]), map]);
 }
 
