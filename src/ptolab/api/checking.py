@@ -1,4 +1,4 @@
-"""A run with the hazard analysis on. It is run a second time only if it may have used uninitialized data."""
+"""A run with the hazard analysis on. It is run again only if it may have used uninitialized data."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ptolab.diagnostics import Finding, InputError
 from ptolab.machine import Machine
 from ptolab.machine.memory import Buffer
 
-OTHER_FILL = 0xFF  # a NaN in every float type, which survives even a product with zero
+# All ones is a NaN, which survives even a product with zero. The second is large, and so survives a maximum.
+OTHER_FILLS = 0xFF, 0x7F
 LONG_RUN = 20_000  # steps; a longer run is not repeated for padding alone
 
 
@@ -31,14 +32,19 @@ def checked_findings(runner: Runner, memo: dict[Any, Any]) -> list[Finding]:
     is_long = sum(len(record.route.path) for record in checker.history.log.records) > LONG_RUN
     if is_long and not runner.options.strict and all(suspect.is_padding for suspect in found):
         return [*findings, not_followed(found)]
-    return [*findings, *_uninitialized(runner, machine, checker, found)]
+    for fill in OTHER_FILLS[: 1 if is_long else None]:
+        if shown := _uninitialized(runner, machine, checker, found, fill):
+            return [*findings, *shown]
+    return findings
 
 
 def _arguments(machine: Machine) -> dict[int, Buffer]:
     return {number: buffer for number, buffer in machine.memory.buffers.items() if not buffer.allocated}
 
 
-def _uninitialized(runner: Runner, machine: Machine, checker: Checker, found: Sequence[Suspect]) -> list[Finding]:
+def _uninitialized(
+    runner: Runner, machine: Machine, checker: Checker, found: Sequence[Suspect], fill: int
+) -> list[Finding]:
     """Runs again with other bytes in undefined memory and compares. The arguments keep the first run's results."""
     memory, arguments = machine.memory, _arguments(machine)
     undefined = {suspect.buffer for suspect in found} & arguments.keys()
@@ -50,16 +56,16 @@ def _uninitialized(runner: Runner, machine: Machine, checker: Checker, found: Se
     try:
         memory.undo()
         for number in undefined:
-            arguments[number].data.fill(OTHER_FILL)
+            arguments[number].data.fill(fill)
         try:
-            second = runner.repeat(OTHER_FILL, [replay])
+            second = runner.repeat(fill, [replay])
         except InputError:
             replay.changed = "the orchestration"
         for number, result in results.items():
             data, original = arguments[number].data, arguments[number].original
             differs = data != result
             if number in undefined:  # what neither run wrote is no result
-                differs &= (data != OTHER_FILL) | (original is not None and result != original)
+                differs &= (data != fill) | (original is not None and result != original)
             if np.any(differs):
                 changed[number] = differs
     finally:

@@ -6,7 +6,7 @@ the last position that the sender knows to be done there.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -101,30 +101,38 @@ class Across:
     def _label(self, record: Ints, chain: Ints) -> Ints:
         return self._rank[record] * CHAINS + chain
 
-    def known(self, first: Points, second: Points) -> Ints:
-        """The last position on the chain of each first point that a signal puts before the second, or -1."""
-        result = np.full(len(first.record), -1)
+    def _arrivals(self, points: Points, reached: Ints) -> list[Ints]:
+        base = points.record.astype(np.int64) * CHAINS
+        return [self._graph.latest(base + chain, reached[chain])[0] for chain in self._awaited]
+
+    def precedes(self, first: Points, second: Points) -> Mask:
+        result = np.zeros(len(first.record), bool)
         linked = np.flatnonzero(self._component[first.record] == self._component[second.record])
         if not len(linked) or not self._awaited:
             return result
         first, second = first.select(linked), second.select(linked)
-        reached = behind(self._log, second)
-        base = second.record.astype(np.int64) * CHAINS
-        arrivals = [self._graph.latest(base + chain, reached[chain])[0] for chain in self._awaited]
+        arrivals = self._arrivals(second, behind(self._log, second))
         for label, rows in grouped(self._label(first.record, first.chain)):
             clock = self._graph.spread(self._labels == label)
-            result[linked[rows]] = np.maximum.reduce([clock[arrival[rows]] for arrival in arrivals])
+            known = np.maximum.reduce([clock[arrival[rows]] for arrival in arrivals])
+            result[linked[rows]] = known >= first.position[rows]
         return result
 
-    def precedes(self, first: Points, second: Points) -> Mask:
-        return self.known(first, second) >= first.position
+    def known(self, chains: Points, signals: Points) -> Iterator[Ints]:
+        """For each chain in turn, the last position on it that is done when each signal leaves, or -1."""
+        reached = behind(self._log, signals)
+        arrivals = self._arrivals(signals, reached)
+        for record, chain in zip(chains.record.tolist(), chains.chain.tolist(), strict=True):
+            clock = self._graph.spread(self._labels == self._rank[record] * CHAINS + chain)
+            known = np.maximum.reduce([clock[arrival] for arrival in arrivals])
+            known[self._component[signals.record] != self._component[record]] = -1
+            yield np.maximum(known, np.where(signals.record == record, reached[chain], -1))
 
 
 class AcrossTasks:
     """Also follows the task graph, for routes that take both its edges and signals. Each task is a hub."""
 
     def __init__(self, log: Log, links: Links, tasks: Sequence[Task], first_hub: int) -> None:
-        self._log = log
         self._hub = log.task + first_hub
         ends = np.concatenate([links.source.record, links.dest.record])
         self._linked = np.zeros(len(log.records), bool)
@@ -141,16 +149,12 @@ class AcrossTasks:
             *(Edges(cores + chain, everywhere * NEVER, hubs, everywhere * END) for chain in range(CHAINS)),
         ]
         self._across = Across(log, links, Edges.join(edges))
+        self.known = self._across.known  # a core that signals has links
 
     def _lifted(self, points: Points, position: int) -> Points:
         """A core that has no links is as good as its task."""
         lifted = on_chain(self._hub[points.record], position)
         return Points(*(np.where(self._linked[points.record], *pair) for pair in zip(points, lifted, strict=True)))
-
-    def known(self, first: Points, second: Points) -> Ints:
-        """For signals: unlike `precedes`, it takes the order within a core into account too."""
-        own = behind(self._log, second)[first.chain, np.arange(len(first.chain))]
-        return np.maximum(self._across.known(first, second), np.where(first.record == second.record, own, -1))
 
     def precedes(self, first: Points, second: Points) -> Mask:
         return self._across.precedes(self._lifted(first, END), self._lifted(second, START))

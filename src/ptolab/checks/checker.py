@@ -110,11 +110,7 @@ class Checker:
                 bare.setdefault(id(record.function), []).extend(races)
             else:
                 yield from races
-            if "flags are sound" not in record.route.facts:
-                faults = _times(flag_faults(record), len(records))
-                if not faults:
-                    record.route.facts["flags are sound"] = True
-                yield from faults
+            yield from _times(flag_faults(record), len(records))
             yield from in_flight(history, records)
         yield from map(unsynchronized, bare.values())
 

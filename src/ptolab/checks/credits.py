@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptolab.checks.routes import Record, Route
+from ptolab.checks.routes import Record, Route, per_route
 from ptolab.checks.wording import at, core_name, op_name
 from ptolab.diagnostics import Finding
 from ptolab.events import CUBE, INTRA_BLOCK, Action, Step
@@ -48,16 +48,13 @@ class Party(NamedTuple):
         return self.record.route.path[self.positions[index]]
 
 
+@per_route
 def uses(route: Route) -> dict[Use, Ints]:
-    if "uses" not in route.facts:
-        path = route.path
-        positions = path.of(Action.SEND, Action.RECEIVE)
-        numbers: dict[Use, int] = {}
-        keys = path.column(lambda step: numbers.setdefault(Use.of(step), len(numbers)), positions)
-        names = list(numbers)
-        route.facts["uses"] = {names[key]: positions[rows] for key, rows in grouped(keys)}
-    found: dict[Use, Ints] = route.facts["uses"]
-    return found
+    positions = route.path.of(Action.SEND, Action.RECEIVE)
+    numbers: dict[Use, int] = {}
+    keys = route.path.column(lambda step: numbers.setdefault(Use.of(step), len(numbers)), positions)
+    names = list(numbers)
+    return {names[key]: positions[rows] for key, rows in grouped(keys)}
 
 
 def _raised(slot: int, use: Use, lanes: Sequence[int]) -> list[Counter]:

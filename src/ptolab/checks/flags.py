@@ -8,7 +8,7 @@ import numpy as np
 
 from ptolab.checks.history import History
 from ptolab.checks.order import NEVER
-from ptolab.checks.routes import Record, Route
+from ptolab.checks.routes import Record, Route, per_route
 from ptolab.checks.wording import at, by_lines, line, op_name
 from ptolab.diagnostics import Finding
 from ptolab.events import Action, Step
@@ -87,26 +87,29 @@ def _brackets(record: Record, positions: Ints) -> Iterator[Finding]:
     )
 
 
+@per_route
+def _flags(route: Route) -> list[Flag]:
+    """The flags that are worth a look. A route has a short form only if there are none."""
+    return [] if route.short else [flag for flag in flags(route.path) if not flag.alternates]
+
+
 def flag_faults(record: Record) -> Iterator[Finding]:
-    if not record.route.short:  # a route has a short form only if its flags are sound
-        for flag in flags(record.route.path):
-            yield from _double_sets(record, flag)
-            yield from _left_set(record, flag)
+    for flag in _flags(record.route):
+        yield from _double_sets(record, flag)
+        yield from _left_set(record, flag)
     for positions in buffer_ids(record.route.path):
         yield from _brackets(record, positions)
 
 
+@per_route
 def _unfinished(route: Route) -> Ints:
     """The last work of each pipe, where the core's own sync does not put it before the function's end."""
-    if "unfinished" not in route.facts:
-        path = route.path
-        drained = path.where(lambda step: step.action is Action.BARRIER and step.pipe is Pipe.ALL).max(initial=-1)
-        work = path.where(lambda step: step.action is Action.WORK and step.pipe is not Pipe.S)
-        work = work[work > drained]
-        last = ints(work[rows[-1]] for _, rows in grouped(path.pipes(work)))
-        route.facts["unfinished"] = last[~route.precedes(*_to_the_end(route, last))] if len(last) else last
-    found: Ints = route.facts["unfinished"]
-    return found
+    path = route.path
+    drained = path.where(lambda step: step.action is Action.BARRIER and step.pipe is Pipe.ALL).max(initial=-1)
+    work = path.where(lambda step: step.action is Action.WORK and step.pipe is not Pipe.S)
+    work = work[work > drained]
+    last = ints(work[rows[-1]] for _, rows in grouped(path.pipes(work)))
+    return last[~route.precedes(*_to_the_end(route, last))] if len(last) else last
 
 
 def _to_the_end(route: Route, work: Ints) -> Edges:

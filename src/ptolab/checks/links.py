@@ -11,7 +11,7 @@ import numpy as np
 from ptolab.checks.across import Links, at_steps, behind
 from ptolab.checks.credits import Use, uses
 from ptolab.checks.log import Log, Points
-from ptolab.checks.routes import Route
+from ptolab.checks.routes import Route, per_route
 from ptolab.checks.tallies import Tally
 from ptolab.events.arrays import Ints, grouped, ints, joined
 from ptolab.events.edges import held
@@ -41,12 +41,10 @@ def _taken(log: Log, hubs: count[int] | None) -> Links:
     return Links(at_steps(log, sources, sends_at), Points(dests, held(at_steps(log, dests, taken).chain), taken))
 
 
+@per_route
 def _on_several_pipes(route: Route) -> set[Use]:
-    if "on several pipes" not in route.facts:
-        pipes = route.path.pipes
-        route.facts["on several pipes"] = {use for use, at in uses(route).items() if (pipes(at) != pipes(at[:1])).any()}
-    found: set[Use] = route.facts["on several pipes"]
-    return found
+    pipes = route.path.pipes
+    return {use for use, positions in uses(route).items() if (pipes(positions) != pipes(positions[:1])).any()}
 
 
 def _credits_seen(log: Log, number: int, use: Use) -> Ints:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.checks.routes import Field, Piece, Pieces, Record, Route
+from ptolab.checks.routes import Field, Piece, Pieces, Record, Route, per_route
 from ptolab.checks.wording import Access, byte_range, local_bytes
-from ptolab.events import BUFFER_BITS, Box, BufferInfo, CoreId, Task
+from ptolab.events import BUFFER_BITS, Box, BufferInfo, CoreId, Task, Touch
 from ptolab.events.arrays import Ints, Mask, distinct, grouped, ints, joined
 from ptolab.events.footprint import span
 from ptolab.target import CACHE_LINE, Target
@@ -44,27 +44,16 @@ class Rows(NamedTuple):
         return Rows(*(column[which] for column in self))
 
 
-def _reached(route: Route, slot: int, block: Sequence[Record]) -> Pieces:
-    """A core's accesses to another's buffers, and to those parts of its own that another reaches into."""
-    spans = frozenset(
-        (touch.space, *span(touch.footprint)) for other in block for touch in other.route.remote if touch.owner == slot
-    )
-    key = "reached", spans
-    if key not in route.facts:
-        route.facts[key] = route.pieces(
-            [
-                [
-                    touch
-                    for touch in step.local
-                    for low, high in [span(touch.footprint)]
-                    if touch.owner is not None
-                    or any(space == touch.space and start < high and low < end for space, start, end in spans)
-                ]
-                for step in route.path.kinds
-            ]
-        )
-    pieces: Pieces = route.facts[key]
-    return pieces
+@per_route
+def _reached(route: Route, spans: frozenset[tuple[str, int, int]]) -> Pieces:
+    """A core's accesses to another's buffers, and to the spans of its own that another reaches into."""
+
+    def is_shared(touch: Touch) -> bool:
+        low, high = span(touch.footprint)
+        meets = (space == touch.space and start < high and low < end for space, start, end in spans)
+        return touch.owner is not None or any(meets)
+
+    return route.pieces([list(filter(is_shared, step.local)) for step in route.path.kinds])
 
 
 class Log:
@@ -127,10 +116,10 @@ class Log:
             first += len(block)
         number = self.first_local
         for cores, firsts in alike.items():
-            block = self.records[firsts[0] : firsts[0] + len(cores)]
-            shared = sorted({(touch.owner, touch.space) for _, route in cores for touch in route.remote})
+            remote = [touch for _, route in cores for touch in route.remote]
+            shared = sorted({(touch.owner, touch.space) for touch in remote})
             for index, (slot, route) in enumerate(cores):
-                pieces = _reached(route, slot, block)
+                pieces = _reached(route, frozenset((t.space, *span(t.footprint)) for t in remote if t.owner == slot))
                 owners = ((slot if touch.owner is None else touch.owner, touch.space) for _, touch, _ in pieces.kinds)
                 buffer = ints(map(shared.index, owners))[pieces.kind] + number
                 bases = (np.arange(len(firsts))[:, None] * len(shared) + buffer) << BUFFER_BITS

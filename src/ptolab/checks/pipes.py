@@ -10,7 +10,7 @@ import numpy as np
 
 from ptolab.checks.history import History
 from ptolab.checks.order import CoreOrder
-from ptolab.checks.routes import Record, Route
+from ptolab.checks.routes import Record, Route, per_route
 from ptolab.checks.wording import Access, by_lines, headline, line, local_bytes
 from ptolab.diagnostics import Finding
 from ptolab.events import Action, Step
@@ -18,7 +18,7 @@ from ptolab.events.arrays import Ints, Mask, grouped, heads
 from ptolab.events.edges import ISSUE, Edges, flags, is_load
 from ptolab.events.interlocks import clashes, interlocked
 from ptolab.events.paths import Path, Uses
-from ptolab.target import FLAG_IDS, Pipe, Target
+from ptolab.target import FLAG_IDS, TARGETS, Pipe, Target
 
 PIPE_SYNC = (Action.SET, Action.WAIT, Action.BARRIER, Action.ACQUIRE, Action.RELEASE)
 
@@ -82,8 +82,10 @@ def _loads_meet(path: Path) -> bool:
     return bool((is_loaded[1:] & is_loaded[:-1] & (uses.cell[1:] == uses.cell[:-1])).any())
 
 
-def races(route: Route, target: Target, strict: bool) -> Hazards:
-    is_proved = route.short and not len(races(route.short, target, strict).later)
+@per_route
+def _races(route: Route, arch: str, strict: bool) -> Hazards:
+    target = TARGETS[arch]
+    is_proved = route.short and not len(_races(route.short, arch, strict).later)
     if is_proved or (all(step.auto for step in route.path.kinds) and not _loads_meet(route.path)):
         none = np.zeros(0, np.int64)
         return Hazards(none, none, none, none > 0)
@@ -158,9 +160,7 @@ def pipe_races(history: History, records: Ints, strict: bool) -> Iterator[Findin
     """For cores that all took one route."""
     log = history.log
     route = log.records[records[0]].route
-    if ("races", strict) not in route.facts:
-        route.facts["races", strict] = races(route, log.target, strict)
-    found: Hazards = route.facts["races", strict]
+    found = _races(route, log.target.name, strict)
     if not len(found.later):
         return
     cores = history.still_unordered(records, Edges(found.source, found.earlier, route.holds(found.later), found.later))

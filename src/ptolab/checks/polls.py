@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate, count
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ import numpy as np
 from ptolab.checks.across import on_chain
 from ptolab.checks.log import Log
 from ptolab.checks.tallies import Tally
-from ptolab.events import Action, Signal
-from ptolab.events.arrays import Ints, Mask, ints
+from ptolab.events import Action, Footprint, Signal
+from ptolab.events.arrays import ints
 from ptolab.events.edges import ISSUE
 from ptolab.target import Pipe
 
@@ -46,6 +46,7 @@ class Word:
             self.epoch.append(self.epoch[-1] if goes_on else index)
         self.values = ints(sent.value for sent in self.history)
         self.is_set = np.array([not sent.adds for sent in self.history])
+        self.has_one_sender = len({sent.record for sent in history}) == 1
         self.sums = {
             sign: [0, *accumulate(max(sign * sent.operand, 0) * sent.adds for sent in self.history)] for sign in (1, -1)
         }
@@ -63,8 +64,8 @@ class Word:
         if 0 < need <= self.sums[sign][arrived] - self.sums[sign][start]:
             self._adds(start, sign).waits.append((record, ISSUE, signal.position, need))
         elif not opener.adds:
-            passing = getattr(operator, comparison)(self.values, signal.operand) & self.is_set
-            self._sets(start, passing).waits.append((record, ISSUE, signal.position, 1))
+            tally, need = self._sets(start, getattr(operator, comparison), signal.operand)
+            tally.waits.append((record, ISSUE, signal.position, need))
 
     def _tally(self, signals: Sequence[Sent], amounts: Sequence[int]) -> Tally:
         records, positions = ints(sent.record for sent in signals), ints(sent.position for sent in signals)
@@ -77,26 +78,31 @@ class Word:
             self.tallies[start, sign] = self._tally(helping, [abs(sent.operand) for sent in helping])
         return self.tallies[start, sign]
 
-    def _sets(self, start: int, passing: Mask) -> Tally:
+    def _sets(self, start: int, compare: Callable[[Any, int], Any], operand: int) -> tuple[Tally, int]:
         """Any one of a stretch of sets would do. Of each sender's, the first stands for the rest."""
-        passing[start] = True
-        failing = np.flatnonzero(~passing)
-        bounds = np.concatenate([[-1], failing, [len(passing)]])
-        index = int(np.searchsorted(failing, start))
-        first, stop = int(bounds[index]) + 1, int(bounds[index + 1])
+        history, first, stop = self.history, start, start + 1
+        if not self.has_one_sender or (start and compare(history[start - 1].value, operand)):
+            fails = ~(compare(self.values, operand) & self.is_set)
+            fails[start] = False
+            first = int(np.flatnonzero(fails[:start]).max(initial=-1)) + 1
+            stop = start + int(np.argmax(np.append(fails[start:], True)))
+        if self.has_one_sender:
+            if () not in self.tallies:
+                self.tallies[()] = self._tally(history, [1] * len(history))
+            return self.tallies[()], first + 1
         if ("sets", first, stop) not in self.tallies:
-            _, firsts = np.unique(self.records[first:stop], return_index=True)
-            signals = [self.history[first + index] for index in sorted(firsts)]
+            signals = sorted({sent.record: sent for sent in reversed(history[first:stop])}.values())
             self.tallies["sets", first, stop] = self._tally(signals, [1] * len(signals))
-        return self.tallies["sets", first, stop]
+        return self.tallies["sets", first, stop], 1
 
-    @cached_property
-    def records(self) -> Ints:
-        return ints(sent.record for sent in self.history)
+
+def _offsets(boxes: Footprint) -> list[int]:
+    return [at for box in boxes for run in box.starts() for at in range(run, run + box.length, WORD)]
 
 
 def _words(log: Log) -> Iterator[tuple[int, Signal, int, int]]:
     """For each word of each signal: the record's number, the signal, the word's address and its value."""
+    offsets = cache(_offsets)
     for number, record in enumerate(log.records):
         path = record.route.path
         signals = [signal for signal in record.signals if signal.position < len(path)]
@@ -104,9 +110,7 @@ def _words(log: Log) -> Iterator[tuple[int, Signal, int, int]]:
             continue
         slots = np.searchsorted(record.route.slots, ints(signal.position for signal in signals))
         for signal, base in zip(signals, log.resolve(log.addresses[record.offset + slots]).tolist(), strict=True):
-            boxes = path[signal.position].gm[0].footprint
-            words = (at for box in boxes for run in box.starts() for at in range(run, run + box.length, WORD))
-            for word, value in zip(words, signal.values, strict=False):
+            for word, value in zip(offsets(path[signal.position].gm[0].footprint), signal.values, strict=False):
                 yield number, signal, base + word, value
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, wraps
 from math import gcd
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from ptolab.events.edges import ISSUE, flags, held, local_edges
 from ptolab.events.paths import Path
 from ptolab.target import Pipe
 
-MEMO_STEPS = 1 << 20  # how many steps' worth of paths a program keeps between runs
+MEMO_STEPS = 1 << 19  # how many steps' worth of paths a program keeps between runs
 PATH_COST = 200  # what keeping a path costs besides its steps, in steps
+Keys = TypeVarTuple("Keys")
+Result = TypeVar("Result")
 
 
 class Field(IntEnum):
@@ -101,10 +103,9 @@ class Route:
         short, repeat = self.path.short, self.path.repeat
         if not (short and repeat):
             return None
-        for sets, waits in flags(short):
-            in_turn = len(sets) == len(waits) and (sets < waits).all() and (waits[:-1] < sets[1:]).all()
-            rounds = [repeat.start, repeat.cut]
-            if not in_turn or np.diff(sets.searchsorted(rounds)) != np.diff(waits.searchsorted(rounds)):
+        for flag in flags(short):
+            sets, waits = (np.diff(positions.searchsorted([repeat.start, repeat.cut])) for positions in flag)
+            if not flag.alternates or sets != waits:
                 return None
         return Route(short)
 
@@ -163,6 +164,20 @@ class Route:
     def holds(self, positions: Ints) -> Ints:
         """The chains that hold these steps."""
         return held(self.path.pipes(positions))
+
+
+def per_route(function: Callable[[Route, *Keys], Result]) -> Callable[[Route, *Keys], Result]:
+    """Keeps a function's results with the route, and so for later runs."""
+
+    @wraps(function)
+    def kept(route: Route, *keys: *Keys) -> Result:
+        key = function, *keys
+        if key not in route.facts:
+            route.facts[key] = function(route, *keys)
+        result: Result = route.facts[key]
+        return result
+
+    return kept
 
 
 class Record(NamedTuple):

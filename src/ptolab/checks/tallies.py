@@ -7,17 +7,18 @@ edges that hold in every schedule: the first wait to break one would have passed
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from ptolab.checks.across import Links, on_chain
 from ptolab.checks.log import Points
-from ptolab.events.arrays import Ints, grouped, ints
+from ptolab.events.arrays import Ints, Mask, grouped, ints
 from ptolab.events.edges import CHAINS
 
 ROUNDS = 8  # of dropping edges; after these, only those that need no other edge are kept
-Known = Callable[[Points, Points], Ints]  # how far the chains of some points are done when others signal
+Known = Callable[[Points, Points], Iterator[Ints]]  # how far the chains of some points are done when others signal
 
 
 class Tally:
@@ -35,24 +36,32 @@ class Tally:
         count, total = len(self.amounts), int(self.amounts.sum())
         follows = None
         if known and len(self.queues) > 1:
-            queues = self.signals.select(np.repeat(ints(rows[0] for rows in self.queues), count))
-            follows = known(queues, self.signals.select(np.tile(np.arange(count), len(self.queues)))).reshape(-1, count)
+            follows = known(self.signals.select(ints(rows[0] for rows in self.queues)), self.signals)
         rest = np.zeros(count, np.int64)
-        for number, rows in enumerate(self.queues):
+        for rows in self.queues:
             after = self.amounts[rows]  # each amount stands at the last of this queue's signals that it follows
             if follows is not None:
-                last = np.searchsorted(self.signals.position[rows], follows[number], "right") - 1
+                last = np.searchsorted(self.signals.position[rows], next(follows), "right") - 1
                 last[rows] = -1
                 np.add.at(after, last[last >= 0], self.amounts[last >= 0])
             rest[rows] = total - np.cumsum(after[::-1])[::-1]
         return rest
 
-    def links(self, rest: Ints | None) -> tuple[Links, bool]:
-        """The edges, and whether each wait did need all the signals that let it through."""
+    @cached_property
+    def _waiting(self) -> tuple[Points, Ints, Ints]:
+        """The waits, the amounts that they need, and the last signal that each needed in this run."""
         record, chain, position, need = np.array(self.waits, np.int64).reshape(-1, 4).T
-        waits, every = Points(record, chain, position), np.arange(len(self.amounts))
-        last = np.searchsorted(np.cumsum(self.amounts), need)
-        sure = np.ones(len(need), bool) if rest is None else np.maximum.accumulate(rest)[last] < need
+        return Points(record, chain, position), need, np.searchsorted(np.cumsum(self.amounts), need)
+
+    def sure(self, rest: Ints) -> Mask:
+        """Whether each wait did need all the signals that let it through."""
+        _, need, last = self._waiting
+        return np.less(np.maximum.accumulate(rest)[last], need)
+
+    def links(self, rest: Ints | None) -> Links:
+        """With no `rest`, every wait is taken to have needed them."""
+        (waits, need, last), every = self._waiting, np.arange(len(self.amounts))
+        sure = np.ones(len(need), bool) if rest is None else self.sure(rest)
         hub = on_chain(np.full(len(every), self.hub), every)
         parts = [Links(self.signals, hub), Links(hub.select(last[sure]), waits.select(sure))]
         if rest is not None and not sure.all():
@@ -60,18 +69,18 @@ class Tally:
                 needed = np.minimum(np.searchsorted(rest[rows], need), np.searchsorted(rows, last, "right")) - 1
                 some = ~sure & (needed >= 0)
                 parts.append(Links(self.signals.select(rows[needed[some]]), waits.select(some)))
-        return Links.join(parts), bool(sure.all())
+        return Links.join(parts)
 
 
 def needed_links(found: Sequence[Tally], order: Callable[[Links], Known]) -> Links:
     """`order` gives happens-before with some links for the waits."""
-    cautious = [tally.links(tally.rest(None)) for tally in found]
-    doubtful = [tally for tally, (_, sure) in zip(found, cautious, strict=True) if not sure]
-    settled = [links for links, sure in cautious if sure]
-    links = Links.join([*settled, *(tally.links(None)[0] for tally in doubtful)])
+    doubtful = [tally for tally in found if not tally.sure(tally.rest(None)).all()]
+    unsure = set(doubtful)
+    settled = [tally.links(None) for tally in found if tally not in unsure]
+    links = Links.join([*settled, *(tally.links(None) for tally in doubtful)])
     for _ in range(ROUNDS if doubtful else 0):
         known = order(links)
-        guess, links = links, Links.join([*settled, *(tally.links(tally.rest(known))[0] for tally in doubtful)])
+        guess, links = links, Links.join([*settled, *(tally.links(tally.rest(known)) for tally in doubtful)])
         if all(np.array_equal(*pair) for end in range(2) for pair in zip(guess[end], links[end], strict=True)):
             return links
-    return Links.join(links for links, _ in cautious)
+    return Links.join([*settled, *(tally.links(tally.rest(None)) for tally in doubtful)])

@@ -43,6 +43,12 @@ class Flag(NamedTuple):
     sets: Ints
     waits: Ints
 
+    @property
+    def alternates(self) -> bool:
+        """Whether each set is awaited afterwards, and before the next one."""
+        sets, waits = self
+        return len(sets) == len(waits) and bool((sets < waits).all() and (waits[:-1] < sets[1:]).all())
+
 
 def held(pipes: Ints) -> Ints:
     """The chains that a wait on these pipes holds."""
