@@ -26,6 +26,7 @@ def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict
 
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            assert archive.zip
             if sum(member.file_size for member in archive.zip.infolist()) > limits.allocation:
                 raise InputError(f"{path}: it unpacks to more than the limit of {limits.allocation} bytes")
             arrays = {name: archive[name] for name in archive.files}

@@ -16,7 +16,7 @@ from ptolab.api.options import Options
 from ptolab.api.program import MadeUp, Program
 from ptolab.api.running import Runner
 from ptolab.diagnostics import Finding, InputError
-from ptolab.machine import Limits
+from ptolab.limits import Limits
 from ptolab.numerics.formats import dtype_of
 from ptolab.runtime.pypto.config import Parameter, spell_shape
 

@@ -69,6 +69,18 @@ class KernelProgram(Program):
 
         return make_up(self.entry(options), args, options)
 
+    def declared_bytes(self, args: Sequence[Any], options: Options) -> dict[str, int]:
+        from ptolab.api.making_up import declared_spans
+        from ptolab.numerics.formats import dtype_of
+
+        entry = self.entry(options)
+        return {
+            parameter.name: max(span or 0 for span in [0, *declared_spans(entry, value, args)])
+            * dtype_of(parameter.element).itemsize
+            for parameter, value in zip(self.parameters(options), entry.values, strict=True)
+            if parameter.is_array
+        }
+
     def cases(self, options: Options) -> Sequence[Options]:
         from ptolab.api.entries import candidates
 

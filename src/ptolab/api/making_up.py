@@ -24,7 +24,8 @@ from ptolab.numerics.formats import convert, dtype_of, is_float
 
 _GUESSES = (4, 128, 1, 0)  # for integer parameters, in the order in which they are tried
 _TRIAL_STEPS = 2_000_000
-_MAX_BYTES = 1 << 30  # of one made-up buffer
+_MAX_BYTES = 1 << 32  # of one made-up buffer
+_MAX_SEEDED_BYTES = 1 << 30  # a larger one holds zeros, which take no memory until they are written
 _GROWTHS = 8
 _FRESH_ELEMENTS = 1 << 18  # beyond these the data repeats
 _SIGNALS = {
@@ -63,7 +64,7 @@ def make_up(entry: Entry, args: Sequence[Any], options: Options) -> MadeUp:
         best.grow()
     scalars = ", ".join(f"{value} = {number}" for value, number in best.scalars.items())
     buffers = ", ".join(
-        f"{v} ({'zeros, ' * (v in best.signals)}{count} x {element_of(v)})" for v, count in best.counts.items()
+        f"{v} ({'zeros, ' * best.is_zeros(v)}{count} x {element_of(v)})" for v, count in best.counts.items()
     )
     assumed = [scalars] * bool(scalars) + [f"seeded data in {buffers}"] * bool(buffers)
     return MadeUp(best.arguments(), assumed, frozenset(map(repr, (*best.scalars, *best.open))))
@@ -81,30 +82,30 @@ class _Trial:
             for v in missing
             if isinstance(v.type, t.Scalar)
         }
-        known = {index: arg for index, arg in enumerate(args) if isinstance(arg, int)}
         self.counts: dict[Value, int] = {}
         self.open: set[Value] = set()
         self.signals: set[Value] = set()
         self.shortfall = (False, 0)
         for value in missing:
             if value not in self.scalars:
-                self._size(value, known)
+                self._size(value)
 
-    def _size(self, value: Value, known: Mapping[int, int]) -> None:
-        position, spans = self.entry.values.index(value), list[int | None]()
-        for kernel in self.entry.members:
-            own = passable(kernel)
-            numbers = {own[index]: number for index, number in known.items() if index < len(own)}
-            if position < len(own):
-                spans += _spans(kernel.function, own[position], numbers)
-                if _is_signal(kernel.function, own[position]):
-                    self.signals.add(value)
-        if isinstance(value.type, t.View):
-            spans = [prod(extent or 1 for extent in value.type.shape)]
+    def _size(self, value: Value) -> None:
+        spans, size = declared_spans(self.entry, value, self.args), element_of(value).size
         count = max((span for span in spans if span and span > 0), default=1)
-        if None in spans or count * element_of(value).size > _MAX_BYTES:
+        if None in spans or count * size > _MAX_BYTES:
             self.open.add(value)
-        self.counts[value] = count if count * element_of(value).size <= _MAX_BYTES else 1
+        self.counts[value] = count if count * size <= _MAX_BYTES else 1
+        position = self.entry.values.index(value)
+        if any(
+            _is_signal(kernel.function, own)
+            for kernel in self.entry.members
+            for own in passable(kernel)[position : position + 1]
+        ):
+            self.signals.add(value)
+
+    def is_zeros(self, value: Value) -> bool:
+        return value in self.signals or self.counts[value] * element_of(value).size > _MAX_SEEDED_BYTES
 
     def arguments(self) -> list[Any]:
         made: dict[Value, Any] = dict(self.scalars)
@@ -112,7 +113,7 @@ class _Trial:
             element = element_of(value).name
             arrays = [
                 np.zeros(count, dtype_of(element))
-                if value in self.signals
+                if self.is_zeros(value)
                 else seeded(element, count, (self.options.seed, index, rank))
                 for rank in range(self.options.devices)
             ]
@@ -140,13 +141,26 @@ class _Trial:
             name = machine.memory.info[number].name.partition(" of rank")[0]
             for value in self.open:
                 count = -(-size // element_of(value).size)
-                if repr(value) == name and count > self.counts[value] and size <= _MAX_BYTES:
+                if repr(value) == name and count > self.counts[value] and size <= _MAX_SEEDED_BYTES:
                     self.counts[value], grew = count, True
         return grew
 
 
 def _uses(function: Function, value: Value) -> Iterator[Inst]:
     return (inst for inst in function.walk() if value in inst.operands)
+
+
+def declared_spans(entry: Entry, value: Value, args: Sequence[Any]) -> list[int | None]:
+    """`_spans` of a parameter, over all the functions of a launch."""
+    if isinstance(value.type, t.View):
+        return [prod(extent or 1 for extent in value.type.shape)]
+    position, spans = entry.values.index(value), list[int | None]()
+    for kernel in entry.members:
+        own = passable(kernel)
+        numbers = {parameter: arg for parameter, arg in zip(own, args, strict=False) if isinstance(arg, int)}
+        if position < len(own):
+            spans += _spans(kernel.function, own[position], numbers)
+    return spans
 
 
 def _spans(function: Function, pointer: Value, numbers: Mapping[Value, int]) -> Iterator[int | None]:

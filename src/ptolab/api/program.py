@@ -83,6 +83,10 @@ class Program(ABC):
     def make_up(self, args: Sequence[Any], options: Options) -> MadeUp:
         """Fills in the arguments that are None. There is one for each parameter."""
 
+    def declared_bytes(self, args: Sequence[Any], options: Options) -> dict[str, int]:
+        """How far the views of known shape reach into each array, by the parameter's name."""
+        return {}
+
     def cases(self, options: Options) -> Sequence[Options]:
         """The runs that a check with no arguments needs to cover all of it."""
         return [options]

@@ -22,11 +22,15 @@ class Runner:
         self.start = start
         self.printed: list[str] = []
         self.written: set[str] = set()
+        self.overrun: dict[str, int] = {}
 
     def run(self, observers: Sequence[Observer] = (), undoable: bool = False) -> Machine:
         """If it is `undoable`, `machine.memory.undo()` puts the arguments back; `memory.saved` lists those written."""
         machine = self._run([*observers, *self.options.observers], 0, undoable, self._print)
-        self.written = {name.removeprefix("%").partition(" of rank")[0] for name in machine.memory.written_names()}
+        memory = machine.memory
+        self.written = set(map(_parameter, memory.written_names()))
+        overrun = [(memory.info[number], size) for number, size in memory.wanted.items()]
+        self.overrun = {_parameter(buffer.name): size for buffer, size in overrun if size > buffer.size}
         return machine
 
     def repeat(self, fill: int, observers: Sequence[Observer] = ()) -> Machine:
@@ -61,6 +65,10 @@ class Runner:
         return machine
 
 
+def _parameter(buffer_name: str) -> str:
+    return buffer_name.removeprefix("%").partition(" of rank")[0]
+
+
 @rare_collections()
 def execute(target: Target, options: Options, start: Callable[[Machine], None], memo: dict[Any, Any]) -> Report:
     recording = None
@@ -77,5 +85,10 @@ def execute(target: Target, options: Options, start: Callable[[Machine], None], 
     else:
         findings = runner.run().findings
     return Report.of(
-        findings, checked=bool(options.check), printed=runner.printed, written=runner.written, recording=recording
+        findings,
+        checked=bool(options.check),
+        printed=runner.printed,
+        written=runner.written,
+        overrun=runner.overrun,
+        recording=recording,
     )

@@ -37,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     program, options = launch.open_program(args.source, args), launch.options_of(args, check=not args.no_check)
     parameters = program.parameters(options)
-    arguments = launch.arguments_of(args, parameters, read_arrays(args.inputs) if args.inputs else {})
-    expected = read_arrays(args.expect) if args.expect else {}
+    given, expected = (read_arrays(path, launch.limits_of(args)) if path else {} for path in (args.inputs, args.expect))
+    arguments = launch.arguments_of(args, parameters, given)
     missing = [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
     if args.inputs and missing:
         raise InputError(
@@ -55,6 +55,9 @@ def execute(args: argparse.Namespace) -> int:
             report, arguments = program.improvise(arguments, options)
         else:
             report = program.attempt(arguments, options)
+    for name, needed in report.overrun.items():  # past its views the kernel is at fault, and within them the input
+        if needed <= (declared := program.declared_bytes(arguments, options).get(name, 0)):
+            raise InputError(f"{args.inputs}: {name} is too short; the kernel's views of it span {declared} bytes")
     results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
     wrong = mismatches(parameters, results, expected, tolerance, args.expect)
     arrays = _arrays(parameters, results)

@@ -4,9 +4,8 @@
 memory.
 """
 
-from ptolab.limits import Limits
 from ptolab.machine.executable import Executable, Kernel
 from ptolab.machine.scheduler import Dispatcher, Machine, Until
 from ptolab.machine.watch import Snapshot, Watch
 
-__all__ = ["Dispatcher", "Executable", "Kernel", "Limits", "Machine", "Snapshot", "Until", "Watch"]
+__all__ = ["Dispatcher", "Executable", "Kernel", "Machine", "Snapshot", "Until", "Watch"]

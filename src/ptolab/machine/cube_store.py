@@ -13,6 +13,7 @@ import numpy as np
 from ptolab.events.footprint import first_common_byte
 from ptolab.machine.memory import Array
 from ptolab.machine.tiles import Axis, Region
+from ptolab.numerics.batch import Sum
 from ptolab.numerics.encodings import DType
 from ptolab.numerics.matmul import sum_of_products
 
@@ -59,16 +60,21 @@ class Product:
                 self.start, self.terms = self.value(), []
         self.terms.append((lhs, rhs, depth))
 
-    def value(self) -> Array:
+    @property
+    def multiplications(self) -> int:
+        return self.shape[0] * self.shape[1] * sum(depth for _, _, depth in self.terms)
+
+    def as_sum(self) -> Sum:
         (rows, cols), (left, right) = self.shape, self.dtypes
         factors = [
-            (
-                np.ndarray((rows, depth), left, a[0], a[1], a[2:]),
-                np.ndarray((depth, cols), right, b[0], b[1], b[2:]),
-            )
+            (np.ndarray((rows, depth), left, a[0], a[1], a[2:]), np.ndarray((depth, cols), right, b[0], b[1], b[2:]))
             for a, b, depth in self.terms
         ]
-        return sum_of_products(factors, self.start)
+        _, b, depth = self.terms[0]
+        return Sum(factors, self.start, None if factors[1:] else (id(b[0]), *b[1:], depth, cols, right))
+
+    def value(self) -> Array:
+        return sum_of_products(*self.as_sum()[:2])
 
 
 class Overlap:

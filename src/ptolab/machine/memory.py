@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -10,9 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from ptolab.diagnostics import InputError
 from ptolab.events import BUFFER_BITS, Box, BufferInfo
+from ptolab.machine.backlog import Backlog
+from ptolab.numerics.batch import Sum
+from ptolab.numerics.fixpipe import finish
 
 Array = NDArray[Any]
 OFFSET_MASK = (1 << BUFFER_BITS) - 1
+_SPARSE_FROM = 1 << 25  # bytes
 
 
 class Pattern:
@@ -49,15 +54,23 @@ class Windows(dict[Pattern, Array]):
 
 
 class Buffer:
-    __slots__ = ("allocated", "borrowers", "data", "original", "pristine", "windows")
+    __slots__ = ("aliased", "allocated", "borrowers", "data", "original", "pristine", "windows")
 
     def __init__(self, data: Array, allocated: bool) -> None:
         self.data = data
         self.allocated = allocated
+        self.aliased = False
         self.windows = Windows(data)
         self.borrowers: set[Borrower] = set()  # shared by buffers that share memory
         self.pristine = False  # it is an argument that has not been written yet
         self.original: Array | None = None
+
+
+def _zeros(size: int) -> Array:
+    """A very large buffer tends to be sized for the worst case and barely touched. NumPy would ask for huge pages."""
+    if size < _SPARSE_FROM:
+        return np.zeros(size, np.uint8)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
 
 
 class Memory:
@@ -65,7 +78,7 @@ class Memory:
         self.limit = limit
         self.fill = fill  # the byte that undefined memory holds
         self.undoable = undoable
-        self.buffers: dict[int, Buffer] = {}  # those that are live
+        self.buffers = Backlog()
         self.info: dict[int, BufferInfo] = {}
         self.allocated = 0
         self.saved: list[Buffer] = []  # the attached buffers that have been written
@@ -93,7 +106,7 @@ class Memory:
         lowest, first = min(members)
         for at, n in members:
             info[n] = info[n]._replace(origin=(first << BUFFER_BITS) + at - lowest)
-            self.buffers[n].borrowers = self.buffers[first].borrowers
+            self.buffers[n].borrowers, self.buffers[n].aliased = self.buffers[first].borrowers, True
 
     def allocate(self, size: int, name: str, device: int = 0, zeroed: bool = False) -> int:
         if not 0 <= size <= self.limit - self.allocated:
@@ -101,7 +114,7 @@ class Memory:
                 f"{name} needs {size} bytes, which passes the limit of {self.limit} on what a run allocates"
             )
         self.allocated += size
-        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else np.zeros(size, np.uint8)
+        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else _zeros(size)
         return self._add(Buffer(data, allocated=True), name, device, zeroed)
 
     def _add(self, buffer: Buffer, name: str, device: int, defined: bool) -> int:
@@ -111,7 +124,8 @@ class Memory:
         return number << BUFFER_BITS
 
     def free(self, address: int) -> None:
-        buffer = self.buffers.pop(address >> BUFFER_BITS)
+        buffer = self.buffers[address >> BUFFER_BITS]
+        del self.buffers[address >> BUFFER_BITS]
         self.allocated -= len(buffer.data) * buffer.allocated
 
     def before_write(self, buffer: Buffer) -> None:
@@ -138,6 +152,26 @@ class Memory:
             self.before_write(buffer)
         return buffer.windows[pattern][address & OFFSET_MASK, ...]
 
+    def promise(self, address: int, pattern: Pattern, work: Sum, lenders: Sequence[Buffer]) -> bool:
+        """Stores a product without working it out yet, if nothing stands in the way; it says whether it has."""
+        address += pattern.lead
+        number = address >> BUFFER_BITS
+        buffer = self.buffers.get(number) or self.buffers.owed.get(number)
+        if buffer is None or buffer.aliased or buffer.borrowers:
+            return False
+        try:
+            target = buffer.windows[pattern][address & OFFSET_MASK]
+        except LookupError:
+            return False
+        self.before_write(buffer)
+        self.buffers.postpone(
+            number,
+            work,
+            lenders,
+            lambda sums: target.__setitem__(..., finish(sums, target.dtype).reshape(target.shape)),
+        )
+        return True
+
     def array(
         self,
         address: int,
@@ -162,5 +196,5 @@ class Memory:
             return f"address {start:#x}, which is in no buffer"
         info, base = self.info[number], number << BUFFER_BITS
         self.wanted[number] = max(self.wanted.get(number, 0), end - base)
-        state = f"has {info.size} bytes" if number in self.buffers else "has been freed"
+        state = f"has {info.size} bytes" if number in self.buffers or number in self.buffers.owed else "has been freed"
         return f"bytes [{start - base}, {end - base}) of {info.name}, which {state}"

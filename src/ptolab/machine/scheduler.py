@@ -134,6 +134,7 @@ class Machine:
                     self.impatient = False
                 elif not self.impatient:
                     self.impatient = True
+                    self.memory.buffers.give_back()  # a core may be polling what is owed
                 elif overflows := deadlock.overflows(self):
                     for finding, trace in overflows:
                         self.report(finding, trace)
@@ -144,7 +145,8 @@ class Machine:
                     for block in self.blocks:
                         self._close(block)
                     self.blocks = []
-                    return
+                    break
+            self.memory.buffers.give_back()
 
     def _round(self) -> bool:
         moved = False

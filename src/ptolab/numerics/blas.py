@@ -6,6 +6,9 @@ More threads change the bits of a result, and on a busy machine they spin agains
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -13,6 +16,7 @@ from ptolab.numerics.plan import Array
 
 _THREADED_ABOVE = 1 << 18  # multiplications; OpenBLAS keeps smaller products on the calling thread
 _SETTING = threading.Lock()  # the number of threads is one for the whole process
+_HELD = ContextVar("held", default=False)
 
 
 @cache
@@ -22,12 +26,22 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The caller's own setting is put back afterwards. Threads that run in a copy of this context share the hold."""
+    with _SETTING, _blas().limit(limits=1):
+        token = _HELD.set(True)
+        try:
+            yield
+        finally:
+            _HELD.reset(token)
+
+
 def multiply(lhs: Array, rhs: Array) -> Array:
-    """`lhs @ rhs`. The caller's own setting is put back afterwards."""
     product: Array
-    if lhs.size * rhs.shape[1] <= _THREADED_ABOVE:
+    if lhs.size * rhs.shape[1] <= _THREADED_ABOVE or _HELD.get():
         product = lhs @ rhs
     else:
-        with _SETTING, _blas().limit(limits=1):
+        with one_thread():
             product = lhs @ rhs
     return product

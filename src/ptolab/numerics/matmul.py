@@ -15,7 +15,7 @@ from ptolab.numerics.plan import Array
 _FLOAT_DEPTH = 256
 _INT8_DEPTH = 1024  # so many products of two int8 sum to at most 2**24, which float32 holds exactly
 _WORTH_PACKING = 1 << 16  # elements of the right factor
-_WORTH_SIFTING = 32  # rows of the left one
+_WORTH_SIFTING = 16  # rows of the left one
 
 
 def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None = None) -> Array:
@@ -50,7 +50,11 @@ def _narrow_product(lhs: Array, rhs: Array) -> Array | None:
         return None
     import numkong
 
-    result = np.asarray(numkong.dots_packed(lhs, numkong.dots_pack(rhs.T)))
+    # Packing makes a copy, so it is the smaller factor that is packed.
+    if lhs.size * 2 < rhs.size:
+        result = np.asarray(numkong.dots_packed(rhs.T, numkong.dots_pack(lhs))).T.copy()
+    else:
+        result = np.asarray(numkong.dots_packed(lhs, numkong.dots_pack(rhs.T)))
     # The bf16 instructions take subnormals as zero, which shows only in a result this small.
     return result if result.dtype.kind == "i" or 1e-20 < np.abs(result).max() < np.inf else None
 

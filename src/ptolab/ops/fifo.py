@@ -6,7 +6,7 @@ front-end form, which names its fifo by `id`, and a lowered form, which takes a 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ptolab.ir import Inst
@@ -46,7 +46,11 @@ CONVERSIONS = {
     "qf322fp8_pre_scalar": Conversion("QF322FP8_PRE", "f32", "f8E4M3FN", "scalar", only_a5=True),
 }
 EPILOGUE_LAYOUTS = {"nz2nd": "ND", "nz2dn": "DN", "nz2nz": "NZ"}  # and the layout of the tile that is popped
-_EPILOGUE_CHOICES = {"layout": EPILOGUE_LAYOUTS, "quant": CONVERSIONS, "relu": ("no_relu", "normal_relu")}
+_EPILOGUE_CHOICES: dict[str, Collection[str]] = {
+    "layout": EPILOGUE_LAYOUTS,
+    "quant": CONVERSIONS,
+    "relu": ("no_relu", "normal_relu"),
+}
 
 
 def _known_attrs(use: Use) -> Iterator[str]:

@@ -222,12 +222,12 @@ class Op:
                 if not isinstance(value.type, t.Scalar) or value.type.is_float:
                     yield f"the {role} of {self.name} must be an integer, but {value} is {value.type}"
         for name, default, enum in self.attrs.values():
-            value = inst.attrs.get(name, default)
-            if value is None:
+            given = inst.attrs.get(name, default)
+            if given is None:
                 yield f"{self.name} needs the attribute '{name}'"
-            elif enum and name in inst.attrs and value not in ENUMS[enum].cases:
-                yield f"the {name} of {self.name} must be one of {', '.join(ENUMS[enum].cases)}, not {value}"
-            elif not enum and isinstance(default, int) and not isinstance(value, int):
+            elif enum and name in inst.attrs and given not in ENUMS[enum].cases:
+                yield f"the {name} of {self.name} must be one of {', '.join(ENUMS[enum].cases)}, not {given}"
+            elif not enum and isinstance(default, int) and not isinstance(given, int):
                 wanted = "true or false" if isinstance(default, bool) else "an integer"
                 yield f"the {name} of {self.name} must be {wanted}"
 

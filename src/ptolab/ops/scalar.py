@@ -111,7 +111,7 @@ def _storable(type: t.Type) -> bool:
 def _path_to_scalar(use: Use) -> Iterator[str]:
     field, path = use.inst["struct"].type, use.inst.attrs["path"]
     for index in path if isinstance(path, list) else [None]:
-        if not isinstance(field, t.Struct) or index not in range(len(field.fields)):
+        if not isinstance(field, t.Struct) or not isinstance(index, int) or not 0 <= index < len(field.fields):
             yield f"{field} has no field {index}"
             return
         field = field.fields[index]

@@ -17,10 +17,11 @@ from ptolab.ir import Function, Inst, Module, Number
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
 from ptolab.ops.move import is_mx_scale
+from ptolab.ops.rules import round_up
 from ptolab.passes.aliases import Aliases
 from ptolab.passes.calls import callee_of, callees_first
 from ptolab.passes.liveness import Life, Liveness
-from ptolab.passes.storage import allocated_size, round_up
+from ptolab.passes.storage import allocated_size
 from ptolab.target import Space, Target
 
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")

@@ -14,6 +14,7 @@ from ptolab.ops.move import space_of
 from ptolab.ops.move_rules import regroups_scales
 from ptolab.ops.rings import Ring
 from ptolab.ops.row import Operand
+from ptolab.ops.rules import round_up
 from ptolab.ops.sync import named_pipe, sync_id
 from ptolab.ops.use import Rect
 from ptolab.passes.affine import Loop
@@ -21,7 +22,6 @@ from ptolab.passes.aliases import MEMORY
 from ptolab.passes.durations import cycles
 from ptolab.passes.liveness import is_idle_scratch
 from ptolab.passes.regions import Places, Region, Shapes
-from ptolab.passes.storage import round_up
 from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock
 
 EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks

@@ -11,10 +11,11 @@ from ptolab.ir import types as t
 from ptolab.ops import OPS, Op, Use
 from ptolab.ops.move import is_mx_scale, space_of
 from ptolab.ops.rings import Ring
+from ptolab.ops.rules import round_up
 from ptolab.ops.use import Rect
 from ptolab.passes.affine import ZERO, Affine, Integers, Loop, differ_as_remainders, distance
 from ptolab.passes.aliases import MEMORY, Aliases, parent
-from ptolab.passes.storage import allocated_size, round_up
+from ptolab.passes.storage import allocated_size
 from ptolab.target import Target
 
 _APART = 1 << 32  # between the made-up addresses of tiles that have none

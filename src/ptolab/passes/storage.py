@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from ptolab.ir import types as t
-
-
-def round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
+from ptolab.ops.rules import round_up
 
 
 def allocated_size(type: t.Tile | t.MultiTile, alignment: int) -> int:

@@ -27,6 +27,7 @@ class Report:
     unreached: list[Location] = field(default_factory=list)  # with made-up arguments: ops that never ran
     printed: list[str] = field(default_factory=list)  # by `tprint` and `print`
     written: set[str] = field(default_factory=set)  # the names of the arguments that were stored to
+    overrun: dict[str, int] = field(default_factory=dict)  # the bytes that arguments read or written past would need
     recording: Recording | None = None  # with `record=True`
 
     @classmethod

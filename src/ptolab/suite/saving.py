@@ -20,7 +20,7 @@ from ptolab.api.loading import load
 from ptolab.api.options import Options
 from ptolab.api.program import Parameter, Program
 from ptolab.diagnostics import Finding, InputError
-from ptolab.machine import Limits
+from ptolab.limits import Limits
 from ptolab.machine.memory import Array
 from ptolab.report import Report
 from ptolab.suite.case import CASE_FILE, EXPECTED, INPUTS, KERNEL, VERSION, read_case

@@ -13,7 +13,7 @@ from ptolab.api.options import Options
 from ptolab.api.program import Parameter, Program
 from ptolab.diagnostics import InputError
 from ptolab.ir.types import FLOAT_BITS, Scalar
-from ptolab.machine import Limits
+from ptolab.limits import Limits
 from ptolab.machine.memory import Array
 from ptolab.report import Report
 from ptolab.suite.case import INPUTS, Case, Named

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from ptolab.events import BUFFER_BITS
-from ptolab.machine.cube_store import own
+from ptolab.machine.cube_store import Product, own
 from ptolab.machine.memory import OFFSET_MASK, Array, Pattern
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.fitting import fit
 from ptolab.machine.plans.outlet import Outlet
 from ptolab.machine.plans.place import Draft, Extents, Plan, out_of_bounds
 from ptolab.machine.tiles import Region, TileRef
-from ptolab.numerics.formats import dtype_of, pad_value
+from ptolab.numerics.formats import dtype_of, is_float, pad_value
 from ptolab.ops import Effect
 from ptolab.target import Pipe
 
 # A load writes whole blocks of this many bytes. It pads the last with zeros in L1, and in UB if the tile has a pad
 # value.
 BURST = 32
+_WORTH_POSTPONING = 1 << 21  # multiplications
 
 
 def plan_tload(draft: Draft) -> Plan:
@@ -128,18 +129,20 @@ def _patching_load(pad: Pad, region: Region, pattern: Pattern, lead: int, refuse
 
 def _borrowing_load(pad: Pad, region: Region, pattern: Pattern, lead: int, refuse: Call) -> Call:
     live, (down, across) = pad.cube[region.layout.space].live, pattern.strides
-    first, length = pattern.lead, pattern.box.end - pattern.lead
+    first, last = pattern.lead, pattern.box.end - pattern.lead - 1
 
     def load(address: int) -> None:
         at = address + lead
-        buffer, offset = pad.buffers.get(at >> BUFFER_BITS), at & OFFSET_MASK
-        if buffer is None or offset + length > len(buffer.data):
-            return refuse(pad, address=address)  # type: ignore[no-any-return]
+        try:
+            buffer, offset = pad.buffers[at >> BUFFER_BITS], at & OFFSET_MASK
+            buffer.data.item(offset + last)  # the bounds check
+        except LookupError:
+            refuse(pad, address=address)
+            return
         if pad not in buffer.borrowers:
             pad.borrow(buffer)
         live.pop(region, None)
         live[region] = buffer.data, offset - first, down, across
-        return None
 
     return load
 
@@ -155,6 +158,21 @@ def _direct_store(pad: Pad, source: Array, pattern: Pattern, lead: int, general:
         except LookupError:
             pass
         general(address)
+
+    return store
+
+
+def _promising_store(pad: Pad, region: Region, pattern: Pattern, shift: int, general: Call) -> Call:
+    newest, overlaps = pad.cube["acc"].newest, pad.executable.overlaps(region)
+
+    def store(address: int) -> None:
+        product = newest(overlaps)
+        if not (
+            isinstance(product, Product)
+            and product.multiplications >= _WORTH_POSTPONING
+            and pad.memory.promise(address + shift, pattern, product.as_sum(), pad.lenders)
+        ):
+            general(address)
 
     return store
 
@@ -200,6 +218,8 @@ def plan_store(
             target[...] = values
             return None
 
+        if on_fixpipe and not (atomic or outlet.converts) and is_float(region.dtype) == is_float(pattern.dtype):
+            return _promising_store(pad, region, pattern, shift, store)
         source = pad.view(region)
         if source is None or atomic or pattern.shape != shape or outlet.converts:
             return store

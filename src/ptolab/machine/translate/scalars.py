@@ -93,7 +93,7 @@ def _evaluate(w: Writer, template: str, operands: list[Any], bound: int) -> Any:
                 return eval(text, w.namespace)
         except ZeroDivisionError:
             pass  # only an error if a core gets here
-    return operands[0] if template == "{a}" else w.assign(text, bound)
+    return operands[0] if template == "{a}" else w.compute(text, bound)
 
 
 def _bound(operand: Any) -> int:
@@ -117,7 +117,7 @@ def fitted(w: Writer, result: Any, type: t.Scalar) -> Any:
         return result
     text, wrapped = result.text, f"({result.text} + {-low} & {high - low}) + {low}"
     small = f"{text} if {max(low, -_SMALL)} <= {text} <= {min(high, _SMALL)} else "
-    return w.assign(small + wrapped, max(high, -low))
+    return w.compute(small + wrapped, max(high, -low))
 
 
 def arithmetic(w: Writer, inst: Inst) -> None:

@@ -267,7 +267,7 @@ def _flush_cache(w: Writer, inst: Inst) -> None:
         return
     line = Touch(repr(inst["addr"]), "addr", "gm", (Box(0, 1),), False, False, cached=True)
     address = w.code(address_of(w, "addr"))  # no access follows, so it need not be in a buffer
-    known = w.assign(f"{address} if {address} >> {BUFFER_BITS} in run.buffers else 0")
+    known = w.assign(f"{address} if {address} >> {BUFFER_BITS} in run.memory.info else 0")
     w.log(w.executable.add(Plan(w.place.step(Action.FLUSH, Pipe.S, gm=(line,)))), [known])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import TracebackType
@@ -77,6 +78,7 @@ class Writer:
         self.depth = 1
         self.namespace: dict[str, Any] = {"__sites__": self.sites, "Halt": Halt}
         self._names: dict[int, str] = {}
+        self._computed: ChainMap[str, Code] = ChainMap()  # a map for each open level of indentation
         self._count = 0
 
     def finish(self) -> Callable[..., Stall]:
@@ -100,11 +102,11 @@ class Writer:
     def under(self, header: str) -> Iterator[None]:
         self.emit(header + ":")
         self.depth += 1
-        start, inst = len(self.lines), self.inst
+        start, inst, self._computed = len(self.lines), self.inst, self._computed.new_child()
         try:
             yield
         finally:
-            self.inst = inst
+            self.inst, self._computed = inst, self._computed.parents
             if len(self.lines) == start:
                 self.emit("pass")
             self.depth -= 1
@@ -142,6 +144,12 @@ class Writer:
         name = self.fresh()
         self.emit(f"{name} = {expression}")
         return Code(name, bound)
+
+    def compute(self, expression: str, bound: int) -> Code:
+        """`assign` for an expression with no effect, which is worked out only once."""
+        if (known := self._computed.get(expression)) is None:
+            known = self._computed[expression] = self.assign(expression, bound)
+        return Code(known.text, bound)
 
     def define(self, value: Value, meaning: Any) -> None:
         """A value that some op changes in place gets a variable of its own."""

@@ -1,0 +1,63 @@
+"""Large products are worked out late and together, which nothing may be able to tell."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from kernel_text import cube_tile, function, load, outcome, store
+
+from ptolab.numerics.batch import Sum, sums_of_products
+from ptolab.numerics.matmul import sum_of_products
+
+M, K, N = 64, 256, 128
+KINDS = [("f16", np.float16, "f32"), ("bf16", ml_dtypes.bfloat16, "f32"), ("i8", np.int8, "i32")]
+
+
+def product(element, result, after=""):
+    """Each block multiplies its own rows of %a by all of %b."""
+    shapes = {"ta": ("mat", M, K), "tb": ("mat", K, N), "l": ("left", M, K), "r": ("right", K, N)}
+    t = {name: cube_tile(*shape, element) for name, shape in shapes.items()} | {"acc": cube_tile("acc", M, N, result)}
+    body = "".join(f"%{name} = pto.alloc_tile : {type}\n" for name, type in t.items())
+    body += f"""%row = arith.muli %block, %c64 : index
+    {load("va", "%a", "%ta", t["ta"], M, K, element, row="%row")}{load("vb", "%b", "%tb", t["tb"], K, N, element)}
+    pto.tmov ins(%ta : {t["ta"]}) outs(%l : {t["l"]})
+    pto.tmov ins(%tb : {t["tb"]}) outs(%r : {t["r"]})
+    pto.tmatmul ins(%l, %r : {t["l"]}, {t["r"]}) outs(%acc : {t["acc"]})
+    {store("to", "%out", "%acc", t["acc"], M, N, result, row="%row")}{after}"""
+    return function(body, f"%a: !pto.ptr<{element}>, %b: !pto.ptr<{element}>, %out: !pto.ptr<{result}>", kind="cube")
+
+
+def run(text, a, b, result="f32"):
+    out = np.zeros((len(a), N), np.float32 if result == "f32" else np.int32)
+    assert outcome(text, a, b, out, blocks=len(a) // M, insert_sync=True).verdict == "clean"
+    return out
+
+
+@pytest.mark.parametrize(("element", "dtype", "result"), KINDS)
+def test_the_products_of_many_blocks_all_arrive(element, dtype, result):
+    random = np.random.default_rng(0)
+    a, b = random.integers(-128, 128, (70 * M, K)), random.integers(-128, 128, (K, N))
+    assert (run(product(element, result), a.astype(dtype), b.astype(dtype), result) == a @ b.astype(float)).all()
+
+
+def test_a_factor_may_be_overwritten_once_the_product_is_stored():
+    a, b = np.ones((M, K), np.float16), np.ones((K, N), np.float16)
+    after = "%big = arith.constant 1000.0 : f16\npto.store_scalar %big, %b[%c0] : !pto.ptr<f16>, f16\n"
+    assert (run(product("f16", "f32", after), a, b) == K).all()
+    assert b[0, 0] == 1000
+
+
+def test_a_stored_product_can_be_read_and_written_over():
+    after = """%seen = pto.load_scalar %out[%c0] : !pto.ptr<f32> -> f32
+    %twice = arith.addf %seen, %seen : f32
+    pto.store_scalar %twice, %out[%c1] : !pto.ptr<f32>, f32"""
+    out = run(product("f16", "f32", after), np.ones((M, K), np.float16), np.ones((K, N), np.float16))
+    assert out[0, :3].tolist() == [K, 2 * K, K]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, np.int8])
+def test_a_product_has_the_same_bits_alone_and_in_a_batch(dtype):
+    random = np.random.default_rng(1)
+    weight = (random.normal(size=(256, 1024)) * 20).astype(dtype).T
+    sums = [Sum([((random.normal(size=(rows, 1024)) * 20).astype(dtype), weight)], None, 0) for rows in range(1, 20)]
+    for work, result in zip(sums, sums_of_products(sums), strict=True):
+        assert result.tobytes() == sum_of_products(work.factors).tobytes()
