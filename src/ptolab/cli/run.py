@@ -94,6 +94,8 @@ def _arrays(parameters: Sequence[Parameter], results: Sequence[Any]) -> dict[Par
 
 
 def _summary(parameter: Parameter, array: Array) -> str:
-    first = ", ".join(f"{number:.4g}" for number in as_numbers(array.reshape(-1)[:_SHOWN], parameter.element).tolist())
+    numbers = as_numbers(array, parameter.element)
+    first = ", ".join(f"{number:.4g}" for number in numbers[:_SHOWN].tolist())
+    extremes = f", from {numbers.min():.4g} to {numbers.max():.4g}" if array.size > _SHOWN else ""
     shape = "x".join(map(str, array.shape))
-    return f"{parameter.name} = [{first}{', ...' * (array.size > _SHOWN)}]  ({shape} x {parameter.element})"
+    return f"{parameter.name} = [{first}{', ...' * (array.size > _SHOWN)}]  ({shape} x {parameter.element}{extremes})"
