@@ -10,7 +10,8 @@ from ptolab.diagnostics import MAX_FILE_BYTES, InputError, Location
 class Limits(NamedTuple):
     file_bytes: int = MAX_FILE_BYTES
     nesting: int = 64  # of regions and brackets in a file; Python's own limits allow no more than 96
-    steps: int = 50_000_000  # instructions that the loops of one core may execute in one block
+    steps: int = 50_000_000  # instructions in the loops of one core in one block, or of one orchestration
+    tasks: int = 250_000  # that one orchestration submits
     blocks: int = 1 << 20  # in one launch
     devices: int = 64  # what a communication context can hold
     allocation: int = 16 << 30  # bytes of global memory that a run may allocate itself, at one time

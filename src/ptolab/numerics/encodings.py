@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ptolab.numerics.plan import Array, Fault
 DType = np.dtype[Any]
 
 F16, F32, F64 = (np.dtype(name) for name in ("float16", "float32", "float64"))
+HAS_NUMKONG = find_spec("numkong") is not None  # without it, NumPy does the same work more slowly
 WORTH_RECASTING = 1024  # elements
 PAIRS = ("f4E2M1x2", "f4E1M2x2")  # two numbers to a byte, the first in the low half
 
@@ -92,7 +94,7 @@ def _byte_values(dtype: DType) -> Array:
 
 def recast_half(array: Array, dtype: DType) -> Array:
     """From f16 to f32 or back, ties to even. NumPy does this in software, at a tenth of the CPU's own speed."""
-    if array.size < WORTH_RECASTING:
+    if array.size < WORTH_RECASTING or not HAS_NUMKONG:
         return array.astype(dtype)
     import numkong
 

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from ptolab.numerics.blas import multiply
+from ptolab.numerics.encodings import HAS_NUMKONG
 from ptolab.numerics.formats import name_of, widen
 from ptolab.numerics.plan import Array
 
@@ -39,7 +40,7 @@ def product(lhs: Array, rhs: Array) -> Array:
             if live.any():
                 result[live] = product(lhs[live], rhs)
             return result
-    narrow = _narrow_product(lhs, rhs) if large else None
+    narrow = _narrow_product(lhs, rhs) if large and HAS_NUMKONG else None
     return plain_product(lhs, rhs) if narrow is None else narrow
 
 

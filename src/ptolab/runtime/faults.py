@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptolab.diagnostics import Finding, Kind, Location
+from ptolab.diagnostics import Finding, Kind, Location, Severity
 
 
 class Fault(Exception):
@@ -16,4 +16,5 @@ class Fault(Exception):
         self.help = help
 
     def finding(self, location: Location | None) -> Finding:
-        return Finding(self.kind, "error", self.message, (location,) if location else (), self.why, self.help)
+        severity: Severity = "warning" if self.kind == "unsupported" else "error"
+        return Finding(self.kind, severity, self.message, (location,) if location else (), self.why, self.help)

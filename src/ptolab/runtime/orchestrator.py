@@ -78,6 +78,7 @@ class Orchestrator:
         self._scopes = [Scope(False, [])]
         self._infers = variant.infers
         self._jobs: list[Job] = []
+        self._steps = self._submitted = 0
         self._past: set[Job] = set()  # some of those that the floor follows
         # All that the orchestration has waited for so far. Whatever it submits next comes after this.
         self._floor = self._add(Job(self.machine.task(f"start of {name}", device, 0, after, None, True)), ())
@@ -89,6 +90,15 @@ class Orchestrator:
 
     def fail(self, fault: Fault, location: Location | None) -> None:
         self.machine.report(fault.finding(location))
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > self.machine.limits.steps:
+            raise self._past_limit("steps")
+
+    def _past_limit(self, name: str) -> Fault:
+        message = f"the orchestration passes the limit of {getattr(self.machine.limits, name)} {name}"
+        return Fault("unsupported", message, help=f"if it is meant to run that long, raise the limit on {name}")
 
     def finish(self) -> Actor:
         while self._scopes:
@@ -143,6 +153,9 @@ class Orchestrator:
 
     def submit(self, team: Team | None, request: Request, location: Location | None) -> Outputs:
         """Without a team, the task only joins others."""
+        self._submitted += 1
+        if self._submitted > self.machine.limits.tasks:
+            raise self._past_limit("tasks")
         tensors, roles = zip(*request.tensors, strict=True) if request.tensors else ((), ())
         tails = self._bind(team, request, tensors) if team else {}
         infers = self._infers

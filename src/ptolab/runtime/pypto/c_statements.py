@@ -14,6 +14,7 @@ from ptolab.runtime.pypto.c_values import ARITHMETIC, Code, integer
 
 SCOPE = "PTO2_SCOPE"
 _SCOPE_MODES = {f"{SCOPE}()": False, f"{SCOPE}(PTO2ScopeMode::AUTO)": False, f"{SCOPE}(PTO2ScopeMode::MANUAL)": True}
+_STEPS_A_LINE = 4  # a statement is several instructions
 _COPIED = (
     *ARITHMETIC,
     TENSOR,
@@ -110,11 +111,12 @@ class Statements(Expressions):
                 (self.statement if start.type == "declaration" else self.evaluate)(start)
             self.emit(condition, f"while {self.number(condition).text}:")
             with self.indented(node):
-                calls = len(self.locations)
+                calls, first = len(self.locations), len(self.lines)
                 self.statement(part(node, "body"))
                 if len(self.locations) > calls and not self.depth:
                     self.emit(node, "if rt.full: yield from rt.make_room()")
                 self.evaluate(update)
+                self.emit(node, f"rt.spend({_STEPS_A_LINE * (len(self.lines) - first)})")
 
     def _run_return_statement(self, node: Node) -> None:
         values = children(node)

@@ -66,7 +66,7 @@ def _parameter(record: object, where: str) -> Parameter:
         raise InputError(f"{where}: unknown dtype {dtype!r}")
     if direction not in ("In", "Out", "InOut"):
         raise InputError(f"{where}: unknown direction {direction!r}")
-    if not all(isinstance(extent, int) and extent >= -1 for extent in shape or ()):
+    if not all(type(extent) is int and extent >= -1 for extent in shape or ()):
         raise InputError(f"{where}: `shape` cannot be {shape!r}")
     if shape is None:
         return Parameter(name, direction, _TYPES[dtype], None)
