@@ -226,3 +226,13 @@ def test_tprint_and_print_show_values():
     report = outcome(text, x, x.copy(), insert_sync=True, output=lambda line: None)
     assert report.printed[0].split("\n")[1].split() == [f"{n}.0000" for n in range(8)]
     assert report.printed[1] == "n is 007 {x}%"
+
+
+def test_half_floats_may_lie_at_an_odd_address():
+    tile, memory = "!pto.tile_buf<vec, 32x64xf16>", np.zeros(2 * 32 * 64 + 1, np.uint8)
+    x = memory[1:].view(np.float16)
+    x[:] = 1.5
+    body = at("a", 1, tile) + load("in", "%x", "%a", tile, 32, 64, "f16") + f"pto.tprint ins(%a : {tile})"
+    report = outcome(function(body, "%x: !pto.ptr<f16>"), x, insert_sync=True, output=len)
+    assert kinds(report) == ["invalid"]
+    assert "1.5" in "".join(report.printed)

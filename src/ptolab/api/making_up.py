@@ -24,7 +24,7 @@ from ptolab.numerics.formats import convert, dtype_of, is_float
 
 _GUESSES = (4, 128, 1, 0)  # for integer parameters, in the order in which they are tried
 _TRIAL_STEPS = 2_000_000
-_MAX_BYTES = 1 << 32  # of one made-up buffer
+_MAX_BYTES = 1 << 31  # of one made-up buffer
 _MAX_SEEDED_BYTES = 1 << 30  # a larger one holds zeros, which take no memory until they are written
 _GROWTHS = 8
 _FRESH_ELEMENTS = 1 << 18  # beyond these the data repeats

@@ -17,6 +17,7 @@ from ptolab.events.footprint import span
 from ptolab.target import CACHE_LINE, Target
 
 OFFSET_MASK = (1 << BUFFER_BITS) - 1
+_NOWHERE = BufferInfo("unmapped memory", 0, 0, 0, True)
 
 
 class Points(NamedTuple):
@@ -196,7 +197,7 @@ class Log:
             owner = "" if touch.owner is None else f"{record.core._replace(slot=touch.owner).name}'s "
             memory = owner + local_bytes(self.target, touch)
         else:
-            buffer = self.buffers[int(self.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS]
+            buffer = self.buffers.get(int(self.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS, _NOWHERE)
             start = int(rows.start[row]) - buffer.origin
             name = buffer.name
             memory = byte_range(name, max(start, 0), start + box.end - box.start)

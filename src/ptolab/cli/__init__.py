@@ -54,6 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("error: this machine has too little free memory for the job", file=sys.stderr)
+        return 2
     except KeyboardInterrupt as interrupt:
         print("\n  ".join(["interrupted", *getattr(interrupt, "__notes__", ())]), file=sys.stderr)
         return _INTERRUPTED

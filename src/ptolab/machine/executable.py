@@ -82,7 +82,10 @@ class Executable:
         def report_and_call(*arguments: Any) -> Any:
             for finding in plan.findings:
                 pad.core.report(finding)
-            return call(*arguments)
+            try:
+                return call(*arguments)
+            except (ValueError, TypeError, IndexError):  # operands that break a rule need not fit together
+                return 0
 
         return report_and_call
 

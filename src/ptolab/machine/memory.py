@@ -70,7 +70,10 @@ def _zeros(size: int) -> Array:
     """A very large buffer tends to be sized for the worst case and barely touched. NumPy would ask for huge pages."""
     if size < _SPARSE_FROM:
         return np.zeros(size, np.uint8)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    try:
+        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    except OSError:
+        raise MemoryError from None
 
 
 class Memory:

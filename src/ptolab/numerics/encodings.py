@@ -94,7 +94,7 @@ def _byte_values(dtype: DType) -> Array:
 
 def recast_half(array: Array, dtype: DType) -> Array:
     """From f16 to f32 or back, ties to even. NumPy does this in software, at a tenth of the CPU's own speed."""
-    if array.size < WORTH_RECASTING or not HAS_NUMKONG:
+    if array.size < WORTH_RECASTING or not (HAS_NUMKONG and array.flags.aligned):
         return array.astype(dtype)
     import numkong
 

@@ -20,7 +20,7 @@ def ceil_div(count: int, unit: int) -> int:
 
 def leading(use: Use, tile: Value, count: int) -> Rect:
     """The rows that hold the first `count` elements of a tile."""
-    cols = use.tile(tile).cols
+    cols = max(use.tile(tile).cols, 1)
     return (0, 0, 1, count) if count <= cols else (0, 0, ceil_div(count, cols), cols)
 
 

@@ -89,9 +89,9 @@ def _bind(draft: Draft, regions: Mapping[int, Region | None], given: tuple[Value
         if draft.findings:  # the operands break a rule, which has been reported
             return idle(pad)
         raise
-    if not (cells or before or draft.findings) and isinstance(call, partial) and isinstance(call.func, np.ufunc):
+    if not (cells or before) and isinstance(call, partial) and isinstance(call.func, np.ufunc):
         return call
-    return _guarded(call, [cells[value] for value in given], before, after, report, bool(draft.findings))
+    return _guarded(call, [cells[value] for value in given], before, after, report)
 
 
 def _copy_in(array: Array, read: Callable[[], Array]) -> None:
@@ -104,16 +104,12 @@ def _guarded(
     before: list[Callable[[], object]],
     after: list[Callable[[], object]],
     report: Callable[[numerics.Fault], None],
-    faulty: bool,
 ) -> Call:
     def guarded() -> None:
         try:
             call()
         except numerics.Fault as error:
             report(error)
-        except (ValueError, TypeError, IndexError):
-            if not faulty:
-                raise
 
     def with_arguments(*arguments: Any) -> None:
         for cell, argument in zip(cells, arguments):  # noqa: B905

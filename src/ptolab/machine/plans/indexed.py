@@ -38,6 +38,7 @@ def plan_indexed(draft: Draft) -> Plan:
     size = region.dtype.itemsize
     entry = Pattern(region.dtype, (cols,), (strides[-1] * size,)) if by_row else Pattern(region.dtype, (), ())
     pitch, capacity = (strides[-2] * size, prod(shape[:-1])) if by_row else (size, prod(shape))
+    pitch = min(max(pitch, -OFFSET_MASK), OFFSET_MASK)  # a step this long leaves any buffer
     combine = None if gathering else _ATOMICS.get(draft.attr("scatterAtomicOp"))
     policy = draft.attr("gatherOob" if gathering else "scatterOob")
     draft.touch_gm("mem", table, entry, draft.op.by_role["mem"].effect, indexed=True, atomic=combine is not None)

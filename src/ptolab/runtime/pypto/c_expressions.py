@@ -160,7 +160,8 @@ class Expressions(ABC):
         type = promoted(operand.type)
         if operator not in ("+", "-", "~") or (operator == "~" and type not in RANGES):
             raise self.unknown(node)
-        return narrow(f"({operator}{operand.text})", type)
+        sign = "-1 - " if operator == "~" else operator  # Python is dropping `~` for a bool
+        return narrow(f"({sign}{operand.text})", type)
 
     def _binary_expression(self, node: Node) -> Code:
         left, right = self.number(part(node, "left")), self.number(part(node, "right"))
