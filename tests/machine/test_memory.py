@@ -234,5 +234,5 @@ def test_half_floats_may_lie_at_an_odd_address():
     x[:] = 1.5
     body = at("a", 1, tile) + load("in", "%x", "%a", tile, 32, 64, "f16") + f"pto.tprint ins(%a : {tile})"
     report = outcome(function(body, "%x: !pto.ptr<f16>"), x, insert_sync=True, output=len)
-    assert kinds(report) == ["invalid"]
+    assert set(kinds(report)) == {"invalid"}
     assert "1.5" in "".join(report.printed)

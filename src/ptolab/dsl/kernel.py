@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 from ptolab.api.kernels import KernelProgram
 from ptolab.api.loading import target_named
 from ptolab.api.options import Options
+from ptolab.dsl.advice import TracedProgram
 from ptolab.dsl.choices import choose
 from ptolab.dsl.definition import Definition, Kinds, module_of
 from ptolab.dsl.expected import Expected
@@ -61,7 +62,7 @@ class Kernel:
             unit = Unit(target)
             for member, each in zip(self._members, kinds, strict=True):
                 member.trace(unit, each, entry=True)
-            self._programs[target.name, kinds] = KernelProgram(module_of(unit), target)
+            self._programs[target.name, kinds] = TracedProgram(module_of(unit), target)
         pairs = zip(bound[0].items(), kinds[0], strict=True)
         arguments = {name: argument for (name, argument), kind in pairs if not isinstance(kind, Constant)}
         return _Launch(self._programs[target.name, kinds], arguments, {"insert_sync": self._insert_sync} | options)

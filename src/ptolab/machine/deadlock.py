@@ -99,7 +99,20 @@ def explain(machine: Machine) -> Finding:
         message = f"the host waits for ever for {hosts[0].what}" if hosts else "no block can start"
     locations = dict.fromkeys([*(location for _, location in waits), *behind, *senders])
     why = "every core that has not ended is blocked, so nothing is left to send what they wait for"
-    return Finding("deadlock", "error", message, tuple(locations), why, notes=tuple(dict.fromkeys(notes)))
+    help = next(_remedies(machine), "")
+    return Finding("deadlock", "error", message, tuple(locations), why, help, notes=tuple(dict.fromkeys(notes)))
+
+
+def _remedies(machine: Machine) -> Iterator[str]:
+    """If a core's oldest blocked step waits for a flag, only that core could have set it, and it had not."""
+    oldest: dict[Core, Step] = {}
+    for core, pending in _blocked(machine):
+        oldest.setdefault(core, pending.step)
+    for wait in oldest.values():
+        if wait.action is Action.WAIT:
+            flag = f"{wait.peer.name}->{wait.pipe.name} EVENT_ID{wait.id}"
+            primed = "; if each trip sets it for the next, set it once before the loop" * bool(wait.loops)
+            yield f"set {flag} before line {wait.site.location.line}, or remove that wait{primed}"
 
 
 def _issued(core: Core, like: Step, action: Action) -> int:

@@ -63,7 +63,7 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
 
 
 def summary(report: Report, colour: bool = False) -> str:
-    counts = Counter("unmodelled op" if f.kind == "unsupported" else f.severity for f in report.findings)
+    counts = Counter("unmodelled part" if f.kind == "unsupported" else f.severity for f in report.findings)
     parts = [f"{count} {what}{'s' * (count > 1)}" for what, count in counts.items()]
     if report.verdict == "clean":
         parts.insert(

@@ -76,11 +76,12 @@ def _plan_copy(draft: Draft, sources: Side, dests: Side, pipe: Pipe, action: Act
                 try:
                     arrays.append(pad.memory.at(address, pattern, writing))
                 except LookupError:
-                    return out_of_bounds(pad, draft.inst, view.name, "writes" if writing else "reads", address, pattern)
+                    out_of_bounds(pad, draft.inst, view.name, "writes" if writing else "reads", address, pattern)
+            if len(arrays) < len(addresses):
+                return
             targets = arrays[len(sources) :]
             for target, values in zip(targets, _route(draft, arrays[: len(sources)], len(targets)), strict=True):
                 _deposit(target, values.view(target.dtype), atomic)
-            return None
 
         return copy
 
