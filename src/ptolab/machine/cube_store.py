@@ -51,8 +51,10 @@ class Product:
                 and rhs[1] == b[1] + done * b[2]
                 and lhs[0] is a[0]
                 and rhs[0] is b[0]
-                and lhs[2:] == a[2:]
-                and rhs[2:] == b[2:]
+                and lhs[2] == a[2]
+                and lhs[3] == a[3]
+                and rhs[2] == b[2]
+                and rhs[3] == b[3]
             ):
                 self.terms[-1] = a, b, done + depth
                 return
@@ -175,7 +177,10 @@ class CubeBuffer:
             if not overlap.inside:
                 break
             value = self.live[other]
-            data, offset, down, across = self._work_out(other, value) if isinstance(value, Product) else value
+            ref = value if isinstance(value, tuple) else self._work_out(other, value)
+            if other is overlaps.region:
+                return ref
+            data, offset, down, across = ref
             offset += overlap.row * down + overlap.col * across
             return (data, offset, across, down) if overlap.transposed else (data, offset, down, across)
         ref = own(self._compose(overlaps))

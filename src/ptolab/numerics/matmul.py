@@ -12,9 +12,9 @@ from ptolab.numerics.encodings import HAS_NUMKONG
 from ptolab.numerics.formats import name_of, widen
 from ptolab.numerics.plan import Array
 
-# BLAS is given float32 factors, in slices of K that are short enough to stay in the cache once widened.
-_FLOAT_DEPTH = 256
-_INT8_DEPTH = 1024  # so many products of two int8 sum to at most 2**24, which float32 holds exactly
+# BLAS is given float32 factors, in slices of K that are short enough to stay in the cache once widened. So many
+# products of two int8 sum to at most 2**24, which float32 holds exactly.
+_DEPTH = 1024
 _WORTH_PACKING = 1 << 16  # elements of the right factor
 _WORTH_SIFTING = 16  # rows of the left one
 
@@ -61,13 +61,12 @@ def _narrow_product(lhs: Array, rhs: Array) -> Array | None:
 
 
 def plain_product(lhs: Array, rhs: Array) -> Array:
+    slices = (slice(k, k + _DEPTH) for k in range(0, len(rhs), _DEPTH))
     if lhs.dtype.kind not in "iu":
-        slices = (slice(k, k + _FLOAT_DEPTH) for k in range(0, len(rhs), _FLOAT_DEPTH))
         return reduce(_add, (multiply(_wide_along_k(lhs[:, k]), _wide_along_k(rhs[k].T).T) for k in slices))
     if not lhs.dtype == rhs.dtype == np.int8:
         wide: Array = lhs.astype(np.int64) @ rhs.astype(np.int64)
         return wide.astype(np.int32)
-    slices = (slice(k, k + _INT8_DEPTH) for k in range(0, len(rhs), _INT8_DEPTH))
     return reduce(
         _add, (multiply(lhs[:, k].astype(np.float32), rhs[k].astype(np.float32)).astype(np.int32) for k in slices)
     )
