@@ -89,6 +89,7 @@ class Trap:
         ("run k.pto --inputs in.npz", "nothing is given for by"),
         ("run k.pto --inputs doubles.npz --arg by=2", "must have f32 elements"),
         ("run k.pto --inputs short.npz --arg by=2", "too short"),
+        ("run k.pto --inputs short.npz --arg by=2 --save-case saved", "too short"),
         ("run k.pto --arg by=1e99", "does not fit in f32"),
         ("run k.pto --arg by=two", "not a number"),
         ("run k.pto --arg by", "NAME=VALUE"),

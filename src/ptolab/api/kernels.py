@@ -77,8 +77,8 @@ class KernelProgram(Program):
         return {
             parameter.name: max(span or 0 for span in [0, *declared_spans(entry, value, args)])
             * dtype_of(parameter.element).itemsize
-            for parameter, value in zip(self.parameters(options), entry.values, strict=True)
-            if parameter.is_array
+            for parameter, value, arg in zip(entry.parameters, entry.values, args, strict=True)
+            if parameter.is_array and arg is not None
         }
 
     def cases(self, options: Options) -> Sequence[Options]:

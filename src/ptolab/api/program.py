@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from ptolab.api.options import Keywords, Options
+from ptolab.diagnostics import InputError
 from ptolab.ir import Module
 from ptolab.target import Target
 
@@ -83,8 +84,15 @@ class Program(ABC):
     def make_up(self, args: Sequence[Any], options: Options) -> MadeUp:
         """Fills in the arguments that are None. There is one for each parameter."""
 
+    def refuse_short_arrays(self, report: Report, args: Sequence[Any], options: Options) -> None:
+        """Past its own views of an array the kernel is at fault, and within them the array, which raises InputError."""
+        declared = self.declared_bytes(args, options) if report.overrun else {}
+        for name, needed in report.overrun.items():
+            if needed <= declared.get(name, 0):
+                raise InputError(f"the array {name} is too short; the kernel's views of it span {declared[name]} bytes")
+
     def declared_bytes(self, args: Sequence[Any], options: Options) -> dict[str, int]:
-        """How far the views of known shape reach into each array, by the parameter's name."""
+        """How far the views of known shape reach into each array that is given, by the parameter's name."""
         return {}
 
     def cases(self, options: Options) -> Sequence[Options]:

@@ -55,9 +55,7 @@ def execute(args: argparse.Namespace) -> int:
             report, arguments = program.improvise(arguments, options)
         else:
             report = program.attempt(arguments, options)
-    for name, needed in report.overrun.items():  # past its views the kernel is at fault, and within them the input
-        if needed <= (declared := program.declared_bytes(arguments, options).get(name, 0)):
-            raise InputError(f"{args.inputs}: {name} is too short; the kernel's views of it span {declared} bytes")
+    program.refuse_short_arrays(report, arguments, options)
     results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
     wrong = mismatches(parameters, results, expected, tolerance, args.expect)
     arrays = _arrays(parameters, results)

@@ -64,6 +64,7 @@ def save_case(folder: Path, run: Run) -> str:
         case = read_case(draft)
         trial = Trial(case, load(case.program, run.program.target.name))
         report = trial.run()
+        run.program.refuse_short_arrays(report, run.arguments, run.options)
         failing = ("error", "warning") if run.warnings_as_errors else ("error",)
         fault = next((f for f in report.findings if f.severity in failing and f.kind != "unsupported"), None)
         own = {} if fault or report.verdict == "incomplete" else _results(trial, report, keys, inputs)
