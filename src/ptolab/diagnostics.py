@@ -99,6 +99,15 @@ class Finding:
     notes: tuple[str, ...] = ()
     count: int = 1  # how often it happened at these lines
 
+    @property
+    def heading(self) -> str:
+        return "incomplete" if self.kind == "unsupported" else self.severity
+
+
+def severity_of(kind: Kind) -> Severity:
+    """An error, or for what cannot be modelled a warning, which makes the verdict incomplete."""
+    return "warning" if kind == "unsupported" else "error"
+
 
 class InputError(Exception):
     """Input that cannot be read, verified or bound."""

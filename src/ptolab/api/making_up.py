@@ -13,7 +13,7 @@ from ptolab.api.launching import Entry, element_of, passable
 from ptolab.api.options import Options
 from ptolab.api.program import MadeUp
 from ptolab.api.reach import Reach
-from ptolab.api.running import Runner
+from ptolab.api.running import Runner, parameter_name
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
@@ -138,10 +138,10 @@ class _Trial:
     def _enlarge(self, machine: Machine) -> bool:
         grew = False
         for number, size in machine.memory.wanted.items():
-            name = machine.memory.info[number].name.partition(" of rank")[0]
+            name = parameter_name(machine.memory.info[number].name)
             for value in self.open:
                 count = -(-size // element_of(value).size)
-                if repr(value) == name and count > self.counts[value] and size <= _MAX_SEEDED_BYTES:
+                if value.name == name and count > self.counts[value] and size <= _MAX_SEEDED_BYTES:
                     self.counts[value], grew = count, True
         return grew
 

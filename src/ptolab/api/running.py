@@ -28,9 +28,9 @@ class Runner:
         """If it is `undoable`, `machine.memory.undo()` puts the arguments back; `memory.saved` lists those written."""
         machine = self._run([*observers, *self.options.observers], 0, undoable, self._print)
         memory = machine.memory
-        self.written = set(map(_parameter, memory.written_names()))
+        self.written = set(map(parameter_name, memory.written_names()))
         overrun = [(memory.info[number], size) for number, size in memory.wanted.items()]
-        self.overrun = {_parameter(buffer.name): size for buffer, size in overrun if size > buffer.size}
+        self.overrun = {parameter_name(buffer.name): size for buffer, size in overrun if size > buffer.size}
         return machine
 
     def repeat(self, fill: int, observers: Sequence[Observer] = ()) -> Machine:
@@ -65,7 +65,7 @@ class Runner:
         return machine
 
 
-def _parameter(buffer_name: str) -> str:
+def parameter_name(buffer_name: str) -> str:
     return buffer_name.removeprefix("%").partition(" of rank")[0]
 
 

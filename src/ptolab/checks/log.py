@@ -11,12 +11,11 @@ import numpy as np
 
 from ptolab.checks.routes import Field, Piece, Pieces, Record, Route, per_route
 from ptolab.checks.wording import Access, byte_range, local_bytes
-from ptolab.events import BUFFER_BITS, Box, BufferInfo, CoreId, Task, Touch
+from ptolab.events import BUFFER_BITS, OFFSET_MASK, Box, BufferInfo, CoreId, Task, Touch
 from ptolab.events.arrays import Ints, Mask, distinct, grouped, ints, joined
 from ptolab.events.footprint import span
 from ptolab.target import CACHE_LINE, Target
 
-OFFSET_MASK = (1 << BUFFER_BITS) - 1
 _NOWHERE = BufferInfo("unmapped memory", 0, 0, 0, True)
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ptolab.checks.log import OFFSET_MASK, Log, Rows
+from ptolab.checks.log import Log, Rows
 from ptolab.checks.routes import Field
 from ptolab.checks.tasks import TaskOrder
-from ptolab.events import BUFFER_BITS, Box
+from ptolab.events import BUFFER_BITS, OFFSET_MASK, Box
 from ptolab.events.arrays import Ints, Mask, cells, distinct, heads, ranges, runs
 
 READ, ADD, WRITE = range(3)

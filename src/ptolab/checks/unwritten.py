@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.checks.history import History
-from ptolab.checks.log import OFFSET_MASK, Log, Rows
+from ptolab.checks.log import Log, Rows
 from ptolab.checks.overlaps import exact_cells
 from ptolab.checks.routes import Field, Record
 from ptolab.checks.wording import Access, at, local_bytes, op_name
 from ptolab.diagnostics import Finding, Severity
-from ptolab.events import BUFFER_BITS, BufferInfo, Task, Touch, Trace
+from ptolab.events import BUFFER_BITS, OFFSET_MASK, BufferInfo, Task, Touch, Trace
 from ptolab.events.arrays import Ints, Mask, grouped, ints
 from ptolab.events.footprint import span
 from ptolab.events.paths import Path

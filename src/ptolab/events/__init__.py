@@ -8,12 +8,13 @@ block reach the observers as one batch when the block ends.
 
 from ptolab.events.footprint import Box, Footprint
 from ptolab.events.steps import INTRA_BLOCK, Action, Site, Step, Touch
-from ptolab.events.traces import BUFFER_BITS, CUBE, BufferInfo, CoreId, Observer, Signal, Task, Trace
+from ptolab.events.traces import BUFFER_BITS, CUBE, OFFSET_MASK, BufferInfo, CoreId, Observer, Signal, Task, Trace
 
 __all__ = [
     "BUFFER_BITS",
     "CUBE",
     "INTRA_BLOCK",
+    "OFFSET_MASK",
     "Action",
     "Box",
     "BufferInfo",

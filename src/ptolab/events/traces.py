@@ -11,6 +11,7 @@ from ptolab.target import CoreKind
 
 CUBE = 0  # the slot of the cube core in its cluster; the lanes are 1 and 2
 BUFFER_BITS = 40  # a global address is its buffer's number shifted by this, plus an offset
+OFFSET_MASK = (1 << BUFFER_BITS) - 1
 
 
 class CoreId(NamedTuple):

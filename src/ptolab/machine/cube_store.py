@@ -66,17 +66,20 @@ class Product:
     def multiplications(self) -> int:
         return self.shape[0] * self.shape[1] * sum(depth for _, _, depth in self.terms)
 
-    def as_sum(self) -> Sum:
+    def _factors(self) -> list[tuple[Array, Array]]:
         (rows, cols), (left, right) = self.shape, self.dtypes
-        factors = [
+        return [
             (np.ndarray((rows, depth), left, a[0], a[1], a[2:]), np.ndarray((depth, cols), right, b[0], b[1], b[2:]))
             for a, b, depth in self.terms
         ]
-        _, b, depth = self.terms[0]
-        return Sum(factors, self.start, None if factors[1:] else (id(b[0]), *b[1:], depth, cols, right))
+
+    def as_sum(self) -> Sum:
+        (_, rhs, depth), *more = self.terms
+        weight = None if more else (id(rhs[0]), *rhs[1:], depth, self.shape[1], self.dtypes[1])
+        return Sum(self._factors(), self.start, weight)
 
     def value(self) -> Array:
-        return sum_of_products(*self.as_sum()[:2])
+        return sum_of_products(self._factors(), self.start)
 
 
 class Overlap:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptolab.diagnostics import Finding, Kind, Severity
+from ptolab.diagnostics import Finding, Kind, severity_of
 from ptolab.events import Site
 
 
@@ -16,9 +16,7 @@ class Halt(Exception):
 
 
 def fault(kind: Kind, site: Site, message: str, help: str = "", label: str = "") -> Finding:
-    """An error, or for what the machine cannot model a warning, which makes the verdict incomplete."""
-    severity: Severity = "warning" if kind == "unsupported" else "error"
-    return Finding(kind, severity, message, (site.location.labelled(label),), help=help)
+    return Finding(kind, severity_of(kind), message, (site.location.labelled(label),), help=help)
 
 
 def short_name(site: Site) -> str:

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ptolab.diagnostics import InputError
-from ptolab.events import BUFFER_BITS, Box, BufferInfo
+from ptolab.events import BUFFER_BITS, OFFSET_MASK, Box, BufferInfo
 from ptolab.machine.backlog import Backlog
 from ptolab.numerics.batch import Sum
 from ptolab.numerics.fixpipe import finish
 
 Array = NDArray[Any]
-OFFSET_MASK = (1 << BUFFER_BITS) - 1
 _SPARSE_FROM = 1 << 25  # bytes
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import copy_context
 from typing import NamedTuple
 
 import numpy as np
 
+from ptolab.host import usable_cores
 from ptolab.numerics.blas import one_thread
 from ptolab.numerics.matmul import sum_of_products
 from ptolab.numerics.plan import Array
@@ -45,7 +45,7 @@ def sums_of_products(sums: Sequence[Sum]) -> list[Array]:
             results.update(zip(group, np.split(stacked, np.cumsum([len(lhs) for lhs in rows[:-1]])), strict=True))
 
     weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors)
-    _on_threads(work, min(len(groups), weights // _PER_THREAD, _host_cores(), _MAX_THREADS))
+    _on_threads(work, min(len(groups), weights // _PER_THREAD, usable_cores(), _MAX_THREADS))
     return [results[index] for index in range(len(sums))]
 
 
@@ -59,10 +59,6 @@ def _groups(sums: Sequence[Sum]) -> Iterator[list[int]]:
             yield [index]
     for group in by_weight.values():
         yield from (group[first : first + _MAX_STACKED] for first in range(0, len(group), _MAX_STACKED))
-
-
-def _host_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _on_threads(work: Callable[[], None], count: int) -> None:

@@ -14,7 +14,7 @@ from ptolab.ops.move import space_of
 from ptolab.ops.move_rules import regroups_scales
 from ptolab.ops.rings import Ring
 from ptolab.ops.row import Operand
-from ptolab.ops.rules import round_up
+from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.sync import named_pipe, sync_id
 from ptolab.ops.use import Rect
 from ptolab.passes.affine import Loop
@@ -28,7 +28,6 @@ EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks
 FULL_BARRIER = tuple((pipe, EVERY_PIPE) for pipe in QUEUES)
 SIGNAL = "signal"  # a `Touch.bond`: not an access but a signal about one, which waits for its own pipe's work
 LONG_CHAIN = "long chain"
-_BLOCK_BYTES = 32  # the pipes read and write UB in whole blocks
 
 
 class Touch(NamedTuple):
@@ -305,7 +304,7 @@ def _accesses(op: Op, inst: Inst) -> Iterator[tuple[Operand, Value]]:
 def _in_blocks(part: Rect, tile: t.Tile) -> Rect:
     """The part, widened to whole blocks along the axis that is contiguous, or to whole fractals."""
     row, col, rows, cols = part
-    unit = max(_BLOCK_BYTES // tile.element.size, 1)
+    unit = max(BLOCK_BYTES // tile.element.size, 1)
     by_rows, by_cols = (1, unit) if tile.blayout == "row_major" else (unit, 1)
     if tile.slayout != "none_box":
         by_rows = by_cols = max(unit, 16)

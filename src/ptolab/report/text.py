@@ -39,7 +39,7 @@ def _excerpt(at: Location) -> tuple[str, int, int]:
 
 
 def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
-    role = "incomplete" if finding.kind == "unsupported" else finding.severity
+    role = finding.heading
     yield f"{_painted(f'{role}[{finding.kind}]', role, colour)}: {_harmless(finding.message)}"
     width = max((len(str(at.line)) for at in finding.locations), default=1)
     margin, file = " " * width, None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptolab.diagnostics import Finding, Kind, Location, Severity
+from ptolab.diagnostics import Finding, Kind, Location, severity_of
 
 
 class Fault(Exception):
@@ -16,5 +16,5 @@ class Fault(Exception):
         self.help = help
 
     def finding(self, location: Location | None) -> Finding:
-        severity: Severity = "warning" if self.kind == "unsupported" else "error"
-        return Finding(self.kind, severity, self.message, (location,) if location else (), self.why, self.help)
+        locations = (location,) if location else ()
+        return Finding(self.kind, severity_of(self.kind), self.message, locations, self.why, self.help)

@@ -9,8 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ptolab.diagnostics import InputError
+from ptolab.host import usable_cores
 from ptolab.suite.case import MAX_SECONDS, Skipped, read_case
-from ptolab.suite.pool import run_here, usable_cores
+from ptolab.suite.pool import run_here
 from ptolab.suite.results import Job, Outcome, Result, Results, Settings
 
 _NOT_RUN = Outcome("SKIP", message="the run was interrupted", incomplete=True)

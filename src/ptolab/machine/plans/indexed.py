@@ -7,9 +7,9 @@ from math import prod
 
 import numpy as np
 
-from ptolab.events import BUFFER_BITS
+from ptolab.events import BUFFER_BITS, OFFSET_MASK
 from ptolab.ir import types as t
-from ptolab.machine.memory import OFFSET_MASK, Array, Pattern
+from ptolab.machine.memory import Array, Pattern
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.fitting import pattern_of
 from ptolab.machine.plans.place import Draft, Plan, out_of_bounds

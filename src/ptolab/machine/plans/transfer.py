@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ptolab.events import BUFFER_BITS
+from ptolab.events import BUFFER_BITS, OFFSET_MASK
 from ptolab.machine.cube_store import Product, own
-from ptolab.machine.memory import OFFSET_MASK, Array, Pattern
+from ptolab.machine.memory import Array, Pattern
 from ptolab.machine.pad import Call, Pad
 from ptolab.machine.plans.fitting import fit
 from ptolab.machine.plans.outlet import Outlet

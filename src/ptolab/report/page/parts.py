@@ -38,7 +38,7 @@ def _excerpt(file: str, places: Sequence[tuple[int, Location]], source: Source |
 
 
 def finding(finding: Finding, number: int, sources: Mapping[str, Source], marked: bool) -> str:
-    role = "incomplete" if finding.kind == "unsupported" else finding.severity
+    role = finding.heading
     remarks = [("why", finding.why), ("help", finding.help), *(("note", note) for note in finding.notes)]
     remarks += [("seen", f"{finding.count:,} times")] * (finding.count > 1)
     prose = "".join(f"<dt>{heading}</dt><dd>{escape(remark)}</dd>" for heading, remark in remarks if remark)
