@@ -9,15 +9,17 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # type checkers take it as true; importing `typing` for it would slow every start
 if TYPE_CHECKING:
-    from ptolab.api.arguments import COMM_CONTEXT, Window
-    from ptolab.api.fixing import fix
-    from ptolab.api.graphs import Graph, In, NoDep, Orchestration, Out
-    from ptolab.api.loading import load
+    from ptolab.api.fix import fix
+    from ptolab.api.load import load
+    from ptolab.api.orchestration import Orchestration
     from ptolab.api.program import Program
-    from ptolab.diagnostics import Finding, InputError, Location
+    from ptolab.diagnostics import InputError, Location
+    from ptolab.findings import Finding
+    from ptolab.inputs.arguments import COMM_CONTEXT, Window
+    from ptolab.jit.watch import Snapshot, Watch
     from ptolab.limits import Limits
-    from ptolab.machine import Snapshot, Watch
     from ptolab.report import KernelError, Report
+    from ptolab.runtime.graph import Graph, In, NoDep, Out
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,14 +44,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api.arguments": ("COMM_CONTEXT", "Window"),
-    "api.fixing": ("fix",),
-    "api.graphs": ("Graph", "In", "NoDep", "Orchestration", "Out"),
-    "api.loading": ("load",),
+    "inputs.arguments": ("COMM_CONTEXT", "Window"),
+    "api.fix": ("fix",),
+    "api.orchestration": ("Orchestration",),
+    "runtime.graph": ("Graph", "In", "NoDep", "Out"),
+    "api.load": ("load",),
     "api.program": ("Program",),
-    "diagnostics": ("Finding", "InputError", "Location"),
+    "findings": ("Finding",),
+    "diagnostics": ("InputError", "Location"),
     "limits": ("Limits",),
-    "machine": ("Snapshot", "Watch"),
+    "jit.watch": ("Snapshot", "Watch"),
     "report": ("KernelError", "Report"),
 }
 

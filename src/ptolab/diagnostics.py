@@ -1,4 +1,4 @@
-"""Locations, findings and errors: what every other package reports with."""
+"""Locations, kinds of finding, and errors: what every other package reports with."""
 
 from __future__ import annotations
 
@@ -84,24 +84,6 @@ class Source:
     def locate(self, offset: int, origin: Location | None = None) -> Location:
         line = bisect_right(self.line_starts, offset)
         return Location(self.name, line, offset - self.line_starts[line - 1] + 1, "", origin, self.lines[line - 1])
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """One fault: what (`message`), where (`locations`, the main one first), `why`, and what to do (`help`)."""
-
-    kind: Kind
-    severity: Severity
-    message: str
-    locations: tuple[Location, ...] = ()
-    why: str = ""
-    help: str = ""
-    notes: tuple[str, ...] = ()
-    count: int = 1  # how often it happened at these lines
-
-    @property
-    def heading(self) -> str:
-        return "incomplete" if self.kind == "unsupported" else self.severity
 
 
 def severity_of(kind: Kind) -> Severity:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+
+YOUNG_OBJECTS = 200_000
 
 
 @cache
@@ -17,3 +21,20 @@ def usable_cores() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+@contextmanager
+def relaxed_gc() -> Iterator[None]:
+    """Runs Python's cycle collector rarely.
+
+    Loading and running make many small objects that last. At the usual pace, collecting them takes longer than the job.
+    """
+    young, *older = gc.get_threshold()
+    if not 0 < young < YOUNG_OBJECTS:  # the user's own setting, or that of a call which is still under way
+        yield
+        return
+    gc.set_threshold(YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)

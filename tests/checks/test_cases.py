@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import ptolab
-from ptolab.api.loading import load_source
+from ptolab.api.load import load_source
 from ptolab.diagnostics import Source
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.pto"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ptolab
-from ptolab.events import repeats
+from ptolab.ordering import loop_summary
 
 PIPES = ("MTE2", "V", "MTE3")
 OPS = {
@@ -73,9 +73,9 @@ def test_a_few_rounds_of_a_loop_give_the_findings_of_all(monkeypatch):
     verdicts = set()
     for seed in range(80):
         text, lap = random_loop(seed)
-        monkeypatch.setattr(repeats, "LONG", 1 << 30)
+        monkeypatch.setattr(loop_summary, "LONG", 1 << 30)
         whole = findings(text, 30, lap)
-        monkeypatch.setattr(repeats, "LONG", 32)
+        monkeypatch.setattr(loop_summary, "LONG", 32)
         assert findings(text, 30, lap) == whole, text
         verdicts.add(frozenset(finding.kind for finding in whole))
     assert {frozenset(), frozenset(["race"]), frozenset(["uninitialized"])} <= verdicts

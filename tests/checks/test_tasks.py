@@ -5,7 +5,7 @@ import pytest
 
 import ptolab
 from ptolab import In, NoDep, Out
-from ptolab.api import checking
+from ptolab.driver import poison
 
 
 def kernel(name, *body):
@@ -146,6 +146,6 @@ def test_a_long_run_says_that_it_did_not_follow_padding(monkeypatch):
         graph.submit("copy", In(a), partly, 0)
         graph.submit("copy", In(partly), Out(c), 8)
 
-    monkeypatch.setattr(checking, "LONG_RUN", 0)
+    monkeypatch.setattr(poison, "LONG_RUN", 0)
     assert only(check(relay)).severity == "note"
     assert only(check(relay, strict=True)).severity == "error"

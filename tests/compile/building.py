@@ -2,8 +2,8 @@
 
 import re
 
-from ptolab.api.compiling import Settings, compile_source
 from ptolab.diagnostics import Source
+from ptolab.driver.compile import Settings, compile_source
 
 TYPES = """\
 !t = !pto.tile_buf<vec, 16x64xf32>

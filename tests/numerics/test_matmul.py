@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from ptolab.numerics.matmul import boxed_scales, scaled, sum_of_products
+from ptolab.numerics.matmul import pack_scales, scaled, sum_of_products
 
 BF16 = ml_dtypes.bfloat16
 
@@ -44,7 +44,9 @@ def test_an_mx_scale_covers_32_elements():
 
 def test_scales_are_packed_in_boxes_of_16_by_2():
     scales = np.arange(64, dtype=np.uint8).reshape(16, 4)
-    assert boxed_scales(scales).ravel().tolist() == [*scales[:, :2].ravel(), *scales[:, 2:].ravel()]
+    packed = np.zeros((1, 64), np.uint8)
+    pack_scales(scales.reshape(1, 64), packed, 16, by_columns=False)()
+    assert packed.ravel().tolist() == [*scales[:, :2].ravel(), *scales[:, 2:].ravel()]
 
 
 def test_float_products_have_the_same_bits_with_any_number_of_blas_threads_from_any_thread():

@@ -8,7 +8,7 @@ from passes.kernels import HELPER, VEC, kernel, random_kernel, sync_in
 from passes.test_random_kernels import sync_faults, with_sync
 
 import ptolab
-from ptolab.api.fixing import fix
+from ptolab.api.fix import fix
 from ptolab.cli import main
 
 TILES = "tile v0 0\ntile v1 2048\n"

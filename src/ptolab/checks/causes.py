@@ -1,132 +1,155 @@
-"""Why two accesses to shared memory race, in words, and what would order them."""
+"""Why two accesses race, and what would order them."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from ptolab.checks.pipes import advice
-from ptolab.checks.wording import Access, at, core_name, line, op_name
-from ptolab.diagnostics import Location
-from ptolab.events import Action
-from ptolab.target import Pipe
+import numpy as np
+
+from ptolab.checks.facts import Side, step_fact
+from ptolab.findings import fixes, races
+from ptolab.findings.problem import Fix
+from ptolab.ordering.edges import flags
+from ptolab.target import FLAG_IDS, Pipe
+from ptolab.trace import commands as c
+from ptolab.traits import Trait
 
 
 class Hints(NamedTuple):
-    """How nearly two accesses are in order."""
+    """How nearly two accesses on different cores are in order."""
 
     overtaken: bool  # they would be, if the first had ended as soon as it was issued
     misdirected: bool  # they would be, if the second ran on another pipe
     late: bool  # the first ends before the second's function does
 
 
-class Cause(NamedTuple):
-    why: str
-    help: str
-    places: tuple[Location, ...] = ()
+class Diagnosis(NamedTuple):
+    cause: races.Cause
+    fix: Fix | None = None
 
 
-def _overtaken(first: Access) -> Cause | None:
-    """The first access was issued, but had not ended, when its core signalled."""
-    path = first.record.route.path
-    signals = path.of(Action.SEND, Action.NOTIFY)
-    for position in signals[signals > first.position][:1].tolist():
-        step, pipe = path[position], first.step.pipe
-        place = (at(first.record, position, "signals"),)
-        if first.step.action is Action.ASYNC:
-            why = f"the signal on line {line(step)} does not wait for the copy"
-            return Cause(why, "wait for the copy's event before the signal", place)
-        if step.action is Action.NOTIFY:
-            why = f"{op_name(step)} on line {line(step)} is a scalar store, and does not wait for {pipe.name}"
-            return Cause(why, f"put `pto.fence.barrier_all #pto.fence_scope<gm>` before line {line(step)}", place)
-        why = f"the signal on line {line(step)} waits only for {step.pipe.name}, so it can overtake {pipe.name}"
-        fix = f"send it from {pipe.spelling}, or put" if pipe is not Pipe.S and not step.internal else "put"
-        return Cause(why, f"{fix} `pto.barrier <PIPE_ALL>` before line {line(step)}", place)
-    return None
+def _nearest_sync(first: Side, second: Side) -> races.Cause:
+    """The flag or barrier that was most likely meant to order two accesses on different pipes of one core."""
+    record, path = first.record, first.record.route.path
+    earlier, later, source, dest = first.position, second.position, first.step.pipe, second.step.pipe
+    near: list[tuple[int, int, races.Cause]] = []  # with how likely the mistake is, and how far away
+    for sets, waits in flags(path):
+        count = min(len(sets), len(waits))
+        if not count or path[sets[0]].internal:
+            continue
+        pipes = path.command(sets[0], c.SetFlag).flag[:2]
+        taken = int(np.searchsorted(waits[:count], later))
+        if pipes == (source, dest) and taken:
+            set, wait = step_fact(record, sets[taken - 1]), step_fact(record, waits[taken - 1])
+            near.append((1, later - wait.position, races.FlagSetTooEarly(set=set, wait=wait)))
+        if pipes == (source, dest) and taken < count and earlier < sets[taken] < later:
+            set, wait = step_fact(record, sets[taken]), step_fact(record, waits[taken])
+            near.append((0, wait.position - later, races.FlagAwaitedTooLate(set=set, wait=wait)))
+        if pipes == (dest, source):
+            near.append((2, abs(sets[0] - later), races.FlagPointsBackwards(set=step_fact(record, sets[0]))))
+    if near:
+        return min(near, key=lambda candidate: candidate[:2])[2]
+    barriers = path.where(lambda step: isinstance(step, c.Barrier) and step.pipe in (source, dest))
+    between = barriers[(earlier < barriers) & (barriers < later)]
+    return races.BarrierOnOnePipe(barrier=step_fact(record, between[0])) if len(between) else races.Cause()
 
 
-def _misdirected(second: Access) -> Cause | None:
+def on_one_core(first: Side, second: Side) -> Diagnosis:
+    source, dest = first.step.pipe, second.step.pipe
+    if isinstance(first.step, c.AsyncCopy):
+        return Diagnosis(races.Cause(), fixes.AwaitCopy(before=second.location))
+    if source is dest:
+        return Diagnosis(races.Cause(), fixes.AddBarrier(pipe=dest, before=second.location))
+    cause, commands = _nearest_sync(first, second), first.record.route.path.commands
+    taken = {step.id for step in commands if isinstance(step, c.SetFlag) and step.flag[:2] == (source, dest)}
+    free = min(set(range(FLAG_IDS)) - taken, default=None)
+    if free is None:
+        return Diagnosis(cause, fixes.AddBarrier(pipe=Pipe.ALL, before=second.location))
+    loops = first.step.loops and second.step.loops
+    stands_earlier = (second.location.line, second.location.column) <= (first.location.line, first.location.column)
+    fix = fixes.AddFlag(
+        source=source,
+        dest=dest,
+        id=free,
+        set_after=first.location,
+        wait_before=second.location,
+        across_trips=bool(loops) and stands_earlier,
+    )
+    return Diagnosis(cause, fix)
+
+
+def _overtaken(first: Side) -> Diagnosis | None:
+    path, pipe = first.record.route.path, first.step.pipe
+    signals = path.of(c.Send, c.Notify)
+    later = signals[signals > first.position]
+    if not len(later):
+        return None
+    signal, is_notify = step_fact(first.record, later[0]), isinstance(path[later[0]], c.Notify)
+    cause = races.SignalOvertakes(signal=signal, is_notify=is_notify)
+    if isinstance(first.step, c.AsyncCopy):
+        return Diagnosis(cause, fixes.AwaitCopy(before=signal.location))
+    if is_notify:
+        return Diagnosis(cause, fixes.AddFence(before=signal.location))
+    if pipe is Pipe.S or signal.internal:
+        return Diagnosis(cause, fixes.AddBarrier(pipe=Pipe.ALL, before=signal.location))
+    return Diagnosis(cause, fixes.UsePipe(op=signal.location, pipe=pipe))
+
+
+def _misdirected(second: Side) -> Diagnosis | None:
     """A wait on the second access's core does follow the first access, but holds another pipe."""
-    path, pipe = second.record.route.path, second.step.pipe
-    waits = path.of(Action.RECEIVE)
-    for position in waits[waits < second.position][-1:].tolist():
-        step = path[position]
-        why = f"the wait on line {line(step)} holds only {step.pipe.name}, and {pipe.name} runs on"
-        fix = f"add a flag from {step.pipe.name} to {pipe.name} after it"
-        return Cause(why, fix if step.internal else f"wait on {pipe.spelling}", (at(second.record, position, "waits"),))
-    return None
+    waits = second.record.route.path.of(c.Receive)
+    earlier = waits[waits < second.position]
+    if not len(earlier):
+        return None
+    wait = step_fact(second.record, earlier[-1])
+    fix = None if wait.internal else fixes.UsePipe(op=wait.location, pipe=second.step.pipe)
+    return Diagnosis(races.WaitHoldsOtherPipe(wait=wait), fix)
 
 
-def _too_late(first: Access, second: Access) -> Cause:
+def _too_late(first: Side, second: Side) -> Diagnosis:
     """The signal that follows the first access is taken only after the second."""
-    frees = first.record.route.path.where(lambda step: step.action is Action.SEND and "tfree" in step.site.name)
-    if "tpush" in second.step.site.name and (frees < first.position).any():
-        free = at(first.record, int(frees[frees < first.position][-1]), "frees a slot")
-        why = f"the slot is freed on line {free.line}, before {op_name(first.step)} has used it"
-        return Cause(why, "free it after its last use, with a flag to the freeing pipe from any other", (free,))
+    frees = first.record.route.path.where(lambda step: isinstance(step, c.Send) and Trait.FREE in step.traits)
+    frees = frees[frees < first.position]
+    if Trait.PUSH in second.step.traits and len(frees):
+        return Diagnosis(races.SlotFreedEarly(free=step_fact(first.record, frees[-1])))
     path = second.record.route.path
-    waits = path.of(Action.RECEIVE, Action.POLL)
-    before, after = waits[waits < second.position][-1:].tolist(), waits[waits > second.position][:1].tolist()
-    what = f"{op_name(first.step)} on line {line(first.step)}"
-    if before:
-        step = path[before[0]]
-        why = f"{op_name(step)} on line {line(step)} can pass without any signal that follows {what}"
-        fix = "wait for a value that cannot be reached without that signal"
-        if step.action is Action.RECEIVE:
-            fix = "signal after the access, from its pipe, and once for each wait"
-        return Cause(why, fix, (at(second.record, before[0], "waits"),))
-    why = f"the wait for {what} comes only after line {line(second.step)}"
-    return Cause(why, "move the wait up", tuple(at(second.record, position, "waits") for position in after))
+    waits = path.of(c.Receive, c.Poll)
+    before, after = waits[waits < second.position], waits[waits > second.position]
+    if len(before):
+        is_poll = isinstance(path[before[-1]], c.Poll)
+        return Diagnosis(races.WaitNeedsNoSignal(wait=step_fact(second.record, before[-1]), is_poll=is_poll))
+    return Diagnosis(races.WaitComesLater(wait=step_fact(second.record, after[0]) if len(after) else None))
 
 
-def _unrelated(first: Access, second: Access) -> Cause:
-    one, other = first.record, second.record
-    if one.core.device != other.core.device:
-        why = f"no signal that device {other.core.device} waits for follows the access of device {one.core.device}"
-        return Cause(why, "publish with a fence and tnotify, and twait before the access")
-    if one.task is not other.task:
-        names = f"task {one.task.number} ({one.task.name}) and task {other.task.number} ({other.task.name})"
-        why = f"no path in the task graph joins {names}"
-        if not first.touch.writes:
-            why += "; the runtime infers no edge from a reader to a later writer"
-        return Cause(why, "make the later task depend on the earlier one, or give it a buffer of its own")
-    why = f"{core_name(one)} and {core_name(other)} run side by side, and no signal orders these accesses"
-    return Cause(why, "give each core bytes of its own, or signal after one access and wait before the other")
-
-
-def _cause(first: Access, second: Access, hints: Hints) -> Cause | None:
-    overtaken, misdirected, late = hints
-    if overtaken:
+def _hinted(first: Side, second: Side, hints: Hints) -> Diagnosis | None:
+    if hints.overtaken:
         return _overtaken(first)
-    if misdirected:
+    if hints.misdirected:
         return _misdirected(second)
-    return _too_late(first, second) if late else None
+    return _too_late(first, second) if hints.late else None
 
 
-def _seems_signalled(first: Access, second: Access) -> bool:
+def _seems_signalled(first: Side, second: Side) -> bool:
     """A signal follows the one and a wait precedes the other, though the wait does not need that signal."""
-    sends = first.record.route.path.of(Action.SEND, Action.NOTIFY) > first.position
-    waits = second.record.route.path.of(Action.RECEIVE, Action.POLL) < second.position
+    sends = first.record.route.path.of(c.Send, c.Notify) > first.position
+    waits = second.record.route.path.of(c.Receive, c.Poll) < second.position
     can_meet = first.record.task is second.record.task or first.record.core.device != second.record.core.device
     return can_meet and bool(sends.any() and waits.any())
 
 
-def _on_one_core(first: Access, second: Access) -> Cause:
-    if first.step.auto and first.step.action is second.step.action is Action.WORK:
-        why = f"the assembler takes {first.touch.root} and {second.touch.root} for separate memory"
-        return Cause(why, f"use one pointer for both, or put `pto.barrier <PIPE_ALL>` before line {line(second.step)}")
-    return Cause(*advice(first.record.route, first.position, second.position))
-
-
-def diagnose(one: Access, other: Access, forwards: Hints, backwards: Hints) -> tuple[Access, Access, Cause]:
-    """Two racing accesses in the order that their author seems to have meant, and why that order does not hold."""
+def diagnose(one: Side, other: Side, forwards: Hints, backwards: Hints) -> tuple[Side, Side, Diagnosis]:
+    """Two racing accesses to shared memory in the order that their author seems to have meant, and why it fails."""
     if one.record is other.record:
-        first, second = sorted((one, other), key=lambda access: access.position)
-        return first, second, _on_one_core(first, second)
+        first, second = sorted((one, other), key=lambda side: side.position)
+        if first.step.auto_sync and isinstance(first.step, c.Work) and isinstance(second.step, c.Work):
+            cause = races.SeparatePointers(roots=(first.access.root, second.access.root))
+            return first, second, Diagnosis(cause, fixes.AddBarrier(pipe=Pipe.ALL, before=second.location))
+        return first, second, on_one_core(first, second)
     for first, second, hints in ((one, other, forwards), (other, one, backwards)):
-        if cause := _cause(first, second, hints):
-            return first, second, cause
+        if diagnosis := _hinted(first, second, hints):
+            return first, second, diagnosis
     for first, second in ((one, other), (other, one)):
         if _seems_signalled(first, second):
             return first, second, _too_late(first, second)
-    first, second = sorted((one, other), key=lambda access: (access.record.task.number, access.record.core))
-    return first, second, _unrelated(first, second)
+    first, second = sorted((one, other), key=lambda side: (side.record.task.number, side.record.core))
+    return first, second, Diagnosis(races.Cause())

@@ -4,60 +4,34 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from ptolab.checks.routes import Record, Route, per_route
-from ptolab.checks.wording import at, core_name, op_name
-from ptolab.diagnostics import Finding
-from ptolab.events import CUBE, INTRA_BLOCK, Action, Step
-from ptolab.events.arrays import Ints, grouped
+from ptolab.checks.facts import step_fact
+from ptolab.findings import Problem, StepFact
+from ptolab.findings.sync import Counter, CreditsLeftOver, EventIdShared, EventUser, WrongSignalDomain
+from ptolab.ordering.arrays import Ints, grouped
+from ptolab.ordering.event_uses import EventUse, uses
+from ptolab.ordering.path_analysis import CoreTrace
 from ptolab.target import EVENT_IDS
+from ptolab.trace import CUBE, INTRA_BLOCK, Command
+from ptolab.traits import Trait
 
 ALL_BLOCKS, BOTH_LANES = 0, 1  # FFTS modes; in mode 2 the cube and its lanes signal each other
 
 
-class Use(NamedTuple):
-    """The sends or the receives of one core on one event id, in one mode."""
-
-    sends: bool
-    mode: int
-    id: int
-
-    @classmethod
-    def of(cls, step: Step) -> Use:
-        sends = step.action is Action.SEND
-        return cls(sends, step.mode if sends or step.mode == INTRA_BLOCK else 0, step.id)
-
-
-class Counter(NamedTuple):
-    slot: int
-    intra_block: bool
-    id: int
-
-    @property
-    def name(self) -> str:
-        return f"{'intra-block' if self.intra_block else 'FFTS'} event {self.id}"
-
-
 class Party(NamedTuple):
-    record: Record
+    record: CoreTrace
     mode: int
     positions: Ints
 
-    def step(self, index: int = 0) -> Step:
+    def step(self, index: int = 0) -> Command:
         return self.record.route.path[self.positions[index]]
 
-
-@per_route
-def uses(route: Route) -> dict[Use, Ints]:
-    positions = route.path.of(Action.SEND, Action.RECEIVE)
-    numbers: dict[Use, int] = {}
-    keys = route.path.column(lambda step: numbers.setdefault(Use.of(step), len(numbers)), positions)
-    names = list(numbers)
-    return {names[key]: positions[rows] for key, rows in grouped(keys)}
+    def fact(self, index: int) -> StepFact:
+        return step_fact(self.record, self.positions[index])
 
 
-def _raised(slot: int, use: Use, lanes: Sequence[int]) -> list[Counter]:
+def _raised(slot: int, use: EventUse, lanes: Sequence[int]) -> list[Counter]:
     """The counters in its own cluster that a send goes to."""
     if use.mode == INTRA_BLOCK:
         lane, number = divmod(use.id, EVENT_IDS)
@@ -70,32 +44,24 @@ def _raised(slot: int, use: Use, lanes: Sequence[int]) -> list[Counter]:
     return [Counter(receiver, False, use.id) for receiver in (lanes if to_lanes else [CUBE])]
 
 
-def _owner(step: Step) -> str:
+def _user(step: Command) -> EventUser:
     if not step.internal:
-        return "the kernel's own events"
-    return "syncall" if "syncall" in step.site.name else "a cube-vector pipe"
+        return "kernel"
+    return "syncall" if Trait.SYNCALL in step.traits else "fifo"
 
 
-def _shared_id(counter: Counter, senders: list[Party], takers: list[Party]) -> Iterator[Finding]:
-    owners: dict[str, tuple[Record, int]] = {}
+def _shared_id(counter: Counter, senders: list[Party], takers: list[Party]) -> Iterator[Problem]:
+    firsts: dict[EventUser, tuple[Party, int]] = {}
     for party in [*senders, *takers]:
-        path = party.record.route.path
-        for _, rows in grouped(path.kind[party.positions]):
-            position = int(party.positions[rows[0]])
-            owners.setdefault(_owner(path[position]), (party.record, position))
-    if len(owners) > 1:
-        ranked = sorted(owners, key=len, reverse=True)  # the kernel's own first
-        yield Finding(
-            "flag-misuse",
-            "error",
-            f"{counter.name} is used both by {' and by '.join(ranked)}",
-            tuple(at(*owners[owner], "uses it") for owner in ranked),
-            "they share one counter, so either can take a credit that was meant for the other",
-            "pick an id that is free: pipes take ids upward from their flag_base, and syncall takes 11 to 14",
-        )
+        for _, rows in grouped(party.record.route.path.command_index[party.positions]):
+            firsts.setdefault(_user(party.step(rows[0])), (party, rows[0]))
+    if len(firsts) > 1:
+        users = tuple((user, firsts[user][0].fact(firsts[user][1])) for user in get_args(EventUser) if user in firsts)
+        places = tuple(step.location for _, step in users[:2])
+        yield EventIdShared(kind="flag-misuse", places=places, counter=counter, users=users)
 
 
-def _left_over(counter: Counter, senders: list[Party], takers: list[Party], others: list[Party]) -> Iterator[Finding]:
+def _left_over(counter: Counter, senders: list[Party], takers: list[Party], others: list[Party]) -> Iterator[Problem]:
     """`others` wait on the same id in the other bank of counters."""
     busiest = {party.mode: party for party in sorted(senders, key=lambda party: len(party.positions))}
     sent = sum(len(party.positions) for party in busiest.values())
@@ -103,30 +69,29 @@ def _left_over(counter: Counter, senders: list[Party], takers: list[Party], othe
     if sent <= taken:
         return
     sender = max(busiest.values(), key=lambda party: int(party.positions[-1]))
-    place = at(sender.record, int(sender.positions[-1]), "sends it")
-    receiver = core_name(sender.record._replace(core=sender.record.core._replace(slot=counter.slot)))
+    send = sender.fact(-1)
+    receiver = send.core.replace(slot=counter.slot)
     if others and not takers:
-        yield Finding(
-            "flag-misuse",
-            "error",
-            f"{counter.name} is sent, but {receiver} waits for that id in the other signal domain",
-            (place, at(others[0].record, int(others[0].positions[0]), "waits")),
-            "on A5, sync.set and sync.wait use FFTS, and the intra-block ops have counters of their own",
-            "use set_intra_block with wait_intra_block, or sync.set with sync.wait",
+        wait = others[0].fact(0)
+        places = send.location, wait.location
+        yield WrongSignalDomain(
+            kind="flag-misuse", places=places, counter=counter, receiver=receiver, send=send, wait=wait
         )
-    else:
-        step = sender.step(-1)
-        yield Finding(
-            "flag-misuse",
-            "error",
-            f"{counter.name} still holds {sent - taken} unused credit{'s' * (sent - taken > 1)} on {receiver} at exit",
-            (place, *(at(party.record, int(party.positions[-1]), "last wait") for party in takers)),
-            f"sends: {sent}, waits: {taken}; a credit left behind lets a wait of the next kernel through early",
-            f"match each {op_name(step)} on the other side" if step.internal else "wait once for each send",
-        )
+        return
+    last_waits = tuple(party.fact(-1) for party in takers)
+    yield CreditsLeftOver(
+        kind="flag-misuse",
+        places=tuple(step.location for step in (send, *last_waits[:1])),
+        counter=counter,
+        receiver=receiver,
+        last_send=send,
+        last_waits=last_waits,
+        sends=sent,
+        waits=taken,
+    )
 
 
-def counters(block: Sequence[Record]) -> tuple[dict[Counter, list[Party]], dict[Counter, list[Party]]]:
+def counters(block: Sequence[CoreTrace]) -> tuple[dict[Counter, list[Party]], dict[Counter, list[Party]]]:
     """Who raises each counter of a cluster, and who takes from it."""
     lanes = [record.core.slot for record in block if record.core.slot != CUBE] or [1]
     senders: dict[Counter, list[Party]] = defaultdict(list)
@@ -143,7 +108,7 @@ def counters(block: Sequence[Record]) -> tuple[dict[Counter, list[Party]], dict[
     return senders, takers
 
 
-def credit_faults(block: Sequence[Record]) -> Iterator[Finding]:
+def credit_faults(block: Sequence[CoreTrace]) -> Iterator[Problem]:
     senders, takers = counters(block)
     ended = all(record.whole for record in block)
     for counter, parties in senders.items():

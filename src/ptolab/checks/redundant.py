@@ -7,27 +7,29 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ptolab.checks.log import Log
-from ptolab.checks.order import NEVER, CoreOrder
-from ptolab.checks.pipes import hazards, unordered
-from ptolab.checks.routes import Route
-from ptolab.checks.shared import Pairs
-from ptolab.checks.wording import by_lines
-from ptolab.diagnostics import Finding
-from ptolab.events import Action, Site, Step
-from ptolab.events.arrays import Ints
-from ptolab.events.edges import ISSUE, flags, local_edges
+from ptolab.checks.facts import by_sites
+from ptolab.checks.races_local import hazards, unordered
+from ptolab.checks.races_shared import Pairs
+from ptolab.findings import Problem
+from ptolab.findings.sync import RedundantSync
+from ptolab.ordering.access_table import AccessTable
+from ptolab.ordering.arrays import Ints
+from ptolab.ordering.edges import ISSUE, flags, local_edges
+from ptolab.ordering.path_analysis import PathAnalysis
+from ptolab.ordering.vector_clocks import NEVER, CoreOrder
 from ptolab.target import Pipe, Target
+from ptolab.trace import Command, Site
+from ptolab.trace import commands as c
 
 
-def _is_written_sync(step: Step) -> bool:
-    return step.action in (Action.WAIT, Action.BARRIER) and not step.internal and "fence" not in step.site.name
+def _is_written_sync(step: Command) -> bool:
+    return isinstance(step, c.WaitFlag | c.Barrier) and not step.internal
 
 
 class _Duties:
     """What the sync of one route achieves."""
 
-    def __init__(self, route: Route, pairs: list[Ints], managed: bool, target: Target, strict: bool) -> None:
+    def __init__(self, route: PathAnalysis, pairs: list[Ints], managed: bool, target: Target, strict: bool) -> None:
         self.route, self.pairs, self.managed, self.target, self.strict = route, pairs, managed, target, strict
         self.edges = local_edges(route.path)
         self.hazards = hazards(route, target, strict)
@@ -38,8 +40,8 @@ class _Duties:
         route, path = self.route, self.route.path
         yield unordered(route, order, self.hazards, self.target, self.strict).later
         yield np.flatnonzero(order.precedes(*self.pairs))
-        work, waits = path.of(Action.WORK, Action.ASYNC), path.of(Action.RECEIVE)
-        signals = path.of(Action.SEND, Action.NOTIFY, Action.DSB)
+        work, waits = path.of(c.Work, c.AsyncCopy), path.of(c.Receive)
+        signals = path.of(c.Send, c.Notify, c.Dsb)
         outlets = np.append(path.pipes(signals), [ISSUE] * self.managed), np.append(signals, [NEVER] * self.managed)
         for chain in route.chains[:-1]:
             told = order.passed(chain, *(column.astype(np.int64) for column in outlets))
@@ -55,18 +57,18 @@ class _Duties:
         return all(map(np.array_equal, self._achieved(order), self.achieved))
 
 
-def _units(routes: Sequence[Route]) -> list[list[Site]]:
+def _units(routes: Sequence[PathAnalysis]) -> list[list[Site]]:
     """The sync that can only be taken out together: a barrier, or all the sets and waits that meet."""
     units: dict[int, dict[int, Site]] = {}
     for path in (route.path for route in routes):
-        last_work = path.of(Action.WORK).max(initial=-1)
-        for kind, step in enumerate(path.kinds):
+        last_work = path.of(c.Work).max(initial=-1)
+        for kind, step in enumerate(path.commands):
             closes = step.pipe is Pipe.ALL and path.firsts[kind] > last_work  # it makes the function safe as a task
-            if step.action is Action.BARRIER and _is_written_sync(step) and not closes:
+            if isinstance(step, c.Barrier) and _is_written_sync(step) and not closes:
                 units.setdefault(id(step.site), {id(step.site): step.site})
         for sets, waits in flags(path):
             count = min(len(sets), len(waits))
-            for row in (rows[0] for rows in by_lines(path, sets[:count], waits[:count])):
+            for row in (rows[0] for rows in by_sites(path, sets[:count], waits[:count])):
                 if _is_written_sync(path[waits[row]]):
                     unit: dict[int, Site] = {}
                     for site in (path[sets[row]].site, path[waits[row]].site):
@@ -76,13 +78,13 @@ def _units(routes: Sequence[Route]) -> list[list[Site]]:
     return sorted(distinct.values(), key=lambda unit: -unit[0].location.line)
 
 
-def redundant_sync(log: Log, ordered: Pairs, strict: bool) -> Iterator[Finding]:
+def redundant_sync(log: AccessTable, ordered: Pairs, strict: bool) -> Iterator[Problem]:
     """Each is judged without those noted before it, so all of them can go together."""
     own = ordered.select(ordered.first.record == ordered.second.record)
     managed = {record.route for record in log.records if record.task.managed}
     duties: dict[int, list[_Duties]] = defaultdict(list)
     for number, route in enumerate(log.routes):
-        if sites := {id(step.site) for step in route.path.kinds if _is_written_sync(step)}:
+        if sites := {id(step.site) for step in route.path.commands if _is_written_sync(step)}:
             first, second = own.select(log.route[own.first.record] == number)
             pairs = [*log.ends(first)[1:], *log.begins(second)[1:]]
             duty = _Duties(route, pairs, route in managed, log.target, strict)
@@ -93,11 +95,4 @@ def redundant_sync(log: Log, ordered: Pairs, strict: bool) -> Iterator[Finding]:
         sites = set(map(id, unit))
         if all(duty.hold_without(gone | sites) for duty in {duty for site in sites for duty in duties[site]}):
             gone |= sites
-            yield Finding(
-                "redundant-sync",
-                "note",
-                f"this {'flag' if len(unit) > 1 else 'barrier'} ordered nothing on this run",
-                tuple(site.location for site in unit),
-                "every pair of conflicting accesses is in order without it",
-                "remove it, unless other inputs take a path that needs it",
-            )
+            yield RedundantSync(kind="redundant-sync", severity="note", places=tuple(site.location for site in unit))

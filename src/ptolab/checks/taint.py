@@ -11,21 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.events import Step, Touch
-from ptolab.events.arrays import Ints, Mask, grouped, ints
-from ptolab.events.footprint import span
-from ptolab.events.paths import Path
-
-# The families of `Step.label` in which an element of the result comes from that element, or that row, of each input.
-BY_ELEMENT = ("elementwise.", "broadcast.", "partial.", "quantize.cvt", "quantize.dequant", "masks.select")
-BY_ROW = (*BY_ELEMENT, "masks.", "reduce.row", "rearrange.concat", "sorting.sort32")
+from ptolab.ordering.arrays import Ints, Mask, grouped, ints
+from ptolab.ordering.path import Path
+from ptolab.trace import LocalAccess
+from ptolab.trace.footprint import span
+from ptolab.traits import Dataflow
 
 
 class Origin(NamedTuple):
     """The read that first met unwritten bytes."""
 
     position: int
-    operand: int  # its index in `Step.local`
+    operand: int  # its index in `Command.local`
 
 
 class Escape(NamedTuple):
@@ -36,7 +33,7 @@ class Escape(NamedTuple):
 
 
 class Write(NamedTuple):
-    touch: Touch
+    touch: LocalAccess
     tainted: Mask | None = None  # for each element
     origin: Origin | None = None
 
@@ -45,12 +42,12 @@ class Effects(NamedTuple):
     """The cells that one kind of step reads and defines. Scratch defines nothing."""
 
     reads: set[int]
-    writes: list[tuple[Touch, list[int]]]
+    writes: list[tuple[LocalAccess, list[int]]]
 
 
 def _effects(path: Path) -> list[Effects]:
     operands = path.operands
-    effects = [Effects(set(), []) for _ in path.kinds]
+    effects = [Effects(set(), []) for _ in path.commands]
     for number, rows in grouped(operands.touch):
         touch, effect, cells = operands.touches[number], effects[operands.kind[rows[0]]], operands.cell[rows].tolist()
         if touch.reads:
@@ -68,14 +65,13 @@ def _reads_unwritten(path: Path) -> bool:
     return bool((operands.reads & (first <= written[operands.cell])).any())
 
 
-def _bytes(touch: Touch) -> Ints:
+def _bytes(touch: LocalAccess) -> Ints:
     """The address of each byte, by row, column and place in the element."""
-    assert touch.grid is not None
-    rows, cols, size = touch.grid()
+    rows, cols, size = touch.tile.grid()
     return ints(rows)[:, None, None] + ints(cols)[:, None] + np.arange(size)
 
 
-def _seen(touch: Touch, writes: list[Write]) -> tuple[Mask, Origin | None]:
+def _seen(touch: LocalAccess, writes: list[Write]) -> tuple[Mask, Origin | None]:
     """Which elements are tainted after these writes, and by which earlier read, if none is itself unwritten."""
     low, high = span(touch.footprint)
     source = np.full(high - low, len(writes) + 1, np.min_scalar_type(len(writes) + 1))  # 0 is clean
@@ -91,20 +87,18 @@ def _seen(touch: Touch, writes: list[Write]) -> tuple[Mask, Origin | None]:
     return found > 0, writes[worst - 1].origin if 0 < worst <= len(writes) else None
 
 
-def _carried(step: Step, touch: Touch, tainted: Mask, shape: tuple[int, int]) -> Mask:
+def _carried(flow: Dataflow, tainted: Mask, shape: tuple[int, int]) -> Mask:
     """The elements of a result of this shape that one input's tainted elements can reach."""
-    label, (rows, cols) = step.label, tainted.shape
-    is_product = label in ("matmul", "gemv")
-    if label == "rearrange.transpose" and (cols, rows) == shape:
+    rows, cols = tainted.shape
+    if flow is Dataflow.TRANSPOSE and (cols, rows) == shape:
         return tainted.T
-    if label == "broadcast.fill_padding" or label.startswith("partial."):
+    if flow is Dataflow.OVERLAY:
         return np.pad(tainted, [(0, size) for size in shape])[: shape[0], : shape[1]]
-    by_element = not label or label.startswith(BY_ELEMENT) or (is_product and touch.role in ("acc", "bias"))
-    if by_element and cols == shape[1] and rows in (1, shape[0]):
+    if flow is Dataflow.ELEMENT and cols == shape[1] and rows in (1, shape[0]):
         return tainted
-    if (label.startswith(BY_ROW) or (is_product and touch.role.startswith("lhs"))) and rows == shape[0]:
+    if flow in (Dataflow.ELEMENT, Dataflow.ROW) and rows == shape[0]:
         return np.asarray(tainted.any(axis=1, keepdims=True))
-    if (label.startswith("reduce.col") or (is_product and touch.role.startswith("rhs"))) and cols == shape[1]:
+    if flow is Dataflow.COLUMN and cols == shape[1]:
         return np.asarray(tainted.any(axis=0, keepdims=True))
     return np.ones((1, 1), bool)
 
@@ -133,7 +127,7 @@ class _Walk:
         return self.numbers[key]
 
     def _step(self, kind: int, position: int, met: list[Write]) -> list[tuple[list[int], int]]:
-        step = self.path.kinds[kind]
+        step = self.path.commands[kind]
         inputs, origins = [], []
         for operand, touch in enumerate(step.local):
             if touch.reads and touch.owner is None:
@@ -151,13 +145,13 @@ class _Walk:
         for dest, cells in writes:
             reached = np.zeros(dest.shape, bool)
             for touch, tainted in inputs:
-                reached |= _carried(step, touch, tainted, dest.shape)
+                reached |= _carried(touch.dataflow, tainted, dest.shape)
             results.append((cells, self._number(Write(dest, reached, origin) if reached.any() else Write(dest))))
         return results
 
     def walk(self, start: int, stop: int) -> None:
         last, suspect, known = self.last, self.suspect, self.known
-        for position, kind in enumerate(self.path.kind[start:stop].tolist(), start):
+        for position, kind in enumerate(self.path.command_index[start:stop].tolist(), start):
             reads = self.effects[kind].reads
             if suspect.isdisjoint(reads):
                 results = self.clean[kind]

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ptolab import __version__
-from ptolab.api.garbage import YOUNG_OBJECTS
 from ptolab.diagnostics import InputError
+from ptolab.host import YOUNG_OBJECTS
 
 _COMMANDS = {
     "run": "execute a kernel or a PyPTO build folder, and check it",

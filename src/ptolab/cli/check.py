@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ptolab.api.arrays import read_arrays
 from ptolab.cli import launch, viewing
 from ptolab.diagnostics import InputError
+from ptolab.inputs.npz import read_arrays
 from ptolab.report import Report
 
 _WORST_FIRST = ("error", "incomplete", "warning", "clean")
@@ -69,4 +69,4 @@ def _check(source: str, args: argparse.Namespace) -> Report:
             args, program.parameters(options), read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
         )
     with launch.progress(options) as options:
-        return program.improvise(arguments, options)[0]
+        return program.check_with_generated_inputs(arguments, options)[0]

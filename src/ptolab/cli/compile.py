@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ptolab.api.compiling import Settings, compile_source
-from ptolab.api.files import replacing
 from ptolab.diagnostics import InputError, Source
+from ptolab.driver.compile import Settings, compile_source
+from ptolab.files import replacing
 from ptolab.target import TARGETS
 
 _LEVELS = {f"{prefix}{level}": level for prefix in ("level", "") for level in (1, 2, 3)}

@@ -7,11 +7,11 @@ import json
 import sys
 from pathlib import Path
 
-from ptolab.api.arrays import read_arrays
-from ptolab.api.fixing import Fix, fix_file
-from ptolab.api.loading import load_source
+from ptolab.api.fix import Fix, fix_file
+from ptolab.api.load import load_source
 from ptolab.cli import launch
 from ptolab.diagnostics import Source
+from ptolab.inputs.npz import read_arrays
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,15 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ptolab.api.arguments import COMM_CONTEXT, Window
-from ptolab.api.arrays import position_of
-from ptolab.api.loading import load, load_source
-from ptolab.api.options import Options
-from ptolab.api.program import Parameter, Program
+from ptolab.api.load import load, load_source
+from ptolab.api.program import Program
 from ptolab.cli import viewing
 from ptolab.diagnostics import InputError, Source
+from ptolab.driver.options import ENGINE_NAMES, Options
+from ptolab.inputs.arguments import COMM_CONTEXT, Window
+from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.limits import Limits
-from ptolab.machine.memory import Array
+from ptolab.numerics.plan import Array
 from ptolab.report import Report, text
 
 
@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--devices", type=int, default=1, metavar="N", help="the number of devices; arrays then have a first axis of N")
     add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
     add("--enable-insert-sync", action="store_true", help="take as ordered what the assembler will order")
+    add("--engine", choices=ENGINE_NAMES, default="fast", help="the reference engine is slow, but takes no short cuts")
     add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
     add("--notes", action="store_true", help="also list sync that ordered nothing")
     add("--seed", type=int, default=0, metavar="N", help="picks a schedule, and seeds made-up data")
@@ -89,6 +90,7 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
             "insert_sync": args.enable_insert_sync,
             "check": check,
             "strict": args.strict,
+            "engine": args.engine,
             "seed": args.seed,
             "notes": args.notes,
             "record": viewing.wanted(args),

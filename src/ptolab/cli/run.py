@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ptolab.api.arguments import Window
-from ptolab.api.arrays import Tolerance, as_numbers, mismatches, read_arrays, write_arrays
-from ptolab.api.program import Parameter
 from ptolab.cli import launch, viewing
 from ptolab.diagnostics import InputError
-from ptolab.machine.memory import Array
+from ptolab.inputs.arguments import Window
+from ptolab.inputs.compare import Tolerance, as_numbers, mismatches
+from ptolab.inputs.npz import read_arrays, write_arrays
+from ptolab.inputs.parameters import Parameter
+from ptolab.numerics.plan import Array
 
 _SHOWN = 4
 
@@ -52,9 +53,9 @@ def execute(args: argparse.Namespace) -> int:
         saved = save_case(args.save_case, run)
     with launch.progress(options) as options:
         if missing:
-            report, arguments = program.improvise(arguments, options)
+            report, arguments = program.check_with_generated_inputs(arguments, options)
         else:
-            report = program.attempt(arguments, options)
+            report = program.execute(arguments, options)
     program.refuse_short_arrays(report, arguments, options)
     results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
     wrong = mismatches(parameters, results, expected, tolerance, args.expect)

@@ -8,8 +8,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ptolab.api.files import replacing
 from ptolab.diagnostics import InputError
+from ptolab.files import replacing
 from ptolab.suite import Settings, find_cases, run_cases, selection, writers
 from ptolab.suite.progress import progress
 from ptolab.suite.results import DEFAULT_SECONDS

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ptolab.api.files import replacing
+from ptolab.files import replacing
 from ptolab.report import Report
 
 

@@ -6,10 +6,9 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
-from ptolab.api.kernels import KernelProgram
-from ptolab.api.loading import target_named
-from ptolab.api.options import Options
-from ptolab.dsl.advice import TracedProgram
+from ptolab.api.kernel_program import KernelProgram
+from ptolab.api.load import target_named
+from ptolab.driver.options import Options
 from ptolab.dsl.choices import choose
 from ptolab.dsl.definition import Definition, Kinds, module_of
 from ptolab.dsl.expected import Expected
@@ -21,7 +20,7 @@ from ptolab.ir import Symbol
 
 if TYPE_CHECKING:
     from ptolab.dsl.testing import Moment
-    from ptolab.machine import Snapshot
+    from ptolab.jit.watch import Snapshot
     from ptolab.report import Report
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,6 +30,10 @@ class _Launch(NamedTuple):
     program: KernelProgram
     arguments: dict[str, Any]  # without the constants
     options: dict[str, Any]
+
+
+class TracedProgram(KernelProgram):
+    language = "dsl"
 
 
 class Kernel:
@@ -131,7 +134,8 @@ class Kernel:
             raise misuse("nothing would be compared; pass pto.expect(values) in the place of each output")
         count = len(args)
         launch = self._launch([*arguments.values()][:count], own | dict([*arguments.items()][count:]) | options, False)
-        report, results = launch.program.improvise([*launch.arguments.values()], Options.of(launch.options))  # type: ignore[arg-type]
+        settings = Options.of(launch.options)  # type: ignore[arg-type]
+        report, results = launch.program.check_with_generated_inputs([*launch.arguments.values()], settings)
         if report.verdict != "clean":
             raise AssertionError(f"{self.name} is not clean:\n{report}")
         wrong: list[str] = []
@@ -156,7 +160,7 @@ class Kernel:
         It runs on copies of the arguments, and does not raise for a finding. `iteration` holds the loops' counters.
         """
         from ptolab.dsl.testing import Moment, line_of
-        from ptolab.machine import Watch
+        from ptolab.jit.watch import Watch
 
         launch, moments = self._launch(args, keywords, partial=True), list[Moment]()
         counters = (iteration,) if isinstance(iteration, int) else iteration

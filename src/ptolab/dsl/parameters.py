@@ -36,7 +36,7 @@ Kind = t.Pointer | TensorType | Constant | type[Scalar] | type[CommContext]
 
 def first_of(argument: Any) -> Any:
     """One rank's array or number, out of whatever form the argument has."""
-    from ptolab.api.arguments import Window, numpy_view
+    from ptolab.inputs.arguments import Window, numpy_view
 
     items = argument.arrays if isinstance(argument, Window) else argument
     return numpy_view(items[0] if isinstance(items, list | tuple) and items else items)
@@ -52,7 +52,7 @@ def _element(name: str, array: Any) -> t.Scalar:
 
 
 def _inferred(name: str, argument: Any) -> Kind:
-    from ptolab.api.arguments import COMM_CONTEXT
+    from ptolab.inputs.arguments import COMM_CONTEXT
 
     if isinstance(argument, Traced):
         if isinstance(argument, Tensor):

@@ -12,8 +12,8 @@ from ptolab.dsl.trace import Traced, current, describe
 from ptolab.ir import Attribute, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Op
+from ptolab.ops.definition import Operand
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.row import Operand
 
 # The type of a scalar operand, by role. Any other has the type of the elements that the op works on.
 _SCALAR_ROLES = {

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ptolab.api.arguments import Window, numpy_view
-from ptolab.api.arrays import Tolerance, mismatch
 from ptolab.diagnostics import Location
 from ptolab.dsl.expected import Expected
 from ptolab.dsl.places import misuse
+from ptolab.inputs.arguments import Window, numpy_view
+from ptolab.inputs.compare import Tolerance, mismatch
 from ptolab.ir import Inst, Module
-from ptolab.machine import Snapshot, Watch
+from ptolab.jit.watch import Snapshot, Watch
 from ptolab.numerics.formats import dtype_of, is_float, widen
 
 _POISON = 0xFF  # a NaN in every float type, so that an output which is never stored cannot pass for zeros

@@ -11,7 +11,7 @@ from ptolab.dsl.places import Place, PlacedInst, Places, misuse, variable_holdin
 from ptolab.ir import Attribute, Block, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Real
-from ptolab.ops import OPS, Op, Use
+from ptolab.ops import OPS, Op, OpView
 from ptolab.target import Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -122,7 +122,7 @@ class Trace:
             if key in self._verified:
                 return
             self._verified.add(key)
-        if fault := next(op.faults(Use(op, inst, self.target)), None):
+        if fault := next(op.faults(OpView(op, inst, self.target)), None):
             raise inst.error(fault)
 
     def incidental(self, value: Value, name: str) -> None:

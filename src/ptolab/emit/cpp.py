@@ -12,7 +12,7 @@ from ptolab.emit.control import Flow, mismatch, passed
 from ptolab.emit.writer import Writer, unsupported
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Use
+from ptolab.ops import OPS, OpView
 from ptolab.ops.functions import ENTRY_MARKS, code_kinds, declared_kind
 from ptolab.target import CoreKind, Target
 
@@ -37,7 +37,7 @@ _FIFO_ACTIONS = ("reserve_buffer", "import_reserved_buffer", "declare_global", "
 _FIFO_TRANSFERS = ("alloc_entry", "push", "pop", "free")
 
 # The actions whose C++ is more than their op's template.
-_HANDLERS: Mapping[str, Callable[[Writer, Use], None]] = {
+_HANDLERS: Mapping[str, Callable[[Writer, OpView], None]] = {
     "constant": scalars.constant,
     "scalar": scalars.arithmetic,
     "declare_aggregate": scalars.declare,
@@ -125,7 +125,7 @@ class _FunctionWriter:
             "scf.execute_region": flow.execute_region,
             "func.call": self._call,
         }
-        self.handlers: Mapping[str, Callable[[Writer, Use], None]] = {
+        self.handlers: Mapping[str, Callable[[Writer, OpView], None]] = {
             **_HANDLERS,
             "make_tensor_view": lambda w, use: views.make(w, use, wishes),
             "barrier": lambda w, use: sync.barrier(w, use, function),
@@ -239,11 +239,11 @@ class _FunctionWriter:
             elif op.compute == "select" and isinstance(inst.result.type, t.Tile | t.View):
                 self.flow.select(inst)
             else:
-                self.handlers.get(op.action, Writer.call)(self.w, Use(op, inst, self.unit.target))
+                self.handlers.get(op.action, Writer.call)(self.w, OpView(op, inst, self.unit.target))
         except spelling.NoSpellingError as error:
             raise inst.error(f"{inst.name}: {error}") from None
 
-    def _section(self, use: Use) -> None:
+    def _section(self, use: OpView) -> None:
         outer, kind = self.section, use.op.compute
         self.section = "cube" if kind == "cube" else "vector"
         with self._only_on(self.section, use.inst):

@@ -8,7 +8,7 @@ from ptolab.emit import spelling, tiles, views
 from ptolab.emit.writer import Writer
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
-from ptolab.ops import Use
+from ptolab.ops import OpView
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.fifo import CONVERSIONS
 from ptolab.ops.rings import BOTH_WAYS, TO_CUBE, TO_VECTOR, Ring, imported_buffer, scales_of
@@ -31,7 +31,7 @@ class Fifos:
         self.scales = scales_of(function, rings)
         self.entries = {inst["entry"]: ring for inst, ring in rings.items() if "entry" in inst.roles}
 
-    def write(self, use: Use) -> None:
+    def write(self, use: OpView) -> None:
         inst, action = use.inst, use.op.action
         if action == "reserve_buffer":
             self.w.define(inst.result, str(int(use.attr("base"))))
@@ -64,7 +64,7 @@ class Fifos:
         gm = views.data_of(w, ring.gm) if ring.gm else "nullptr"
         w.line(f"{type} {w.bind(handle, type)}({gm}, {', '.join(buffers)});")
 
-    def _transfer(self, use: Use, ring: Ring) -> None:
+    def _transfer(self, use: OpView, ring: Ring) -> None:
         w, inst = self.w, use.inst
         if inst.results and isinstance(inst.result.type, t.View):
             self._declare_slot(inst.result, ring)

@@ -10,7 +10,7 @@ from ptolab.emit.writer import Writer
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
-from ptolab.ops import OPS, Use
+from ptolab.ops import OPS, OpView
 from ptolab.ops.scalar import is_unsigned, relation
 
 _FOLDS: Mapping[str, Callable[..., int]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "cast": int}
@@ -70,12 +70,12 @@ def known_integers(function: Function) -> dict[Value, int]:
     return known
 
 
-def constant(w: Writer, use: Use) -> None:
+def constant(w: Writer, use: OpView) -> None:
     result = use.inst.result
     w.define(result, spelling.literal(use.inst.attrs["value"], result.type))
 
 
-def arithmetic(w: Writer, use: Use) -> None:
+def arithmetic(w: Writer, use: OpView) -> None:
     inst, compute = use.inst, use.op.compute
     if compute == "select":
         w.define(inst.result, w.expand(use, "$condition ? $lhs : $rhs"))
@@ -93,7 +93,7 @@ def arithmetic(w: Writer, use: Use) -> None:
         w.define(inst.result, _floats(w, use, source) if source.is_float else _integers(w, use, source, made))
 
 
-def bit_cast(w: Writer, use: Use) -> None:
+def bit_cast(w: Writer, use: OpView) -> None:
     w.call(use, "__builtin_bit_cast(^result, $src)")
 
 
@@ -110,7 +110,7 @@ def _narrowed(expression: str, type: t.Scalar) -> str:
     return f"(({expression}) & 1) != 0" if type.bits == 1 else f"({spelling.plain_type(type)})({expression})"
 
 
-def _cast(w: Writer, use: Use, source: t.Scalar, made: t.Scalar) -> str:
+def _cast(w: Writer, use: OpView, source: t.Scalar, made: t.Scalar) -> str:
     name = w.names[use.inst["src"]]
     signs = "signedness" in use.op.attrs
     unsigned = is_unsigned(use.op, use.inst)
@@ -123,13 +123,13 @@ def _cast(w: Writer, use: Use, source: t.Scalar, made: t.Scalar) -> str:
     return _narrowed(f"(int64_t){name}", made) if made.bits == 1 else f"({spelling.plain_type(made)}){name}"
 
 
-def _formula(use: Use, table: Mapping[str, str], key: str) -> str:
+def _formula(use: OpView, table: Mapping[str, str], key: str) -> str:
     if key not in table:
         raise use.inst.error(f"{use.inst.name} does not take operands of type {use.inst.operands[0].type}")
     return table[key]
 
 
-def _floats(w: Writer, use: Use, type: t.Scalar) -> str:
+def _floats(w: Writer, use: OpView, type: t.Scalar) -> str:
     names = [f"(float){w.names[value]}" if type.bits < 32 else w.names[value] for value in use.inst.operands]
     testing = use.op.compute == "compare_floats"
     formula = _FLOAT_TESTS[relation(use.inst)] if testing else _formula(use, _FLOAT, use.op.compute)
@@ -137,7 +137,7 @@ def _floats(w: Writer, use: Use, type: t.Scalar) -> str:
     return _narrowed(text, type) if type.bits < 32 and not testing else text
 
 
-def _integers(w: Writer, use: Use, type: t.Scalar, made: t.Scalar) -> str:
+def _integers(w: Writer, use: OpView, type: t.Scalar, made: t.Scalar) -> str:
     inst, compute = use.inst, use.op.compute
     plain = [w.names[inst.operands[0]], *map(w.operand, inst.operands[1:])]
     if compute in _BITWISE or (compute in _WRAPPING and type == t.INDEX):
@@ -157,7 +157,7 @@ def _integers(w: Writer, use: Use, type: t.Scalar, made: t.Scalar) -> str:
     return text if exact else _narrowed(text, made)
 
 
-def declare(w: Writer, use: Use) -> None:
+def declare(w: Writer, use: OpView) -> None:
     result = use.inst.result
     type = result.type
     if isinstance(type, t.Array):
@@ -169,7 +169,7 @@ def declare(w: Writer, use: Use) -> None:
     w.line(f"{alias} {w.bind(result, alias)} = {{}};")
 
 
-def element(w: Writer, use: Use) -> None:
+def element(w: Writer, use: OpView) -> None:
     """Reads or writes one scalar of an array or a record."""
     inst = use.inst
     if "struct" in use:

@@ -6,7 +6,7 @@ from ptolab.emit import views
 from ptolab.emit.writer import Writer, unsupported
 from ptolab.ir import Function
 from ptolab.ir import types as t
-from ptolab.ops import Use
+from ptolab.ops import OpView
 from ptolab.ops.sync import SYNCALL_WORDS, named_pipes, sync_id
 from ptolab.target import CoreKind, Pipe
 
@@ -15,22 +15,22 @@ _FLUSH_ALL = "dcci((__gm__ void*)0, cache_line_t::ENTIRE_DATA_CACHE);"
 _TAIL_HINT = "pto.auto_sync_tail_hint"
 
 
-def _pipes(use: Use) -> str:
+def _pipes(use: OpView) -> str:
     pipes = named_pipes(use.inst)
     return ", ".join(pipe.spelling if pipe is not None else use.inst.attrs[attr] for attr, pipe in pipes.items())
 
 
-def _id(w: Writer, use: Use) -> str:
+def _id(w: Writer, use: OpView) -> str:
     id = sync_id(use.inst)
     return str(id) if isinstance(id, int) else w.operand(id)
 
 
-def flag(w: Writer, use: Use) -> None:
+def flag(w: Writer, use: OpView) -> None:
     id = f"(event_t){_id(w, use)}" if "id" in use else f"EVENT_ID{_id(w, use)}"
     w.line(f"{use.op.action}({_pipes(use)}, {id});")
 
 
-def barrier(w: Writer, use: Use, function: Function) -> None:
+def barrier(w: Writer, use: OpView, function: Function) -> None:
     attrs = function.attrs | use.inst.attrs
     if "pto.auto_sync_tail_barrier" in attrs and attrs.get(_TAIL_HINT) == "mte3-to-s-event0":
         w.line("set_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);", "wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);")
@@ -38,11 +38,11 @@ def barrier(w: Writer, use: Use, function: Function) -> None:
         w.line(f"pipe_barrier({_pipes(use)});")
 
 
-def buffer_id(w: Writer, use: Use) -> None:
+def buffer_id(w: Writer, use: OpView) -> None:
     w.line(f"{use.op.action}({_pipes(use)}, {_id(w, use)}, {int(use.attr('mode'))});")
 
 
-def event(w: Writer, use: Use, prefix: str) -> None:
+def event(w: Writer, use: OpView, prefix: str) -> None:
     """After normalization, an intra-block op is on A5 and anything else is FFTS."""
     pipe, id, a5 = _pipes(use), _id(w, use), w.target.is_a5
     if use.op.compute == "intra":
@@ -56,7 +56,7 @@ def event(w: Writer, use: Use, prefix: str) -> None:
     w.line(f"{prefix}{call};")
 
 
-def syncall(w: Writer, use: Use) -> None:
+def syncall(w: Writer, use: OpView) -> None:
     if use.attr("mode") == "hard":
         w.call(use, "SYNCALL<@core_type>()")
         return
@@ -66,7 +66,7 @@ def syncall(w: Writer, use: Use) -> None:
     w.call(use, f"SYNCALL<@mode, @core_type>({name}, {'$cores' if 'cores' in use else 'int32_t{0}'})")
 
 
-def fence(w: Writer, use: Use, kind: CoreKind | None) -> None:
+def fence(w: Writer, use: OpView, kind: CoreKind | None) -> None:
     """A vector core has no queue for FIX, and faults on a barrier that names it."""
     if use.attr("scope") == "local_memory":
         raise unsupported(use.inst, "a fence on local memory")
@@ -74,14 +74,14 @@ def fence(w: Writer, use: Use, kind: CoreKind | None) -> None:
     w.line(*(f"pipe_barrier({pipe.spelling});" for pipe in drained), "dsb(DSB_DDR);")
 
 
-def dsb(w: Writer, use: Use) -> None:
+def dsb(w: Writer, use: OpView) -> None:
     domain = str(use.inst.attrs["mem"]).upper()
     if domain not in ("ALL", "DDR", "UB", "SEQ"):
         raise use.inst.error(f"pto.dsb: the domain must be ALL, DDR, UB or SEQ, not {domain}")
     w.line(f"dsb(DSB_{domain});")
 
 
-def flush_cache(w: Writer, use: Use) -> None:
+def flush_cache(w: Writer, use: OpView) -> None:
     if "addr" in use:
         w.line(f"dcci((__gm__ void*)({views.data_of(w, use.inst['addr'])}), cache_line_t::SINGLE_CACHE_LINE);")
     else:

@@ -9,7 +9,7 @@ from ptolab.emit import scalars, spelling
 from ptolab.emit.writer import Term, Writer, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Use
+from ptolab.ops import OPS, OpView
 from ptolab.ops.descriptor_rules import VALID_ROLES, block_shape, slot_bytes
 from ptolab.ops.rules import BLOCK_BYTES, has_layout
 
@@ -32,7 +32,7 @@ def _in_library_units(tile: t.Tile, extents: Sequence[Term]) -> list[Term]:
     return [times(extent, 2) if axis == spelling.packed_axis(tile) else extent for axis, extent in enumerate(extents)]
 
 
-def _given_valid(w: Writer, holder: Use, whole: Sequence[Term]) -> list[Term]:
+def _given_valid(w: Writer, holder: OpView, whole: Sequence[Term]) -> list[Term]:
     given = (holder.inst.get(role) for role in VALID_ROLES)
     return [w.operand(value) if value else extent for value, extent in zip(given, whole, strict=True)]
 
@@ -71,13 +71,13 @@ def _address_of(w: Writer, value: Value) -> Term:
     return w.addresses[value] if fixed else f"(uint64_t){w.names[value]}.data()"
 
 
-def declare_result(w: Writer, use: Use) -> None:
+def declare_result(w: Writer, use: OpView) -> None:
     """A tile with no address yet."""
     tile = use.tile(use.inst.result)
     declare(w, use.inst.result, tile, _given_valid(w, use, tile.shape))
 
 
-def allocate(w: Writer, use: Use) -> None:
+def allocate(w: Writer, use: OpView) -> None:
     result = use.inst.result
     if "addr" not in use:
         declare_result(w, use)
@@ -86,16 +86,16 @@ def allocate(w: Writer, use: Use) -> None:
     _declare_at(w, result, tile, _given_valid(w, use, tile.shape), w.term(use.inst["addr"]))
 
 
-def slot(w: Writer, use: Use) -> None:
+def slot(w: Writer, use: OpView) -> None:
     maker, tile = use.inst["source"].maker, use.tile(use.inst.result)
     if maker is None or maker.name != "pto.alloc_multi_tile":
         raise use.inst.error(f"{use.inst.name}: {use.inst['source']} must come straight from pto.alloc_multi_tile")
     address = plus(w.term(maker["addr"]), times(w.term(use.inst["slot"]), slot_bytes(tile, w.target)))
-    valid = _given_valid(w, Use(OPS[maker.name], maker, w.target), tile.shape)
+    valid = _given_valid(w, OpView(OPS[maker.name], maker, w.target), tile.shape)
     _declare_at(w, use.inst.result, tile, valid, address)
 
 
-def assign(w: Writer, use: Use) -> None:
+def assign(w: Writer, use: OpView) -> None:
     w.line(f"TASSIGN({w.names[use.inst['tile']]}, {_address_text(w.term(use.inst['addr']))});")
     w.share(use.inst.result, use.inst["tile"])
 
@@ -106,7 +106,7 @@ def _strides(tile: t.Tile) -> tuple[int, int]:
     return (tile.cols + spare, block_rows) if tile.blayout == "row_major" else (block_cols, tile.rows + spare)
 
 
-def subview(w: Writer, use: Use) -> None:
+def subview(w: Writer, use: OpView) -> None:
     """The library has no strides apart from the shape, so a narrower window keeps the shape of its source."""
     inst = use.inst
     source, tile = tile_of(w, inst["source"]), w.placed(use.tile(inst.result))
@@ -122,7 +122,7 @@ def subview(w: Writer, use: Use) -> None:
     _declare_at(w, inst.result, tile, valid, address)
 
 
-def retype(w: Writer, use: Use) -> None:
+def retype(w: Writer, use: OpView) -> None:
     source, result = use.inst["src"], use.inst.result
     if not isinstance(result.type, t.Tile):
         scalars.bit_cast(w, use)
@@ -138,19 +138,19 @@ def retype(w: Writer, use: Use) -> None:
             w.addresses[result] = w.addresses[source]
 
 
-def set_valid(w: Writer, use: Use) -> None:
+def set_valid(w: Writer, use: OpView) -> None:
     tile = tile_of(w, use.inst["tile"])
     rows, cols = _in_library_units(tile, _given_valid(w, use, tile.shape))
     w.line(f"{w.names[use.inst['tile']]}.SetValidShape({rows}, {cols});")
 
 
-def get_valid(w: Writer, use: Use) -> None:
+def get_valid(w: Writer, use: OpView) -> None:
     extents = _valid_of(w, use.inst["src"])
     for result, extent in zip(use.inst.results, extents[use.op.compute == "cols" :], strict=False):
         w.define(result, str(extent))
 
 
-def move(w: Writer, use: Use) -> None:
+def move(w: Writer, use: OpView) -> None:
     """A5 copies within UB by rows only, so tiles that are stored by columns are copied as their transposes."""
     operands = use.inst["dst"], use.inst["src"]
     tiles = [tile_of(w, value) for value in operands]

@@ -8,7 +8,7 @@ from ptolab.emit import spelling
 from ptolab.emit.writer import Term, Window, Writer, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
-from ptolab.ops import Use
+from ptolab.ops import OpView
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.mx import scale_layout
@@ -99,14 +99,14 @@ def _declare(w: Writer, value: Value, static: t.Shape, window: Window, fixed: bo
     return name
 
 
-def make(w: Writer, use: Use, wishes: Mapping[Value, set[str]]) -> None:
+def make(w: Writer, use: OpView, wishes: Mapping[Value, set[str]]) -> None:
     inst, view = use.inst, use.view(use.inst.result)
     shape, strides = (tuple(map(w.term, inst.all(role))) for role in ("shape", "strides"))
     layout = use.attr("layout") or view.layout or _inferred_layout(shape, strides, wishes.get(inst.result, set()))
     _declare(w, inst.result, view.shape, Window(w.names[inst["ptr"]], shape, strides, layout), fixed=False)
 
 
-def partition(w: Writer, use: Use) -> None:
+def partition(w: Writer, use: OpView) -> None:
     inst, view = use.inst, use.view(use.inst.result)
     source = w.windows[inst["source"]]
     offset = plus(*map(times, map(w.term, inst.all("offsets")), source.strides))
@@ -121,7 +121,7 @@ def partition(w: Writer, use: Use) -> None:
     w.windows[inst.result] = window._replace(data=f"{name}.data()")
 
 
-def transfer(w: Writer, use: Use) -> None:
+def transfer(w: Writer, use: OpView) -> None:
     """A load or a store. If the library counts the tile in 4-bit numbers, the view is recounted to match."""
     view_role, tile_role = ("dst", "src") if use.op.action == "tstore" else ("src", "dst")
     view, axis = use.inst[view_role], spelling.packed_axis(use.tile(tile_role))
@@ -176,7 +176,7 @@ def generalized(w: Writer, value: Value) -> tuple[str, str]:
     return type, w.names[value] if type == w.types[value] else f"{type}({arguments})"
 
 
-def property_of(w: Writer, use: Use) -> None:
+def property_of(w: Writer, use: OpView) -> None:
     view, axis = use.inst["view"], w.term(use.inst["axis"])
     window = w.windows[view]
     terms = window.shape if use.op.compute == "dim" else window.strides
@@ -199,7 +199,7 @@ def over_pointer(w: Writer, pointer: Value, count: int) -> str:
     return _declare(w, view, (count,), Window(w.names[pointer], (count,), (1,), "nd"), fixed=True)
 
 
-def collective(w: Writer, use: Use) -> None:
+def collective(w: Writer, use: OpView) -> None:
     """The library takes the members of a group as one array, so they must have one type."""
     members = use.inst.all("group")
     pairs = [(w.types[member], w.names[member]) for member in members]

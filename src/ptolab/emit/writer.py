@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ptolab.emit import spelling
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import Use
+from ptolab.ops import OpView
 from ptolab.ops.enums import ENUMS
 from ptolab.target import Target
 
@@ -150,7 +150,7 @@ class Writer:
 
     # Templates
 
-    def call(self, use: Use, template: str = "") -> None:
+    def call(self, use: OpView, template: str = "") -> None:
         """Writes an op by its template (see `ops.Op`)."""
         inst = use.inst
         template = template or use.op.template(use)
@@ -166,12 +166,12 @@ class Writer:
         else:
             self.line(f"{last};")
 
-    def expand(self, use: Use, template: str) -> str:
+    def expand(self, use: OpView, template: str) -> str:
         fillings = {key: self._filling(use, key) for key in _placeholders(template)}
         pieces = _pieces(template, tuple(key for key, text in fillings.items() if not text))
         return "".join([fillings[piece] if index % 2 else piece for index, piece in enumerate(pieces)])
 
-    def _filling(self, use: Use, key: str) -> str:
+    def _filling(self, use: OpView, key: str) -> str:
         if key[0] == "@":
             return _attribute(use, key[1:].rstrip("?"), key.endswith("?"))
         role, _, part = key[1:].partition(".")
@@ -196,7 +196,7 @@ def _pieces(template: str, empty: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(_PLACEHOLDER.split(text))
 
 
-def _attribute(use: Use, name: str, optional: bool) -> str:
+def _attribute(use: OpView, name: str, optional: bool) -> str:
     declared = use.op.attrs.get(name)
     value = use.attr(name) if declared else use.inst.attrs[name]
     if declared and declared.enum:

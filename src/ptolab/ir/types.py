@@ -88,6 +88,11 @@ class View(Type):
     partition: bool = False
     layout: str | None = None
 
+    def dense(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """For a static shape: the extents, and the strides of row-major storage."""
+        shape = tuple(extent or 0 for extent in self.shape)
+        return shape, tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
     def __str__(self) -> str:
         layout = f", #pto.layout<{self.layout}>" if self.layout else ""
         return f"!pto.{'partition_' * self.partition}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"

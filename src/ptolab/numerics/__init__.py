@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from ptolab.numerics.plan import Fault, Planner
+from ptolab.numerics.plan import OperandError, Planner
 
-__all__ = ["Fault", "lookup"]
+__all__ = ["OperandError", "lookup"]
 
 
 def lookup(compute: str) -> Planner:

@@ -8,7 +8,7 @@ from ptolab.numerics import elementwise
 from ptolab.numerics.encodings import bits_of, is_float
 from ptolab.numerics.formats import pad_value
 from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, same_width, unsigned
-from ptolab.numerics.plan import Array, Fault, Planner, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step
 
 _PHILOX_FACTORS = np.array([0xD2511F53, 0xCD9E8D57], np.uint64)[:, None, None]
 _PHILOX_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32)[:, None, None]
@@ -59,6 +59,14 @@ def iota(start: Array, dst: Array, descending: bool) -> Step:
     return as_type(dst.dtype, lambda first: lambda: np.add(first, steps, dst[0], casting="unsafe"), start)
 
 
+def fill_parts(parts: list[Array], value: Array) -> Step:
+    def run() -> None:
+        for part in parts:
+            part[...] = value
+
+    return run
+
+
 def triangle(diagonal: Array, dst: Array, upper_or_lower: int) -> Step:
     arithmetic(dst)
     unsigned(diagonal, "diagonals")
@@ -89,7 +97,7 @@ def philox(
 ) -> Step:
     """Philox4x32, with the counter stepping as in pto-isa's `npu/a5/TRandom.hpp`."""
     if dst.itemsize != 4 or not 0 < rounds <= 10:
-        raise Fault("invalid", "random bits come in 32-bit elements, after 7 or 10 rounds")
+        raise OperandError("invalid", "random bits come in 32-bit elements, after 7 or 10 rounds")
     words = [unsigned(word, "keys and counters") for word in (key0, key1, counter0, counter1, counter2, counter3)]
     rows, cols = dst.shape
     per_row = (cols - 1) // (4 * _LANES) * _LANES + (cols - 1) % _LANES + 1

@@ -24,7 +24,7 @@ from ptolab.numerics.encodings import (
     widen,
 )
 from ptolab.numerics.operands import arithmetic, as_type, in_turn
-from ptolab.numerics.plan import Array, Fault, Planner, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step
 
 Kernel = Callable[..., Step]  # takes the sources and then the destination, all of one type
 
@@ -85,7 +85,7 @@ def _bitwise(function: np.ufunc) -> Kernel:
 def _shift(function: np.ufunc) -> Kernel:
     def plan(left: Array, right: Array, dst: Array) -> Step:
         if is_float(dst.dtype):
-            raise Fault("invalid", f"only integers can be shifted, not {name_of(dst.dtype)}")
+            raise OperandError("invalid", f"only integers can be shifted, not {name_of(dst.dtype)}")
         return partial(function, left, right, dst)
 
     return plan

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptolab.numerics.plan import Array, Fault
+from ptolab.numerics.plan import Array, OperandError
 
 DType = np.dtype[Any]
 
@@ -37,7 +37,7 @@ def dtype_of(name: str) -> DType:
         return np.dtype(bool)
     bits = 64 if name == "index" else int(name.lstrip("fsui"))
     if bits not in (8, 16, 32, 64):
-        raise Fault("unsupported", f"elements of type {name} are not modelled")
+        raise OperandError("unsupported", f"elements of type {name} are not modelled")
     return np.dtype(f"{name[0].replace('s', 'i')}{bits // 8}")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ptolab.numerics.blas import multiply
 from ptolab.numerics.encodings import HAS_NUMKONG
 from ptolab.numerics.formats import name_of, widen
-from ptolab.numerics.plan import Array
+from ptolab.numerics.plan import Array, Step
 
 # BLAS is given float32 factors, in slices of K that are short enough to stay in the cache once widened. So many
 # products of two int8 sum to at most 2**24, which float32 holds exactly.
@@ -89,7 +89,12 @@ def scaled(factor: Array, scales: Array) -> Array:
     return result
 
 
-def boxed_scales(scales: Array) -> Array:
-    """MX scales, with K as their last axis, in the order in which the cube reads them: boxes of 16 by 2."""
-    padded = np.pad(scales, ((0, -len(scales) % 16), (0, scales.shape[1] % 2)))
-    return padded.reshape(len(padded) // 16, 16, -1, 2).swapaxes(1, 2).reshape(1, -1)
+def pack_scales(src: Array, dst: Array, rows: int, by_columns: bool) -> Step:
+    """Puts MX scales in the order in which the cube reads them: boxes of 16, by 2 along K. Both tiles are flat."""
+    scales = src.reshape(rows, -1).T if by_columns else src.reshape(rows, -1)
+
+    def run() -> None:
+        padded = np.pad(scales, ((0, -len(scales) % 16), (0, scales.shape[1] % 2)))
+        dst[...] = padded.reshape(len(padded) // 16, 16, -1, 2).swapaxes(1, 2).reshape(1, -1)
+
+    return run

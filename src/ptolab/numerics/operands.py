@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ptolab.numerics.encodings import DType, bits_of, is_float, name_of
-from ptolab.numerics.plan import Array, Fault, Step
+from ptolab.numerics.plan import Array, OperandError, Step
 from ptolab.numerics.rounding import converter
 
 
@@ -16,13 +16,13 @@ def arithmetic(*arrays: Array) -> None:
     """Refuses the types that are only ever stored, moved and converted."""
     for array in arrays:
         if array.itemsize == 1 and array.dtype.kind not in "iu":
-            raise Fault("invalid", f"the vector pipe has no arithmetic on {name_of(array.dtype)}")
+            raise OperandError("invalid", f"the vector pipe has no arithmetic on {name_of(array.dtype)}")
 
 
 def unsigned(array: Array, what: str) -> Array:
     """Indices and counts as the hardware reads them: a negative one is huge."""
     if is_float(array.dtype):
-        raise Fault("invalid", f"{what} must be integers, not {name_of(array.dtype)}")
+        raise OperandError("invalid", f"{what} must be integers, not {name_of(array.dtype)}")
     return bits_of(array)
 
 
@@ -30,7 +30,7 @@ def same_width(*arrays: Array) -> list[Array]:
     """The bits of tiles between which elements move unchanged."""
     if len({array.itemsize for array in arrays}) > 1:
         names = " and ".join(sorted({name_of(array.dtype) for array in arrays}))
-        raise Fault("invalid", f"elements cannot move between tiles of {names}, which differ in size")
+        raise OperandError("invalid", f"elements cannot move between tiles of {names}, which differ in size")
     return [bits_of(array) for array in arrays]
 
 
@@ -45,7 +45,7 @@ def _cast(src: Array, dst: Array) -> Step:
     if src.ndim:
         arithmetic(src, dst)
     elif dst.dtype.names or src.dtype.names:
-        raise Fault("unsupported", f"a scalar of {name_of(src.dtype)} cannot become {name_of(dst.dtype)}")
+        raise OperandError("unsupported", f"a scalar of {name_of(src.dtype)} cannot become {name_of(dst.dtype)}")
     mode = "RINT" if is_float(dst.dtype) else "TRUNC"
     return partial(converter(src.dtype, dst.dtype, mode, False), np.atleast_1d(src), np.atleast_1d(dst))
 

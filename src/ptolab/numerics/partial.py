@@ -11,7 +11,7 @@ from ptolab.numerics import elementwise
 from ptolab.numerics.encodings import widen
 from ptolab.numerics.formats import pad_value
 from ptolab.numerics.operands import arithmetic, copy, in_turn, same_width
-from ptolab.numerics.plan import Array, Fault, Planner, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step
 
 Patch = tuple[slice, slice]
 
@@ -51,7 +51,7 @@ def _choose(beats: np.ufunc, pad: str) -> Planner:
     def plan(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Array, dst_idx: Array) -> Step:
         arithmetic(src0, src1)
         if (src0.shape, src1.shape, dst.shape) != (idx0.shape, idx1.shape, dst_idx.shape):
-            raise Fault("invalid", "each tile of indices must have the valid shape of its tile of values")
+            raise OperandError("invalid", "each tile of indices must have the valid shape of its tile of values")
         steps = []
         for patch in _patches(src0, src1, dst):
             left, right, out, *indices = (tile[patch] for tile in (src0, src1, dst, idx0, idx1, dst_idx))

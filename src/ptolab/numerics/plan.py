@@ -17,7 +17,7 @@ Planner = Callable[..., Step]
 Shapes = Mapping[str, tuple[int, int]]  # by role
 
 
-class Fault(Exception):
+class OperandError(Exception):
     """An op cannot be carried out on these operands. The machine adds the location."""
 
     def __init__(self, kind: Literal["out-of-bounds", "invalid", "unsupported"], message: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptolab.numerics.encodings import F32, PAIRS, bits_of, dtype_of, is_float, largest, name_of, widen
 from ptolab.numerics.operands import arithmetic, pour
-from ptolab.numerics.plan import Array, Fault, Step
+from ptolab.numerics.plan import Array, OperandError, Step
 from ptolab.numerics.rounding import converter, to_integral
 
 _GROUP = 32  # the elements that share an MX scale
@@ -79,11 +79,11 @@ def quant_mx(
     element = dtype_of(_MX_ELEMENTS.get(quant_type, "i8"))
     packing = 2 if element.names else 1
     if quant_type not in _MX_ELEMENTS or dst.itemsize != 1 or (rows, cols) != (len(dst), dst.shape[1] * packing):
-        raise Fault("invalid", f"the destination does not fit a {rows}x{cols} tile as {quant_type}")
+        raise OperandError("invalid", f"the destination does not fit a {rows}x{cols} tile as {quant_type}")
     if src.shape[axis] % (_GROUP << interleave):
-        raise Fault("invalid", f"a {rows}x{cols} tile does not divide into whole groups")
+        raise OperandError("invalid", f"a {rows}x{cols} tile does not divide into whole groups")
     if exp_zz is not None and (rows % 16 or cols % (2 * _GROUP)):
-        raise Fault("unsupported", f"the exponents of a {rows}x{cols} tile do not fill the 16x2 boxes of exp_zz")
+        raise OperandError("unsupported", f"the exponents of a {rows}x{cols} tile do not fill the 16x2 boxes of exp_zz")
     grouped = (rows, -1, _GROUP) if axis else (-1, _GROUP, cols)
     encode, codes = converter(F32, element), bits_of(dst).view(element)
 

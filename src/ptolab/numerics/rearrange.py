@@ -7,7 +7,7 @@ import numpy as np
 from ptolab.numerics.encodings import bits_of, widen
 from ptolab.numerics.masks import COMPARISONS
 from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, pour, same_width, unsigned
-from ptolab.numerics.plan import Array, Fault, Shapes, Step
+from ptolab.numerics.plan import Array, OperandError, Shapes, Step
 
 _BLOCK = 32
 
@@ -23,7 +23,7 @@ def _check(indices: Array, limit: int, what: str) -> None:
     places = bits_of(indices)
     if places.item(places.argmax()) >= limit:
         row, col = np.argwhere(places >= limit)[0]
-        raise Fault("out-of-bounds", f"{indices[row, col]}, at row {row} and column {col}, is outside {what}")
+        raise OperandError("out-of-bounds", f"{indices[row, col]}, at row {row} and column {col}, is outside {what}")
 
 
 def transpose(src: Array, dst: Array) -> Step:
@@ -46,7 +46,9 @@ def concat_by_length(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Ar
             middle = min(first // idx0.itemsize, cols)
             end = min(middle + second // idx1.itemsize, cols)
             if middle > left.shape[1] or end - middle > right.shape[1]:
-                raise Fault("out-of-bounds", f"row {row} takes {middle} and {end - middle} elements, more than it has")
+                raise OperandError(
+                    "out-of-bounds", f"row {row} takes {middle} and {end - middle} elements, more than it has"
+                )
             both[row, :middle] = left[row, :middle]
             both[row, middle:end] = right[row, : end - middle]
 
@@ -103,7 +105,9 @@ def _gather_matches(
             for row, first in enumerate(firsts):
                 found = np.flatnonzero(matches[row])
                 if len(found) > dst.shape[1]:
-                    raise Fault("out-of-bounds", f"row {row} has {len(found)} matches, but room for {dst.shape[1]}")
+                    raise OperandError(
+                        "out-of-bounds", f"row {row} has {len(found)} matches, but room for {dst.shape[1]}"
+                    )
                 places[row, : len(found)] = found + first
 
         return run
@@ -132,7 +136,9 @@ def gather(
         # A5 stores the register that counts the bytes which it has squeezed out (pto-isa `npu/a5/TGather.hpp`).
         return _gather_matches(src, threshold, dst, counts, cmp_mode, firsts, dst.itemsize if a5 else 1)
     if not mask_pattern:
-        raise Fault("invalid", "a gather needs indices, a mask pattern, or a threshold and a tile for the counts")
+        raise OperandError(
+            "invalid", "a gather needs indices, a mask pattern, or a threshold and a tile for the counts"
+        )
     picked, result = same_width(_picked(src, mask_pattern, axis), dst)
     return copy(picked, result) if picked.shape == dst.shape else lambda: pour(picked, result)
 
@@ -155,10 +161,12 @@ def scatter(src: Array, dst: Array, mask_pattern: str, axis: str, indices: Array
     values, result = same_width(src, dst)
     if indices is None:
         if not mask_pattern:
-            raise Fault("invalid", "a scatter needs indices or a mask pattern")
+            raise OperandError("invalid", "a scatter needs indices or a mask pattern")
         slots = _picked(result, mask_pattern, axis)[: src.shape[0], : src.shape[1]]
         if slots.shape != src.shape:
-            raise Fault("out-of-bounds", f"the destination has no room for the source spread out by {mask_pattern}")
+            raise OperandError(
+                "out-of-bounds", f"the destination has no room for the source spread out by {mask_pattern}"
+            )
         fill = copy(values, slots)
         return fill if mask_pattern == "P1111" else in_turn(lambda: result.fill(0), fill)
     places = unsigned(indices, "the indices")

@@ -13,7 +13,7 @@ import numpy as np
 
 from ptolab.numerics.encodings import is_float, widen
 from ptolab.numerics.operands import arithmetic, as_type, unsigned
-from ptolab.numerics.plan import Array, Fault, Planner, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step
 
 _COLUMNS, _ROWS = 0, 1  # the axis that reducing each of them removes
 
@@ -73,7 +73,7 @@ def histogram(src: Array, idx: Array, dst: Array, byte: int, is_msb: bool) -> St
     words, wanted, counts = unsigned(src, "the values"), unsigned(idx, "the filters"), unsigned(dst, "the counts")
     byte = byte if is_msb else 0
     if src.itemsize not in (2, 4) or not 0 <= byte < src.itemsize:
-        raise Fault("invalid", f"there is no histogram of byte {byte} of {src.itemsize}-byte elements")
+        raise OperandError("invalid", f"there is no histogram of byte {byte} of {src.itemsize}-byte elements")
     rows = len(src)
     higher = src.itemsize - 1 - byte
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptolab.numerics.encodings import F16, F32, bits_of, name_of, widen
 from ptolab.numerics.operands import unsigned
-from ptolab.numerics.plan import Array, Fault, Step
+from ptolab.numerics.plan import Array, OperandError, Step
 
 _RUN = 32  # the values that are sorted together
 _WAYS = 4  # the lists that are merged at once
@@ -17,7 +17,7 @@ _WAYS = 4  # the lists that are merged at once
 def _check_types(*arrays: Array) -> None:
     names = sorted({name_of(array.dtype) for array in arrays})
     if len(names) > 1 or arrays[0].dtype not in (F16, F32):
-        raise Fault("invalid", f"sorting takes either f16 or f32, not {' and '.join(names)}")
+        raise OperandError("invalid", f"sorting takes either f16 or f32, not {' and '.join(names)}")
 
 
 def _store(records: Array, dst: Array) -> None:
@@ -60,7 +60,7 @@ def _keys(lists: Array) -> Array:
 
 def _merge_blocks(src: Array, block_len: int, dst: Array) -> Step:
     if block_len <= 0 or block_len * src.itemsize % 8:
-        raise Fault("invalid", f"a block of {block_len} elements does not hold a whole number of records")
+        raise OperandError("invalid", f"a block of {block_len} elements does not hold a whole number of records")
 
     def run() -> None:
         lists = np.ascontiguousarray(src).reshape(-1, _WAYS, block_len)

@@ -19,10 +19,9 @@ from ptolab.ops import (
     scalar,
     sync,
 )
-from ptolab.ops.row import Effect, Op
-from ptolab.ops.use import Use
+from ptolab.ops.definition import Effect, Op, OpView
 
-__all__ = ["OPS", "Effect", "Op", "Use", "read_module", "write_module"]
+__all__ = ["OPS", "Effect", "Op", "OpView", "read_module", "write_module"]
 
 _FAMILIES = (scalar, descriptors, move, matmul, elementwise, broadcast, reduce, rearrange, convert, sync, fifo, comm)
 OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ptolab.ir import Inst, Value
 from ptolab.ops import rules as r
+from ptolab.ops.definition import Attr, Op, OpView, Rect, ins_outs, like_dst, reads, takes, tile_op, writes
 from ptolab.ops.extents import Need, Scratch, ceil_div, clipped, first_column, first_row
 from ptolab.ops.move import space_of
 from ptolab.ops.overlap import Overlap, never
-from ptolab.ops.row import Attr, Op, ins_outs, reads, takes, tile_op, writes
-from ptolab.ops.use import Rect, Use, like_dst
 from ptolab.target import REPEAT_BYTES, Pipe, Target
+from ptolab.traits import Dataflow
 
 _DATA = "src src0 src1 dst"
 _MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}")
@@ -41,13 +41,13 @@ def _iota_pipe(inst: Inst, target: Target) -> Pipe:
     return Pipe.V if "tmp" in inst.roles and not target.is_a5 else Pipe.S
 
 
-def _spread_role(use: Use) -> str:
+def _spread_role(use: OpView) -> str:
     """Which source is spread. It is the second, unless only the second has the shape of the result."""
     first, second, result = map(use.valid, ("src0", "src1", "dst"))
     return "src0" if second == result != first and use.tile("src1").blayout == "row_major" else "src1"
 
 
-def _row_source(use: Use, tile: Value) -> Rect:
+def _row_source(use: OpView, tile: Value) -> Rect:
     """A column-major tile gives each row a single value. A row-major one gives a block of 32 bytes on A2/A3.
 
     On A5 the two back ends differ: pto-isa repeats the block, while PTOAS's own expansion, its manual and its device
@@ -60,23 +60,23 @@ def _row_source(use: Use, tile: Value) -> Rect:
     return 0, 0, rows, min(r.BLOCK_BYTES // use.element(tile).size, cols) if is_block else 1
 
 
-def _column_source(use: Use, tile: Value) -> Rect:
+def _column_source(use: OpView, tile: Value) -> Rect:
     is_spread = tile is use.operand(_spread_role(use)) and use.operand("src0") is not use.operand("src1")
     return first_row(use, tile) if is_spread else like_dst(use, tile)
 
 
-def _row_blocks(use: Use) -> Need:
+def _row_blocks(use: OpView) -> Need:
     """A2/A3 first copies each row's value across a block, 8 rows to a repeat and at most 30 repeats at a time."""
     rows = use.valid("dst")[0]
     return 1, (ceil_div(rows, 8) if rows < 256 else 30) * REPEAT_BYTES
 
 
-def _spread_by_column(use: Use) -> Iterator[str]:
+def _spread_by_column(use: OpView) -> Iterator[str]:
     if use.tile(_spread_role(use)).blayout == "row_major":
         yield f"with a tmp on A2/A3, {r.named(use, _spread_role(use))} must be col_major, with one value for each row"
 
 
-def _spread_fits(use: Use) -> Iterator[str]:
+def _spread_fits(use: OpView) -> Iterator[str]:
     role = _spread_role(use)
     is_block = use.tile(role).blayout == "row_major"
     yield from r.layout("src0" if role == "src1" else "src1")(use)
@@ -104,6 +104,7 @@ def _row_binary(name: str) -> Op:
             blocks,
             Overlap("src1", _spreads_second),
         ),
+        dataflow=Dataflow.ELEMENT,
     )
 
 
@@ -122,23 +123,24 @@ def _column_binary(name: str) -> Op:
             r.same_valid("src0 dst"),
             Overlap("src1", _spreads_second),
         ),
+        dataflow=Dataflow.ELEMENT,
     )
 
 
-def _spreads_second(use: Use) -> bool:
+def _spreads_second(use: OpView) -> bool:
     """Whether several rows, or several repeats of a row, are made from `src1`."""
     return _spread_role(use) == "src1" and use.known_valid("src1") != use.known_valid("dst")
 
 
-def _is_empty_on_both_axes_or_none(use: Use) -> bool:
+def _is_empty_on_both_axes_or_none(use: OpView) -> bool:
     return use.tile("dst").valid.count(0) != 1
 
 
-def _kept(use: Use, tile: Value) -> Rect:
+def _kept(use: OpView, tile: Value) -> Rect:
     return clipped(use, use.operand("dst"), *use.valid("src"))
 
 
-def _padded(use: Use, tile: Value) -> Rect:
+def _padded(use: OpView, tile: Value) -> Rect:
     """In UB, rows are padded to their end, but only down to the last valid row (pto-isa `TFillPad.hpp`)."""
     rows, cols = use.tile(tile).shape
     if use.tile(tile).space != "vec":
@@ -146,11 +148,11 @@ def _padded(use: Use, tile: Value) -> Rect:
     return clipped(use, tile, max(use.valid("src")[0], use.valid(tile)[0]), cols)
 
 
-def _expands(use: Use) -> bool:
+def _expands(use: OpView) -> bool:
     return use.tile("src").shape != use.tile("dst").shape
 
 
-def _pad_rules(use: Use) -> Iterator[str]:
+def _pad_rules(use: OpView) -> Iterator[str]:
     src, dst = use.tile("src"), use.tile("dst")
     if "mode" in use.inst.attrs:
         yield "there is no attribute 'mode': the shapes and the addresses of the tiles decide it"
@@ -166,7 +168,7 @@ def _pad_rules(use: Use) -> Iterator[str]:
         yield "padValue is only for a tile in mat, and must agree with its pad"
 
 
-def _pad_call(use: Use) -> str:
+def _pad_call(use: OpView) -> str:
     start = use.address("src")
     in_place = use.operand("src") is use.operand("dst") or (start is not None and start == use.address("dst"))
     if use.attr("padValue"):
@@ -202,6 +204,7 @@ ROWS = (
             attrs=[Attr("padValue", "")],
             rules=(r.in_space(_DATA, "vec mat"), _pad_rules, Overlap()),
             cpp=_pad_call,
+            dataflow=Dataflow.OVERLAY,
         )
         for name in ("tfillpad", "tfillpad_expand", "tfillpad_inplace")
     ),
@@ -216,12 +219,14 @@ ROWS = (
             r.require(_is_empty_on_both_axes_or_none, "dst must have valid rows and valid columns, or neither"),
             Overlap("src", lambda use: use.tile("src").blayout == "col_major"),
         ),
+        dataflow=Dataflow.ELEMENT,
     ),
     tile_op(
         "tcolexpand",
         "broadcast.expand",
         [reads("src", first_row), writes()],
         rules=(*_ALIKE, _MOVABLE, r.layout(_DATA, "ND"), r.same_valid(_DATA, 1), Overlap("src", never)),
+        dataflow=Dataflow.ELEMENT,
     ),
     *map(_row_binary, _BINARY),
     *map(_column_binary, _BINARY),

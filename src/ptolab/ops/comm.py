@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.move_rules import flat
-from ptolab.ops.row import (
+from ptolab.ops.definition import (
     ANY,
     HANDLE,
     TILE,
     VIEW,
     Attr,
     Op,
+    OpView,
     Rule,
     always,
     integer,
@@ -23,8 +23,9 @@ from ptolab.ops.row import (
     updates,
     writes,
 )
-from ptolab.ops.use import Use
+from ptolab.ops.move_rules import flat
 from ptolab.target import FLAG_IDS, Pipe
+from ptolab.traits import Trait
 
 _DST, _SRC = writes(kinds=VIEW), reads("src", kinds=VIEW)
 _STAGING = (scratch("ping"), scratch("pong?"))
@@ -39,7 +40,7 @@ _COMPARE = [Attr("cmp", None, "wait_cmp")]
 _STAGED = always(Pipe.MTE2)
 
 
-def _sized(use: Use) -> Iterator[str]:
+def _sized(use: OpView) -> Iterator[str]:
     for role, value, view in r.views(use, use.inst.roles):
         if 0 in view.shape:
             yield f"{role} {value} is empty: its shape is {r.dims(view.shape)}"
@@ -48,21 +49,21 @@ def _sized(use: Use) -> Iterator[str]:
             yield f"{role} {value} must have a static shape{unless}, but is {r.dims(view.shape)}"
 
 
-def _same_extents(use: Use) -> Iterator[str]:
+def _same_extents(use: OpView) -> Iterator[str]:
     dest, source = use.view("dst").shape, use.view("src").shape
     if dest != source:
         yield f"src and dst must have the same shape, not {r.dims(source)} and {r.dims(dest)}"
 
 
 def _same_type(roles: str) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         if len({value.type for _, value in r.operands(use, roles.split())}) > 1:
             yield f"the operands for {' and '.join(roles.split())} must all have the same type"
 
     return rule
 
 
-def _root_in_group(use: Use) -> Iterator[str]:
+def _root_in_group(use: OpView) -> Iterator[str]:
     if not 0 <= use.attr("root") < len(use.inst.all("group")):
         yield f"root is {int(use.attr('root'))}, but the group has {len(use.inst.all('group'))} members"
 
@@ -104,6 +105,7 @@ ROWS = (
         [_DST, _SRC, *_STAGING],
         _COPY,
         action="transfer",
+        traits=Trait.REMOTE | Trait.POINT_TO_POINT,
         pipe=_STAGED,
         attrs=[Attr("atomicType", "atomic_none", "atomic_type")],
         rules=_COPY_RULES,
@@ -114,6 +116,7 @@ ROWS = (
         [_DST, _SRC, *_STAGING],
         _COPY,
         action="transfer",
+        traits=Trait.REMOTE | Trait.POINT_TO_POINT,
         pipe=_STAGED,
         rules=_COPY_RULES,
         cpp="pto::comm::TGET($dst, $src, $ping, $pong)",
@@ -124,6 +127,7 @@ ROWS = (
             [_SRC, *_STAGING, writes("group*", kinds=VIEW)],
             "($src, " + _GROUP,
             action="collective",
+            traits=Trait.REMOTE,
             compute=name,
             pipe=_STAGED,
             attrs=[_ROOT],
@@ -137,6 +141,7 @@ ROWS = (
         [_DST, *_STAGING, reads("group*", kinds=VIEW)],
         "($dst, " + _GROUP,
         action="collective",
+        traits=Trait.REMOTE,
         compute="gather",
         pipe=_STAGED,
         attrs=[_ROOT],
@@ -148,6 +153,7 @@ ROWS = (
         [_DST, scratch("acc"), *_STAGING, reads("group*", kinds=VIEW)],
         "($dst, $acc, " + _GROUP,
         action="collective",
+        traits=Trait.REMOTE,
         compute="reduce",
         pipe=_STAGED,
         attrs=[Attr("reduceOp", None, "reduce_op"), _ROOT],
@@ -159,6 +165,7 @@ ROWS = (
         [updates("signal", kinds=VIEW), integer("value")],
         "($signal, $value : types)",
         action="notify",
+        traits=Trait.REMOTE,
         pipe=always(Pipe.S),
         attrs=[Attr("notifyOp", None, "notify_op")],
         rules=_SIGNAL_RULES,
@@ -169,6 +176,7 @@ ROWS = (
         _POLL,
         "($signal, $value : types)",
         action="poll",
+        traits=Trait.REMOTE | Trait.POLLS | Trait.IDEMPOTENT,
         pipe=always(Pipe.S),
         attrs=_COMPARE,
         rules=_SIGNAL_RULES,
@@ -179,6 +187,7 @@ ROWS = (
         _POLL,
         "($signal, $value : types){} -> results",
         action="poll",
+        traits=Trait.REMOTE | Trait.POLLS | Trait.IDEMPOTENT,
         pipe=always(Pipe.S),
         attrs=_COMPARE,
         results=1,
@@ -202,6 +211,7 @@ ROWS = (
             [_DST, _SRC, _SESSION],
             "($dst, $src, $session : types){} -> results",
             action="async_transfer",
+            traits=Trait.REMOTE,
             results=1,
             rules=(flat("dst src"), r.same_element("dst src"), _same_extents),
             cpp=f"pto::comm::{name.upper()}_ASYNC{_SDMA}($dst, $src, $session)",

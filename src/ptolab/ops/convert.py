@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from ptolab.ir import Value
 from ptolab.ops import microscaling
 from ptolab.ops import rules as r
+from ptolab.ops.definition import Attr, OpView, Rect, ins_outs, reads, reads_like_dst, tile_op, writes
 from ptolab.ops.extents import Need, Scratch, ceil_div, first_column
 from ptolab.ops.overlap import Overlap
-from ptolab.ops.row import Attr, follows, ins_outs, reads, tile_op, writes
-from ptolab.ops.use import Rect, Use
 from ptolab.target import REPEAT_BYTES
+from ptolab.traits import Dataflow
 
 _QUANT_TYPE = Attr("quant_type", None, "quant_type")
 # A5's conversions to and from the formats of 8 bits or fewer (pto-isa `npu/a5/TCvt.hpp`).
@@ -24,17 +24,17 @@ _LOW_PRECISION_PAIRS = (
 )
 
 
-def _packing(use: Use, role: str) -> int:
+def _packing(use: OpView, role: str) -> int:
     """The numbers in one element."""
     return 2 if r.is_one_of(use.element(role), r.FP4) else 1
 
 
-def _converted(use: Use, tile: Value) -> Rect:
+def _converted(use: OpView, tile: Value) -> Rect:
     rows, cols = use.valid("dst")
     return 0, 0, rows, ceil_div(cols * _packing(use, "dst"), _packing(use, "src"))
 
 
-def _convertible(use: Use) -> Iterator[str]:
+def _convertible(use: OpView) -> Iterator[str]:
     src, dst = use.element("src"), use.element("dst")
     is_low = r.is_one_of(src, r.LOW_PRECISION) or r.is_one_of(dst, r.LOW_PRECISION)
     is_listed = any(
@@ -44,7 +44,7 @@ def _convertible(use: Use) -> Iterator[str]:
         yield f"{r.arch(use)} cannot convert {src} to {dst}"
 
 
-def _same_numbers(use: Use) -> Iterator[str]:
+def _same_numbers(use: OpView) -> Iterator[str]:
     def numbers(role: str, shape: tuple[int | None, int | None]) -> tuple[int | None, int | None]:
         return shape[0], shape[1] and shape[1] * _packing(use, role)
 
@@ -53,7 +53,7 @@ def _same_numbers(use: Use) -> Iterator[str]:
         yield f"{r.named(use, 'src')} is valid over {r.dims(src.valid)}, but dst over {r.dims(dst.valid)}"
 
 
-def _wrapping_scratch(use: Use) -> Need:
+def _wrapping_scratch(use: OpView) -> Need:
     """To wrap as PyTorch does, A2/A3 narrows in steps, through 32-bit integers (pto-isa manual, TCVT)."""
     (rows, cols), src, dst = use.valid("dst"), use.element("src"), use.element("dst")
     if use.attr("satmode") == "ON" or dst.is_float or not rows * cols:
@@ -69,7 +69,7 @@ def _wrapping_scratch(use: Use) -> Need:
     return 0, 0
 
 
-def _has_offset_if_asymmetric(use: Use) -> bool:
+def _has_offset_if_asymmetric(use: OpView) -> bool:
     return ("offset" in use) == (str(use.attr("quant_type")) == "INT8_ASYM")
 
 
@@ -88,12 +88,13 @@ ROWS = (
         aliases={"sat_mode": "satmode"},
         rules=(r.in_space("src dst"), _convertible, _same_numbers, _CVT_SCRATCH, Overlap()),
         cpp="TCVT($dst, $src, $tmp, @rmode, @satmode)",
+        dataflow=Dataflow.ELEMENT,
     ),
     tile_op(
         "tquant",
         "quantize.quant",
         [
-            follows("src"),
+            reads_like_dst("src"),
             reads("scale", first_column),
             reads("offset?", first_column),
             _QUANT_SCRATCH.operand,
@@ -137,8 +138,9 @@ ROWS = (
     tile_op(
         "tdequant",
         "quantize.dequant",
-        [follows("src"), reads("scale", first_column), reads("offset", first_column), writes()],
+        [reads_like_dst("src"), reads("scale", first_column), reads("offset", first_column), writes()],
         rules=(*_PER_ROW, r.elements("src", "i8 i16"), r.elements("dst", "f32"), Overlap("src scale offset")),
         cpp="TDEQUANT<^dst, ^src, ^scale>($dst, $src, $scale, $offset)",
+        dataflow=Dataflow.ELEMENT,
     ),
 )

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import Pointed, Rule
-from ptolab.ops.use import Use
+from ptolab.ops.definition import OpView, Pointed, Rule
 from ptolab.target import Target
 
 MAX_RANK = 5  # of pto-isa's GlobalTensor
@@ -45,14 +44,14 @@ def type_faults(tile: t.Tile) -> Iterator[str]:
         yield f"a tile cannot hold {tile.element}"
 
 
-def _made_tile(use: Use) -> t.Tile:
+def _made_tile(use: OpView) -> t.Tile:
     made = use.inst.result.type
     tile = made.tile if isinstance(made, t.MultiTile) else made
     assert isinstance(tile, t.Tile)
     return tile
 
 
-def _whole_blocks(use: Use) -> Iterator[str]:
+def _whole_blocks(use: OpView) -> Iterator[str]:
     tile = _made_tile(use)
     yield from type_faults(tile)
     if tile.slayout == "none_box":
@@ -70,13 +69,13 @@ def _whole_blocks(use: Use) -> Iterator[str]:
         yield f"a {r.dims(tile.shape)} tile is not a whole number of its {rows}x{cols} fractal blocks"
 
 
-def _aligned(use: Use) -> Iterator[str]:
+def _aligned(use: OpView) -> Iterator[str]:
     address = r.constant(use, "addr")
     if address is not None and (address < 0 or address % r.BLOCK_BYTES):
         yield f"the address must be a multiple of {r.BLOCK_BYTES} and not negative, but is {address}"
 
 
-def _valid_operands(use: Use) -> Iterator[str]:
+def _valid_operands(use: OpView) -> Iterator[str]:
     for role, extent in zip(VALID_ROLES, _made_tile(use).valid, strict=True):
         if extent is None and role not in use:
             yield f"the type leaves a valid extent open (?), so it needs `{role} = ...`"
@@ -85,7 +84,7 @@ def _valid_operands(use: Use) -> Iterator[str]:
 
 
 def _valid_fits(role: str) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         tile = use.tile(role) if role else _made_tile(use)
         for name, limit in zip(VALID_ROLES, tile.shape, strict=True):
             if not 0 <= (extent := r.constant(use, name) or 0) <= limit:
@@ -94,7 +93,7 @@ def _valid_fits(role: str) -> Rule:
     return rule
 
 
-def _slots(use: Use) -> Iterator[str]:
+def _slots(use: OpView) -> Iterator[str]:
     made = use.inst.result.type
     assert isinstance(made, t.MultiTile)
     if not 2 <= made.count <= MAX_SLOTS:
@@ -105,7 +104,7 @@ def _slots(use: Use) -> Iterator[str]:
         yield "pto.multi_buffer_addrs is internal to ptoas; give the first slot's address with `addr = ...`"
 
 
-def _slot(use: Use) -> Iterator[str]:
+def _slot(use: OpView) -> Iterator[str]:
     tiles, slot = use.inst["source"].type, r.constant(use, "slot") or 0
     assert isinstance(tiles, t.MultiTile)
     if use.inst.result.type != tiles.tile:
@@ -114,11 +113,11 @@ def _slot(use: Use) -> Iterator[str]:
         yield f"{use.inst['source']} has slots 0 to {tiles.count - 1}, so there is no slot {slot}"
 
 
-def _made_view(use: Use) -> t.View:
+def _made_view(use: OpView) -> t.View:
     return use.view(use.inst.result)
 
 
-def _tensor_view(use: Use) -> Iterator[str]:
+def _tensor_view(use: OpView) -> Iterator[str]:
     view = _made_view(use)
     rank = len(view.shape)
     if view.element != use.element("ptr"):
@@ -131,7 +130,7 @@ def _tensor_view(use: Use) -> Iterator[str]:
         yield f"a view with layout nz must have {MAX_RANK} axes, not {rank}"
 
 
-def _partition(use: Use) -> Iterator[str]:
+def _partition(use: OpView) -> Iterator[str]:
     source, view = use.view("source"), _made_view(use)
     offsets, sizes = use.inst.all("offsets"), use.inst.all("sizes")
     if view.element != source.element:
@@ -150,7 +149,7 @@ def _partition(use: Use) -> Iterator[str]:
             yield f"on axis {axis} it ends at {(start or 0) + size}, past the {limit} of {r.named(use, 'source')}"
 
 
-def _subview(use: Use) -> Iterator[str]:
+def _subview(use: OpView) -> Iterator[str]:
     source, tile = use.tile("source"), _made_tile(use)
     offsets = [r.constant(use, offset) or 0 for offset in use.inst.all("offsets")]
     if len(offsets) != 2 or use.inst.attrs["sizes"] != list(tile.shape):
@@ -168,7 +167,7 @@ def _subview(use: Use) -> Iterator[str]:
             yield f"{role} is {r.dims((given,))}, but the result type says {r.dims((declared,))}"
 
 
-def _retype(use: Use) -> Iterator[str]:
+def _retype(use: OpView) -> Iterator[str]:
     source, tile = use.inst["src"].type, use.inst.result.type
     if not isinstance(source, t.Tile) or not isinstance(tile, t.Tile):
         if not (isinstance(source, t.Scalar) and isinstance(tile, t.Scalar) and source.bits == tile.bits):
@@ -186,7 +185,7 @@ def _retype(use: Use) -> Iterator[str]:
         yield "a tile of fractal blocks and a plain one cannot be reshaped into each other"
 
 
-def _pointer_cast(use: Use) -> Iterator[str]:
+def _pointer_cast(use: OpView) -> Iterator[str]:
     types = use.inst["src"].type, use.inst.result.type
     spaces = [type.space for type in types if isinstance(type, t.Pointer)]
     if not spaces or any(not isinstance(type, t.Pointer | t.Scalar) for type in types):

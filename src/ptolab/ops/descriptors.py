@@ -7,7 +7,7 @@ from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import descriptor_rules as d
 from ptolab.ops import rules as r
-from ptolab.ops.row import ANY, POINTER, TILE, VIEW, Attr, Op, integer, like, takes, typed
+from ptolab.ops.definition import ANY, POINTER, TILE, VIEW, Attr, Op, integer, like, takes, typed
 
 _PLACEMENT = (integer("addr?"), integer("valid_row?"), integer("valid_col?"))
 _ALLOC = "[? addr = $addr?][? valid_row = $valid_row?][? valid_col = $valid_col?]{} : results"

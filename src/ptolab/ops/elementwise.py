@@ -10,12 +10,27 @@ from collections.abc import Callable, Iterator, Sequence
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
+from ptolab.ops.definition import (
+    SCALAR,
+    TILE,
+    Attr,
+    Op,
+    Operand,
+    OpView,
+    Rect,
+    Rule,
+    reads,
+    reads_like_dst,
+    takes,
+    tile_op,
+    updates,
+    writes,
+)
 from ptolab.ops.extents import Need, Scratch, ceil_div, fixed, like_result
 from ptolab.ops.overlap import Overlap, never, on_a3
-from ptolab.ops.row import SCALAR, TILE, Attr, Op, Operand, Rule, follows, reads, takes, tile_op, updates, writes
-from ptolab.ops.use import Rect, Use
+from ptolab.traits import Dataflow
 
-_SRC, _SRC0, _SRC1, _SRC2 = map(follows, ("src", "src0", "src1", "src2"))
+_SRC, _SRC0, _SRC1, _SRC2 = map(reads_like_dst, ("src", "src0", "src1", "src2"))
 _SCALAR, _DST = takes("src1"), writes()
 _DATA = "src src0 src1 src2 dst"
 
@@ -29,12 +44,12 @@ _SCALAR_BITS = r.elements("dst", "i8 i16", a5="i32")
 _SELECTED = r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8")
 
 
-def _same_element(use: Use) -> Iterator[str]:
+def _same_element(use: OpView) -> Iterator[str]:
     """A scalar is left out: C++ converts it."""
     return r.same_element(" ".join(role for role, _, _ in r.tiles(use, _DATA.split())))(use)
 
 
-def _has_two_sources(use: Use) -> bool:
+def _has_two_sources(use: OpView) -> bool:
     """pto-isa checks the layout only where it must line up two sources."""
     return len(r.tiles(use, ("src0", "src1", "src2"))) > 1
 
@@ -53,7 +68,7 @@ def _row(
     precision: str = "",
     overlap: Overlap = _IN_STEP,
     shapes: Rule = r.same_valid(_DATA),  # noqa: B008
-    cpp: str | Callable[[Use], str] = "",
+    cpp: str | Callable[[OpView], str] = "",
 ) -> Op:
     scratch = [operand for operand in operands if isinstance(operand, Scratch)]
     return tile_op(
@@ -63,38 +78,39 @@ def _row(
         attrs=[Attr("precisionType", "default", f"{precision}_precision")] if precision else [],
         rules=(*_ALIKE, shapes, *rules, *scratch, overlap),
         cpp=cpp,
+        dataflow=Dataflow.OVERLAY if compute.startswith("partial.") else Dataflow.ELEMENT,
     )
 
 
-def _two_calls(first: str, second: str) -> Callable[[Use], str]:
+def _two_calls(first: str, second: str) -> Callable[[OpView], str]:
     """The second reads what the first wrote, which on A2/A3 takes a barrier. ptoas 0.80 leaves that out."""
     return lambda use: "\n".join([first, *["pipe_barrier(PIPE_V)"] * on_a3(use), second])
 
 
-def _is_precise(use: Use) -> bool:
+def _is_precise(use: OpView) -> bool:
     return str(use.attr("precisionType")) != "default"
 
 
-def _rem_scratch(use: Use) -> Need:
+def _rem_scratch(use: OpView) -> Need:
     """A row in whole repeats, a bit for each of its elements, a block, and an f32 copy of each integer source's row."""
     cols = use.tile("dst").cols
     padded, copies = r.round_up(cols, 64), 0 if use.element("dst").is_float else len(r.tiles(use, ("src0", "src1")))
     return 1, 4 * (padded + copies * cols) + r.round_up(padded // 8, r.BLOCK_BYTES) + r.BLOCK_BYTES
 
 
-def _prelu_scratch(use: Use) -> Need:
+def _prelu_scratch(use: OpView) -> Need:
     """The mask of the signs, and one more row for the selection that follows."""
     rows, cols = use.valid("dst")
     return rows + 1, ceil_div(cols, 8)
 
 
-def _mask_of(role: str, use: Use, tile: Value) -> Rect:
+def _mask_of(role: str, use: OpView, tile: Value) -> Rect:
     rows, cols = use.valid(role)
     return 0, 0, rows, ceil_div(cols, use.element(tile).size * 8)
 
 
 def _mask_fits(role: str, data: str) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         (rows, cols), tile = use.known_valid(data), use.tile(role)
         if (rows or 0) > tile.rows or (cols or 0) > tile.cols * tile.element.size * 8:
             yield f"{r.named(use, role)} is too small for a bit for each element of {r.named(use, data)}"
@@ -102,7 +118,7 @@ def _mask_fits(role: str, data: str) -> Rule:
     return rule
 
 
-def _compared(use: Use, tile: Value) -> Rect:
+def _compared(use: OpView, tile: Value) -> Rect:
     """`tcmps` may take its scalar from the first element of a tile."""
     return (0, 0, 1, 1) if use.op.name == "pto.tcmps" else (0, 0, *use.valid("src0"))
 
@@ -117,15 +133,16 @@ def _compare(name: str, kinds: tuple[type[t.Type], ...], *rules: Rule) -> Op:
         attrs=[Attr("cmpMode", "eq", "cmp")],
         rules=(r.in_space(_DATA), *rules, r.same_valid("src0 dst", 0), _mask_fits("dst", "src0")),
         cpp=f"{name.upper()}($dst, $src0, $src1, @cmpMode)",
+        dataflow=Dataflow.ROW,
     )
 
 
-def _within_dst(use: Use, tile: Value) -> Rect:
+def _within_dst(use: OpView, tile: Value) -> Rect:
     (rows, cols), (most_rows, most_cols) = use.valid(tile), use.valid("dst")
     return 0, 0, min(rows, most_rows), min(cols, most_cols)
 
 
-def _parts_fit(use: Use) -> Iterator[str]:
+def _parts_fit(use: OpView) -> Iterator[str]:
     for role in ("src0", "src1"):
         yield from r.covers("dst", role)(use)
     if on_a3(use) and all(r.differ(use.known_valid(role), use.known_valid("dst")) for role in ("src0", "src1")):
@@ -214,7 +231,7 @@ ROWS = (
     _row(  # The scalar may stand first or second, and the second operand is the divisor.
         "tdivs",
         "div",
-        [follows("src0", TILE + SCALAR), follows("src1", TILE + SCALAR), _DST],
+        [reads_like_dst("src0", TILE + SCALAR), reads_like_dst("src1", TILE + SCALAR), _DST],
         r.require(lambda use: len(r.tiles(use, ("src0", "src1"))) == 1, "it takes one tile and one scalar"),
         r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8"),
         precision="div",
@@ -271,6 +288,7 @@ ROWS = (
             r.same_element("src scalar"),
             r.when(lambda use: (use.element("src").name, use.element("dst")) != ("f16", t.F32), _same_element),
         ),
+        dataflow=Dataflow.ELEMENT,
     ),
     *(
         _row(

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ptolab.ir import Value
-from ptolab.ops.row import Operand, scratch
+from ptolab.ops.definition import Operand, OpView, Rect, scratch
 from ptolab.ops.rules import arch, in_space, named, tiles
-from ptolab.ops.use import Rect, Use
 
 NOTHING: Rect = (0, 0, 0, 0)
 Need = tuple[int, int]  # rows, and the bytes of each; a single row may run on into the next
@@ -18,22 +17,22 @@ def ceil_div(count: int, unit: int) -> int:
     return -(-count // unit)
 
 
-def leading(use: Use, tile: Value, count: int) -> Rect:
+def leading(use: OpView, tile: Value, count: int) -> Rect:
     """The rows that hold the first `count` elements of a tile."""
     cols = max(use.tile(tile).cols, 1)
     return (0, 0, 1, count) if count <= cols else (0, 0, ceil_div(count, cols), cols)
 
 
-def clipped(use: Use, tile: Value, rows: int, cols: int) -> Rect:
+def clipped(use: OpView, tile: Value, rows: int, cols: int) -> Rect:
     return 0, 0, min(rows, use.tile(tile).rows), min(cols, use.tile(tile).cols)
 
 
-def first_row(use: Use, tile: Value) -> Rect:
+def first_row(use: OpView, tile: Value) -> Rect:
     """One element for each column of the destination."""
     return 0, 0, 1, use.valid("dst")[1]
 
 
-def first_column(use: Use, tile: Value) -> Rect:
+def first_column(use: OpView, tile: Value) -> Rect:
     """One element for each row of the destination."""
     return 0, 0, use.valid("dst")[0], 1
 
@@ -42,22 +41,22 @@ def first_column(use: Use, tile: Value) -> Rect:
 class Scratch:
     """What pto-isa does with an op's `tmp` tile. It is a rule, and it gives the operand. A5 works in registers."""
 
-    need: Callable[[Use], Need]
+    need: Callable[[OpView], Need]
     on_a5: bool = False
 
     @property
     def operand(self) -> Operand:
         return scratch(extent=self._extent)
 
-    def _needed(self, use: Use) -> Need:
+    def _needed(self, use: OpView) -> Need:
         return self.need(use) if self.on_a5 or not use.target.is_a5 else (0, 0)
 
-    def _extent(self, use: Use, tile: Value) -> Rect:
+    def _extent(self, use: OpView, tile: Value) -> Rect:
         rows, size = self._needed(use)
         count = ceil_div(size, use.element(tile).size)
         return clipped(use, tile, *(leading(use, tile, count)[2:] if rows == 1 else (rows, count)))
 
-    def __call__(self, use: Use) -> Iterator[str]:
+    def __call__(self, use: OpView) -> Iterator[str]:
         if "tmp" not in use:
             return
         yield from in_space("tmp")(use)
@@ -78,6 +77,6 @@ def fixed(size: int) -> Scratch:
     return Scratch(lambda use: (1, size))
 
 
-def like_result(use: Use) -> Need:
+def like_result(use: OpView) -> Need:
     rows, cols = use.valid("dst")
     return rows, cols * use.element("dst").size

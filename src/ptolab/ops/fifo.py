@@ -12,10 +12,10 @@ from typing import NamedTuple
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
+from ptolab.ops.definition import HANDLE, POINTER, TILE, VIEW, Attr, Op, OpView, Pointed, integer, reads, takes, writes
 from ptolab.ops.move import space_of
-from ptolab.ops.row import HANDLE, POINTER, TILE, VIEW, Attr, Op, Pointed, integer, reads, takes, writes
-from ptolab.ops.use import Use
 from ptolab.target import Pipe, Target
+from ptolab.traits import Trait
 
 
 class Conversion(NamedTuple):
@@ -53,7 +53,7 @@ _EPILOGUE_CHOICES: dict[str, Collection[str]] = {
 }
 
 
-def _known_attrs(use: Use) -> Iterator[str]:
+def _known_attrs(use: OpView) -> Iterator[str]:
     """An option that would be ignored is refused. Those with a dialect's prefix are other tools' notes."""
     known = (*use.op.attrs, *(["acc_push_epilogue"] if use.op.action == "open_fifo" else []))
     for name in use.inst.attrs:
@@ -63,7 +63,7 @@ def _known_attrs(use: Use) -> Iterator[str]:
         yield "the id must not be negative"
 
 
-def _epilogue(use: Use) -> Iterator[str]:
+def _epilogue(use: OpView) -> Iterator[str]:
     given = use.inst.attrs.get("acc_push_epilogue")
     if given is None:
         return
@@ -76,7 +76,7 @@ def _epilogue(use: Use) -> Iterator[str]:
         yield f"the conversion {given['quant']} exists only on A5"
 
 
-def _entry_operands(use: Use) -> Iterator[str]:
+def _entry_operands(use: OpView) -> Iterator[str]:
     inst = use.inst
     entry = inst.result if inst.results else inst.get("entry")
     type = entry.type if entry else None
@@ -196,6 +196,7 @@ ROWS = (
                 [reads("entry", kinds=_ENTRY), *lane],
                 "($entry : types)" + _BY_ID + _ON_LANE * len(lane),
                 action="push",
+                traits=Trait.PUSH,
                 pipe=_push_pipe,
                 attrs=_FRONT,
                 rules=_TRANSFERS,
@@ -205,6 +206,7 @@ ROWS = (
                 [*_VALID, *lane],
                 "[?($valid_row, $valid_col)?]" + _BY_ID + _ON_LANE * len(lane) + "{} -> results",
                 action="pop",
+                traits=Trait.SYNCHRONIZES | Trait.STATEFUL,
                 attrs=_FRONT,
                 rules=_TRANSFERS,
                 results=1,
@@ -214,6 +216,7 @@ ROWS = (
                 [takes("entry?", _ENTRY)],
                 "[?($entry : types)?]" + _BY_ID,
                 action="free",
+                traits=Trait.FREE,
                 attrs=_FRONT,
                 rules=_TRANSFERS,
             ),
@@ -233,6 +236,7 @@ ROWS = (
         [reads("entry", kinds=_ENTRY), _FIFO, _LANE],
         "($entry, $fifo : types)bare{split}" + _ON_LANE,
         action="push",
+        traits=Trait.PUSH,
         pipe=_push_pipe,
         attrs=_LOWERED,
         rules=_TRANSFERS,
@@ -242,6 +246,7 @@ ROWS = (
         [writes("entry", kinds=_ENTRY), _FIFO, _LANE],
         "($entry, $fifo : types)bare{split}" + _ON_LANE,
         action="pop",
+        traits=Trait.SYNCHRONIZES | Trait.STATEFUL,
         attrs=_LOWERED,
         rules=_TRANSFERS,
         rebinds="entry",
@@ -251,6 +256,7 @@ ROWS = (
         [takes("entry?", _ENTRY), _FIFO],
         "([?$entry, ?]$fifo : types)bare{split}",
         action="free",
+        traits=Trait.FREE,
         attrs=_LOWERED,
         rules=_TRANSFERS,
     ),

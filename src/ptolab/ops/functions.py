@@ -36,6 +36,15 @@ def declared_kind(attrs: Mapping[str, Attribute]) -> CoreKind | None:
     return "cube" if kind == "cube" else "vector" if kind == "vector" else None
 
 
+def callee_name(call: Inst) -> str:
+    """The symbol that a `func.call` names, without the modules around it."""
+    return str(call.attrs["callee"]).rpartition("::")[2]
+
+
+def is_section(inst: Inst) -> bool:
+    return inst.name.startswith("pto.section.")
+
+
 def core_of(inst: Inst) -> CoreKind | None:
     """The kind of core that can do this instruction's work; None if either can."""
     op = OPS.get(inst.name)
@@ -66,9 +75,20 @@ def ptoas_fence_names_fix(function: Function, attrs: Mapping[str, Attribute]) ->
     if kind := declared_kind(attrs):
         return kind == "cube"
     insts = [inst for inst in function.walk() if not inst.name.startswith("pto.comm.")]
-    if any(inst.name.startswith("pto.section.") for inst in insts):
+    if any(map(is_section, insts)):
         return True
     return only_kind(insts) != "vector"
+
+
+def ptoas_names_missing_pipe(function: Function, inst: Inst, kind: CoreKind, pipe: Pipe) -> bool:
+    """Whether a sync op names a pipe that its core lacks, as ptoas's own output does, which runs on devices."""
+    if kind == "cube" and pipe is Pipe.MTE3:
+        return inst.name == "pto.barrier"
+    name, spaces = {Pipe.V: ("pto.texpands", ["mat"]), Pipe.FIX: ("pto.textract", ["vec", "mat"])}.get(pipe, ("", []))
+    return any(
+        other.name == name and [v.type.space for v in other.operands if isinstance(v.type, t.Tile)] == spaces
+        for other in function.walk()
+    )
 
 
 def core_of_pipes(inst: Inst) -> CoreKind | None:
@@ -104,7 +124,7 @@ def code_kinds(module: Module) -> dict[Function, CoreKind | None]:
             silent[function] = []
     for function in kinds:
         for inst, section in with_sections(function):
-            if inst.name == "func.call" and (callee := symbols[inst.attrs["callee"].rpartition("::")[2]]) in silent:
+            if inst.name == "func.call" and (callee := symbols[callee_name(inst)]) in silent:
                 silent[callee].append((function, section))
     while True:
         callers = {callee: {section or kinds[caller] for caller, section in calls} for callee, calls in silent.items()}

@@ -6,47 +6,47 @@ from collections.abc import Iterator
 
 from ptolab.ir import Value
 from ptolab.ops import rules as r
+from ptolab.ops.definition import Attr, Op, OpView, Rect, Rule, always, reads, writes
 from ptolab.ops.move_rules import MAX_EXTENT
-from ptolab.ops.row import Attr, Op, Rule, always, reads, writes
-from ptolab.ops.use import Rect, Use
 from ptolab.target import Pipe
+from ptolab.traits import Dataflow
 
 MX_GROUP = 32  # elements along K that share one scale
 
 
-def sizes(use: Use) -> tuple[int, int, int]:
+def sizes(use: OpView) -> tuple[int, int, int]:
     """M, K and N."""
     rows, depth = use.valid("lhs")
     return 1 if use.op.compute == "gemv" else rows, depth, use.valid("rhs")[1]
 
 
-def _lhs(use: Use, tile: Value) -> Rect:
+def _lhs(use: OpView, tile: Value) -> Rect:
     return 0, 0, *sizes(use)[:2]
 
 
-def _rhs(use: Use, tile: Value) -> Rect:
+def _rhs(use: OpView, tile: Value) -> Rect:
     return 0, 0, *sizes(use)[1:]
 
 
-def _product(use: Use, tile: Value) -> Rect:
+def _product(use: OpView, tile: Value) -> Rect:
     return 0, 0, *sizes(use)[::2]
 
 
-def _bias(use: Use, tile: Value) -> Rect:
+def _bias(use: OpView, tile: Value) -> Rect:
     return 0, 0, 1, sizes(use)[2]
 
 
-def _lhs_scale(use: Use, tile: Value) -> Rect:
+def _lhs_scale(use: OpView, tile: Value) -> Rect:
     rows, depth, _ = sizes(use)
     return 0, 0, rows, -(-depth // MX_GROUP)
 
 
-def _rhs_scale(use: Use, tile: Value) -> Rect:
+def _rhs_scale(use: OpView, tile: Value) -> Rect:
     _, depth, cols = sizes(use)
     return 0, 0, -(-depth // MX_GROUP), cols
 
 
-def _shapes_agree(use: Use) -> Iterator[str]:
+def _shapes_agree(use: OpView) -> Iterator[str]:
     lhs, rhs, dst = (use.tile(role) for role in ("lhs", "rhs", "dst"))
     if r.differ((*lhs.valid, rhs.valid[1]), (dst.valid[0], rhs.valid[0], dst.valid[1])):
         yield f"a {r.dims(lhs.valid)} lhs times a {r.dims(rhs.valid)} rhs cannot give a {r.dims(dst.valid)} dst"
@@ -54,7 +54,7 @@ def _shapes_agree(use: Use) -> Iterator[str]:
         yield f"M, K and N can be at most {MAX_EXTENT}"
 
 
-def _types_agree(use: Use) -> Iterator[str]:
+def _types_agree(use: OpView) -> Iterator[str]:
     lhs, rhs, dst = (use.element(role) for role in ("lhs", "rhs", "dst"))
     families = ["i8", "f16", "bf16", "f32", *[r.FP8, "hif8"] * use.target.is_a5]
     if "lhs_scale" in use:
@@ -66,7 +66,7 @@ def _types_agree(use: Use) -> Iterator[str]:
         yield f"products of {lhs} are summed in {wanted}, but {r.named(use, 'dst')} holds {dst}"
 
 
-def _scales_fit(use: Use) -> Iterator[str]:
+def _scales_fit(use: OpView) -> Iterator[str]:
     (rows, depth), cols = use.tile("lhs").valid, use.tile("rhs").valid[1]
     groups = depth and -(-depth // MX_GROUP)
     for role, wanted in (("lhs_scale", (rows, groups)), ("rhs_scale", (groups, cols))):
@@ -115,10 +115,10 @@ def _row(kind: str, mx: str, start: str) -> Op:
     """`start` says what the sum starts from: zero, an accumulator or a row of biases."""
     operands = [
         *([reads("acc", _product)] if start == ".acc" else []),
-        reads("lhs", _lhs),
-        *([reads("lhs_scale", _lhs_scale)] if mx else []),
-        reads("rhs", _rhs),
-        *([reads("rhs_scale", _rhs_scale)] if mx else []),
+        reads("lhs", _lhs)._replace(dataflow=Dataflow.ROW),
+        *([reads("lhs_scale", _lhs_scale)._replace(dataflow=Dataflow.ROW)] if mx else []),
+        reads("rhs", _rhs)._replace(dataflow=Dataflow.COLUMN),
+        *([reads("rhs_scale", _rhs_scale)._replace(dataflow=Dataflow.COLUMN)] if mx else []),
         *([reads("bias", _bias)] if start == ".bias" else []),
         writes("dst", _product),
     ]

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptolab.ops import rules as r
-from ptolab.ops.use import Use
+from ptolab.ops.definition import OpView
 from ptolab.target import REPEAT_BYTES
 
 ROLES = "src dst exp max scaling exp_zz"
 _GROUP = 32
 
 
-def _is_fp4(use: Use) -> bool:
+def _is_fp4(use: OpView) -> bool:
     return str(use.attr("quant_type")) == "MXFP4_E2M1"
 
 
-def _by_columns(use: Use) -> bool:
+def _by_columns(use: OpView) -> bool:
     return str(use.attr("grpAxis")) == "axis0"
 
 
-def _form(use: Use) -> Iterator[str]:
+def _form(use: OpView) -> Iterator[str]:
     if use.attr("interleave") and not _by_columns(use):
         yield "interleave needs grpAxis=axis0"
     if ("exp_zz" in use) != bool(use.attr("storeMode")):
@@ -32,18 +32,18 @@ def _form(use: Use) -> Iterator[str]:
             yield f"{role} {value} must have a static valid shape"
 
 
-def _valid_is(use: Use, role: str, *choices: tuple[int, int]) -> Iterator[str]:
+def _valid_is(use: OpView, role: str, *choices: tuple[int, int]) -> Iterator[str]:
     if use.valid(role) not in choices:
         wanted = r.either([r.dims(choice) for choice in choices])
         yield f"{r.named(use, role)} must have the valid shape {wanted}, not {r.dims(use.valid(role))}"
 
 
-def _pitch_is(use: Use, role: str, cols: int) -> Iterator[str]:
+def _pitch_is(use: OpView, role: str, cols: int) -> Iterator[str]:
     if use.tile(role).cols != cols:
         yield f"{r.named(use, role)} must have {cols} columns, to go with those of src, not {use.tile(role).cols}"
 
 
-def _elements(use: Use) -> Iterator[str]:
+def _elements(use: OpView) -> Iterator[str]:
     (rows, cols), src, packing = use.valid("src"), use.tile("src"), 1 + _is_fp4(use)
     axis, unit = int(not _by_columns(use)), _GROUP << bool(use.attr("interleave"))
     if not rows * cols or (rows, cols)[axis] % unit:
@@ -58,7 +58,7 @@ def _elements(use: Use) -> Iterator[str]:
         yield f"the valid rows of a padded 16-bit {r.named(use, 'src')} must fill whole repeats of {REPEAT_BYTES} bytes"
 
 
-def _column_groups(use: Use) -> Iterator[str]:
+def _column_groups(use: OpView) -> Iterator[str]:
     (rows, cols), src = use.valid("src"), use.tile("src")
     for role in ("max", "scaling") if use.attr("interleave") else ("max", "scaling", "exp"):
         yield from _valid_is(use, role, (rows // _GROUP, cols))
@@ -74,7 +74,7 @@ def _column_groups(use: Use) -> Iterator[str]:
             yield "pto-isa interleaves the exponents only of a 16-bit src"
 
 
-def _row_groups(use: Use) -> Iterator[str]:
+def _row_groups(use: OpView) -> Iterator[str]:
     (rows, cols), src = use.valid("src"), use.tile("src")
     grouped, flat = (rows, cols // _GROUP), (1, rows * cols // _GROUP)
     for role in ("max", "scaling"):
@@ -115,7 +115,7 @@ RULES = (
 )
 
 
-def call(use: Use) -> str:
+def call(use: OpView) -> str:
     tiles = "$dst, $src, &$exp, &$max, &$scaling"
     if "exp_zz" in use:
         return f"TQUANT<@quant_type, @storeMode, ^dst, ^src, ^exp, ^max, ^scaling>({tiles}, &$exp_zz)"

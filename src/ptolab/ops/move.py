@@ -6,22 +6,25 @@ from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import move_rules as m
 from ptolab.ops import rules as r
-from ptolab.ops.row import (
+from ptolab.ops.definition import (
     HANDLE,
     POINTER,
     TILE,
     VIEW,
     Attr,
     Op,
+    OpView,
+    Rect,
     always,
     position,
     reads,
     scratch,
     takes,
+    whole,
     writes,
 )
-from ptolab.ops.use import Rect, Use, whole
 from ptolab.target import Pipe, Target
+from ptolab.traits import Trait
 
 
 def space_of(value: Value) -> str:
@@ -54,13 +57,13 @@ def _gather_pipe(inst: Inst, target: Target) -> Pipe:
     return Pipe.V if target.is_a5 else Pipe.S
 
 
-def split_factors(use: Use) -> tuple[int, int]:
+def split_factors(use: OpView) -> tuple[int, int]:
     """Into how many parts, by rows and by columns, an accumulator is cut on its way to the vector cores."""
     mode = use.attr("accToVecMode")
     return 1 + (mode == "dual_mode_split_m"), 1 + (mode == "dual_mode_split_n")
 
 
-def _moved(use: Use) -> tuple[int, int]:
+def _moved(use: OpView) -> tuple[int, int]:
     """The shape that `tmov` reads: what is valid in both tiles."""
     (rows, cols), (dst_rows, dst_cols), (by_rows, by_cols) = use.valid("src"), use.valid("dst"), split_factors(use)
     if use.tile("src").space == "mat":
@@ -68,38 +71,38 @@ def _moved(use: Use) -> tuple[int, int]:
     return min(rows, dst_rows * by_rows), min(cols, dst_cols * by_cols)
 
 
-def _moved_from(use: Use, tile: Value) -> Rect:
+def _moved_from(use: OpView, tile: Value) -> Rect:
     return whole(use, tile) if m.regroups_scales(use) else (0, 0, *_moved(use))
 
 
-def _moved_to(use: Use, tile: Value) -> Rect:
+def _moved_to(use: OpView, tile: Value) -> Rect:
     if m.regroups_scales(use):
         return whole(use, tile)
     (rows, cols), (by_rows, by_cols) = _moved(use), split_factors(use)
     return 0, 0, rows // by_rows, cols // by_cols
 
 
-def _window(use: Use, rows: int, cols: int) -> Rect:
+def _window(use: OpView, rows: int, cols: int) -> Rect:
     row, col = use.integer("row"), use.integer("col")
     return row or 0, col or 0, rows, cols
 
 
-def _extracted(use: Use, tile: Value) -> Rect:
+def _extracted(use: OpView, tile: Value) -> Rect:
     """Split between the lanes, the window has the valid shape of the source (pto-isa `npu/a5/TExtract.hpp`)."""
     return _window(use, *use.valid("dst" if split_factors(use) == (1, 1) else "src"))
 
 
-def _extracted_to(use: Use, tile: Value) -> Rect:
+def _extracted_to(use: OpView, tile: Value) -> Rect:
     (rows, cols), (by_rows, by_cols) = _extracted(use, tile)[2:], split_factors(use)
     return 0, 0, rows // by_rows, cols // by_cols
 
 
-def _inserted(use: Use, tile: Value) -> Rect:
+def _inserted(use: OpView, tile: Value) -> Rect:
     (rows, cols), (by_rows, by_cols) = use.valid("src"), split_factors(use)
     return _window(use, rows // by_rows, cols // by_cols)
 
 
-def _one_element(use: Use, tile: Value) -> Rect:
+def _one_element(use: OpView, tile: Value) -> Rect:
     """The offset counts elements in the order in which they are stored."""
     type, offset = use.tile(tile), use.integer("offset") or 0
     if type.blayout == "row_major":
@@ -107,7 +110,7 @@ def _one_element(use: Use, tile: Value) -> Rect:
     return *divmod(offset, max(type.rows, 1))[::-1], 1, 1
 
 
-def _store_call(use: Use) -> str:
+def _store_call(use: OpView) -> str:
     """The library's overloads take the options in a fixed order, after the operands' types."""
     relu = use.attr("reluPreMode") != "no_relu"
     atomic = use.attr("atomicType") != "atomic_none"
@@ -118,7 +121,7 @@ def _store_call(use: Use) -> str:
     return f"TSTORE<@stPhase?{', ^src, ^dst, @atomicType' * atomic}>($dst, $src)"
 
 
-def _move_call(use: Use) -> str:
+def _move_call(use: OpView) -> str:
     if m.regroups_scales(use):
         return "TMOV<@grpAxis?>($dst, $src, $fp)"
     place = ", (uint16_t)$row, (uint16_t)$col" * ("row" in use)  # wider, they would pick the overload with a scale
@@ -134,7 +137,7 @@ def _move_call(use: Use) -> str:
     return f"{name}{suffix}<{f'^dst, ^src, ^fp{options}' if typed else ''}>($dst, $src, $fp, $pre_quant{place})"
 
 
-def _scatter_call(use: Use) -> str:
+def _scatter_call(use: OpView) -> str:
     """Template arguments go by position, so those before the last one that matters are spelled out."""
     if "scatterConflict" in use.inst.attrs:
         options = "@scatterAtomicOp, @scatterOob, @scatterConflict"
@@ -143,7 +146,7 @@ def _scatter_call(use: Use) -> str:
     return f"MSCATTER<@coalesce?, {options}>($mem, $src, $idx)"
 
 
-def _print_call(use: Use) -> str:
+def _print_call(use: OpView) -> str:
     return f"TPRINT<{'@printFormat' * ('printFormat' in use.inst.attrs)}>($src, $tmp)"
 
 
@@ -155,8 +158,15 @@ _AT = (position("row"), position("col"))
 _LOAD = (reads("src", kinds=VIEW), writes())
 
 ROWS = (
-    Op("tload", _LOAD, pipe=always(Pipe.MTE2), rules=m.LOAD),
-    Op("tprefetch", _LOAD, action="tload", pipe=always(Pipe.MTE2), rules=m.LOAD),
+    Op("tload", _LOAD, pipe=always(Pipe.MTE2), traits=Trait.PLAIN_LOAD | Trait.POLLS | Trait.IDEMPOTENT, rules=m.LOAD),
+    Op(
+        "tprefetch",
+        _LOAD,
+        action="tload",
+        traits=Trait.PLAIN_LOAD | Trait.POLLS | Trait.IDEMPOTENT,
+        pipe=always(Pipe.MTE2),
+        rules=m.LOAD,
+    ),
     Op(
         "tstore",
         [reads("src"), writes(kinds=VIEW), *_QUANT],
@@ -224,6 +234,7 @@ ROWS = (
         pipe=always(Pipe.S),
         results=1,
         rules=m.GET_VALUE,
+        traits=Trait.IDEMPOTENT,
         cpp="$src.GetValue($offset)",
     ),
     Op(

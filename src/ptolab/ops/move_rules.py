@@ -7,8 +7,7 @@ from math import prod
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import Rule
-from ptolab.ops.use import Use
+from ptolab.ops.definition import OpView, Rule
 
 MAX_EXTENT = 4095  # the cube and the fixpipe take sizes in 12 bits
 _PLAIN = f"{r.INTS} f16 bf16 f32"
@@ -41,7 +40,7 @@ def _from(source: str, *rules: Rule) -> Rule:
     return r.when(lambda use: use.tile("src").space == source, *rules)
 
 
-def _scaled(use: Use) -> bool:
+def _scaled(use: OpView) -> bool:
     return "fp" in use or "pre_quant" in use
 
 
@@ -49,7 +48,7 @@ def partitions(roles: str) -> Rule:
     """Views that a transfer names are partitions with no empty axis."""
     wanted = roles.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         for role, value, view in r.views(use, wanted):
             if not view.partition:
                 yield f"{role} {value} is a whole tensor_view; take a pto.partition_view of it"
@@ -63,7 +62,7 @@ def flat(roles: str) -> Rule:
     """What a DMA engine can take: one row of a size that the type gives."""
     wanted = roles.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         for role, value, view in r.views(use, wanted):
             if None in view.shape or any(extent != 1 for extent in view.shape[:-1]):
                 yield f"{role} {value} must be one row of a static size, but is {r.dims(view.shape)}"
@@ -71,13 +70,13 @@ def flat(roles: str) -> Rule:
     return rule
 
 
-def _same_width(use: Use) -> Iterator[str]:
+def _same_width(use: OpView) -> Iterator[str]:
     source, dest = use.element("src"), use.element("dst")
     if source.size != dest.size:
         yield f"a copy cannot turn {source} into {dest}: the elements of src and dst must have the same size"
 
 
-def _fixpipe_options(use: Use) -> Iterator[str]:
+def _fixpipe_options(use: OpView) -> Iterator[str]:
     source = use.tile("src")
     options = [role for role in ("fp", "pre_quant") if role in use]
     if len(options) > 1:
@@ -96,7 +95,7 @@ def _fixpipe_options(use: Use) -> Iterator[str]:
 _FIXPIPE = (_fixpipe_options, r.in_space("fp", "scaling"), _from("acc", r.elements("src", "f32 i32")))
 
 
-def _conversion(use: Use) -> Iterator[str]:
+def _conversion(use: OpView) -> Iterator[str]:
     source, dest = use.element("src"), use.element("dst")
     allowed = _CONVERSIONS[use.target.is_a5, _scaled(use)][not source.is_float]
     if not r.is_one_of(dest, allowed):
@@ -105,14 +104,14 @@ def _conversion(use: Use) -> Iterator[str]:
         yield f"{how} a scale, the fixpipe of {r.arch(use)} cannot turn {source} into {dest}{choices}"
 
 
-def _stores_all(use: Use) -> Iterator[str]:
+def _stores_all(use: OpView) -> Iterator[str]:
     valid, view = use.tile("src").valid, use.view("dst").shape
     have, room = (prod(extent or 0 for extent in shape) for shape in (valid, view))
     if have and room and have != room and "fp" not in use:
         yield f"{r.named(use, 'src')} has {r.dims(valid)} valid elements, but {r.named(use, 'dst')} is {r.dims(view)}"
 
 
-def _route(use: Use) -> Iterator[str]:
+def _route(use: OpView) -> Iterator[str]:
     routes = _ROUTES[use.inst.name, use.target.is_a5]
     source, dest = use.tile("src").space, use.tile("dst").space
     if dest not in routes.get(source, "").split():
@@ -123,7 +122,7 @@ def _route(use: Use) -> Iterator[str]:
 def _window(inner: str, outer: str) -> Rule:
     """The `inner` tile, put at the op's row and column, lies within the `outer` one."""
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         size = use.tile(inner).shape if inner == "dst" else use.tile(inner).valid
         for axis, role in enumerate(("row", "col")):
             start, extent, limit = r.constant(use, role), size[axis] or 0, use.tile(outer).shape[axis]
@@ -137,12 +136,12 @@ def _fractal(role: str, size: int) -> Rule:
     return r.require(lambda use: use.tile(role).fractal == size, f"{role} must have fractal={size}")
 
 
-def regroups_scales(use: Use) -> bool:
+def regroups_scales(use: OpView) -> bool:
     """Whether a `tmov` lays out MX scales in ZZ blocks. Its third tile is then scratch space, and not a scale."""
     return "fp" in use and use.tile("fp").space != "scaling"
 
 
-def _regrouped_shapes(use: Use) -> Iterator[str]:
+def _regrouped_shapes(use: OpView) -> Iterator[str]:
     source, dest = use.tile("src"), use.tile("dst")
     (rows, cols), (dst_rows, dst_cols) = source.valid, dest.valid
     if rows is None or cols is None or dst_rows is None or dst_cols is None:
@@ -164,7 +163,7 @@ def _regrouped_shapes(use: Use) -> Iterator[str]:
 
 
 def _row_or_element_indices(data: str) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         index, valid, mode = use.tile("idx"), use.tile(data).valid, use.attr("coalesce")
         along = index.valid[::-1] if index.blayout == "row_major" and mode else index.valid
         by_row = along[1] in (None, 0, 1) and not r.differ(along[:1], valid[:1])
@@ -192,7 +191,7 @@ def _indexed(data: str) -> tuple[Rule, ...]:
     )
 
 
-def _gather_operands(use: Use) -> Iterator[str]:
+def _gather_operands(use: OpView) -> Iterator[str]:
     to_l1 = use.tile("dst").space == "mat"
     if not use.attr("coalesce"):
         yield "say whether it gathers rows or elements: add coalesce = #pto<coalesce row> or #pto<coalesce elem>"
@@ -202,7 +201,7 @@ def _gather_operands(use: Use) -> Iterator[str]:
         yield "a scratch view is needed when elements are gathered into mat, and only then"
 
 
-def _scatter_options(use: Use) -> Iterator[str]:
+def _scatter_options(use: OpView) -> Iterator[str]:
     atomic = use.attr("scatterAtomicOp")
     ordered = "scatterConflict" in use.inst.attrs
     if not use.attr("coalesce") and (ordered or atomic != "none" or use.attr("scatterOob") != "undefined"):
@@ -213,7 +212,7 @@ def _scatter_options(use: Use) -> Iterator[str]:
         yield from r.elements("src", "i32 f32 f16" if atomic == "add" else "i32 f32")(use)
 
 
-def _printable(use: Use) -> Iterator[str]:
+def _printable(use: OpView) -> Iterator[str]:
     if isinstance(use.inst["src"].type, t.View):
         if "tmp" in use:
             yield "a view is printed directly, with no tmp"

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptolab.ir import Value
-from ptolab.ops.row import Effect
+from ptolab.ops.definition import Effect, OpView
 from ptolab.ops.rules import Test, named, tiles
-from ptolab.ops.use import Use
 
 
 class _Bytes(NamedTuple):
@@ -34,7 +33,7 @@ class _Bytes(NamedTuple):
         return False
 
 
-def _touched(use: Use, role: str, value: Value, start: int) -> _Bytes:
+def _touched(use: OpView, role: str, value: Value, start: int) -> _Bytes:
     tile = use.tile(value)
     _, _, rows, cols = use.op.by_role[role].extent(use, value)
     runs, length, pitch = (rows, cols, tile.cols) if tile.blayout == "row_major" else (cols, rows, tile.rows)
@@ -46,7 +45,7 @@ def _has_own_pitch(value: Value) -> bool:
     return value.maker is None or value.maker.name != "pto.subview"
 
 
-def _shared(use: Use, role: str, value: Value) -> tuple[_Bytes, _Bytes] | None:
+def _shared(use: OpView, role: str, value: Value) -> tuple[_Bytes, _Bytes] | None:
     """What the op writes to `dst` and reads from an input, if the two are known to meet."""
     dst = use.operand("dst")
     starts = (0, 0) if value is dst else (use.address(dst), use.address(value))
@@ -59,7 +58,7 @@ def _shared(use: Use, role: str, value: Value) -> tuple[_Bytes, _Bytes] | None:
     return (written, read) if exact and written.meets(read) else None
 
 
-def _overtakes(use: Use, value: Value, written: _Bytes, read: _Bytes) -> bool:
+def _overtakes(use: OpView, value: Value, written: _Bytes, read: _Bytes) -> bool:
     """Whether the writes get ahead of the reads: from the start, within a row, or by the last row."""
     lead = written.start - read.start
     growth = read.size // use.element(value).size * use.element("dst").size - read.size
@@ -78,7 +77,7 @@ class Overlap:
     apart: str = ""
     fatal: Test | None = None
 
-    def __call__(self, use: Use) -> Iterator[str]:
+    def __call__(self, use: OpView) -> Iterator[str]:
         inputs = [operand.role for operand in use.op.operands if operand.effect is Effect.READ]
         for role, value, _ in tiles(use, inputs):
             shared = _shared(use, role, value)
@@ -92,15 +91,15 @@ class Overlap:
                 yield f"{named(use, 'dst')} lies over {role} {value}, and overwrites parts before they are read"
 
 
-def on_a3(use: Use) -> bool:
+def on_a3(use: OpView) -> bool:
     return not use.target.is_a5
 
 
-def never(use: Use) -> bool:
+def never(use: OpView) -> bool:
     return False
 
 
-def may_overwrite(use: Use, value: Value) -> bool:
+def may_overwrite(use: OpView, value: Value) -> bool:
     """Whether a planner may give `dst` the address of this input, when nothing reads the input afterwards."""
     entry = next((rule for rule in use.op.rules if isinstance(rule, Overlap)), None)
     if entry is None:

@@ -7,10 +7,24 @@ from collections.abc import Iterator
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
+from ptolab.ops.definition import (
+    Attr,
+    OpView,
+    Rect,
+    Rule,
+    like_dst,
+    position,
+    reads,
+    reads_like_dst,
+    takes,
+    tile_op,
+    valid,
+    whole,
+    writes,
+)
 from ptolab.ops.extents import NOTHING, Need, Scratch, ceil_div, clipped, first_column, leading
 from ptolab.ops.overlap import Overlap
-from ptolab.ops.row import Attr, Rule, follows, position, reads, takes, tile_op, writes
-from ptolab.ops.use import Rect, Use, like_dst, valid, whole
+from ptolab.traits import Dataflow
 
 _DATA = "src src0 src1 srcs dst dst1"
 _MASK = [Attr("maskPattern", "", "mask_pattern"), Attr("axis", "row")]
@@ -27,12 +41,12 @@ _SORTABLE = r.elements("dst", r.FLOATS)
 # Transposing and joining
 
 
-def _turned(use: Use, tile: Value) -> Rect:
+def _turned(use: OpView, tile: Value) -> Rect:
     rows, cols = use.valid("src")
     return 0, 0, cols, rows
 
 
-def _transpose_scratch(use: Use) -> Need:
+def _transpose_scratch(use: OpView) -> Need:
     """Unless the pitches suit its vector transpose, A2/A3 copies element by element (pto-isa `TTrans.hpp`)."""
     (rows, cols), size = use.valid("src"), use.element("src").size
     strip = 32 if size == 1 else 16
@@ -42,31 +56,31 @@ def _transpose_scratch(use: Use) -> Need:
     return 1, cols * r.round_up(rows, strip) * size
 
 
-def _part(use: Use, tile: Value) -> Rect:
+def _part(use: OpView, tile: Value) -> Rect:
     return 0, 0, use.valid("dst")[0], use.valid(tile)[1]
 
 
-def _joined(use: Use, tile: Value) -> Rect:
+def _joined(use: OpView, tile: Value) -> Rect:
     return 0, 0, use.valid("dst")[0], use.valid("src0")[1] + use.valid("src1")[1]
 
 
-def _parts_fit(use: Use) -> Iterator[str]:
+def _parts_fit(use: OpView) -> Iterator[str]:
     cols = sum(use.known_valid(role)[1] or 0 for role in ("src0", "src1"))
     if cols > use.tile("dst").cols:
         yield f"{r.named(use, 'dst')} has {use.tile('dst').cols} columns, but the sources have {cols} between them"
 
 
-def _prefixes(use: Use, tile: Value) -> Rect:
+def _prefixes(use: OpView, tile: Value) -> Rect:
     return clipped(use, tile, *use.valid("dst"))
 
 
-def _split_from(use: Use, tile: Value) -> Rect:
+def _split_from(use: OpView, tile: Value) -> Rect:
     """A single source holds the elements of both results."""
     rows, cols = use.valid("dst")
     return 0, 0, rows, cols if "src1" in use else 2 * cols
 
 
-def _splits_evenly(use: Use) -> Iterator[str]:
+def _splits_evenly(use: OpView) -> Iterator[str]:
     rows, cols = use.tile("dst").valid
     if "src1" in use:
         yield from r.same_valid("src0 src1 dst")(use)
@@ -77,18 +91,18 @@ def _splits_evenly(use: Use) -> Iterator[str]:
 # Gathering and scattering
 
 
-def _pattern(use: Use) -> tuple[int, int, int]:
+def _pattern(use: OpView) -> tuple[int, int, int]:
     """The axis that a mask pattern thins, the first element that it keeps, and the distance to the next."""
     pattern = str(use.attr("maskPattern")) or "1111"
     return int(use.attr("axis") != "col"), pattern[::-1].index("1"), 4 // pattern.count("1")
 
 
-def _by_mask(use: Use) -> bool:
+def _by_mask(use: OpView) -> bool:
     return bool(use.attr("maskPattern"))
 
 
 def _thinned(dense: str, sparse: str) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         axis, _, step = _pattern(use)
         few, many = use.tile(dense).valid[axis], use.tile(sparse).valid[axis]
         yield from r.attr_in("axis", ("row", "col"))(use)
@@ -106,11 +120,11 @@ def _one_form(*roles: str) -> Rule:
     )
 
 
-def _gathered_from(use: Use, tile: Value) -> Rect:
+def _gathered_from(use: OpView, tile: Value) -> Rect:
     return whole(use, tile) if "indices" in use else valid(use, tile)
 
 
-def _gathered(use: Use, tile: Value) -> Rect:
+def _gathered(use: OpView, tile: Value) -> Rect:
     """What a pattern picks along the rows is packed, whatever the width of the destination."""
     rows, cols = use.valid("src")
     if "indices" in use:
@@ -123,7 +137,7 @@ def _gathered(use: Use, tile: Value) -> Rect:
     return leading(use, tile, rows * len(range(first, cols, step)))
 
 
-def _gather_scratch(use: Use) -> Need:
+def _gather_scratch(use: OpView) -> Need:
     """On A2/A3, byte offsets for 16-bit elements, or else a mask and every index. On A5, only the thresholds."""
     if "indices" in use:
         rows, cols = use.valid("dst")
@@ -131,7 +145,7 @@ def _gather_scratch(use: Use) -> Need:
     return 1, use.tile("src").rows * use.element("src").size if use.target.is_a5 else use.tile("tmp").size
 
 
-def _threshold_call(use: Use) -> str:
+def _threshold_call(use: OpView) -> str:
     """pto-isa takes a tile with a threshold for each row. It goes where this target writes nothing until later."""
     src = use.tile("src")
     statements = (
@@ -145,7 +159,7 @@ def _threshold_call(use: Use) -> str:
     return f"do {{ {'; '.join(statements)}; }} while (0)"
 
 
-def _gather_call(use: Use) -> str:
+def _gather_call(use: OpView) -> str:
     if "indices" in use:
         return "TGATHER($dst, $src, $indices, $tmp)"
     if "threshold" in use:
@@ -187,32 +201,32 @@ _GATHERS = (
 )
 
 
-def _block_offsets(use: Use, tile: Value) -> Rect:
+def _block_offsets(use: OpView, tile: Value) -> Rect:
     rows, cols = use.valid("dst")
     return 0, 0, rows, ceil_div(cols * use.element("dst").size, r.BLOCK_BYTES)
 
 
-def _offsets_suffice(use: Use) -> Iterator[str]:
+def _offsets_suffice(use: OpView) -> Iterator[str]:
     _, _, rows, cols = _block_offsets(use, use.operand("offsets"))
     if None not in use.known_valid("dst") and (rows > use.tile("offsets").rows or cols > use.tile("offsets").cols):
         yield f"{r.named(use, 'offsets')} must be at least {rows}x{cols}, with an offset for each 32 bytes of dst"
 
 
-def _scattered_from(use: Use, tile: Value) -> Rect:
+def _scattered_from(use: OpView, tile: Value) -> Rect:
     return valid(use, use.operand("indices" if "indices" in use else "src"))
 
 
-def _scattered(use: Use, tile: Value) -> Rect:
+def _scattered(use: OpView, tile: Value) -> Rect:
     """The whole destination is cleared first, except by the pattern that is only a move."""
     return valid(use, tile) if use.attr("maskPattern") == "P1111" else whole(use, tile)
 
 
-def _index_width(use: Use) -> Iterator[str]:
+def _index_width(use: OpView) -> Iterator[str]:
     bits = min(max(use.element("dst").bits, 16), 32)
     return r.elements("indices", f"i{bits}")(use)
 
 
-def _scatter_call(use: Use) -> str:
+def _scatter_call(use: OpView) -> str:
     if "indices" in use:
         return "TSCATTER($dst, $src, $indices)"
     return f"TSCATTER<pto::@maskPattern, pto::ScatterAxis::SCATTER_{str(use.attr('axis')).upper()}>($dst, $src)"
@@ -221,19 +235,19 @@ def _scatter_call(use: Use) -> str:
 # Sorting
 
 
-def _sorted_values(use: Use, tile: Value) -> Rect:
+def _sorted_values(use: OpView, tile: Value) -> Rect:
     return 0, 0, use.valid("dst")[0], use.valid("src")[1]
 
 
-def _sorted_indices(use: Use, tile: Value) -> Rect:
+def _sorted_indices(use: OpView, tile: Value) -> Rect:
     return 0, 0, 1 if use.valid(tile)[0] == 1 else use.valid("dst")[0], use.valid("src")[1]
 
 
-def _sorted_records(use: Use, tile: Value) -> Rect:
+def _sorted_records(use: OpView, tile: Value) -> Rect:
     return 0, 0, use.valid("dst")[0], use.valid("src")[1] * _RECORD // use.element(tile).size
 
 
-def _sort_scratch(use: Use) -> Need:
+def _sort_scratch(use: OpView) -> Need:
     """A row with a short last run is padded in tmp: all of it if one copy can move it, else only that run.
 
     On A5, ptoas's own expansion of the op needs only the run, so a tmp that holds no more is enough.
@@ -243,7 +257,7 @@ def _sort_scratch(use: Use) -> Need:
     return (1, (r.round_up(cols, _RUN) if is_short else _RUN) * size) if cols % _RUN else (0, 0)
 
 
-def _list(use: Use, tile: Value) -> Rect:
+def _list(use: OpView, tile: Value) -> Rect:
     """Whole records, or whole sets of four blocks."""
     cols, unit = use.valid(tile)[1], _RECORD // use.element(tile).size
     if "block_len" in use:
@@ -251,18 +265,18 @@ def _list(use: Use, tile: Value) -> Rect:
     return 0, 0, 1, cols - cols % unit if unit > 0 else cols
 
 
-def _merged_count(use: Use) -> int:
+def _merged_count(use: OpView) -> int:
     return sum(_list(use, value)[3] for _, value, _ in r.tiles(use, ("srcs",)))
 
 
-def _merged(use: Use, tile: Value) -> Rect:
+def _merged(use: OpView, tile: Value) -> Rect:
     """Several lists are merged in tmp, and the destination takes as much of that as it has valid columns."""
     if "block_len" in use:
         return _list(use, r.tiles(use, ("srcs",))[0][1]) if "srcs" in use else NOTHING
     return 0, 0, 1, min(use.valid(tile)[1], _merged_count(use))
 
 
-def _merge_rules(use: Use) -> Iterator[str]:
+def _merge_rules(use: OpView) -> Iterator[str]:
     lists, length = r.tiles(use, ("srcs",)), use.integer("block_len") if "block_len" in use else None
     if len(lists) not in ((1,) if "block_len" in use else (2, 3, 4)):
         yield "it takes one source and a block length, or two to four sources"
@@ -274,7 +288,7 @@ def _merge_rules(use: Use) -> Iterator[str]:
         yield f"the block length must be a positive multiple of 64, not {length}"
 
 
-def _merge_call(use: Use) -> str:
+def _merge_call(use: OpView) -> str:
     if "block_len" in use:
         return "TMRGSORT($dst, $srcs, $block_len)"
     return "TMRGSORT<^dst, ^tmp, ^srcs, @exhausted>($dst, $executed, $tmp, $srcs)"
@@ -300,12 +314,14 @@ ROWS = (
             _TRANSPOSE_SCRATCH,
             Overlap("src", lambda use: use.target.is_a5 or not _transpose_scratch(use)[0]),
         ),
+        dataflow=Dataflow.TRANSPOSE,
     ),
     tile_op(
         "tconcat",
         "rearrange.concat",
         [reads("src0", _part), reads("src1", _part), writes(extent=_joined)],
         rules=(*_ALIKE, _MOVABLE, r.same_valid(_DATA, 0), _parts_fit, Overlap("src1")),
+        dataflow=Dataflow.ROW,
     ),
     tile_op(
         "tconcatidx",
@@ -324,12 +340,13 @@ ROWS = (
             Overlap("src1 idx0 idx1"),
         ),
         cpp="TCONCAT($dst, $src0, $src1, $idx0, $idx1)",
+        dataflow=Dataflow.ROW,
     ),
     *(
         tile_op(
             f"t{name}",
             f"rearrange.{name}",
-            [reads("src0", _split_from), follows(second), writes(), writes("dst1", like_dst)],
+            [reads("src0", _split_from), reads_like_dst(second), writes(), writes("dst1", like_dst)],
             rules=(r.only_a5, *_ALIKE, _MOVABLE, r.same_valid("dst dst1"), _splits_evenly),
             cpp=f"T{name.upper()}($dst1, $dst, $src1, $src0)",
         )
@@ -342,7 +359,7 @@ ROWS = (
             reads("src", _gathered_from),
             writes(extent=_gathered),
             writes("counts?", lambda use, tile: leading(use, tile, use.valid("src")[0])),
-            follows("indices?"),
+            reads_like_dst("indices?"),
             _GATHER_SCRATCH.operand,
             takes("threshold?"),
         ],
@@ -386,6 +403,7 @@ ROWS = (
             writes(extent=_sorted_records),
         ],
         rules=(*_ALIKE, _SORTABLE, r.elements("idx", "i32"), _SORT_SCRATCH, Overlap("src idx")),
+        dataflow=Dataflow.ROW,
     ),
     tile_op(
         "tmrgsort",

@@ -7,11 +7,11 @@ from functools import partial
 
 from ptolab.ir import Value
 from ptolab.ops import rules as r
+from ptolab.ops.definition import Attr, Op, OpView, Rect, Rule, reads, tile_op, writes
 from ptolab.ops.extents import NOTHING, Need, Scratch, ceil_div
 from ptolab.ops.overlap import Overlap, never
-from ptolab.ops.row import Attr, Op, Rule, reads, tile_op, writes
-from ptolab.ops.use import Rect, Use
 from ptolab.target import REPEAT_BYTES
+from ptolab.traits import Dataflow
 
 _ROWS, _COLUMNS = 0, 1  # the axis that survives
 _BINS = 256
@@ -21,7 +21,7 @@ _SOURCE = (r.in_space("src dst values"), r.layout("src", "ND"))
 _TUNED_SHAPES = ((64, 128), (32, 256), (16, 512), (8, 1024))
 
 
-def _line(axis: int, use: Use, tile: Value) -> Rect:
+def _line(axis: int, use: OpView, tile: Value) -> Rect:
     rows, cols = use.valid("src")
     if not rows * cols:
         return NOTHING
@@ -29,7 +29,7 @@ def _line(axis: int, use: Use, tile: Value) -> Rect:
 
 
 def _line_fits(axis: int, *, may_be_empty: bool) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         if may_be_empty and use.tile("dst").valid == (0, 0):  # how a producer marks a lane with nothing to do
             return
         if 0 in use.tile("src").valid and (axis == _ROWS or use.target.is_a5 or not may_be_empty):
@@ -41,7 +41,7 @@ def _line_fits(axis: int, *, may_be_empty: bool) -> Rule:
     return rule
 
 
-def _row_scratch(use: Use) -> Need:
+def _row_scratch(use: OpView) -> Need:
     """A row of more than one repeat is first folded into the same row of tmp. Integers and products take a block."""
     (rows, cols), src, dst = use.valid("src"), use.tile("src"), use.tile("dst")
     size = cols * src.element.size
@@ -54,26 +54,26 @@ def _row_scratch(use: Use) -> Need:
     return rows, max(size // REPEAT_BYTES // 2 if use.op.name == "pto.trowsum" else 1, 1) * REPEAT_BYTES
 
 
-def _tree_scratch(use: Use) -> Need:
+def _tree_scratch(use: OpView) -> Need:
     rows, cols = use.valid("src")
     return (rows // 2, cols * use.element("src").size) if use.attr("isBinary") else (0, 0)
 
 
-def _candidates(use: Use) -> int:
+def _candidates(use: OpView) -> int:
     """The bytes that hold a value and an index for each repeat of a row, and then the values by themselves."""
     size = use.element("src").size
     repeats = ceil_div(use.valid("src")[1] * size, REPEAT_BYTES)
     return r.round_up(2 * repeats * size, r.BLOCK_BYTES) + r.round_up(repeats * size, r.BLOCK_BYTES)
 
 
-def _row_search_scratch(use: Use) -> Need:
+def _row_search_scratch(use: OpView) -> Need:
     (rows, cols), size = use.valid("src"), use.element("src").size
     if cols * size > REPEAT_BYTES:
         return rows, _candidates(use)
     return 1, 2 * rows * size * ("values" in use)
 
 
-def _column_search_scratch(use: Use) -> Need:
+def _column_search_scratch(use: OpView) -> Need:
     """A repeat of row numbers; with 16-bit elements, also of the best values and of their rows."""
     size = use.element("src").size
     return 1, min(r.round_up(use.valid("src")[1] * size, r.BLOCK_BYTES), REPEAT_BYTES) * (3 if size == 2 else 1)
@@ -98,6 +98,7 @@ def _fold(axis: int, name: str, scratch: Scratch | None, *rules: Rule) -> Op:
             Overlap("src", never),
         ),
         cpp=(lambda use: f"TCOLSUM($dst, $src{', $tmp, @isBinary' * ('tmp' in use)})") if is_tree else "",
+        dataflow=Dataflow.ROW if prefix == "row" else Dataflow.COLUMN,
     )
 
 
@@ -120,23 +121,24 @@ def _search(axis: int, name: str, scratch: Scratch, *rules: Rule) -> Op:
             Overlap("src", never),
         ),
         cpp=f"T{prefix.upper()}{name.upper()}($values, $dst, $src, $tmp)",
+        dataflow=Dataflow.ROW if prefix == "row" else Dataflow.COLUMN,
     )
 
 
-def _byte(use: Use) -> int:
+def _byte(use: OpView) -> int:
     """`isMSB` is the older way to choose a byte."""
     byte = use.inst.attrs.get("isMSB", use.attr("byte"))
     return int(byte) if isinstance(byte, int) else -1
 
 
-def _filters(use: Use, tile: Value) -> Rect:
+def _filters(use: OpView, tile: Value) -> Rect:
     """The wanted higher bytes: one for each row of 16-bit values, or one for each byte of 32-bit ones."""
     size = use.element("src").size
     higher = max(size - 1 - _byte(use), 0)
     return 0, 0, use.valid("src")[0] * min(higher, 1) if size == 2 else min(higher, 3), 1
 
 
-def _histogram_rules(use: Use) -> Iterator[str]:
+def _histogram_rules(use: OpView) -> Iterator[str]:
     size = use.element("src").size
     if "byte" in use.inst.attrs and use.attr("byte") != _byte(use):
         yield "byte and isMSB name different bytes"

@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS
-from ptolab.target import EVENT_IDS, Target
+from ptolab.target import EVENT_IDS, CoreKind, Pipe, Target
 
 TO_VECTOR, TO_CUBE, BOTH_WAYS = 1, 2, 3  # the values of `dir_mask`
 NO_SPLIT, BY_ROWS, BY_COLS, BY_ROWS_ODD, BY_COLS_ODD = range(5)  # the values of `split`
 
 _USERS = ("alloc_entry", "push", "pop", "free", "set_quant")
+
+
+class FifoPipes(NamedTuple):
+    """The pipes on which one end of a fifo waits and signals."""
+
+    push: Pipe
+    pop: Pipe
+    free: Pipe
 
 
 @dataclass(eq=False, slots=True)
@@ -51,6 +60,12 @@ class Ring:
         given = self.init.attrs.get("acc_push_epilogue")
         return given if isinstance(given, dict) else {}
 
+    def pipes(self, kind: CoreKind, target: Target) -> FifoPipes:
+        """As in pto-isa's `TPush.hpp`, `TPop.hpp` and `TFree.hpp`."""
+        push, reader = (Pipe.FIX, Pipe.MTE1) if kind == "cube" else (Pipe.MTE3, Pipe.V)
+        frees_after_reading = target.is_a5 and (kind == "cube" or not self.gm)
+        return FifoPipes(push, Pipe.MTE2 if self.gm else reader, reader if frees_after_reading else Pipe.MTE2)
+
     def popped(self) -> list[t.Tile]:
         """The types of the tiles that are popped, at any end."""
         pops = (inst for end in self.ends for inst in end.users if OPS[inst.name].action == "pop")
@@ -63,6 +78,12 @@ def reservation(function: Function, value: Value | None) -> tuple[str, str] | No
     if maker is None or maker.name not in ("pto.reserve_buffer", "pto.import_reserved_buffer"):
         return None
     return str(maker.attrs.get("peer_func", function.symbol)).rpartition("::")[2], str(maker.attrs["name"])
+
+
+def reserving(function: Function | None, name: str) -> Inst | None:
+    """The `reserve_buffer` of a function that has this name."""
+    insts = function.walk() if function else ()
+    return next((inst for inst in insts if inst.name == "pto.reserve_buffer" and inst.attrs["name"] == name), None)
 
 
 def imported_buffer(module: Module, function: Function, inst: Inst) -> Inst:
@@ -79,9 +100,8 @@ def imported_buffer(module: Module, function: Function, inst: Inst) -> Inst:
     if len(peers) != 1:
         found = "several public functions have" if peers else "no function here, and no public one elsewhere, has"
         raise inst.error(f"{inst.name}: {found} the name @{name}")
-    for other in peers[0].walk():
-        if other.name == "pto.reserve_buffer" and other.attrs["name"] == inst.attrs["name"]:
-            return other
+    if reserve := reserving(peers[0], inst.attrs["name"]):
+        return reserve
     raise inst.error(f'{inst.name}: @{name} reserves no buffer called "{inst.attrs["name"]}"')
 
 

@@ -6,7 +6,7 @@ before it.
 
 `roles` is a list of roles in one string. A role that is absent, or that holds no tile where the rule is about tiles, is
 passed over, so optional operands need no guard. Rules compare what the types declare, except for those built on
-`Use.known_valid`, which see the real valid shapes when they are applied in a run.
+`OpView.known_valid`, which see the real valid shapes when they are applied in a run.
 """
 
 from __future__ import annotations
@@ -17,10 +17,9 @@ from functools import cache
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
-from ptolab.ops.row import Rule
-from ptolab.ops.use import Use
+from ptolab.ops.definition import OpView, Rule
 
-Test = Callable[[Use], object]
+Test = Callable[[OpView], object]
 
 BLOCK_BYTES = 32  # the unit in which local buffers are addressed
 AXES = ("rows", "columns")
@@ -73,12 +72,12 @@ def dims(shape: t.Shape) -> str:
     return "x".join("?" if extent is None else str(extent) for extent in shape)
 
 
-def named(use: Use, role: str) -> str:
+def named(use: OpView, role: str) -> str:
     """An operand as messages name it: `dst %t`."""
     return f"{role} {use.inst[role]}"
 
 
-def arch(use: Use) -> str:
+def arch(use: OpView) -> str:
     return "A5" if use.target.is_a5 else "A2/A3"
 
 
@@ -93,19 +92,19 @@ def round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
-def operands(use: Use, roles: Sequence[str]) -> list[tuple[str, Value]]:
+def operands(use: OpView, roles: Sequence[str]) -> list[tuple[str, Value]]:
     return [(role, value) for role, value in zip(use.inst.roles, use.inst.operands, strict=True) if role in roles]
 
 
-def tiles(use: Use, roles: Sequence[str]) -> list[tuple[str, Value, t.Tile]]:
+def tiles(use: OpView, roles: Sequence[str]) -> list[tuple[str, Value, t.Tile]]:
     return [(role, value, value.type) for role, value in operands(use, roles) if isinstance(value.type, t.Tile)]
 
 
-def views(use: Use, roles: Sequence[str]) -> list[tuple[str, Value, t.View]]:
+def views(use: OpView, roles: Sequence[str]) -> list[tuple[str, Value, t.View]]:
     return [(role, value, value.type) for role, value in operands(use, roles) if isinstance(value.type, t.View)]
 
 
-def constant(use: Use, role: str | Value) -> int | None:
+def constant(use: OpView, role: str | Value) -> int | None:
     """An integer operand's value, if it is there and the text gives it."""
     value = constant_of(role if isinstance(role, Value) else use.inst.get(role))
     return int(value) if isinstance(value, int) else None
@@ -117,7 +116,7 @@ def constant(use: Use, role: str | Value) -> int | None:
 def when(test: Test | str, *rules: Rule) -> Rule:
     """Rules that hold only if the test passes or, given a role, if that operand is present."""
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         if test in use if isinstance(test, str) else test(use):
             for inner in rules:
                 yield from inner(use)
@@ -135,7 +134,7 @@ def on_a3(*rules: Rule) -> Rule:
 
 
 def require(test: Test, message: str) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         if not test(use):
             yield message
 
@@ -147,7 +146,7 @@ only_a3 = require(lambda use: not use.target.is_a5, "this exists only on A2/A3")
 
 
 def attr_in(name: str, choices: Sequence[object]) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         if use.attr(name) not in choices:
             yield f"{name} must be {either(choices)}, not {use.attr(name)}"
 
@@ -157,8 +156,8 @@ def attr_in(name: str, choices: Sequence[object]) -> Rule:
 # Results
 
 
-def gives(wanted: Callable[[Use], t.Type]) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+def gives(wanted: Callable[[OpView], t.Type]) -> Rule:
+    def rule(use: OpView) -> Iterator[str]:
         if use.inst.result.type != wanted(use):
             yield f"the result must be {wanted(use)}, not {use.inst.result.type}"
 
@@ -166,7 +165,7 @@ def gives(wanted: Callable[[Use], t.Type]) -> Rule:
 
 
 def gives_a(*kinds: type[t.Type]) -> Rule:
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         if not isinstance(use.inst.result.type, kinds):
             yield f"the result cannot be {use.inst.result.type}"
 
@@ -181,7 +180,7 @@ def elements(roles: str, both: str = "", *, a3: str = "", a5: str = "") -> Rule:
     wanted = roles.split()
     allowed = {False: f"{both} {a3}", True: f"{both} {a5}"}
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         names = allowed[use.target.is_a5]
         for role, value in operands(use, wanted):
             if not is_one_of(use.element(value), names):
@@ -194,7 +193,7 @@ def elements(roles: str, both: str = "", *, a3: str = "", a5: str = "") -> Rule:
 def _alike(roles: str, what: str, read: Callable[[t.Tile], t.Shape]) -> Rule:
     wanted = roles.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         found = tiles(use, wanted)
         for role, value, tile in found[1:]:
             first_role, first, first_tile = found[0]
@@ -210,7 +209,7 @@ def _alike(roles: str, what: str, read: Callable[[t.Tile], t.Shape]) -> Rule:
 def same_element(roles: str) -> Rule:
     wanted = roles.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         found = operands(use, wanted)
         for role, value in found[1:]:
             first_role, first = found[0]
@@ -229,7 +228,7 @@ def same_element(roles: str) -> Rule:
 def in_space(roles: str, spaces: str = "vec") -> Rule:
     wanted, allowed = roles.split(), spaces.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         for role, value, tile in tiles(use, wanted):
             if tile.space not in allowed:
                 yield f"{role} {value} must be in {either(allowed)}, not {tile.space}"
@@ -245,7 +244,7 @@ def layout(roles: str, names: str = "row_major") -> Rule:
         outer, inner = LAYOUTS[name]
         return f"{name} (blayout={outer}, slayout={inner})" if inner else name
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         for role, value, tile in tiles(use, wanted):
             if not has_layout(tile, names):
                 choices = either([spelled(name) for name in names.split()])
@@ -267,7 +266,7 @@ def distinct(roles: str) -> Rule:
     """The tiles share no bytes: they are different values and, where their addresses are known, lie apart."""
     wanted = roles.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         found = tiles(use, wanted)
         for index, (role, value, tile) in enumerate(found):
             for other_role, other, other_tile in found[:index]:
@@ -298,7 +297,7 @@ def covers(roles: str, other: str = "dst") -> Rule:
     """The valid region of each tile is at least that of `other`."""
     wanted = roles.split()
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         needed = use.known_valid(other)
         for role, value, _ in tiles(use, wanted):
             have = use.known_valid(value)
@@ -311,7 +310,7 @@ def covers(roles: str, other: str = "dst") -> Rule:
 def valid_extent(role: str, axis: int, *choices: int) -> Rule:
     """The declared number of valid rows (axis 0) or columns (axis 1) is one of these, or `?`."""
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         for _, value, tile in tiles(use, (role,)):
             if tile.valid[axis] not in (None, *choices):
                 yield f"{role} {value} must have {either(choices)} valid {AXES[axis]}, not {tile.valid[axis]}"
@@ -319,10 +318,10 @@ def valid_extent(role: str, axis: int, *choices: int) -> Rule:
     return rule
 
 
-def holds_bytes(role: str, needed: int | Callable[[Use], int]) -> Rule:
+def holds_bytes(role: str, needed: int | Callable[[OpView], int]) -> Rule:
     """A scratch tile, if it is given, is large enough."""
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         for _, value, tile in tiles(use, (role,)):
             count = needed if isinstance(needed, int) else needed(use)
             if tile.size < count:

@@ -7,9 +7,24 @@ from collections.abc import Iterator, Sequence
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import ANY, POINTER, Attr, Op, Operand, Rule, always, integer, like, reads, takes, typed, writes
-from ptolab.ops.use import Use
+from ptolab.ops.definition import (
+    ANY,
+    POINTER,
+    Attr,
+    Op,
+    Operand,
+    OpView,
+    Rule,
+    always,
+    integer,
+    like,
+    reads,
+    takes,
+    typed,
+    writes,
+)
 from ptolab.target import Pipe
+from ptolab.traits import Trait
 
 _PAIR = (takes("lhs", ANY), takes("rhs", ANY))
 _SIGNEDNESS = {"signedness": ("signed", "unsigned")}
@@ -87,7 +102,7 @@ def _constant_type(inst: Inst) -> list[t.Type]:
 def _holds(role: str) -> Rule:
     """The value that is read or written has the type of the elements behind `role`."""
 
-    def rule(use: Use) -> Iterator[str]:
+    def rule(use: OpView) -> Iterator[str]:
         value = use.inst.get("value") or use.inst.result
         if value.type != use.element(role):
             yield f"{r.named(use, role)} holds {use.element(role)}, but {value} is {value.type}"
@@ -95,7 +110,7 @@ def _holds(role: str) -> Rule:
     return rule
 
 
-def _one_index_per_axis(use: Use) -> Iterator[str]:
+def _one_index_per_axis(use: OpView) -> Iterator[str]:
     array = use.inst["array"].type
     assert isinstance(array, t.Array)
     if len(use.inst.all("indices")) != len(array.shape):
@@ -108,7 +123,7 @@ def _storable(type: t.Type) -> bool:
     return isinstance(type, t.Scalar) and r.is_one_of(type, f"{r.INTS} i64 f16 bf16 f32 f64")
 
 
-def _path_to_scalar(use: Use) -> Iterator[str]:
+def _path_to_scalar(use: OpView) -> Iterator[str]:
     field, path = use.inst["struct"].type, use.inst.attrs["path"]
     for index in path if isinstance(path, list) else [None]:
         if not isinstance(field, t.Struct) or not isinstance(index, int) or not 0 <= index < len(field.fields):
@@ -212,6 +227,7 @@ ROWS = (
             [reads("ptr", kinds=POINTER), *_ELEMENT],
             form,
             action="load",
+            traits=Trait.POLLS | Trait.IDEMPOTENT,
             pipe=always(Pipe.S),
             results=1,
             rules=[_holds("ptr")],
@@ -255,6 +271,7 @@ ROWS = (
         [takes("array", (t.Array,)), integer("indices*"), takes("value")],
         "$array[$indices], $value{} : ^array, ^value",
         action="array_set",
+        traits=Trait.STATEFUL,
         rules=_ARRAY_RULES,
     ),
     Op(
@@ -270,6 +287,7 @@ ROWS = (
         [takes("array", (t.EventIds,)), integer("indices"), takes("value")],
         "$array[$indices], $value{} : ^array",
         action="array_set",
+        traits=Trait.STATEFUL,
     ),
     Op(
         "struct_get",
@@ -282,6 +300,7 @@ ROWS = (
         "struct_set",
         [takes("struct", (t.Struct,)), takes("value", ANY)],
         _PATH + ", $value{} : types",
+        traits=Trait.STATEFUL,
         rules=[_path_to_scalar],
     ),
     Op("print", [takes("scalar")], "ins(@format, $scalar : types)", cpp="cce::printf(@format, $scalar)"),

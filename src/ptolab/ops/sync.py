@@ -9,8 +9,7 @@ from typing import NamedTuple
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops.row import ANY, POINTER, VIEW, Attr, Op, integer, takes, updates
-from ptolab.ops.use import Use
+from ptolab.ops.definition import ANY, POINTER, VIEW, Attr, Op, OpView, integer, takes, updates
 from ptolab.target import (
     BUFFER_IDS,
     CACHE_LINE,
@@ -23,6 +22,7 @@ from ptolab.target import (
     Pipe,
     Target,
 )
+from ptolab.traits import Trait
 
 # `record_event`, `barrier_sync` and `get_buf` name a kind of op instead of a pipe (PTOAS `PTOSyncUtils.cpp`).
 _PIPES = PIPES_BY_SPELLING | {
@@ -94,7 +94,7 @@ def named_pipes(inst: Inst) -> dict[str, Pipe | None]:
     return {name: named_pipe(inst, name) for name in ("pipe", "src_pipe", "dst_pipe") if name in inst.attrs}
 
 
-def _within_limits(use: Use) -> Iterator[str]:
+def _within_limits(use: OpView) -> Iterator[str]:
     name, target = use.inst.name, use.target
     ids, pipes = id_range(name, target), legal_pipes(name, target)
     for attr, pipe in named_pipes(use.inst).items():
@@ -110,7 +110,7 @@ def _within_limits(use: Use) -> Iterator[str]:
         yield f"on {r.arch(use)} the id must be from 0 to {ids[-1]}, not {id}{hint}"
 
 
-def _mode(use: Use) -> Iterator[str]:
+def _mode(use: OpView) -> Iterator[str]:
     mode, fixed = int(use.attr("ffts_mode")), use.op.attrs["ffts_mode"].default
     if mode not in FFTS_MODES:
         yield f"ffts_mode must be {r.either(FFTS_MODES)}, not {mode}"
@@ -119,7 +119,7 @@ def _mode(use: Use) -> Iterator[str]:
         yield f"it cannot be given ffts_mode = {mode}; write pto.sync.{verb} to choose a mode"
 
 
-def _syncall(use: Use) -> Iterator[str]:
+def _syncall(use: OpView) -> Iterator[str]:
     if "old_scratch" in use:
         yield (
             "a soft syncall no longer takes scratch tiles in UB or L1, as pto-isa's SYNCALL dropped them in July 2026; "
@@ -139,7 +139,7 @@ def _syncall(use: Use) -> Iterator[str]:
         yield f"the workspace must span a cache line, {SYNCALL_WORDS} elements, but is {r.dims(workspace.shape)}"
 
 
-def _in_gm(use: Use) -> Iterator[str]:
+def _in_gm(use: OpView) -> Iterator[str]:
     spaces = [value.type.space for value in use.inst.operands if isinstance(value.type, t.Pointer)]
     for space in (*spaces, use.inst.attrs.get("space", "gm")):
         if space != "gm":
@@ -152,13 +152,14 @@ def _flags(action: str, by_op_type: str) -> tuple[Op, ...]:
     types = [Attr("src_pipe", None, "sync_op_type"), Attr("dst_pipe", None, "sync_op_type")]
     event = Attr("event_id", None, "event")
     return (
-        Op(action, (), form, attrs=[*pipes, event], rules=[_within_limits]),
+        Op(action, (), form, attrs=[*pipes, event], traits=Trait.SYNCHRONIZES, rules=[_within_limits]),
         Op(
             f"{action}_dyn",
             [integer("id")],
             "[@src_pipe, @dst_pipe, $id]",
             action=action,
             attrs=pipes,
+            traits=Trait.SYNCHRONIZES,
             rules=[_within_limits],
         ),
         Op(
@@ -167,6 +168,7 @@ def _flags(action: str, by_op_type: str) -> tuple[Op, ...]:
             form,
             action=action,
             attrs=[*types, event],
+            traits=Trait.SYNCHRONIZES,
             rules=[_within_limits],
             aliases={"src_op": "src_pipe", "dst_op": "dst_pipe"},
         ),
@@ -177,13 +179,22 @@ def _buffer_ids(action: str) -> tuple[Op, ...]:
     attrs, aliases = [Attr("pipe"), Attr("mode", 0)], {"op_type": "pipe"}
     rules = [_within_limits, r.attr_in("mode", (0, 1))]
     return (
-        Op(action, (), "[@pipe, @buf_id[?, @mode?]]", attrs=attrs, rules=rules, aliases=aliases),
+        Op(
+            action,
+            (),
+            "[@pipe, @buf_id[?, @mode?]]",
+            attrs=attrs,
+            traits=Trait.SYNCHRONIZES,
+            rules=rules,
+            aliases=aliases,
+        ),
         Op(
             f"{action}_dyn",
             [integer("id")],
             "[@pipe, $id[?, @mode?]]",
             action=action,
             attrs=attrs,
+            traits=Trait.SYNCHRONIZES,
             rules=rules,
             aliases=aliases,
         ),
@@ -200,6 +211,7 @@ def _event(name: str, action: str, mode: int, family: str, dynamic: str) -> Op:
         dynamic,
         action=action,
         compute=family,
+        traits=Trait.SYNCHRONIZES | Trait.STATEFUL,
         attrs=attrs,
         rules=[_within_limits, _mode],
     )
@@ -210,12 +222,13 @@ _SYNCALL = "mode = @mode, core_type = @core_type"
 ROWS = (
     *_flags("set_flag", "record_event"),
     *_flags("wait_flag", "wait_event"),
-    Op("barrier", (), "@pipe", attrs=[Attr("pipe", None, "pipe")]),
+    Op("barrier", (), "@pipe", traits=Trait.SYNCHRONIZES, attrs=[Attr("pipe", None, "pipe")]),
     Op(
         "barrier_sync",
         (),
         "[@pipe]",
         action="barrier",
+        traits=Trait.SYNCHRONIZES,
         attrs=[Attr("pipe", None, "sync_op_type")],
         aliases={"op_type": "pipe"},
     ),
@@ -243,9 +256,17 @@ ROWS = (
         f"($workspace[?, $cores?] : types) {_SYNCALL}",
         f"($workspace, $old_scratch : types) {_SYNCALL}",
         attrs=[Attr("mode", None, "sync_all_mode"), Attr("core_type", None, "sync_core_type")],
+        traits=Trait.SYNCHRONIZES | Trait.STATEFUL | Trait.SYNCALL,
         rules=[_syncall, _in_gm],
     ),
-    Op("fence.barrier_all", (), "@scope", action="fence", attrs=[Attr("scope", None, "fence_scope")]),
+    Op(
+        "fence.barrier_all",
+        (),
+        "@scope",
+        action="fence",
+        traits=Trait.SYNCHRONIZES | Trait.FENCE,
+        attrs=[Attr("scope", None, "fence_scope")],
+    ),
     Op("dsb", (), "@mem"),
     Op(
         "cmo.cacheinvalid",

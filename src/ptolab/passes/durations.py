@@ -7,7 +7,7 @@ They decide only whether two flags become one, never whether a flag is needed.
 from __future__ import annotations
 
 from ptolab.ir import types as t
-from ptolab.ops import Use
+from ptolab.ops import OpView
 from ptolab.ops.matmul import sizes
 from ptolab.target import Pipe
 
@@ -16,7 +16,7 @@ _INTO_L0A = 256
 _VECTOR_START = 25
 
 
-def cycles(use: Use, pipe: Pipe) -> float:
+def cycles(use: OpView, pipe: Pipe) -> float:
     if use.op.action == "matmul":
         rows, depth, cols = sizes(use)
         size = use.element("lhs").size

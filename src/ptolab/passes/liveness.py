@@ -8,11 +8,10 @@ from math import inf
 
 from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Effect, Op, Use
+from ptolab.ops import OPS, Effect, Op, OpView
+from ptolab.ops.definition import Operand, valid, whole
 from ptolab.ops.functions import core_of
 from ptolab.ops.overlap import may_overwrite
-from ptolab.ops.row import Operand
-from ptolab.ops.use import valid, whole
 from ptolab.passes.aliases import Aliases
 from ptolab.target import Target
 
@@ -113,7 +112,7 @@ class Liveness:
             for role, value in zip(inst.roles, inst.operands, strict=True)
             if isinstance(value.type, t.Tile) and op.by_role[role].effect is not Effect.NONE
         ]
-        use = Use(op, inst, self._target)
+        use = OpView(op, inst, self._target)
         for operand, tile in sorted(accesses, key=lambda access: not access[0].effect.reads):
             if is_idle_scratch(use, operand, tile):
                 continue
@@ -127,13 +126,13 @@ class Liveness:
             elif group == [tile] and effects == {Effect.WRITE} and life.start == self._now:
                 life.born_in_place = operand.role == "dst"
 
-    def _replaces(self, use: Use, operand: Operand, tile: Value) -> bool:
+    def _replaces(self, use: OpView, operand: Operand, tile: Value) -> bool:
         """Whether nothing that the tile held before the op can matter after it."""
         if operand.effect.reads or self._aliases.group(tile) != [tile]:
             return False
         if operand.effect is Effect.SCRATCH:
             return True
-        if tile in self._aliases.rebound or any(other.places for other in use.op.operands):
+        if tile in self._aliases.rebound or any(other.affects_extent for other in use.op.operands):
             return False
         return operand.extent(use, tile) in (valid(use, tile), whole(use, tile))
 
@@ -166,7 +165,7 @@ class Liveness:
         self._access(tile, Effect.UPDATE).loops.append(Life(-inf, inf))
 
 
-def is_idle_scratch(use: Use, operand: Operand, tile: Value) -> bool:
+def is_idle_scratch(use: OpView, operand: Operand, tile: Value) -> bool:
     """Some ops take a scratch tile on every target, but leave it alone on A5."""
     return operand.effect is Effect.SCRATCH and 0 in operand.extent(use, tile)[2:]
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ptolab.ir import Inst, Module
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Use
+from ptolab.ops import OPS, OpView
 from ptolab.ops import rules as r
 from ptolab.ops.extents import Scratch
 from ptolab.passes.normalize import blocks_of
@@ -26,25 +26,25 @@ def _vec(rows: int, cols: int, element: t.Scalar, valid_cols: int | None = None)
     return t.Tile("vec", rows, whole, element, (rows, cols if valid_cols is None else valid_cols))
 
 
-def _like(role: str, element: t.Scalar | None = None) -> Callable[[Use], t.Tile]:
-    def make(use: Use) -> t.Tile:
+def _like(role: str, element: t.Scalar | None = None) -> Callable[[OpView], t.Tile]:
+    def make(use: OpView) -> t.Tile:
         tile = use.tile(role)
         return replace(_vec(tile.rows, tile.cols, element or tile.element), valid=use.valid(role))
 
     return make
 
 
-def _rows_of(role: str, rows: int) -> Callable[[Use], t.Tile]:
+def _rows_of(role: str, rows: int) -> Callable[[OpView], t.Tile]:
     return lambda use: _vec(rows, use.tile(role).cols, use.element(role), use.valid(role)[1])
 
 
-def _prelu(use: Use) -> t.Tile:
+def _prelu(use: OpView) -> t.Tile:
     rows, cols = use.valid("dst")
     tile = _vec(rows + 1, -(-cols // 8), _I8)
     return replace(tile, valid=(rows, tile.valid[1]))
 
 
-def _grown(use: Use, tile: t.Tile) -> t.Tile:
+def _grown(use: OpView, tile: t.Tile) -> t.Tile:
     """The tile itself if it is as large as the op's row demands, or else one that is."""
     for rule in use.op.rules:
         if isinstance(rule, Scratch):
@@ -55,14 +55,14 @@ def _grown(use: Use, tile: t.Tile) -> t.Tile:
     return tile
 
 
-def _row_expand(use: Use) -> t.Tile | None:
+def _row_expand(use: OpView) -> t.Tile | None:
     """A column of scalars is first spread over whole blocks."""
     if all(use.tile(role).blayout == "row_major" for role in ("src0", "src1")):
         return None
     return _vec(1, _ROW_EXPAND_BYTES // use.element("dst").size, use.element("dst"))
 
 
-def _narrowing(use: Use) -> t.Tile | None:
+def _narrowing(use: OpView) -> t.Tile | None:
     """Without saturation, A2/A3 narrows by way of 32-bit integers."""
     source, dest = use.element("src"), use.element("dst")
     if use.attr("satmode") != "OFF" or not r.is_one_of(dest, {"f32": "i16", "f16": "i16 i8"}.get(source.name, "")):
@@ -76,16 +76,16 @@ def _narrowing(use: Use) -> t.Tile | None:
     return _vec(1, max(256 * min(cols // 64, 255), tail), _I8)
 
 
-def _tree_sum(use: Use) -> t.Tile | None:
+def _tree_sum(use: OpView) -> t.Tile | None:
     rows, cols = use.valid("src")
     return _vec(-(-rows // 2), cols, use.element("src")) if use.attr("isBinary") else None
 
 
-def _power(use: Use) -> t.Tile | None:
+def _power(use: OpView) -> t.Tile | None:
     return _like("dst")(use) if use.element("dst").is_float else None
 
 
-def _sort_tail(use: Use) -> t.Tile | None:
+def _sort_tail(use: OpView) -> t.Tile | None:
     """Only a last group of fewer than 32 needs one."""
     source = use.inst["src"]
     cols = use.tile(source).valid[1]
@@ -94,14 +94,14 @@ def _sort_tail(use: Use) -> t.Tile | None:
     return None if cols is not None and cols % 32 == 0 else _like("src")(use)
 
 
-def _merge(use: Use) -> t.Tile | None:
+def _merge(use: OpView) -> t.Tile | None:
     if "executed" not in use:
         return None
     total = sum(use.tile(source).cols for source in use.inst.all("srcs"))
     return _vec(1, max(total, use.tile("dst").cols), use.element("dst"))
 
 
-Maker = Callable[[Use], t.Tile | None]
+Maker = Callable[[OpView], t.Tile | None]
 
 _REDUCTIONS = ("trowmax", "trowmin", "trowsum", "trowprod", "trowargmax", "trowargmin", "tcolargmax", "tcolargmin")
 _ROW_EXPANDS = tuple(f"pto.trowexpand{name}" for name in ("add", "sub", "mul", "div", "max", "min"))
@@ -139,7 +139,7 @@ _BEFORE_A5: Mapping[str, Maker] = {
 def add_scratch(module: Module, target: Target, level: int) -> None:
     """Allocates each scratch tile that is missing. At level 3 nothing would place it, so the author must give it."""
 
-    def needed(use: Use) -> t.Tile | None:
+    def needed(use: OpView) -> t.Tile | None:
         if level == 3 and use.inst.name in _CAN_DO_WITHOUT:
             return None
         tile = makers[use.inst.name](use)
@@ -157,7 +157,7 @@ def add_scratch(module: Module, target: Target, level: int) -> None:
 def add_idle_scratch(module: Module, target: Target) -> None:
     """Gives A5's calls the tiles that they take but never touch. These get no address."""
 
-    def one_block(use: Use) -> t.Tile | None:
+    def one_block(use: OpView) -> t.Tile | None:
         tile = _IDLE_ON_A5[use.inst.name](use)
         return _vec(1, r.BLOCK_BYTES // tile.element.size, tile.element) if tile else None
 
@@ -165,7 +165,7 @@ def add_idle_scratch(module: Module, target: Target) -> None:
         _supply(module, target, dict.fromkeys(_IDLE_ON_A5, one_block))
 
 
-def _supply(module: Module, target: Target, makers: Mapping[str, Maker]) -> list[Use]:
+def _supply(module: Module, target: Target, makers: Mapping[str, Maker]) -> list[OpView]:
     """Gives the ops that got a tile."""
     supplied = []
     for function, _ in module.functions():
@@ -173,7 +173,7 @@ def _supply(module: Module, target: Target, makers: Mapping[str, Maker]) -> list
             insts = []
             for inst in block.insts:
                 if inst.name in makers and "tmp" not in inst.roles:
-                    use = Use(OPS[inst.name], inst, target)
+                    use = OpView(OPS[inst.name], inst, target)
                     if tile := makers[inst.name](use):
                         insts.append(Inst.build("pto.alloc_tile", results={"tmp": tile}, at=inst))
                         inst.set("tmp", insts[-1].result)

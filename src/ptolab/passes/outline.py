@@ -8,15 +8,14 @@ from typing import NamedTuple
 from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Effect, Op
+from ptolab.ops.definition import Operand, Rect
 from ptolab.ops.functions import core_of
 from ptolab.ops.matmul import sizes
 from ptolab.ops.move import space_of
 from ptolab.ops.move_rules import regroups_scales
 from ptolab.ops.rings import Ring
-from ptolab.ops.row import Operand
 from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.sync import named_pipe, sync_id
-from ptolab.ops.use import Rect
 from ptolab.passes.affine import Loop
 from ptolab.passes.aliases import MEMORY
 from ptolab.passes.durations import cycles
@@ -204,7 +203,7 @@ class Outline:
         use = Shapes(op, inst, self._places)
         pipe = op.pipe(inst, self._target) if op.pipe else Pipe.S
         last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
-        placed = all(use.integer(o.role) is not None for o in op.operands if o.places and o.role in use)
+        placed = all(use.integer(o.role) is not None for o in op.operands if o.affects_extent and o.role in use)
         touches: dict[Region, Touch] = {}
         regroups = op.action == "move" and regroups_scales(use)  # which overwrites its inputs too
         by_scalar: list[Touch] = []

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Op, Use
+from ptolab.ops import OPS, Op, OpView
+from ptolab.ops.definition import Rect
 from ptolab.ops.move import is_mx_scale, space_of
 from ptolab.ops.rings import Ring
 from ptolab.ops.rules import round_up
-from ptolab.ops.use import Rect
 from ptolab.passes.affine import ZERO, Affine, Integers, Loop, differ_as_remainders, distance
 from ptolab.passes.aliases import MEMORY, Aliases, parent
 from ptolab.passes.storage import allocated_size
@@ -140,7 +140,7 @@ class _Array(NamedTuple):
         return True
 
 
-class Shapes(Use):
+class Shapes(OpView):
     """A use that also knows the valid shapes and positions that follow from constants."""
 
     def __init__(self, op: Op, inst: Inst, places: Places) -> None:

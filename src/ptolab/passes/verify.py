@@ -9,7 +9,7 @@ from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ir.control import CONTROL
 from ptolab.ir.nodes import constant_of
-from ptolab.ops import OPS, Op, Use
+from ptolab.ops import OPS, Op, OpView
 from ptolab.ops.descriptor_rules import type_faults
 from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, with_sections
 from ptolab.ops.sync import named_pipes
@@ -58,7 +58,7 @@ def _verify_ops(module: Module, target: Target) -> None:
                 _refuse(inst, _control_faults(inst))
                 continue
             _refuse(inst, _operand_faults(op, inst))
-            for message in op.faults(Use(op, inst, target)):
+            for message in op.faults(OpView(op, inst, target)):
                 at = inst.source.text.find(message.piece, inst.offset)
                 raise InputError(str(message), inst.source.locate(at)) if at > inst.offset else inst.error(str(message))
             if op.action in _FIFO_ACTIONS:

@@ -1,5 +1,5 @@
 """The outcome of a run, and its renderings."""
 
-from ptolab.report.outcome import KernelError, Report
+from ptolab.report.report import KernelError, Report
 
 __all__ = ["KernelError", "Report"]

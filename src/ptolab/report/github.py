@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from ptolab.diagnostics import InputError, Location
 from ptolab.report import text
-from ptolab.report.outcome import Report
+from ptolab.report.report import Report
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 

@@ -1,4 +1,4 @@
-"""A report: the findings of a run, and what the verdict rests on."""
+"""The findings of a run, and what the verdict rests on."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, Self
 
-from ptolab.diagnostics import Finding, InputError, Location, Verdict
-from ptolab.report import text
+from ptolab.diagnostics import InputError, Location, Verdict
+from ptolab.findings import Finding
 
 if TYPE_CHECKING:
     from ptolab.timeline import Recording, Timeline
@@ -19,7 +19,7 @@ _SEVERITIES = ("error", "warning", "note")
 
 
 @dataclass(repr=False)
-class Report:
+class Outcome:
     findings: list[Finding] = field(default_factory=list)  # errors first
     waived: int = 0  # findings that a `// ptolab: allow(KIND)` comment took out
     checked: bool = True  # whether the hazard analysis ran
@@ -31,7 +31,7 @@ class Report:
     recording: Recording | None = None  # with `record=True`
 
     @classmethod
-    def of(cls, findings: Iterable[Finding], **facts: Any) -> Report:
+    def of(cls, findings: Iterable[Finding], **facts: Any) -> Self:
         """Applies the waivers."""
         every = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
         kept = [finding for finding in every if not _is_waived(finding)]
@@ -46,43 +46,9 @@ class Report:
             return "incomplete"
         return "warning" if "warning" in severities else "clean"
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "findings": [finding_to_json(finding) for finding in self.findings],
-            "waived": self.waived,
-            "checked": self.checked,
-            "assumed": self.assumed,
-            "unreached": [location_to_json(location) for location in self.unreached],
-            "printed": self.printed,
-        }
-
     def timeline(self) -> Timeline:
-        """An estimate of when each op would run on a device. Like the next two, it needs `record=True`."""
+        """An estimate of when each op would run on a device. It needs `record=True`."""
         return self._timeline
-
-    def profile(self) -> str:
-        """Each pipe's use, the critical path and the waits that cost most, as tables."""
-        from ptolab.report import profile
-
-        return profile.render(self.timeline())
-
-    def write_trace(self, file: BinaryIO) -> None:
-        """The timeline in the Trace Event format, which Perfetto opens."""
-        from ptolab.report import perfetto
-
-        perfetto.write(self.timeline(), file)
-
-    def to_html(self, title: str = "ptolab report") -> str:
-        """One page that needs no other file. Without `record=True` it has only the verdict and the findings."""
-        from ptolab.report import page
-
-        return page.render(self, title)
-
-    def _repr_html_(self) -> str:
-        from ptolab.report import page
-
-        return page.framed(self)
 
     @cached_property
     def _timeline(self) -> Timeline:
@@ -92,38 +58,7 @@ class Report:
             raise InputError("this run was not recorded; pass record=True to run or check")
         return Timeline(self.recording)
 
-    def __str__(self) -> str:
-        return text.render(self)
-
-    def __repr__(self) -> str:
-        return f"<Report: {text.summary(self)}>"
-
-
-class KernelError(Exception):
-    """A run whose verdict is error or incomplete."""
-
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
-        self.report = report
-
-    def __str__(self) -> str:
-        return f"\n{self.report}"
-
 
 def _is_waived(finding: Finding) -> bool:
     comments = (match[1] for location in finding.locations for match in _WAIVER.finditer(location.text))
     return any(finding.kind in re.split(r"[\s,]+", kinds) for kinds in comments)
-
-
-def location_to_json(location: Location) -> dict[str, Any]:
-    facts: dict[str, Any] = {"file": location.file, "line": location.line, "column": location.column}
-    return (
-        facts
-        | ({"label": location.label} if location.label else {})
-        | ({"origin": location_to_json(location.origin)} if location.origin else {})
-    )
-
-
-def finding_to_json(finding: Finding) -> dict[str, Any]:
-    facts = {name: getattr(finding, name) for name in ("kind", "severity", "message", "why", "help", "count")}
-    return facts | {"notes": list(finding.notes), "locations": [location_to_json(at) for at in finding.locations]}

@@ -14,14 +14,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ptolab.events import Action
 from ptolab.report.profile import brief, headline
 from ptolab.timeline import Timeline
 from ptolab.timeline.costs import op_name
-from ptolab.timeline.course import TRACKS, Course
+from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.placement import Job
 from ptolab.timeline.profile import awaited
 from ptolab.timeline.runs import Run
+from ptolab.trace import commands as c
 
 _BLOCKS = -1  # a core's thread for its blocks, before those of its tracks
 _FIRST_ARROW = 1 << 31  # Perfetto numbers the arrows of "s" events from 0, among the same ids as `bind_id`
@@ -98,12 +98,12 @@ class _Writer:
         return self._slice(self.threads[task.device, "", row, 0], job.begin, job.end, rest)
 
     @staticmethod
-    def _names(course: Course) -> list[tuple[str, str]]:
+    def _names(course: PathTiming) -> list[tuple[str, str]]:
         """For each kind of step: the fields of its own slice, and of that for the time that it waits."""
         names = []
-        for step in course.path.kinds:
+        for step in course.path.commands:
             at = {"at": brief(step.site.location)}
-            waiting = "" if step.action is Action.WORK else _fields(name=awaited(step, None), cat="waiting", args=at)
+            waiting = "" if isinstance(step, c.Work) else _fields(name=awaited(step, None), cat="waiting", args=at)
             names.append((_fields(name=op_name(step), args=at), waiting))
         return names
 
@@ -119,8 +119,10 @@ class _Writer:
             since = self._nanoseconds(run.begin + spans.start - spans.stall)
             lengths = np.where(spans.working, self._nanoseconds(run.begin + spans.end) - starts, 0)
             times = (column / 1000 for column in (starts, lengths, since, starts - since))
-            columns = spans.position, course.path.kind[spans.position], *times
-            for position, kind, start, length, stalled, stall in zip(*(c.tolist() for c in columns), strict=True):
+            columns = spans.position, course.path.command_index[spans.position], *times
+            for position, kind, start, length, stalled, stall in zip(
+                *(column.tolist() for column in columns), strict=True
+            ):
                 own, waiting = names[kind]
                 if stall and waiting:
                     events.append(f'{head}{stalled},"dur":{stall},{waiting}}}')
@@ -146,7 +148,7 @@ class _Writer:
         for link, position in run.arrows():
             received.setdefault(position, []).append(self.sent[link.run][link.position])
         for source, position in run.timing.arrows:
-            if path[position].action is Action.WORK:
+            if isinstance(path[position], c.Work):
                 inserted.append((source, position))
             else:
                 received.setdefault(position, []).append(sent.setdefault(source, next(self.numbers)))

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from ptolab.diagnostics import Location
-from ptolab.report.outcome import location_to_json
+from ptolab.report.as_json import location_to_json
 from ptolab.timeline import Timeline
 from ptolab.timeline.profile import Share
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
-from ptolab.events import BufferInfo, Task, Trace
+from ptolab.trace import BufferInfo, Task, Trace
 
 if TYPE_CHECKING:
     import rich.progress

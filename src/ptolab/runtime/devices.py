@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptolab.machine import Machine, Until
+from ptolab.device import Machine, Until
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
 from ptolab.runtime.faults import Fault

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ptolab.diagnostics import Finding, Kind, Location, severity_of
+from ptolab.diagnostics import Kind, Location, severity_of
+from ptolab.findings import BrokenRule
 
 
 class Fault(Exception):
-    """Raised where the orchestration goes wrong. Whoever runs it knows the line, and turns this into a finding."""
+    """Raised where the orchestration goes wrong. Whoever runs it knows the line, and turns this into a problem."""
 
     def __init__(self, kind: Kind, message: str, why: str = "", help: str = "") -> None:
         super().__init__(message)
@@ -15,6 +16,9 @@ class Fault(Exception):
         self.why = why
         self.help = help
 
-    def finding(self, location: Location | None) -> Finding:
-        locations = (location,) if location else ()
-        return Finding(self.kind, severity_of(self.kind), self.message, locations, self.why, self.help)
+    def problem(self, location: Location | None) -> BrokenRule:
+        kind, places = self.kind, (location,) if location else ()
+        severity = severity_of(kind)
+        return BrokenRule(
+            kind=kind, severity=severity, places=places, message=self.message, why=self.why, help=self.help
+        )

@@ -10,16 +10,18 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ptolab.diagnostics import Finding, Location
-from ptolab.events import Task
-from ptolab.machine import Until
+from ptolab.device import Until
+from ptolab.diagnostics import Location
+from ptolab.findings.runtime import HostRace
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.faults import Fault
+from ptolab.runtime.jobs import Job
+from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.requests import MAX_SCALARS, MAX_TENSORS, Request, Role
-from ptolab.runtime.scheduler import Job, Scheduler, Tail
-from ptolab.runtime.teams import Team
+from ptolab.runtime.scheduler import KernelJob, Scheduler, Tail
 from ptolab.runtime.tensors import Blueprint, Buffer, Tensor
-from ptolab.runtime.writers import Overlap, overlap
+from ptolab.runtime.writers import ViewOverlap, overlap
+from ptolab.trace import Task
 
 _WINDOW = 16384  # tasks in flight, past which the orchestration waits, as it does for the real task ring
 _FAN_IN = 8  # more writers of one view than this are joined once, so that each reader needs one edge
@@ -81,7 +83,8 @@ class Orchestrator:
         self._steps = self._submitted = 0
         self._past: set[Job] = set()  # some of those that the floor follows
         # All that the orchestration has waited for so far. Whatever it submits next comes after this.
-        self._floor = self._add(Job(self.machine.task(f"start of {name}", device, 0, after, None, True)), ())
+        start = self.machine.task(f"start of {name}", device, 0, after, None, True)
+        self._floor: Job = self._add(KernelJob(start), ())
 
     @property
     def end(self) -> Task:
@@ -89,7 +92,7 @@ class Orchestrator:
         return self._floor.task
 
     def fail(self, fault: Fault, location: Location | None) -> None:
-        self.machine.report(fault.finding(location))
+        self.machine.report(fault.problem(location))
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -131,14 +134,16 @@ class Orchestrator:
         """The real runtime makes this a task that ends at once, so to follow it adds nothing."""
         return Outputs(self._floor, [self._own(blueprint.build(self.device)) for blueprint in blueprints])
 
-    def _add(self, job: Job, after: Sequence[Job]) -> Job:
+    def _add(self, job: KernelJob, after: Sequence[Job]) -> KernelJob:
         self._jobs.append(job)
         self._scheduler.add(job, after)
         return job
 
-    def _job(self, name: str, blocks: int, after: Sequence[Job], at: Location | None, together: bool = False) -> Job:
+    def _job(
+        self, name: str, blocks: int, after: Sequence[Job], at: Location | None, together: bool = False
+    ) -> KernelJob:
         task = self.machine.task(name, self.device, blocks, [job.task for job in after], at, True, together)
-        return self._add(Job(task), after)
+        return self._add(KernelJob(task), after)
 
     def _join(self, name: str, jobs: Iterable[Job], location: Location | None = None) -> Job:
         return self._job(name, 0, list(dict.fromkeys(jobs)), location)
@@ -151,13 +156,13 @@ class Orchestrator:
             found += group
         return found
 
-    def submit(self, team: Team | None, request: Request, location: Location | None) -> Outputs:
+    def submit(self, group: KernelGroup | None, request: Request, location: Location | None) -> Outputs:
         """Without a team, the task only joins others."""
         self._submitted += 1
         if self._submitted > self.machine.limits.tasks:
             raise self._past_limit("tasks")
         tensors, roles = zip(*request.tensors, strict=True) if request.tensors else ((), ())
-        tails = self._bind(team, request, tensors) if team else {}
+        tails = self._bind(group, request, tensors) if group else {}
         infers = self._infers
         after = [self._floor, *request.after]
         held, created = [], []
@@ -177,9 +182,9 @@ class Orchestrator:
         for buffer in held:
             self._check_alive(buffer, location)
             buffer.holds += 1
-        name, blocks = (team.name, request.blocks) if team else ("a dummy task", 0)
+        name, blocks = (group.name, request.blocks) if group else ("a dummy task", 0)
         job = self._job(name, blocks, list(dict.fromkeys(after)), location, request.together)
-        job.team, job.tensors, job.roles, job.held, job.tails = team, tensors, roles, held, tails
+        job.group, job.tensors, job.roles, job.held, job.tails = group, tensors, roles, held, tails
         job.scalars, job.predicate = tuple(request.scalars), request.predicate
         for tensor, role in request.tensors:
             if role is Role.INPUT:
@@ -193,22 +198,22 @@ class Orchestrator:
                     tensor.buffer.unrecorded.append((tensor, job))
         return Outputs(job, created)
 
-    def _bind(self, team: Team, request: Request, tensors: Sequence[Tensor]) -> dict[int, Tail]:
+    def _bind(self, group: KernelGroup, request: Request, tensors: Sequence[Tensor]) -> dict[int, Tail]:
         blocks, scalars = request.blocks, request.scalars
         if blocks < 1:
-            raise Fault("invalid", f"{team.name} is submitted with {blocks} blocks; a task has at least one")
-        if request.together and blocks > (room := self.target.cores("vector" if team.lone_vector else "cube")):
+            raise Fault("invalid", f"{group.name} is submitted with {blocks} blocks; a task has at least one")
+        if request.together and blocks > (room := self.target.cores("vector" if group.lone_vector else "cube")):
             raise Fault(
-                "deadlock", f"the {blocks} blocks of {team.name} must start together, but the device holds {room}"
+                "deadlock", f"the {blocks} blocks of {group.name} must start together, but the device holds {room}"
             )
         if len(tensors) > MAX_TENSORS or len(scalars) > MAX_SCALARS:
             limit = f"a task takes at most {MAX_TENSORS} and {MAX_SCALARS}"
-            raise Fault("invalid", f"{team.name} is given {len(tensors)} tensors and {len(scalars)} scalars; {limit}")
-        if team.externals:
+            raise Fault("invalid", f"{group.name} is given {len(tensors)} tensors and {len(scalars)} scalars; {limit}")
+        if group.externals:
             return {}
         workspace = partial(self.devices.workspace, self.device)
         tails, last = {}, None
-        for slot, binding in team.bindings(len(tensors), len(scalars)).items():
+        for slot, binding in group.bindings(len(tensors), len(scalars)).items():
             if binding is not last:
                 tail, last = (binding.values(tensors, scalars, workspace), binding.order), binding
             tails[slot] = tail
@@ -260,7 +265,7 @@ class Orchestrator:
         if producers := self._producers(tensor):
             yield from self.wait(producers, f"the writers of {buffer.name}", location)
         if buffer.unrecorded:
-            self._check_order(buffer.unrecorded, element, "reads", "write", location)
+            self._check_order(buffer.unrecorded, element, location, host_writes=False, task_writes=True)
         elif buffer.address is None and buffer.fill is None and not buffer.expired:
             self.fail(
                 Fault("uninitialized", f"the orchestration reads {buffer.name}, which nothing has written"), location
@@ -276,25 +281,29 @@ class Orchestrator:
         if buffer.owned:
             jobs += [job for _, job in buffer.readers + buffer.unrecorded]
         yield from self.wait(jobs, f"the users of {buffer.name}", location)
-        self._check_order(buffer.unrecorded, element, "writes", "write", location)
-        self._check_order(buffer.readers, element, "writes", "read", location)
+        self._check_order(buffer.unrecorded, element, location, host_writes=True, task_writes=True)
+        self._check_order(buffer.readers, element, location, host_writes=True, task_writes=False)
         self.devices.bits(element, write=True)[0] = bits & (1 << 8 * element.itemsize) - 1
 
     def _check_order(
-        self, uses: list[tuple[Tensor, Job]], element: Tensor, does: str, may: str, location: Location | None
+        self,
+        uses: list[tuple[Tensor, Job]],
+        element: Tensor,
+        location: Location | None,
+        host_writes: bool,
+        task_writes: bool,
     ) -> None:
         """A warning only, as it goes by what the task declares: its kernel may leave that element alone."""
         uses[:] = [(view, job) for view, job in uses if not self._is_past(job)]
         for view, job in uses:
-            if overlap(view, element) is not Overlap.NONE:
-                name = job.task.name
-                places = (location, f"{does} it"), (job.task.location, f"submits {name}")
-                finding = Finding(
-                    "race",
-                    "warning",
-                    f"the orchestration {does} an element of {element.buffer.name} while {name} may still {may} it",
-                    tuple(place.labelled(label) for place, label in places if place),
-                    why="the runtime makes it wait only for recorded writers, and before a write for their successors",
+            if overlap(view, element) is not ViewOverlap.NONE:
+                problem = HostRace(
+                    kind="race",
+                    severity="warning",
+                    places=tuple(filter(None, (location, job.task.location))),
+                    buffer=element.buffer.name,
+                    task=job.task.name,
+                    host_writes=host_writes,
+                    task_writes=task_writes,
                 )
-                self.machine.report(finding)
-                return
+                self.machine.report(problem)

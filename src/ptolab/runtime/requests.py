@@ -5,12 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from ptolab.runtime.jobs import Job
 from ptolab.runtime.tensors import Tensor
-
-if TYPE_CHECKING:
-    from ptolab.runtime.scheduler import Job
 
 MAX_TENSORS, MAX_SCALARS = 32, 16  # of one task
 COMPARISONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}

@@ -8,15 +8,16 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from ptolab.diagnostics import Finding
-from ptolab.events import Task
+from ptolab.findings.runtime import KernelSkipped
 from ptolab.ir.types import Scalar
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import Fault
+from ptolab.runtime.jobs import Job
+from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.requests import COMPARISONS, Predicate, Role
 from ptolab.runtime.scalars import Bits, from_bits
-from ptolab.runtime.teams import Team
 from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.trace import Task
 
 Tail = tuple[list[float], list[int]]  # `Binding.values` and `Binding.order`
 
@@ -27,38 +28,20 @@ def no_arguments(block: int, slot: int) -> Sequence[float]:
     return ()
 
 
-class Job:
-    """A task, and what the scheduler needs to run it. One with no team only joins others."""
+class KernelJob(Job):
+    """A task, and what the scheduler needs to run it. One with no kernels only joins others."""
 
-    __slots__ = (
-        "done",
-        "held",
-        "pending",
-        "predicate",
-        "roles",
-        "scalars",
-        "successors",
-        "tails",
-        "task",
-        "team",
-        "tensors",
-    )
+    __slots__ = ("group", "held", "predicate", "roles", "scalars", "tails", "tensors")
 
     def __init__(self, task: Task) -> None:
-        self.task = task
-        self.team: Team | None = None
+        super().__init__(task)
+        self.group: KernelGroup | None = None
         self.tensors: Sequence[Tensor] = ()
         self.roles: Sequence[Role] = ()
         self.scalars: Sequence[int] = ()
         self.tails: dict[int, Tail] = {}  # by slot
         self.predicate: Predicate | None = None
         self.held: list[Buffer] = []
-        self.pending = 0  # predecessors that have not ended
-        self.successors: list[Job] = []
-        self.done = False
-
-    def __repr__(self) -> str:
-        return repr(self.task)
 
 
 class Scheduler:
@@ -72,9 +55,9 @@ class Scheduler:
         self.machine = devices.machine
         self.unfinished = 0
         self._running = 0
-        self._ready: list[tuple[float, int, Job]] = []
+        self._ready: list[tuple[float, int, KernelJob]] = []
 
-    def add(self, job: Job, after: Sequence[Job]) -> None:
+    def add(self, job: KernelJob, after: Sequence[Job]) -> None:
         self.unfinished += 1
         for other in after:
             other.successors.append(job)
@@ -83,10 +66,11 @@ class Scheduler:
             self._enqueue(job)
 
     def _enqueue(self, job: Job) -> None:
+        assert isinstance(job, KernelJob)
         heappush(self._ready, (self.machine.random.random() if self.machine.seed else 0, job.task.number, job))
 
     def has_work(self) -> bool:
-        return bool(self._ready) and (not self._running or self.machine.impatient)
+        return bool(self._ready) and (not self._running or self.machine.issue_past_waits)
 
     def advance(self) -> None:
         machine = self.machine
@@ -95,24 +79,24 @@ class Scheduler:
             if not machine.seed:
                 return
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: KernelJob) -> None:
         self._running += 1
-        team = job.team
+        group = job.group
         try:
-            if team and job.predicate and not self._passes(job.predicate):
-                team = None
-            if team and team.externals:
-                self._stand_in(job, team)
-                team = None
+            if group and job.predicate and not self._passes(job.predicate):
+                group = None
+            if group and group.externals:
+                self._stand_in(job, group)
+                group = None
         except Fault as fault:
-            self.machine.report(fault.finding(job.task.location))
-            team = None
-        if team:
-            self.machine.launch(job.task, team.kernels, self._arguments(job, team), partial(self._finish, job))
+            self.machine.report(fault.problem(job.task.location))
+            group = None
+        if group:
+            self.machine.launch(job.task, group.kernels, self._arguments(job, group), partial(self._finish, job))
         else:
             self.machine.launch(job.task, NO_KERNELS, no_arguments, partial(self._finish, job))
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: KernelJob) -> None:
         job.done = True
         self._running -= 1
         self.unfinished -= 1
@@ -129,9 +113,9 @@ class Scheduler:
         value = from_bits(int(self.devices.bits(element)[0]), Scalar(f"i{8 * element.itemsize}"))
         return bool(COMPARISONS[predicate.comparison](value, predicate.target))
 
-    def _arguments(self, job: Job, team: Team) -> Callable[[int, int], Sequence[float]]:
+    def _arguments(self, job: KernelJob, group: KernelGroup) -> Callable[[int, int], Sequence[float]]:
         pointers: list[float] = list(map(self.devices.address, job.tensors))
-        tails, blocks, shared = job.tails, job.task.blocks, team.shared_workspace
+        tails, blocks, shared = job.tails, job.task.blocks, group.shared_workspace
         share = 0
         if shared is not None and shared < len(pointers):
             share = job.tensors[shared].shape[0] // blocks * job.tensors[shared].itemsize
@@ -145,11 +129,13 @@ class Scheduler:
 
         return arguments
 
-    def _stand_in(self, job: Job, team: Team) -> None:
+    def _stand_in(self, job: KernelJob, group: KernelGroup) -> None:
         """Python does the work of the whole task, on all its blocks and cores, in one call."""
         given = self.devices.stand_ins
         arrays = [self.devices.array(t, role is not Role.INPUT) for t, role in zip(job.tensors, job.roles, strict=True)]
-        functions = [given[name] for name in (team.name, *(kernel.name for kernel in team.externals)) if name in given]
+        functions = [
+            given[name] for name in (group.name, *(kernel.name for kernel in group.externals)) if name in given
+        ]
         if functions:
             for array, role in zip(arrays, job.roles, strict=True):
                 array.flags.writeable = role is not Role.INPUT
@@ -159,13 +145,11 @@ class Scheduler:
         for array, tensor, role in zip(arrays, job.tensors, job.roles, strict=True):
             if role is Role.OUTPUT or (tensor.buffer.owned and role is not Role.INPUT):
                 array[...] = np.zeros((), array.dtype)  # so that its readers are not blamed for undefined data
-        sources = ", ".join(dict.fromkeys(kernel.source for kernel in team.externals))
-        finding = Finding(
-            "unsupported",
-            "warning",
-            f"{team.name} is a C++ kernel, and was skipped",
-            (job.task.location,) if job.task.location else (),
-            why=f"it has no IR, only {sources}; whatever is computed from its outputs is meaningless",
-            help=f"pass stand_ins={{{team.name!r}: function}}, which gets the task's arrays and then its scalars",
+        problem = KernelSkipped(
+            kind="unsupported",
+            severity="warning",
+            places=(job.task.location,) if job.task.location else (),
+            name=group.name,
+            sources=tuple(dict.fromkeys(kernel.source for kernel in group.externals)),
         )
-        self.machine.report(finding)
+        self.machine.report(problem)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ptolab.ir.types import Scalar
 from ptolab.runtime.faults import Fault
+from ptolab.runtime.jobs import Job
 from ptolab.runtime.writers import Writers
-
-if TYPE_CHECKING:
-    from ptolab.runtime.scheduler import Job
 
 MAX_RANK = 5
 MAX_BUFFER_BYTES = 1 << 36
@@ -86,6 +84,10 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"{self.buffer.name}: {'x'.join(map(str, (*self.shape, self.element)))}"
+
+    @property
+    def buffer_elements(self) -> int:
+        return self.buffer.size // self.itemsize
 
     @property
     def size(self) -> int:

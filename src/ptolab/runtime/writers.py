@@ -9,28 +9,41 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from enum import Enum
 from itertools import pairwise
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from ptolab.runtime.tensors import Tensor
+from ptolab.ir.types import Scalar
 
 Writer = TypeVar("Writer")
 Key = tuple[int, tuple[int, ...], tuple[int, ...], str]
 
 
-class Overlap(Enum):
+class TensorView(Protocol):
+    """A strided view of a buffer. `start` and `end` count bytes, and the rest elements."""
+
+    element: Scalar
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    start: int
+    end: int
+
+    @property
+    def buffer_elements(self) -> int: ...
+
+
+class ViewOverlap(Enum):
     NONE = 0
     SOME = 1  # or cannot be ruled out
     COVERS = 2
 
 
-def _corner(tensor: Tensor) -> list[int] | None:
+def _corner(tensor: TensorView) -> list[int] | None:
     """Where a view starts along each axis, if it is a box in the row-major array that its strides imply."""
     strides = tensor.strides
     if not strides or strides[-1] != 1 or 0 in strides:
         return None
     corner, rest = [], tensor.offset
-    steps = pairwise((tensor.buffer.size // tensor.itemsize, *strides))
+    steps = pairwise((tensor.buffer_elements, *strides))
     for extent, (outer, stride) in zip(tensor.shape, steps, strict=True):
         start, rest = divmod(rest, stride)
         if outer % stride or start + extent > outer // stride:
@@ -39,25 +52,25 @@ def _corner(tensor: Tensor) -> list[int] | None:
     return corner
 
 
-def overlap(new: Tensor, old: Tensor) -> Overlap:
+def overlap(new: TensorView, old: TensorView) -> ViewOverlap:
     """Exact for two boxes with the same strides. Otherwise any common range of addresses counts."""
     if new.start >= old.end or old.start >= new.end:
-        return Overlap.NONE
+        return ViewOverlap.NONE
     if new.strides != old.strides or new.element.name != old.element.name:
-        return Overlap.SOME
+        return ViewOverlap.SOME
     ours, theirs = _corner(new), _corner(old)
     if ours is None or theirs is None:
-        return Overlap.SOME
-    result = Overlap.COVERS
+        return ViewOverlap.SOME
+    result = ViewOverlap.COVERS
     for start, extent, other, other_extent in zip(ours, new.shape, theirs, old.shape, strict=True):
         if start >= other + other_extent or other >= start + extent:
-            return Overlap.NONE
+            return ViewOverlap.NONE
         if start > other or start + extent < other + other_extent:
-            result = Overlap.SOME
+            result = ViewOverlap.SOME
     return result
 
 
-def _key(tensor: Tensor) -> Key:
+def _key(tensor: TensorView) -> Key:
     return tensor.start, tensor.shape, tensor.strides, tensor.element.name
 
 
@@ -67,11 +80,11 @@ class Writers(Generic[Writer]):
     __slots__ = ("_groups", "_keys", "_longest")
 
     def __init__(self) -> None:
-        self._groups: dict[Key, tuple[Tensor, list[Writer]]] = {}
+        self._groups: dict[Key, tuple[TensorView, list[Writer]]] = {}
         self._keys: list[Key] = []
         self._longest = 0
 
-    def add(self, tensor: Tensor, writer: Writer) -> None:
+    def add(self, tensor: TensorView, writer: Writer) -> None:
         if tensor.start == tensor.end:
             return
         key = _key(tensor)
@@ -81,7 +94,7 @@ class Writers(Generic[Writer]):
             self._longest = max(self._longest, tensor.end - tensor.start)
         self._groups[key][1].append(writer)
 
-    def find(self, tensor: Tensor, replace: bool = False) -> list[list[Writer]]:
+    def find(self, tensor: TensorView, replace: bool = False) -> list[list[Writer]]:
         """The groups whose views overlap `tensor`. With `replace`, those that it covers are forgotten."""
         keys = self._keys
         if not keys or tensor.start == tensor.end:
@@ -90,10 +103,10 @@ class Writers(Generic[Writer]):
         own = _key(tensor)
         for key in keys[bisect_left(keys, (tensor.start - self._longest + 1,)) : bisect_left(keys, (tensor.end,))]:
             view, group = self._groups[key]
-            how = Overlap.COVERS if key == own else overlap(tensor, view)
-            if how is Overlap.NONE:
+            how = ViewOverlap.COVERS if key == own else overlap(tensor, view)
+            if how is ViewOverlap.NONE:
                 continue
             found.append(group)
-            if replace and how is Overlap.COVERS:
+            if replace and how is ViewOverlap.COVERS:
                 del self._groups[key], keys[bisect_left(keys, key)]
         return found

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ptolab.api.loading import load
-from ptolab.diagnostics import Finding, InputError, Location
+from ptolab.api.load import load
+from ptolab.diagnostics import InputError, Location
+from ptolab.findings import Finding
 from ptolab.report import Report, text
-from ptolab.report.outcome import finding_to_json
+from ptolab.report.as_json import finding_to_json
 from ptolab.suite.case import Case, Fault
 from ptolab.suite.results import Job, Outcome, Stage
 from ptolab.suite.trial import Trial

@@ -13,15 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptolab.api.arguments import COMM_CONTEXT, Window
-from ptolab.api.arrays import USUAL, Tolerance, write_arrays
-from ptolab.api.kernels import KernelProgram
-from ptolab.api.loading import load
-from ptolab.api.options import Options
-from ptolab.api.program import Parameter, Program
-from ptolab.diagnostics import Finding, InputError
+from ptolab.api.kernel_program import KernelProgram
+from ptolab.api.load import load
+from ptolab.api.program import Program
+from ptolab.diagnostics import InputError
+from ptolab.driver.options import Options
+from ptolab.findings import Finding
+from ptolab.inputs.arguments import COMM_CONTEXT, Window
+from ptolab.inputs.compare import USUAL, Tolerance
+from ptolab.inputs.npz import write_arrays
+from ptolab.inputs.parameters import Parameter
 from ptolab.limits import Limits
-from ptolab.machine.memory import Array
+from ptolab.numerics.plan import Array
 from ptolab.report import Report
 from ptolab.suite.case import CASE_FILE, EXPECTED, INPUTS, KERNEL, VERSION, read_case
 from ptolab.suite.folders import pack, unpack
@@ -50,8 +53,10 @@ def save_case(folder: Path, run: Run) -> str:
     parameters, arguments = run.program.parameters(run.options), run.arguments
     with _creating(folder) as draft:
         if missing(parameters, arguments):
-            arguments = run.program.make_up(arguments, run.options).arguments
-        run.program.starter(arguments, run.options)  # refuses bad arguments while the message can name the user's files
+            arguments = run.program.generate_inputs(arguments, run.options).arguments
+        run.program.bind_arguments(
+            arguments, run.options
+        )  # refuses bad arguments while the message can name the user's files
         keys = _keys(parameters)
         inputs = {
             key: _stacked(arg, run.options.devices)

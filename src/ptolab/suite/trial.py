@@ -7,14 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptolab.api.arguments import COMM_CONTEXT, Window
-from ptolab.api.arrays import Tolerance, mismatches, position_of, read_arrays
-from ptolab.api.options import Options
-from ptolab.api.program import Parameter, Program
+from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
+from ptolab.driver.options import Options
+from ptolab.inputs.arguments import COMM_CONTEXT, Window
+from ptolab.inputs.compare import Tolerance, mismatches
+from ptolab.inputs.npz import read_arrays
+from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.ir.types import FLOAT_BITS, Scalar
 from ptolab.limits import Limits
-from ptolab.machine.memory import Array
+from ptolab.numerics.plan import Array
 from ptolab.report import Report
 from ptolab.suite.case import INPUTS, Case, Named
 
@@ -48,8 +50,8 @@ class Trial:
 
     def run(self) -> Report:
         if self.made_up:
-            return self.program.improvise(self.arguments, self.options)[0]
-        return self.program.attempt(self.arguments, self.options)
+            return self.program.check_with_generated_inputs(self.arguments, self.options)[0]
+        return self.program.execute(self.arguments, self.options)
 
     def mismatches(self) -> list[str]:
         results = [arg.arrays if isinstance(arg, Window) else arg for arg in self.arguments]

@@ -19,13 +19,13 @@ import traceback
 from collections.abc import Callable
 from importlib import import_module
 
-from ptolab.api.garbage import YOUNG_OBJECTS
+from ptolab.host import YOUNG_OBJECTS
 from ptolab.suite.judge import Judge
 from ptolab.suite.pool import GRACE_SECONDS, overdue
 from ptolab.suite.results import Job, Outcome, Stage
 
 # Imported late elsewhere; here that would count against the first case's time.
-_NEEDED = ("ptolab.api.launching", "ptolab.api.running", "ptolab.api.checking")
+_NEEDED = ("ptolab.inputs.bind", "ptolab.driver.run", "ptolab.driver.poison")
 
 
 def _decide(job: Job, tell: Callable[[object], None]) -> tuple[Outcome, bool]:

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
-from ptolab.events import Action, Step, Touch
 from ptolab.target import REPEAT_BYTES, Pipe, Target
 from ptolab.timeline import figures
 from ptolab.timeline.figures import Figure
+from ptolab.trace import Access, Command
+from ptolab.trace import commands as c
+from ptolab.traits import Trait
 
 _COPIES = ("tmov", "textract", "tinsert")
 _FRACTAL_ROWS, _FRACTAL_BYTES = 16, 32
@@ -23,15 +25,15 @@ class Cost(NamedTuple):
     tail: int
 
 
-def op_name(step: Step) -> str:
+def op_name(step: Command) -> str:
     return step.site.name.removeprefix("pto.").removeprefix("comm.").removeprefix("func.")
 
 
-def size(touch: Touch) -> int:
+def size(touch: Access) -> int:
     return sum(box.length * prod(count for count, _ in box.dims) for box in touch.footprint)
 
 
-def _largest(touches: Iterable[Touch], otherwise: str) -> str:
+def _largest(touches: Iterable[Access], otherwise: str) -> str:
     touch = max(touches, key=size, default=None)
     return touch.space if touch else otherwise
 
@@ -53,40 +55,36 @@ class Costs:
         assert isinstance(figure.value, int)
         return figure.value
 
-    def of(self, step: Step) -> Cost:
+    def of(self, step: Command) -> Cost:
         if id(step) not in self._known:
             self._known[id(step)] = self._work_out(step)
         return self._known[id(step)]
 
-    def _work_out(self, step: Step) -> Cost:
-        if step.action in (Action.NOTIFY, Action.POLL):
+    def _work_out(self, step: Command) -> Cost:
+        if isinstance(step, c.Notify | c.Poll):
             return Cost(0, self.use(figures.SCALAR_GLOBAL), 0)
-        if step.action not in (Action.WORK, Action.ASYNC):
+        if not isinstance(step, c.Work | c.AsyncCopy):
             return Cost(0, self.use(figures.SYNC), 0)
-        if not (step.local or step.gm) or step.label == "slot":  # the pop of a local slot moves nothing
+        if not (step.local or step.gm) or isinstance(step, c.SlotArrival):  # the pop of a local slot moves nothing
             return Cost(0, 0, 0)
-        if step.gm and step.site.name.startswith("pto.comm."):
-            moved = sum(size(touch) for touch in step.gm if touch.writes or step.action is Action.WORK)
+        if step.gm and Trait.REMOTE in step.traits:
+            moved = sum(size(touch) for touch in step.gm if touch.writes or isinstance(step, c.Work))
             return Cost(0, _parts(moved, self.use(figures.LINK_RATE)), 0)
-        if step.pipe is Pipe.S and step.action is Action.WORK:
+        if step.pipe is Pipe.S and isinstance(step, c.Work):
             elements = max((prod(touch.shape) for touch in step.local if not touch.scratch), default=1)
             return Cost(0, max(elements, 1) * self.use(figures.SCALAR_GLOBAL if step.gm else figures.SCALAR_LOCAL), 0)
-        if step.pipe is Pipe.M:
+        if isinstance(step, c.Matmul):
             return self._matmul(step)
         if step.pipe is Pipe.V and op_name(step) not in _COPIES:
             return self._vector(step)
         return self._copy(step)
 
-    def _matmul(self, step: Step) -> Cost:
-        touches = {touch.role: touch for touch in step.local}
-        rows, cols = touches["dst"].shape
-        itemsize = max(size(touches["lhs"]) // prod(touches["lhs"].shape), 1)
-        blocks = (
-            _parts(rows, _FRACTAL_ROWS) * _parts(cols, _FRACTAL_ROWS) * _parts(step.depth * itemsize, _FRACTAL_BYTES)
-        )
+    def _matmul(self, step: c.Matmul) -> Cost:
+        (rows, cols), depth, itemsize = step.dst.shape, step.lhs.shape[1], step.lhs.dtype.itemsize
+        blocks = _parts(rows, _FRACTAL_ROWS) * _parts(cols, _FRACTAL_ROWS) * _parts(depth * itemsize, _FRACTAL_BYTES)
         return Cost(self.use(figures.MATMUL_START), blocks * self.use(figures.matmul_block(self.target, itemsize)), 0)
 
-    def _vector(self, step: Step) -> Cost:
+    def _vector(self, step: Command) -> Cost:
         op = op_name(step)
         figure = figures.vector(self.target, op)
         self.used[figure] = None
@@ -98,7 +96,7 @@ class Costs:
             body += self.use(figures.PART_REPEAT)
         return Cost(head, body, tail)
 
-    def _copy(self, step: Step) -> Cost:
+    def _copy(self, step: Command) -> Cost:
         """The length is that of the side in global memory if it is known, and else that of what is written."""
         tiles = [touch for touch in step.local if not touch.scratch]
         written = [touch for touch in tiles if touch.writes]

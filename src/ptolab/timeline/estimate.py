@@ -7,16 +7,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ptolab.diagnostics import Location
-from ptolab.events import Trace
-from ptolab.events.paths import Path
+from ptolab.ordering.path import Path
 from ptolab.timeline import figures
 from ptolab.timeline.costs import Costs, op_name
-from ptolab.timeline.course import TRACKS, Course
 from ptolab.timeline.figures import Figure
+from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.placement import Block, Job, Placement
 from ptolab.timeline.profile import Profile, profile
 from ptolab.timeline.recording import Recording
 from ptolab.timeline.runs import Run, connect
+from ptolab.trace import Trace
 
 
 class Op(NamedTuple):
@@ -40,7 +40,7 @@ class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.target = recording.target
         self._costs = Costs(self.target)
-        self._courses: dict[object, Course] = {}
+        self._courses: dict[object, PathTiming] = {}
         self.megahertz = self._costs.use(figures.clock(self.target))
         jobs = {task: Job(task) for task in recording.tasks}
         for job in jobs.values():
@@ -53,11 +53,11 @@ class Timeline:
         Placement(self.jobs, self._costs).run()
         self.cycles = max((job.end for job in self.jobs), default=0)
 
-    def _course(self, trace: Trace) -> Course:
+    def _course(self, trace: Trace) -> PathTiming:
         key = id(trace.table), trace.core.kind, tuple(trace.steps)
         course = self._courses.get(key)
         if course is None:
-            course = self._courses[key] = Course(Path(trace.table, trace.steps), trace.core.kind, self._costs)
+            course = self._courses[key] = PathTiming(Path(trace.table, trace.steps), trace.core.kind, self._costs)
         return course
 
     @property
@@ -96,12 +96,12 @@ class Timeline:
         """Every op that ran, sync included: block by block, and in program order on each core."""
         for run in self.runs:
             trace, timing, course = run.trace, run.timing, run.course
-            kinds = [(op_name(step), step.site.location) for step in course.path.kinds]
+            kinds = [(op_name(step), step.site.location) for step in course.path.commands]
             where = trace.task.name, trace.core.block, trace.core.device, run.core
             for position in course.issued.tolist():
                 if timing.start[position] >= 0:
                     times = run.begin + timing.start[position], run.begin + timing.end[position], timing.idle[position]
-                    name, location = kinds[course.path.kind[position]]
+                    name, location = kinds[course.path.command_index[position]]
                     yield Op(name, location, *where, TRACKS[course.track[position]], *times)
 
     def __repr__(self) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptolab.events import CUBE, INTRA_BLOCK, Action, Step
 from ptolab.target import EVENT_IDS, Pipe
-from ptolab.timeline.course import TRACKS, track_of
+from ptolab.timeline.path_timing import TRACKS, track_of
 from ptolab.timeline.placement import Block, Job
 from ptolab.timeline.runs import Run
 from ptolab.timeline.timing import UNKNOWN
+from ptolab.trace import CUBE, INTRA_BLOCK, Command
+from ptolab.trace import commands as c
 
 _NEIGHBOURS = 48  # a wait on all cores is traced to this many, which is plenty once like cores are one node
 
@@ -21,7 +22,7 @@ class Node(NamedTuple):
     task: str
     core: str
     pipe: str
-    step: Step | None
+    step: Command | None
 
 
 class WaitGraph(NamedTuple):
@@ -53,7 +54,7 @@ def wait_graph(jobs: Sequence[Job]) -> WaitGraph:
         _Pipe(run, track)
         for run in hung
         for track, position in run.timing.blocked.items()
-        if run.timing.issue[position] != UNKNOWN and run.course.path[position].action is not Action.BARRIER
+        if run.timing.issue[position] != UNKNOWN and not isinstance(run.course.path[position], c.Barrier)
     ]
     nodes = {pipe: node(pipe) for pipe in pipes}
     for pipe in pipes:  # which grows
@@ -80,32 +81,32 @@ def _awaited(pipe: _Pipe, block: Block, job: Job, hung: Sequence[Run]) -> Iterat
     step = course.path[position]
     if track_of(step) != track:
         yield _Pipe(run, track_of(step)), "room in its queue"
-    elif step.action is Action.WAIT:
-        yield _Pipe(run, step.peer), f"flag {step.peer.name}→{step.pipe.name} id {step.id}"
-    elif step.action is Action.RECEIVE:
+    elif isinstance(step, c.WaitFlag):
+        yield _Pipe(run, step.source), f"flag {step.source.name}→{step.pipe.name} id {step.id}"
+    elif isinstance(step, c.Receive):
         yield from ((sender, f"event {step.id}") for sender in _senders(run, position, block, job))
-    elif step.action is Action.POLL:
+    elif isinstance(step, c.Poll):
         others = [other for other in hung if other is not run][:_NEIGHBOURS]
         yield from ((_Pipe(other, Pipe.S), "a signal, perhaps") for other in others)
     else:
-        what = f"buffer id {step.id}" if step.action in (Action.ACQUIRE, Action.RELEASE) else "earlier work"
+        what = f"buffer id {step.id}" if isinstance(step, c.Acquire | c.Release) else "earlier work"
         unmet = (need for need in course.needs.get(position, ()) if timing.latest[need] == UNKNOWN)
         yield from ((_Pipe(run, int(course.track[need])), what) for need in unmet)
 
 
 def _senders(run: Run, position: int, block: Block, job: Job) -> Iterator[_Pipe]:
     """A wait does not name its mode, so that is taken from the sets with its id that the kernel has."""
-    wait, slot = run.course.path[position], run.trace.core.slot
+    wait, slot = run.course.path.command(position, c.Receive), run.trace.core.slot
     intra = wait.mode == INTRA_BLOCK
 
-    def is_set(step: Step) -> bool:
+    def is_set(step: Command) -> bool:
         return (
-            step.action is Action.SEND
+            isinstance(step, c.Send)
             and step.id % EVENT_IDS == wait.id % EVENT_IDS
             and (step.mode == INTRA_BLOCK) == intra
         )
 
-    own_modes = {step.mode for step in run.course.path.kinds if is_set(step)}
+    own_modes = {step.mode for step in run.course.path.commands if isinstance(step, c.Send) and is_set(step)}
     if 0 in own_modes:
         others = [other for each in job.blocks for other in each.runs if other.course.kind == run.course.kind]
     elif 1 in own_modes:
@@ -114,7 +115,9 @@ def _senders(run: Run, position: int, block: Block, job: Job) -> Iterator[_Pipe]
         others = [other for other in block.runs if other.course.kind != run.course.kind]
         if intra and slot == CUBE:
             others = [other for other in others if other.trace.core.slot == 1 + wait.id // EVENT_IDS]
-    same = run.course.path.where(lambda step: (step.action, step.id, step.mode) == (wait.action, wait.id, wait.mode))
+    same = run.course.path.where(
+        lambda step: isinstance(step, c.Receive) and (step.id, step.mode) == (wait.id, wait.mode)
+    )
     needed, late = int((same <= position).sum()), []
     for other in others[:_NEIGHBOURS]:
         sets = other.course.path.where(is_set).tolist()

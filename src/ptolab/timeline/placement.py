@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
 
-from ptolab.events import CUBE, Task
 from ptolab.target import LANES
 from ptolab.timeline import figures
 from ptolab.timeline.costs import Costs
 from ptolab.timeline.runs import Run
 from ptolab.timeline.timing import Timing
+from ptolab.trace import CUBE, Task
 
 Seat = tuple[int, int]  # a slot and a cluster
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.diagnostics import Location
-from ptolab.events import Action, Site, Step
 from ptolab.target import CoreKind
 from ptolab.timeline.costs import op_name
-from ptolab.timeline.course import TRACKS, WORKING, track_of
+from ptolab.timeline.path_timing import TRACKS, WORKING, track_of
 from ptolab.timeline.placement import Block, Job
 from ptolab.timeline.runs import Run
 from ptolab.timeline.timing import ISSUED, REMOTE, Timing
+from ptolab.trace import Command, Site
+from ptolab.trace import commands as c
 
 ISSUING, DISPATCHING = "issuing ops", "starting tasks"
 
@@ -64,19 +65,19 @@ def profile(jobs: list[Job], cycles: int) -> Profile:
     return Profile(_pipes(timings), _critical(path), _waits(timings, path), path)
 
 
-def awaited(step: Step, cause: Step | None) -> str:
+def awaited(step: Command, cause: Command | None) -> str:
     """What a step that stood idle was waiting for. `cause` is the step of its own core that let it go."""
     name = op_name(step)
-    match step.action:
-        case Action.RECEIVE:
+    match step:
+        case c.Receive():
             return f"{name} for event {step.id}"
-        case Action.POLL:
+        case c.Poll():
             return f"{name} for a signal"
-        case Action.WAIT:
-            return f"{name} for {step.peer.name}"
-        case Action.BARRIER if step.internal:
+        case c.WaitFlag():
+            return f"{name} for {step.source.name}"
+        case c.Barrier() if step.internal:
             return f"the barrier in {name}"
-        case Action.BARRIER:
+        case c.Barrier():
             return f"{name} on {step.pipe.name}"
     return f"{name} after {TRACKS[track_of(cause)]}" if cause else name
 
@@ -85,7 +86,7 @@ class _Tally:
     def __init__(self) -> None:
         self.sums: dict[tuple[str, str, Site | None], tuple[int, int, int]] = {}
 
-    def add(self, what: str, step: Step | None, cycles: int, times: int, critical: int) -> None:
+    def add(self, what: str, step: Command | None, cycles: int, times: int, critical: int) -> None:
         key = (what, TRACKS[track_of(step)], step.site) if step else (what, "", None)
         sums = self.sums.get(key, (0, 0, 0))
         self.sums[key] = sums[0] + cycles, sums[1] + times, sums[2] + critical
@@ -117,9 +118,9 @@ def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[Share]:
     tally = _Tally()
     critical = Counter((run.timing, position) for _, _, run, position in path if run)
     for timing, times in timings.items():
-        steps, kinds = timing.course.path.kinds, timing.course.path.kind.tolist()
+        steps, kinds = timing.course.path.commands, timing.course.path.command_index.tolist()
         stalls: dict[tuple[int, int | None], list[int]] = defaultdict(list)
-        last = timing.course.path.of(*WORKING, Action.SEND).max(initial=-1)
+        last = timing.course.path.of(*WORKING, c.Send).max(initial=-1)
         for position in np.flatnonzero(timing.idle[: last + 1]).tolist():
             cause = timing.cause[position]
             stalls[kinds[position], kinds[cause] if cause >= 0 else None].append(position)

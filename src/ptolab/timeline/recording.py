@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ptolab.events import BufferInfo, Task, Trace
 from ptolab.target import Target
+from ptolab.trace import BufferInfo, Task, Trace
 
 
 class Recording:

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.events import BUFFER_BITS, Action, BufferInfo, Signal, Trace
-from ptolab.events.arrays import ints
+from ptolab.ordering.arrays import ints
 from ptolab.target import LANES
 from ptolab.timeline import figures
 from ptolab.timeline.costs import Costs
-from ptolab.timeline.course import Course
+from ptolab.timeline.path_timing import PathTiming
 from ptolab.timeline.timing import UNKNOWN, Timing
+from ptolab.trace import BUFFER_BITS, BufferInfo, Signal, Trace
+from ptolab.trace import commands as c
 
 _WORD = 4
 
@@ -36,7 +37,7 @@ class Link(NamedTuple):
 class Run:
     timing: Timing  # runs that are alike share one
 
-    def __init__(self, trace: Trace, course: Course) -> None:
+    def __init__(self, trace: Trace, course: PathTiming) -> None:
         self.trace = trace
         self.course = course
         self.links: dict[int, Sequence[Link]] = {}  # for each wait for other cores that ended
@@ -85,7 +86,7 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
         for position, sends in run.trace.links.items():
             run.links[position] = [Link(by_trace[id(trace)], at, delay) for trace, at in sends]
         for address, write in _words(run, buffers):
-            if run.course.path[write.signal.position].action is Action.NOTIFY:
+            if isinstance(run.course.path[write.signal.position], c.Notify):
                 writes[address].append(write)
             else:
                 polls.append((address, write))
@@ -95,7 +96,9 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
     for address, (signal, run, _) in polls:
         history = writes.get(address, [])
         first = known.get((run, address), 0)
-        stop = known[run, address] = _needed(history, first, signal, run.course.path[signal.position].label)
+        stop = known[run, address] = _needed(
+            history, first, signal, run.course.path.command(signal.position, c.Poll).relation
+        )
         links = list(run.links.get(signal.position, ()))
         for write in reversed(history[first:stop]):
             if write.run is not run:
@@ -107,7 +110,7 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
 
 
 def _adds(write: _Write) -> bool:
-    return write.run.course.path[write.signal.position].mode == 1
+    return write.run.course.path.command(write.signal.position, c.Notify).adds
 
 
 def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str) -> int:
@@ -128,7 +131,7 @@ def _words(run: Run, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _
     trace, path = run.trace, run.course.path
     if not trace.signals:
         return
-    owners = path.spread(ints(len(step.gm) for step in path.kinds))[0]
+    owners = path.spread(ints(len(step.gm) for step in path.commands))[0]
     slots = np.searchsorted(owners, ints(signal.position for signal in trace.signals)).tolist()
     for signal, slot in zip(trace.signals, slots, strict=True):
         number, offset = divmod(trace.addresses[slot], 1 << BUFFER_BITS)

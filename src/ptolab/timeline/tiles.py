@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.events import Site
-from ptolab.events.arrays import grouped
-from ptolab.events.footprint import span
-from ptolab.events.steps import PRIVATE
+from ptolab.ordering.arrays import grouped
 from ptolab.timeline.runs import Run
 from ptolab.timeline.timing import UNKNOWN, Timing
+from ptolab.trace import Site
+from ptolab.trace.footprint import span
+from ptolab.trace.storage import PRIVATE
 
 
 class Tile(NamedTuple):
@@ -53,8 +53,8 @@ def _touched(timing: Timing) -> dict[str, list[Tile]]:
     path, spaces = timing.course.path, defaultdict(list)
     start, end = np.array(timing.start), np.array(timing.end)
     ran = np.flatnonzero(start != UNKNOWN)
-    for kind, rows in grouped(path.kind[ran]):
-        step, times = path.kinds[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
+    for kind, rows in grouped(path.command_index[ran]):
+        step, times = path.commands[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
         for touch in step.local:
             if touch.owner is None:
                 spaces[touch.space].append(Tile(*span(touch.footprint), touch.name, *times, step.site))

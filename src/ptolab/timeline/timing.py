@@ -13,18 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.events import Action
-from ptolab.events.arrays import Ints
+from ptolab.ordering.arrays import Ints
 from ptolab.target import Pipe
 from ptolab.timeline import figures
 from ptolab.timeline.costs import Costs
-from ptolab.timeline.course import FROM_AFAR, WORKING, Course
+from ptolab.timeline.path_timing import FROM_AFAR, WORKING, PathTiming
+from ptolab.trace import commands as c
 
 UNKNOWN = -1
 # What let a step go ahead, where that is not another step of its core: its own issue, or another core.
 ISSUED, REMOTE = -2, -3
 
-_SIGNALLING = (Action.SET, Action.SEND, Action.RELEASE)  # these follow the work of their pipe, and hold none of it back
+_SIGNALLING = (c.SetFlag, c.Send, c.Release)  # these follow the work of their pipe, and hold none of it back
 
 # For the wait at a position: when the last of what it needs left its core, and when it arrived. None if not known yet.
 Arrival = Callable[[int], tuple[int, int] | None]
@@ -44,7 +44,7 @@ class Spans(NamedTuple):
 class Timing:
     """The lists are by position. A step was let go by `cause` at the time `ready`, and the rest is its own doing."""
 
-    def __init__(self, course: Course, costs: Costs, arrival: Arrival) -> None:
+    def __init__(self, course: PathTiming, costs: Costs, arrival: Arrival) -> None:
         self.course = course
         count = len(course.path)
         self.issue, self.start, self.end, self.ready = ([UNKNOWN] * count for _ in range(4))
@@ -55,8 +55,8 @@ class Timing:
         self.blocked: dict[int, int] = {}  # the step that each track cannot get past
         self._arrival = arrival
         self._issue_cost, self._sync_cost = costs.use(figures.ISSUE), costs.use(figures.SYNC)
-        self._kind: list[int] = course.path.kind.tolist()
-        self._actions = [step.action for step in course.path.kinds]
+        self._kind: list[int] = course.path.command_index.tolist()
+        self._commands = course.path.commands
         self._movers = {track: self._pipe(track) for track in course.queues if track != Pipe.S}
         self._movers[Pipe.S] = self._scalar_unit()
 
@@ -92,12 +92,12 @@ class Timing:
             if self.end[self.latest[need]] > time:
                 cause = self.latest[need]
                 time = self.end[cause]
-        action = self._actions[self._kind[position]]
-        if action in FROM_AFAR:
+        command = self._commands[self._kind[position]]
+        if isinstance(command, FROM_AFAR):
             while (arrival := self._arrival(position)) is None:
                 yield position
             return arrival[1], REMOTE, arrival[0]
-        if action is Action.WORK and cause != ISSUED:  # the assembler's barrier, or its set and its wait
+        if isinstance(command, c.Work) and cause != ISSUED:  # the assembler's barrier, or its set and its wait
             steps = 1 if self.course.track[cause] == self.course.track[position] else 2
             return time + steps * self._sync_cost, cause, time
         return time, cause, time
@@ -145,13 +145,13 @@ class Timing:
             kind = self._kind[position]
             head, body, tail = self.course.costs[kind]
             start, cause, ready = gate, opener, opened
-            if self._actions[kind] in WORKING:
+            if isinstance(self._commands[kind], WORKING):
                 start = max(gate, free)
                 if free >= gate + head and worker != ISSUED:
                     cause, ready = worker, free
                 free, worker = max(gate + head, free) + body, position
                 finish = free + tail
-            elif self._actions[kind] in _SIGNALLING:
+            elif isinstance(self._commands[kind], _SIGNALLING):
                 if done > gate:
                     start, cause, ready = done, last, done
                 finish = start + body
@@ -175,7 +175,9 @@ class Timing:
     @cached_property
     def spans(self) -> dict[int, Spans]:
         starts, ends, idles = (np.array(column, np.int64) for column in (self.start, self.end, self.idle))
-        is_work = np.array([action in WORKING for action in self._actions], bool)[self.course.path.kind]
+        is_work = np.array([isinstance(command, WORKING) for command in self._commands], bool)[
+            self.course.path.command_index
+        ]
         spans = {}
         for track, queue in self.course.queues.items():
             ran = queue[starts[queue] != UNKNOWN]
@@ -190,9 +192,9 @@ class Timing:
         """From each set to its wait, and between two pipes' ops where the assembler's sync holds the second back."""
         arrows = []
         for position, needs in self.course.needs.items():
-            action, cause = self._actions[self._kind[position]], self.cause[position]
-            if self.start[position] != UNKNOWN and action in (Action.WAIT, Action.ACQUIRE, Action.RELEASE):
+            command, cause = self._commands[self._kind[position]], self.cause[position]
+            if self.start[position] != UNKNOWN and isinstance(command, c.WaitFlag | c.LockCommand):
                 arrows += [(need, position) for need in needs]
-            elif action is Action.WORK and self.idle[position] and cause >= 0:
+            elif isinstance(command, c.Work) and self.idle[position] and cause >= 0:
                 arrows += [(cause, position)] * int(self.course.track[cause] != self.course.track[position])
         return sorted(arrows, key=lambda arrow: arrow[1])

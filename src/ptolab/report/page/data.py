@@ -11,19 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from ptolab.diagnostics import Finding, Location, Source
-from ptolab.events import Action, Site, Step
-from ptolab.events.arrays import Ints
+from ptolab.diagnostics import Location, Source
+from ptolab.findings import Finding
+from ptolab.ordering.arrays import Ints
 from ptolab.report.profile import brief
 from ptolab.target import LANES
 from ptolab.timeline import Timeline
 from ptolab.timeline.costs import op_name, size
-from ptolab.timeline.course import TRACKS, Course
 from ptolab.timeline.hangs import Node, wait_graph
+from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.profile import awaited
 from ptolab.timeline.runs import Run
 from ptolab.timeline.tiles import buffers
 from ptolab.timeline.timing import UNKNOWN, Timing
+from ptolab.trace import Command, Site
+from ptolab.trace import commands as c
 
 MAX_STEPS = 1_000_000  # in all layouts together
 MAX_TASKS = 3000  # in the graph
@@ -47,7 +49,7 @@ class PageData:
         self.timeline = timeline
         self.runs = {run: number for number, run in enumerate(timeline.runs)}
         self.timings = {timing: number for number, timing in enumerate(dict.fromkeys(r.timing for r in self.runs))}
-        self.steps = {id(step): step for timing in self.timings for step in timing.course.path.kinds}
+        self.steps = {id(step): step for timing in self.timings for step in timing.course.path.commands}
         self.step_numbers = {key: number for number, key in enumerate(self.steps)}
         self.sources: dict[str, Source] = {step.site.source.name: step.site.source for step in self.steps.values()}
         self.files = {name: number for number, name in enumerate(self.sources)}
@@ -111,21 +113,22 @@ class PageData:
         spaces = self.timeline.target.spaces
         return spaces[space].label if space in spaces else space.upper()
 
-    def _step(self, step: Step) -> Json:
+    def _step(self, step: Command) -> Json:
         facts = [
             f"{'writes' if touch.writes else 'reads'} {touch.name}, {size(touch):,} B in {self._label(touch.space)}"
             for touch in sorted((*step.gm, *step.local), key=lambda touch: touch.writes)
         ]
-        if step.action in (Action.SET, Action.WAIT):
-            pipes = (step.pipe, step.peer) if step.action is Action.SET else (step.peer, step.pipe)
-            facts = [f"flag {pipes[0].name}→{pipes[1].name} id {step.id}"]
-        elif step.action in (Action.SEND, Action.RECEIVE):
+        if isinstance(step, c.SetFlag | c.WaitFlag):
+            facts = [f"flag {step.source.name}→{step.dest.name} id {step.id}"]
+        elif isinstance(step, c.Send | c.Receive):
             facts = [f"event {step.id}"]
         return {"name": op_name(step), "waiting": awaited(step, None), "facts": facts} | self._place(step.site)
 
     def _layout(self, timing: Timing) -> Json:
         course = timing.course
-        steps = np.array([self.step_numbers[id(step)] for step in course.path.kinds], np.int64)[course.path.kind]
+        steps = np.array([self.step_numbers[id(step)] for step in course.path.commands], np.int64)[
+            course.path.command_index
+        ]
         tracks = {}
         for track, (position, start, end, _, stall, working) in timing.spans.items():
             kept = position < self.most
@@ -184,11 +187,11 @@ class PageData:
             return []
         runs = {(run.trace.task.number, run.trace.core.block, run.trace.core.slot): run for run in self.runs}
         usual: dict[str, tuple[Run, int]] = {}
-        seen: set[Course] = set()
+        seen: set[PathTiming] = set()
         for run in self.runs:
             if run.course not in seen:
                 seen.add(run.course)
-                for position in np.unique(run.course.path.kind, return_index=True)[1].tolist():
+                for position in np.unique(run.course.path.command_index, return_index=True)[1].tolist():
                     usual.setdefault(str(run.course.path[position].site.location), (run, position))
         for run in reversed(self.runs):
             usual |= {str(run.course.path[at].site.location): (run, at) for _, at, _ in _stuck(run.timing)}

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from ptolab.diagnostics import Finding, Location, Source
-from ptolab.report.outcome import Report
+from ptolab.diagnostics import Location, Source
+from ptolab.findings import Finding
+from ptolab.report.outcome import Outcome
 from ptolab.report.profile import Table, brief
 from ptolab.timeline import Figure
 
@@ -79,7 +80,7 @@ def figures(used: Sequence[Figure]) -> str:
     return f"{listed(guesses)}<details><summary>{len(published)} published</summary>{listed(published)}</details>"
 
 
-def remarks(report: Report) -> str:
+def remarks(report: Outcome) -> str:
     lists = {
         "Arguments that were made up": report.assumed,
         "Ops that never ran": list(map(str, report.unreached)),

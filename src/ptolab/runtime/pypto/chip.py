@@ -7,20 +7,22 @@ from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ptolab.diagnostics import Finding, InputError, Source
-from ptolab.events import CUBE, Task
+from ptolab.device import Until
+from ptolab.diagnostics import InputError, Source
+from ptolab.findings import Problem
 from ptolab.ir import Module
-from ptolab.machine import Executable, Kernel, Until
+from ptolab.jit import CompiledKernel, Executable
 from ptolab.ops import read_module
 from ptolab.ops.functions import declared_kind
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import Fault
+from ptolab.runtime.kernel_group import External, KernelGroup
 from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
 from ptolab.runtime.pypto.config import KernelEntry, read_config
 from ptolab.runtime.pypto.miscompiles import dropped_slices
 from ptolab.runtime.pypto.orchestration import ENTRY, Orchestration
-from ptolab.runtime.teams import External, Team
 from ptolab.runtime.tensors import Tensor
+from ptolab.trace import CUBE, Task
 
 Ids = tuple[int, int, int]
 
@@ -66,8 +68,8 @@ class Chip:
                 raise InputError(f"no .pto file in {path / 'ptoas'} defines the kernel {kernel.name}", kernel.location)
 
     @cached_property
-    def miscompiles(self) -> list[Finding]:
-        return [finding for module in self.modules.values() for finding in dropped_slices(module)]
+    def miscompiles(self) -> list[Problem]:
+        return [problem for module in self.modules.values() for problem in dropped_slices(module)]
 
     def _only_orchestration(self) -> Path:
         files = sorted(self.path.glob("orchestration/*.cpp"))
@@ -101,19 +103,19 @@ class Chip:
         return f"{group}_ai{kind[0]}"
 
 
-class Teams(dict[Ids, Team]):
+class KernelGroups(dict[Ids, KernelGroup]):
     """A chip's kernels made ready to run, by the ids of a task's three slots."""
 
     def __init__(self, chip: Chip, executables: Mapping[Module, Executable]) -> None:
         self.chip = chip
         self.executables = executables
 
-    def __missing__(self, ids: Ids) -> Team:
+    def __missing__(self, ids: Ids) -> KernelGroup:
         if ids == (-1, -1, -1):
             raise Fault("invalid", "the task names no kernel")
-        return self.setdefault(ids, Team([None if id == -1 else self._member(id) for id in ids]))
+        return self.setdefault(ids, KernelGroup([None if id == -1 else self._member(id) for id in ids]))
 
-    def _member(self, id: int) -> Kernel | External:
+    def _member(self, id: int) -> CompiledKernel | External:
         name, external, _ = self.chip.kernels[id]
         return External(name, external) if external else self.executables[self.chip.homes[name]].kernel(name)
 
@@ -126,8 +128,8 @@ class Teams(dict[Ids, Team]):
         after: Sequence[Task] = (),
     ) -> Generator[Until, None, Task]:
         """Runs the whole program, and returns a task that follows all of it."""
-        for finding in self.chip.miscompiles:
-            devices.machine.report(finding)
+        for problem in self.chip.miscompiles:
+            devices.machine.report(problem)
         orchestrator = Orchestrator(devices, device, self.chip.variant, self.chip.name, after)
         yield from self.chip.orchestration.run(orchestrator, self, tensors, scalars)
         yield from orchestrator.finish()

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ptolab.diagnostics import Finding
-from ptolab.events import Task
-from ptolab.machine import Until
+from ptolab.device import Until
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.faults import Fault
-from ptolab.runtime.pypto.chip import Teams
+from ptolab.runtime.pypto.chip import KernelGroups
 from ptolab.runtime.pypto.collectives import Collective
 from ptolab.runtime.pypto.host import HOST, Host, Member, Submission
 from ptolab.runtime.pypto.sub_workers import run_sub_worker
@@ -20,6 +18,7 @@ from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scheduler import NO_KERNELS, no_arguments
 from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.trace import Task
 
 BUILTIN = "builtin."
 Step = Generator[Until, None, Task]  # returns a task that follows all of it
@@ -45,7 +44,7 @@ class Meeting:
 class Cluster:
     """One run of a host program."""
 
-    def __init__(self, program: HostProgram, chips: Mapping[str, Teams], devices: Devices) -> None:
+    def __init__(self, program: HostProgram, chips: Mapping[str, KernelGroups], devices: Devices) -> None:
         self._program = program
         self._chips = chips
         self._devices = devices
@@ -75,8 +74,8 @@ class Cluster:
             if device == HOST:
                 submission.end = yield from self._sub_worker(submission, after)
             elif submission.name in self._chips:
-                teams, tensors = self._chips[submission.name], self._upload(submission)
-                submission.end = yield from teams.run(self._devices, device, tensors, submission.scalars, after)
+                groups, tensors = self._chips[submission.name], self._upload(submission)
+                submission.end = yield from groups.run(self._devices, device, tensors, submission.scalars, after)
             else:
                 submission.end = yield from self._collective(submission, after)
             # Sub-workers may run side by side, so only a device orders its programs.
@@ -111,8 +110,8 @@ class Cluster:
         arrays = [self._devices.array(tensor, write=role is not Role.INPUT) for tensor, role in submission.tensors]
         if name in self._devices.stand_ins:
             self._devices.stand_ins[name](*arrays)
-        elif finding := run_sub_worker(self._program.sub_workers[name], name, arrays, submission.location):
-            self._machine.report(finding)
+        elif failure := run_sub_worker(self._program.sub_workers[name], name, arrays, submission.location):
+            self._machine.report(failure)
         return self._mark(submission, after)
 
     def _collective(self, submission: Submission, after: Sequence[Task]) -> Step:
@@ -121,7 +120,7 @@ class Cluster:
         if collective is None or member is None:
             problem = "is given no communication context" if collective else "is not a collective that ptolab knows"
             message = f"{submission.name} {problem}, and was skipped"
-            self._machine.report(Finding("unsupported", "warning", message, (submission.location,)))
+            self._machine.report(Fault("unsupported", message).problem(submission.location))
             return (yield from self._mark(submission, after))
         key = member.domain, collective.name
         meeting = self._meetings.setdefault(key, Meeting())
@@ -139,5 +138,5 @@ class Cluster:
         try:
             collective.run([[self._devices.array(t, write=True) for t, _ in entry.tensors] for entry, _ in entries])
         except Fault as fault:
-            self._machine.report(fault.finding(submission.location))
+            self._machine.report(fault.problem(submission.location))
         return self._mark(submission, list(dict.fromkeys(task for _, after in entries for task in after)))

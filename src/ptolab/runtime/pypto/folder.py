@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from ptolab.diagnostics import InputError
 from ptolab.ir import Module
 from ptolab.ir.types import F32
-from ptolab.machine import Executable
+from ptolab.jit import Executable
 from ptolab.runtime.devices import Actor, Devices
-from ptolab.runtime.pypto.chip import Chip, Teams
+from ptolab.runtime.pypto.chip import Chip, KernelGroups
 from ptolab.runtime.pypto.config import Meta, Parameter, read_meta
 from ptolab.runtime.pypto.distributed import BUILTIN, Cluster, HostProgram
 from ptolab.runtime.pypto.host import HOST
@@ -82,10 +82,12 @@ class Folder:
         groups = [name.removesuffix("_aic") for name in kernels]
         return sorted({*kernels, *groups, *(self.host.sub_workers if self.host else ())})
 
-    def prepare(self, executables: Mapping[Module, Executable]) -> dict[str, Teams]:
-        return {name: Teams(chip, executables) for name, chip in self.chips.items()}
+    def prepare(self, executables: Mapping[Module, Executable]) -> dict[str, KernelGroups]:
+        return {name: KernelGroups(chip, executables) for name, chip in self.chips.items()}
 
-    def start(self, devices: Devices, chips: Mapping[str, Teams], entry: str, values: Sequence[Array | float]) -> None:
+    def start(
+        self, devices: Devices, chips: Mapping[str, KernelGroups], entry: str, values: Sequence[Array | float]
+    ) -> None:
         memory = devices.machine.memory
         arguments: dict[str, Tensor | float] = {}
         buffers: dict[tuple[int, int], Buffer] = {}  # an array that is passed twice is one buffer, so that edges form

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptolab.device.comm_context import attach_context
 from ptolab.diagnostics import InputError, Location
-from ptolab.events import Task
 from ptolab.ir.types import F32, Scalar
-from ptolab.machine.comm_context import attach_context
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import Fault
 from ptolab.runtime.pypto.c_library import ELEMENTS
@@ -26,6 +25,7 @@ from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scalars import MASK, to_bits
 from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.trace import Task
 
 HOST = -1  # the device of a buffer in the host's memory, and of a sub-worker
 _ROLES = SimpleNamespace(**Role.__members__, OUTPUT_EXISTING=Role.OUTPUT)

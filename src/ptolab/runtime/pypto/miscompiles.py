@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ptolab.diagnostics import Finding
+from ptolab.findings.runtime import DroppedSlice
 from ptolab.ir import Inst, Module
 from ptolab.ir.types import Tile
 
@@ -18,7 +18,7 @@ def _is_strided(subview: Inst) -> bool:
     return bool(lines > 1 and length < whole.shape[::order][1])
 
 
-def dropped_slices(module: Module) -> Iterator[Finding]:
+def dropped_slices(module: Module) -> Iterator[DroppedSlice]:
     """PyPTO lowers a reshape to a new tile at the same address. After a slice with gaps, that reads the gaps."""
     if "pto.subview" not in module.source.text:
         return
@@ -26,12 +26,4 @@ def dropped_slices(module: Module) -> Iterator[Finding]:
     used = {value for inst in module.walk() for value in inst.operands} if slices else set()
     for inst in slices:
         if inst.result not in used:
-            yield Finding(
-                "invalid",
-                "warning",
-                f"a strided slice of {inst['source']} is never used, so PyPTO has probably miscompiled it",
-                (inst.location,),
-                why="an op that needs such a slice in another shape gets a dense tile at the slice's address, "
-                "which holds the wrong elements, on a device as here",
-                help="load the slice from global memory by itself, or reduce the whole tile to it",
-            )
+            yield DroppedSlice(kind="invalid", severity="warning", places=(inst.location,), tile=repr(inst["source"]))

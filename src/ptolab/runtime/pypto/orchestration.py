@@ -19,8 +19,8 @@ from ptolab.runtime.tensors import Tensor
 
 if TYPE_CHECKING:
     from ptolab.runtime.devices import Actor
+    from ptolab.runtime.kernel_group import KernelGroup
     from ptolab.runtime.orchestrator import Orchestrator
-    from ptolab.runtime.teams import Team
 
 ENTRY = "aicpu_orchestration_entry"
 _CONTAINERS = ("translation_unit", "linkage_specification", "declaration_list")
@@ -81,12 +81,12 @@ class Orchestration:
     def run(
         self,
         orchestrator: Orchestrator,
-        teams: Mapping[tuple[int, int, int], Team],
+        groups: Mapping[tuple[int, int, int], KernelGroup],
         tensors: Sequence[Tensor],
         scalars: Sequence[int],
     ) -> Actor:
         try:
-            yield from self._globals["orchestrate"](orchestrator, teams, tensors, scalars)
+            yield from self._globals["orchestrate"](orchestrator, groups, tensors, scalars)
         except Fault as fault:
             orchestrator.fail(fault, self._line_of(fault))
         except IndexError as error:

@@ -16,7 +16,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from ptolab.diagnostics import Finding, Location
+from ptolab.diagnostics import Location
+from ptolab.findings import BrokenRule
 from ptolab.runtime.pypto.user_code import Script
 
 Array = NDArray[Any]
@@ -117,7 +118,7 @@ def _as_torch(array: Array) -> object:
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
-def run_sub_worker(script: Script, name: str, arrays: Sequence[Array], submitted: Location) -> Finding | None:
+def run_sub_worker(script: Script, name: str, arrays: Sequence[Array], submitted: Location) -> BrokenRule | None:
     real = find_spec("torch") is not None
     modules: dict[str, object] = {} if real else {"torch": _PlainTorch()}
     modules["pypto.runtime.distributed_runner"] = SimpleNamespace(_tensor_from_continuous=_as_torch if real else Plain)
@@ -127,8 +128,9 @@ def run_sub_worker(script: Script, name: str, arrays: Sequence[Array], submitted
     except NeedsTorch as error:
         message = f"the sub-worker {name} uses {error}, and torch is not installed"
         help = f"install torch, or pass stand_ins={{{name!r}: function}}, which gets NumPy arrays"
-        return Finding("unsupported", "warning", message, (script.raised_at(error), submitted), help=help)
+        places = script.raised_at(error), submitted
+        return BrokenRule(kind="unsupported", severity="warning", places=places, message=message, help=help)
     except Exception as error:
         message = f"the sub-worker {name} raised {type(error).__name__}: {error}"
-        return Finding("invalid", "error", message, (script.raised_at(error), submitted))
+        return BrokenRule(kind="invalid", places=(script.raised_at(error), submitted), message=message)
     return None

@@ -1,0 +1,91 @@
+"""A program that is one `.pto` module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ptolab.api.program import Program
+from ptolab.driver.options import Options
+from ptolab.driver.runnable import GeneratedInputs
+from ptolab.host import relaxed_gc
+from ptolab.inputs.parameters import Parameter
+from ptolab.ir import Module
+from ptolab.ops import write_module
+from ptolab.target import Target
+
+if TYPE_CHECKING:
+    from ptolab.device import Machine
+    from ptolab.inputs.bind import Entry
+    from ptolab.jit import Executable
+
+
+class KernelProgram(Program):
+    """The methods import what they need, as compiling and running share little and both must start fast."""
+
+    def __init__(self, module: Module, target: Target) -> None:
+        super().__init__(target)
+        self.module = module
+        self._executables: dict[bool, Executable] = {}
+
+    def __str__(self) -> str:
+        return write_module(self.module)
+
+    def modules(self) -> Sequence[Module]:
+        return [self.module]
+
+    @relaxed_gc()
+    def compile(
+        self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False
+    ) -> str:
+        from ptolab.driver.compile import compile_module
+
+        return compile_module(
+            self.module,
+            self.target,
+            level=level,
+            insert_sync=insert_sync,
+            emit=emit,
+            builtin_intrinsics=builtin_intrinsics,
+        )
+
+    def entry(self, options: Options) -> Entry:
+        from ptolab.inputs.bind import Entry
+        from ptolab.jit import Executable
+
+        auto = bool(options.insert_sync)
+        executable = None if options.watch else self._executables.get(auto)
+        if executable is None:
+            executable = Executable(self.module, self.target, insert_sync=auto, watch=options.watch)
+            if not options.watch:
+                executable = self._executables.setdefault(auto, executable)
+        return Entry(executable, options.entry)
+
+    def parameters(self, options: Options) -> Sequence[Parameter]:
+        return self.entry(options).parameters
+
+    def bind_arguments(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
+        return self.entry(options).bind_arguments(args, options.blocks, options.devices)
+
+    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
+        from ptolab.search.generate import generate_inputs
+
+        return generate_inputs(self.entry(options), args, options)
+
+    def declared_bytes(self, args: Sequence[Any], options: Options) -> dict[str, int]:
+        from ptolab.numerics.formats import dtype_of
+        from ptolab.search.generate import declared_spans
+
+        entry = self.entry(options)
+        return {
+            parameter.name: max(span or 0 for span in [0, *declared_spans(entry, value, args)])
+            * dtype_of(parameter.element).itemsize
+            for parameter, value, arg in zip(entry.parameters, entry.values, args, strict=True)
+            if parameter.is_array and arg is not None
+        }
+
+    def cases(self, options: Options) -> Sequence[Options]:
+        from ptolab.inputs.entries import candidates
+
+        entries = [] if options.entry else candidates(self.module)
+        return [options._replace(entry=entry) for entry in entries] or [options]

@@ -1,0 +1,53 @@
+"""What build folders and orchestrations written in Python share: several modules, run as tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ptolab.api.program import Program
+from ptolab.diagnostics import InputError
+from ptolab.driver.options import Options
+from ptolab.ir import Block, Module
+from ptolab.jit import Executable
+from ptolab.ops import write_module
+from ptolab.target import Target
+
+
+class TaskProgram(Program):
+    def __init__(self, target: Target, modules: Sequence[Module]) -> None:
+        super().__init__(target)
+        self._modules = list(modules)
+        self._executables: dict[bool, dict[Module, Executable]] = {}
+
+    def modules(self) -> Sequence[Module]:
+        return self._modules
+
+    def __str__(self) -> str:
+        """One module that holds all the kernels' modules."""
+        outer = Module("builtin.module", [], (), {})
+        outer.regions = [[Block(insts=self._modules)]]
+        return write_module(self._modules[0] if len(self._modules) == 1 else outer)
+
+    def compile(
+        self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False
+    ) -> str:
+        """The output for each file of kernels, one after another, each under a comment that names the file."""
+        from ptolab.api.kernel_program import KernelProgram
+
+        return "\n".join(
+            f"// {module.source.name!r}\n"
+            + KernelProgram(module, self.target).compile(
+                level, insert_sync, emit, builtin_intrinsics=builtin_intrinsics
+            )
+            for module in self._modules
+        )
+
+    def executables(self, options: Options) -> dict[Module, Executable]:
+        """Kept from run to run, unless they have a hook built in."""
+        if options.blocks != 1:
+            raise InputError("`blocks` does not apply here: the orchestration sets it for each task")
+        auto = bool(options.insert_sync)
+        if not options.watch and auto in self._executables:
+            return self._executables[auto]
+        made = {m: Executable(m, self.target, insert_sync=auto, watch=options.watch) for m in self._modules}
+        return made if options.watch else self._executables.setdefault(auto, made)

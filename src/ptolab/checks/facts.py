@@ -1,0 +1,118 @@
+"""From positions in the traces to the facts that problems are made of."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.diagnostics import Location
+from ptolab.findings import AccessFact, StepFact
+from ptolab.ordering.access_table import AccessTable, Rows
+from ptolab.ordering.arrays import Ints, grouped
+from ptolab.ordering.path import Path
+from ptolab.ordering.path_analysis import CoreTrace
+from ptolab.target import Target
+from ptolab.trace import BUFFER_BITS, Access, BufferInfo, Command, Site
+from ptolab.trace import commands as c
+from ptolab.trace.faults import core_fact
+from ptolab.trace.footprint import span
+from ptolab.trace.storage import PRIVATE
+
+_NOWHERE = BufferInfo("unmapped memory", 0, 0, 0, True)
+
+
+def _iteration(record: CoreTrace, loop: Site, position: int) -> tuple[str, int] | None:
+    """The loop's variable, and its value at this position."""
+    path = record.route.path
+    starts = path.of(c.LoopStart)
+    own = np.flatnonzero(path.column(lambda step: step.site is loop, starts) & (starts < position))
+    if not len(own):
+        return None
+    start = int(starts[own[-1]])
+    trips = path.where(lambda step: isinstance(step, c.Iteration) and step.site is loop)
+    trip = int(np.searchsorted(trips, position) - np.searchsorted(trips, start)) - 1
+    first, stride = record.loops[own[-1]]
+    return path.command(start, c.LoopStart).index, first + trip * stride
+
+
+def step_fact(record: CoreTrace, position: int) -> StepFact:
+    command = record.route.path[position]
+    return StepFact(
+        op=command.site.name,
+        location=command.site.location,
+        core=core_fact(record.task, record.core),
+        pipe=None if isinstance(command, c.AsyncCopy) else command.pipe,
+        position=int(position),
+        iterations=tuple(filter(None, (_iteration(record, loop, position) for loop in command.loops))),
+        internal=command.internal,
+    )
+
+
+class Side(NamedTuple):
+    """One side of a conflict."""
+
+    record: CoreTrace
+    position: int
+    access: Access
+    fact: AccessFact
+
+    @property
+    def step(self) -> Command:
+        return self.record.route.path[self.position]
+
+    @property
+    def location(self) -> Location:
+        return self.fact.step.location
+
+
+def _side(
+    record: CoreTrace,
+    position: int,
+    access: Access,
+    space: str,
+    buffer: str,
+    bounds: tuple[int, int],
+    runs: tuple[int, int] | None = None,
+) -> Side:
+    fact = AccessFact(
+        step=step_fact(record, position),
+        effect="add" if access.atomic else "scratch" if access.scratch else "write" if access.writes else "read",
+        operand=access.name,
+        space=space,
+        buffer=buffer,
+        start=bounds[0],
+        end=bounds[1],
+        runs=runs,
+        owner=access.owner,
+    )
+    return Side(record, position, access, fact)
+
+
+def local_side(record: CoreTrace, position: int, access: Access, target: Target) -> Side:
+    space = target.spaces[access.space].label if access.space in target.spaces else access.space
+    start, end = span(access.footprint)
+    if start < PRIVATE:
+        return _side(record, position, access, space, "", (start, end))
+    return _side(record, position, access, space, access.name, (start % PRIVATE, start % PRIVATE + end - start))
+
+
+def side_of(log: AccessTable, rows: Rows, row: int) -> Side:
+    record, position = log.records[rows.record[row]], int(rows.position[row])
+    _, access, box = log.kinds[rows.kind[row]]
+    if rows.slot[row] < 0:
+        return local_side(record, position, access, log.target)
+    buffer = log.buffers.get(int(log.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS, _NOWHERE)
+    start = int(rows.start[row]) - buffer.origin
+    runs = (prod(count for count, _ in box.dims), box.length) if box.dims else None
+    return _side(record, position, access, "gm", buffer.name, (max(start, 0), start + box.end - box.start), runs)
+
+
+def by_sites(path: Path, *positions: Ints) -> list[Ints]:
+    """Groups tuples of positions by their ops. Gives the indices in each group."""
+    sites: dict[int, int] = {}
+    key = np.zeros(len(positions[0]), np.int64)
+    for column in positions:
+        key = key * len(path.commands) + path.column(lambda step: sites.setdefault(id(step.site), len(sites)), column)
+    return sorted((rows for _, rows in grouped(key)), key=lambda rows: int(rows[0]))

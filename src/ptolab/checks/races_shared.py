@@ -1,0 +1,138 @@
+"""Races on memory that several cores reach: global memory, and local buffers that another core writes into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.checks.causes import Diagnosis, Hints, diagnose
+from ptolab.checks.facts import Side, side_of, step_fact
+from ptolab.findings import Problem
+from ptolab.findings.fixes import AddFence
+from ptolab.findings.races import NotFenced, SharedRace
+from ptolab.ordering.access_table import AccessTable, Points, Rows
+from ptolab.ordering.arrays import Ints, Mask, grouped, ints
+from ptolab.ordering.edges import CHAINS
+from ptolab.ordering.happens_before import HappensBefore
+from ptolab.ordering.inter_core import on_chain
+from ptolab.ordering.path_analysis import Field
+from ptolab.ordering.vector_clocks import NEVER
+from ptolab.target import Pipe
+from ptolab.trace import commands as c
+
+
+class Pairs(NamedTuple):
+    first: Rows
+    second: Rows
+
+    def select(self, which: Mask | Ints) -> Pairs:
+        return Pairs(self.first.select(which), self.second.select(which))
+
+    def __bool__(self) -> bool:
+        return len(self.first.record) > 0
+
+
+def representatives(log: AccessTable, pairs: Pairs) -> tuple[Pairs, list[int]]:
+    """One pair for each two instructions, and how many it stands for."""
+    lines = log.sites(pairs.first) << 32 | log.sites(pairs.second)
+    groups = sorted((int(rows[0]), len(rows)) for _, rows in grouped(lines))
+    return pairs.select(ints(row for row, _ in groups)), [size for _, size in groups]
+
+
+def without_duplicate_stores(log: AccessTable, pairs: Pairs) -> Pairs:
+    """Drops the pairs in which one lane stores just what the other has stored."""
+    duplicate_stores = ints(record.offset + slot for record in log.records for slot in record.duplicate_stores)
+    if not pairs or not len(duplicate_stores):
+        return pairs
+    first, second = pairs
+    block = ints(record.core.block for record in log.records) + (log.task << 32)
+    is_lane = np.array([record.core.kind == "vector" for record in log.records])
+    lanes = (block[first.record] == block[second.record]) & is_lane[first.record] & is_lane[second.record]
+    echoed = np.isin(log.entries(first), duplicate_stores) | np.isin(log.entries(second), duplicate_stores)
+    return pairs.select(~(lanes & (first.record != second.record) & echoed))
+
+
+def _copies_itself(log: AccessTable, rows: Rows) -> Mask:
+    """Stores of a transfer whose source is its destination, as on the root of a broadcast. They change no byte."""
+    found: Mask = log.flag(Field.COPY, rows) & (rows.slot > 0)
+    entries = log.entries(rows.select(found))
+    found[found] = log.addresses[entries] == log.addresses[entries - 1]
+    return found
+
+
+def _in_order_by_themselves(log: AccessTable, pairs: Pairs) -> Mask:
+    """Pairs on one core that the assembler or the hardware orders, or that the check of its own buffers covers."""
+    first, second = pairs
+    roots = log.field(Field.ROOT, first), log.field(Field.ROOT, second)
+    by_assembler = (np.minimum(*roots) == 1) | ((roots[0] == roots[1]) & (roots[0] > 0))
+    pipe = log.field(Field.ENDS, first)
+    itself = np.array([log.target.orders_itself(pipe) for pipe in Pipe])[pipe]
+    itself &= log.field(Field.BEGINS, first) == log.field(Field.BEGINS, second)
+    itself &= second.done == second.position
+    in_order: Mask = by_assembler | itself | (log.flag(Field.OWN, first) & log.flag(Field.OWN, second))
+    in_order &= first.record == second.record
+    return in_order
+
+
+def split(history: HappensBefore, pairs: Pairs) -> tuple[Pairs, Pairs]:
+    """Conflicts that are ordered within a task or by signals, and those that are not ordered at all."""
+    log = history.log
+    pairs = pairs.select(~history.tasks.precedes(log.task[pairs.first.record], log.task[pairs.second.record]))
+    pairs = without_duplicate_stores(log, pairs)
+    ordered = _in_order_by_themselves(log, pairs)
+    for first, second in (pairs, pairs[::-1]):
+        if not ordered.all():
+            ordered[~ordered] = history.precedes(log.ends(first.select(~ordered)), log.begins(second.select(~ordered)))
+    racing = pairs.select(~ordered)
+    return pairs.select(ordered), racing.select(
+        ~(_copies_itself(log, racing.first) | _copies_itself(log, racing.second))
+    )
+
+
+def _hints(history: HappensBefore, first: Rows, second: Rows) -> list[Hints]:
+    log = history.log
+    ends, begins = log.ends(first), log.begins(second)
+    issued = history.precedes(on_chain(first.record, first.position), begins)
+    elsewhere = np.zeros(len(issued), bool)
+    for chain in range(CHAINS):
+        elsewhere |= history.precedes(ends, Points(second.record, np.full(len(issued), chain), second.position))
+    later = history.precedes(ends, on_chain(second.record, NEVER))
+    return list(map(Hints, issued.tolist(), elsewhere.tolist(), later.tolist()))
+
+
+def _race(first: Side, second: Side, diagnosis: Diagnosis, count: int) -> SharedRace:
+    places, accesses = (second.location, first.location), (second.fact, first.fact)
+    cause, fix = diagnosis
+    return SharedRace(kind="race", places=places, accesses=accesses, cause=cause, fix=fix, count=count)
+
+
+def shared_races(history: HappensBefore, racing: Pairs) -> Iterator[Problem]:
+    if not racing:
+        return
+    log = history.log
+    shown, counts = representatives(log, racing)
+    forwards, backwards = _hints(history, *shown), _hints(history, *shown[::-1])
+    for row, count in enumerate(counts):
+        one, other = (side_of(log, rows, row) for rows in shown)
+        yield _race(*diagnose(one, other, forwards[row], backwards[row]), count)
+
+
+def unpublished(history: HappensBefore, ordered: Pairs) -> Iterator[Problem]:
+    """Writes that a signal to another device follows after a drain, but with no `dsb`."""
+    log, device = history.log, history.device
+    first, second = ordered
+    is_data = log.flag(Field.WRITES, first) & ~log.flag(Field.SIGNAL, first)
+    pairs = ordered.select(is_data & (device[first.record] != device[second.record]))
+    if pairs:
+        pairs = pairs.select(~history.published(log.ends(pairs.first), log.begins(pairs.second)))
+    if not pairs:
+        return
+    shown, counts = representatives(log, pairs)
+    for row, count in enumerate(counts):
+        write, other = (side_of(log, rows, row) for rows in shown)
+        signals = write.record.route.path.of(c.Notify)
+        signal = next((step_fact(write.record, position) for position in signals if position > write.position), None)
+        fix = AddFence(before=signal.location) if signal else None
+        yield _race(write, other, Diagnosis(NotFenced(signal=signal), fix), count)

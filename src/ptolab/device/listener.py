@@ -1,0 +1,95 @@
+"""Takes what an engine has to say about a command to the core's trace and the run's findings."""
+
+from __future__ import annotations
+
+from ptolab.device.state import MachineState
+from ptolab.engine import ReferenceEngine
+from ptolab.findings import Problem
+from ptolab.findings.memory import OutsideBuffer
+from ptolab.numerics import OperandError
+from ptolab.numerics.plan import Array
+from ptolab.trace import BUFFER_BITS, Access, Command, GlobalAccess, Trace
+from ptolab.trace.faults import fault, short_name
+from ptolab.trace.storage import PRIVATE, arena_of
+
+
+class Cluster:
+    """What the cores of one block know of each other's memory."""
+
+    def __init__(self) -> None:
+        self.engines: dict[int, ReferenceEngine] = {}  # by slot
+        self.last_storer: dict[int, int] = {}  # the slot of the lane that last stored to each address
+
+
+class CoreListener:
+    def __init__(self, state: MachineState, trace: Trace, cluster: Cluster, has_twin: bool) -> None:
+        self._state = state
+        self._trace = trace
+        self._cluster = cluster
+        self.has_twin = has_twin
+        # While a queued command runs: how many addresses the trace held once it had been issued.
+        self.issued_at: int | None = None
+
+    def report(self, problem: Problem) -> None:
+        self._state.report(problem, self._trace)
+
+    def _entry(self, command: Command, index: int = 0) -> int:
+        """Where in `Trace.addresses` a global access of the running command stands."""
+        end = len(self._trace.addresses) if self.issued_at is None else self.issued_at
+        return end - len(command.gm) + index
+
+    def peer(self, slot: int) -> ReferenceEngine | None:
+        return self._cluster.engines.get(slot)
+
+    def refused(self, command: Command, access: Access, address: int) -> None:
+        """Observers see a refused global access at address 0, which is in no buffer."""
+        if not isinstance(access, GlobalAccess):
+            self.report(self._outside_local_buffer(command, access, address))
+        elif access in command.gm:  # or else it belongs to an earlier stage of a copy, which has reported it
+            self._trace.addresses[self._entry(command, command.gm.index(access))] = 0
+            self.report(self._outside_global_buffer(command, access, address))
+
+    def _outside_global_buffer(self, command: Command, access: GlobalAccess, address: int) -> OutsideBuffer:
+        memory, start, end = self._state.memory, address + access.pattern.lead, address + access.pattern.box.end
+        number = memory.nearest(start, end)
+        base = (number or 0) << BUFFER_BITS
+        return OutsideBuffer(
+            kind="out-of-bounds",
+            places=(command.site.location,),
+            op=command.site.name,
+            operand=access.name,
+            writes=access.writes,
+            buffer=memory.info[number].name if number else None,
+            start=start - base,
+            end=end - base,
+            size=memory.info[number].size if number and number in memory.buffers else None,
+        )
+
+    def _outside_local_buffer(self, command: Command, access: Access, address: int) -> OutsideBuffer:
+        arena = arena_of(address)
+        start = address - arena * PRIVATE
+        return OutsideBuffer(
+            kind="out-of-bounds",
+            places=(command.site.location,),
+            op=command.site.name,
+            operand=access.name,
+            writes=access.writes,
+            buffer=access.name if arena else self._state.target.spaces[access.space].label,
+            start=start,
+            end=start + access.footprint[0].length,
+            size=self._cluster.engines[self._trace.core.slot].storage.capacity(access.space, arena),
+        )
+
+    def failed(self, command: Command, error: OperandError) -> None:
+        self.report(fault(error.kind, command.site, f"{short_name(command.site)}: {error.message}"))
+
+    def storing(self, command: Command, address: int, old: Array, new: Array) -> None:
+        """Both lanes often run the same code and store the same bytes. That is no race, but only the values show it."""
+        slot, last_storer = self._trace.core.slot, self._cluster.last_storer
+        if last_storer.get(address, slot) != slot and old.tobytes() == new.tobytes():
+            self._trace.duplicate_stores.add(self._entry(command))
+        else:
+            last_storer[address] = slot
+
+    def picked(self, command: Command, addresses: Array) -> None:
+        self._trace.indexed[self._entry(command)] = addresses  # type: ignore[assignment]

@@ -1,0 +1,1 @@
+"""Puts the other packages together for one job: a run, a checked run, or a compilation."""

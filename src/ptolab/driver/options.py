@@ -1,0 +1,66 @@
+"""The keyword options of `run` and `check`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+
+from ptolab.diagnostics import InputError
+from ptolab.limits import Limits
+
+if TYPE_CHECKING:
+    from ptolab.jit.watch import Watch
+    from ptolab.trace import Observer
+
+ENGINE_NAMES = ("fast", "reference")
+
+
+class Keywords(TypedDict, total=False):
+    entry: str | Sequence[str] | None
+    blocks: int
+    devices: int
+    insert_sync: bool
+    check: bool
+    strict: bool
+    seed: int
+    notes: bool
+    record: bool
+    engine: str
+    limits: Limits | None
+    watch: Watch | None
+    stand_ins: Mapping[str, Callable[..., Any]] | None
+    output: Callable[[str], None]
+    observers: Sequence[Observer]
+
+
+class Options(NamedTuple):
+    entry: str | Sequence[str] | None = None  # a function, or a cube and a vector function launched together
+    blocks: int = 1
+    devices: int = 1
+    insert_sync: bool = False  # take as ordered what `--enable-insert-sync` would order
+    check: bool = True  # analyse hazards; deadlocks and bad accesses are found anyway
+    strict: bool = False  # follow the vendor's manual where ptoas assumes more
+    seed: int = 0  # picks among the legal schedules, and seeds made-up data
+    notes: bool = False  # also list sync that ordered nothing
+    record: bool = False  # keep every event, for `report.timeline()` and the HTML page
+    engine: str = "fast"  # or "reference", which is slow but takes no short cuts
+    limits: Limits | None = None
+    watch: Watch | None = None
+    stand_ins: Mapping[str, Callable[..., Any]] | None = None  # for a program's C++ kernels, by name
+    output: Callable[[str], None] = print  # takes what kernels print
+    observers: Sequence[Observer] = ()
+
+    @classmethod
+    def of(cls, keywords: Keywords) -> Options:
+        if unknown := keywords.keys() - cls._fields:
+            raise TypeError(f"unknown option '{min(unknown)}'; the options are {', '.join(cls._fields)}")
+        options = cls(**keywords)
+        for name, least in (("blocks", 1), ("devices", 1), ("seed", 0)):
+            value = getattr(options, name)
+            if not hasattr(value, "__index__") or value < least:
+                raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
+        if options.engine not in ENGINE_NAMES:
+            raise InputError(f"engine must be 'fast' or 'reference', not {options.engine!r}")
+        for name in ("blocks", "devices"):
+            (options.limits or Limits()).admit(name, getattr(options, name))
+        return options._replace(blocks=int(options.blocks), devices=int(options.devices), seed=int(options.seed))

@@ -1,0 +1,55 @@
+"""What the driver needs of a program in order to run it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ptolab.driver.options import Options
+from ptolab.inputs.parameters import Parameter
+from ptolab.ir import Module
+from ptolab.target import Target
+
+if TYPE_CHECKING:
+    from ptolab.device import Machine
+    from ptolab.report import Report
+
+
+class GeneratedInputs(NamedTuple):
+    arguments: list[Any]
+    assumed: list[str]  # a line for the user about each thing that was generated
+    guessed: frozenset[str] = frozenset()  # the names of the parameters whose value, or size, is a guess
+
+
+class Runnable(ABC):
+    language = "ir"  # in whose terms findings give advice
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.memo: dict[Any, Any] = {}  # what the checker has learned about each control path
+
+    def execute(self, args: Sequence[Any], options: Options) -> Report:
+        """One run, which raises nothing for its verdict."""
+        from ptolab.driver.run import execute
+        from ptolab.report.wording import LANGUAGES
+
+        return execute(self.target, options, self.bind_arguments(args, options), self.memo, LANGUAGES[self.language])
+
+    @abstractmethod
+    def modules(self) -> Sequence[Module]: ...
+
+    @abstractmethod
+    def parameters(self, options: Options) -> Sequence[Parameter]: ...
+
+    @abstractmethod
+    def bind_arguments(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
+        """Checks the arguments, and gives the call that puts them and the work on a machine."""
+
+    @abstractmethod
+    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
+        """Fills in the arguments that are None. There is one for each parameter."""
+
+    def cases(self, options: Options) -> Sequence[Options]:
+        """The runs that a check with no arguments needs to cover all of it."""
+        return [options]

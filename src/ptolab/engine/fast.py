@@ -1,0 +1,284 @@
+"""The engine that runs by default: the reference engine, with short cuts for the commands that matter to speed.
+
+- A plain UB tile is a NumPy view that stays in place, and a vector op is bound to its views once.
+- The cube core's buffers hold matrices, which may be references to global memory or pending products (`cube.py`).
+- A large product that is stored is computed later, together with others (`pending.py`).
+
+A command that no short cut fits is performed by the reference engine's code, over these buffers.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ptolab import numerics
+from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.cube import CubeBuffer, OverlapCache, Product, matrix_of, own
+from ptolab.engine.memory import GlobalMemory
+from ptolab.engine.reference import Call, Listener, ReferenceEngine
+from ptolab.numerics.formats import is_float, widen
+from ptolab.numerics.plan import Array
+from ptolab.trace import OFFSET_MASK, Command, LocalAccess
+from ptolab.trace import commands as c
+from ptolab.trace.storage import LocalStorage
+from ptolab.trace.tiles import TileSlice
+
+WORTH_DEFERRING = 1 << 21  # multiplications
+
+
+class FastEngine(ReferenceEngine):
+    def __init__(self, storage: LocalStorage) -> None:
+        super().__init__(storage)
+        self._fill = 0
+        self._views: dict[TileSlice, Array | None] = {}
+        self._cube: defaultdict[str, CubeBuffer] = defaultdict(lambda: CubeBuffer(self._fill))
+        self._sources: list[GlobalBuffer] = []  # the buffers that values in `_cube` may refer to
+
+    def begin(self, memory: GlobalMemory, listener: Listener) -> None:
+        super().begin(memory, listener)
+        self._fill = memory.fill
+        for buffer in self._cube.values():
+            buffer.fill = memory.fill
+
+    def end(self) -> None:
+        for buffer in self._cube.values():
+            buffer.clear()
+        while self._sources:
+            self._sources.pop().readers.discard(self)
+        super().end()
+
+    def materialize(self) -> None:
+        for buffer in self._cube.values():
+            buffer.materialize()
+
+    def bind(self, command: Command) -> Call:
+        plain = super().bind(command)
+        match command:
+            case c.Compute():
+                return self._bind_compute(command, plain)
+            case c.Load():
+                return self._bind_load(command, plain)
+            case c.Store():
+                return self._bind_store(command, plain)
+            case c.Move():
+                return self._bind_move(command, plain)
+            case c.Matmul() if not command.scales:
+                return self._bind_matmul(command)
+            case c.ScalarAccess() if command.gm and command.gm[0].reads:
+                return self._bind_scalar_load(command, plain)
+        return plain
+
+    # Memory
+
+    def _view(self, tile: TileSlice) -> Array | None:
+        """The slice as an array that stays in place, if it can be one."""
+        if tile not in self._views:
+            in_place = tile.layout.space == "vec" and tile.layout.plain
+            self._views[tile] = tile.view(*self.bytes_of("vec", tile.start)) if in_place else None
+        return self._views[tile]
+
+    def _overlaps(self, tile: TileSlice) -> OverlapCache:
+        known = self.storage.overlaps
+        overlaps: OverlapCache = known[tile] if tile in known else known.setdefault(tile, OverlapCache(tile))
+        return overlaps
+
+    def read(self, tile: TileSlice) -> Array:
+        if tile.layout.space != "vec":
+            return matrix_of(self._cube[tile.layout.space].read(self._overlaps(tile)), tile)
+        view = self._view(tile)
+        return super().read(tile) if view is None else view
+
+    def write(self, tile: TileSlice, matrix: Array) -> None:
+        if tile.layout.space != "vec":
+            self._cube[tile.layout.space].write(tile, own(matrix.copy()))
+        elif (view := self._view(tile)) is not None:
+            view[...] = matrix
+        else:
+            super().write(tile, matrix)
+
+    # Short cuts. Each hands a refused access to the plain function, which reports it.
+
+    def _bind_compute(self, command: c.Compute, plain: Call) -> Call:
+        if any(self._view(access.tile) is None for access in command.local):
+            return plain
+        cells: dict[c.Runtime, Array] = {}
+
+        def bound(argument: Any) -> Any:
+            if isinstance(argument, list):
+                return [bound(item) for item in argument]
+            if isinstance(argument, LocalAccess):
+                return self._view(argument.tile)
+            if isinstance(argument, c.Runtime):
+                return cells.setdefault(argument, np.zeros(argument.shape, argument.dtype))
+            return argument
+
+        arguments = {name: bound(argument) for name, argument in command.arguments.items()}
+        if any(runtime.shape for runtime in cells):
+            return plain
+        try:
+            compute = numerics.lookup(command.function)(**arguments)
+        except numerics.OperandError:
+            return plain
+        if not cells and isinstance(compute, partial) and isinstance(compute.func, np.ufunc):
+            return compute  # which cannot fail
+        scalars = [(cell, runtime.operand) for runtime, cell in cells.items()]
+
+        def perform(*operands: Any) -> None:
+            for cell, operand in scalars:
+                cell[...] = operands[operand]
+            try:
+                compute()
+            except numerics.OperandError as fault:
+                self.listener.failed(command, fault)
+
+        return perform
+
+    def _bind_load(self, command: c.Load, plain: Call) -> Call:
+        tile, pattern = command.dst, command.gm[0].pattern
+        if command.padding or pattern.shape != tile.shape:
+            return plain
+        if tile.layout.space != "vec":
+            if _is_sliver(tile):
+                return self._bind_row_load(command, plain)
+            return plain if command.transient else self._bind_load_by_reference(command, plain)
+        target = self._view(tile)
+        if target is None:
+            return plain
+
+        def load(address: int) -> None:
+            try:
+                target[...] = self.memory.view(address, pattern)
+            except LookupError:
+                plain(address)
+
+        return load
+
+    def _bind_row_load(self, command: c.Load, plain: Call) -> Call:
+        """A tile that is filled a few rows at a time stays one matrix, which each load changes in place."""
+        layout, (row, col, rows, cols), pattern = command.dst.layout, command.dst.rect, command.gm[0].pattern
+        editable = self._cube[layout.space].editable
+        whole = self._overlaps(self.storage.slice(layout, (0, 0, *layout.shape)))
+        part = np.s_[row : row + rows, col : col + cols]
+
+        def load(address: int) -> None:
+            try:
+                editable(whole)[part] = self.memory.view(address, pattern)
+            except LookupError:
+                plain(address)
+
+        return load
+
+    def _bind_load_by_reference(self, command: c.Load, plain: Call) -> Call:
+        tile, pattern = command.dst, command.gm[0].pattern
+        live, (down, across) = self._cube[tile.layout.space].live, pattern.strides
+        lead, extent = pattern.lead, pattern.box.end - pattern.lead
+
+        def load(address: int) -> None:
+            lowest = address + lead
+            try:
+                buffer = self.memory.buffer_at(lowest)
+            except LookupError:
+                plain(address)
+                return
+            offset = lowest & OFFSET_MASK
+            if offset + extent > len(buffer.data):
+                plain(address)
+                return
+            if self not in buffer.readers:
+                buffer.readers.add(self)
+                self._sources.append(buffer)
+            live.pop(tile, None)  # the newest write stands last
+            live[tile] = buffer.data, offset - lead, down, across
+
+        return load
+
+    def _bind_store(self, command: c.Store, plain: Call) -> Call:
+        tile, pattern = command.src, command.gm[0].pattern
+        if command.gm[0].atomic or command.epilogue.converts:
+            return plain
+        if tile.layout.space == "acc" and is_float(tile.dtype) == is_float(pattern.dtype):
+            return self._bind_deferred_store(command, plain)
+        source = self._view(tile)
+        if source is None or pattern.shape != tile.shape:
+            return plain
+
+        def store(address: int) -> None:
+            try:
+                target = self.memory.view(address, pattern, write=True)
+            except LookupError:
+                plain(address)
+                return
+            if self.listener.has_twin:
+                self.listener.storing(command, address, target, source)
+            target[...] = source
+
+        return store
+
+    def _bind_deferred_store(self, command: c.Store, plain: Call) -> Call:
+        newest, overlaps, pattern = self._cube["acc"].newest, self._overlaps(command.src), command.gm[0].pattern
+
+        def store(address: int) -> None:
+            product = newest(overlaps)
+            if isinstance(product, Product) and product.multiplications >= WORTH_DEFERRING:
+                try:
+                    if self.memory.defer_store(address, pattern, product.as_sum(), self._sources):
+                        return
+                except LookupError:
+                    pass
+            plain(address)
+
+        return store
+
+    def _bind_move(self, command: c.Move, plain: Call) -> Call:
+        """Within the cube core, a move that converts nothing only passes the reference on."""
+        source, dest = command.src, command.destinations[0].tile
+        if "vec" in (source.layout.space, dest.layout.space) or command.epilogue.converts:
+            return plain
+        if (source.shape, source.dtype) != (dest.shape, dest.dtype):
+            return plain
+        read, overlaps = self._cube[source.layout.space].read, self._overlaps(source)
+        live = self._cube[dest.layout.space].live
+
+        def move() -> None:
+            reference = read(overlaps)
+            live.pop(dest, None)  # the newest write stands last
+            live[dest] = reference
+
+        return move
+
+    def _bind_matmul(self, command: c.Matmul) -> Call:
+        """A matmul only adds a term to the accumulator's `Product`."""
+        lhs, rhs, dst, start = command.lhs, command.rhs, command.dst, command.start
+        left, right, results = self._cube["left"].read, self._cube["right"].read, self._cube["acc"]
+        in_left, in_right, in_acc = map(self._overlaps, (lhs, rhs, dst))
+        depth, dtypes = lhs.shape[1], (lhs.dtype, rhs.dtype)
+
+        def multiply() -> None:
+            product = results.newest(in_acc) if start is dst else None
+            if not isinstance(product, Product) or product.dtypes != dtypes:
+                product = Product(dst.shape, dtypes, widen(self.read(start)) if start else None)
+                results.write(dst, product)
+            product.add(left(in_left), right(in_right), depth)
+
+        return multiply
+
+    def _bind_scalar_load(self, command: c.ScalarAccess, plain: Call) -> Call:
+        pattern = command.gm[0].pattern
+
+        def load(address: int) -> Any:
+            try:
+                return self.memory.buffer_at(address).views[pattern].item(address & OFFSET_MASK, 0)
+            except LookupError:
+                return plain(address)
+
+        return load
+
+
+def _is_sliver(tile: TileSlice) -> bool:
+    """Whether the slice lies inside its tile, and is at most a quarter of it."""
+    (row, col, rows, cols), (height, width) = tile.rect, tile.layout.shape
+    return 0 <= row <= height - rows and 0 <= col <= width - cols and rows * cols * 4 <= height * width

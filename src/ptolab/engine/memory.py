@@ -1,0 +1,162 @@
+"""Global memory: one address space for all devices, in which each buffer has a range to itself."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ptolab.diagnostics import InputError
+from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.pending import PendingMatmuls
+from ptolab.numerics.batch import Sum
+from ptolab.numerics.plan import Array
+from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo
+from ptolab.trace.access import AccessShape
+
+_SPARSE_FROM = 1 << 25  # bytes
+
+
+def _zeros(size: int) -> Array:
+    """A very large buffer tends to be sized for the worst case and barely touched. NumPy would ask for huge pages."""
+    if size < _SPARSE_FROM:
+        return np.zeros(size, np.uint8)
+    try:
+        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    except OSError:
+        raise MemoryError from None
+
+
+class GlobalMemory:
+    """Every method that takes an address raises LookupError unless the whole access lies inside one live buffer."""
+
+    def __init__(self, limit: int, fill: int = 0, undoable: bool = False) -> None:
+        self.limit = limit
+        self.fill = fill  # the byte that undefined memory holds
+        self.undoable = undoable
+        self.buffers: dict[int, GlobalBuffer] = {}  # the live ones, by number
+        self.info: dict[int, BufferInfo] = {}
+        self.pending = PendingMatmuls()
+        self.allocated = 0
+        self.saved: list[GlobalBuffer] = []  # the attached buffers that have been written
+        self.wanted: dict[int, int] = {}  # for each buffer, the size that would have held its refused accesses
+        self._attached: list[tuple[int, int]] = []  # each attached buffer's host address and number
+
+    def attach(self, array: Array, name: str, device: int = 0, defined: bool = True) -> int:
+        """Maps a contiguous array in place, and returns its address."""
+        data = array.reshape(-1).view(np.uint8)
+        address = self._add(GlobalBuffer(data, allocated=False), name, device, defined)
+        number, host = address >> BUFFER_BITS, data.ctypes.data
+        self._attached.append((host, number))
+        self._join_aliases(host, number)
+        return address
+
+    def _join_aliases(self, host: int, number: int) -> None:
+        """Gives buffers that overlap one origin, so that observers see them as the same bytes."""
+        info = self.info
+        overlapping = [n for at, n in self._attached if at < host + info[number].size and host < at + info[n].size]
+        if len(overlapping) < 2:
+            return
+        self.pending.materialize()
+        groups = {id(self.buffers[n].readers) for n in overlapping}
+        members = [(at, n) for at, n in self._attached if id(self.buffers[n].readers) in groups]
+        lowest, first = min(members)
+        readers = {reader for _, n in members for reader in self.buffers[n].readers}
+        for at, n in members:
+            info[n] = info[n]._replace(origin=(first << BUFFER_BITS) + at - lowest)
+            self.buffers[n].readers, self.buffers[n].aliased = readers, True
+
+    def allocate(self, size: int, name: str, device: int = 0, zeroed: bool = False) -> int:
+        if not 0 <= size <= self.limit - self.allocated:
+            raise InputError(
+                f"{name} needs {size} bytes, which passes the limit of {self.limit} on what a run allocates"
+            )
+        self.allocated += size
+        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else _zeros(size)
+        return self._add(GlobalBuffer(data, allocated=True), name, device, zeroed)
+
+    def _add(self, buffer: GlobalBuffer, name: str, device: int, defined: bool) -> int:
+        number = len(self.info) + 1
+        self.buffers[number] = buffer
+        self.info[number] = BufferInfo(name, len(buffer.data), number << BUFFER_BITS, device, defined)
+        return number << BUFFER_BITS
+
+    def free(self, address: int) -> None:
+        buffer = self.buffers.pop(address >> BUFFER_BITS)
+        if buffer.allocated:
+            self.allocated -= len(buffer.data)
+
+    def written_names(self) -> set[str]:
+        return {self.info[number].name for _, number in self._attached if not self.buffers[number].untouched}
+
+    def undo(self) -> None:
+        """Puts back what the attached arrays held at the start. Only for an `undoable` memory."""
+        for buffer in reversed(self.saved):
+            buffer.data[...] = buffer.snapshot
+
+    def buffer_at(self, address: int, write: bool = False) -> GlobalBuffer:
+        """The buffer that an address lies in, ready to be read or written."""
+        buffer = self.buffers[address >> BUFFER_BITS]
+        if buffer.writer:
+            buffer.writer.materialize()
+        if write:
+            self._before_write(buffer)
+        return buffer
+
+    def _before_write(self, buffer: GlobalBuffer) -> None:
+        if buffer.untouched:
+            buffer.untouched = False
+            buffer.snapshot = buffer.data.copy() if self.undoable else None
+            self.saved.append(buffer)
+        while buffer.readers:
+            buffer.readers.pop().materialize()
+
+    def view(self, address: int, pattern: AccessShape, write: bool = False) -> Array:
+        """The elements of an access, in place."""
+        address += pattern.lead
+        buffer = self.buffers[address >> BUFFER_BITS]
+        if buffer.writer or (write and (buffer.untouched or buffer.readers)):
+            self.buffer_at(address, write)
+        elements: Array = buffer.views[pattern][address & OFFSET_MASK]
+        return elements
+
+    def entries(self, pattern: AccessShape, addresses: Array) -> tuple[Array, Array]:
+        """For many accesses to one buffer, whose ends `view` has accepted: an array, and their indices in it."""
+        lowest = addresses + pattern.lead
+        return self.buffers[int(lowest[0]) >> BUFFER_BITS].views[pattern], lowest & OFFSET_MASK
+
+    def defer_store(self, address: int, pattern: AccessShape, work: Sum, sources: Iterable[GlobalBuffer]) -> bool:
+        """Stores a matmul's result without computing it yet, and says whether that was safe to do."""
+        address += pattern.lead
+        buffer = self.buffers[address >> BUFFER_BITS]
+        if buffer.aliased or buffer.readers:
+            return False
+        target = buffer.views[pattern][address & OFFSET_MASK]
+        self._before_write(buffer)
+        self.pending.defer_store(work, sources, buffer, target)
+        return True
+
+    def array(
+        self,
+        address: int,
+        dtype: DTypeLike,
+        shape: Sequence[int],
+        strides: Sequence[int] | None = None,
+        write: bool = False,
+    ) -> Array:
+        """For the host: an array over global memory. Strides are in bytes."""
+        buffer = self.buffer_at(address, write)
+        try:
+            return np.ndarray(shape, dtype, buffer.data, address & OFFSET_MASK, strides)
+        except (TypeError, ValueError):
+            raise IndexError(address) from None
+
+    def nearest(self, start: int, end: int) -> int | None:
+        """For a refused access: the number of the buffer that it was meant for, if there is one."""
+        number = (start + (1 << BUFFER_BITS - 1)) >> BUFFER_BITS
+        if number not in self.info:
+            return None
+        self.wanted[number] = max(self.wanted.get(number, 0), end - (number << BUFFER_BITS))
+        return number

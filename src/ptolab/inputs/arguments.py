@@ -1,0 +1,104 @@
+"""Turns what the caller passes into checked arrays and scalars."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from enum import Enum
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ptolab.diagnostics import InputError, Location
+from ptolab.ir import types as t
+from ptolab.jit.scalars import as_type
+from ptolab.numerics.formats import dtype_of
+from ptolab.numerics.plan import Array
+
+
+class Window:
+    """A buffer that peer devices can reach: one array for each rank, all of one size."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self.arrays = list(arrays)
+
+
+class _Marker(Enum):
+    COMM_CONTEXT = "ptolab.COMM_CONTEXT"
+
+
+COMM_CONTEXT = _Marker.COMM_CONTEXT  # stands for the pointer to the rank's communication context
+
+
+def numpy_view(value: Any) -> Any:
+    """A CPU torch tensor as an array over the same memory. Anything else is returned as it is."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor) or value.device.type != "cpu":
+        return value
+    tensor, name = value.detach(), str(value.dtype)
+    if name == "torch.bfloat16":
+        return tensor.view(torch.uint16).numpy().view(dtype_of("bf16"))
+    return (tensor.view(torch.uint8) if name.startswith(("torch.float8", "torch.float4")) else tensor).numpy()
+
+
+def numpy_lacks(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "V" or dtype.type.__module__ != "numpy"
+
+
+def as_array(value: Any, name: str, element: str, at: Location | None = None) -> Array:
+    """The caller's own memory, never a copy, so that results land in place."""
+    array, wanted = numpy_view(value), dtype_of(element)
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"{name} takes a NumPy array or CPU torch tensor of {element}, not {type(value).__name__}", at)
+    lacking = numpy_lacks(wanted)
+    holds_bits = array.dtype.kind in ("u" if lacking else "iub" if wanted.kind in "iub" else "")
+    if not array.dtype.isnative or (array.dtype != wanted and not (holds_bits and array.itemsize == wanted.itemsize)):
+        bits = f", or uint{8 * wanted.itemsize} holding its bits" * lacking
+        raise InputError(f"{name} must have {element} elements{bits}, not {array.dtype}", at)
+    if not array.flags.c_contiguous:
+        raise InputError(
+            f"{name} must be contiguous in C order, as it is updated in place; use np.ascontiguousarray", at
+        )
+    if not array.flags.writeable:
+        raise InputError(f"{name} is read-only, but arguments are updated in place; pass a copy", at)
+    return np.asarray(array)
+
+
+def as_scalar(value: Any, name: str, element: str, at: Location | None = None) -> int | float:
+    """An integer may be given signed or unsigned, as its type does not always say which."""
+    number, type = numpy_view(value), t.Scalar(element)
+    if isinstance(number, np.ndarray | np.generic) and number.ndim == 0:
+        number = number.item()
+    if not isinstance(number, Real):
+        raise InputError(f"{name} takes a number ({element}), not {value.__class__.__name__}", at)
+    if type.is_float:
+        huge = isinstance(number, Integral) and abs(int(number)) > sys.float_info.max
+        if huge or (math.isfinite(number) and not math.isfinite(as_type(float(number), type))):
+            raise InputError(f"{name} = {number} does not fit in {element}", at)
+        return as_type(float(number), type)
+    if not isinstance(number, Integral) and not float(number).is_integer():
+        raise InputError(f"{name} takes an integer ({element}), not {number}", at)
+    whole = int(number) if isinstance(number, Integral) else int(float(number))
+    low = 0 if type.is_unsigned else -(1 << type.bits - 1)
+    if not low <= whole < 1 << type.bits - element.startswith("si"):
+        raise InputError(f"{name} = {whole} does not fit in {element}", at)
+    return as_type(whole, type)
+
+
+def copied(value: Any, memory: dict[int, Array]) -> Any:
+    """A copy of an argument for a run that must change nothing. Arrays that share a base still share its copy."""
+    value = numpy_view(value)
+    if isinstance(value, Window):
+        return Window([copied(array, memory) for array in value.arrays])
+    if isinstance(value, list | tuple):
+        return [copied(item, memory) for item in value]
+    if not isinstance(value, np.ndarray) or not value.flags.c_contiguous or value.dtype.hasobject:
+        return value
+    base = value
+    while isinstance(base.base, np.ndarray) and base.base.flags.c_contiguous:
+        base = base.base
+    if id(base) not in memory:
+        memory[id(base)] = base.copy()
+    return np.ndarray(value.shape, value.dtype, memory[id(base)], value.ctypes.data - base.ctypes.data)

@@ -1,0 +1,53 @@
+"""Reads and writes arrays in `.npz` files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from ptolab.diagnostics import InputError
+from ptolab.files import replacing
+from ptolab.inputs.arguments import numpy_lacks
+from ptolab.limits import Limits
+from ptolab.numerics.plan import Array
+
+
+def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict[str, Array]:
+    """Pickled data is refused, never run."""
+    import zipfile
+    import zlib
+
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            assert archive.zip
+            if sum(member.file_size for member in archive.zip.infolist()) > limits.allocation:
+                raise InputError(f"{path}: it unpacks to more than the limit of {limits.allocation} bytes")
+            arrays = {name: archive[name] for name in archive.files}
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: not an .npz file of plain arrays ({error})") from None
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise InputError(f"{path}: {name} is not an array")
+    # A file has no place to update, so any storage order and byte order will do. NumPy saves bfloat16 as raw bytes.
+    return {name: _plain(array) for name, array in arrays.items()}
+
+
+def _plain(array: Array) -> Array:
+    if array.dtype.kind == "V" and array.itemsize in (1, 2):
+        array = array.view(f"u{array.itemsize}")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
+
+
+def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
+    """An element type that NumPy lacks is saved as its bits."""
+    import zipfile
+
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                native = not numpy_lacks(array.dtype)
+                np.lib.format.write_array(member, array if native else array.view(f"u{array.itemsize}"))

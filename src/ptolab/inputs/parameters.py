@@ -1,0 +1,24 @@
+"""A program's parameters, as a caller sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ptolab.diagnostics import InputError
+
+
+class Parameter(NamedTuple):
+    name: str
+    element: str  # a name of `ir.types.Scalar`
+    is_array: bool
+    optional: bool = False
+
+
+def position_of(key: str, parameters: Sequence[Parameter], where: str) -> int:
+    """A parameter is known by its name, or as `argN` by its position."""
+    names = [parameter.name for parameter in parameters]
+    for known in (names, [name.removesuffix("__ssa_v0") for name in names], [f"arg{n}" for n in range(len(names))]):
+        if key.removeprefix("%") in known:
+            return known.index(key.removeprefix("%"))
+    raise InputError(f"{where}: there is no parameter '{key}'; there are {', '.join(names) or 'none'}")

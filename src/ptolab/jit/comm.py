@@ -1,0 +1,62 @@
+"""Copies between views of global memory, and signal words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ptolab.ir import Inst
+from ptolab.jit.emitter import Handler, PyEmitter
+from ptolab.ops.sync import named_pipe
+from ptolab.steps.comm import build_async_copy, build_notify, build_poll, build_stage
+from ptolab.target import Pipe
+from ptolab.trace.commands import AwaitCopies, Iteration
+
+
+def _addresses(w: PyEmitter, role: str) -> list[Any]:
+    return [w.settled(view.address) for view in w.all(role)]
+
+
+def _stage(w: PyEmitter, inst: Inst) -> None:
+    pipe, sources, dests = named_pipe(inst), _addresses(w, "src"), _addresses(w, "dst")
+    number = w.built(build_stage, pipe)
+    w.log(number, sources if pipe is Pipe.MTE2 else dests if pipe is Pipe.MTE3 else [])
+    w.perform(number, [w.code(address) for address in sources + dests])
+
+
+def _async_copy(w: PyEmitter, inst: Inst) -> None:
+    number = w.built(build_async_copy)
+    w.perform_now(number, w.log(number, _addresses(w, "src") + _addresses(w, "dst")))
+    w.define(inst.result, 0)
+
+
+def _await_copies(w: PyEmitter, inst: Inst) -> None:
+    w.mark(AwaitCopies(w.origin))
+    w.define(inst.result, 1)
+
+
+def _notify(w: PyEmitter, inst: Inst) -> None:
+    number = w.built(build_notify)
+    (address,) = w.log(number, [w["signal"].address])
+    w.settle(number)
+    before = w.assign(f"core.notify({w.code(number)}, {address}, {w.code(w['value'])})")
+    if inst.results:
+        w.receive(inst.result, before.text)
+
+
+def _poll(w: PyEmitter, inst: Inst) -> None:
+    """`twait` blocks, and `ttest` gives a result."""
+    operands = w.codes([w.built(build_poll), w["signal"].address, w["value"], not inst.results])
+    passed = w.assign(f"yield from core.poll({operands})", 1)
+    if inst.results:
+        w.define(inst.result, passed)
+        if all(loop.name == "scf.for" for loop in w.loops):  # other loops give way to other cores by themselves
+            w.emit(f"if not {passed.text}: yield core.spin({w.add(Iteration(w.origin))}, False)")
+
+
+HANDLERS: dict[str, Handler] = {
+    "ptolab.stage": _stage,
+    "async_transfer": _async_copy,
+    "await_transfer": _await_copies,
+    "notify": _notify,
+    "poll": _poll,
+}

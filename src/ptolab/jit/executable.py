@@ -1,0 +1,89 @@
+"""A module made ready to run. Its functions are translated on first use and then kept, for all runs and threads."""
+
+from __future__ import annotations
+
+import threading
+from functools import cached_property
+
+from ptolab.device.calls import EnginePool
+from ptolab.device.core import Routine
+from ptolab.diagnostics import InputError
+from ptolab.ir import Function, Module, Value
+from ptolab.ir import types as t
+from ptolab.jit import comm, control, descriptors, memory_ops, scalars, sync
+from ptolab.jit.emitter import PyEmitter
+from ptolab.jit.unit import TranslationUnit
+from ptolab.jit.watch import Watch
+from ptolab.ops.functions import callee_name, declared_kind, is_section, kinds_used
+from ptolab.steps.tiles import TileRef, layout_of
+from ptolab.target import CoreKind, Target
+
+HANDLERS = {
+    action: handler
+    for module in (comm, control, descriptors, memory_ops, scalars, sync)
+    for action, handler in module.HANDLERS.items()
+}
+
+
+class Executable(TranslationUnit):
+    def __init__(self, module: Module, target: Target, *, insert_sync: bool, watch: Watch | None = None) -> None:
+        super().__init__(module, target, insert_sync, watch)
+        self.routine = self._routine
+        self._lock = threading.RLock()
+        self._kernels: dict[str, CompiledKernel] = {}
+        self._routines: dict[tuple[Function, CoreKind], Routine] = {}
+
+    def kernel(self, name: str) -> CompiledKernel:
+        if name not in self._kernels:
+            function = self.symbols.get(name)
+            if function is None or not function.defined:
+                names = ", ".join(f"@{f.symbol}" for f in self.symbols.values() if f.defined)
+                raise InputError(f"{self.module.source.name} defines no function @{name}; it has {names or 'none'}")
+            self._kernels.setdefault(name, CompiledKernel(self, function))
+        return self._kernels[name]
+
+    def _routine(self, function: Function, kind: CoreKind) -> Routine:
+        if (function, kind) not in self._routines:
+            with self._lock:
+                if (function, kind) not in self._routines:
+                    emitter = PyEmitter(self, function, kind, HANDLERS)
+                    control.function_body(emitter)
+                    self._routines[function, kind] = emitter.finish()
+        return self._routines[function, kind]
+
+
+class CompiledKernel:
+    """A function that can be launched."""
+
+    def __init__(self, executable: Executable, function: Function) -> None:
+        self.executable = executable
+        self.function = function
+        self.engines = EnginePool(executable.table)
+
+    @cached_property
+    def kinds(self) -> set[CoreKind]:
+        """The kinds of core that it has work for, with the functions that it calls."""
+        executable, kinds = self.executable, set[CoreKind]()
+        seen, pending = {self.function}, [self.function]
+        while pending:
+            function = pending.pop()
+            if kind := declared_kind(executable.attrs[function]):
+                kinds.add(kind)
+                continue
+            # A function with sections is built for both kinds of core, even if one of them has nothing to do.
+            kinds |= {"cube", "vector"} if any(map(is_section, function.walk())) else kinds_used(function)
+            callees = {executable.symbols[callee_name(inst)] for inst in function.walk() if inst.name == "func.call"}
+            pending += callees - seen
+            seen |= callees
+        return kinds or {"vector"}
+
+    def routine(self, kind: CoreKind) -> Routine:
+        return self.executable.routine(self.function, kind)
+
+    def tile_parameter(self, value: Value) -> TileRef:
+        """For a function that is launched although it takes tiles: each gets storage of its own."""
+        type = value.type
+        assert isinstance(type, t.Tile)
+        rows, cols = (whole if valid is None else valid for valid, whole in zip(type.valid, type.shape, strict=True))
+        address = self.executable.table.storage.private(value, type.stored_size)
+        return self.executable.tiles.get(type, layout_of(type, address), 0, 0, (rows, cols))

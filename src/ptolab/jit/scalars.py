@@ -1,0 +1,268 @@
+"""Scalar ops. An integer is a Python int in the range of its type; one that might leave it is wrapped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ptolab.ir import Inst, Value
+from ptolab.ir import types as t
+from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
+from ptolab.jit.values import Code
+from ptolab.numerics.formats import dtype_of, scalar, widen
+from ptolab.ops import OPS
+from ptolab.ops.scalar import is_unsigned, relation
+from ptolab.steps.printing import printf
+from ptolab.trace.faults import Halt
+
+_SMALL = 0x3FFFFFFF  # CPython compares integers up to this fastest
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+# Each op's code, and a bound on its result from those on its operands.
+_INTEGER: dict[str, tuple[str, Callable[..., int]]] = {
+    "add": ("{a} + {b}", lambda a, b: a + b),
+    "sub": ("{a} - {b}", lambda a, b: a + b),
+    "mul": ("{a} * {b}", lambda a, b: a * b),
+    "div": ("{a} // {b} if ({a} < 0) == ({b} < 0) else -(-{a} // {b})", lambda a, b: a),
+    "rem": ("{a} % {b} if ({a} < 0) == ({b} < 0) else -(-{a} % {b})", min),
+    "floordiv": ("{a} // {b}", lambda a, b: a),
+    "ceildiv": ("-(-{a} // {b})", lambda a, b: a),
+    "min": ("{a} if {a} < {b} else {b}", max),
+    "max": ("{a} if {a} > {b} else {b}", max),
+    "and": ("{a} & {b}", lambda a, b: 2 * max(a, b)),
+    "or": ("{a} | {b}", lambda a, b: 2 * max(a, b)),
+    "xor": ("{a} ^ {b}", lambda a, b: 2 * max(a, b)),
+    "shl": ("{a} << ({b} & 127)", lambda a, b: a << min(b, 127)),
+    "shr": ("{a} >> ({b} & 127)", lambda a, b: a),
+    "neg": ("-{a}", lambda a: a),
+    "abs": ("abs({a})", lambda a: a),
+    "cast": ("{a}", lambda a: a),
+    "bitcast": ("{a}", lambda a: a),
+}
+_FLOAT: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "divf": np.divide,
+    "remf": np.fmod,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "maxnum": np.fmax,
+    "minnum": np.fmin,
+    "neg": np.negative,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "cast": float,
+}
+
+
+def limits_of(type: t.Scalar) -> tuple[int, int]:
+    """An `i1` is 0 or 1, and other signless integers are held as signed."""
+    return (
+        (0, (1 << type.bits) - 1)
+        if type.is_unsigned or type.bits == 1
+        else (-(1 << type.bits - 1), (1 << type.bits - 1) - 1)
+    )
+
+
+def as_type(value: int | float, type: t.Scalar) -> int | float:
+    """A number wrapped or rounded into a type."""
+    if type.is_float:
+        return float(value) if type.bits == 64 else float(widen(scalar(value, dtype_of(type.name)).reshape(1))[0])
+    low, high = limits_of(type)
+    return (int(value) - low) % (high - low + 1) + low if math.isfinite(value) else 0
+
+
+def _scalar_type(value: Value) -> t.Scalar:
+    if not isinstance(value.type, t.Scalar):
+        raise Untranslatable(f"arithmetic on {value.type} is not supported")
+    return value.type
+
+
+def _evaluate(w: PyEmitter, template: str, operands: list[Any], bound: int) -> Any:
+    """Constants are folded by running the very code that a run would."""
+    text = template.format(**dict(zip("abc", map(w.code, operands), strict=False)))
+    if not any(isinstance(operand, Code) for operand in operands):
+        try:
+            with np.errstate(all="ignore"):
+                return eval(text, w.namespace)
+        except ZeroDivisionError:
+            pass  # only an error if a core gets here
+    return operands[0] if template == "{a}" else w.compute(text, bound)
+
+
+def _bound(operand: Any) -> int:
+    return operand.bound if isinstance(operand, Code) else abs(int(operand))
+
+
+def _reading(w: PyEmitter, value: Value, unsigned: bool) -> Any:
+    """An integer operand as the op takes it, whatever sign its type holds it with."""
+    type, operand = _scalar_type(value), w[value]
+    if unsigned == (limits_of(type)[0] == 0):
+        return operand
+    half = 1 << type.bits - 1
+    return _evaluate(w, f"{{a}} & {2 * half - 1}" if unsigned else f"({{a}} ^ {half}) - {half}", [operand], 2 * half)
+
+
+def fitted(w: PyEmitter, result: Any, type: t.Scalar) -> Any:
+    if not isinstance(result, Code):
+        return as_type(result, type)
+    low, high = limits_of(type)
+    if result.bound <= high and low < 0:
+        return result
+    text, wrapped = result.text, f"({result.text} + {-low} & {high - low}) + {low}"
+    small = f"{text} if {max(low, -_SMALL)} <= {text} <= {min(high, _SMALL)} else "
+    return w.compute(small + wrapped, max(high, -low))
+
+
+def arithmetic(w: PyEmitter, inst: Inst) -> None:
+    op = OPS["arith.bitcast"] if w.op.action == "retype" else w.op
+    if op.compute == "select":
+        return _select(w, inst)
+    if op.compute == "cast" and (isinstance(inst.result.type, t.Pointer) or inst.result.type == t.FIFO):
+        return w.define(inst.result, w["src"])
+    source, result = _scalar_type(inst.operands[-1]), _scalar_type(inst.result)
+    operands = [w[value] for value in inst.operands]
+    if not source.is_float and ("signedness" in op.attrs or op.compute == "compare"):
+        plain = op.compute == "compare" and relation(inst) in ("eq", "ne")
+        operands = operands if plain else [_reading(w, value, is_unsigned(op, inst)) for value in inst.operands]
+    if op.compute.startswith("compare"):
+        return w.define(inst.result, _evaluate(w, _comparison(relation(inst)), operands, 1))
+    if source.is_float or result.is_float:
+        function = w.code(_float_function(op.compute, source, result))
+        return w.define(
+            inst.result, _evaluate(w, f"{function}({', '.join(['{a}', '{b}'][: len(operands)])})", operands, 1 << 64)
+        )
+    if op.compute not in _INTEGER:
+        raise Untranslatable(f"{inst.name} takes floats, not {source}", "invalid")
+    template, bound = _INTEGER[op.compute]
+    value = _evaluate(w, template, operands, bound(*map(_bound, operands)))
+    stays = op.compute in ("min", "max", "rem", "shr", "cast") and source.bits <= result.bits
+    if stays and not is_unsigned(op, inst) and limits_of(source)[0] < 0 and limits_of(result)[0] < 0:
+        return w.define(inst.result, value)
+    return w.define(inst.result, fitted(w, value, result))
+
+
+def _comparison(predicate: str) -> str:
+    if predicate in _RELATIONS:
+        return f"{{a}} {_RELATIONS[predicate]} {{b}}"
+    ordered = "({a} == {a} and {b} == {b})"
+    fixed = {"true": "True", "false": "False", "ord": ordered, "uno": f"not {ordered}"}
+    if predicate in fixed:
+        return fixed[predicate]
+    return (f"{ordered} and " if predicate[0] == "o" else f"not {ordered} or ") + _comparison(predicate[1:])
+
+
+def _float_function(compute: str, source: t.Scalar, result: t.Scalar) -> Callable[..., int | float]:
+    if compute == "bitcast" and source.bits == result.bits:
+        return lambda value: as_type(_reinterpreted(value, source, result), result)
+    if compute not in _FLOAT or (compute != "cast" and source != result):
+        raise Untranslatable(f"this op does not take {source}", "invalid")
+    function = _FLOAT[compute]
+    return lambda *operands: as_type(float(function(*operands)), result)
+
+
+def _reinterpreted(value: int | float, source: t.Scalar, result: t.Scalar) -> Any:
+    bits = scalar(value, dtype_of(source.name)).reshape(1).view(dtype_of(result.name))
+    return (bits if result.bits == 64 else widen(bits))[0].item()
+
+
+def _select(w: PyEmitter, inst: Inst) -> None:
+    condition, choices = w["condition"], (w["lhs"], w["rhs"])
+    w.passed[inst.result] = inst["lhs"]
+    if isinstance(condition, Code):
+        w.receive(inst.result, w.assign(f"{w.code(choices[0])} if {condition.text} else {w.code(choices[1])}").text)
+    else:
+        w.define(inst.result, choices[not condition])
+
+
+def _constant(w: PyEmitter, inst: Inst) -> None:
+    value, type = inst.attrs["value"], inst.result.type
+    if isinstance(type, t.Scalar) and isinstance(value, int | float):
+        w.define(inst.result, as_type(value, type))
+    elif (
+        isinstance(type, t.Array)
+        and isinstance(value, list)
+        and type.count <= _MAX_ELEMENTS
+        and len(value) in (1, type.count)
+    ):
+        w.define(inst.result, w.assign(f"list({w.code(tuple(value) * (type.count // len(value)))})"))
+    else:
+        raise Untranslatable(f"a constant of type {type} is not supported")
+
+
+def _launch_value(w: PyEmitter, inst: Inst) -> None:
+    w.define(inst.result, w.assign(f"core.launch_values[{w.op.compute!r}]", 1 << 24))
+
+
+_MAX_ELEMENTS = 1 << 20  # of an array on the scalar unit's stack
+
+
+def blank(type: t.Type) -> Any:
+    if isinstance(type, t.Struct):
+        return [blank(field) for field in type.fields]
+    if isinstance(type, t.Array | t.EventIds):
+        if type.count > _MAX_ELEMENTS:
+            raise Halt("unsupported", f"an array on the stack is larger than the limit of {_MAX_ELEMENTS} elements")
+        return [0] * type.count
+    return 0
+
+
+def _declare_aggregate(w: PyEmitter, inst: Inst) -> None:
+    w.define(inst.result, w.assign(f"{w.code(blank)}({w.code(inst.result.type)})"))
+
+
+def _flat_index(name: str, shape: tuple[int, ...], *indices: int) -> int:
+    flat = 0
+    for extent, index in zip(shape, indices, strict=True):
+        if not 0 <= index < extent:
+            raise Halt("out-of-bounds", f"index {list(indices)} is outside {name}, whose shape is {list(shape)}")
+        flat = flat * extent + index
+    return flat
+
+
+def _array_element(w: PyEmitter, inst: Inst) -> str:
+    type, indices = inst["array"].type, w.all("indices")
+    assert isinstance(type, t.Array | t.EventIds)
+    shape = type.shape if isinstance(type, t.Array) else (type.count,)
+    if len(indices) != len(shape):
+        raise Untranslatable(f"{inst['array']} has {len(shape)} dimensions, not {len(indices)}", "invalid")
+    return f"{w.code(w['array'])}[{w.code(_flat_index)}({w.codes([repr(inst['array']), shape, *indices])})]"
+
+
+def _field(w: PyEmitter, inst: Inst) -> str:
+    type, text, path = inst["struct"].type, w.code(w["struct"]), inst.attrs["path"]
+    for index in path if isinstance(path, list) else [None]:
+        if not (isinstance(type, t.Struct) and isinstance(index, int) and 0 <= index < len(type.fields)):
+            raise Untranslatable(f"{inst['struct']} has no field {path}", "invalid")
+        type, text = type.fields[index], f"{text}[{int(index)}]"
+    return text
+
+
+def _print(w: PyEmitter, inst: Inst) -> None:
+    w.emit(f"core.state.output({w.code(printf)}({w.codes([str(inst.attrs['format']), w['scalar']])}))")
+
+
+def _assert(w: PyEmitter, inst: Inst) -> None:
+    with w.under(f"if not {w.code(w['condition'])}"):
+        w.halt("invalid", ": ".join(filter(None, ["an assertion failed", str(inst.attrs.get("message", ""))])))
+
+
+HANDLERS: dict[str, Handler] = {
+    "constant": _constant,
+    "scalar": arithmetic,
+    "launch_value": _launch_value,
+    "declare_aggregate": _declare_aggregate,
+    "array_get": lambda w, inst: w.receive(inst.result, w.assign(_array_element(w, inst)).text),
+    "array_set": lambda w, inst: w.emit(f"{_array_element(w, inst)} = {w.code(w['value'])}"),
+    "struct_get": lambda w, inst: w.receive(inst.result, w.assign(_field(w, inst)).text),
+    "struct_set": lambda w, inst: w.emit(f"{_field(w, inst)} = {w.code(w['value'])}"),
+    "print": _print,
+    "assert": _assert,
+    "trap": lambda w, inst: w.halt("invalid", "the kernel reached pto.trap"),
+}

@@ -1,0 +1,77 @@
+"""What stands for an IR value during translation: a Python constant, or code that gives it at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ptolab.ir import Value
+from ptolab.ir import types as t
+
+UNBOUNDED = 1 << 64
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    """A variable, or an expression in brackets with no side effects. An integer's magnitude is at most `bound`."""
+
+    text: str
+    bound: int = UNBOUNDED
+
+
+class ViewValue(NamedTuple):
+    """A tensor view. Each number in it is a constant or `Code`. Across control flow it travels as a flat tuple."""
+
+    address: Any
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
+
+
+def codes_in(parts: Any) -> Iterator[Code]:
+    if isinstance(parts, Code):
+        yield parts
+    elif isinstance(parts, tuple):
+        for part in parts:
+            yield from codes_in(part)
+
+
+def _filled(parts: Any, known: dict[Code, Any]) -> Any:
+    if isinstance(parts, Code):
+        return known[parts]
+    if isinstance(parts, tuple) and any(codes_in(parts)):
+        items = [_filled(part, known) for part in parts]
+        return parts._make(items) if hasattr(parts, "_make") else tuple(items)
+    return parts
+
+
+class Memo(dict[Any, Any]):
+    """A function of nested constants and `Code`, keyed by the run-time values of the code."""
+
+    def __init__(self, function: Callable[..., Any], parts: tuple[Any, ...], codes: list[Code]) -> None:
+        self.function = function
+        self.parts = parts
+        self.codes = codes
+
+    def __missing__(self, key: Any) -> Any:
+        known = dict(zip(self.codes, key if len(self.codes) > 1 else [key], strict=True))
+        return self.setdefault(key, self.function(*_filled(self.parts, known)))
+
+
+def provenance(value: Value, passed: dict[Value, Value]) -> tuple[str, str]:
+    """The parameter that a pointer or view derives from, and the layout that it was given on the way."""
+    layout = ""
+    while True:
+        layout = layout or getattr(value.type, "layout", None) or ""
+        maker = value.maker
+        if value in passed:
+            value = passed[value]
+        elif maker is None:
+            return repr(value), layout
+        else:
+            if isinstance(value.type, t.View):
+                layout = layout or maker.attrs.get("layout", "")
+            origin = next((v for v in maker.operands if isinstance(v.type, t.Pointer | t.View)), None)
+            if origin is None:
+                return repr(value), layout
+            value = origin

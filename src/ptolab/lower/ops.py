@@ -1,0 +1,33 @@
+"""The ops that exist only in lowered IR. No user's file can hold them."""
+
+from __future__ import annotations
+
+from ptolab.ops import OPS
+from ptolab.ops.definition import VIEW, Attr, Op, integer, reads, scratch, takes, updates, writes
+
+_ROWS = (
+    # Stops the core with a finding. A `{}` in the message stands for the operand.
+    Op("ptolab.halt", [takes("value?")], "[?$value : types?]", attrs=[Attr("kind"), Attr("message")]),
+    Op("ptolab.exit", (), ""),  # returns from the function at once
+    Op("ptolab.require_residency", (), ""),  # all the blocks of the launch must be running at the same time
+    Op("ptolab.get_cores_per_block", (), "", action="launch_value", compute="cores_per_block", results=1),
+    Op(
+        "ptolab.fetch_add",
+        [updates("signal", kinds=VIEW), integer("value")],
+        "$signal, $value : types",
+        action="notify",
+        attrs=[Attr("notifyOp", "atomic_add")],
+        results=1,
+    ),
+    # From here on, the consumer's pipes see the data that the producer wrote into a slot of a local ring.
+    Op("ptolab.slot_arrival", [writes()], "@pipe $dst : types", attrs=[Attr("pipe")]),
+    # The part of a copy through UB that one pipe does.
+    Op(
+        "ptolab.stage",
+        [reads("src*", kinds=VIEW), writes("dst*", kinds=VIEW), scratch("staging*")],
+        "@pipe from($src) to($dst) through($staging)",
+        attrs=[Attr("pipe"), Attr("route", "broadcast"), Attr("atomic", False)],
+    ),
+)
+
+ALL_OPS: dict[str, Op] = OPS | {op.name: op for op in _ROWS}

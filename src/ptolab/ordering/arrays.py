@@ -1,0 +1,107 @@
+"""The few array idioms that let a trace be analysed without a Python loop over its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ptolab.trace.footprint import Box
+
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def ints(values: Iterable[int]) -> Ints:
+    return np.fromiter(values, np.int64)
+
+
+def joined(parts: Iterable[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def ranges(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """The ranges `first[i] : first[i] + counts[i]` laid end to end: for each member its `i`, and its value."""
+    owner = np.arange(len(counts)).repeat(counts)
+    return owner, np.arange(len(owner)) + (first - (counts.cumsum() - counts))[owner]
+
+
+def heads(*keys: Ints) -> Mask:
+    """Marks the first element of each stretch in which all the keys stay the same."""
+    head = np.ones(len(keys[0]), bool)
+    head[1:] = keys[0][1:] != keys[0][:-1]
+    for key in keys[1:]:
+        head[1:] |= key[1:] != key[:-1]
+    return head
+
+
+def distinct(values: Ints) -> Ints:
+    """Like `np.unique`, which imports `numpy.ma` and is slower."""
+    ordered = np.sort(values)
+    return ordered[heads(ordered)]
+
+
+def grouped(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct key, with the indices at which it stands, in rising order."""
+    order = np.argsort(keys, kind="stable")
+    bounds = [*np.flatnonzero(heads(keys[order])).tolist(), len(keys)]
+    for start, stop in pairwise(bounds):
+        yield int(keys[order[start]]), order[start:stop]
+
+
+def cells(owner: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """Splits memory into cells: sets of bytes that lie in the intervals of just the same owners.
+
+    Returns (owner, cell) pairs, in the order of the intervals. Two owners overlap exactly if they share a cell.
+    """
+    bounds = distinct(np.concatenate([start, end]))
+    low, high = np.searchsorted(bounds, start), np.searchsorted(bounds, end)
+    # A set of owners is known by the sum of their 64-bit hashes (the finalizer of SplitMix64).
+    weight = (owner.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        weight = (weight ^ (weight >> np.uint64(shift))) * np.uint64(factor)
+    weight ^= weight >> np.uint64(31)
+    change = np.zeros(len(bounds), np.uint64)
+    np.add.at(change, low, weight)
+    np.subtract.at(change, high, weight)
+    signature = np.cumsum(change)
+    order = np.argsort(signature)
+    stands_for_cell = np.zeros(len(bounds) + 1, np.int64)
+    stands_for_cell[order[heads(signature[order])] + 1] = 1
+    before = np.cumsum(stands_for_cell)
+    interval, cell = ranges(before[low], before[high] - before[low])
+    return owner[interval], cell
+
+
+def neighbours(cell: Ints, writes: Mask, lingers: Mask | None = None) -> tuple[Ints, Ints]:
+    """Of accesses sorted by cell and then by time, the conflicting pairs that are next to each other.
+
+    If each of these pairs is ordered then so is every conflicting pair, and there are at most two for each access.
+    A write that `lingers` may outlast a read of its own result, so it is paired with the next write in any case.
+    """
+    count = len(cell)
+    index = np.arange(count, dtype=np.int32)
+    last = np.maximum.accumulate(np.where(writes, index, -1))[:-1]
+    adjacent = writes[:-1] | ~writes[1:]
+    if lingers is not None:
+        adjacent |= lingers[last]
+    follows = np.flatnonzero(adjacent & (last >= 0) & (cell[last] == cell[1:]))
+    coming = np.minimum.accumulate(np.where(writes, index, count)[::-1])[::-1]
+    reads = np.flatnonzero(~writes & (coming < count))
+    reads = reads[cell[coming[reads]] == cell[reads]]
+    return np.concatenate([last[follows], reads]), np.concatenate([follows + 1, coming[reads]])
+
+
+def runs(boxes: Sequence[Box]) -> tuple[Ints, Ints, Ints]:
+    """Each run of each box: the box's index, the run's first byte, and the byte after its last."""
+    owner = np.arange(len(boxes))
+    start = ints(box.start for box in boxes)
+    for depth in range(max((len(box.dims) for box in boxes), default=0)):
+        counts, strides = np.array([box.dims[depth] if depth < len(box.dims) else (1, 0) for box in boxes]).T
+        parent, step = ranges(np.zeros(len(owner), np.int64), counts[owner])
+        owner = owner[parent]
+        start = start[parent] + step * strides[owner]
+    return owner, start, start + ints(box.length for box in boxes)[owner]

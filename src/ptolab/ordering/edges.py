@@ -1,0 +1,142 @@
+"""What orders the pipes of one core: flags, barriers, buffer ids, and the sync that the assembler would insert.
+
+Work is laid on chains, one for each pipe and one, `ISSUE`, for the scalar unit's walk through the program. An edge says
+that the steps of one chain up to a position end before those of another, from a position on, start. Whatever holds
+`ISSUE` holds every pipe, since nothing later has been issued. The chain of S has only the scalar unit's stores, which
+are still on their way when it moves on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.ordering.arrays import Ints, grouped, joined
+from ptolab.ordering.path import CellAccesses, Path
+from ptolab.target import Pipe
+from ptolab.trace import Command
+from ptolab.trace import commands as c
+from ptolab.traits import Trait
+
+ISSUE = int(Pipe.ALL)
+CHAINS = ISSUE + 1
+
+
+class Edges(NamedTuple):
+    source: Ints
+    upto: Ints
+    dest: Ints
+    since: Ints
+
+    @classmethod
+    def join(cls, parts: Iterable[Edges]) -> Edges:
+        listed = list(parts)
+        return cls(*(joined(part[field] for part in listed) for field in range(4)))
+
+    def select(self, which: Ints | np.typing.NDArray[np.bool_]) -> Edges:
+        return Edges(*(column[which] for column in self))
+
+
+class FlagUses(NamedTuple):
+    """Where one flag is set and awaited. A queue keeps its order, so the k-th wait takes the k-th set."""
+
+    sets: Ints
+    waits: Ints
+
+    @property
+    def alternates(self) -> bool:
+        """Whether each set is awaited afterwards, and before the next one."""
+        sets, waits = self
+        return len(sets) == len(waits) and bool((sets < waits).all() and (waits[:-1] < sets[1:]).all())
+
+
+def held(pipes: Ints) -> Ints:
+    """The chains that a wait on these pipes holds."""
+    return np.where(pipes == Pipe.S, ISSUE, pipes)
+
+
+def between(path: Path, earlier: Ints, later: Ints) -> Edges:
+    return Edges(path.pipes(earlier), earlier, held(path.pipes(later)), later)
+
+
+def flags(path: Path) -> Iterator[FlagUses]:
+    numbers: dict[tuple[Pipe, Pipe, int], int] = {}
+
+    def number(step: c.FlagCommand) -> int:
+        return numbers.setdefault(step.flag, len(numbers))
+
+    positions = path.of(c.SetFlag, c.WaitFlag)
+    if len(positions):
+        is_set = path.column(lambda step: isinstance(step, c.SetFlag), positions) == 1
+        for _, rows in grouped(path.field(c.FlagCommand, number, positions).astype(np.uint16)):
+            yield FlagUses(positions[rows[is_set[rows]]], positions[rows[~is_set[rows]]])
+
+
+def buffer_ids(path: Path) -> Iterator[Ints]:
+    """For each buffer id, where it is acquired or released."""
+    positions = path.of(c.Acquire, c.Release)
+    if len(positions):
+        for _, rows in grouped(path.field(c.LockCommand, lambda step: step.id, positions)):
+            yield positions[rows]
+
+
+def _flag_edges(path: Path) -> Iterator[Edges]:
+    for sets, waits in flags(path):
+        matched = min(len(sets), len(waits))
+        yield between(path, sets[:matched], waits[:matched])
+
+
+def _barrier_edges(path: Path) -> Iterator[Edges]:
+    barriers = path.of(c.Barrier)
+    pipes = path.pipes(barriers)
+    single, full = barriers[pipes != Pipe.ALL], barriers[pipes == Pipe.ALL]
+    yield between(path, single, single)
+    for pipe in {step.pipe for step in path.commands} - {Pipe.ALL}:
+        yield Edges(np.full(len(full), pipe), full, np.full(len(full), ISSUE), full)
+    fences = path.of(c.Dsb)
+    yield Edges(np.full(len(fences), Pipe.S), fences, np.full(len(fences), ISSUE), fences)
+
+
+def _buffer_edges(path: Path) -> Iterator[Edges]:
+    """A ticket lock. In mode 0 the acquire waits for the last release; in mode 1 the release does."""
+    for positions in buffer_ids(path):
+        releases = positions[path.column(lambda step: isinstance(step, c.Release), positions) == 1]
+        waits = positions[
+            path.field(c.LockCommand, lambda step: (isinstance(step, c.Release)) == (step.mode == 1), positions) == 1
+        ]
+        last = np.searchsorted(releases, waits) - 1
+        edges = between(path, releases[last[last >= 0]], waits[last >= 0])
+        yield edges.select(edges.source != edges.dest)  # two brackets on one pipe do not order it against itself
+
+
+def is_load(step: Command) -> bool:
+    """ptoas puts no barrier between two of these, even where they fill the same bytes."""
+    return Trait.PLAIN_LOAD in step.traits
+
+
+def _by_root(path: Path) -> CellAccesses:
+    """Global memory as the assembler sees it: one cell for each pointer parameter."""
+    roots: dict[str, int] = {}
+    rows = [
+        (roots.setdefault(touch.root, len(roots)), kind, touch.reads, touch.writes)
+        for kind, step in enumerate(path.commands)
+        for touch in step.gm
+        if touch.root and step.auto_sync and isinstance(step, c.Work)
+    ]
+    root, kind, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
+    return path.uses(CellAccesses(root, kind, reads > 0, writes > 0))
+
+
+def _assembler_edges(path: Path) -> Iterator[Edges]:
+    if not any(step.auto_sync for step in path.commands):
+        return
+    for uses in (path.local, _by_root(path)):
+        earlier, later = (uses.position[rows] for rows in uses.conflicts())
+        ordered = path.both(lambda step: step.auto_sync, earlier, later) & ~path.both(is_load, earlier, later)
+        yield between(path, earlier[ordered], later[ordered])
+
+
+def local_edges(path: Path) -> Edges:
+    return Edges.join([*_flag_edges(path), *_barrier_edges(path), *_buffer_edges(path), *_assembler_edges(path)])

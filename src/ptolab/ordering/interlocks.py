@@ -1,0 +1,46 @@
+"""The conflicts between two steps of one core that need no sync, because the hardware keeps them in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ptolab.target import Pipe, Target, long_chain, matmuls_interlock
+from ptolab.trace import Access, Command
+from ptolab.trace.commands import Work
+from ptolab.trace.footprint import first_common_byte
+
+
+def clashes(first: Command, second: Command) -> Iterator[tuple[Access, Access]]:
+    """The pairs of operands by which two steps of one core conflict in its own buffers."""
+    for a in first.local:
+        for b in second.local:
+            same_buffer = a.space == b.space and a.owner is None and b.owner is None
+            if same_buffer and (a.writes or b.writes) and first_common_byte(a.footprint, b.footprint) is not None:
+                yield a, b
+
+
+def _chained(first: Command, second: Command) -> bool:
+    """ptoas's long-chain rule: the second op reads just what the first wrote, and trails it by 16 repeats or more."""
+    pairs = list(clashes(first, second))
+    region = pairs[0][0].footprint
+    return (
+        len(region) == 1
+        and not region[0].dims
+        and long_chain(region[0].length)
+        and any(a.writes and b.reads for a, b in pairs)
+        and all(a.footprint == region == b.footprint and not a.scratch and not b.scratch for a, b in pairs)
+        and not (first.loops and second.loops and second.site.location.line <= first.site.location.line)
+    )
+
+
+def interlocked(first: Command, second: Command, target: Target, strict: bool) -> bool:
+    """Whether the hardware keeps two conflicting steps in order by itself. False if they do not conflict."""
+    if not any(clashes(first, second)):
+        return False
+    if first.pipe is not second.pipe:
+        flagged = all(isinstance(step, Work) and step.has_unit_flag for step in (first, second))
+        return flagged and all(a.space == "acc" for a, _ in clashes(first, second))
+    if first.pipe is Pipe.M:
+        large = all(matmuls_interlock(*b.shape) for _, b in clashes(first, second))
+        return large or (target.is_a5 and not strict)
+    return first.pipe is Pipe.V and not strict and _chained(first, second)

@@ -1,0 +1,33 @@
+"""How each language that users write kernels in spells the ops that advice names."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Language(NamedTuple):
+    barrier: str  # `{}` stands for the pipe's name
+    fence: str
+    flush: str
+    await_copy: str
+    first_matmul: str
+    can_be_fixed: bool  # whether `ptolab fix` edits it
+
+
+_IR = Language(
+    barrier="pto.barrier <PIPE_{}>",
+    fence="pto.fence.barrier_all #pto.fence_scope<gm>",
+    flush="pto.cmo.cacheinvalid",
+    await_copy="pto.comm.wait_async_event",
+    first_matmul="pto.tmatmul",
+    can_be_fixed=True,
+)
+_DSL = Language(
+    barrier="pto.pipe_barrier(pto.Pipe.{})",
+    fence="pto.fence()",
+    flush="pto.flush_cache",
+    await_copy="pto.comm.wait_async_event",
+    first_matmul="pto.tile.matmul",
+    can_be_fixed=False,
+)
+LANGUAGES = {"ir": _IR, "dsl": _DSL}

@@ -1,0 +1,125 @@
+"""Words for misused flags, buffer ids and events."""
+
+from __future__ import annotations
+
+from ptolab.findings import sync as s
+from ptolab.findings.names import core_name
+from ptolab.report.wording.languages import Language
+from ptolab.report.wording.phrases import Words, at, op_name, plural
+from ptolab.target import COUNTER_MAX
+
+_BUFFER_ID_FAULTS = {
+    "not-held": "is released while it is not held",
+    "other-pipe": "is released by another pipe than took it",
+    "held": "is acquired while it is held",
+    "kept": "is still held when the function returns",
+}
+_EVENT_USERS = {"kernel": "the kernel's own events", "fifo": "a cube-vector pipe", "syncall": "syncall"}
+
+
+def _flag(flag: s.FlagName) -> str:
+    source, dest, id = flag
+    return f"flag {source.name}->{dest.name} EVENT_ID{id}"
+
+
+def _event(counter: s.Counter) -> str:
+    return f"{'intra-block' if counter.intra_block else 'FFTS'} event {counter.id}"
+
+
+def flag_set_twice(problem: s.FlagSetTwice, language: Language) -> Words:
+    inside = [step for step in (problem.first, problem.second) if step.internal]
+    return Words(
+        f"{_flag(problem.flag)} is set twice with no wait in between",
+        (at(problem.second, "sets it again"), at(problem.first, "sets it")),
+        "a flag is one bit, so a second set is undefined: the two may merge and leave a wait hanging",
+        "use another event id for one of them, or wait for the first before setting it again",
+        [f"{op_name(step)} uses this flag internally" for step in inside[:1]],
+    )
+
+
+def flag_left_set(problem: s.FlagLeftSet, language: Language) -> Words:
+    locations = [at(problem.last, "nothing waits for this set")]
+    if problem.first.location.line != problem.last.location.line:
+        locations.append(at(problem.first, "first set"))
+    return Words(
+        f"{_flag(problem.flag)} is still set when the function returns",
+        locations,
+        f"sets: {problem.sets}, waits: {problem.waits}; the next kernel on this core inherits the raised flag",
+        "wait for it before the function returns",
+    )
+
+
+def buffer_id_misused(problem: s.BufferIdMisused, language: Language) -> Words:
+    return Words(
+        f"buffer id {problem.id} {_BUFFER_ID_FAULTS[problem.fault]}",
+        [at(step, "releases it" if releases else "acquires it") for step, releases in problem.steps],
+        "get_buf and rls_buf of one id must alternate, and each pair must name one pipe",
+        "bracket each use with a get_buf and a rls_buf on its own pipe",
+    )
+
+
+def event_id_shared(problem: s.EventIdShared, language: Language) -> Words:
+    users = " and by ".join(_EVENT_USERS[user] for user, _ in problem.users)
+    return Words(
+        f"{_event(problem.counter)} is used both by {users}",
+        [at(step, "uses it") for _, step in problem.users],
+        "they share one counter, so either can take a credit that was meant for the other",
+        "pick an id that is free: pipes take ids upward from their flag_base, and syncall takes 11 to 14",
+    )
+
+
+def wrong_signal_domain(problem: s.WrongSignalDomain, language: Language) -> Words:
+    receiver = core_name(problem.receiver)
+    return Words(
+        f"{_event(problem.counter)} is sent, but {receiver} waits for that id in the other signal domain",
+        (at(problem.send, "sends it"), at(problem.wait, "waits")),
+        "on A5, sync.set and sync.wait use FFTS, and the intra-block ops have counters of their own",
+        "use set_intra_block with wait_intra_block, or sync.set with sync.wait",
+    )
+
+
+def credits_left_over(problem: s.CreditsLeftOver, language: Language) -> Words:
+    send, credits = problem.last_send, plural(problem.sends - problem.waits, "unused credit")
+    counts = f"sends: {problem.sends}, waits: {problem.waits}"
+    return Words(
+        f"{_event(problem.counter)} still holds {credits} on {core_name(problem.receiver)} at exit",
+        (at(send, "sends it"), *(at(wait, "last wait") for wait in problem.last_waits)),
+        f"{counts}; a credit left behind lets a wait of the next kernel through early",
+        f"match each {op_name(send)} on the other side" if send.internal else "wait once for each send",
+    )
+
+
+def counter_overflows(problem: s.CounterOverflows, language: Language) -> Words:
+    help = f"a counter holds {COUNTER_MAX} credits and the device aborts at the next"
+    return Words(
+        f"{problem.op.removeprefix('pto.')} overflows the counter of event {problem.id}",
+        help=f"{help}; make the sender wait for its receiver",
+    )
+
+
+def counter_may_overflow(problem: s.CounterMayOverflow, language: Language) -> Words:
+    return Words(
+        f"the counter of {_event(problem.counter)} can overflow if its sender runs ahead",
+        (at(problem.send, "can send"), at(problem.wait, "may not have passed yet")),
+        f"a counter holds {COUNTER_MAX} credits, and one more aborts the kernel; nothing makes the sender wait",
+        f"have the receiver signal back, so that at most {COUNTER_MAX} sends are outstanding",
+    )
+
+
+def event_modes_mixed(problem: s.EventModesMixed, language: Language) -> Words:
+    modes = " and ".join(map(str, sorted(mode for mode, _ in problem.sends)))
+    sends = [at(send, f"sends in mode {mode}") for mode, send in problem.sends]
+    return Words(
+        f"{_event(problem.counter)} is used in modes {modes} at once",
+        (*sends, at(problem.wait, "may not have passed yet")),
+        "the modes share one counter and a wait names none, so it can take the credit of the other mode",
+        "give each mode an id of its own",
+    )
+
+
+def redundant_sync(problem: s.RedundantSync, language: Language) -> Words:
+    return Words(
+        f"this {'flag' if len(problem.places) > 1 else 'barrier'} ordered nothing on this run",
+        why="every pair of conflicting accesses is in order without it",
+        help="remove it, unless other inputs take a path that needs it",
+    )

@@ -1,0 +1,76 @@
+"""Ops that compute on tiles, with the function of `numerics` that the op's row names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ptolab import numerics
+from ptolab.ir import Value
+from ptolab.ir import types as t
+from ptolab.numerics.formats import dtype_of, pad_value, scalar
+from ptolab.steps.builder import CommandBuilder
+from ptolab.steps.tiles import TileRef
+from ptolab.steps.transfer import BURST
+from ptolab.trace.commands import Compute, Runtime
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> frozenset[str]:
+    import inspect
+
+    return frozenset(inspect.signature(function).parameters)
+
+
+def build_compute(b: CommandBuilder, given: tuple[Value, ...]) -> int:
+    """`given` are the operands that come with each issue: scalars that are not constants, and short vectors."""
+    b.check_rules()
+    arguments = _facts(b)
+    for role, value in zip(b.inst.roles, b.inst.operands, strict=True):
+        argument = _argument(b, role, value, given)
+        arguments[role] = [*arguments.get(role, ()), argument] if b.op.by_role[role].arity == "*" else argument
+    if not any(access.writes and not access.scratch for access in b.local):
+        return b.idle()
+    wanted = _parameters(numerics.lookup(b.op.compute))
+    arguments = {name: argument for name, argument in arguments.items() if name in wanted}
+    return b.finish(Compute(*b.common(), function=b.op.compute, arguments=arguments))
+
+
+def _argument(b: CommandBuilder, role: str, value: Value, given: tuple[Value, ...]) -> Any:
+    dtype = dtype_of(b.element(value).name)
+    if isinstance(value.type, t.Tile):
+        return b.access(role, value) or np.empty([max(extent, 0) for extent in b.extent(role, value)[2:]], dtype)
+    if value in given:
+        return Runtime(given.index(value), dtype, getattr(value.type, "shape", ()))
+    return b.values[value] if b.op.by_role[role].affects_extent else scalar(b.values[value], dtype)
+
+
+def _facts(b: CommandBuilder) -> dict[str, Any]:
+    """What a function may ask for by name, besides the operands. An attribute `cmpMode` is called `cmp_mode`."""
+    tiles = {role: tile for role in b.inst.roles if isinstance(tile := b.values.get(b.inst[role]), TileRef)}
+    return {
+        **{re.sub("[A-Z]+", lambda match: "_" + match[0].lower(), name): b.attr(name) for name in b.op.attrs},
+        "a5": b.target.is_a5,
+        "pad": tiles["dst"].type.pad,
+        "valid": {role: tile.valid for role, tile in tiles.items()},
+        "shape": {role: tile.type.shape for role, tile in tiles.items()},
+    }
+
+
+def build_l1_padding(b: CommandBuilder) -> int:
+    """`tfillpad` in L1 writes only the padding that the load left (pto-isa `npu/*/TFillPad.hpp`).
+
+    It therefore need not wait for that load.
+    """
+    b.check_rules()
+    type, (rows, cols) = b.tile("dst"), b.valid("src")
+    loaded = min(cols + -cols % max(BURST // type.element.size, 1), type.cols)
+    b.access("dst", rect=(rows, 0, type.rows - rows, loaded))
+    b.access("dst", rect=(0, loaded, type.rows, type.cols - loaded))
+    value = pad_value(dtype_of(type.element.name), str(b.attr("padValue")).lower() or type.pad)
+    arguments = {"parts": list(b.local), "value": value}
+    return b.finish(Compute(*b.common(), function="broadcast.fill_parts", arguments=arguments))

@@ -1,0 +1,70 @@
+"""A tile as a run-time value, and where its type puts each element."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ptolab.findings import Problem
+from ptolab.ir import types as t
+from ptolab.ops.move import is_mx_scale
+from ptolab.trace.storage import MX_RIGHT_SIDE
+from ptolab.trace.tiles import Axis, Layout
+
+
+def layout_of(type: t.Tile, address: int) -> Layout:
+    size, (height, width) = type.element.size, type.box
+    inner = (width * size, size) if type.slayout != "col_major" else (size, height * size)
+    box, spare = height * width * size, int(type.compact == 2)
+    if type.blayout == "row_major":
+        outer = (-(-type.cols // width) * width + spare) * height * size, box
+    else:
+        outer = box, (-(-type.rows // height) * height + spare) * width * size
+    rows, cols = (Axis(n, i if n > 1 else 0, o) for n, i, o in zip((height, width), inner, outer, strict=True))
+    space = "mx_scale" if is_mx_scale(type) else type.space
+    if space == "mx_scale" and type.slayout == "col_major":
+        address += MX_RIGHT_SIDE
+    return Layout(space, address, type.element.name, rows, cols, type.shape)
+
+
+class TileRef:
+    """A window, at `row` and `col`, on a layout."""
+
+    __slots__ = ("col", "faults", "layout", "row", "type", "valid")
+
+    def __init__(
+        self, type: t.Tile, layout: Layout, row: int, col: int, valid: tuple[int, int], faults: tuple[Problem, ...]
+    ) -> None:
+        self.type = type
+        self.layout = layout
+        self.row = row
+        self.col = col
+        self.valid = valid
+        self.faults = faults  # reported if an op uses it
+
+    @property
+    def address(self) -> int:
+        return self.layout.offset(self.row, self.col)
+
+    def element_address(self, offset: int) -> int:
+        """The offset counts elements in the order in which they are stored."""
+        if self.type.blayout == "row_major":
+            row, col = divmod(offset, self.type.cols or 1)
+        else:
+            col, row = divmod(offset, self.type.rows or 1)
+        return self.layout.offset(self.row + row, self.col + col)
+
+
+class TileRefs:
+    """Makes equal tiles one object, so that they hash fast."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, TileRef] = {}
+
+    def get(
+        self, type: t.Tile, layout: Layout, row: int, col: int, valid: tuple[int, int], faults: tuple[Problem, ...] = ()
+    ) -> TileRef:
+        key = type, layout, row, col, valid, faults
+        return self._known.get(key) or self._known.setdefault(key, TileRef(*key))
+
+    def whole(self, type: t.Tile, address: int) -> TileRef:
+        return self.get(type, layout_of(type, address), 0, 0, type.shape)

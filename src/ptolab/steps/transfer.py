@@ -1,0 +1,59 @@
+"""Loads and stores between global memory and tiles."""
+
+from __future__ import annotations
+
+from ptolab.numerics.formats import dtype_of, pad_value
+from ptolab.ops import Effect
+from ptolab.steps.builder import CommandBuilder
+from ptolab.steps.epilogue import epilogue_of
+from ptolab.steps.tiles import TileRef
+from ptolab.steps.view_layout import fit
+from ptolab.trace.commands import Load, Padding, Store
+
+# A load writes whole blocks of this many bytes. It pads the last with zeros in L1, and in UB if the tile has a pad
+# value.
+BURST = 32
+
+
+def build_load(b: CommandBuilder) -> int:
+    b.check_rules()
+    ref, view = b.ref("dst"), b.extents("src")
+    type = ref.type
+    if dtype_of(view.element).itemsize != type.element.size:
+        b.refuse("invalid", f"{b.name} cannot load {view.element} elements into a tile of {type.element}")
+    shape, pattern = fit(view._replace(element=type.element.name), type, ref.valid)
+    written = b.access("dst", rect=(0, 0, *_padded(ref, shape)))
+    if not (written and pattern):
+        return b.idle()
+    b.access_gm("src", view, pattern, Effect.READ, shape=shape)
+    dst, padding = b.storage.slice(ref.layout, (ref.row, ref.col, *shape)), None
+    if dst is not written.tile:
+        padding = Padding(written.tile, pad_value(dst.dtype, type.pad if type.space == "vec" else "zero"))
+    return b.finish(Load(*b.common(), dst=dst, padding=padding, transient=b.context.origin.internal))
+
+
+def _padded(tile: TileRef, shape: tuple[int, int]) -> tuple[int, int]:
+    type = tile.type
+    boxed = type.space == "mat" and type.slayout != "none_box" and type.fractal == 512
+    if not boxed and (type.pad == "null" or type.space != "vec" or not tile.layout.plain):
+        return shape
+    unit = max(BURST // type.element.size, 1)
+    rows, cols = (min(-(-count // unit) * unit, limit) for count, limit in zip(shape, type.shape, strict=True))
+    return (shape[0], cols) if (type.slayout if boxed else type.blayout) == "row_major" else (rows, shape[1])
+
+
+def build_store(b: CommandBuilder) -> int:
+    b.check_rules()
+    ref, view = b.ref("src"), b.extents("dst")
+    type = ref.type
+    if type.space != "acc":  # only the fixpipe converts
+        if dtype_of(view.element).itemsize != type.element.size:
+            b.refuse("invalid", f"{b.name} cannot store a tile of {type.element} as {view.element} elements")
+        view = view._replace(element=type.element.name)
+    shape, pattern = fit(view, type, ref.valid)
+    source = b.access("src", rect=(0, 0, *shape))
+    if not (source and pattern):
+        return b.idle()
+    b.access_gm("dst", view, pattern, Effect.WRITE, atomic=b.attr("atomicType") == "atomic_add", shape=shape)
+    epilogue, has_unit_flag = epilogue_of(b, shape[1]), b.attr("stPhase") != "unspecified"
+    return b.finish(Store(*b.common(), src=source.tile, epilogue=epilogue, has_unit_flag=has_unit_flag))

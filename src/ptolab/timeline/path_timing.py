@@ -1,0 +1,86 @@
+"""A course: what timing a path needs to know about it. Every block that took the path shares it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+
+from ptolab.ordering.arrays import Ints, grouped, ints
+from ptolab.ordering.edges import flags, local_edges
+from ptolab.ordering.interlocks import interlocked
+from ptolab.ordering.path import Path
+from ptolab.target import QUEUES, CoreKind, Pipe, Target
+from ptolab.timeline.costs import Costs
+from ptolab.trace import Command
+from ptolab.trace import commands as c
+
+# A track is a pipe, or the DMA engine of the asynchronous copies.
+TRACKS = (*(pipe.name for pipe in QUEUES), "DMA")
+DMA = len(TRACKS) - 1
+WORKING = (c.Work, c.AsyncCopy, c.Notify)
+FROM_AFAR = (c.Receive, c.Poll)
+_MARKS = (c.LoopStart, c.Iteration)
+
+
+def track_of(step: Command) -> int:
+    return DMA if isinstance(step, c.AsyncCopy) else int(Pipe.S if step.pipe is Pipe.ALL else step.pipe)
+
+
+def _needs_no_sync(target: Target, earlier: Command, later: Command) -> bool:
+    """Of two conflicting ops on one pipe: whether the assembler lets the second follow the first at full speed."""
+    if not isinstance(later, c.Work) or earlier.pipe is not later.pipe:
+        return False
+    return target.orders_itself(later.pipe) or interlocked(earlier, later, target, strict=False)
+
+
+class PathTiming:
+    """
+    issued  the positions of the steps that take time, which are all but the marks of loops
+    queues  those of each track
+    needs   for a position, those that must have ended first, along with all before them on their tracks
+    room    for a position, the one that has to leave the track's full queue before it can enter; or -1
+    unset   the waits for a flag that have no set
+    waiting all the positions that may have to wait for something
+    """
+
+    def __init__(self, path: Path, kind: CoreKind, costs: Costs) -> None:
+        self.path = path
+        self.kind = kind
+        self.costs = [costs.of(step) for step in path.commands]
+        self.track: Ints = ints(map(track_of, path.commands))[path.command_index]
+        self.issued = path.where(lambda step: not isinstance(step, _MARKS))
+        self.queues = {track: self.issued[rows] for track, rows in grouped(self.track[self.issued])}
+        self.unset = {wait for sets, waits in flags(path) for wait in waits[len(sets) :].tolist()}
+        self.needs = self._needs(costs.target)
+        self.waiting = {*self.needs, *self.unset, *path.of(*FROM_AFAR).tolist()}
+        self.room = np.full(len(path), -1)
+        for pipe, depth in costs.target.queue_depths[kind].items():
+            if pipe in self.queues:
+                self.room[self.queues[pipe][depth:]] = self.queues[pipe][:-depth]
+
+    def _needs(self, target: Target) -> dict[int, list[int]]:
+        path = self.path
+        edges = local_edges(path)
+        awaits = path.of(c.AwaitCopies)
+        source = np.concatenate([edges.source, np.full(len(awaits), DMA)])
+        later = np.concatenate([edges.since, awaits])
+        upto = np.concatenate([edges.upto - (edges.upto == edges.since), awaits])
+        kinds = path.command_index.tolist()
+
+        @cache
+        def is_free(first: int, second: int) -> bool:
+            return _needs_no_sync(target, path.commands[first], path.commands[second])
+
+        needs: dict[int, list[int]] = defaultdict(list)
+        for track, rows in grouped(source):
+            queue = self.queues.get(track, self.issued[:0])
+            last = np.searchsorted(queue, upto[rows], "right") - 1
+            latest: dict[int, int] = {}  # on one track, the last that a step needs stands for the others
+            for first, second in zip(queue[last[last >= 0]].tolist(), later[rows][last >= 0].tolist(), strict=True):
+                if first > latest.get(second, -1) and not is_free(kinds[first], kinds[second]):
+                    latest[second] = first
+            for second, first in latest.items():
+                needs[second].append(first)
+        return dict(needs)

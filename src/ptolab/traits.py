@@ -1,0 +1,31 @@
+"""Properties that an op declares on its row, so that no pass or check needs a list of op names."""
+
+from __future__ import annotations
+
+from enum import Enum, Flag, auto
+
+
+class Trait(Flag):
+    NONE = 0
+    PLAIN_LOAD = auto()  # ptoas puts no barrier between two of these, even where they fill the same bytes
+    POLLS = auto()  # reads global memory, so a loop around it may be waiting for another core
+    IDEMPOTENT = auto()  # doing it again, while nothing else has changed, changes nothing
+    STATEFUL = auto()  # has no pipe of its own, yet doing it again changes something
+    SYNCHRONIZES = auto()  # orders other work, and has no pipe of its own
+    FENCE = auto()  # makes earlier writes visible to other devices
+    SYNCALL = auto()  # a barrier among the cores of a launch
+    PUSH = auto()  # hands a fifo's slot to its consumer
+    FREE = auto()  # hands a fifo's slot back to its producer
+    REMOTE = auto()  # may reach the memory of another device
+    POINT_TO_POINT = auto()  # copies one view of global memory to one other
+
+
+class Dataflow(Enum):
+    """Which elements of an op's result one element of an input can reach."""
+
+    ELEMENT = auto()  # the one in the same place; an input of one row or one column is repeated along the result
+    ROW = auto()  # any in the same row
+    COLUMN = auto()  # any in the same column
+    TRANSPOSE = auto()  # the one in the mirrored place
+    OVERLAY = auto()  # the one in the same place, of a result that may be larger than the input
+    ANY = auto()
