@@ -28,25 +28,27 @@ from ptolab.trace import BUFFER_BITS
 from ptolab.trace import commands as c
 
 
-def _line_flushes(log: AccessTable, records: Ints) -> tuple[Ints, Ints, Ints]:
+def _line_flushes(table: AccessTable, records: Ints) -> tuple[Ints, Ints, Ints]:
     """The record, line and position of each flush of one line. Signals flush their own."""
     columns: tuple[list[Ints], list[Ints], list[Ints]] = [], [], []
-    for route, rows in log.by_path(records):
+    for analysis, rows in table.by_path(records):
         flushing = (c.Flush, c.Notify, c.Poll)
-        pieces = route.pieces([step.gm if isinstance(step, flushing) else () for step in route.path.commands])
-        start = log.resolve(log.addresses[log.offset[records[rows], None] + pieces.slot])
-        columns[0].append(np.repeat(records[rows], len(pieces.slot)))
-        columns[1].append((start + pieces.fields[pieces.kind, Field.START]).ravel() // CACHE_LINE)
-        columns[2].append(np.tile(pieces.position, len(rows)))
+        access_boxes = analysis.access_boxes(
+            [step.gm if isinstance(step, flushing) else () for step in analysis.path.commands]
+        )
+        start = table.resolve(table.addresses[table.offset[records[rows], None] + access_boxes.slot])
+        columns[0].append(np.repeat(records[rows], len(access_boxes.slot)))
+        columns[1].append((start + access_boxes.fields[access_boxes.box_index, Field.START]).ravel() // CACHE_LINE)
+        columns[2].append(np.tile(access_boxes.position, len(rows)))
     return joined(columns[0]), joined(columns[1]), joined(columns[2])
 
 
-def _residence(log: AccessTable, rows: Rows) -> tuple[Ints, Ints]:
+def _residence(table: AccessTable, rows: Rows) -> tuple[Ints, Ints]:
     """For cached accesses: the position at which the line was filled, and that by which it is back in memory."""
     lines = rows.start // CACHE_LINE
-    others = log.rows.select(log.flag(Field.CACHED, log.rows))
+    others = table.rows.select(table.flag(Field.CACHED, table.rows))
     others = others.select(np.isin(others.start // CACHE_LINE, lines))
-    flushes = _line_flushes(log, distinct(rows.record))
+    flushes = _line_flushes(table, distinct(rows.record))
     record = np.concatenate([rows.record, others.record, flushes[0]])
     lines = np.concatenate([lines, others.start // CACHE_LINE, flushes[1]])
     position = np.concatenate([rows.position, others.position, flushes[2]])
@@ -54,46 +56,46 @@ def _residence(log: AccessTable, rows: Rows) -> tuple[Ints, Ints]:
     record, lines, position = record[order], lines[order], position[order]
     is_flush = order >= len(order) - len(flushes[0])
     since, dropped = np.zeros(len(order), np.int64), np.zeros(len(order), np.int64)
-    for route, own in log.by_path(record):
-        whole = np.append(route.path.where(lambda step: isinstance(step, c.Flush) and not step.gm), NEVER)
+    for analysis, own in table.by_path(record):
+        whole = np.append(analysis.path.where(lambda command: isinstance(command, c.Flush) and not command.gm), NEVER)
         since[own] = np.searchsorted(whole, position[own])
         dropped[own] = whole[since[own]]
     head = heads(record, lines, since) | np.append(False, is_flush[:-1])
     stay = np.cumsum(head) - 1
     last = np.flatnonzero(np.append(head[1:], True))[stay]
     dropped = np.where(is_flush[last], position[last], dropped)
-    for route, own in log.by_path(record):
-        fences = np.append(route.path.of(c.Dsb), NEVER)
+    for analysis, own in table.by_path(record):
+        fences = np.append(analysis.path.of(c.Dsb), NEVER)
         dropped[own] = fences[np.searchsorted(fences, dropped[own])]
     back = np.argsort(order)[: len(rows.record)]
     return position[head][stay][back], dropped[back]
 
 
-def _stretched(log: AccessTable, rows: Rows) -> tuple[Points, Points]:
+def _stretched(table: AccessTable, rows: Rows) -> tuple[Points, Points]:
     """Where the accesses begin and end, as far as memory is concerned."""
-    begins, ends = log.begins(rows), log.ends(rows)
-    cached = log.flag(Field.CACHED, rows)
+    begins, ends = table.begins(rows), table.ends(rows)
+    cached = table.flag(Field.CACHED, rows)
     if not cached.any():
         return begins, ends
     filled, dropped = begins.position.copy(), ends.position.copy()
-    filled[cached], dropped[cached] = _residence(log, rows.select(cached))
-    return begins._replace(position=filled), Points(rows.record, np.where(cached, ISSUE, ends.chain), dropped)
+    filled[cached], dropped[cached] = _residence(table, rows.select(cached))
+    return begins._replace(position=filled), Points(rows.record, np.where(cached, ISSUE, ends.thread), dropped)
 
 
-def _through_one_cache(log: AccessTable, pairs: Pairs) -> Mask:
-    cached = log.flag(Field.CACHED, pairs.first), log.flag(Field.CACHED, pairs.second)
-    by_scalar_unit = [log.field(Field.BEGINS, rows) == ISSUE for rows in pairs]
+def _through_one_cache(table: AccessTable, pairs: Pairs) -> Mask:
+    cached = table.flag(Field.CACHED, pairs.first), table.flag(Field.CACHED, pairs.second)
+    by_scalar_unit = [table.field(Field.BEGINS, rows) == ISSUE for rows in pairs]
     one: Mask = (pairs.first.record == pairs.second.record) & by_scalar_unit[0] & by_scalar_unit[1]
     return one | ~(cached[0] | cached[1])
 
 
-def _in_turn(history: HappensBefore, pairs: Pairs) -> Mask:
+def _in_turn(happens_before: HappensBefore, pairs: Pairs) -> Mask:
     """Whether the first of each pair is in memory before the second takes its copy."""
-    log = history.log
-    ends, begins = _stretched(log, pairs.first)[1], _stretched(log, pairs.second)[0]
-    roots = log.field(Field.ROOT, pairs.first), log.field(Field.ROOT, pairs.second)
-    by_assembler: Mask = (ends.record == begins.record) & (roots[0] > 0) & (roots[0] == roots[1])
-    return history.precedes(ends, begins) | (by_assembler & (ends.position < begins.position))
+    table = happens_before.table
+    ends, begins = _stretched(table, pairs.first)[1], _stretched(table, pairs.second)[0]
+    roots = table.field(Field.ROOT, pairs.first), table.field(Field.ROOT, pairs.second)
+    by_auto_sync: Mask = (ends.record == begins.record) & (roots[0] > 0) & (roots[0] == roots[1])
+    return happens_before.precedes(ends, begins) | (by_auto_sync & (ends.position < begins.position))
 
 
 def _stale_read(write: Side, read: Side, filled: int, unflushed: bool) -> Problem:
@@ -107,19 +109,19 @@ def _stale_read(write: Side, read: Side, filled: int, unflushed: bool) -> Proble
     )
 
 
-def stale_reads(history: HappensBefore, ordered: Pairs) -> Iterator[Problem]:
-    log = history.log
-    reads = log.flag(Field.WRITES, ordered.first) & ~log.flag(Field.WRITES, ordered.second)
-    pairs = ordered.select(reads & ~_through_one_cache(log, ordered))
+def stale_reads(happens_before: HappensBefore, ordered: Pairs) -> Iterator[Problem]:
+    table = happens_before.table
+    reads = table.flag(Field.WRITES, ordered.first) & ~table.flag(Field.WRITES, ordered.second)
+    pairs = ordered.select(reads & ~_through_one_cache(table, ordered))
     if pairs:
-        pairs = pairs.select(~_in_turn(history, pairs))
+        pairs = pairs.select(~_in_turn(happens_before, pairs))
     if not pairs:
         return
-    shown, counts = representatives(log, pairs)
-    flushed = history.precedes(_stretched(log, shown.first)[1], log.begins(shown.second))
-    filled = _stretched(log, shown.second)[0].position
+    shown, counts = representatives(table, pairs)
+    flushed = happens_before.precedes(_stretched(table, shown.first)[1], table.begins(shown.second))
+    filled = _stretched(table, shown.second)[0].position
     for row, count in enumerate(counts):
-        write, read = (side_of(log, rows, row) for rows in shown)
+        write, read = (side_of(table, rows, row) for rows in shown)
         yield _stale_read(write, read, int(filled[row]), write.access.cached and not flushed[row]).replace(count=count)
 
 
@@ -138,30 +140,36 @@ def _lost_write(store: Side, other: Side, filled: int, count: int) -> LostWrite:
     )
 
 
-def lost_writes(history: HappensBefore, strict: bool) -> Iterator[Problem]:
+def lost_writes(happens_before: HappensBefore, strict: bool) -> Iterator[Problem]:
     """False sharing: writes to a line while another copy of it is dirty.
 
     A notify that sets goes through the cache too. Programs that run well on devices keep such signals side by side, so
     only a strict check minds that.
     """
-    log = history.log
-    dirties = (log.fields[Field.CACHED] & log.fields[Field.WRITES] > 0) | (strict & (log.fields[Field.SIGNAL] == 2))
+    table = happens_before.table
+    dirties = (table.fields[Field.CACHED] & table.fields[Field.WRITES] > 0) | (
+        strict & (table.fields[Field.SIGNAL] == 2)
+    )
     if not dirties.any():
         return
-    rows = log.rows.select(log.flag(Field.WRITES, log.rows))
+    rows = table.rows.select(table.flag(Field.WRITES, table.rows))
     buffer = rows.start >> BUFFER_BITS
-    rows = rows.select(np.isin(buffer, buffer[dirties[rows.kind]]))
-    pairs = Pairs(*conflicts(log, log.as_lines(rows, dirties[rows.kind]), history.tasks, history.times))
-    pairs = pairs.select(~_through_one_cache(log, pairs) & (log.homes(pairs.first) == log.homes(pairs.second)))
-    pairs = without_duplicate_stores(log, pairs)
-    pairs = pairs.select(~history.tasks.precedes(log.task[pairs.first.record], log.task[pairs.second.record]))
+    rows = rows.select(np.isin(buffer, buffer[dirties[rows.box_index]]))
+    pairs = Pairs(
+        *conflicts(table, table.as_lines(rows, dirties[rows.box_index]), happens_before.tasks, happens_before.times)
+    )
+    pairs = pairs.select(~_through_one_cache(table, pairs) & (table.homes(pairs.first) == table.homes(pairs.second)))
+    pairs = without_duplicate_stores(table, pairs)
+    pairs = pairs.select(
+        ~happens_before.tasks.precedes(table.task[pairs.first.record], table.task[pairs.second.record])
+    )
     if pairs:
-        pairs = pairs.select(~_in_turn(history, pairs))
+        pairs = pairs.select(~_in_turn(happens_before, pairs))
     if not pairs:
         return
-    shown, counts = representatives(log, pairs)
-    filled = [_stretched(log, rows)[0].position for rows in shown]
+    shown, counts = representatives(table, pairs)
+    filled = [_stretched(table, rows)[0].position for rows in shown]
     for row, count in enumerate(counts):
-        side = int(log.flag(Field.CACHED, shown.second)[row])
-        store, other = side_of(log, shown[side], row), side_of(log, shown[1 - side], row)
+        side = int(table.flag(Field.CACHED, shown.second)[row])
+        store, other = side_of(table, shown[side], row), side_of(table, shown[1 - side], row)
         yield _lost_write(store, other, int(filled[side][row]), count)

@@ -30,8 +30,8 @@ class Diagnosis(NamedTuple):
 
 def _nearest_sync(first: Side, second: Side) -> races.Cause:
     """The flag or barrier that was most likely meant to order two accesses on different pipes of one core."""
-    record, path = first.record, first.record.route.path
-    earlier, later, source, dest = first.position, second.position, first.step.pipe, second.step.pipe
+    record, path = first.record, first.record.analysis.path
+    earlier, later, source, dest = first.position, second.position, first.command.pipe, second.command.pipe
     near: list[tuple[int, int, races.Cause]] = []  # with how likely the mistake is, and how far away
     for sets, waits in flags(path):
         count = min(len(sets), len(waits))
@@ -49,23 +49,23 @@ def _nearest_sync(first: Side, second: Side) -> races.Cause:
             near.append((2, abs(sets[0] - later), races.FlagPointsBackwards(set=step_fact(record, sets[0]))))
     if near:
         return min(near, key=lambda candidate: candidate[:2])[2]
-    barriers = path.where(lambda step: isinstance(step, c.Barrier) and step.pipe in (source, dest))
+    barriers = path.where(lambda command: isinstance(command, c.Barrier) and command.pipe in (source, dest))
     between = barriers[(earlier < barriers) & (barriers < later)]
     return races.BarrierOnOnePipe(barrier=step_fact(record, between[0])) if len(between) else races.Cause()
 
 
 def on_one_core(first: Side, second: Side) -> Diagnosis:
-    source, dest = first.step.pipe, second.step.pipe
-    if isinstance(first.step, c.AsyncCopy):
+    source, dest = first.command.pipe, second.command.pipe
+    if isinstance(first.command, c.AsyncCopy):
         return Diagnosis(races.Cause(), fixes.AwaitCopy(before=second.location))
     if source is dest:
         return Diagnosis(races.Cause(), fixes.AddBarrier(pipe=dest, before=second.location))
-    cause, commands = _nearest_sync(first, second), first.record.route.path.commands
+    cause, commands = _nearest_sync(first, second), first.record.analysis.path.commands
     taken = {step.id for step in commands if isinstance(step, c.SetFlag) and step.flag[:2] == (source, dest)}
     free = min(set(range(FLAG_IDS)) - taken, default=None)
     if free is None:
         return Diagnosis(cause, fixes.AddBarrier(pipe=Pipe.ALL, before=second.location))
-    loops = first.step.loops and second.step.loops
+    loops = first.command.loops and second.command.loops
     stands_earlier = (second.location.line, second.location.column) <= (first.location.line, first.location.column)
     fix = fixes.AddFlag(
         source=source,
@@ -79,14 +79,14 @@ def on_one_core(first: Side, second: Side) -> Diagnosis:
 
 
 def _overtaken(first: Side) -> Diagnosis | None:
-    path, pipe = first.record.route.path, first.step.pipe
+    path, pipe = first.record.analysis.path, first.command.pipe
     signals = path.of(c.Send, c.Notify)
     later = signals[signals > first.position]
     if not len(later):
         return None
     signal, is_notify = step_fact(first.record, later[0]), isinstance(path[later[0]], c.Notify)
     cause = races.SignalOvertakes(signal=signal, is_notify=is_notify)
-    if isinstance(first.step, c.AsyncCopy):
+    if isinstance(first.command, c.AsyncCopy):
         return Diagnosis(cause, fixes.AwaitCopy(before=signal.location))
     if is_notify:
         return Diagnosis(cause, fixes.AddFence(before=signal.location))
@@ -97,22 +97,24 @@ def _overtaken(first: Side) -> Diagnosis | None:
 
 def _misdirected(second: Side) -> Diagnosis | None:
     """A wait on the second access's core does follow the first access, but holds another pipe."""
-    waits = second.record.route.path.of(c.Receive)
+    waits = second.record.analysis.path.of(c.Receive)
     earlier = waits[waits < second.position]
     if not len(earlier):
         return None
     wait = step_fact(second.record, earlier[-1])
-    fix = None if wait.internal else fixes.UsePipe(op=wait.location, pipe=second.step.pipe)
+    fix = None if wait.internal else fixes.UsePipe(op=wait.location, pipe=second.command.pipe)
     return Diagnosis(races.WaitHoldsOtherPipe(wait=wait), fix)
 
 
 def _too_late(first: Side, second: Side) -> Diagnosis:
     """The signal that follows the first access is taken only after the second."""
-    frees = first.record.route.path.where(lambda step: isinstance(step, c.Send) and Trait.FREE in step.traits)
+    frees = first.record.analysis.path.where(
+        lambda command: isinstance(command, c.Send) and Trait.FREE in command.traits
+    )
     frees = frees[frees < first.position]
-    if Trait.PUSH in second.step.traits and len(frees):
+    if Trait.PUSH in second.command.traits and len(frees):
         return Diagnosis(races.SlotFreedEarly(free=step_fact(first.record, frees[-1])))
-    path = second.record.route.path
+    path = second.record.analysis.path
     waits = path.of(c.Receive, c.Poll)
     before, after = waits[waits < second.position], waits[waits > second.position]
     if len(before):
@@ -131,8 +133,8 @@ def _hinted(first: Side, second: Side, hints: Hints) -> Diagnosis | None:
 
 def _seems_signalled(first: Side, second: Side) -> bool:
     """A signal follows the one and a wait precedes the other, though the wait does not need that signal."""
-    sends = first.record.route.path.of(c.Send, c.Notify) > first.position
-    waits = second.record.route.path.of(c.Receive, c.Poll) < second.position
+    sends = first.record.analysis.path.of(c.Send, c.Notify) > first.position
+    waits = second.record.analysis.path.of(c.Receive, c.Poll) < second.position
     can_meet = first.record.task is second.record.task or first.record.core.device != second.record.core.device
     return can_meet and bool(sends.any() and waits.any())
 
@@ -141,7 +143,7 @@ def diagnose(one: Side, other: Side, forwards: Hints, backwards: Hints) -> tuple
     """Two racing accesses to shared memory in the order that their author seems to have meant, and why it fails."""
     if one.record is other.record:
         first, second = sorted((one, other), key=lambda side: side.position)
-        if first.step.auto_sync and isinstance(first.step, c.Work) and isinstance(second.step, c.Work):
+        if first.command.auto_sync and isinstance(first.command, c.Work) and isinstance(second.command, c.Work):
             cause = races.SeparatePointers(roots=(first.access.root, second.access.root))
             return first, second, Diagnosis(cause, fixes.AddBarrier(pipe=Pipe.ALL, before=second.location))
         return first, second, on_one_core(first, second)

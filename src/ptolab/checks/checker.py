@@ -22,7 +22,7 @@ from ptolab.ordering.access_table import AccessTable
 from ptolab.ordering.arrays import grouped, ints
 from ptolab.ordering.conflicts import conflicts
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.path_analysis import CoreTrace, PathCache
+from ptolab.ordering.path_analysis import PathCache, TraceRecord
 from ptolab.ordering.task_order import TaskOrder
 from ptolab.target import Target
 from ptolab.trace import BufferInfo, Task, Trace
@@ -59,9 +59,9 @@ class Checker:
         self._target = target
         self._strict = strict
         self._notes = notes
-        self._routes = PathCache({} if memo is None else memo)
+        self._analyses = PathCache({} if memo is None else memo)
         self._tasks: list[Task] = []
-        self._blocks: list[list[CoreTrace]] = []
+        self._blocks: list[list[TraceRecord]] = []
         self._addresses = array("q")
         self._buffers: Mapping[int, BufferInfo] = {}
 
@@ -72,19 +72,19 @@ class Checker:
         self._buffers = buffers
         self._blocks.append([self._record(trace) for trace in traces])
 
-    def _record(self, trace: Trace) -> CoreTrace:
+    def _record(self, trace: Trace) -> TraceRecord:
         offset = len(self._addresses)
         self._addresses.fromlist(trace.addresses)
-        return CoreTrace(
+        return TraceRecord(
             trace.task,
             trace.core,
             trace.function,
-            self._routes.of(trace),
+            self._analyses.of(trace),
             offset,
             trace.whole,
             trace.began,
             trace.loops,
-            trace.links,
+            trace.matched_sends,
             trace.received,
             trace.signals,
             trace.indexed,
@@ -92,47 +92,55 @@ class Checker:
         )
 
     @cached_property
-    def history(self) -> HappensBefore:
+    def happens_before(self) -> HappensBefore:
         """Only for a run that has ended."""
-        log = AccessTable(self._blocks, np.frombuffer(self._addresses, np.int64), self._buffers, self._target)
-        return HappensBefore(log, TaskOrder(self._tasks))
+        table = AccessTable(self._blocks, np.frombuffer(self._addresses, np.int64), self._buffers, self._target)
+        return HappensBefore(table, TaskOrder(self._tasks))
 
     def problems(self) -> list[Problem]:
-        history = self.history
-        return _merged([*self._within_cores(history), *self._within_clusters(history), *self._between_cores(history)])
+        happens_before = self.happens_before
+        return _merged(
+            [
+                *self._within_cores(happens_before),
+                *self._within_clusters(happens_before),
+                *self._between_cores(happens_before),
+            ]
+        )
 
-    def _within_cores(self, history: HappensBefore) -> Iterator[Problem]:
-        log = history.log
+    def _within_cores(self, happens_before: HappensBefore) -> Iterator[Problem]:
+        table = happens_before.table
         bare: dict[int, list[PipeRace]] = {}
-        for _, records in grouped(log.route * 2 + ints(record.task.managed for record in log.records)):
-            record = log.records[records[0]]
-            races = list(pipe_races(history, records, self._strict))
-            if any(race.severity == "error" for race in races) and lacks_sync(record.route):
+        for _, records in grouped(table.analysis * 2 + ints(record.task.managed for record in table.records)):
+            record = table.records[records[0]]
+            races = list(pipe_races(happens_before, records, self._strict))
+            if any(race.severity == "error" for race in races) and lacks_sync(record.analysis):
                 bare.setdefault(id(record.function), []).extend(races)
             else:
                 yield from races
             yield from _times(flag_faults(record), len(records))
-            yield from in_flight(history, records)
+            yield from in_flight(happens_before, records)
         yield from map(unsynchronized, bare.values())
 
-    def _within_clusters(self, history: HappensBefore) -> Iterator[Problem]:
-        alike: dict[object, list[list[CoreTrace]]] = {}
+    def _within_clusters(self, happens_before: HappensBefore) -> Iterator[Problem]:
+        alike: dict[object, list[list[TraceRecord]]] = {}
         for block in self._blocks:
-            if any(record.route.path.has(c.Send) for record in block):
-                alike.setdefault(tuple((record.core.slot, record.route) for record in block), []).append(block)
-        ended = all(record.whole for record in history.log.records)
+            if any(record.analysis.path.has(c.Send) for record in block):
+                alike.setdefault(tuple((record.core.slot, record.analysis) for record in block), []).append(block)
+        ended = all(record.whole for record in happens_before.table.records)
         for blocks in alike.values():
             yield from _times(credit_faults(blocks[0]), len(blocks))
             if ended:
-                yield from _times(counter_faults(history, blocks[0]), len(blocks))
+                yield from _times(counter_faults(happens_before, blocks[0]), len(blocks))
 
-    def _between_cores(self, history: HappensBefore) -> Iterator[Problem]:
-        ordered = pairs = Pairs(*conflicts(history.log, history.log.rows, history.tasks, history.times))
+    def _between_cores(self, happens_before: HappensBefore) -> Iterator[Problem]:
+        ordered = pairs = Pairs(
+            *conflicts(happens_before.table, happens_before.table.rows, happens_before.tasks, happens_before.times)
+        )
         if pairs:
-            ordered, racing = split(history, pairs)
-            yield from shared_races(history, racing)
-            yield from unpublished(history, ordered)
-            yield from stale_reads(history, ordered)
-        yield from lost_writes(history, self._strict)
-        if self._notes and all(record.whole for record in history.log.records):
-            yield from redundant_sync(history.log, ordered, self._strict)
+            ordered, racing = split(happens_before, pairs)
+            yield from shared_races(happens_before, racing)
+            yield from unpublished(happens_before, ordered)
+            yield from stale_reads(happens_before, ordered)
+        yield from lost_writes(happens_before, self._strict)
+        if self._notes and all(record.whole for record in happens_before.table.records):
+            yield from redundant_sync(happens_before.table, ordered, self._strict)

@@ -11,7 +11,7 @@ from ptolab.findings import Problem, StepFact
 from ptolab.findings.sync import Counter, CreditsLeftOver, EventIdShared, EventUser, WrongSignalDomain
 from ptolab.ordering.arrays import Ints, grouped
 from ptolab.ordering.event_uses import EventUse, uses
-from ptolab.ordering.path_analysis import CoreTrace
+from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import EVENT_IDS
 from ptolab.trace import CUBE, INTRA_BLOCK, Command
 from ptolab.traits import Trait
@@ -20,12 +20,12 @@ ALL_BLOCKS, BOTH_LANES = 0, 1  # FFTS modes; in mode 2 the cube and its lanes si
 
 
 class Party(NamedTuple):
-    record: CoreTrace
+    record: TraceRecord
     mode: int
     positions: Ints
 
-    def step(self, index: int = 0) -> Command:
-        return self.record.route.path[self.positions[index]]
+    def command(self, index: int = 0) -> Command:
+        return self.record.analysis.path[self.positions[index]]
 
     def fact(self, index: int) -> StepFact:
         return step_fact(self.record, self.positions[index])
@@ -53,8 +53,8 @@ def _user(step: Command) -> EventUser:
 def _shared_id(counter: Counter, senders: list[Party], takers: list[Party]) -> Iterator[Problem]:
     firsts: dict[EventUser, tuple[Party, int]] = {}
     for party in [*senders, *takers]:
-        for _, rows in grouped(party.record.route.path.command_index[party.positions]):
-            firsts.setdefault(_user(party.step(rows[0])), (party, rows[0]))
+        for _, rows in grouped(party.record.analysis.path.command_index[party.positions]):
+            firsts.setdefault(_user(party.command(rows[0])), (party, rows[0]))
     if len(firsts) > 1:
         users = tuple((user, firsts[user][0].fact(firsts[user][1])) for user in get_args(EventUser) if user in firsts)
         places = tuple(step.location for _, step in users[:2])
@@ -91,14 +91,14 @@ def _left_over(counter: Counter, senders: list[Party], takers: list[Party], othe
     )
 
 
-def counters(block: Sequence[CoreTrace]) -> tuple[dict[Counter, list[Party]], dict[Counter, list[Party]]]:
+def counters(block: Sequence[TraceRecord]) -> tuple[dict[Counter, list[Party]], dict[Counter, list[Party]]]:
     """Who raises each counter of a cluster, and who takes from it."""
     lanes = [record.core.slot for record in block if record.core.slot != CUBE] or [1]
     senders: dict[Counter, list[Party]] = defaultdict(list)
     takers: dict[Counter, list[Party]] = defaultdict(list)
     for record in block:
         slot = record.core.slot
-        for use, positions in uses(record.route).items():
+        for use, positions in uses(record.analysis).items():
             party = Party(record, use.mode, positions)
             if use.sends:
                 for counter in _raised(slot, use, lanes):
@@ -108,7 +108,7 @@ def counters(block: Sequence[CoreTrace]) -> tuple[dict[Counter, list[Party]], di
     return senders, takers
 
 
-def credit_faults(block: Sequence[CoreTrace]) -> Iterator[Problem]:
+def credit_faults(block: Sequence[TraceRecord]) -> Iterator[Problem]:
     senders, takers = counters(block)
     ended = all(record.whole for record in block)
     for counter, parties in senders.items():

@@ -12,7 +12,7 @@ from ptolab.findings import AccessFact, StepFact
 from ptolab.ordering.access_table import AccessTable, Rows
 from ptolab.ordering.arrays import Ints, grouped
 from ptolab.ordering.path import Path
-from ptolab.ordering.path_analysis import CoreTrace
+from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import Target
 from ptolab.trace import BUFFER_BITS, Access, BufferInfo, Command, Site
 from ptolab.trace import commands as c
@@ -23,22 +23,22 @@ from ptolab.trace.storage import PRIVATE
 _NOWHERE = BufferInfo("unmapped memory", 0, 0, 0, True)
 
 
-def _iteration(record: CoreTrace, loop: Site, position: int) -> tuple[str, int] | None:
+def _iteration(record: TraceRecord, loop: Site, position: int) -> tuple[str, int] | None:
     """The loop's variable, and its value at this position."""
-    path = record.route.path
+    path = record.analysis.path
     starts = path.of(c.LoopStart)
-    own = np.flatnonzero(path.column(lambda step: step.site is loop, starts) & (starts < position))
+    own = np.flatnonzero(path.column(lambda command: command.site is loop, starts) & (starts < position))
     if not len(own):
         return None
     start = int(starts[own[-1]])
-    trips = path.where(lambda step: isinstance(step, c.Iteration) and step.site is loop)
+    trips = path.where(lambda command: isinstance(command, c.Iteration) and command.site is loop)
     trip = int(np.searchsorted(trips, position) - np.searchsorted(trips, start)) - 1
     first, stride = record.loops[own[-1]]
     return path.command(start, c.LoopStart).index, first + trip * stride
 
 
-def step_fact(record: CoreTrace, position: int) -> StepFact:
-    command = record.route.path[position]
+def step_fact(record: TraceRecord, position: int) -> StepFact:
+    command = record.analysis.path[position]
     return StepFact(
         op=command.site.name,
         location=command.site.location,
@@ -53,14 +53,14 @@ def step_fact(record: CoreTrace, position: int) -> StepFact:
 class Side(NamedTuple):
     """One side of a conflict."""
 
-    record: CoreTrace
+    record: TraceRecord
     position: int
     access: Access
     fact: AccessFact
 
     @property
-    def step(self) -> Command:
-        return self.record.route.path[self.position]
+    def command(self) -> Command:
+        return self.record.analysis.path[self.position]
 
     @property
     def location(self) -> Location:
@@ -68,7 +68,7 @@ class Side(NamedTuple):
 
 
 def _side(
-    record: CoreTrace,
+    record: TraceRecord,
     position: int,
     access: Access,
     space: str,
@@ -90,7 +90,7 @@ def _side(
     return Side(record, position, access, fact)
 
 
-def local_side(record: CoreTrace, position: int, access: Access, target: Target) -> Side:
+def local_side(record: TraceRecord, position: int, access: Access, target: Target) -> Side:
     space = target.spaces[access.space].label if access.space in target.spaces else access.space
     start, end = span(access.footprint)
     if start < PRIVATE:
@@ -98,12 +98,12 @@ def local_side(record: CoreTrace, position: int, access: Access, target: Target)
     return _side(record, position, access, space, access.name, (start % PRIVATE, start % PRIVATE + end - start))
 
 
-def side_of(log: AccessTable, rows: Rows, row: int) -> Side:
-    record, position = log.records[rows.record[row]], int(rows.position[row])
-    _, access, box = log.kinds[rows.kind[row]]
+def side_of(table: AccessTable, rows: Rows, row: int) -> Side:
+    record, position = table.records[rows.record[row]], int(rows.position[row])
+    _, access, box = table.boxes[rows.box_index[row]]
     if rows.slot[row] < 0:
-        return local_side(record, position, access, log.target)
-    buffer = log.buffers.get(int(log.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS, _NOWHERE)
+        return local_side(record, position, access, table.target)
+    buffer = table.buffers.get(int(table.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS, _NOWHERE)
     start = int(rows.start[row]) - buffer.origin
     runs = (prod(count for count, _ in box.dims), box.length) if box.dims else None
     return _side(record, position, access, "gm", buffer.name, (max(start, 0), start + box.end - box.start), runs)
@@ -114,5 +114,7 @@ def by_sites(path: Path, *positions: Ints) -> list[Ints]:
     sites: dict[int, int] = {}
     key = np.zeros(len(positions[0]), np.int64)
     for column in positions:
-        key = key * len(path.commands) + path.column(lambda step: sites.setdefault(id(step.site), len(sites)), column)
+        key = key * len(path.commands) + path.column(
+            lambda command: sites.setdefault(id(command.site), len(sites)), column
+        )
     return sorted((rows for _, rows in grouped(key)), key=lambda rows: int(rows[0]))

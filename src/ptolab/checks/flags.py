@@ -15,14 +15,14 @@ from ptolab.findings.sync import BufferIdFault, BufferIdMisused, FlagLeftSet, Fl
 from ptolab.ordering.arrays import Ints, grouped, ints
 from ptolab.ordering.edges import ISSUE, Edges, FlagUses, buffer_ids, flags
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.path_analysis import CoreTrace, PathAnalysis, per_path
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
 from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import Pipe
 from ptolab.trace import commands as c
 
 
-def _double_sets(record: CoreTrace, flag: FlagUses) -> Iterator[Problem]:
-    path = record.route.path
+def _double_sets(record: TraceRecord, flag: FlagUses) -> Iterator[Problem]:
+    path = record.analysis.path
     taken = np.searchsorted(flag.waits, flag.sets)
     again = np.flatnonzero((taken[1:] == taken[:-1]) & (taken[1:] <= np.arange(len(taken) - 1)))
     if not len(again):
@@ -39,13 +39,13 @@ def _double_sets(record: CoreTrace, flag: FlagUses) -> Iterator[Problem]:
         )
 
 
-def _left_set(record: CoreTrace, flag: FlagUses) -> Iterator[Problem]:
+def _left_set(record: TraceRecord, flag: FlagUses) -> Iterator[Problem]:
     if record.whole and len(flag.sets) > len(flag.waits):
         first, last = step_fact(record, flag.sets[0]), step_fact(record, flag.sets[-1])
         yield FlagLeftSet(
             kind="flag-misuse",
             places=(last.location, first.location),
-            flag=record.route.path.command(last.position, c.SetFlag).flag,
+            flag=record.analysis.path.command(last.position, c.SetFlag).flag,
             first=first,
             last=last,
             sets=len(flag.sets),
@@ -53,10 +53,10 @@ def _left_set(record: CoreTrace, flag: FlagUses) -> Iterator[Problem]:
         )
 
 
-def _brackets(record: CoreTrace, positions: Ints) -> Iterator[Problem]:
+def _brackets(record: TraceRecord, positions: Ints) -> Iterator[Problem]:
     """Reports only the first fault of an id: after it, nothing tells which release belongs to which acquire."""
-    path = record.route.path
-    releases = path.column(lambda step: isinstance(step, c.Release), positions)
+    path = record.analysis.path
+    releases = path.column(lambda command: isinstance(command, c.Release), positions)
     pipes = path.pipes(positions)
     wrong = releases != np.arange(len(positions)) % 2
     wrong[1::2] |= pipes[1::2] != pipes[:-1:2]
@@ -76,52 +76,52 @@ def _brackets(record: CoreTrace, positions: Ints) -> Iterator[Problem]:
 
 
 @per_path
-def _flags(route: PathAnalysis) -> list[FlagUses]:
-    """The flags that are worth a look. A route has a short form only if there are none."""
-    return [] if route.short else [flag for flag in flags(route.path) if not flag.alternates]
+def _flags(analysis: PathAnalysis) -> list[FlagUses]:
+    """The flags that are worth a look. A path has a short form only if there are none."""
+    return [] if analysis.shortened else [flag for flag in flags(analysis.path) if not flag.alternates]
 
 
-def flag_faults(record: CoreTrace) -> Iterator[Problem]:
-    for flag in _flags(record.route):
+def flag_faults(record: TraceRecord) -> Iterator[Problem]:
+    for flag in _flags(record.analysis):
         yield from _double_sets(record, flag)
         yield from _left_set(record, flag)
-    for positions in buffer_ids(record.route.path):
+    for positions in buffer_ids(record.analysis.path):
         yield from _brackets(record, positions)
 
 
 @per_path
-def _unfinished(route: PathAnalysis) -> Ints:
+def _unfinished(analysis: PathAnalysis) -> Ints:
     """The last work of each pipe, where the core's own sync does not put it before the function's end."""
-    path = route.path
-    drained = path.where(lambda step: isinstance(step, c.Barrier) and step.pipe is Pipe.ALL).max(initial=-1)
-    work = path.where(lambda step: isinstance(step, c.Work) and step.pipe is not Pipe.S)
+    path = analysis.path
+    drained = path.where(lambda command: isinstance(command, c.Barrier) and command.pipe is Pipe.ALL).max(initial=-1)
+    work = path.where(lambda command: isinstance(command, c.Work) and command.pipe is not Pipe.S)
     work = work[work > drained]
     last = ints(work[rows[-1]] for _, rows in grouped(path.pipes(work)))
-    return last[~route.precedes(*_to_the_end(route, last))] if len(last) else last
+    return last[~analysis.precedes(*_to_the_end(analysis, last))] if len(last) else last
 
 
-def _to_the_end(route: PathAnalysis, work: Ints) -> Edges:
-    return Edges(route.path.pipes(work), work, np.full(len(work), ISSUE), np.full(len(work), NEVER))
+def _to_the_end(analysis: PathAnalysis, work: Ints) -> Edges:
+    return Edges(analysis.path.pipes(work), work, np.full(len(work), ISSUE), np.full(len(work), NEVER))
 
 
-def _left_running(record: CoreTrace, position: int, fix: Fix, count: int) -> LeftRunning:
+def _left_running(record: TraceRecord, position: int, fix: Fix, count: int) -> LeftRunning:
     step = step_fact(record, position)
     return LeftRunning(kind="race", places=(step.location,), step=step, fix=fix, count=count)
 
 
-def in_flight(history: HappensBefore, records: Ints) -> Iterator[Problem]:
+def in_flight(happens_before: HappensBefore, records: Ints) -> Iterator[Problem]:
     """A task is done when its scalar unit returns. Only the end of a plain launch drains the pipes."""
-    record = history.log.records[records[0]]
+    record = happens_before.table.records[records[0]]
     if not (record.task.managed and record.whole):
         return
-    route = record.route
-    if len(work := _unfinished(route)):
-        cores = history.still_unordered(records, _to_the_end(route, work))
+    analysis = record.analysis
+    if len(work := _unfinished(analysis)):
+        cores = happens_before.still_unordered(records, _to_the_end(analysis, work))
         for row in np.flatnonzero(cores.any(axis=0))[np.argsort(work[cores.any(axis=0)])[-1:]]:
-            late = history.log.records[records[cores[:, row].argmax()]]
+            late = happens_before.table.records[records[cores[:, row].argmax()]]
             fix = AddBarrier(pipe=Pipe.ALL, before=None)
             yield _left_running(late, int(work[row]), fix, int(cores[:, row].sum()))
-    if route.path.has(c.AsyncCopy):
-        copy = int(route.path.of(c.AsyncCopy)[-1])
-        if copy > route.path.of(c.AwaitCopies).max(initial=-1):
+    if analysis.path.has(c.AsyncCopy):
+        copy = int(analysis.path.of(c.AsyncCopy)[-1])
+        if copy > analysis.path.of(c.AwaitCopies).max(initial=-1):
             yield _left_running(record, copy, AwaitCopy(before=None), len(records))

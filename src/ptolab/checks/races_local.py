@@ -15,7 +15,7 @@ from ptolab.ordering.edges import ISSUE, Edges, is_load
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.interlocks import clashes, interlocked
 from ptolab.ordering.path import CellAccesses, Path
-from ptolab.ordering.path_analysis import CoreTrace, PathAnalysis, per_path
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
 from ptolab.ordering.vector_clocks import CoreOrder
 from ptolab.target import TARGETS, Pipe, Target
 from ptolab.trace import Command
@@ -29,7 +29,7 @@ class Hazards(NamedTuple):
 
     earlier: Ints
     later: Ints
-    source: Ints  # the chain on which the earlier one ends
+    source: Ints  # the thread on which the earlier one ends
     loads: Mask
 
     def select(self, which: Mask | Ints) -> Hazards:
@@ -41,30 +41,30 @@ def _moves_data(step: Command) -> bool:
     return not isinstance(step, c.SlotArrival)
 
 
-def hazards(route: PathAnalysis, target: Target, strict: bool) -> Hazards:
+def hazards(analysis: PathAnalysis, target: Target, strict: bool) -> Hazards:
     """The conflicts that the program's own sync has to order."""
-    path, uses = route.path, route.path.local
-    first, second = uses.conflicts(lingers=path.pipes(uses.position) == Pipe.S)
+    path, uses = analysis.path, analysis.path.local
+    first, second = uses.conflicts(is_posted=path.pipes(uses.position) == Pipe.S)
     earlier, later = uses.position[first], uses.position[second]
     source, dest = path.pipes(earlier), path.pipes(later)
     loads = path.both(is_load, earlier, later)
-    open_ = loads | ~path.both(lambda step: step.auto_sync, earlier, later)
+    unproved = loads | ~path.both(lambda command: command.auto_sync, earlier, later)
     in_order = np.array([target.orders_itself(pipe) for pipe in Pipe])[source] | ~path.both(_moves_data, earlier, later)
-    open_ &= (source != dest) | ~in_order
+    unproved &= (source != dest) | ~in_order
     if not strict and loads.any():
         after = np.minimum(second + 1, len(uses.cell) - 1)
-        open_ &= ~loads | ((uses.cell[after] == uses.cell[second]) & uses.reads[after])
+        unproved &= ~loads | ((uses.cell[after] == uses.cell[second]) & uses.reads[after])
     source = np.where((source == Pipe.S) & ~uses.writes[first], ISSUE, source)  # S waits for what it loads
-    return Hazards(earlier, later, source, loads).select(open_)
+    return Hazards(earlier, later, source, loads).select(unproved)
 
 
-def unordered(route: PathAnalysis, order: CoreOrder, found: Hazards, target: Target, strict: bool) -> Hazards:
-    path = route.path
-    found = found.select(~order.precedes(found.source, found.earlier, route.holds(found.later), found.later))
+def unordered(analysis: PathAnalysis, order: CoreOrder, found: Hazards, target: Target, strict: bool) -> Hazards:
+    path = analysis.path
+    found = found.select(~order.precedes(found.source, found.earlier, analysis.holds(found.later), found.later))
     if not len(found.later):
         return found
     # A wait may be issued before its set, which puts the later step first.
-    racing = ~order.precedes(path.pipes(found.later), found.later, route.holds(found.earlier), found.earlier)
+    racing = ~order.precedes(path.pipes(found.later), found.later, analysis.holds(found.earlier), found.earlier)
     for _, rows in grouped(
         path.command_index[found.earlier].astype(np.int64) * len(path.commands) + path.command_index[found.later]
     ):
@@ -76,30 +76,30 @@ def unordered(route: PathAnalysis, order: CoreOrder, found: Hazards, target: Tar
 
 
 def _loads_meet(path: Path) -> bool:
-    """A quick test for what the assembler leaves open: two loads of one cell with no other use between them."""
+    """A quick test for what ptoas leaves open: two loads of one cell with no other use between them."""
     operands = path.operands
     loads = np.array([is_load(step) for step in path.commands], bool)
-    rows = np.isin(operands.cell, operands.cell[loads[operands.kind]], kind="table")
+    rows = np.isin(operands.cell, operands.cell[loads[operands.command_index]], kind="table")
     uses = path.uses(
-        CellAccesses(operands.cell[rows], operands.kind[rows], operands.reads[rows], operands.writes[rows])
+        CellAccesses(operands.cell[rows], operands.command_index[rows], operands.reads[rows], operands.writes[rows])
     )
     is_loaded = loads[path.command_index[uses.position]]
     return bool((is_loaded[1:] & is_loaded[:-1] & (uses.cell[1:] == uses.cell[:-1])).any())
 
 
 @per_path
-def _races(route: PathAnalysis, arch: str, strict: bool) -> Hazards:
+def _races(analysis: PathAnalysis, arch: str, strict: bool) -> Hazards:
     target = TARGETS[arch]
-    is_proved = route.short and not len(_races(route.short, arch, strict).later)
-    if is_proved or (all(step.auto_sync for step in route.path.commands) and not _loads_meet(route.path)):
+    is_proved = analysis.shortened and not len(_races(analysis.shortened, arch, strict).later)
+    if is_proved or (all(step.auto_sync for step in analysis.path.commands) and not _loads_meet(analysis.path)):
         none = np.zeros(0, np.int64)
         return Hazards(none, none, none, none > 0)
-    found = hazards(route, target, strict)
-    return unordered(route, route.order, found, target, strict) if len(found.later) else found
+    found = hazards(analysis, target, strict)
+    return unordered(analysis, analysis.order, found, target, strict) if len(found.later) else found
 
 
-def _race(record: CoreTrace, found: Hazards, row: int, target: Target, strict: bool) -> PipeRace:
-    path, earlier, later = record.route.path, int(found.earlier[row]), int(found.later[row])
+def _race(record: TraceRecord, found: Hazards, row: int, target: Target, strict: bool) -> PipeRace:
+    path, earlier, later = record.analysis.path, int(found.earlier[row]), int(found.later[row])
     a, b = min(clashes(path[earlier], path[later]), key=lambda pair: (not pair[0].writes, pair[1].writes))
     first, second = local_side(record, earlier, a, target), local_side(record, later, b, target)
     cause, fix = on_one_core(first, second)
@@ -114,25 +114,27 @@ def _race(record: CoreTrace, found: Hazards, row: int, target: Target, strict: b
     )
 
 
-def pipe_races(history: HappensBefore, records: Ints, strict: bool) -> Iterator[PipeRace]:
-    """For cores that all took one route."""
-    log = history.log
-    route = log.records[records[0]].route
-    found = _races(route, log.target.name, strict)
+def pipe_races(happens_before: HappensBefore, records: Ints, strict: bool) -> Iterator[PipeRace]:
+    """For cores that all took one path."""
+    table = happens_before.table
+    analysis = table.records[records[0]].analysis
+    found = _races(analysis, table.target.name, strict)
     if not len(found.later):
         return
-    cores = history.still_unordered(records, Edges(found.source, found.earlier, route.holds(found.later), found.later))
+    cores = happens_before.still_unordered(
+        records, Edges(found.source, found.earlier, analysis.holds(found.later), found.later)
+    )
     racing = np.flatnonzero(cores.any(axis=0))
     found, cores = found.select(racing), cores[:, racing]
-    for rows in by_sites(route.path, found.earlier, found.later):
+    for rows in by_sites(analysis.path, found.earlier, found.later):
         row = rows[0]
-        record, count = log.records[records[cores[:, row].argmax()]], int(cores[:, rows].sum())
-        yield _race(record, found, row, log.target, strict).replace(count=count)
+        record, count = table.records[records[cores[:, row].argmax()]], int(cores[:, rows].sum())
+        yield _race(record, found, row, table.target, strict).replace(count=count)
 
 
-def lacks_sync(route: PathAnalysis) -> bool:
+def lacks_sync(analysis: PathAnalysis) -> bool:
     return not any(
-        step.auto_sync or (isinstance(step, PIPE_SYNC) and not step.internal) for step in route.path.commands
+        step.auto_sync or (isinstance(step, PIPE_SYNC) and not step.internal) for step in analysis.path.commands
     )
 
 

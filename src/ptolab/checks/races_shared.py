@@ -14,9 +14,9 @@ from ptolab.findings.fixes import AddFence
 from ptolab.findings.races import NotFenced, SharedRace
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, grouped, ints
-from ptolab.ordering.edges import CHAINS
+from ptolab.ordering.edges import THREADS
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.inter_core import on_chain
+from ptolab.ordering.inter_core import on_thread
 from ptolab.ordering.path_analysis import Field
 from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import Pipe
@@ -34,71 +34,75 @@ class Pairs(NamedTuple):
         return len(self.first.record) > 0
 
 
-def representatives(log: AccessTable, pairs: Pairs) -> tuple[Pairs, list[int]]:
+def representatives(table: AccessTable, pairs: Pairs) -> tuple[Pairs, list[int]]:
     """One pair for each two instructions, and how many it stands for."""
-    lines = log.sites(pairs.first) << 32 | log.sites(pairs.second)
+    lines = table.sites(pairs.first) << 32 | table.sites(pairs.second)
     groups = sorted((int(rows[0]), len(rows)) for _, rows in grouped(lines))
     return pairs.select(ints(row for row, _ in groups)), [size for _, size in groups]
 
 
-def without_duplicate_stores(log: AccessTable, pairs: Pairs) -> Pairs:
+def without_duplicate_stores(table: AccessTable, pairs: Pairs) -> Pairs:
     """Drops the pairs in which one lane stores just what the other has stored."""
-    duplicate_stores = ints(record.offset + slot for record in log.records for slot in record.duplicate_stores)
+    duplicate_stores = ints(record.offset + slot for record in table.records for slot in record.duplicate_stores)
     if not pairs or not len(duplicate_stores):
         return pairs
     first, second = pairs
-    block = ints(record.core.block for record in log.records) + (log.task << 32)
-    is_lane = np.array([record.core.kind == "vector" for record in log.records])
+    block = ints(record.core.block for record in table.records) + (table.task << 32)
+    is_lane = np.array([record.core.kind == "vector" for record in table.records])
     lanes = (block[first.record] == block[second.record]) & is_lane[first.record] & is_lane[second.record]
-    echoed = np.isin(log.entries(first), duplicate_stores) | np.isin(log.entries(second), duplicate_stores)
+    echoed = np.isin(table.entries(first), duplicate_stores) | np.isin(table.entries(second), duplicate_stores)
     return pairs.select(~(lanes & (first.record != second.record) & echoed))
 
 
-def _copies_itself(log: AccessTable, rows: Rows) -> Mask:
+def _copies_itself(table: AccessTable, rows: Rows) -> Mask:
     """Stores of a transfer whose source is its destination, as on the root of a broadcast. They change no byte."""
-    found: Mask = log.flag(Field.COPY, rows) & (rows.slot > 0)
-    entries = log.entries(rows.select(found))
-    found[found] = log.addresses[entries] == log.addresses[entries - 1]
+    found: Mask = table.flag(Field.COPY, rows) & (rows.slot > 0)
+    entries = table.entries(rows.select(found))
+    found[found] = table.addresses[entries] == table.addresses[entries - 1]
     return found
 
 
-def _in_order_by_themselves(log: AccessTable, pairs: Pairs) -> Mask:
-    """Pairs on one core that the assembler or the hardware orders, or that the check of its own buffers covers."""
+def _in_order_by_themselves(table: AccessTable, pairs: Pairs) -> Mask:
+    """Pairs on one core that ptoas or the hardware orders, or that the check of its own buffers covers."""
     first, second = pairs
-    roots = log.field(Field.ROOT, first), log.field(Field.ROOT, second)
-    by_assembler = (np.minimum(*roots) == 1) | ((roots[0] == roots[1]) & (roots[0] > 0))
-    pipe = log.field(Field.ENDS, first)
-    itself = np.array([log.target.orders_itself(pipe) for pipe in Pipe])[pipe]
-    itself &= log.field(Field.BEGINS, first) == log.field(Field.BEGINS, second)
+    roots = table.field(Field.ROOT, first), table.field(Field.ROOT, second)
+    by_auto_sync = (np.minimum(*roots) == 1) | ((roots[0] == roots[1]) & (roots[0] > 0))
+    pipe = table.field(Field.ENDS, first)
+    itself = np.array([table.target.orders_itself(pipe) for pipe in Pipe])[pipe]
+    itself &= table.field(Field.BEGINS, first) == table.field(Field.BEGINS, second)
     itself &= second.done == second.position
-    in_order: Mask = by_assembler | itself | (log.flag(Field.OWN, first) & log.flag(Field.OWN, second))
+    in_order: Mask = by_auto_sync | itself | (table.flag(Field.OWN, first) & table.flag(Field.OWN, second))
     in_order &= first.record == second.record
     return in_order
 
 
-def split(history: HappensBefore, pairs: Pairs) -> tuple[Pairs, Pairs]:
+def split(happens_before: HappensBefore, pairs: Pairs) -> tuple[Pairs, Pairs]:
     """Conflicts that are ordered within a task or by signals, and those that are not ordered at all."""
-    log = history.log
-    pairs = pairs.select(~history.tasks.precedes(log.task[pairs.first.record], log.task[pairs.second.record]))
-    pairs = without_duplicate_stores(log, pairs)
-    ordered = _in_order_by_themselves(log, pairs)
+    table = happens_before.table
+    pairs = pairs.select(
+        ~happens_before.tasks.precedes(table.task[pairs.first.record], table.task[pairs.second.record])
+    )
+    pairs = without_duplicate_stores(table, pairs)
+    ordered = _in_order_by_themselves(table, pairs)
     for first, second in (pairs, pairs[::-1]):
         if not ordered.all():
-            ordered[~ordered] = history.precedes(log.ends(first.select(~ordered)), log.begins(second.select(~ordered)))
+            ordered[~ordered] = happens_before.precedes(
+                table.ends(first.select(~ordered)), table.begins(second.select(~ordered))
+            )
     racing = pairs.select(~ordered)
     return pairs.select(ordered), racing.select(
-        ~(_copies_itself(log, racing.first) | _copies_itself(log, racing.second))
+        ~(_copies_itself(table, racing.first) | _copies_itself(table, racing.second))
     )
 
 
-def _hints(history: HappensBefore, first: Rows, second: Rows) -> list[Hints]:
-    log = history.log
-    ends, begins = log.ends(first), log.begins(second)
-    issued = history.precedes(on_chain(first.record, first.position), begins)
+def _hints(happens_before: HappensBefore, first: Rows, second: Rows) -> list[Hints]:
+    table = happens_before.table
+    ends, begins = table.ends(first), table.begins(second)
+    issued = happens_before.precedes(on_thread(first.record, first.position), begins)
     elsewhere = np.zeros(len(issued), bool)
-    for chain in range(CHAINS):
-        elsewhere |= history.precedes(ends, Points(second.record, np.full(len(issued), chain), second.position))
-    later = history.precedes(ends, on_chain(second.record, NEVER))
+    for thread in range(THREADS):
+        elsewhere |= happens_before.precedes(ends, Points(second.record, np.full(len(issued), thread), second.position))
+    later = happens_before.precedes(ends, on_thread(second.record, NEVER))
     return list(map(Hints, issued.tolist(), elsewhere.tolist(), later.tolist()))
 
 
@@ -108,31 +112,31 @@ def _race(first: Side, second: Side, diagnosis: Diagnosis, count: int) -> Shared
     return SharedRace(kind="race", places=places, accesses=accesses, cause=cause, fix=fix, count=count)
 
 
-def shared_races(history: HappensBefore, racing: Pairs) -> Iterator[Problem]:
+def shared_races(happens_before: HappensBefore, racing: Pairs) -> Iterator[Problem]:
     if not racing:
         return
-    log = history.log
-    shown, counts = representatives(log, racing)
-    forwards, backwards = _hints(history, *shown), _hints(history, *shown[::-1])
+    table = happens_before.table
+    shown, counts = representatives(table, racing)
+    forwards, backwards = _hints(happens_before, *shown), _hints(happens_before, *shown[::-1])
     for row, count in enumerate(counts):
-        one, other = (side_of(log, rows, row) for rows in shown)
+        one, other = (side_of(table, rows, row) for rows in shown)
         yield _race(*diagnose(one, other, forwards[row], backwards[row]), count)
 
 
-def unpublished(history: HappensBefore, ordered: Pairs) -> Iterator[Problem]:
+def unpublished(happens_before: HappensBefore, ordered: Pairs) -> Iterator[Problem]:
     """Writes that a signal to another device follows after a drain, but with no `dsb`."""
-    log, device = history.log, history.device
+    table, device = happens_before.table, happens_before.device
     first, second = ordered
-    is_data = log.flag(Field.WRITES, first) & ~log.flag(Field.SIGNAL, first)
+    is_data = table.flag(Field.WRITES, first) & ~table.flag(Field.SIGNAL, first)
     pairs = ordered.select(is_data & (device[first.record] != device[second.record]))
     if pairs:
-        pairs = pairs.select(~history.published(log.ends(pairs.first), log.begins(pairs.second)))
+        pairs = pairs.select(~happens_before.published(table.ends(pairs.first), table.begins(pairs.second)))
     if not pairs:
         return
-    shown, counts = representatives(log, pairs)
+    shown, counts = representatives(table, pairs)
     for row, count in enumerate(counts):
-        write, other = (side_of(log, rows, row) for rows in shown)
-        signals = write.record.route.path.of(c.Notify)
+        write, other = (side_of(table, rows, row) for rows in shown)
+        signals = write.record.analysis.path.of(c.Notify)
         signal = next((step_fact(write.record, position) for position in signals if position > write.position), None)
         fix = AddFence(before=signal.location) if signal else None
         yield _race(write, other, Diagnosis(NotFenced(signal=signal), fix), count)

@@ -22,50 +22,50 @@ from ptolab.trace import Command, Site
 from ptolab.trace import commands as c
 
 
-def _is_written_sync(step: Command) -> bool:
-    return isinstance(step, c.WaitFlag | c.Barrier) and not step.internal
+def _is_written_sync(command: Command) -> bool:
+    return isinstance(command, c.WaitFlag | c.Barrier) and not command.internal
 
 
 class _Duties:
-    """What the sync of one route achieves."""
+    """What the sync of one path achieves."""
 
-    def __init__(self, route: PathAnalysis, pairs: list[Ints], managed: bool, target: Target, strict: bool) -> None:
-        self.route, self.pairs, self.managed, self.target, self.strict = route, pairs, managed, target, strict
-        self.edges = local_edges(route.path)
-        self.hazards = hazards(route, target, strict)
-        self.achieved = list(self._achieved(route.order))
+    def __init__(self, analysis: PathAnalysis, pairs: list[Ints], managed: bool, target: Target, strict: bool) -> None:
+        self.analysis, self.pairs, self.managed, self.target, self.strict = analysis, pairs, managed, target, strict
+        self.edges = local_edges(analysis.path)
+        self.hazards = hazards(analysis, target, strict)
+        self.achieved = list(self._achieved(analysis.order))
 
     def _achieved(self, order: CoreOrder) -> Iterator[Ints]:
         """All work counts for a signal, since another core may rely on any of it."""
-        route, path = self.route, self.route.path
-        yield unordered(route, order, self.hazards, self.target, self.strict).later
+        analysis, path = self.analysis, self.analysis.path
+        yield unordered(analysis, order, self.hazards, self.target, self.strict).later
         yield np.flatnonzero(order.precedes(*self.pairs))
         work, waits = path.of(c.Work, c.AsyncCopy), path.of(c.Receive)
         signals = path.of(c.Send, c.Notify, c.Dsb)
         outlets = np.append(path.pipes(signals), [ISSUE] * self.managed), np.append(signals, [NEVER] * self.managed)
-        for chain in route.chains[:-1]:
-            told = order.passed(chain, *(column.astype(np.int64) for column in outlets))
-            yield np.searchsorted(work[path.pipes(work) == chain], told, "right")
-            heard = order.passed(chain, route.holds(work), work)
-            yield np.searchsorted(waits[route.holds(waits) == chain], heard, "right")
+        for thread in analysis.threads[:-1]:
+            told = order.passed(thread, *(column.astype(np.int64) for column in outlets))
+            yield np.searchsorted(work[path.pipes(work) == thread], told, "right")
+            heard = order.passed(thread, analysis.holds(work), work)
+            yield np.searchsorted(waits[analysis.holds(waits) == thread], heard, "right")
 
     def hold_without(self, sites: set[int]) -> bool:
-        dropped = self.route.path.column(
-            lambda step: _is_written_sync(step) and id(step.site) in sites, self.edges.since
+        dropped = self.analysis.path.column(
+            lambda command: _is_written_sync(command) and id(command.site) in sites, self.edges.since
         )
         order = CoreOrder(self.edges.select(dropped == 0))
         return all(map(np.array_equal, self._achieved(order), self.achieved))
 
 
-def _units(routes: Sequence[PathAnalysis]) -> list[list[Site]]:
+def _units(analyses: Sequence[PathAnalysis]) -> list[list[Site]]:
     """The sync that can only be taken out together: a barrier, or all the sets and waits that meet."""
     units: dict[int, dict[int, Site]] = {}
-    for path in (route.path for route in routes):
+    for path in (analysis.path for analysis in analyses):
         last_work = path.of(c.Work).max(initial=-1)
-        for kind, step in enumerate(path.commands):
-            closes = step.pipe is Pipe.ALL and path.firsts[kind] > last_work  # it makes the function safe as a task
-            if isinstance(step, c.Barrier) and _is_written_sync(step) and not closes:
-                units.setdefault(id(step.site), {id(step.site): step.site})
+        for kind, command in enumerate(path.commands):
+            closes = command.pipe is Pipe.ALL and path.firsts[kind] > last_work  # it makes the function safe as a task
+            if isinstance(command, c.Barrier) and _is_written_sync(command) and not closes:
+                units.setdefault(id(command.site), {id(command.site): command.site})
         for sets, waits in flags(path):
             count = min(len(sets), len(waits))
             for row in (rows[0] for rows in by_sites(path, sets[:count], waits[:count])):
@@ -78,20 +78,20 @@ def _units(routes: Sequence[PathAnalysis]) -> list[list[Site]]:
     return sorted(distinct.values(), key=lambda unit: -unit[0].location.line)
 
 
-def redundant_sync(log: AccessTable, ordered: Pairs, strict: bool) -> Iterator[Problem]:
+def redundant_sync(table: AccessTable, ordered: Pairs, strict: bool) -> Iterator[Problem]:
     """Each is judged without those noted before it, so all of them can go together."""
     own = ordered.select(ordered.first.record == ordered.second.record)
-    managed = {record.route for record in log.records if record.task.managed}
+    managed = {record.analysis for record in table.records if record.task.managed}
     duties: dict[int, list[_Duties]] = defaultdict(list)
-    for number, route in enumerate(log.routes):
-        if sites := {id(step.site) for step in route.path.commands if _is_written_sync(step)}:
-            first, second = own.select(log.route[own.first.record] == number)
-            pairs = [*log.ends(first)[1:], *log.begins(second)[1:]]
-            duty = _Duties(route, pairs, route in managed, log.target, strict)
+    for number, analysis in enumerate(table.analyses):
+        if sites := {id(command.site) for command in analysis.path.commands if _is_written_sync(command)}:
+            first, second = own.select(table.analysis[own.first.record] == number)
+            pairs = [*table.ends(first)[1:], *table.begins(second)[1:]]
+            duty = _Duties(analysis, pairs, analysis in managed, table.target, strict)
             for site in sites:
                 duties[site].append(duty)
     gone: set[int] = set()
-    for unit in _units(log.routes):
+    for unit in _units(table.analyses):
         sites = set(map(id, unit))
         if all(duty.hold_without(gone | sites) for duty in {duty for site in sites for duty in duties[site]}):
             gone |= sites

@@ -33,13 +33,13 @@ class Escape(NamedTuple):
 
 
 class Write(NamedTuple):
-    touch: LocalAccess
+    access: LocalAccess
     tainted: Mask | None = None  # for each element
     origin: Origin | None = None
 
 
 class Effects(NamedTuple):
-    """The cells that one kind of step reads and defines. Scratch defines nothing."""
+    """The cells that one command reads and defines. Scratch defines nothing."""
 
     reads: set[int]
     writes: list[tuple[LocalAccess, list[int]]]
@@ -48,41 +48,45 @@ class Effects(NamedTuple):
 def _effects(path: Path) -> list[Effects]:
     operands = path.operands
     effects = [Effects(set(), []) for _ in path.commands]
-    for number, rows in grouped(operands.touch):
-        touch, effect, cells = operands.touches[number], effects[operands.kind[rows[0]]], operands.cell[rows].tolist()
-        if touch.reads:
+    for number, rows in grouped(operands.access):
+        access, effect, cells = (
+            operands.accesses[number],
+            effects[operands.command_index[rows[0]]],
+            operands.cell[rows].tolist(),
+        )
+        if access.reads:
             effect.reads.update(cells)
-        if touch.writes and not touch.scratch:
-            effect.writes.append((touch, cells))
+        if access.writes and not access.scratch:
+            effect.writes.append((access, cells))
     return effects
 
 
 def _reads_unwritten(path: Path) -> bool:
     operands = path.operands
-    defines, first = operands.writes & ~operands.scratch, path.firsts[operands.kind]
+    defines, first = operands.writes & ~operands.scratch, path.firsts[operands.command_index]
     written = np.full(int(operands.cell.max(initial=0)) + 1, len(path), np.int32)
     np.minimum.at(written, operands.cell[defines], first[defines])
     return bool((operands.reads & (first <= written[operands.cell])).any())
 
 
-def _bytes(touch: LocalAccess) -> Ints:
+def _bytes(access: LocalAccess) -> Ints:
     """The address of each byte, by row, column and place in the element."""
-    rows, cols, size = touch.tile.grid()
+    rows, cols, size = access.tile.grid()
     return ints(rows)[:, None, None] + ints(cols)[:, None] + np.arange(size)
 
 
-def _seen(touch: LocalAccess, writes: list[Write]) -> tuple[Mask, Origin | None]:
+def _seen(access: LocalAccess, writes: list[Write]) -> tuple[Mask, Origin | None]:
     """Which elements are tainted after these writes, and by which earlier read, if none is itself unwritten."""
-    low, high = span(touch.footprint)
+    low, high = span(access.footprint)
     source = np.full(high - low, len(writes) + 1, np.min_scalar_type(len(writes) + 1))  # 0 is clean
     for number, write in enumerate(writes, 1):
-        start, end = span(write.touch.footprint)
-        if write.touch.space == touch.space and start < high and low < end:
-            at = _bytes(write.touch) - low
+        start, end = span(write.access.footprint)
+        if write.access.space == access.space and start < high and low < end:
+            at = _bytes(write.access) - low
             values = np.broadcast_to(0 if write.tainted is None else write.tainted[..., None] * number, at.shape)
             inside = (at >= 0) & (at < high - low)
             source[at[inside]] = values[inside]
-    found = source[_bytes(touch) - low].max(axis=2)
+    found = source[_bytes(access) - low].max(axis=2)
     worst = int(found.max())
     return found > 0, writes[worst - 1].origin if 0 < worst <= len(writes) else None
 
@@ -116,36 +120,36 @@ class _Walk:
         self.suspect = set[int]().union(*(effect.reads for effect in self.effects))  # cells that may be tainted
         self.known: dict[tuple[int, ...], list[tuple[list[int], int]]] = {}
         self.clean = [
-            [(cells, self._number(Write(touch))) for touch, cells in effect.writes] for effect in self.effects
+            [(cells, self._number(Write(access))) for access, cells in effect.writes] for effect in self.effects
         ]
 
     def _number(self, write: Write) -> int:
-        key = id(write.touch), None if write.tainted is None else write.tainted.tobytes(), write.origin
+        key = id(write.access), None if write.tainted is None else write.tainted.tobytes(), write.origin
         if key not in self.numbers:
             self.numbers[key] = len(self.writes)
             self.writes.append(write)
         return self.numbers[key]
 
     def _step(self, kind: int, position: int, met: list[Write]) -> list[tuple[list[int], int]]:
-        step = self.path.commands[kind]
+        command = self.path.commands[kind]
         inputs, origins = [], []
-        for operand, touch in enumerate(step.local):
-            if touch.reads and touch.owner is None:
-                tainted, origin = _seen(touch, met)
+        for operand, access in enumerate(command.local):
+            if access.reads and access.owner is None:
+                tainted, origin = _seen(access, met)
                 if tainted.any():
-                    inputs.append((touch, tainted))
+                    inputs.append((access, tainted))
                     origins.append(origin or Origin(int(self.path.firsts[kind]), operand))
         if not inputs:
             return self.clean[kind]
         origin, writes = min(origins), self.effects[kind].writes
-        if step.gm or not writes:
+        if command.gm or not writes:
             partly = not any(tainted.all() for _, tainted in inputs)
             self.escapes.setdefault((origin.position, kind, partly), Escape(origin, kind, position, partly))
         results = []
         for dest, cells in writes:
             reached = np.zeros(dest.shape, bool)
-            for touch, tainted in inputs:
-                reached |= _carried(touch.dataflow, tainted, dest.shape)
+            for access, tainted in inputs:
+                reached |= _carried(access.dataflow, tainted, dest.shape)
             results.append((cells, self._number(Write(dest, reached, origin) if reached.any() else Write(dest))))
         return results
 
@@ -169,7 +173,7 @@ class _Walk:
 
     def run(self) -> None:
         """Skips the rest of a loop's rounds once one of them leaves the taint as it found it."""
-        start, period, count = self.path.repeat or (0, 0, 0)
+        start, period, count = self.path.summary or (0, 0, 0)
         self.walk(0, start)
         before = None
         for done in range(count):

@@ -17,7 +17,7 @@ from ptolab.ordering.arrays import Ints, Mask, grouped, ints
 from ptolab.ordering.conflicts import exact_cells
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.path import Path
-from ptolab.ordering.path_analysis import CoreTrace, Field, PathAnalysis, per_path
+from ptolab.ordering.path_analysis import Field, PathAnalysis, TraceRecord, per_path
 from ptolab.target import Pipe
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, BufferInfo, Task, Trace
 from ptolab.trace.commands import Compute
@@ -33,7 +33,7 @@ class Suspect(NamedTuple):
 
     read: Side
     is_padding: bool  # they travel beside real data, and on their own reach no argument and no scalar
-    escape: tuple[CoreTrace, int] | None = None  # the step that takes them out of the core's buffers
+    escape: tuple[TraceRecord, int] | None = None  # the step that takes them out of the core's buffers
     stores: Rows | None = None  # that step's writes to global memory
     buffer: int = 0  # that it reads, if that is a global one
     severity: Severity = "error"  # if they do reach a result
@@ -42,65 +42,65 @@ class Suspect(NamedTuple):
 def _is_packed(path: Path, tile: Access) -> bool:
     """Whether the tile holds the result of an op that never fills the whole of its valid shape."""
     results = (
-        touch
+        access
         for step in path.commands
         if isinstance(step, Compute) and step.function in PACKING
-        for touch in step.local
-        if touch.role == "dst"
+        for access in step.local
+        if access.role == "dst"
     )
     return any(span(result.footprint)[0] == span(tile.footprint)[0] for result in results)
 
 
 @per_path
-def _escapes(route: PathAnalysis) -> list[Escape]:
-    return list(escapes(route.path))
+def _escapes(analysis: PathAnalysis) -> list[Escape]:
+    return list(escapes(analysis.path))
 
 
-def _local_suspects(log: AccessTable, arguments: Collection[int]) -> Iterator[Suspect]:
-    for number, route in enumerate(log.routes):
-        if not _escapes(route):
+def _local_suspects(table: AccessTable, arguments: Collection[int]) -> Iterator[Suspect]:
+    for number, analysis in enumerate(table.analyses):
+        if not _escapes(analysis):
             continue
-        record = log.records[int(np.argmax(log.route == number))]
-        rows = log.rows.select((log.route == number)[log.rows.record])
-        rows = rows.select(log.flag(Field.WRITES, rows) & (rows.slot >= 0))
-        for (position, operand), kind, leaves, partly in _escapes(route):
-            step, touch = route.path[leaves], route.path[position].local[operand]
-            stores = rows.select(route.path.command_index[rows.position] == kind)
+        record = table.records[int(np.argmax(table.analysis == number))]
+        rows = table.rows.select((table.analysis == number)[table.rows.record])
+        rows = rows.select(table.flag(Field.WRITES, rows) & (rows.slot >= 0))
+        for (position, operand), kind, leaves, partly in _escapes(analysis):
+            step, access = analysis.path[leaves], analysis.path[position].local[operand]
+            stores = rows.select(analysis.path.command_index[rows.position] == kind)
             to_result = np.isin(stores.start >> BUFFER_BITS, list(arguments)).any()
             is_padding = partly and step.pipe is not Pipe.S and (Trait.PUSH in step.traits or not to_result)
-            is_copy = partly and leaves == position and any(not touch.atomic for touch in step.gm)
-            severity: Severity = "error" if not is_copy else "note" if _is_packed(route.path, touch) else "warning"
-            read = local_side(record, position, touch, log.target)
+            is_copy = partly and leaves == position and any(not access.atomic for access in step.gm)
+            severity: Severity = "error" if not is_copy else "note" if _is_packed(analysis.path, access) else "warning"
+            read = local_side(record, position, access, table.target)
             yield Suspect(read, is_padding, (record, leaves), stores, severity=severity)
 
 
-def _global_suspects(history: HappensBefore) -> Iterator[Suspect]:
+def _global_suspects(happens_before: HappensBefore) -> Iterator[Suspect]:
     """Reads of bytes that no write has covered yet. They may be padding if other parts of the buffer are written."""
-    log = history.log
-    undefined = np.zeros(log.first_local + 1, bool)
-    undefined[[number for number, buffer in log.buffers.items() if not buffer.defined]] = True
+    table = happens_before.table
+    undefined = np.zeros(table.first_local + 1, bool)
+    undefined[[number for number, buffer in table.buffers.items() if not buffer.defined]] = True
     if not undefined.any():
         return
-    buffer = np.minimum(log.rows.start >> BUFFER_BITS, log.first_local)
+    buffer = np.minimum(table.rows.start >> BUFFER_BITS, table.first_local)
     read = np.zeros(len(undefined), bool)
-    read[buffer[~log.flag(Field.WRITES, log.rows) | log.flag(Field.ATOMIC, log.rows)]] = True
-    rows = log.rows.select((undefined & read)[buffer])
+    read[buffer[~table.flag(Field.WRITES, table.rows) | table.flag(Field.ATOMIC, table.rows)]] = True
+    rows = table.rows.select((undefined & read)[buffer])
     if not len(rows.record):
         return
-    rows = rows.select(np.lexsort((rows.position, rows.record, history.times(rows))))
-    row, cell = exact_cells(log, rows, rows.start >> BUFFER_BITS, only_first=True)
+    rows = rows.select(np.lexsort((rows.position, rows.record, happens_before.times(rows))))
+    row, cell = exact_cells(table, rows, rows.start >> BUFFER_BITS, only_first=True)
     first = np.full(int(cell.max()) + 1, len(rows.record))
     np.minimum.at(first, cell, row)
     first = np.sort(first[first < len(rows.record)])
-    defines = log.flag(Field.WRITES, rows) & ~log.flag(Field.ATOMIC, rows)
+    defines = table.flag(Field.WRITES, rows) & ~table.flag(Field.ATOMIC, rows)
     defined_at = np.full(len(undefined), len(rows.record))
     np.minimum.at(defined_at, rows.start[defines] >> BUFFER_BITS, np.flatnonzero(defines))
     first = first[~defines[first]]
-    for _, same in grouped(log.sites(rows.select(first))):
+    for _, same in grouped(table.sites(rows.select(first))):
         buffers = rows.start[first[same]] >> BUFFER_BITS
         untouched = defined_at[buffers] > first[same]
         shown = int(np.argmax(untouched))
-        access = side_of(log, rows, int(first[same[shown]]))
+        access = side_of(table, rows, int(first[same[shown]]))
         yield Suspect(
             access,
             not (untouched.any() or access.access.atomic or access.access.cached),
@@ -108,9 +108,9 @@ def _global_suspects(history: HappensBefore) -> Iterator[Suspect]:
         )
 
 
-def suspects(history: HappensBefore, arguments: Collection[int]) -> list[Suspect]:
+def suspects(happens_before: HappensBefore, arguments: Collection[int]) -> list[Suspect]:
     """The likeliest come first. `arguments` are the numbers of the buffers that the caller sees."""
-    found = [*_local_suspects(history.log, arguments), *_global_suspects(history)]
+    found = [*_local_suspects(happens_before.table, arguments), *_global_suspects(happens_before)]
     return sorted(found, key=lambda suspect: suspect.is_padding)
 
 
@@ -123,9 +123,9 @@ def not_followed(found: Sequence[Suspect]) -> Problem:
 class Replay:
     """Watches a second run, and notes whether a core takes another path or other addresses than it did in the first."""
 
-    def __init__(self, log: AccessTable) -> None:
-        self._log = log
-        self._records = {(record.task.number, record.core): record for record in log.records}
+    def __init__(self, table: AccessTable) -> None:
+        self._table = table
+        self._records = {(record.task.number, record.core): record for record in table.records}
         self.changed = ""
 
     def task_started(self, task: Task) -> None:
@@ -136,20 +136,20 @@ class Replay:
             record = self._records.get((trace.task.number, trace.core))
             if self.changed or (record and not record.whole):
                 continue
-            if record is None or not record.route.path.is_of(trace.steps):
+            if record is None or not record.analysis.path.is_of(trace.steps):
                 self.changed = "a branch or a tile's address"
-            elif self._log.addresses[record.offset :][: len(trace.addresses)].tolist() != trace.addresses:
+            elif self._table.addresses[record.offset :][: len(trace.addresses)].tolist() != trace.addresses:
                 self.changed = "an address"
 
 
-def _hits(log: AccessTable, stores: Rows, changed: Mapping[int, Mask]) -> int | None:
+def _hits(table: AccessTable, stores: Rows, changed: Mapping[int, Mask]) -> int | None:
     """A buffer in which one of the stores covers a changed byte."""
     for number, mask in changed.items():
-        origin = log.buffers[number].origin
+        origin = table.buffers[number].origin
         own = stores.select(stores.start >> BUFFER_BITS == origin >> BUFFER_BITS)
         offsets: Ints = np.flatnonzero(mask) + (origin & OFFSET_MASK)
-        for kind, rows in grouped(own.kind):
-            box = log.kinds[kind].box
+        for kind, rows in grouped(own.box_index):
+            box = table.boxes[kind].box
             runs = np.add.outer(own.start[rows] & OFFSET_MASK, ints(box.starts()) - box.start)
             if (np.searchsorted(offsets, runs + box.length) > np.searchsorted(offsets, runs)).any():
                 return number
@@ -174,20 +174,22 @@ def _finding(
     )
 
 
-def confirmed(log: AccessTable, found: Sequence[Suspect], changed: Mapping[int, Mask], diverged: str) -> list[Problem]:
+def confirmed(
+    table: AccessTable, found: Sequence[Suspect], changed: Mapping[int, Mask], diverged: str
+) -> list[Problem]:
     """`changed` marks the bytes of each argument that differed in the second run; `diverged` is `Replay.changed`."""
 
     def result(number: int) -> tuple[str, int, int]:
-        return log.buffers[number].name, int(changed[number].sum()), int(changed[number].argmax())
+        return table.buffers[number].name, int(changed[number].sum()), int(changed[number].argmax())
 
     if diverged:
         scalar = [s for s in found if s.stores is not None and not len(s.stores.record)]
         return [_finding((scalar or found)[0], None, diverged, scalar or found)]
     findings: dict[int, Problem] = {}
     for suspect in found:
-        number = None if suspect.stores is None else _hits(log, suspect.stores, changed)
+        number = None if suspect.stores is None else _hits(table, suspect.stores, changed)
         if number is not None:
-            findings.setdefault(id(suspect.read.step.site), _finding(suspect, result(number)))
+            findings.setdefault(id(suspect.read.command.site), _finding(suspect, result(number)))
     if changed and not findings:
         return [_finding(found[0], result(min(changed)), others=found)]
     return list(findings.values())

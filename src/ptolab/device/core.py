@@ -200,7 +200,7 @@ class Core:
         def attempt() -> bool:
             if not credits:
                 return False
-            trace.links[position] = credits.popleft()
+            trace.matched_sends[position] = credits.popleft()
             trace.received[position] = next(self.state.clock)
             return True
 

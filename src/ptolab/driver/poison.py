@@ -27,10 +27,10 @@ def checked_problems(runner: Runner, memo: dict[Any, Any]) -> list[Problem]:
     # An op that was refused, or that ran before its producer, leaves bytes unwritten: that fault is the one to fix.
     if any(problem.severity == "error" for problem in problems):
         return problems
-    found = suspects(checker.history, _arguments(machine))
+    found = suspects(checker.happens_before, _arguments(machine))
     if not found:
         return problems
-    is_long = sum(len(record.route.path) for record in checker.history.log.records) > LONG_RUN
+    is_long = sum(len(record.analysis.path) for record in checker.happens_before.table.records) > LONG_RUN
     if is_long and not runner.options.strict and all(suspect.is_padding for suspect in found):
         return [*problems, not_followed(found)]
     for fill in OTHER_FILLS[: 1 if is_long else None]:
@@ -51,7 +51,7 @@ def _uninitialized(
     undefined = {suspect.buffer for suspect in found} & arguments.keys()
     written = {number for number, buffer in arguments.items() if buffer.snapshot is not None}
     results = {number: arguments[number].data.copy() for number in written | undefined}
-    replay = Replay(checker.history.log)
+    replay = Replay(checker.happens_before.table)
     changed = {}
     second = None
     try:
@@ -74,4 +74,4 @@ def _uninitialized(
             second.memory.undo()
         for number, result in results.items():
             arguments[number].data[...] = result
-    return confirmed(checker.history.log, found, changed, replay.changed)
+    return confirmed(checker.happens_before.table, found, changed, replay.changed)

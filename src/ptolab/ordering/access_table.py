@@ -9,28 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, ints, joined
-from ptolab.ordering.path_analysis import AccessBox, AccessBoxes, CoreTrace, Field, PathAnalysis, per_path
+from ptolab.ordering.path_analysis import AccessBox, AccessBoxes, Field, PathAnalysis, TraceRecord, per_path
 from ptolab.target import CACHE_LINE, Target
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Box, BufferInfo, CoreId, Task
 from ptolab.trace.footprint import span
 
 
 class Points(NamedTuple):
-    """Places in the run. A `record` past the last real one is a hub, at which many edges meet."""
+    """Places in the run. A `record` past the last real one is a join node, at which many edges meet."""
 
     record: Ints
-    chain: Ints
+    thread: Ints
     position: Ints
 
     def select(self, which: Ints | Mask) -> Points:
-        return Points(self.record[which], self.chain[which], self.position[which])
+        return Points(self.record[which], self.thread[which], self.position[which])
 
 
 class Rows(NamedTuple):
     """One row for each box that is accessed. `start` is its first byte: a buffer's number and an offset."""
 
     record: Ints
-    kind: Ints
+    box_index: Ints
     position: Ints
     done: Ints
     slot: Ints
@@ -41,22 +41,26 @@ class Rows(NamedTuple):
 
 
 @per_path
-def _reached(route: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> AccessBoxes:
+def _reached(analysis: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> AccessBoxes:
     """A core's accesses to another's buffers, and to the spans of its own that another reaches into."""
 
-    def is_shared(touch: Access) -> bool:
-        low, high = span(touch.footprint)
-        meets = (space == touch.space and start < high and low < end for space, start, end in spans)
-        return touch.owner is not None or any(meets)
+    def is_shared(access: Access) -> bool:
+        low, high = span(access.footprint)
+        meets = (space == access.space and start < high and low < end for space, start, end in spans)
+        return access.owner is not None or any(meets)
 
-    return route.pieces([list(filter(is_shared, step.local)) for step in route.path.commands])
+    return analysis.access_boxes([list(filter(is_shared, command.local)) for command in analysis.path.commands])
 
 
 class AccessTable:
     """The local buffers of a cluster whose cores write into each other are numbered after the global ones."""
 
     def __init__(
-        self, blocks: Sequence[Sequence[CoreTrace]], addresses: Ints, buffers: Mapping[int, BufferInfo], target: Target
+        self,
+        blocks: Sequence[Sequence[TraceRecord]],
+        addresses: Ints,
+        buffers: Mapping[int, BufferInfo],
+        target: Target,
     ) -> None:
         self.records = [record for block in blocks for record in block]
         self.addresses = addresses
@@ -66,11 +70,11 @@ class AccessTable:
         self.origins = np.zeros(self.first_local, np.int64)
         self.origins[list(buffers)] = [buffer.origin for buffer in buffers.values()]
         self.task = ints(record.task.number for record in self.records)
-        routes: dict[PathAnalysis, int] = {}
-        self.route = ints(routes.setdefault(record.route, len(routes)) for record in self.records)
-        self.routes = list(routes)
+        analyses: dict[PathAnalysis, int] = {}
+        self.analysis = ints(analyses.setdefault(record.analysis, len(analyses)) for record in self.records)
+        self.analyses = list(analyses)
         self.offset = ints(record.offset for record in self.records)
-        self.kinds: list[AccessBox] = []
+        self.boxes: list[AccessBox] = []
         self._fields = [np.zeros((0, len(Field)), np.int64)]
         none = np.zeros(0, np.int32)
         parts = [Rows(none, none, none, none, none, none.astype(np.int64)), *self._global(), *self._local(blocks)]
@@ -81,15 +85,22 @@ class AccessTable:
     def numbers(self) -> dict[tuple[Task, CoreId], int]:
         return {(record.task, record.core): number for number, record in enumerate(self.records)}
 
-    def _rows(self, pieces: AccessBoxes, records: Ints, bases: Ints) -> Rows:
+    def _rows(self, access_boxes: AccessBoxes, records: Ints, bases: Ints) -> Rows:
         """`bases` has a row for each record, with the address that each of its accesses is relative to."""
-        numbers = pieces.kind + np.int32(len(self.kinds))
-        self.kinds += pieces.kinds
-        self._fields.append(pieces.fields.astype(np.int64, copy=False))
-        columns = numbers, pieces.position, pieces.done, pieces.slot
-        kind, position, done, slot = (np.tile(column, len(records)) for column in columns)
-        start = bases + pieces.fields[:, Field.START][pieces.kind]
-        return Rows(np.repeat(records.astype(np.int32), len(pieces.kind)), kind, position, done, slot, start.ravel())
+        numbers = access_boxes.box_index + np.int32(len(self.boxes))
+        self.boxes += access_boxes.boxes
+        self._fields.append(access_boxes.fields.astype(np.int64, copy=False))
+        columns = numbers, access_boxes.position, access_boxes.done, access_boxes.slot
+        box_index, position, done, slot = (np.tile(column, len(records)) for column in columns)
+        start = bases + access_boxes.fields[:, Field.START][access_boxes.box_index]
+        return Rows(
+            np.repeat(records.astype(np.int32), len(access_boxes.box_index)),
+            box_index,
+            position,
+            done,
+            slot,
+            start.ravel(),
+        )
 
     def resolve(self, addresses: Ints) -> Ints:
         """Gives the same address to the same byte, through whichever buffer it was reached."""
@@ -97,29 +108,38 @@ class AccessTable:
         return origins + (addresses & OFFSET_MASK)
 
     def _global(self) -> Iterator[Rows]:
-        for number, records in grouped(self.route):
-            pieces = self.routes[number].gm
-            yield self._rows(pieces, records, self.resolve(self.addresses[self.offset[records, None] + pieces.slot]))
+        for number, records in grouped(self.analysis):
+            access_boxes = self.analyses[number].gm
+            yield self._rows(
+                access_boxes, records, self.resolve(self.addresses[self.offset[records, None] + access_boxes.slot])
+            )
 
-    def _local(self, blocks: Sequence[Sequence[CoreTrace]]) -> Iterator[Rows]:
-        if not any(route.remote for route in self.routes):
+    def _local(self, blocks: Sequence[Sequence[TraceRecord]]) -> Iterator[Rows]:
+        if not any(analysis.remote for analysis in self.analyses):
             return
         alike: dict[tuple[tuple[int, PathAnalysis], ...], list[int]] = {}
         first = 0
         for block in blocks:
-            if any(record.route.remote for record in block):
-                alike.setdefault(tuple((record.core.slot, record.route) for record in block), []).append(first)
+            if any(record.analysis.remote for record in block):
+                alike.setdefault(tuple((record.core.slot, record.analysis) for record in block), []).append(first)
             first += len(block)
         number = self.first_local
         for cores, firsts in alike.items():
-            remote = [touch for _, route in cores for touch in route.remote]
-            shared = sorted({(touch.owner, touch.space) for touch in remote})
-            for index, (slot, route) in enumerate(cores):
-                pieces = _reached(route, frozenset((t.space, *span(t.footprint)) for t in remote if t.owner == slot))
-                owners = ((slot if touch.owner is None else touch.owner, touch.space) for _, touch, _ in pieces.kinds)
-                buffer = ints(map(shared.index, owners))[pieces.kind] + number
+            remote = [access for _, analysis in cores for access in analysis.remote]
+            shared = sorted({(access.owner, access.space) for access in remote})
+            for index, (slot, analysis) in enumerate(cores):
+                access_boxes = _reached(
+                    analysis, frozenset((t.space, *span(t.footprint)) for t in remote if t.owner == slot)
+                )
+                owners = (
+                    (slot if access.owner is None else access.owner, access.space)
+                    for _, access, _ in access_boxes.boxes
+                )
+                buffer = ints(map(shared.index, owners))[access_boxes.box_index] + number
                 bases = (np.arange(len(firsts))[:, None] * len(shared) + buffer) << BUFFER_BITS
-                yield self._rows(pieces._replace(slot=np.full_like(pieces.slot, -1)), ints(firsts) + index, bases)
+                yield self._rows(
+                    access_boxes._replace(slot=np.full_like(access_boxes.slot, -1)), ints(firsts) + index, bases
+                )
             number += len(firsts) * len(shared)
 
     def entries(self, rows: Rows) -> Ints:
@@ -144,34 +164,36 @@ class AccessTable:
         counts[many] = ints(map(len, addresses))
         rows = rows.select(np.repeat(np.arange(len(entries)), counts))
         many = np.repeat(many, counts)
-        rows.start[many] = self.resolve(joined(addresses)) + self.fields[Field.START][rows.kind[many]]
+        rows.start[many] = self.resolve(joined(addresses)) + self.fields[Field.START][rows.box_index[many]]
         return rows
 
     def as_lines(self, rows: Rows, cached: Mask) -> Rows:
         """The rows, with those marked `cached` grown to the cache lines that they lie in."""
-        kinds = distinct(rows.kind[cached])
-        kind = np.where(cached, len(self.kinds) + np.searchsorted(kinds, rows.kind), rows.kind)
-        self.kinds += [self.kinds[number]._replace(box=Box(0, CACHE_LINE)) for number in kinds.tolist()]
-        lines = self.fields[:, kinds]
+        boxes = distinct(rows.box_index[cached])
+        box_index = np.where(cached, len(self.boxes) + np.searchsorted(boxes, rows.box_index), rows.box_index)
+        self.boxes += [self.boxes[number]._replace(box=Box(0, CACHE_LINE)) for number in boxes.tolist()]
+        lines = self.fields[:, boxes]
         lines[[Field.EXTENT, Field.LENGTH]] = CACHE_LINE
         lines[[Field.PITCH, Field.ATOMIC]] = 0
         lines[Field.CACHED] = 1
         self.fields = np.hstack([self.fields, lines])
-        return rows._replace(kind=kind, start=rows.start - rows.start % CACHE_LINE * cached)
+        return rows._replace(box_index=box_index, start=rows.start - rows.start % CACHE_LINE * cached)
 
     def field(self, field: Field, rows: Rows) -> Ints:
-        values: Ints = self.fields[field][rows.kind]
+        values: Ints = self.fields[field][rows.box_index]
         return values
 
     def flag(self, field: Field, rows: Rows) -> Mask:
-        values: Mask = (self.fields[field] != 0)[rows.kind]
+        values: Mask = (self.fields[field] != 0)[rows.box_index]
         return values
 
     def sites(self, rows: Rows) -> Ints:
         """A small number for the instruction of each row."""
-        kinds, numbers = distinct(rows.kind), dict[int, int]()
-        sites = ints(numbers.setdefault(id(self.kinds[kind].step.site), len(numbers)) for kind in kinds.tolist())
-        return sites[np.searchsorted(kinds, rows.kind)]
+        boxes, numbers = distinct(rows.box_index), dict[int, int]()
+        sites = ints(
+            numbers.setdefault(id(self.boxes[box_index].command.site), len(numbers)) for box_index in boxes.tolist()
+        )
+        return sites[np.searchsorted(boxes, rows.box_index)]
 
     def begins(self, rows: Rows) -> Points:
         return Points(rows.record, self.field(Field.BEGINS, rows), rows.position)
@@ -180,5 +202,5 @@ class AccessTable:
         return Points(rows.record, self.field(Field.ENDS, rows), rows.done)
 
     def by_path(self, records: Ints) -> Iterator[tuple[PathAnalysis, Ints]]:
-        for number, rows in grouped(self.route[records]):
-            yield self.routes[number], rows
+        for number, rows in grouped(self.analysis[records]):
+            yield self.analyses[number], rows

@@ -76,18 +76,18 @@ def cells(owner: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
     return owner[interval], cell
 
 
-def neighbours(cell: Ints, writes: Mask, lingers: Mask | None = None) -> tuple[Ints, Ints]:
+def neighbours(cell: Ints, writes: Mask, is_posted: Mask | None = None) -> tuple[Ints, Ints]:
     """Of accesses sorted by cell and then by time, the conflicting pairs that are next to each other.
 
     If each of these pairs is ordered then so is every conflicting pair, and there are at most two for each access.
-    A write that `lingers` may outlast a read of its own result, so it is paired with the next write in any case.
+    A write that `is_posted` may outlast a read of its own result, so it is paired with the next write in any case.
     """
     count = len(cell)
     index = np.arange(count, dtype=np.int32)
     last = np.maximum.accumulate(np.where(writes, index, -1))[:-1]
     adjacent = writes[:-1] | ~writes[1:]
-    if lingers is not None:
-        adjacent |= lingers[last]
+    if is_posted is not None:
+        adjacent |= is_posted[last]
     follows = np.flatnonzero(adjacent & (last >= 0) & (cell[last] == cell[1:]))
     coming = np.minimum.accumulate(np.where(writes, index, count)[::-1])[::-1]
     reads = np.flatnonzero(~writes & (coming < count))

@@ -1,4 +1,8 @@
-"""Finds the accesses in the log that touch the same bytes, by sieves that get dearer as fewer accesses are left."""
+"""Finds the accesses that touch the same bytes.
+
+Comparing exact footprints is costly, so cheap filters come first: by buffer, by task, by span and by column. Each drops
+the accesses that cannot conflict, and splits the rest into smaller groups.
+"""
 
 from __future__ import annotations
 
@@ -25,15 +29,15 @@ def _clumps(group: Ints, start: Ints, end: Ints) -> tuple[Ints, Mask]:
     return order, head
 
 
-def _by_task(log: AccessTable, rows: Rows, group: Ints, tasks: TaskOrder) -> tuple[Rows, Ints]:
+def _by_task(table: AccessTable, rows: Rows, group: Ints, tasks: TaskOrder) -> tuple[Rows, Ints]:
     """Gives a task's accesses a group of their own where the task graph keeps all other tasks out of their way."""
-    task = log.task[rows.record]
+    task = table.task[rows.record]
     key = group.astype(np.int64) << 32 | task
     stretch = heads(key)  # a block mostly stays in one buffer for a while, so there is less to sort
     keys = distinct(key[stretch])
     which = np.searchsorted(keys, key[stretch])[np.cumsum(stretch) - 1]
     writes = np.zeros(len(keys), bool)
-    writes[which[log.flag(Field.WRITES, rows)]] = True
+    writes[which[table.flag(Field.WRITES, rows)]] = True
     place = keys >> 32
     contended = tasks.contended(place, keys & 0xFFFFFFFF, writes)
     fresh = np.where(contended, len(keys) + np.cumsum(heads(place)), np.arange(len(keys)))
@@ -41,7 +45,7 @@ def _by_task(log: AccessTable, rows: Rows, group: Ints, tasks: TaskOrder) -> tup
     return rows.select(keep), fresh[which[keep]]
 
 
-def _sieve(log: AccessTable, rows: Rows, group: Ints, start: Ints, end: Ints) -> tuple[Rows, Ints]:
+def _sieve(table: AccessTable, rows: Rows, group: Ints, start: Ints, end: Ints) -> tuple[Rows, Ints]:
     """Splits groups into clumps of overlapping intervals, and keeps those in which a conflict is possible."""
     if not len(group):
         return rows, group
@@ -52,43 +56,43 @@ def _sieve(log: AccessTable, rows: Rows, group: Ints, start: Ints, end: Ints) ->
     clump = np.cumsum(head) - 1
     if not len(firsts):
         return rows, clump
-    root = np.where(log.flag(Field.CACHED, rows), 0, log.field(Field.ROOT, rows))
-    by_assembler = (root > 0) & (root == root[firsts][clump]) & (rows.record == rows.record[firsts][clump])
-    harmless = np.logical_and.reduceat(by_assembler, firsts)
-    harmless |= ~np.logical_or.reduceat(log.flag(Field.WRITES, rows), firsts)
-    harmless |= np.logical_and.reduceat(log.flag(Field.ATOMIC, rows), firsts)
+    root = np.where(table.flag(Field.CACHED, rows), 0, table.field(Field.ROOT, rows))
+    by_auto_sync = (root > 0) & (root == root[firsts][clump]) & (rows.record == rows.record[firsts][clump])
+    harmless = np.logical_and.reduceat(by_auto_sync, firsts)
+    harmless |= ~np.logical_or.reduceat(table.flag(Field.WRITES, rows), firsts)
+    harmless |= np.logical_and.reduceat(table.flag(Field.ATOMIC, rows), firsts)
     keep = ~harmless[clump]
     return rows.select(keep), clump[keep]
 
 
-def _by_span(log: AccessTable, rows: Rows, group: Ints) -> tuple[Rows, Ints]:
+def _by_span(table: AccessTable, rows: Rows, group: Ints) -> tuple[Rows, Ints]:
     start = rows.start & OFFSET_MASK
-    return _sieve(log, rows, group, start, start + log.field(Field.EXTENT, rows))
+    return _sieve(table, rows, group, start, start + table.field(Field.EXTENT, rows))
 
 
-def _by_column(log: AccessTable, rows: Rows, clump: Ints) -> tuple[Rows, Ints]:
+def _by_column(table: AccessTable, rows: Rows, clump: Ints) -> tuple[Rows, Ints]:
     """Tiles side by side in a matrix have spans that overlap. Folded at the matrix's pitch, they come apart."""
     head = heads(clump)
     firsts, clump = np.flatnonzero(head), np.cumsum(head) - 1
-    pitch = np.maximum(np.gcd.reduceat(log.field(Field.PITCH, rows), firsts), 1)[clump]
+    pitch = np.maximum(np.gcd.reduceat(table.field(Field.PITCH, rows), firsts), 1)[clump]
     column = (rows.start - rows.start[firsts][clump]) % pitch
-    end = column + log.field(Field.LENGTH, rows)
+    end = column + table.field(Field.LENGTH, rows)
     wraps = np.logical_or.reduceat(end > pitch, firsts)[clump]
-    return _sieve(log, rows, clump, np.where(wraps, 0, column), np.where(wraps, 1, end))
+    return _sieve(table, rows, clump, np.where(wraps, 0, column), np.where(wraps, 1, end))
 
 
-def exact_cells(log: AccessTable, rows: Rows, clump: Ints, only_first: bool = False) -> tuple[Ints, Ints]:
+def exact_cells(table: AccessTable, rows: Rows, clump: Ints, only_first: bool = False) -> tuple[Ints, Ints]:
     """(row, cell) pairs. Rows of one clump overlap exactly if they share a cell.
 
     With `only_first`, a row is left out if an earlier one covers just the same bytes.
     """
     boxes: dict[Box, int] = {}
-    shape = np.zeros(len(log.kinds), np.int64)
-    kinds = np.flatnonzero(np.bincount(rows.kind))
-    shape[kinds] = [boxes.setdefault(Box(0, *log.kinds[kind].box[1:]), len(boxes)) for kind in kinds.tolist()]
+    shape = np.zeros(len(table.boxes), np.int64)
+    kinds = np.flatnonzero(np.bincount(rows.box_index))
+    shape[kinds] = [boxes.setdefault(Box(0, *table.boxes[kind].box[1:]), len(boxes)) for kind in kinds.tolist()]
     start = (clump.astype(np.int64) << BUFFER_BITS) + (rows.start & OFFSET_MASK)
-    order = np.lexsort((shape[rows.kind], start))
-    start, shapes = start[order], shape[rows.kind[order]]
+    order = np.lexsort((shape[rows.box_index], start))
+    start, shapes = start[order], shape[rows.box_index[order]]
     regions = np.flatnonzero(heads(start, shapes))
     start, shapes = start[regions], shapes[regions]
     box, low, high = runs(list(boxes))
@@ -101,13 +105,13 @@ def exact_cells(log: AccessTable, rows: Rows, clump: Ints, only_first: bool = Fa
     return order[index], cell[pair]
 
 
-def _phases(cell: Ints, manner: Ints, chain: Ints) -> tuple[Ints, Ints]:
+def _phases(cell: Ints, manner: Ints, thread: Ints) -> tuple[Ints, Ints]:
     """Pairs each access with those of the phase before it: one write, or a stretch of reads, or of atomic adds."""
     head = heads(cell, manner) | (manner == WRITE)
     phase = np.cumsum(head) - 1
-    # Of a chain's accesses in a phase, the last ends last and the first starts first.
-    order = np.lexsort((chain, phase))
-    first = heads(phase[order], chain[order])
+    # Of a thread's accesses in a phase, the last ends last and the first starts first.
+    order = np.lexsort((thread, phase))
+    first = heads(phase[order], thread[order])
     openers, closers = order[first], order[np.append(first[1:], True)]
     counts = np.bincount(phase[closers])
     openers = openers[~heads(cell)[head][phase[openers]]]
@@ -116,32 +120,32 @@ def _phases(cell: Ints, manner: Ints, chain: Ints) -> tuple[Ints, Ints]:
     return closers[index], openers[owner]
 
 
-def conflicts(log: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
+def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
     """Pairs of conflicting accesses such that, if they are all ordered, so is every other pair.
 
     `times` must never put an access before one that happens before it. The first of each pair is the earlier by it.
     """
     buffer = rows.start >> BUFFER_BITS
     written = np.zeros(int(buffer.max(initial=0)) + 1, bool)
-    written[buffer[log.flag(Field.WRITES, rows)]] = True
+    written[buffer[table.flag(Field.WRITES, rows)]] = True
     written[0] = False  # where refused accesses lie
     rows, group = rows.select(written[buffer]), buffer[written[buffer]]
     several = len(tasks.tasks) > 1
     if several and len(group):
-        rows, group = _by_task(log, rows, group, tasks)
-    rows, group = _by_span(log, rows, group)
-    if log.flag(Field.PITCH, rows).any():
-        rows, group = _by_span(log, *_by_column(log, rows, group))
+        rows, group = _by_task(table, rows, group, tasks)
+    rows, group = _by_span(table, rows, group)
+    if table.flag(Field.PITCH, rows).any():
+        rows, group = _by_span(table, *_by_column(table, rows, group))
     if not len(group):
         return rows, rows
     order = np.lexsort((rows.position, rows.record, times(rows)))
     rows = rows.select(order)
-    row, cell = exact_cells(log, rows, group[order])
+    row, cell = exact_cells(table, rows, group[order])
     key = np.sort(cell * len(order) + row)
     cell, row = np.divmod(key, len(order))
-    manner = np.where(log.flag(Field.ATOMIC, rows), ADD, np.where(log.flag(Field.WRITES, rows), WRITE, READ))
-    chain = rows.record.astype(np.int64) << 4 | log.field(Field.ENDS, rows) << 1 | (rows.done != rows.position)
-    earlier, later = _phases(cell, manner[row], chain[row])
+    manner = np.where(table.flag(Field.ATOMIC, rows), ADD, np.where(table.flag(Field.WRITES, rows), WRITE, READ))
+    thread = rows.record.astype(np.int64) << 4 | table.field(Field.ENDS, rows) << 1 | (rows.done != rows.position)
+    earlier, later = _phases(cell, manner[row], thread[row])
     earlier, later = np.divmod(distinct(row[earlier] * len(order) + row[later]), len(order))
     apart = (rows.record[earlier] != rows.record[later]) | (rows.position[earlier] != rows.position[later])
     return rows.select(earlier[apart]), rows.select(later[apart])

@@ -1,9 +1,9 @@
-"""What orders the pipes of one core: flags, barriers, buffer ids, and the sync that the assembler would insert.
+"""What orders the pipes of one core: flags, barriers, buffer ids, and the sync that ptoas would insert.
 
-Work is laid on chains, one for each pipe and one, `ISSUE`, for the scalar unit's walk through the program. An edge says
-that the steps of one chain up to a position end before those of another, from a position on, start. Whatever holds
-`ISSUE` holds every pipe, since nothing later has been issued. The chain of S has only the scalar unit's stores, which
-are still on their way when it moves on.
+A core is a set of threads: one for each pipe, and one, `ISSUE`, for the scalar unit's walk through the program. An edge
+says that the steps of one thread up to a position end before those of another, from a position on, start. Whatever
+holds `ISSUE` holds every pipe, since nothing later has been issued. The thread of S has only the scalar unit's stores,
+which are still on their way when it moves on.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ptolab.trace import commands as c
 from ptolab.traits import Trait
 
 ISSUE = int(Pipe.ALL)
-CHAINS = ISSUE + 1
+THREADS = ISSUE + 1
 
 
 class Edges(NamedTuple):
@@ -53,7 +53,7 @@ class FlagUses(NamedTuple):
 
 
 def held(pipes: Ints) -> Ints:
-    """The chains that a wait on these pipes holds."""
+    """The threads that waits on these pipes hold. A wait on S holds the whole core."""
     return np.where(pipes == Pipe.S, ISSUE, pipes)
 
 
@@ -64,12 +64,12 @@ def between(path: Path, earlier: Ints, later: Ints) -> Edges:
 def flags(path: Path) -> Iterator[FlagUses]:
     numbers: dict[tuple[Pipe, Pipe, int], int] = {}
 
-    def number(step: c.FlagCommand) -> int:
-        return numbers.setdefault(step.flag, len(numbers))
+    def number(command: c.FlagCommand) -> int:
+        return numbers.setdefault(command.flag, len(numbers))
 
     positions = path.of(c.SetFlag, c.WaitFlag)
     if len(positions):
-        is_set = path.column(lambda step: isinstance(step, c.SetFlag), positions) == 1
+        is_set = path.column(lambda command: isinstance(command, c.SetFlag), positions) == 1
         for _, rows in grouped(path.field(c.FlagCommand, number, positions).astype(np.uint16)):
             yield FlagUses(positions[rows[is_set[rows]]], positions[rows[~is_set[rows]]])
 
@@ -78,7 +78,7 @@ def buffer_ids(path: Path) -> Iterator[Ints]:
     """For each buffer id, where it is acquired or released."""
     positions = path.of(c.Acquire, c.Release)
     if len(positions):
-        for _, rows in grouped(path.field(c.LockCommand, lambda step: step.id, positions)):
+        for _, rows in grouped(path.field(c.LockCommand, lambda command: command.id, positions)):
             yield positions[rows]
 
 
@@ -93,7 +93,7 @@ def _barrier_edges(path: Path) -> Iterator[Edges]:
     pipes = path.pipes(barriers)
     single, full = barriers[pipes != Pipe.ALL], barriers[pipes == Pipe.ALL]
     yield between(path, single, single)
-    for pipe in {step.pipe for step in path.commands} - {Pipe.ALL}:
+    for pipe in {command.pipe for command in path.commands} - {Pipe.ALL}:
         yield Edges(np.full(len(full), pipe), full, np.full(len(full), ISSUE), full)
     fences = path.of(c.Dsb)
     yield Edges(np.full(len(fences), Pipe.S), fences, np.full(len(fences), ISSUE), fences)
@@ -102,41 +102,44 @@ def _barrier_edges(path: Path) -> Iterator[Edges]:
 def _buffer_edges(path: Path) -> Iterator[Edges]:
     """A ticket lock. In mode 0 the acquire waits for the last release; in mode 1 the release does."""
     for positions in buffer_ids(path):
-        releases = positions[path.column(lambda step: isinstance(step, c.Release), positions) == 1]
+        releases = positions[path.column(lambda command: isinstance(command, c.Release), positions) == 1]
         waits = positions[
-            path.field(c.LockCommand, lambda step: (isinstance(step, c.Release)) == (step.mode == 1), positions) == 1
+            path.field(
+                c.LockCommand, lambda command: (isinstance(command, c.Release)) == (command.mode == 1), positions
+            )
+            == 1
         ]
         last = np.searchsorted(releases, waits) - 1
         edges = between(path, releases[last[last >= 0]], waits[last >= 0])
         yield edges.select(edges.source != edges.dest)  # two brackets on one pipe do not order it against itself
 
 
-def is_load(step: Command) -> bool:
+def is_load(command: Command) -> bool:
     """ptoas puts no barrier between two of these, even where they fill the same bytes."""
-    return Trait.PLAIN_LOAD in step.traits
+    return Trait.PLAIN_LOAD in command.traits
 
 
 def _by_root(path: Path) -> CellAccesses:
-    """Global memory as the assembler sees it: one cell for each pointer parameter."""
+    """Global memory as ptoas sees it: one cell for each pointer parameter."""
     roots: dict[str, int] = {}
     rows = [
-        (roots.setdefault(touch.root, len(roots)), kind, touch.reads, touch.writes)
-        for kind, step in enumerate(path.commands)
-        for touch in step.gm
-        if touch.root and step.auto_sync and isinstance(step, c.Work)
+        (roots.setdefault(access.root, len(roots)), command_index, access.reads, access.writes)
+        for command_index, command in enumerate(path.commands)
+        for access in command.gm
+        if access.root and command.auto_sync and isinstance(command, c.Work)
     ]
-    root, kind, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
-    return path.uses(CellAccesses(root, kind, reads > 0, writes > 0))
+    root, command_index, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
+    return path.uses(CellAccesses(root, command_index, reads > 0, writes > 0))
 
 
-def _assembler_edges(path: Path) -> Iterator[Edges]:
-    if not any(step.auto_sync for step in path.commands):
+def _auto_sync_edges(path: Path) -> Iterator[Edges]:
+    if not any(command.auto_sync for command in path.commands):
         return
     for uses in (path.local, _by_root(path)):
         earlier, later = (uses.position[rows] for rows in uses.conflicts())
-        ordered = path.both(lambda step: step.auto_sync, earlier, later) & ~path.both(is_load, earlier, later)
+        ordered = path.both(lambda command: command.auto_sync, earlier, later) & ~path.both(is_load, earlier, later)
         yield between(path, earlier[ordered], later[ordered])
 
 
 def local_edges(path: Path) -> Edges:
-    return Edges.join([*_flag_edges(path), *_barrier_edges(path), *_buffer_edges(path), *_assembler_edges(path)])
+    return Edges.join([*_flag_edges(path), *_barrier_edges(path), *_buffer_edges(path), *_auto_sync_edges(path)])

@@ -18,60 +18,64 @@ from ptolab.ordering.semaphores import Semaphore
 from ptolab.trace.commands import Receive, Send
 
 
-def _taken(log: AccessTable, hubs: count[int] | None) -> SyncEdges:
-    """From each SEND to the RECEIVEs that took it. Given hubs, a round of an all-core event meets at one."""
+def _taken(table: AccessTable, join_nodes: count[int] | None) -> SyncEdges:
+    """From each send to the receives that took it. Given join nodes, a round of an all-core event meets at one."""
     rounds: dict[tuple[int, int], int] = {}
     ends: list[int] = []
-    for number, record in enumerate(log.records):
-        length = len(record.route.path)
-        for position, sends in record.links.items():
+    for number, record in enumerate(table.records):
+        length = len(record.analysis.path)
+        for position, sends in record.matched_sends.items():
             dest = number
             if position >= length:
                 continue
-            if len(sends) > 2 and hubs:
+            if len(sends) > 2 and join_nodes:
                 key = id(sends[0][0]), sends[0][1]
                 known = key in rounds
-                dest = rounds[key] if known else rounds.setdefault(key, next(hubs))
+                dest = rounds[key] if known else rounds.setdefault(key, next(join_nodes))
                 ends += dest, 0, number, position
                 if known:
                     continue
                 position = 0
             for trace, sent in sends:
-                ends += log.numbers[trace.task, trace.core], sent, dest, position
+                ends += table.numbers[trace.task, trace.core], sent, dest, position
     sources, sends_at, dests, taken = ints(ends).reshape(-1, 4).T
-    return SyncEdges(at_steps(log, sources, sends_at), Points(dests, held(at_steps(log, dests, taken).chain), taken))
+    return SyncEdges(
+        at_steps(table, sources, sends_at), Points(dests, held(at_steps(table, dests, taken).thread), taken)
+    )
 
 
 @per_path
-def _on_several_pipes(route: PathAnalysis) -> set[EventUse]:
-    pipes = route.path.pipes
-    return {use for use, positions in uses(route).items() if (pipes(positions) != pipes(positions[:1])).any()}
+def _on_several_pipes(analysis: PathAnalysis) -> set[EventUse]:
+    pipes = analysis.path.pipes
+    return {use for use, positions in uses(analysis).items() if (pipes(positions) != pipes(positions[:1])).any()}
 
 
-def _credits_seen(log: AccessTable, number: int, use: EventUse) -> Ints:
-    """Rows of chain, position and count: where a pipe comes to know that more of the receives have passed."""
-    route = log.records[number].route
-    receives, steps = uses(route)[use], np.arange(len(route.path))
-    chains, waiting = route.holds(steps), route.holds(receives)
-    reached = behind(log, Points(np.full(len(steps), number), chains, steps))
-    seen = np.sum([np.searchsorted(receives[waiting == c], reached[c], "right") for c in route.chains], axis=0)
-    grows = joined(rows[np.diff(seen[rows], prepend=0) > 0] for _, rows in grouped(chains))
-    return np.array([chains[grows], grows, seen[grows]]).T
+def _credits_seen(table: AccessTable, number: int, use: EventUse) -> Ints:
+    """Rows of thread, position and count: where a pipe comes to know that more of the receives have passed."""
+    analysis = table.records[number].analysis
+    receives, steps = uses(analysis)[use], np.arange(len(analysis.path))
+    threads, waiting = analysis.holds(steps), analysis.holds(receives)
+    reached = behind(table, Points(np.full(len(steps), number), threads, steps))
+    seen = np.sum([np.searchsorted(receives[waiting == c], reached[c], "right") for c in analysis.threads], axis=0)
+    grows = joined(rows[np.diff(seen[rows], prepend=0) > 0] for _, rows in grouped(threads))
+    return np.array([threads[grows], grows, seen[grows]]).T
 
 
-def event_links(log: AccessTable, hubs: count[int]) -> tuple[SyncEdges, list[Semaphore]]:
-    """The edges that are sure, and tallies for the rest.
+def event_edges(table: AccessTable, join_nodes: count[int]) -> tuple[SyncEdges, list[Semaphore]]:
+    """The edges that are sure, and semaphores for the rest.
 
     The k-th receive takes the k-th send only where each side keeps to one pipe. Else they may overtake each other.
     """
-    if not any(map(_on_several_pipes, log.routes)):
-        return _taken(log, hubs), []
-    links = _taken(log, None)
-    sure = np.ones(len(links.source.record), bool)
+    if not any(map(_on_several_pipes, table.analyses)):
+        return _taken(table, join_nodes), []
+    sync_edges = _taken(table, None)
+    sure = np.ones(len(sync_edges.source.record), bool)
     channels: dict[tuple[int, EventUse], dict[tuple[int, EventUse], None]] = defaultdict(dict)
-    columns = np.array([links.source.record, links.source.position, links.dest.record, links.dest.position])
+    columns = np.array(
+        [sync_edges.source.record, sync_edges.source.position, sync_edges.dest.record, sync_edges.dest.position]
+    )
     for row, (sender, sent, receiver, taken) in enumerate(columns.T.tolist()):
-        ours, theirs = log.records[sender].route, log.records[receiver].route
+        ours, theirs = table.records[sender].analysis, table.records[receiver].analysis
         if sent < len(ours.path):
             sending, receiving = (
                 EventUse.of(ours.path.command(sent, Send)),
@@ -80,15 +84,19 @@ def event_links(log: AccessTable, hubs: count[int]) -> tuple[SyncEdges, list[Sem
             if sending in _on_several_pipes(ours) or receiving in _on_several_pipes(theirs):
                 sure[row] = False
                 channels[sender, sending][receiver, receiving] = None
-    tallies = []
-    seen = cache(partial(_credits_seen, log))
+    semaphores = []
+    seen = cache(partial(_credits_seen, table))
     for (sender, sending), receivers in channels.items():
-        route = log.records[sender].route
-        sends = uses(route)[sending]
-        tally = Semaphore(
-            Points(np.full(len(sends), sender), route.path.pipes(sends), sends), np.ones_like(sends), next(hubs)
+        analysis = table.records[sender].analysis
+        sends = uses(analysis)[sending]
+        semaphore = Semaphore(
+            Points(np.full(len(sends), sender), analysis.path.pipes(sends), sends),
+            np.ones_like(sends),
+            next(join_nodes),
         )
         for receiver, receiving in receivers:
-            tally.waits += [(receiver, c, at, min(n, len(sends))) for c, at, n in seen(receiver, receiving).tolist()]
-        tallies.append(tally)
-    return links.select(sure), tallies
+            semaphore.waits += [
+                (receiver, c, at, min(n, len(sends))) for c, at, n in seen(receiver, receiving).tolist()
+            ]
+        semaphores.append(semaphore)
+    return sync_edges.select(sure), semaphores

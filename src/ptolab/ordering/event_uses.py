@@ -18,15 +18,17 @@ class EventUse(NamedTuple):
     id: int
 
     @classmethod
-    def of(cls, step: c.EventCommand) -> EventUse:
-        sends = isinstance(step, c.Send)
-        return cls(sends, step.mode if sends or step.mode == INTRA_BLOCK else 0, step.id)
+    def of(cls, command: c.EventCommand) -> EventUse:
+        sends = isinstance(command, c.Send)
+        return cls(sends, command.mode if sends or command.mode == INTRA_BLOCK else 0, command.id)
 
 
 @per_path
-def uses(route: PathAnalysis) -> dict[EventUse, Ints]:
-    positions = route.path.of(c.Send, c.Receive)
+def uses(analysis: PathAnalysis) -> dict[EventUse, Ints]:
+    positions = analysis.path.of(c.Send, c.Receive)
     numbers: dict[EventUse, int] = {}
-    keys = route.path.field(c.EventCommand, lambda step: numbers.setdefault(EventUse.of(step), len(numbers)), positions)
+    keys = analysis.path.field(
+        c.EventCommand, lambda command: numbers.setdefault(EventUse.of(command), len(numbers)), positions
+    )
     names = list(numbers)
     return {names[key]: positions[rows] for key, rows in grouped(keys)}

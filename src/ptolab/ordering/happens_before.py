@@ -10,28 +10,28 @@ import numpy as np
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, grouped, ints
 from ptolab.ordering.edges import ISSUE, Edges
-from ptolab.ordering.event_edges import event_links
+from ptolab.ordering.event_edges import event_edges
 from ptolab.ordering.inter_core import Clock, InterCoreOrder, InterTaskOrder, SyncEdges
 from ptolab.ordering.poll_edges import poll_semaphores
-from ptolab.ordering.semaphores import Semaphore, needed_links
+from ptolab.ordering.semaphores import Semaphore, needed_edges
 from ptolab.ordering.task_order import TaskOrder
 from ptolab.trace import commands as c
 
 
 class HappensBefore:
-    def __init__(self, log: AccessTable, tasks: TaskOrder) -> None:
-        self.log = log
+    def __init__(self, table: AccessTable, tasks: TaskOrder) -> None:
+        self.table = table
         self.tasks = tasks
-        self._first_hub = len(log.records)  # the tasks' hubs come first
-        self._hubs = count(self._first_hub + max((task.number for task in tasks.tasks), default=0) + 1)
+        self._first_join_node = len(table.records)  # the tasks' join nodes come first
+        self._join_nodes = count(self._first_join_node + max((task.number for task in tasks.tasks), default=0) + 1)
 
     @cached_property
     def device(self) -> Ints:
-        return ints(record.core.device for record in self.log.records)
+        return ints(record.core.device for record in self.table.records)
 
     @cached_property
     def _signalled(self) -> tuple[SyncEdges, list[Semaphore]]:
-        return event_links(self.log, self._hubs)
+        return event_edges(self.table, self._join_nodes)
 
     @property
     def _events(self) -> SyncEdges:
@@ -39,15 +39,17 @@ class HappensBefore:
 
     @cached_property
     def _polls(self) -> SyncEdges:
-        tallies = [*self._signalled[1], *poll_semaphores(self.log, self._hubs)]
-        return needed_links(tallies, lambda links: self._with_tasks(links).known)
+        semaphores = [*self._signalled[1], *poll_semaphores(self.table, self._join_nodes)]
+        return needed_edges(semaphores, lambda sync_edges: self._with_tasks(sync_edges).known)
 
     def _with_tasks(self, polls: SyncEdges) -> InterTaskOrder:
-        return InterTaskOrder(self.log, SyncEdges.join([self._events, polls]), self.tasks.tasks, self._first_hub)
+        return InterTaskOrder(
+            self.table, SyncEdges.join([self._events, polls]), self.tasks.tasks, self._first_join_node
+        )
 
     @cached_property
     def _by_events(self) -> InterCoreOrder:
-        return InterCoreOrder(self.log, self._events)
+        return InterCoreOrder(self.table, self._events)
 
     @cached_property
     def _by_anything(self) -> InterTaskOrder:
@@ -55,19 +57,19 @@ class HappensBefore:
 
     @cached_property
     def _clock(self) -> Clock:
-        return Clock(self.log)
+        return Clock(self.table)
 
     def times(self, rows: Rows) -> Ints:
-        return self._clock.times(self.log.begins(rows))
+        return self._clock.times(self.table.begins(rows))
 
     def precedes(self, first: Points, second: Points) -> Mask:
         """Whether each first point is done before the second starts, in every schedule."""
-        log = self.log
-        result = self.tasks.precedes(log.task[first.record], log.task[second.record])
+        table = self.table
+        result = self.tasks.precedes(table.task[first.record], table.task[second.record])
         own = np.flatnonzero(first.record == second.record)
-        for route, rows in log.by_path(first.record[own]):
-            result[own[rows]] = route.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
-        if not result.all() and any(record.links for record in log.records):
+        for analysis, rows in table.by_path(first.record[own]):
+            result[own[rows]] = analysis.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
+        if not result.all() and any(record.matched_sends for record in table.records):
             result[~result] = self._by_events.precedes(first.select(~result), second.select(~result))
         if not result.all() and self._reaches_further:
             result[~result] = self._by_anything.precedes(first.select(~result), second.select(~result))
@@ -76,10 +78,10 @@ class HappensBefore:
     def still_unordered(self, records: Ints, wanted: Edges) -> Mask:
         """A round trip through another core can order what a core's own sync does not.
 
-        For each of some cores on one route, and each edge: whether there is no such round trip either.
+        For each of some cores on one path, and each edge: whether there is no such round trip either.
         """
         shape = len(records), len(wanted.source)
-        if not self.log.records[records[0]].route.path.has(c.Receive, c.Poll):
+        if not self.table.records[records[0]].analysis.path.has(c.Receive, c.Poll):
             return np.broadcast_to(True, shape)
         record = np.repeat(records, shape[1])
         source, upto, dest, since = (np.tile(column, shape[0]) for column in wanted)
@@ -87,33 +89,33 @@ class HappensBefore:
 
     @cached_property
     def _reaches_further(self) -> bool:
-        """Whether there are routes that events alone do not show: by a poll, or by an event and then the task graph."""
-        log = self.log
+        """Whether there is order that events alone do not show: by a poll, or by an event and then the task graph."""
+        table = self.table
         source, dest = self._events.source.record, self._events.dest.record
-        real = (source < len(log.records)) & (dest < len(log.records))
-        between_tasks = bool((log.task[source[real]] != log.task[dest[real]]).any())
-        return between_tasks or bool(self._signalled[1]) or any(record.signals for record in log.records)
+        real = (source < len(table.records)) & (dest < len(table.records))
+        between_tasks = bool((table.task[source[real]] != table.task[dest[real]]).any())
+        return between_tasks or bool(self._signalled[1]) or any(record.signals for record in table.records)
 
     def published(self, first: Points, second: Points) -> Mask:
         """Like `precedes`, for a write and an access by another device: a `dsb` must follow the write's end."""
-        result = self.tasks.precedes(self.log.task[first.record], self.log.task[second.record])
-        open_ = np.flatnonzero(~result)
-        for device, rows in grouped(self.device[first.record[open_]]):
+        result = self.tasks.precedes(self.table.task[first.record], self.table.task[second.record])
+        unproved = np.flatnonzero(~result)
+        for device, rows in grouped(self.device[first.record[unproved]]):
             order = self._with_tasks(self._fenced(device))
-            result[open_[rows]] = order.precedes(first.select(open_[rows]), second.select(open_[rows]))
+            result[unproved[rows]] = order.precedes(first.select(unproved[rows]), second.select(unproved[rows]))
         return result
 
     def _fenced(self, device: int) -> SyncEdges:
-        """The polls' links, where a signal that leaves `device` carries only what its sender knew at its last `dsb`."""
-        (record, chain, position), dest = self._polls
-        records = len(self.log.records)
+        """The polls' edges, if a signal from `device` carries only what its sender knew at its last `dsb`."""
+        (record, thread, position), dest = self._polls
+        records = len(self.table.records)
         devices = np.append(self.device, -1)
         source_device, dest_device = (devices[np.minimum(end, records)] for end in (record, dest.record))
         abroad = (dest_device >= 0) & (dest_device != device)
         leaves = np.flatnonzero((source_device == device) & (abroad | np.isin(dest.record, record[abroad])))
-        chain, position = chain.copy(), position.copy()
-        for route, rows in self.log.by_path(record[leaves]):
-            fences = np.append(0, route.path.of(c.Dsb))
+        thread, position = thread.copy(), position.copy()
+        for analysis, rows in self.table.by_path(record[leaves]):
+            fences = np.append(0, analysis.path.of(c.Dsb))
             position[leaves[rows]] = fences[np.searchsorted(fences, position[leaves[rows]], "right") - 1]
-        chain[leaves] = ISSUE
-        return SyncEdges(Points(record, chain, position), dest)
+        thread[leaves] = ISSUE
+        return SyncEdges(Points(record, thread, position), dest)

@@ -1,6 +1,6 @@
 """Happens-before between cores, over a graph that has only their signals as edges.
 
-The order within each core is folded in: a signal becomes one edge from each of the sender's chains, which leaves from
+The order within each core is folded in: a signal becomes one edge from each of the sender's threads, which leaves from
 the last position that the sender knows to be done there.
 """
 
@@ -13,11 +13,11 @@ import numpy as np
 
 from ptolab.ordering.access_table import AccessTable, Points
 from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, ints, joined
-from ptolab.ordering.edges import CHAINS, ISSUE, Edges, held
+from ptolab.ordering.edges import ISSUE, THREADS, Edges, held
 from ptolab.ordering.vector_clocks import NEVER, EdgeGraph, keyed
 from ptolab.trace import Task
 
-START, END = 0, 1  # the positions on a task's hub
+START, END = 0, 1  # the positions on a task's join node
 
 
 class SyncEdges(NamedTuple):
@@ -33,30 +33,30 @@ class SyncEdges(NamedTuple):
         return SyncEdges(self.source.select(which), self.dest.select(which))
 
 
-def on_chain(record: Ints, position: Ints | int, chain: int = ISSUE) -> Points:
-    return Points(record, np.full(len(record), chain), np.broadcast_to(position, len(record)))
+def on_thread(record: Ints, position: Ints | int, thread: int = ISSUE) -> Points:
+    return Points(record, np.full(len(record), thread), np.broadcast_to(position, len(record)))
 
 
-def behind(log: AccessTable, points: Points) -> Ints:
-    """For each chain of their cores, the last position that comes before each point, or -1."""
-    found = np.full((CHAINS, len(points.record)), -1, np.int32)
+def behind(table: AccessTable, points: Points) -> Ints:
+    """For each thread of their cores, the last position that comes before each point, or -1."""
+    found = np.full((THREADS, len(points.record)), -1, np.int32)
     found[ISSUE] = points.position
-    real = np.flatnonzero(points.record < len(log.records))
-    for route, rows in log.by_path(points.record[real]):
-        _, chain, position = points.select(real[rows])
-        for source in route.chains[:-1]:
-            found[source, real[rows]] = route.order.passed(source, chain, position)
+    real = np.flatnonzero(points.record < len(table.records))
+    for analysis, rows in table.by_path(points.record[real]):
+        _, thread, position = points.select(real[rows])
+        for source in analysis.threads[:-1]:
+            found[source, real[rows]] = analysis.order.passed(source, thread, position)
     return found
 
 
-def at_steps(log: AccessTable, record: Ints, position: Ints) -> Points:
-    chain = np.full(len(record), ISSUE)
-    real = np.flatnonzero(record < len(log.records))
-    for route, rows in log.by_path(record[real]):
+def at_steps(table: AccessTable, record: Ints, position: Ints) -> Points:
+    thread = np.full(len(record), ISSUE)
+    real = np.flatnonzero(record < len(table.records))
+    for analysis, rows in table.by_path(record[real]):
         rows = real[rows]
-        rows = rows[position[rows] < len(route.path)]  # a core that hung is cut short
-        chain[rows] = route.path.pipes(position[rows])
-    return Points(record, chain, position)
+        rows = rows[position[rows] < len(analysis.path)]  # a core that hung is cut short
+        thread[rows] = analysis.path.pipes(position[rows])
+    return Points(record, thread, position)
 
 
 def _components(size: int, first: Ints, second: Ints) -> tuple[Ints, Ints]:
@@ -78,32 +78,32 @@ def _components(size: int, first: Ints, second: Ints) -> tuple[Ints, Ints]:
     return component, rank
 
 
-def _folded(log: AccessTable, links: SyncEdges) -> Edges:
-    source, dest = links
-    upto = behind(log, source)
-    chain, row = np.nonzero(upto >= 0)
-    arrival = dest.record * CHAINS + dest.chain
-    return Edges(source.record[row] * CHAINS + chain, upto[chain, row], arrival[row], dest.position[row])
+def _folded(table: AccessTable, sync_edges: SyncEdges) -> Edges:
+    source, dest = sync_edges
+    upto = behind(table, source)
+    thread, row = np.nonzero(upto >= 0)
+    arrival = dest.record * THREADS + dest.thread
+    return Edges(source.record[row] * THREADS + thread, upto[thread, row], arrival[row], dest.position[row])
 
 
 class InterCoreOrder:
-    """Answers for the given links. Clusters that never meet share the components of one vector clock."""
+    """Answers for the given sync edges. Clusters that never meet share the components of one vector clock."""
 
-    def __init__(self, log: AccessTable, links: SyncEdges, more: Edges | None = None) -> None:
-        self._log = log
-        edges = Edges.join([_folded(log, links), *([more] if more else [])])
+    def __init__(self, table: AccessTable, sync_edges: SyncEdges, more: Edges | None = None) -> None:
+        self._table = table
+        edges = Edges.join([_folded(table, sync_edges), *([more] if more else [])])
         self._graph = EdgeGraph(edges)
-        self._awaited = distinct(edges.dest % CHAINS).tolist()
-        size = max(len(log.records), int(max(edges.source.max(initial=0), edges.dest.max(initial=0))) // CHAINS + 1)
-        self._component, self._rank = _components(size, edges.source // CHAINS, edges.dest // CHAINS)
-        self._labels = self._label(*np.divmod(self._graph.source, CHAINS))
+        self._awaited = distinct(edges.dest % THREADS).tolist()
+        size = max(len(table.records), int(max(edges.source.max(initial=0), edges.dest.max(initial=0))) // THREADS + 1)
+        self._component, self._rank = _components(size, edges.source // THREADS, edges.dest // THREADS)
+        self._labels = self._label(*np.divmod(self._graph.source, THREADS))
 
-    def _label(self, record: Ints, chain: Ints) -> Ints:
-        return self._rank[record] * CHAINS + chain
+    def _label(self, record: Ints, thread: Ints) -> Ints:
+        return self._rank[record] * THREADS + thread
 
     def _arrivals(self, points: Points, reached: Ints) -> list[Ints]:
-        base = points.record.astype(np.int64) * CHAINS
-        return [self._graph.latest(base + chain, reached[chain])[0] for chain in self._awaited]
+        base = points.record.astype(np.int64) * THREADS
+        return [self._graph.latest(base + thread, reached[thread])[0] for thread in self._awaited]
 
     def precedes(self, first: Points, second: Points) -> Mask:
         result = np.zeros(len(first.record), bool)
@@ -111,49 +111,51 @@ class InterCoreOrder:
         if not len(linked) or not self._awaited:
             return result
         first, second = first.select(linked), second.select(linked)
-        arrivals = self._arrivals(second, behind(self._log, second))
-        for label, rows in grouped(self._label(first.record, first.chain)):
+        arrivals = self._arrivals(second, behind(self._table, second))
+        for label, rows in grouped(self._label(first.record, first.thread)):
             clock = self._graph.spread(self._labels == label)
             known = np.maximum.reduce([clock[arrival[rows]] for arrival in arrivals])
             result[linked[rows]] = known >= first.position[rows]
         return result
 
-    def known(self, chains: Points, signals: Points) -> Iterator[Ints]:
-        """For each chain in turn, the last position on it that is done when each signal leaves, or -1."""
-        reached = behind(self._log, signals)
+    def known(self, threads: Points, signals: Points) -> Iterator[Ints]:
+        """For each thread in turn, the last position on it that is done when each signal leaves, or -1."""
+        reached = behind(self._table, signals)
         arrivals = self._arrivals(signals, reached)
-        for record, chain in zip(chains.record.tolist(), chains.chain.tolist(), strict=True):
-            clock = self._graph.spread(self._labels == self._rank[record] * CHAINS + chain)
+        for record, thread in zip(threads.record.tolist(), threads.thread.tolist(), strict=True):
+            clock = self._graph.spread(self._labels == self._rank[record] * THREADS + thread)
             known = np.maximum.reduce([clock[arrival] for arrival in arrivals])
             known[self._component[signals.record] != self._component[record]] = -1
-            yield np.maximum(known, np.where(signals.record == record, reached[chain], -1))
+            yield np.maximum(known, np.where(signals.record == record, reached[thread], -1))
 
 
 class InterTaskOrder:
-    """Also follows the task graph, for routes that take both its edges and signals. Each task is a hub."""
+    """Also follows the task graph, for routes that take both its edges and signals. Each task is a join node."""
 
-    def __init__(self, log: AccessTable, links: SyncEdges, tasks: Sequence[Task], first_hub: int) -> None:
-        self._hub = log.task + first_hub
-        ends = np.concatenate([links.source.record, links.dest.record])
-        self._linked = np.zeros(len(log.records), bool)
-        self._linked[ends[ends < len(log.records)]] = True
+    def __init__(self, table: AccessTable, sync_edges: SyncEdges, tasks: Sequence[Task], first_join_node: int) -> None:
+        self._join_node = table.task + first_join_node
+        ends = np.concatenate([sync_edges.source.record, sync_edges.dest.record])
+        self._linked = np.zeros(len(table.records), bool)
+        self._linked[ends[ends < len(table.records)]] = True
         records = np.flatnonzero(self._linked)
         pairs = [(earlier.number, END, task.number, START) for task in tasks for earlier in task.after]
         pairs += [(task.number, START, task.number, END) for task in tasks]
         earlier, upto, later, since = np.array(pairs, np.int64).reshape(-1, 4).T
-        hubs, cores = self._hub[records] * CHAINS + ISSUE, records * CHAINS
+        join_nodes, cores = self._join_node[records] * THREADS + ISSUE, records * THREADS
         everywhere = np.ones(len(records), np.int64)
         edges = [
-            Edges((earlier + first_hub) * CHAINS + ISSUE, upto, (later + first_hub) * CHAINS + ISSUE, since),
-            Edges(hubs, everywhere * START, cores + ISSUE, everywhere * 0),
-            *(Edges(cores + chain, everywhere * NEVER, hubs, everywhere * END) for chain in range(CHAINS)),
+            Edges(
+                (earlier + first_join_node) * THREADS + ISSUE, upto, (later + first_join_node) * THREADS + ISSUE, since
+            ),
+            Edges(join_nodes, everywhere * START, cores + ISSUE, everywhere * 0),
+            *(Edges(cores + thread, everywhere * NEVER, join_nodes, everywhere * END) for thread in range(THREADS)),
         ]
-        self._across = InterCoreOrder(log, links, Edges.join(edges))
-        self.known = self._across.known  # a core that signals has links
+        self._across = InterCoreOrder(table, sync_edges, Edges.join(edges))
+        self.known = self._across.known  # a core that signals has sync edges
 
     def _lifted(self, points: Points, position: int) -> Points:
-        """A core that has no links is as good as its task."""
-        lifted = on_chain(self._hub[points.record], position)
+        """A core with no sync edges is ordered only through its task, so the task's join node stands for it."""
+        lifted = on_thread(self._join_node[points.record], position)
         return Points(*(np.where(self._linked[points.record], *pair) for pair in zip(points, lifted, strict=True)))
 
     def precedes(self, first: Points, second: Points) -> Mask:
@@ -161,34 +163,34 @@ class InterTaskOrder:
 
 
 class Clock:
-    """Gives each point a time that is no earlier than that of any point before it: when its last wait ended."""
+    """Gives each point the time at which its last wait ended. These times never contradict happens-before."""
 
-    def __init__(self, log: AccessTable) -> None:
-        self._log = log
-        self._began = ints(record.began for record in log.records)
+    def __init__(self, table: AccessTable) -> None:
+        self._table = table
+        self._began = ints(record.began for record in table.records)
         waits: list[int] = []
-        for number, record in enumerate(log.records):
+        for number, record in enumerate(table.records):
             for position, tick in record.received.items():
                 waits += number, position, tick
             for signal in record.signals:
                 waits += number, signal.position, signal.order
         record_, position_, ticks = ints(waits).reshape(-1, 3).T
-        chain = held(at_steps(log, record_, position_).chain)
-        keys = keyed(record_ * CHAINS + chain, position_)
+        thread = held(at_steps(table, record_, position_).thread)
+        keys = keyed(record_ * THREADS + thread, position_)
         order = np.argsort(keys)
         self._keys, self._ticks = np.append(-1, keys[order]), np.append(0, ticks[order])
-        self._awaited = distinct(chain).tolist()
-        self._waits = np.zeros(len(log.records), bool)
+        self._awaited = distinct(thread).tolist()
+        self._waits = np.zeros(len(table.records), bool)
         self._waits[record_] = True
 
     def times(self, points: Points) -> Ints:
         times = self._began[points.record]
         rows = np.flatnonzero(self._waits[points.record])
         points = points.select(rows)
-        reached = behind(self._log, points)
+        reached = behind(self._table, points)
         for awaited in self._awaited:
-            chain = points.record.astype(np.int64) * CHAINS + awaited
-            index = np.searchsorted(self._keys, keyed(chain, reached[awaited]), "right") - 1
-            ticks = np.where(self._keys[index] >= keyed(chain, np.zeros(1, np.int64)), self._ticks[index], 0)
+            thread = points.record.astype(np.int64) * THREADS + awaited
+            index = np.searchsorted(self._keys, keyed(thread, reached[awaited]), "right") - 1
+            ticks = np.where(self._keys[index] >= keyed(thread, np.zeros(1, np.int64)), self._ticks[index], 0)
             times[rows] = np.maximum(times[rows], ticks)
         return times

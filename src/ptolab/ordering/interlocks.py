@@ -38,7 +38,7 @@ def interlocked(first: Command, second: Command, target: Target, strict: bool) -
     if not any(clashes(first, second)):
         return False
     if first.pipe is not second.pipe:
-        flagged = all(isinstance(step, Work) and step.has_unit_flag for step in (first, second))
+        flagged = all(isinstance(command, Work) and command.has_unit_flag for command in (first, second))
         return flagged and all(a.space == "acc" for a, _ in clashes(first, second))
     if first.pipe is Pipe.M:
         large = all(matmuls_interlock(*b.shape) for _, b in clashes(first, second))

@@ -25,17 +25,17 @@ class CellAccesses(NamedTuple):
     reads: Mask
     writes: Mask
 
-    def conflicts(self, lingers: Mask | None = None) -> tuple[Ints, Ints]:
+    def conflicts(self, is_posted: Mask | None = None) -> tuple[Ints, Ints]:
         """Pairs of rows, the earlier first, whose order implies that of all conflicting rows."""
-        return neighbours(self.cell, self.writes, lingers)
+        return neighbours(self.cell, self.writes, is_posted)
 
 
 class Operands(NamedTuple):
-    """The touches of a core's own buffers by each kind of step, with a row for each cell of each."""
+    """The accesses of a core's own buffers by each command, with a row for each cell of each."""
 
-    touches: list[LocalAccess]
-    touch: Ints
-    kind: Ints
+    accesses: list[LocalAccess]
+    access: Ints
+    command_index: Ints
     cell: Ints
     reads: Mask
     writes: Mask
@@ -43,16 +43,18 @@ class Operands(NamedTuple):
 
 
 class Path:
-    """`commands` lists the distinct steps, and `kind` says which of them stands at each position.
+    """`commands` lists the distinct commands, and `command_index` says which of them stands at each position.
 
-    A long path that mostly `repeat`s itself has a `short` form with the same kinds.
+    A long path that is mostly equal rounds of one loop has a `summary` of them, and a `shortened` form with only a few.
     """
 
     def __init__(self, table: Sequence[Command], steps: list[int], shorten: bool = True) -> None:
-        self.repeat = repeat = find_loop_summary(table, steps) if shorten else None
-        self.short = None
+        self.summary = repeat = find_loop_summary(table, steps) if shorten else None
+        self.shortened = None
         if repeat:
-            self.short = short = Path(table, steps[: repeat.cut] + steps[repeat.cut + repeat.saved :], shorten=False)
+            self.shortened = short = Path(
+                table, steps[: repeat.cut] + steps[repeat.cut + repeat.saved :], shorten=False
+            )
             rounds = np.tile(short.command_index[repeat.start :][: repeat.period], repeat.rounds - KEPT)
             self.command_index: Ints = np.concatenate(
                 [short.command_index[: repeat.cut], rounds, short.command_index[repeat.cut :]]
@@ -64,7 +66,7 @@ class Path:
             self.command_index = (used.cumsum(dtype=np.int32) - 1)[numbers]
             self._numbers = np.flatnonzero(used)
         self.commands = [table[number] for number in self._numbers.tolist()]
-        self._types = {type(step) for step in self.commands}
+        self._types = {type(command) for command in self.commands}
 
     def __len__(self) -> int:
         return len(self.command_index)
@@ -77,9 +79,9 @@ class Path:
 
     @cached_property
     def firsts(self) -> Ints:
-        """Where each kind of step first stands."""
-        if self.short and self.repeat:
-            return self.short.firsts + self.repeat.saved * (self.short.firsts >= self.repeat.cut)
+        """Where each command first stands."""
+        if self.shortened and self.summary:
+            return self.shortened.firsts + self.summary.saved * (self.shortened.firsts >= self.summary.cut)
         firsts = np.full(len(self.commands), len(self), np.int32)
         np.minimum.at(firsts, self.command_index, np.arange(len(self), dtype=np.int32))
         return firsts
@@ -88,16 +90,16 @@ class Path:
         return ints(map(value, self.commands) if len(positions) else ())[self.command_index[positions]]
 
     def both(self, test: Callable[[Command], object], first: Ints, second: Ints) -> Mask:
-        passes: Mask = np.array([bool(test(step)) for step in self.commands], bool)
+        passes: Mask = np.array([bool(test(command)) for command in self.commands], bool)
         return np.take(passes, self.command_index[first]) & np.take(passes, self.command_index[second])
 
     def where(self, test: Callable[[Command], object]) -> Ints:
-        passes = [bool(test(step)) for step in self.commands]
+        passes = [bool(test(command)) for command in self.commands]
         return self._positions(np.array(passes)) if any(passes) else np.zeros(0, np.int64)
 
     def _positions(self, commands: Mask) -> Ints:
-        if self.short and self.repeat:
-            return self.repeat.unfold(self.short._positions(commands))
+        if self.shortened and self.summary:
+            return self.summary.unfold(self.shortened._positions(commands))
         return np.flatnonzero(commands[self.command_index])
 
     def has(self, *types: type[Command]) -> bool:
@@ -105,11 +107,11 @@ class Path:
 
     def of(self, *types: type[Command]) -> Ints:
         """The positions of the commands of these types."""
-        return self.where(lambda step: isinstance(step, types)) if self.has(*types) else np.zeros(0, np.int64)
+        return self.where(lambda command: isinstance(command, types)) if self.has(*types) else np.zeros(0, np.int64)
 
     def field(self, kind: type[Kind], value: Callable[[Kind], int], positions: Ints) -> Ints:
         """Like `column`, for positions whose commands are all of one type."""
-        return self.column(lambda step: value(step) if isinstance(step, kind) else 0, positions)
+        return self.column(lambda command: value(command) if isinstance(command, kind) else 0, positions)
 
     def command(self, position: int, kind: type[Kind]) -> Kind:
         """The command at a position where only this type can stand."""
@@ -122,10 +124,13 @@ class Path:
 
     @cached_property
     def _pipes(self) -> Ints:
-        return ints(step.pipe for step in self.commands)
+        return ints(command.pipe for command in self.commands)
 
     def spread(self, counts: Ints) -> tuple[Ints, Ints]:
-        """Given a list of items sorted by kind, and how many each kind has: each item at each position of its kind."""
+        """Repeats each command's items at each of its positions. Gives the position and the item's index of each.
+
+        The items are sorted by command, and `counts` says how many each command has.
+        """
         positions = self._positions(counts > 0)
         kind = self.command_index[positions]
         if counts.max(initial=0) <= 1:
@@ -134,7 +139,7 @@ class Path:
         return positions[owner], item
 
     def uses(self, touched: CellAccesses) -> CellAccesses:
-        """Lays out along the path what each kind of step does. In `touched`, a position is the number of a kind."""
+        """Lays out along the path what each command does. In `touched`, a position is the index of a command."""
         cell, kind, reads, writes = touched
         order = np.lexsort((cell, kind))
         firsts = np.flatnonzero(heads(kind[order], cell[order]))
@@ -148,9 +153,9 @@ class Path:
 
     @cached_property
     def operands(self) -> Operands:
-        touches = [(kind, t) for kind, step in enumerate(self.commands) for t in step.local if t.owner is None]
+        accesses = [(kind, t) for kind, command in enumerate(self.commands) for t in command.local if t.owner is None]
         regions: dict[tuple[str, Footprint], int] = {}
-        region = ints(regions.setdefault((touch.space, touch.footprint), len(regions)) for _, touch in touches)
+        region = ints(regions.setdefault((access.space, access.footprint), len(regions)) for _, access in accesses)
         spaces: dict[str, int] = {}
         base = ints(spaces.setdefault(space, len(spaces)) << SPACE_BITS for space, _ in regions)
         box, start, end = runs([box for _, footprint in regions for box in footprint])
@@ -158,12 +163,14 @@ class Path:
         owner, cell = cells(owner, base[owner] + start, base[owner] + end)
         counts = np.bincount(owner, minlength=len(regions))
         operand, index = ranges((counts.cumsum() - counts)[region], counts[region])
-        effects = np.array([(kind, t.reads, t.writes, t.scratch) for kind, t in touches], np.int64).reshape(-1, 4)
+        effects = np.array([(kind, t.reads, t.writes, t.scratch) for kind, t in accesses], np.int64).reshape(-1, 4)
         kind, reads, writes, scratch = effects[operand].T
-        return Operands([touch for _, touch in touches], operand, kind, cell[index], reads > 0, writes > 0, scratch > 0)
+        return Operands(
+            [access for _, access in accesses], operand, kind, cell[index], reads > 0, writes > 0, scratch > 0
+        )
 
     @cached_property
     def local(self) -> CellAccesses:
         """What the steps do to this core's own buffers."""
         operands = self.operands
-        return self.uses(CellAccesses(operands.cell, operands.kind, operands.reads, operands.writes))
+        return self.uses(CellAccesses(operands.cell, operands.command_index, operands.reads, operands.writes))

@@ -35,51 +35,51 @@ class Field(IntEnum):
     WRITES = 4
     ATOMIC = 5
     CACHED = 6
-    ROOT = 7  # 0 unless the assembler orders it; 1 if its pointer is not known; else a number for that pointer
-    BEGINS = 8  # the chain that holds its start
-    ENDS = 9  # the chain on which it ends
+    ROOT = 7  # 0 unless ptoas orders it; 1 if its pointer is not known; else a number for that pointer
+    BEGINS = 8  # the thread that holds its start
+    ENDS = 9  # the thread on which it ends
     OWN = 10  # it lies in the core's own buffers
     SIGNAL = 11  # 1 for a notify that adds, 2 for one that sets
     COPY = 12  # the plain store of a transfer from global memory to global memory
 
 
 class AccessBox(NamedTuple):
-    """One box of one touch of memory that other cores can reach."""
+    """One box of one access of memory that other cores can reach."""
 
-    step: Command
-    touch: Access
+    command: Command
+    access: Access
     box: Box
 
 
 class AccessBoxes(NamedTuple):
-    """The distinct pieces of a path, and a row for each time that one of them is accessed."""
+    """The distinct boxes of a path, and a row for each time that one of them is accessed."""
 
-    kinds: list[AccessBox]
+    boxes: list[AccessBox]
     fields: Ints
-    kind: Ints
+    box_index: Ints
     position: Ints
-    done: Ints  # the position by which it has ended on its chain
+    done: Ints  # the position by which it has ended on its thread
     slot: Ints  # its index in `Trace.addresses`
 
 
-def _fields(piece: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
-    step, touch, box = piece
-    is_work = isinstance(step, c.Work)
-    pipe = ISSUE if isinstance(step, c.AsyncCopy) else step.pipe
+def _fields(access_box: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
+    command, access, box = access_box
+    is_work = isinstance(command, c.Work)
+    pipe = ISSUE if isinstance(command, c.AsyncCopy) else command.pipe
     return (
         box.start,
         box.end - box.start,
         box.length,
         gcd(*(stride for _, stride in box.dims)) if box.dims else 0,
-        touch.writes,
-        touch.atomic or isinstance(step, c.Notify),
-        touch.cached and is_work,
-        roots.setdefault(touch.root, len(roots) + 1) if step.auto_sync and is_work else 0,
+        access.writes,
+        access.atomic or isinstance(command, c.Notify),
+        access.cached and is_work,
+        roots.setdefault(access.root, len(roots) + 1) if command.auto_sync and is_work else 0,
         ISSUE if pipe == Pipe.S else pipe,
-        ISSUE if pipe == Pipe.S and not touch.writes else pipe,  # the scalar unit waits for what it loads
-        touch.owner is None and touch.space != "gm",
-        2 - step.adds if isinstance(step, c.Notify) else 0,
-        touch.writes and not touch.atomic and Trait.POINT_TO_POINT in step.traits,
+        ISSUE if pipe == Pipe.S and not access.writes else pipe,  # the scalar unit waits for what it loads
+        access.owner is None and access.space != "gm",
+        2 - command.adds if isinstance(command, c.Notify) else 0,
+        access.writes and not access.atomic and Trait.POINT_TO_POINT in command.traits,
     )
 
 
@@ -89,19 +89,20 @@ class PathAnalysis:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.facts: dict[object, Any] = {}  # results that depend on nothing but the path
-        self.remote = [touch for step in path.commands for touch in step.local if touch.owner is not None]
+        self.remote = [access for command in path.commands for access in command.local if access.owner is not None]
 
     @cached_property
     def order(self) -> CoreOrder:
         return CoreOrder(local_edges(self.path))
 
     @cached_property
-    def short(self) -> PathAnalysis | None:
-        """Its short form, if more rounds only add to the order in that: each flag is awaited before it is set again.
+    def shortened(self) -> PathAnalysis | None:
+        """The analysis of the shortened path, if it can stand for the whole.
 
-        Then a conflict that is ordered in the short form is ordered in all the rounds that this stands for.
+        It can if each flag is awaited before it is set again. Further rounds then only add edges, so a conflict that is
+        ordered in the shortened path is ordered in every round.
         """
-        short, repeat = self.path.short, self.path.repeat
+        short, repeat = self.path.shortened, self.path.summary
         if not (short and repeat):
             return None
         for flag in flags(short):
@@ -110,85 +111,87 @@ class PathAnalysis:
                 return None
         return PathAnalysis(short)
 
-    def precedes(self, source: Ints, upto: Ints, chain: Ints, position: Ints) -> Mask:
+    def precedes(self, source: Ints, upto: Ints, thread: Ints, position: Ints) -> Mask:
         """Like `order.precedes`, but it asks the short form first."""
-        repeat = self.path.repeat
-        if not (self.short and repeat):
-            return self.order.precedes(source, upto, chain, position)
+        repeat = self.path.summary
+        if not (self.shortened and repeat):
+            return self.order.precedes(source, upto, thread, position)
         shift = repeat.shift(position)
         moved = np.where(upto < repeat.start, upto, np.maximum(upto - shift, repeat.start))
-        result = self.short.order.precedes(source, moved, chain, position - shift)
+        result = self.shortened.order.precedes(source, moved, thread, position - shift)
         if not result.all():
-            result[~result] = self.order.precedes(*(column[~result] for column in (source, upto, chain, position)))
+            result[~result] = self.order.precedes(*(column[~result] for column in (source, upto, thread, position)))
         return result
 
     @cached_property
-    def chains(self) -> list[int]:
-        return sorted({ISSUE, *(int(step.pipe) for step in self.path.commands)})
+    def threads(self) -> list[int]:
+        return sorted({ISSUE, *(int(command.pipe) for command in self.path.commands)})
 
     @cached_property
     def slots(self) -> Ints:
         """The position of the step that each entry of `Trace.addresses` belongs to."""
-        return self.path.spread(ints(len(step.gm) for step in self.path.commands))[0]
+        return self.path.spread(ints(len(command.gm) for command in self.path.commands))[0]
 
     @cached_property
     def gm(self) -> AccessBoxes:
-        """Its accesses to global memory. A poll is none: it is meant to meet a write."""
+        """Its accesses to global memory. Polls are left out, since a poll is meant to race with a write."""
         accesses = (c.Work, c.Notify, c.AsyncCopy)
-        return self.pieces([step.gm if isinstance(step, accesses) else () for step in self.path.commands])
+        return self.access_boxes(
+            [command.gm if isinstance(command, accesses) else () for command in self.path.commands]
+        )
 
-    def pieces(self, touches: Sequence[Sequence[Access]]) -> AccessBoxes:
-        """`touches` lists some of the touches of each kind of step."""
+    def access_boxes(self, accesses: Sequence[Sequence[Access]]) -> AccessBoxes:
+        """`accesses` lists some of the accesses of each command."""
         path = self.path
         kinds, operands = [], []
-        for step, of_step in zip(path.commands, touches, strict=True):
-            for operand, touch in enumerate(of_step):
-                kinds += [AccessBox(step, touch, box) for box in touch.footprint]
-                operands += [operand] * len(touch.footprint)
-        position, kind = path.spread(ints(sum(len(touch.footprint) for touch in of_step) for of_step in touches))
+        for command, of_step in zip(path.commands, accesses, strict=True):
+            for operand, access in enumerate(of_step):
+                kinds += [AccessBox(command, access, box) for box in access.footprint]
+                operands += [operand] * len(access.footprint)
+        position, kind = path.spread(ints(sum(len(access.footprint) for access in of_step) for of_step in accesses))
         roots = {"": 1}
-        fields = np.array([_fields(piece, roots) for piece in kinds], np.int64).reshape(-1, len(Field))
+        fields = np.array([_fields(access_box, roots) for access_box in kinds], np.int64).reshape(-1, len(Field))
         slot = np.arange(len(position))
-        if [touch for _, touch, _ in kinds] != [touch for step in path.commands for touch in step.gm]:
+        if [access for _, access, _ in kinds] != [access for command in path.commands for access in command.gm]:
             slot = np.searchsorted(self.slots, position) + ints(operands)[kind]
         done = position = position.astype(np.int32)
         if path.has(c.AsyncCopy):
             awaits = np.append(path.of(c.AwaitCopies), NEVER)
-            is_async = path.column(lambda step: isinstance(step, c.AsyncCopy), position) == 1
+            is_async = path.column(lambda command: isinstance(command, c.AsyncCopy), position) == 1
             done = np.where(is_async, awaits[np.searchsorted(awaits, position)], position)
         return AccessBoxes(kinds, fields, kind.astype(np.int32), position, done, slot.astype(np.int32))
 
     def holds(self, positions: Ints) -> Ints:
-        """The chains that hold these steps."""
+        """The threads that hold these steps."""
         return held(self.path.pipes(positions))
 
 
 def per_path(function: Callable[[PathAnalysis, *Keys], Result]) -> Callable[[PathAnalysis, *Keys], Result]:
-    """Keeps a function's results with the route, and so for later runs."""
+    """Keeps a function's results with the path, and so for later runs."""
 
     @wraps(function)
-    def kept(route: PathAnalysis, *keys: *Keys) -> Result:
+    def kept(analysis: PathAnalysis, *keys: *Keys) -> Result:
         key = function, *keys
-        if key not in route.facts:
-            route.facts[key] = function(route, *keys)
-        result: Result = route.facts[key]
+        if key not in analysis.facts:
+            analysis.facts[key] = function(analysis, *keys)
+        result: Result = analysis.facts[key]
         return result
 
     return kept
 
 
-class CoreTrace(NamedTuple):
+class TraceRecord(NamedTuple):
     """What is kept of a trace. Its addresses start at `offset` in the run's log."""
 
     task: Task
     core: CoreId
     function: Site
-    route: PathAnalysis
+    analysis: PathAnalysis
     offset: int
     whole: bool
     began: int
     loops: Sequence[tuple[int, int]]
-    links: dict[int, Sequence[tuple[Trace, int]]]
+    matched_sends: dict[int, Sequence[tuple[Trace, int]]]
     received: dict[int, int]
     signals: Sequence[Signal]
     indexed: dict[int, Sequence[int]]
@@ -199,13 +202,13 @@ def _stuck(trace: Trace, path: Path) -> Iterator[int]:
     """The waits of a trace that never ended."""
     for sets, waits in flags(path):
         yield from waits[len(sets) :][:1].tolist()
-    yield from (at for at in path.of(c.Receive).tolist() if at not in trace.links)
+    yield from (at for at in path.of(c.Receive).tolist() if at not in trace.matched_sends)
     answered = {signal.position for signal in trace.signals}
     yield from (at for at in path.of(c.Poll).tolist() if at not in answered)
 
 
 class PathCache:
-    """Finds the route of a trace, among those of this run and of the program's earlier runs."""
+    """Finds the path of a trace, among those of this run and of the program's earlier runs."""
 
     def __init__(self, memo: dict[Any, Any]) -> None:
         self._memo = memo
@@ -219,10 +222,10 @@ class PathCache:
         if len(trace.steps) > MEMO_STEPS // 4:
             return PathAnalysis(Path(trace.table, trace.steps))
         key = id(trace.table), tuple(trace.steps)
-        route = self._seen.get(key)
-        if route is None:
-            route = self._seen[key] = self._recall(key, trace)
-        return route
+        analysis = self._seen.get(key)
+        if analysis is None:
+            analysis = self._seen[key] = self._recall(key, trace)
+        return analysis
 
     def _recall(self, key: tuple[int, tuple[int, ...]], trace: Trace) -> PathAnalysis:
         """Runs on other threads share the memo. The worst that they can do to each other is to repeat some work."""

@@ -15,7 +15,7 @@ import numpy as np
 from ptolab.ordering.access_table import AccessTable
 from ptolab.ordering.arrays import ints
 from ptolab.ordering.edges import ISSUE
-from ptolab.ordering.inter_core import on_chain
+from ptolab.ordering.inter_core import on_thread
 from ptolab.ordering.semaphores import Semaphore
 from ptolab.target import Pipe
 from ptolab.trace import Footprint, Signal
@@ -36,11 +36,11 @@ class Sent(NamedTuple):
 class Word:
     """The history of one signal word. An epoch is a value, which a signal or a plain store set, and the adds to it."""
 
-    def __init__(self, history: list[Sent], hubs: count[int]) -> None:
+    def __init__(self, history: list[Sent], join_nodes: count[int]) -> None:
         self.history = sorted(history)
         self.orders = [sent.order for sent in self.history]
-        self.hubs = hubs
-        self.tallies: dict[tuple[Any, ...], Semaphore] = {}
+        self.join_nodes = join_nodes
+        self.semaphores: dict[tuple[Any, ...], Semaphore] = {}
         self.epoch: list[int] = []  # for each signal, the index of the first in its epoch
         for index, sent in enumerate(self.history):
             goes_on = index and sent.adds and sent.value - sent.operand == self.history[index - 1].value
@@ -65,19 +65,19 @@ class Word:
         if 0 < need <= self.sums[sign][arrived] - self.sums[sign][start]:
             self._adds(start, sign).waits.append((record, ISSUE, signal.position, need))
         elif not opener.adds:
-            tally, need = self._sets(start, getattr(operator, comparison), signal.operand)
-            tally.waits.append((record, ISSUE, signal.position, need))
+            semaphore, need = self._sets(start, getattr(operator, comparison), signal.operand)
+            semaphore.waits.append((record, ISSUE, signal.position, need))
 
-    def _tally(self, signals: Sequence[Sent], amounts: Sequence[int]) -> Semaphore:
+    def _semaphore(self, signals: Sequence[Sent], amounts: Sequence[int]) -> Semaphore:
         records, positions = ints(sent.record for sent in signals), ints(sent.position for sent in signals)
-        return Semaphore(on_chain(records, positions, Pipe.S), ints(amounts), next(self.hubs))
+        return Semaphore(on_thread(records, positions, Pipe.S), ints(amounts), next(self.join_nodes))
 
     def _adds(self, start: int, sign: int) -> Semaphore:
-        if (start, sign) not in self.tallies:
+        if (start, sign) not in self.semaphores:
             epoch = self.history[start : bisect_left(self.epoch, start + 1)]
             helping = [sent for sent in epoch if sign * sent.operand > 0 and sent.adds]
-            self.tallies[start, sign] = self._tally(helping, [abs(sent.operand) for sent in helping])
-        return self.tallies[start, sign]
+            self.semaphores[start, sign] = self._semaphore(helping, [abs(sent.operand) for sent in helping])
+        return self.semaphores[start, sign]
 
     def _sets(self, start: int, compare: Callable[[Any, int], Any], operand: int) -> tuple[Semaphore, int]:
         """Any one of a stretch of sets would do. Of each sender's, the first stands for the rest."""
@@ -88,44 +88,44 @@ class Word:
             first = int(np.flatnonzero(fails[:start]).max(initial=-1)) + 1
             stop = start + int(np.argmax(np.append(fails[start:], True)))
         if self.has_one_sender:
-            if () not in self.tallies:
-                self.tallies[()] = self._tally(history, [1] * len(history))
-            return self.tallies[()], first + 1
-        if ("sets", first, stop) not in self.tallies:
+            if () not in self.semaphores:
+                self.semaphores[()] = self._semaphore(history, [1] * len(history))
+            return self.semaphores[()], first + 1
+        if ("sets", first, stop) not in self.semaphores:
             signals = sorted({sent.record: sent for sent in reversed(history[first:stop])}.values())
-            self.tallies["sets", first, stop] = self._tally(signals, [1] * len(signals))
-        return self.tallies["sets", first, stop], 1
+            self.semaphores["sets", first, stop] = self._semaphore(signals, [1] * len(signals))
+        return self.semaphores["sets", first, stop], 1
 
 
 def _offsets(boxes: Footprint) -> list[int]:
     return [at for box in boxes for run in box.starts() for at in range(run, run + box.length, WORD)]
 
 
-def _words(log: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
+def _words(table: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
     """For each word of each signal: the record's number, the signal, the word's address and its value."""
     offsets = cache(_offsets)
-    for number, record in enumerate(log.records):
-        path = record.route.path
+    for number, record in enumerate(table.records):
+        path = record.analysis.path
         signals = [signal for signal in record.signals if signal.position < len(path)]
         if not signals:
             continue
-        slots = np.searchsorted(record.route.slots, ints(signal.position for signal in signals))
-        for signal, base in zip(signals, log.resolve(log.addresses[record.offset + slots]).tolist(), strict=True):
+        slots = np.searchsorted(record.analysis.slots, ints(signal.position for signal in signals))
+        for signal, base in zip(signals, table.resolve(table.addresses[record.offset + slots]).tolist(), strict=True):
             for word, value in zip(offsets(path[signal.position].gm[0].footprint), signal.values, strict=False):
                 yield number, signal, base + word, value
 
 
-def poll_semaphores(log: AccessTable, hubs: count[int]) -> list[Semaphore]:
+def poll_semaphores(table: AccessTable, join_nodes: count[int]) -> list[Semaphore]:
     histories: dict[int, list[Sent]] = defaultdict(list)
     polls = []
-    for number, signal, address, value in _words(log):
-        step = log.records[number].route.path[signal.position]
-        if isinstance(step, c.Notify):
-            histories[address].append(Sent(signal.order, number, signal.position, step.adds, signal.operand, value))
-        elif isinstance(step, c.Poll):
-            polls.append((address, number, signal, step.relation, value))
-    words = {address: Word(history, hubs) for address, history in histories.items()}
+    for number, signal, address, value in _words(table):
+        command = table.records[number].analysis.path[signal.position]
+        if isinstance(command, c.Notify):
+            histories[address].append(Sent(signal.order, number, signal.position, command.adds, signal.operand, value))
+        elif isinstance(command, c.Poll):
+            polls.append((address, number, signal, command.relation, value))
+    words = {address: Word(history, join_nodes) for address, history in histories.items()}
     for address, number, signal, comparison, value in polls:
         if address in words:
             words[address].poll(number, signal, comparison, value)
-    return [tally for word in words.values() for tally in word.tallies.values()]
+    return [semaphore for word in words.values() for semaphore in word.semaphores.values()]

@@ -1,4 +1,4 @@
-"""Happens-before over chains and edges, as vector clocks that are worked out one component at a time."""
+"""Happens-before over threads and edges, as vector clocks that are worked out one component at a time."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ POSITION_BITS = 32
 NEVER = 1 << 30  # a position past the end of every trace
 
 
-def keyed(chain: Ints, position: Ints) -> Ints:
-    return (chain.astype(np.int64) << POSITION_BITS) + position
+def keyed(thread: Ints, position: Ints) -> Ints:
+    return (thread.astype(np.int64) << POSITION_BITS) + position
 
 
 class EdgeGraph:
-    """Edges sorted by where they arrive. An edge that arrives on the chain `common` holds all the other chains too."""
+    """Edges sorted by where they arrive. An edge that arrives on the thread `common` holds all the others too."""
 
     def __init__(self, edges: Edges, common: int | None = None) -> None:
         arrivals = keyed(edges.dest, edges.since)
@@ -26,21 +26,21 @@ class EdgeGraph:
         self._common = common if common is not None and (edges.dest == common).any() else None
         self._feeds = self.latest(self.source, self._upto)
 
-    def latest(self, chain: Ints, position: Ints) -> list[Ints]:
+    def latest(self, thread: Ints, position: Ints) -> list[Ints]:
         """The last edges that hold these points, as indices into the result of `spread`."""
         found = []
-        for on in [chain] if self._common is None else [chain, np.full(len(chain), self._common)]:
+        for on in [thread] if self._common is None else [thread, np.full(len(thread), self._common)]:
             index = np.searchsorted(self._arrivals, keyed(on, position), "right") - 1
             found.append(np.where(self._arrivals[index] >> POSITION_BITS == on, index, 0))
         return found
 
     def spread(self, seeds: Mask) -> Ints:
-        """After each edge, the last position of one chain that is known to be done, or -1.
+        """After each edge, the last position of one thread that is known to be done, or -1.
 
-        `seeds` marks the edges that leave that chain. What is known only grows along a chain, so the best route enters
-        no chain twice, and the rounds are as few as the chains on it, however long the trace is.
+        `seeds` marks the edges that leave that thread. What is known only grows along a thread, so the best walk enters
+        no thread twice, and the rounds are as few as the threads on it, however long the trace is.
         """
-        floor = self._arrivals >> POSITION_BITS << POSITION_BITS  # keeps the running maximum within a chain
+        floor = self._arrivals >> POSITION_BITS << POSITION_BITS  # keeps the running maximum within a thread
         known = np.zeros(len(floor), np.int64)
         known[1:] = np.where(seeds, self._upto + 1, 0)
         while True:
@@ -62,22 +62,22 @@ class CoreOrder:
         self._graph = EdgeGraph(edges, ISSUE)
         self._clocks: dict[int, Ints] = {}
 
-    def known(self, source: int, chain: Ints, position: Ints) -> Ints:
+    def known(self, source: int, thread: Ints, position: Ints) -> Ints:
         """The last position of `source` that is done when these steps start, or -1."""
         if source == ISSUE:
             return position
         if source not in self._clocks:
             self._clocks[source] = self._graph.spread(self._graph.source == source)
         clock = self._clocks[source]
-        found: Ints = np.maximum.reduce([clock[index] for index in self._graph.latest(chain, position)])
+        found: Ints = np.maximum.reduce([clock[index] for index in self._graph.latest(thread, position)])
         return found
 
-    def passed(self, source: int, chain: Ints, position: Ints) -> Ints:
-        """Like `known`, for a signal that leaves from these points: it also follows all that is on its own chain."""
-        return np.where(chain == source, position, self.known(source, chain, position))
+    def passed(self, source: int, thread: Ints, position: Ints) -> Ints:
+        """Like `known`, for a signal that leaves from these points: it also follows all that is on its own thread."""
+        return np.where(thread == source, position, self.known(source, thread, position))
 
-    def precedes(self, source: Ints, upto: Ints, chain: Ints, position: Ints) -> Mask:
+    def precedes(self, source: Ints, upto: Ints, thread: Ints, position: Ints) -> Mask:
         result = np.zeros(len(source), bool)
         for number, rows in grouped(source.astype(np.uint8)):
-            result[rows] = self.known(number, chain[rows], position[rows]) >= upto[rows]
+            result[rows] = self.known(number, thread[rows], position[rows]) >= upto[rows]
         return result

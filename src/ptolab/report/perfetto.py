@@ -98,17 +98,17 @@ class _Writer:
         return self._slice(self.threads[task.device, "", row, 0], job.begin, job.end, rest)
 
     @staticmethod
-    def _names(course: PathTiming) -> list[tuple[str, str]]:
+    def _names(path_timing: PathTiming) -> list[tuple[str, str]]:
         """For each kind of step: the fields of its own slice, and of that for the time that it waits."""
         names = []
-        for step in course.path.commands:
+        for step in path_timing.path.commands:
             at = {"at": brief(step.site.location)}
             waiting = "" if isinstance(step, c.Work) else _fields(name=awaited(step, None), cat="waiting", args=at)
             names.append((_fields(name=op_name(step), args=at), waiting))
         return names
 
     def _run(self, run: Run) -> list[str]:
-        timing, course, names = run.timing, run.course, self.names(run.course)
+        timing, path_timing, names = run.timing, run.path_timing, self.names(run.path_timing)
         threads = {track: self.threads[self._key(run, track)] for track in (_BLOCKS, *timing.spans)}
         rest = _fields(name=run.trace.task.name, args={"block": run.trace.core.block})
         events = [self._slice(threads[_BLOCKS], run.begin, run.end, rest)]
@@ -119,7 +119,7 @@ class _Writer:
             since = self._nanoseconds(run.begin + spans.start - spans.stall)
             lengths = np.where(spans.working, self._nanoseconds(run.begin + spans.end) - starts, 0)
             times = (column / 1000 for column in (starts, lengths, since, starts - since))
-            columns = spans.position, course.path.command_index[spans.position], *times
+            columns = spans.position, path_timing.path.command_index[spans.position], *times
             for position, kind, start, length, stalled, stall in zip(
                 *(column.tolist() for column in columns), strict=True
             ):
@@ -136,13 +136,16 @@ class _Writer:
         for ends in inserted:
             number = next(self.numbers)
             for phase, position in zip(('"s"', '"f","bp":"e"'), ends, strict=True):
-                time, thread = self._nanoseconds(run.begin + timing.start[position]), threads[course.track[position]]
+                time, thread = (
+                    self._nanoseconds(run.begin + timing.start[position]),
+                    threads[path_timing.track[position]],
+                )
                 waits.append(f'{{"ph":{phase},{thread},"ts":{time / 1000},"id":{number},"cat":"sync","name":"auto"}}')
         return events + waits
 
     def _arrows(self, run: Run) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
         """The arrow that leaves each set, those that reach each wait, and the ops that the assembler orders."""
-        sent, path = dict(self.sent[run]), run.course.path
+        sent, path = dict(self.sent[run]), run.path_timing.path
         received: dict[int, list[int]] = {}
         inserted = []
         for link, position in run.arrows():

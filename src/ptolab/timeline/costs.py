@@ -29,13 +29,13 @@ def op_name(step: Command) -> str:
     return step.site.name.removeprefix("pto.").removeprefix("comm.").removeprefix("func.")
 
 
-def size(touch: Access) -> int:
-    return sum(box.length * prod(count for count, _ in box.dims) for box in touch.footprint)
+def size(access: Access) -> int:
+    return sum(box.length * prod(count for count, _ in box.dims) for box in access.footprint)
 
 
-def _largest(touches: Iterable[Access], otherwise: str) -> str:
-    touch = max(touches, key=size, default=None)
-    return touch.space if touch else otherwise
+def _largest(accesses: Iterable[Access], otherwise: str) -> str:
+    access = max(accesses, key=size, default=None)
+    return access.space if access else otherwise
 
 
 def _parts(amount: int, part: int) -> int:
@@ -68,10 +68,10 @@ class Costs:
         if not (step.local or step.gm) or isinstance(step, c.SlotArrival):  # the pop of a local slot moves nothing
             return Cost(0, 0, 0)
         if step.gm and Trait.REMOTE in step.traits:
-            moved = sum(size(touch) for touch in step.gm if touch.writes or isinstance(step, c.Work))
+            moved = sum(size(access) for access in step.gm if access.writes or isinstance(step, c.Work))
             return Cost(0, _parts(moved, self.use(figures.LINK_RATE)), 0)
         if step.pipe is Pipe.S and isinstance(step, c.Work):
-            elements = max((prod(touch.shape) for touch in step.local if not touch.scratch), default=1)
+            elements = max((prod(access.shape) for access in step.local if not access.scratch), default=1)
             return Cost(0, max(elements, 1) * self.use(figures.SCALAR_GLOBAL if step.gm else figures.SCALAR_LOCAL), 0)
         if isinstance(step, c.Matmul):
             return self._matmul(step)
@@ -90,7 +90,7 @@ class Costs:
         self.used[figure] = None
         assert isinstance(figure.value, tuple)
         head, each, tail = figure.value
-        length = max((size(touch) for touch in step.local if not touch.scratch), default=0)
+        length = max((size(access) for access in step.local if not access.scratch), default=0)
         body = each * _parts(length, REPEAT_BYTES)
         if length % REPEAT_BYTES and figures.INSTRUCTIONS.get(op) in figures.BINARY and not self.target.is_a5:
             body += self.use(figures.PART_REPEAT)
@@ -98,13 +98,13 @@ class Costs:
 
     def _copy(self, step: Command) -> Cost:
         """The length is that of the side in global memory if it is known, and else that of what is written."""
-        tiles = [touch for touch in step.local if not touch.scratch]
-        written = [touch for touch in tiles if touch.writes]
-        source = _largest((touch for touch in tiles if not touch.writes), "fill")
+        tiles = [access for access in step.local if not access.scratch]
+        written = [access for access in tiles if access.writes]
+        source = _largest((access for access in tiles if not access.writes), "fill")
         dest = _largest(written, "vec")
-        if any(touch.writes for touch in step.gm):
+        if any(access.writes for access in step.gm):
             dest = "gm"
         elif step.gm:
             source = "gm"
-        measured = step.gm if step.gm and not any(touch.indexed for touch in step.gm) else written or tiles[:1]
+        measured = step.gm if step.gm and not any(access.indexed for access in step.gm) else written or tiles[:1]
         return Cost(0, _parts(sum(map(size, measured)), self.use(figures.rate(self.target, source, dest))), 0)

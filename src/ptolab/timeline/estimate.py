@@ -40,7 +40,7 @@ class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.target = recording.target
         self._costs = Costs(self.target)
-        self._courses: dict[object, PathTiming] = {}
+        self._path_timings: dict[object, PathTiming] = {}
         self.megahertz = self._costs.use(figures.clock(self.target))
         jobs = {task: Job(task) for task in recording.tasks}
         for job in jobs.values():
@@ -55,10 +55,12 @@ class Timeline:
 
     def _course(self, trace: Trace) -> PathTiming:
         key = id(trace.table), trace.core.kind, tuple(trace.steps)
-        course = self._courses.get(key)
-        if course is None:
-            course = self._courses[key] = PathTiming(Path(trace.table, trace.steps), trace.core.kind, self._costs)
-        return course
+        path_timing = self._path_timings.get(key)
+        if path_timing is None:
+            path_timing = self._path_timings[key] = PathTiming(
+                Path(trace.table, trace.steps), trace.core.kind, self._costs
+            )
+        return path_timing
 
     @property
     def microseconds(self) -> float:
@@ -95,14 +97,14 @@ class Timeline:
     def ops(self) -> Iterator[Op]:
         """Every op that ran, sync included: block by block, and in program order on each core."""
         for run in self.runs:
-            trace, timing, course = run.trace, run.timing, run.course
-            kinds = [(op_name(step), step.site.location) for step in course.path.commands]
+            trace, timing, path_timing = run.trace, run.timing, run.path_timing
+            kinds = [(op_name(step), step.site.location) for step in path_timing.path.commands]
             where = trace.task.name, trace.core.block, trace.core.device, run.core
-            for position in course.issued.tolist():
+            for position in path_timing.issued.tolist():
                 if timing.start[position] >= 0:
                     times = run.begin + timing.start[position], run.begin + timing.end[position], timing.idle[position]
-                    name, location = kinds[course.path.command_index[position]]
-                    yield Op(name, location, *where, TRACKS[course.track[position]], *times)
+                    name, location = kinds[path_timing.path.command_index[position]]
+                    yield Op(name, location, *where, TRACKS[path_timing.track[position]], *times)
 
     def __repr__(self) -> str:
         return f"<Timeline: an estimated {self.cycles:,} cycles, {self.microseconds:,.2f} us>"

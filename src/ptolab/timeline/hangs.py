@@ -44,7 +44,7 @@ def wait_graph(jobs: Sequence[Job]) -> WaitGraph:
     def node(pipe: _Pipe) -> Node:
         run, track = pipe
         position = run.timing.blocked.get(track)
-        step = None if position is None else run.course.path[position]
+        step = None if position is None else run.path_timing.path[position]
         core = run.trace.core.name if homes[run][0].slots else "aiv"
         found = Node(run.trace.task.name, core, TRACKS[track] if step else "", step)
         graph.nodes.setdefault(found, []).append(run)
@@ -54,7 +54,7 @@ def wait_graph(jobs: Sequence[Job]) -> WaitGraph:
         _Pipe(run, track)
         for run in hung
         for track, position in run.timing.blocked.items()
-        if run.timing.issue[position] != UNKNOWN and not isinstance(run.course.path[position], c.Barrier)
+        if run.timing.issue[position] != UNKNOWN and not isinstance(run.path_timing.path[position], c.Barrier)
     ]
     nodes = {pipe: node(pipe) for pipe in pipes}
     for pipe in pipes:  # which grows
@@ -76,9 +76,9 @@ def _holder(pipe: _Pipe) -> _Pipe:
 
 def _awaited(pipe: _Pipe, block: Block, job: Job, hung: Sequence[Run]) -> Iterator[tuple[_Pipe, str]]:
     run, track = pipe
-    course, timing = run.course, run.timing
+    path_timing, timing = run.path_timing, run.timing
     position = timing.blocked[track]
-    step = course.path[position]
+    step = path_timing.path[position]
     if track_of(step) != track:
         yield _Pipe(run, track_of(step)), "room in its queue"
     elif isinstance(step, c.WaitFlag):
@@ -90,13 +90,13 @@ def _awaited(pipe: _Pipe, block: Block, job: Job, hung: Sequence[Run]) -> Iterat
         yield from ((_Pipe(other, Pipe.S), "a signal, perhaps") for other in others)
     else:
         what = f"buffer id {step.id}" if isinstance(step, c.Acquire | c.Release) else "earlier work"
-        unmet = (need for need in course.needs.get(position, ()) if timing.latest[need] == UNKNOWN)
-        yield from ((_Pipe(run, int(course.track[need])), what) for need in unmet)
+        unmet = (need for need in path_timing.needs.get(position, ()) if timing.latest[need] == UNKNOWN)
+        yield from ((_Pipe(run, int(path_timing.track[need])), what) for need in unmet)
 
 
 def _senders(run: Run, position: int, block: Block, job: Job) -> Iterator[_Pipe]:
     """A wait does not name its mode, so that is taken from the sets with its id that the kernel has."""
-    wait, slot = run.course.path.command(position, c.Receive), run.trace.core.slot
+    wait, slot = run.path_timing.path.command(position, c.Receive), run.trace.core.slot
     intra = wait.mode == INTRA_BLOCK
 
     def is_set(step: Command) -> bool:
@@ -106,22 +106,22 @@ def _senders(run: Run, position: int, block: Block, job: Job) -> Iterator[_Pipe]
             and (step.mode == INTRA_BLOCK) == intra
         )
 
-    own_modes = {step.mode for step in run.course.path.commands if isinstance(step, c.Send) and is_set(step)}
+    own_modes = {step.mode for step in run.path_timing.path.commands if isinstance(step, c.Send) and is_set(step)}
     if 0 in own_modes:
-        others = [other for each in job.blocks for other in each.runs if other.course.kind == run.course.kind]
+        others = [other for each in job.blocks for other in each.runs if other.path_timing.kind == run.path_timing.kind]
     elif 1 in own_modes:
-        others = [other for other in block.runs if other.course.kind == "vector"]
+        others = [other for other in block.runs if other.path_timing.kind == "vector"]
     else:
-        others = [other for other in block.runs if other.course.kind != run.course.kind]
+        others = [other for other in block.runs if other.path_timing.kind != run.path_timing.kind]
         if intra and slot == CUBE:
             others = [other for other in others if other.trace.core.slot == 1 + wait.id // EVENT_IDS]
-    same = run.course.path.where(
+    same = run.path_timing.path.where(
         lambda step: isinstance(step, c.Receive) and (step.id, step.mode) == (wait.id, wait.mode)
     )
     needed, late = int((same <= position).sum()), []
     for other in others[:_NEIGHBOURS]:
-        sets = other.course.path.where(is_set).tolist()
+        sets = other.path_timing.path.where(is_set).tolist()
         waiting = [at for at in sets if other.timing.start[at] == UNKNOWN]
         if len(sets) - len(waiting) < needed:
-            late.append(_Pipe(other, int(other.course.track[waiting[0]]) if waiting else Pipe.S))
+            late.append(_Pipe(other, int(other.path_timing.track[waiting[0]]) if waiting else Pipe.S))
     yield from late or [_Pipe(other, Pipe.S) for other in others[:_NEIGHBOURS] if other is not run]

@@ -177,11 +177,11 @@ class Placement:
         runs = block.runs
         alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
         plain = alone and all(run.trace.whole and not run.trace.signals for run in runs)
-        key = tuple(run.course for run in runs)
+        key = tuple(run.path_timing for run in runs)
         timings = self.alike.get(key) if plain else None
         for index, run in enumerate(runs):
             run.begin = self.now
-            run.timing = timings[index] if timings else Timing(run.course, self.costs, run.arrival)
+            run.timing = timings[index] if timings else Timing(run.path_timing, self.costs, run.arrival)
         if plain and not timings:
             while sum(run.timing.advance() for run in runs):
                 pass

@@ -102,9 +102,9 @@ def _pipes(timings: Counter[Timing]) -> list[PipeUse]:
     spans: Counter[CoreKind] = Counter()
     totals: dict[tuple[CoreKind, int], np.typing.NDArray[np.int64]] = {}
     for timing, times in timings.items():
-        spans[timing.course.kind] += timing.cycles * times
+        spans[timing.path_timing.kind] += timing.cycles * times
         for track, (_, start, end, _, stall, working) in timing.spans.items():
-            total = totals.setdefault((timing.course.kind, track), np.zeros(3, np.int64))
+            total = totals.setdefault((timing.path_timing.kind, track), np.zeros(3, np.int64))
             total += times * np.array([working.sum(), (end - start)[working].sum(), stall.sum()])
     return [
         PipeUse(kind, TRACKS[track], int(ops), int(busy), int(waiting), spans[kind])
@@ -118,9 +118,9 @@ def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[Share]:
     tally = _Tally()
     critical = Counter((run.timing, position) for _, _, run, position in path if run)
     for timing, times in timings.items():
-        steps, kinds = timing.course.path.commands, timing.course.path.command_index.tolist()
+        steps, kinds = timing.path_timing.path.commands, timing.path_timing.path.command_index.tolist()
         stalls: dict[tuple[int, int | None], list[int]] = defaultdict(list)
-        last = timing.course.path.of(*WORKING, c.Send).max(initial=-1)
+        last = timing.path_timing.path.of(*WORKING, c.Send).max(initial=-1)
         for position in np.flatnonzero(timing.idle[: last + 1]).tolist():
             cause = timing.cause[position]
             stalls[kinds[position], kinds[cause] if cause >= 0 else None].append(position)
@@ -135,7 +135,7 @@ def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[Share]:
 def _critical(path: list[Stretch]) -> list[Share]:
     tally = _Tally()
     for start, end, run, position in path:
-        step = run.course.path[position] if run and position is not None else None
+        step = run.path_timing.path[position] if run and position is not None else None
         tally.add(op_name(step) if step else ISSUING if run else DISPATCHING, step, end - start, 1, end - start)
     return tally.shares()
 

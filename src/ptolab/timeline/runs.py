@@ -37,9 +37,9 @@ class Link(NamedTuple):
 class Run:
     timing: Timing  # runs that are alike share one
 
-    def __init__(self, trace: Trace, course: PathTiming) -> None:
+    def __init__(self, trace: Trace, path_timing: PathTiming) -> None:
         self.trace = trace
-        self.course = course
+        self.path_timing = path_timing
         self.links: dict[int, Sequence[Link]] = {}  # for each wait for other cores that ended
         self.begin = UNKNOWN
         self.place = 0  # which of the device's cores of its kind
@@ -82,11 +82,11 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
     writes: dict[int, list[_Write]] = defaultdict(list)
     polls: list[tuple[int, _Write]] = []
     for run in runs:
-        delay = costs.use(figures.EVENT) if run.trace.links else 0
-        for position, sends in run.trace.links.items():
+        delay = costs.use(figures.EVENT) if run.trace.matched_sends else 0
+        for position, sends in run.trace.matched_sends.items():
             run.links[position] = [Link(by_trace[id(trace)], at, delay) for trace, at in sends]
         for address, write in _words(run, buffers):
-            if isinstance(run.course.path[write.signal.position], c.Notify):
+            if isinstance(run.path_timing.path[write.signal.position], c.Notify):
                 writes[address].append(write)
             else:
                 polls.append((address, write))
@@ -97,7 +97,7 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
         history = writes.get(address, [])
         first = known.get((run, address), 0)
         stop = known[run, address] = _needed(
-            history, first, signal, run.course.path.command(signal.position, c.Poll).relation
+            history, first, signal, run.path_timing.path.command(signal.position, c.Poll).relation
         )
         links = list(run.links.get(signal.position, ()))
         for write in reversed(history[first:stop]):
@@ -110,7 +110,7 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
 
 
 def _adds(write: _Write) -> bool:
-    return write.run.course.path.command(write.signal.position, c.Notify).adds
+    return write.run.path_timing.path.command(write.signal.position, c.Notify).adds
 
 
 def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str) -> int:
@@ -128,7 +128,7 @@ def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str
 
 def _words(run: Run, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _Write]]:
     """Each word that the run notified or polled, by its address."""
-    trace, path = run.trace, run.course.path
+    trace, path = run.trace, run.path_timing.path
     if not trace.signals:
         return
     owners = path.spread(ints(len(step.gm) for step in path.commands))[0]

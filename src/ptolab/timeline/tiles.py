@@ -39,8 +39,8 @@ def buffers(runs: Sequence[Run]) -> list[Buffer]:
     """Each function is shown as in the block that issued the most steps."""
     longest: dict[tuple[Site, str], Run] = {}
     for run in runs:
-        key = run.trace.function, run.course.kind
-        if key not in longest or len(run.course.issued) > len(longest[key].course.issued):
+        key = run.trace.function, run.path_timing.kind
+        if key not in longest or len(run.path_timing.issued) > len(longest[key].path_timing.issued):
             longest[key] = run
     return [
         Buffer(run.trace.function, run.trace.task.name, space, _placed(list(_merged(tiles))))
@@ -50,14 +50,14 @@ def buffers(runs: Sequence[Run]) -> list[Buffer]:
 
 
 def _touched(timing: Timing) -> dict[str, list[Tile]]:
-    path, spaces = timing.course.path, defaultdict(list)
+    path, spaces = timing.path_timing.path, defaultdict(list)
     start, end = np.array(timing.start), np.array(timing.end)
     ran = np.flatnonzero(start != UNKNOWN)
     for kind, rows in grouped(path.command_index[ran]):
         step, times = path.commands[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
-        for touch in step.local:
-            if touch.owner is None:
-                spaces[touch.space].append(Tile(*span(touch.footprint), touch.name, *times, step.site))
+        for access in step.local:
+            if access.owner is None:
+                spaces[access.space].append(Tile(*span(access.footprint), access.name, *times, step.site))
     return spaces
 
 

@@ -44,9 +44,9 @@ class Spans(NamedTuple):
 class Timing:
     """The lists are by position. A step was let go by `cause` at the time `ready`, and the rest is its own doing."""
 
-    def __init__(self, course: PathTiming, costs: Costs, arrival: Arrival) -> None:
-        self.course = course
-        count = len(course.path)
+    def __init__(self, path_timing: PathTiming, costs: Costs, arrival: Arrival) -> None:
+        self.path_timing = path_timing
+        count = len(path_timing.path)
         self.issue, self.start, self.end, self.ready = ([UNKNOWN] * count for _ in range(4))
         self.cause = [ISSUED] * count
         self.idle = [0] * count
@@ -55,9 +55,9 @@ class Timing:
         self.blocked: dict[int, int] = {}  # the step that each track cannot get past
         self._arrival = arrival
         self._issue_cost, self._sync_cost = costs.use(figures.ISSUE), costs.use(figures.SYNC)
-        self._kind: list[int] = course.path.command_index.tolist()
-        self._commands = course.path.commands
-        self._movers = {track: self._pipe(track) for track in course.queues if track != Pipe.S}
+        self._kind: list[int] = path_timing.path.command_index.tolist()
+        self._commands = path_timing.path.commands
+        self._movers = {track: self._pipe(track) for track in path_timing.queues if track != Pipe.S}
         self._movers[Pipe.S] = self._scalar_unit()
 
     def advance(self) -> bool:
@@ -84,9 +84,9 @@ class Timing:
     def _awaited(self, position: int) -> Generator[int, None, tuple[int, int, int]]:
         """When all that a step needs is there: that time, what came last, and when that left its source."""
         time, cause = 0, ISSUED
-        while position in self.course.unset:
+        while position in self.path_timing.unset:
             yield position
-        for need in self.course.needs.get(position, ()):
+        for need in self.path_timing.needs.get(position, ()):
             while self.latest[need] == UNKNOWN:
                 yield position
             if self.end[self.latest[need]] > time:
@@ -98,13 +98,13 @@ class Timing:
                 yield position
             return arrival[1], REMOTE, arrival[0]
         if isinstance(command, c.Work) and cause != ISSUED:  # the assembler's barrier, or its set and its wait
-            steps = 1 if self.course.track[cause] == self.course.track[position] else 2
+            steps = 1 if self.path_timing.track[cause] == self.path_timing.track[position] else 2
             return time + steps * self._sync_cost, cause, time
         return time, cause, time
 
     def _scalar_unit(self) -> Iterator[int]:
-        course, start, waiting, now = self.course, self.start, self.course.waiting, 0
-        columns = course.issued, course.track[course.issued], course.room[course.issued]
+        path_timing, start, waiting, now = self.path_timing, self.start, self.path_timing.waiting, 0
+        columns = path_timing.issued, path_timing.track[path_timing.issued], path_timing.room[path_timing.issued]
         for position, track, room in zip(*(column.tolist() for column in columns), strict=True):
             if track != Pipe.S:
                 if room >= 0:
@@ -123,16 +123,16 @@ class Timing:
                     self.idle[position], self.cause[position], self.ready[position] = time - now, cause, left
                     now = time
             start[position] = now
-            now += max(course.costs[self._kind[position]].body, self._issue_cost)
+            now += max(path_timing.costs[self._kind[position]].body, self._issue_cost)
             self.end[position], self.latest[position] = now, position
             self.holds.append((position, position, now))
 
     def _pipe(self, track: int) -> Iterator[int]:
-        issue, end, waiting = self.issue, self.end, self.course.waiting
+        issue, end, waiting = self.issue, self.end, self.path_timing.waiting
         gate, opener, opened = 0, ISSUED, 0  # nothing starts before `gate`, as `opener` decided at the time `opened`
         free, worker = 0, ISSUED  # the body of the next op cannot start before that of `worker` has ended
         done, last = 0, ISSUED  # all the steps so far have ended
-        for position in self.course.queues[track].tolist():
+        for position in self.path_timing.queues[track].tolist():
             while issue[position] == UNKNOWN:
                 yield position
             if issue[position] > gate:
@@ -143,7 +143,7 @@ class Timing:
                     self.idle[position] = max(time - max(gate, free), 0)
                     gate, opener, opened = time, cause, left
             kind = self._kind[position]
-            head, body, tail = self.course.costs[kind]
+            head, body, tail = self.path_timing.costs[kind]
             start, cause, ready = gate, opener, opened
             if isinstance(self._commands[kind], WORKING):
                 start = max(gate, free)
@@ -176,10 +176,10 @@ class Timing:
     def spans(self) -> dict[int, Spans]:
         starts, ends, idles = (np.array(column, np.int64) for column in (self.start, self.end, self.idle))
         is_work = np.array([isinstance(command, WORKING) for command in self._commands], bool)[
-            self.course.path.command_index
+            self.path_timing.path.command_index
         ]
         spans = {}
-        for track, queue in self.course.queues.items():
+        for track, queue in self.path_timing.queues.items():
             ran = queue[starts[queue] != UNKNOWN]
             start, end, work = starts[ran], ends[ran], np.flatnonzero(is_work[ran])
             end[work[:-1]] = np.minimum(end[work[:-1]], start[work[1:]])
@@ -191,10 +191,10 @@ class Timing:
     def arrows(self) -> list[tuple[int, int]]:
         """From each set to its wait, and between two pipes' ops where the assembler's sync holds the second back."""
         arrows = []
-        for position, needs in self.course.needs.items():
+        for position, needs in self.path_timing.needs.items():
             command, cause = self._commands[self._kind[position]], self.cause[position]
             if self.start[position] != UNKNOWN and isinstance(command, c.WaitFlag | c.LockCommand):
                 arrows += [(need, position) for need in needs]
             elif isinstance(command, c.Work) and self.idle[position] and cause >= 0:
-                arrows += [(cause, position)] * int(self.course.track[cause] != self.course.track[position])
+                arrows += [(cause, position)] * int(self.path_timing.track[cause] != self.path_timing.track[position])
         return sorted(arrows, key=lambda arrow: arrow[1])

@@ -87,8 +87,8 @@ class Trace:
         "duplicate_stores",
         "function",
         "indexed",
-        "links",
         "loops",
+        "matched_sends",
         "place",
         "received",
         "signals",
@@ -108,7 +108,9 @@ class Trace:
         self.addresses: list[int] = []  # one for each `Command.gm` of each step, in order; 0 if it was refused
         self.indexed: dict[int, Sequence[int]] = {}  # by index in `addresses`: all the addresses of an indexed access
         self.loops: list[tuple[int, int]] = []  # the first index and the stride, for each `LoopStart`
-        self.links: dict[int, Sequence[tuple[Trace, int]]] = {}  # for each `Receive` that ended: the sends that it took
+        self.matched_sends: dict[
+            int, Sequence[tuple[Trace, int]]
+        ] = {}  # for each `Receive` that ended: the sends that it took
         self.began = 0  # when it started, on the clock of `Signal.order`
         self.received: dict[int, int] = {}  # when each `Receive` ended, on the same clock
         self.signals: list[Signal] = []

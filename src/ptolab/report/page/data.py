@@ -49,7 +49,7 @@ class PageData:
         self.timeline = timeline
         self.runs = {run: number for number, run in enumerate(timeline.runs)}
         self.timings = {timing: number for number, timing in enumerate(dict.fromkeys(r.timing for r in self.runs))}
-        self.steps = {id(step): step for timing in self.timings for step in timing.course.path.commands}
+        self.steps = {id(step): step for timing in self.timings for step in timing.path_timing.path.commands}
         self.step_numbers = {key: number for number, key in enumerate(self.steps)}
         self.sources: dict[str, Source] = {step.site.source.name: step.site.source for step in self.steps.values()}
         self.files = {name: number for number, name in enumerate(self.sources)}
@@ -90,7 +90,7 @@ class PageData:
             ],
             "tasks": self._tasks(),
             "critical": [
-                [self.runs[run], int(run.course.track[position]), start, end]
+                [self.runs[run], int(run.path_timing.track[position]), start, end]
                 for start, end, run, position in timeline.profile.path
                 if run and position is not None and position < self.most
             ],
@@ -115,8 +115,8 @@ class PageData:
 
     def _step(self, step: Command) -> Json:
         facts = [
-            f"{'writes' if touch.writes else 'reads'} {touch.name}, {size(touch):,} B in {self._label(touch.space)}"
-            for touch in sorted((*step.gm, *step.local), key=lambda touch: touch.writes)
+            f"{'writes' if access.writes else 'reads'} {access.name}, {size(access):,} B in {self._label(access.space)}"
+            for access in sorted((*step.gm, *step.local), key=lambda access: access.writes)
         ]
         if isinstance(step, c.SetFlag | c.WaitFlag):
             facts = [f"flag {step.source.name}→{step.dest.name} id {step.id}"]
@@ -125,9 +125,9 @@ class PageData:
         return {"name": op_name(step), "waiting": awaited(step, None), "facts": facts} | self._place(step.site)
 
     def _layout(self, timing: Timing) -> Json:
-        course = timing.course
-        steps = np.array([self.step_numbers[id(step)] for step in course.path.commands], np.int64)[
-            course.path.command_index
+        path_timing = timing.path_timing
+        steps = np.array([self.step_numbers[id(step)] for step in path_timing.path.commands], np.int64)[
+            path_timing.path.command_index
         ]
         tracks = {}
         for track, (position, start, end, _, stall, working) in timing.spans.items():
@@ -139,7 +139,7 @@ class PageData:
                 "sync": _bars(steps[position[sync]], start[sync], end[sync]),
             }
         arrows = [
-            [int(course.track[source]), timing.end[source], int(course.track[dest]), timing.start[dest]]
+            [int(path_timing.track[source]), timing.end[source], int(path_timing.track[dest]), timing.start[dest]]
             for source, dest in timing.arrows
             if dest < self.most
         ]
@@ -147,11 +147,11 @@ class PageData:
         return {"tracks": tracks, "arrows": arrows, "stuck": stuck}
 
     def _run(self, run: Run) -> Json:
-        track, start = run.course.track, run.timing.start
+        track, start = run.path_timing.track, run.timing.start
         links = [
             [
                 self.runs[link.run],
-                int(link.run.course.track[link.position]),
+                int(link.run.path_timing.track[link.position]),
                 link.left,
                 int(track[at]),
                 run.begin + start[at],
@@ -189,18 +189,22 @@ class PageData:
         usual: dict[str, tuple[Run, int]] = {}
         seen: set[PathTiming] = set()
         for run in self.runs:
-            if run.course not in seen:
-                seen.add(run.course)
-                for position in np.unique(run.course.path.command_index, return_index=True)[1].tolist():
-                    usual.setdefault(str(run.course.path[position].site.location), (run, position))
+            if run.path_timing not in seen:
+                seen.add(run.path_timing)
+                for position in np.unique(run.path_timing.path.command_index, return_index=True)[1].tolist():
+                    usual.setdefault(str(run.path_timing.path[position].site.location), (run, position))
         for run in reversed(self.runs):
-            usual |= {str(run.course.path[at].site.location): (run, at) for _, at, _ in _stuck(run.timing)}
+            usual |= {str(run.path_timing.path[at].site.location): (run, at) for _, at, _ in _stuck(run.timing)}
 
         def find(at: Location) -> tuple[Run, int] | None:
             if at.moment is None:
                 return usual.get(str(at))
             run, position = runs.get(at.moment[:3]), at.moment[3]
-            fits = run and position < len(run.course.path) and str(run.course.path[position].site.location) == str(at)
+            fits = (
+                run
+                and position < len(run.path_timing.path)
+                and str(run.path_timing.path[position].site.location) == str(at)
+            )
             return (run, position) if run and fits else None
 
         return [
@@ -216,7 +220,7 @@ class PageData:
                 if at == position:
                     start, end = since, max(self.timeline.cycles - run.begin, since)
             if start != UNKNOWN:
-                track = int(run.course.track[position])
+                track = int(run.path_timing.track[position])
                 yield {"run": self.runs[run], "track": track, "start": run.begin + start, "end": run.begin + end}
 
     def _hang(self) -> Json:
