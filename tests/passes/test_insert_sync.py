@@ -8,7 +8,7 @@ from passes.kernels import HELPER, VEC, kernel, sync_in
 from ptolab import ops
 from ptolab.diagnostics import Source
 from ptolab.ops.functions import declared_target
-from ptolab.passes.insert_sync import insert_sync
+from ptolab.passes.sync.insert import insert_sync
 
 TILES = "tile v0 0\ntile v1 2048\ntile v2 4096\n"
 CUBE = "tile m0 0\ntile l0 0\ntile r0 0\ntile a0 0\n"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from passes.kernels import ROWS, random_kernel
 
 import ptolab
-from ptolab.passes.insert_sync import insert_sync
+from ptolab.passes.sync.insert import insert_sync
 
 # Each trip count for both loop bounds, and each way for both conditions, with every pair of trip counts once.
 PATHS = [(n0, n1, (n0 + n1) % 2, (n0 + n1 // 2) % 2) for n0, n1 in product(range(4), repeat=2)]

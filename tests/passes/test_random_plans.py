@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from passes.kernels import ROWS, VEC, kernel
 
 import ptolab
-from ptolab.passes.insert_sync import insert_sync
 from ptolab.passes.memory import plan_memory
+from ptolab.passes.sync.insert import insert_sync
 
 
 def dataflow(seed):

@@ -17,9 +17,9 @@ from ptolab.driver.options import Keywords, Options
 from ptolab.files import replacing
 from ptolab.findings import Finding
 from ptolab.ir import Module
-from ptolab.passes.complete_sync import Races, missing_drains, missing_halves, missing_order
-from ptolab.passes.insert_sync import Plan
-from ptolab.passes.splice import Line, SharedLine, splice, unified_diff
+from ptolab.passes.sync.complete import Races, missing_drains, missing_halves, missing_order
+from ptolab.passes.sync.insert import SyncPlan
+from ptolab.passes.sync.splice import SharedLine, SourceLine, splice, unified_diff
 from ptolab.report import Report
 from ptolab.target import Target
 
@@ -65,7 +65,7 @@ def fix_file(path: Path, args: Sequence[Any], arch: str | None, write: bool, opt
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: fix takes one .pto file, and not a folder or a stream")
     Source.read(path)  # refuses what cannot be read, or is too large
-    lines = [Line(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
+    lines = [SourceLine(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
     fixer = _Fixer(str(path) if write else f"{path} (fixed)", arch, args, options)
     original = fixer.check(lines, str(path))
     try:
@@ -82,7 +82,7 @@ def fix_file(path: Path, args: Sequence[Any], arch: str | None, write: bool, opt
 
 
 class _Draft(NamedTuple):
-    lines: list[Line]
+    lines: list[SourceLine]
     program: KernelProgram
     report: Report
 
@@ -102,7 +102,7 @@ class _Fixer:
         self._args = args
         self._options = options._replace(check=True, output=lambda text: None)
 
-    def check(self, lines: list[Line], name: str) -> _Draft:
+    def check(self, lines: list[SourceLine], name: str) -> _Draft:
         data = io.BytesIO(b"".join(line.data for line in lines))
         text = io.TextIOWrapper(data, encoding="utf-8-sig", errors="replace").read()
         program = load_source(Source(name, text), self._arch)
@@ -124,7 +124,7 @@ class _Fixer:
         draft = self._mend(draft, partial(missing_order, only_races=draft.report.waived > 0))
         return self._mend(draft, missing_drains)
 
-    def _mend(self, draft: _Draft, missing: Callable[[Module, Target, bool, Races], Plan]) -> _Draft:
+    def _mend(self, draft: _Draft, missing: Callable[[Module, Target, bool, Races], SyncPlan]) -> _Draft:
         """What is added for a race that stays, as one between cores does, is taken out again."""
         stubborn: set[frozenset[int]] = set()
         for _ in range(_ROUNDS):
@@ -139,7 +139,7 @@ class _Fixer:
                 draft = trial
         return draft
 
-    def _with(self, draft: _Draft, plan: Plan) -> _Draft:
+    def _with(self, draft: _Draft, plan: SyncPlan) -> _Draft:
         return self.check(splice(draft.lines, draft.program.module, plan), self._name)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ptolab.diagnostics import InputError, Source
-from ptolab.driver.compile import Settings, compile_source
+from ptolab.driver.compile import CompileSettings, compile_source
 from ptolab.files import replacing
 from ptolab.target import TARGETS
 
@@ -57,7 +57,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    settings = Settings(_LEVELS[args.pto_level], args.enable_insert_sync, _output_kind(args), args.builtin_intrinsics)
+    settings = CompileSettings(
+        _LEVELS[args.pto_level], args.enable_insert_sync, _output_kind(args), args.builtin_intrinsics
+    )
     jobs = _jobs(args.sources, args.output, ".cpp" if settings.emit == "cpp" else ".pto")
     results = [_compile(source, output, args, settings) for source, output in jobs]
     failed = sum("error" in result for result in results)
@@ -105,7 +107,7 @@ def _jobs(sources: Sequence[str], output: str | None, suffix: str) -> list[tuple
     return [(source, result) for result, source in jobs.items()]
 
 
-def _compile(source: str, output: Path | None, args: argparse.Namespace, settings: Settings) -> dict[str, str]:
+def _compile(source: str, output: Path | None, args: argparse.Namespace, settings: CompileSettings) -> dict[str, str]:
     try:
         text = compile_source(Source.read(0 if source == "-" else Path(source)), args.pto_arch, settings)
         if output:

@@ -16,7 +16,7 @@ LEVELS = (1, 2, 3)
 OUTPUTS = ("cpp", "ir", "vpto")
 
 
-class Settings(NamedTuple):
+class CompileSettings(NamedTuple):
     """The keywords of `compile_module`."""
 
     level: int
@@ -41,16 +41,16 @@ def compile_module(
     emit                "cpp" for pto-isa C++; "ir" for the IR after the passes; "vpto" likewise, for micro-ops
     builtin_intrinsics  spell the cross-core intrinsics `__builtin_cce_*`
     """
-    return _compile(module.copy(), target, Settings(level, insert_sync, emit, builtin_intrinsics))
+    return _compile(module.copy(), target, CompileSettings(level, insert_sync, emit, builtin_intrinsics))
 
 
-def compile_source(source: Source, arch: str | None, settings: Settings) -> str:
+def compile_source(source: Source, arch: str | None, settings: CompileSettings) -> str:
     """Reads and compiles a text, with none of what running it would need."""
     module = ops.read_module(source)
     return _compile(module, TARGETS[arch] if arch else declared_target(module) or TARGETS["a3"], settings)
 
 
-def _compile(module: ir.Module, target: Target, settings: Settings) -> str:
+def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> str:
     level, insert_sync, emit, builtin_intrinsics = settings
     if level not in LEVELS:
         raise InputError(f"level must be 1, 2 or 3, not {level!r}")
@@ -68,7 +68,7 @@ def _compile(module: ir.Module, target: Target, settings: Settings) -> str:
 
         plan_memory(module, target)
     if insert_sync:
-        from ptolab.passes.insert_sync import insert_sync as synchronize
+        from ptolab.passes.sync.insert import insert_sync as synchronize
 
         synchronize(module, target)
     if emit != "cpp":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ptolab.emit import tiles, views
-from ptolab.emit.writer import Writer
+from ptolab.emit.writer import CppWriter
 from ptolab.ir import Block, Inst, Region, Value
 from ptolab.ir import types as t
 from ptolab.ir.control import TERMINATORS
@@ -15,12 +15,12 @@ _MAX_DEPTH = 200  # clang stops at 256 open braces
 Leave = Callable[[Inst], None]  # writes the terminator that leaves a region
 
 
-def passed(w: Writer, value: Value) -> tuple[str, str]:
+def passed(w: CppWriter, value: Value) -> tuple[str, str]:
     """The type that a value has where it meets others, and an expression for it with that type."""
     return views.generalized(w, value) if isinstance(value.type, t.View) else (w.types[value], w.operand(value))
 
 
-def mismatch(w: Writer, inst: Inst, value: Value, found: str, wanted: str) -> Exception:
+def mismatch(w: CppWriter, inst: Inst, value: Value, found: str, wanted: str) -> Exception:
     return inst.error(
         f"{inst.name}: {value} has the C++ type {w.unaliased(found)}, but here it must be {w.unaliased(wanted)}. "
         "A subview keeps the strides of its source, and a view keeps its layout"
@@ -30,7 +30,7 @@ def mismatch(w: Writer, inst: Inst, value: Value, found: str, wanted: str) -> Ex
 class Flow:
     """Writes the structure of one function; `statement` writes any other op."""
 
-    def __init__(self, w: Writer, statement: Callable[[Inst], None]) -> None:
+    def __init__(self, w: CppWriter, statement: Callable[[Inst], None]) -> None:
         self.w = w
         self.statement = statement
         self._untyped: dict[Value, int] = {}  # variables that take the type of their first value, and their lines

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ptolab.emit import scalars, spelling, sync, tiles, views
 from ptolab.emit.control import Flow, mismatch, passed
-from ptolab.emit.writer import Writer, unsupported
+from ptolab.emit.writer import CppWriter, unsupported
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
@@ -37,7 +37,7 @@ _FIFO_ACTIONS = ("reserve_buffer", "import_reserved_buffer", "declare_global", "
 _FIFO_TRANSFERS = ("alloc_entry", "push", "pop", "free")
 
 # The actions whose C++ is more than their op's template.
-_HANDLERS: Mapping[str, Callable[[Writer, OpView], None]] = {
+_HANDLERS: Mapping[str, Callable[[CppWriter, OpView], None]] = {
     "constant": scalars.constant,
     "scalar": scalars.arithmetic,
     "declare_aggregate": scalars.declare,
@@ -113,7 +113,7 @@ class _FunctionWriter:
     def __init__(self, unit: _Unit, function: Function) -> None:
         self.unit = unit
         self.function = function
-        self.w = w = Writer(unit.target, scalars.known_integers(function), unit.names)
+        self.w = w = CppWriter(unit.target, scalars.known_integers(function), unit.names)
         self.flow = flow = Flow(w, self.statement)
         self.section: CoreKind | None = None
         w.moving = tiles.moving_tiles(function)
@@ -125,7 +125,7 @@ class _FunctionWriter:
             "scf.execute_region": flow.execute_region,
             "func.call": self._call,
         }
-        self.handlers: Mapping[str, Callable[[Writer, OpView], None]] = {
+        self.handlers: Mapping[str, Callable[[CppWriter, OpView], None]] = {
             **_HANDLERS,
             "make_tensor_view": lambda w, use: views.make(w, use, wishes),
             "barrier": lambda w, use: sync.barrier(w, use, function),
@@ -239,7 +239,7 @@ class _FunctionWriter:
             elif op.compute == "select" and isinstance(inst.result.type, t.Tile | t.View):
                 self.flow.select(inst)
             else:
-                self.handlers.get(op.action, Writer.call)(self.w, OpView(op, inst, self.unit.target))
+                self.handlers.get(op.action, CppWriter.call)(self.w, OpView(op, inst, self.unit.target))
         except spelling.NoSpellingError as error:
             raise inst.error(f"{inst.name}: {error}") from None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ptolab.emit import spelling, tiles, views
-from ptolab.emit.writer import Writer
+from ptolab.emit.writer import CppWriter
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops import OpView
@@ -22,7 +22,7 @@ _UNUSED_LOCAL_SLOTS = 2  # TPipe's default, for rings that have no slots in glob
 class Fifos:
     """Writes the fifo ops of one function."""
 
-    def __init__(self, w: Writer, module: Module, function: Function, rings: Mapping[Inst, Ring]) -> None:
+    def __init__(self, w: CppWriter, module: Module, function: Function, rings: Mapping[Inst, Ring]) -> None:
         self.w = w
         self.module = module
         self.function = function

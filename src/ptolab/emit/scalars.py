@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Mapping
 
 from ptolab.emit import spelling
-from ptolab.emit.writer import Writer
+from ptolab.emit.writer import CppWriter
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
@@ -70,12 +70,12 @@ def known_integers(function: Function) -> dict[Value, int]:
     return known
 
 
-def constant(w: Writer, use: OpView) -> None:
+def constant(w: CppWriter, use: OpView) -> None:
     result = use.inst.result
     w.define(result, spelling.literal(use.inst.attrs["value"], result.type))
 
 
-def arithmetic(w: Writer, use: OpView) -> None:
+def arithmetic(w: CppWriter, use: OpView) -> None:
     inst, compute = use.inst, use.op.compute
     if compute == "select":
         w.define(inst.result, w.expand(use, "$condition ? $lhs : $rhs"))
@@ -93,7 +93,7 @@ def arithmetic(w: Writer, use: OpView) -> None:
         w.define(inst.result, _floats(w, use, source) if source.is_float else _integers(w, use, source, made))
 
 
-def bit_cast(w: Writer, use: OpView) -> None:
+def bit_cast(w: CppWriter, use: OpView) -> None:
     w.call(use, "__builtin_bit_cast(^result, $src)")
 
 
@@ -110,7 +110,7 @@ def _narrowed(expression: str, type: t.Scalar) -> str:
     return f"(({expression}) & 1) != 0" if type.bits == 1 else f"({spelling.plain_type(type)})({expression})"
 
 
-def _cast(w: Writer, use: OpView, source: t.Scalar, made: t.Scalar) -> str:
+def _cast(w: CppWriter, use: OpView, source: t.Scalar, made: t.Scalar) -> str:
     name = w.names[use.inst["src"]]
     signs = "signedness" in use.op.attrs
     unsigned = is_unsigned(use.op, use.inst)
@@ -129,7 +129,7 @@ def _formula(use: OpView, table: Mapping[str, str], key: str) -> str:
     return table[key]
 
 
-def _floats(w: Writer, use: OpView, type: t.Scalar) -> str:
+def _floats(w: CppWriter, use: OpView, type: t.Scalar) -> str:
     names = [f"(float){w.names[value]}" if type.bits < 32 else w.names[value] for value in use.inst.operands]
     testing = use.op.compute == "compare_floats"
     formula = _FLOAT_TESTS[relation(use.inst)] if testing else _formula(use, _FLOAT, use.op.compute)
@@ -137,7 +137,7 @@ def _floats(w: Writer, use: OpView, type: t.Scalar) -> str:
     return _narrowed(text, type) if type.bits < 32 and not testing else text
 
 
-def _integers(w: Writer, use: OpView, type: t.Scalar, made: t.Scalar) -> str:
+def _integers(w: CppWriter, use: OpView, type: t.Scalar, made: t.Scalar) -> str:
     inst, compute = use.inst, use.op.compute
     plain = [w.names[inst.operands[0]], *map(w.operand, inst.operands[1:])]
     if compute in _BITWISE or (compute in _WRAPPING and type == t.INDEX):
@@ -157,7 +157,7 @@ def _integers(w: Writer, use: OpView, type: t.Scalar, made: t.Scalar) -> str:
     return text if exact else _narrowed(text, made)
 
 
-def declare(w: Writer, use: OpView) -> None:
+def declare(w: CppWriter, use: OpView) -> None:
     result = use.inst.result
     type = result.type
     if isinstance(type, t.Array):
@@ -169,7 +169,7 @@ def declare(w: Writer, use: OpView) -> None:
     w.line(f"{alias} {w.bind(result, alias)} = {{}};")
 
 
-def element(w: Writer, use: OpView) -> None:
+def element(w: CppWriter, use: OpView) -> None:
     """Reads or writes one scalar of an array or a record."""
     inst = use.inst
     if "struct" in use:

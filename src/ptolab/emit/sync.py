@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ptolab.emit import views
-from ptolab.emit.writer import Writer, unsupported
+from ptolab.emit.writer import CppWriter, unsupported
 from ptolab.ir import Function
 from ptolab.ir import types as t
 from ptolab.ops import OpView
@@ -20,17 +20,17 @@ def _pipes(use: OpView) -> str:
     return ", ".join(pipe.spelling if pipe is not None else use.inst.attrs[attr] for attr, pipe in pipes.items())
 
 
-def _id(w: Writer, use: OpView) -> str:
+def _id(w: CppWriter, use: OpView) -> str:
     id = sync_id(use.inst)
     return str(id) if isinstance(id, int) else w.operand(id)
 
 
-def flag(w: Writer, use: OpView) -> None:
+def flag(w: CppWriter, use: OpView) -> None:
     id = f"(event_t){_id(w, use)}" if "id" in use else f"EVENT_ID{_id(w, use)}"
     w.line(f"{use.op.action}({_pipes(use)}, {id});")
 
 
-def barrier(w: Writer, use: OpView, function: Function) -> None:
+def barrier(w: CppWriter, use: OpView, function: Function) -> None:
     attrs = function.attrs | use.inst.attrs
     if "pto.auto_sync_tail_barrier" in attrs and attrs.get(_TAIL_HINT) == "mte3-to-s-event0":
         w.line("set_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);", "wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);")
@@ -38,11 +38,11 @@ def barrier(w: Writer, use: OpView, function: Function) -> None:
         w.line(f"pipe_barrier({_pipes(use)});")
 
 
-def buffer_id(w: Writer, use: OpView) -> None:
+def buffer_id(w: CppWriter, use: OpView) -> None:
     w.line(f"{use.op.action}({_pipes(use)}, {_id(w, use)}, {int(use.attr('mode'))});")
 
 
-def event(w: Writer, use: OpView, prefix: str) -> None:
+def event(w: CppWriter, use: OpView, prefix: str) -> None:
     """After normalization, an intra-block op is on A5 and anything else is FFTS."""
     pipe, id, a5 = _pipes(use), _id(w, use), w.target.is_a5
     if use.op.compute == "intra":
@@ -56,7 +56,7 @@ def event(w: Writer, use: OpView, prefix: str) -> None:
     w.line(f"{prefix}{call};")
 
 
-def syncall(w: Writer, use: OpView) -> None:
+def syncall(w: CppWriter, use: OpView) -> None:
     if use.attr("mode") == "hard":
         w.call(use, "SYNCALL<@core_type>()")
         return
@@ -66,7 +66,7 @@ def syncall(w: Writer, use: OpView) -> None:
     w.call(use, f"SYNCALL<@mode, @core_type>({name}, {'$cores' if 'cores' in use else 'int32_t{0}'})")
 
 
-def fence(w: Writer, use: OpView, kind: CoreKind | None) -> None:
+def fence(w: CppWriter, use: OpView, kind: CoreKind | None) -> None:
     """A vector core has no queue for FIX, and faults on a barrier that names it."""
     if use.attr("scope") == "local_memory":
         raise unsupported(use.inst, "a fence on local memory")
@@ -74,21 +74,21 @@ def fence(w: Writer, use: OpView, kind: CoreKind | None) -> None:
     w.line(*(f"pipe_barrier({pipe.spelling});" for pipe in drained), "dsb(DSB_DDR);")
 
 
-def dsb(w: Writer, use: OpView) -> None:
+def dsb(w: CppWriter, use: OpView) -> None:
     domain = str(use.inst.attrs["mem"]).upper()
     if domain not in ("ALL", "DDR", "UB", "SEQ"):
         raise use.inst.error(f"pto.dsb: the domain must be ALL, DDR, UB or SEQ, not {domain}")
     w.line(f"dsb(DSB_{domain});")
 
 
-def flush_cache(w: Writer, use: OpView) -> None:
+def flush_cache(w: CppWriter, use: OpView) -> None:
     if "addr" in use:
         w.line(f"dcci((__gm__ void*)({views.data_of(w, use.inst['addr'])}), cache_line_t::SINGLE_CACHE_LINE);")
     else:
         w.line(_FLUSH_ALL)
 
 
-def write_back(w: Writer) -> None:
+def write_back(w: CppWriter) -> None:
     """Ends a function that has stored scalars to global memory, which may still be in the scalar cache."""
     if w.lines[-1][0].strip() != _FULL_BARRIER:
         w.line(_FULL_BARRIER)

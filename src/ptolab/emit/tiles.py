@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ptolab.emit import scalars, spelling
-from ptolab.emit.writer import Term, Writer, plus, times
+from ptolab.emit.writer import CppWriter, Term, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
@@ -23,7 +23,7 @@ def moving_tiles(function: Function) -> set[Value]:
     return moved
 
 
-def tile_of(w: Writer, value: Value) -> t.Tile:
+def tile_of(w: CppWriter, value: Value) -> t.Tile:
     assert isinstance(value.type, t.Tile)
     return w.tiles.get(value) or w.placed(value.type)
 
@@ -32,19 +32,19 @@ def _in_library_units(tile: t.Tile, extents: Sequence[Term]) -> list[Term]:
     return [times(extent, 2) if axis == spelling.packed_axis(tile) else extent for axis, extent in enumerate(extents)]
 
 
-def _given_valid(w: Writer, holder: OpView, whole: Sequence[Term]) -> list[Term]:
+def _given_valid(w: CppWriter, holder: OpView, whole: Sequence[Term]) -> list[Term]:
     given = (holder.inst.get(role) for role in VALID_ROLES)
     return [w.operand(value) if value else extent for value, extent in zip(given, whole, strict=True)]
 
 
-def _valid_of(w: Writer, value: Value) -> list[Term]:
+def _valid_of(w: CppWriter, value: Value) -> list[Term]:
     tile, name = tile_of(w, value), w.names[value]
     halved = [" / 2" * (axis == spelling.packed_axis(tile)) for axis in range(2)]
     asked = f"{name}.GetValidRow(){halved[0]}", f"{name}.GetValidCol(){halved[1]}"
     return [text if extent is None else extent for extent, text in zip(tile.valid, asked, strict=True)]
 
 
-def declare(w: Writer, value: Value, tile: t.Tile, valid: Sequence[Term], placing: str = "") -> str:
+def declare(w: CppWriter, value: Value, tile: t.Tile, valid: Sequence[Term], placing: str = "") -> str:
     """`placing` is a statement in which `{}` stands for the new tile."""
     name = w.bind(value, w.spell(tile))
     w.tiles[value] = w.placed(tile)
@@ -57,7 +57,7 @@ def declare(w: Writer, value: Value, tile: t.Tile, valid: Sequence[Term], placin
     return name
 
 
-def _declare_at(w: Writer, value: Value, tile: t.Tile, valid: Sequence[Term], address: Term) -> None:
+def _declare_at(w: CppWriter, value: Value, tile: t.Tile, valid: Sequence[Term], address: Term) -> None:
     w.addresses[value] = address
     declare(w, value, tile, valid, f"TASSIGN({{}}, {_address_text(address)});")
 
@@ -66,18 +66,18 @@ def _address_text(address: Term) -> str:
     return f"{address:#x}" if isinstance(address, int) else address
 
 
-def _address_of(w: Writer, value: Value) -> Term:
+def _address_of(w: CppWriter, value: Value) -> Term:
     fixed = value in w.addresses and value not in w.moving
     return w.addresses[value] if fixed else f"(uint64_t){w.names[value]}.data()"
 
 
-def declare_result(w: Writer, use: OpView) -> None:
+def declare_result(w: CppWriter, use: OpView) -> None:
     """A tile with no address yet."""
     tile = use.tile(use.inst.result)
     declare(w, use.inst.result, tile, _given_valid(w, use, tile.shape))
 
 
-def allocate(w: Writer, use: OpView) -> None:
+def allocate(w: CppWriter, use: OpView) -> None:
     result = use.inst.result
     if "addr" not in use:
         declare_result(w, use)
@@ -86,7 +86,7 @@ def allocate(w: Writer, use: OpView) -> None:
     _declare_at(w, result, tile, _given_valid(w, use, tile.shape), w.term(use.inst["addr"]))
 
 
-def slot(w: Writer, use: OpView) -> None:
+def slot(w: CppWriter, use: OpView) -> None:
     maker, tile = use.inst["source"].maker, use.tile(use.inst.result)
     if maker is None or maker.name != "pto.alloc_multi_tile":
         raise use.inst.error(f"{use.inst.name}: {use.inst['source']} must come straight from pto.alloc_multi_tile")
@@ -95,7 +95,7 @@ def slot(w: Writer, use: OpView) -> None:
     _declare_at(w, use.inst.result, tile, valid, address)
 
 
-def assign(w: Writer, use: OpView) -> None:
+def assign(w: CppWriter, use: OpView) -> None:
     w.line(f"TASSIGN({w.names[use.inst['tile']]}, {_address_text(w.term(use.inst['addr']))});")
     w.share(use.inst.result, use.inst["tile"])
 
@@ -106,7 +106,7 @@ def _strides(tile: t.Tile) -> tuple[int, int]:
     return (tile.cols + spare, block_rows) if tile.blayout == "row_major" else (block_cols, tile.rows + spare)
 
 
-def subview(w: Writer, use: OpView) -> None:
+def subview(w: CppWriter, use: OpView) -> None:
     """The library has no strides apart from the shape, so a narrower window keeps the shape of its source."""
     inst = use.inst
     source, tile = tile_of(w, inst["source"]), w.placed(use.tile(inst.result))
@@ -122,7 +122,7 @@ def subview(w: Writer, use: OpView) -> None:
     _declare_at(w, inst.result, tile, valid, address)
 
 
-def retype(w: Writer, use: OpView) -> None:
+def retype(w: CppWriter, use: OpView) -> None:
     source, result = use.inst["src"], use.inst.result
     if not isinstance(result.type, t.Tile):
         scalars.bit_cast(w, use)
@@ -138,19 +138,19 @@ def retype(w: Writer, use: OpView) -> None:
             w.addresses[result] = w.addresses[source]
 
 
-def set_valid(w: Writer, use: OpView) -> None:
+def set_valid(w: CppWriter, use: OpView) -> None:
     tile = tile_of(w, use.inst["tile"])
     rows, cols = _in_library_units(tile, _given_valid(w, use, tile.shape))
     w.line(f"{w.names[use.inst['tile']]}.SetValidShape({rows}, {cols});")
 
 
-def get_valid(w: Writer, use: OpView) -> None:
+def get_valid(w: CppWriter, use: OpView) -> None:
     extents = _valid_of(w, use.inst["src"])
     for result, extent in zip(use.inst.results, extents[use.op.compute == "cols" :], strict=False):
         w.define(result, str(extent))
 
 
-def move(w: Writer, use: OpView) -> None:
+def move(w: CppWriter, use: OpView) -> None:
     """A5 copies within UB by rows only, so tiles that are stored by columns are copied as their transposes."""
     operands = use.inst["dst"], use.inst["src"]
     tiles = [tile_of(w, value) for value in operands]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ptolab.emit import spelling
-from ptolab.emit.writer import Term, Window, Writer, plus, times
+from ptolab.emit.writer import CppWriter, Term, ViewTerms, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ops import OpView
@@ -58,7 +58,7 @@ def _all_numbers(terms: Sequence[Term]) -> bool:
     return all(isinstance(term, int) for term in terms)
 
 
-def _spelled(w: Writer, element: t.Scalar, static: t.Shape, window: Window, fixed: bool) -> tuple[str, str]:
+def _spelled(w: CppWriter, element: t.Scalar, static: t.Shape, window: ViewTerms, fixed: bool) -> tuple[str, str]:
     """A view's type and its constructor's arguments. Only if it is `fixed` are its strides part of the type."""
     wish = f"{'Gm' if fixed else 'Strided'}{dims(static).replace('?', 'N')}_{element.name}"
     if window.layout.startswith("mx") and element.name == "f8E8M0" and len(static) == 2:
@@ -75,7 +75,7 @@ def _spelled(w: Writer, element: t.Scalar, static: t.Shape, window: Window, fixe
     return w.alias(wish, type), window.data + sizes
 
 
-def _scales_spelled(element: t.Scalar, window: Window, fixed: bool) -> tuple[str, str]:
+def _scales_spelled(element: t.Scalar, window: ViewTerms, fixed: bool) -> tuple[str, str]:
     """MX scales lie in blocks of 16 by 2, whose five axes the library works out from the two given."""
     units = (16, 2) if window.layout == "mx_a_zz" else (2, 16)
     whole = [round_up(n, unit) if isinstance(n, int) else n for n, unit in zip(window.shape, units, strict=True)]
@@ -91,7 +91,7 @@ def _view_type(value: Value) -> t.View:
     return value.type
 
 
-def _declare(w: Writer, value: Value, static: t.Shape, window: Window, fixed: bool) -> str:
+def _declare(w: CppWriter, value: Value, static: t.Shape, window: ViewTerms, fixed: bool) -> str:
     type, arguments = _spelled(w, _view_type(value).element, static, window, fixed)
     name = w.bind(value, type)
     w.windows[value] = window
@@ -99,14 +99,14 @@ def _declare(w: Writer, value: Value, static: t.Shape, window: Window, fixed: bo
     return name
 
 
-def make(w: Writer, use: OpView, wishes: Mapping[Value, set[str]]) -> None:
+def make(w: CppWriter, use: OpView, wishes: Mapping[Value, set[str]]) -> None:
     inst, view = use.inst, use.view(use.inst.result)
     shape, strides = (tuple(map(w.term, inst.all(role))) for role in ("shape", "strides"))
     layout = use.attr("layout") or view.layout or _inferred_layout(shape, strides, wishes.get(inst.result, set()))
-    _declare(w, inst.result, view.shape, Window(w.names[inst["ptr"]], shape, strides, layout), fixed=False)
+    _declare(w, inst.result, view.shape, ViewTerms(w.names[inst["ptr"]], shape, strides, layout), fixed=False)
 
 
-def partition(w: Writer, use: OpView) -> None:
+def partition(w: CppWriter, use: OpView) -> None:
     inst, view = use.inst, use.view(use.inst.result)
     source = w.windows[inst["source"]]
     offset = plus(*map(times, map(w.term, inst.all("offsets")), source.strides))
@@ -115,13 +115,13 @@ def partition(w: Writer, use: OpView) -> None:
     if len(static) != len(sizes):
         static = tuple(size if isinstance(size, int) else None for size in sizes)
     layout = str(inst.attrs.get("layout") or view.layout or source.layout)
-    window = Window(str(plus(source.data, offset)), sizes, source.strides, layout)
+    window = ViewTerms(str(plus(source.data, offset)), sizes, source.strides, layout)
     fixed = None not in static and _all_numbers((*sizes, *source.strides))
     name = _declare(w, inst.result, static, window, fixed)
     w.windows[inst.result] = window._replace(data=f"{name}.data()")
 
 
-def transfer(w: Writer, use: OpView) -> None:
+def transfer(w: CppWriter, use: OpView) -> None:
     """A load or a store. If the library counts the tile in 4-bit numbers, the view is recounted to match."""
     view_role, tile_role = ("dst", "src") if use.op.action == "tstore" else ("src", "dst")
     view, axis = use.inst[view_role], spelling.packed_axis(use.tile(tile_role))
@@ -140,7 +140,7 @@ def transfer(w: Writer, use: OpView) -> None:
     w.call(use, use.op.template(use).replace(f"${view_role}", name).replace(f"^{view_role}", w.types[halves]))
 
 
-def declare_slot(w: Writer, value: Value, like: Window | None) -> None:
+def declare_slot(w: CppWriter, value: Value, like: ViewTerms | None) -> None:
     """A view that a fifo op will point at one of its slots, which are laid out `like` this."""
     view = _view_type(value)
     if like is None or len(like.shape) != len(view.shape):
@@ -148,35 +148,35 @@ def declare_slot(w: Writer, value: Value, like: Window | None) -> None:
         strides: list[Term] = [1]
         for extent in shape[:0:-1]:
             strides.insert(0, times(strides[0], extent))
-        like = Window("", tuple(shape), tuple(strides), view.layout or "nd")
+        like = ViewTerms("", tuple(shape), tuple(strides), view.layout or "nd")
     window = like._replace(data="nullptr")
     name = _declare(w, value, view.shape, window, None not in view.shape and _all_numbers(window.strides))
     w.windows[value] = window._replace(data=f"{name}.data()")
 
 
-def general_type(w: Writer, view: t.View, layout: str) -> str:
+def general_type(w: CppWriter, view: t.View, layout: str) -> str:
     """The type of a view that may come from several places: its strides are not part of it."""
-    blank = Window("", (1,) * len(view.shape), (1,) * len(view.shape), layout)
+    blank = ViewTerms("", (1,) * len(view.shape), (1,) * len(view.shape), layout)
     return _spelled(w, view.element, view.shape, blank, fixed=False)[0]
 
 
-def receive(w: Writer, value: Value, layout: str) -> None:
+def receive(w: CppWriter, value: Value, layout: str) -> None:
     """Notes that a variable which already has its name holds a view of the general type."""
     view, name = _view_type(value), w.names[value]
     axes = range(MAX_RANK - len(view.shape), MAX_RANK)
     shape = (f"{name}.GetShape({axis})" if n is None else n for axis, n in zip(axes, view.shape, strict=True))
     w.types[value] = general_type(w, view, layout)
-    w.windows[value] = Window(f"{name}.data()", tuple(shape), tuple(f"{name}.GetStride({a})" for a in axes), layout)
+    w.windows[value] = ViewTerms(f"{name}.data()", tuple(shape), tuple(f"{name}.GetStride({a})" for a in axes), layout)
 
 
-def generalized(w: Writer, value: Value) -> tuple[str, str]:
+def generalized(w: CppWriter, value: Value) -> tuple[str, str]:
     """The general type of a view, and an expression for it with that type."""
     view = _view_type(value)
     type, arguments = _spelled(w, view.element, view.shape, w.windows[value], fixed=False)
     return type, w.names[value] if type == w.types[value] else f"{type}({arguments})"
 
 
-def property_of(w: Writer, use: OpView) -> None:
+def property_of(w: CppWriter, use: OpView) -> None:
     view, axis = use.inst["view"], w.term(use.inst["axis"])
     window = w.windows[view]
     terms = window.shape if use.op.compute == "dim" else window.strides
@@ -187,19 +187,19 @@ def property_of(w: Writer, use: OpView) -> None:
     w.define(use.inst.result, str(found))
 
 
-def data_of(w: Writer, value: Value) -> str:
+def data_of(w: CppWriter, value: Value) -> str:
     """The address of a view's first element, or a pointer itself."""
     return w.windows[value].data if value in w.windows else w.names[value]
 
 
-def over_pointer(w: Writer, pointer: Value, count: int) -> str:
+def over_pointer(w: CppWriter, pointer: Value, count: int) -> str:
     """Declares a view of `count` elements at a pointer, and gives its name."""
     assert isinstance(pointer.type, t.Pointer)
     view = Value(f"{pointer.name}_view", t.View((count,), pointer.type.element))
-    return _declare(w, view, (count,), Window(w.names[pointer], (count,), (1,), "nd"), fixed=True)
+    return _declare(w, view, (count,), ViewTerms(w.names[pointer], (count,), (1,), "nd"), fixed=True)
 
 
-def collective(w: Writer, use: OpView) -> None:
+def collective(w: CppWriter, use: OpView) -> None:
     """The library takes the members of a group as one array, so they must have one type."""
     members = use.inst.all("group")
     pairs = [(w.types[member], w.names[member]) for member in members]

@@ -25,7 +25,7 @@ _MACHINE_MADE = re.compile(r"(c|cst)?[-_m]?\d.*|cst")  # names that say nothing 
 _WITH_EFFECTS = ("handle", "async_transfer", "await_transfer")  # actions that do more than give a value
 
 
-class Window(NamedTuple):
+class ViewTerms(NamedTuple):
     """What is known of a view. A term that is a number is also a template argument of its type."""
 
     data: str
@@ -34,7 +34,7 @@ class Window(NamedTuple):
     layout: str
 
 
-class Writer:
+class CppWriter:
     def __init__(self, target: Target, known: Mapping[Value, int], reserved: Sequence[str]) -> None:
         self.target = target
         self.known = known  # the integers that follow from constants
@@ -43,7 +43,7 @@ class Writer:
         self.tiles: dict[Value, t.Tile] = {}  # as C++ sees them; a subview keeps its source's strides
         self.addresses: dict[Value, Term] = {}  # where tiles were first put
         self.moving: set[Value] = set()  # the tiles that some op puts elsewhere
-        self.windows: dict[Value, Window] = {}
+        self.windows: dict[Value, ViewTerms] = {}
         self.lines: list[tuple[str, str]] = []  # the text, and the name without whose use it is dropped
         self._aliases: dict[str, str] = {}
         self._alias_counts: dict[str, int] = {}

@@ -64,14 +64,14 @@ class Affine(NamedTuple):
 ZERO = Affine(0)
 
 
-class Loop(NamedTuple):
+class LoopBounds(NamedTuple):
     depth: int  # of its body
     counter: Unknown | None  # rises from one iteration to the next
     fewest: float  # iterations
     most: float
 
 
-def distance(earlier: Affine, later: Affine, loop: Loop | None) -> tuple[float, float]:
+def distance(earlier: Affine, later: Affine, loop: LoopBounds | None) -> tuple[float, float]:
     """Bounds on `later - earlier`. If there is a loop, `later` is worked out in some later iteration of it."""
     if loop is None:
         return later.plus(earlier, -1).bounds()
@@ -100,7 +100,7 @@ class Integers:
     """The integers of one function, and the trip counts of its loops."""
 
     def __init__(self, function: Function) -> None:
-        self.loops: dict[Inst, Loop] = {}
+        self.loops: dict[Inst, LoopBounds] = {}
         self._values: dict[Value, Affine] = {}
         self._pure: dict[Hashable, Affine] = {}  # one op on the same operands gives the same unknown
         self._visit(function, 0)
@@ -120,7 +120,7 @@ class Integers:
                 if inst.name == "scf.for":
                     self._enter(inst, depth + 1)
                 elif inst.name == "scf.while":
-                    self.loops[inst] = Loop(depth + 1, None, 0, inf)
+                    self.loops[inst] = LoopBounds(depth + 1, None, 0, inf)
                 if inst.regions:
                     self._visit(inst, depth + (inst in self.loops))
                 for value in inst.results:
@@ -135,7 +135,7 @@ class Integers:
         else:
             fewest, most = (span if abs(span) == inf else -(-span // step) for span in (shortest, longest))
         counter = Unknown(depth, 0, max(most - 1, 0))
-        self.loops[loop] = Loop(depth, counter, fewest, most)
+        self.loops[loop] = LoopBounds(depth, counter, fewest, most)
         self._values[loop.body.args[0]] = lower.plus(Affine(0, frozenset([(counter, step)])))
 
     def _evaluate(self, inst: Inst, type: t.Scalar, depth: int) -> Affine:

@@ -17,17 +17,17 @@ from ptolab.target import Target
 
 
 @dataclass(slots=True)
-class Life:
+class LiveRange:
     """From the instruction numbered `start` to that numbered `end`, both included."""
 
     start: float = inf
     end: float = -inf
     born_in_place: bool = False  # it starts as the result of an op
     dies_in_place: bool = False  # it ends as an input that the op's result may overwrite
-    loops: list[Life] = field(default_factory=list)  # that it must outlast; their ends are not known yet
+    loops: list[LiveRange] = field(default_factory=list)  # that it must outlast; their ends are not known yet
 
 
-class Liveness:
+class TileLiveness:
     """The lives of a function's groups of tiles, and the numbers of its calls.
 
     A tile that is allocated in a loop keeps its address, so it still holds what the last iteration left there, and
@@ -39,11 +39,13 @@ class Liveness:
         self._target = target
         self._aliases = aliases
         self._fresh = fresh
-        self._lives: dict[Value, Life] = {}
+        self._lives: dict[Value, LiveRange] = {}
         self._now = 0
-        self._loops: list[Life] = []  # those around the present instruction
+        self._loops: list[LiveRange] = []  # those around the present instruction
         self._homes: dict[Value, int] = {}  # how many loops are around each allocation
-        self._first_loops: dict[Value, list[Life]] = {}  # the outermost loop, if any, that repeats the first access
+        self._first_loops: dict[
+            Value, list[LiveRange]
+        ] = {}  # the outermost loop, if any, that repeats the first access
         self._filled: dict[Value, int] = {}  # how many are around the last write that replaced all of a tile
         self._undo: list[dict[Value, int | None]] = [{}]  # what `_filled` held before each open block
         self._regions(function)
@@ -54,14 +56,14 @@ class Liveness:
                 if loop.end >= life.end:
                     life.end, life.dies_in_place = loop.end, False
 
-    def __getitem__(self, tile: Value) -> Life:
-        return self._lives.get(self._aliases.group(tile)[0]) or Life()
+    def __getitem__(self, tile: Value) -> LiveRange:
+        return self._lives.get(self._aliases.group(tile)[0]) or LiveRange()
 
     def _regions(self, owner: Inst) -> None:
         # Jumps between blocks may form any loop, so they count as one around them all.
         repeats = owner.name in ("scf.for", "scf.while") or len(owner.regions[0]) > 1
         if repeats:
-            self._loops.append(Life(self._now))
+            self._loops.append(LiveRange(self._now))
         filled = [self._block(block) for region in owner.regions for block in region]
         self._now += 1
         if repeats:
@@ -136,11 +138,11 @@ class Liveness:
             return False
         return operand.extent(use, tile) in (valid(use, tile), whole(use, tile))
 
-    def _access(self, tile: Value, effect: Effect, replaces: bool = False) -> Life:
+    def _access(self, tile: Value, effect: Effect, replaces: bool = False) -> LiveRange:
         group = self._aliases.group(tile)
         name = group[0]
         first = name not in self._lives
-        life = self._lives.setdefault(name, Life())
+        life = self._lives.setdefault(name, LiveRange())
         life.start, life.end = min(life.start, self._now), max(life.end, self._now)
         life.dies_in_place = False
         if first:
@@ -162,7 +164,7 @@ class Liveness:
         self._filled[tile] = depth
 
     def _pin(self, tile: Value) -> None:
-        self._access(tile, Effect.UPDATE).loops.append(Life(-inf, inf))
+        self._access(tile, Effect.UPDATE).loops.append(LiveRange(-inf, inf))
 
 
 def is_idle_scratch(use: OpView, operand: Operand, tile: Value) -> bool:

@@ -20,7 +20,7 @@ from ptolab.ops.move import is_mx_scale
 from ptolab.ops.rules import round_up
 from ptolab.passes.aliases import Aliases
 from ptolab.passes.calls import callee_of, callees_first
-from ptolab.passes.liveness import Life, Liveness
+from ptolab.passes.liveness import LiveRange, TileLiveness
 from ptolab.passes.storage import allocated_size
 from ptolab.target import Space, Target
 
@@ -38,7 +38,7 @@ class _Claim:
     inst: Inst
     space: Space
     size: int
-    life: Life
+    life: LiveRange
     address: int | None = None
     fixed: bool = False
 
@@ -72,7 +72,7 @@ def _plan(
     calls = [inst for inst in function.walk() if inst.name == "func.call"]
     for call in calls:
         for space, top in tops.get(callee_of(call, symbols), {}).items():
-            claims.append(_Claim(call, space, top, Life(-inf, inf), 0, fixed=True))
+            claims.append(_Claim(call, space, top, LiveRange(-inf, inf), 0, fixed=True))
     by_space: dict[Space, list[_Claim]] = {}
     for claim in claims:
         by_space.setdefault(claim.space, []).append(claim)
@@ -80,11 +80,11 @@ def _plan(
     if crowded:
         aliases = Aliases(function)
         for fresh in (False, True):
-            liveness = Liveness(function, target, aliases, fresh)
+            liveness = TileLiveness(function, target, aliases, fresh)
             times = dict(liveness.calls)
             for claim in (claim for group in crowded for claim in group):
                 if claim.inst in times:
-                    claim.life = Life(times[claim.inst], times[claim.inst])
+                    claim.life = LiveRange(times[claim.inst], times[claim.inst])
                 elif claim.inst.name in _ALLOCATIONS and not claim.fixed:
                     claim.life = liveness[claim.inst.result]
             crowded = [group for group in crowded if not _reuse(group)]
@@ -107,14 +107,14 @@ def _claims(function: Function, target: Target) -> Iterator[_Claim]:
                 size = _align(type.cols * type.element.size, space)  # the fixpipe reads only its first row
             address = constant_of(inst.get("addr"))
             if "addr" not in inst.roles:
-                yield _Claim(inst, space, size, Life(-inf, inf))
+                yield _Claim(inst, space, size, LiveRange(-inf, inf))
             elif isinstance(address, int):
-                yield _Claim(inst, space, size, Life(-inf, inf), int(address), fixed=True)
+                yield _Claim(inst, space, size, LiveRange(-inf, inf), int(address), fixed=True)
         elif inst.name == "pto.reserve_buffer":
             space = _space(inst, str(inst.attrs["location"]), target)
             size, base = _align(inst.attrs.get("size", 0), space), inst.attrs.get("base", -1)
             fixed = not inst.attrs.get("auto") and base >= 0
-            yield _Claim(inst, space, size, Life(-inf, inf), int(base) if fixed else None, fixed)
+            yield _Claim(inst, space, size, LiveRange(-inf, inf), int(base) if fixed else None, fixed)
 
 
 def _space(inst: Inst, name: str, target: Target) -> Space:

@@ -13,7 +13,7 @@ from ptolab.ops.definition import Rect
 from ptolab.ops.move import is_mx_scale, space_of
 from ptolab.ops.rings import Ring
 from ptolab.ops.rules import round_up
-from ptolab.passes.affine import ZERO, Affine, Integers, Loop, differ_as_remainders, distance
+from ptolab.passes.affine import ZERO, Affine, Integers, LoopBounds, differ_as_remainders, distance
 from ptolab.passes.aliases import MEMORY, Aliases, parent
 from ptolab.passes.storage import allocated_size
 from ptolab.target import Target
@@ -26,7 +26,7 @@ _MX_SHIFT = 16  # a scale lies at its factor's address divided by this (pto-isa 
 Span = tuple[Affine, float]  # a start, and a length that is at least the true one
 
 
-class Slot(NamedTuple):
+class BufferSlot(NamedTuple):
     """One of the `choices` buffers of an `alloc_multi_tile`."""
 
     tiles: Value
@@ -34,7 +34,7 @@ class Slot(NamedTuple):
     choices: int
 
 
-class Region(NamedTuple):
+class ByteRegion(NamedTuple):
     """Bytes that lie within `span`. Two regions with the same `frame` are boxes in one array, given by their `axes`."""
 
     memory: Hashable  # the name of a local buffer, or the pointer that a global address derives from
@@ -44,10 +44,10 @@ class Region(NamedTuple):
     frame: tuple[Hashable, ...] = ()
     axes: tuple[Span, ...] = ()
     depth: int = 0  # how many of the loops around it move its frame
-    slot: Slot | None = None
+    slot: BufferSlot | None = None
 
     @classmethod
-    def at(cls, memory: Hashable, start: Affine, length: float) -> Region:
+    def at(cls, memory: Hashable, start: Affine, length: float) -> ByteRegion:
         low, high = start.bounds()
         return cls(memory, low, high + length, (start, length))
 
@@ -61,11 +61,11 @@ class Region(NamedTuple):
     def is_local(self) -> bool:
         return isinstance(self.memory, str) and self.memory != "gm"
 
-    def blurred(self) -> Region:
-        return Region(self.memory, self.low, self.high)
+    def blurred(self) -> ByteRegion:
+        return ByteRegion(self.memory, self.low, self.high)
 
 
-def may_overlap(earlier: Region, later: Region, loop: Loop | None) -> bool:
+def may_overlap(earlier: ByteRegion, later: ByteRegion, loop: LoopBounds | None) -> bool:
     """For regions of one memory whose bounds overlap. With a loop, `later` belongs to a later iteration of it."""
     if earlier.span is None or later.span is None:
         return True
@@ -86,7 +86,7 @@ def may_overlap(earlier: Region, later: Region, loop: Loop | None) -> bool:
 class _Array(NamedTuple):
     """A window on a strided array. Strides count elements; a tile of fractal blocks has none."""
 
-    whole: Region  # a region that holds it all
+    whole: ByteRegion  # a region that holds it all
     base: Affine
     itemsize: int
     strides: tuple[Affine, ...] | None
@@ -111,13 +111,13 @@ class _Array(NamedTuple):
             length += (size - 1) * stride.constant * self.itemsize if stride.constant else 0
         return start, length
 
-    def region(self) -> Region:
+    def region(self) -> ByteRegion:
         region = self.whole
         if span := self.span():
-            exact = Region.at(region.memory, *span)
+            exact = ByteRegion.at(region.memory, *span)
             moves = bool(span[0].terms)  # then the bounds of the whole may be the tighter ones
             low, high = (max(exact.low, region.low), min(exact.high, region.high)) if moves else exact[1:3]
-            region = Region(region.memory, low, high, span, slot=region.slot)
+            region = ByteRegion(region.memory, low, high, span, slot=region.slot)
         if not self._is_box():
             return region
         depth = max(value.depth for value in (self.base, *(self.strides or ())))
@@ -140,10 +140,10 @@ class _Array(NamedTuple):
         return True
 
 
-class Shapes(OpView):
+class StaticOpView(OpView):
     """A use that also knows the valid shapes and positions that follow from constants."""
 
-    def __init__(self, op: Op, inst: Inst, places: Places) -> None:
+    def __init__(self, op: Op, inst: Inst, places: RegionAnalysis) -> None:
         super().__init__(op, inst, places.target)
         self._places = places
 
@@ -154,7 +154,7 @@ class Shapes(OpView):
         return self._places.integers[self.operand(role)].known
 
 
-class Places:
+class RegionAnalysis:
     """Where the tiles, views and pointers of one function lie."""
 
     def __init__(self, function: Function, target: Target, rings: Mapping[Inst, Ring], one_gm: bool) -> None:
@@ -164,11 +164,11 @@ class Places:
         self.aliases = Aliases(function)
         self._rings = rings
         self._one_gm = one_gm
-        self._found: dict[Value, _Array | list[Region]] = {}
-        self._placed: dict[tuple[Affine, t.Tile], _Array | list[Region]] = {}  # PyPTO declares each tile many times
-        self._regions: dict[tuple[int, Rect | None], list[Region]] = {}
+        self._found: dict[Value, _Array | list[ByteRegion]] = {}
+        self._placed: dict[tuple[Affine, t.Tile], _Array | list[ByteRegion]] = {}  # PyPTO declares each tile many times
+        self._regions: dict[tuple[int, Rect | None], list[ByteRegion]] = {}
         self._valid: dict[Value, tuple[int | None, int | None]] = {}
-        self._choices: dict[Value, list[Region]] = {}
+        self._choices: dict[Value, list[ByteRegion]] = {}
         self._private: dict[Hashable, Affine] = {}
         self._turns: dict[Inst, int | None] = {}
         self._body = function.body
@@ -191,7 +191,7 @@ class Places:
             return known[0] if rows is None else rows, known[1] if cols is None else cols
         return rows, cols
 
-    def regions(self, value: Value, part: Rect | None = None) -> list[Region]:
+    def regions(self, value: Value, part: Rect | None = None) -> list[ByteRegion]:
         """The regions, one of which holds the value, or that part of it."""
         found = self._find(value)
         if isinstance(found, list):
@@ -205,18 +205,18 @@ class Places:
     def memories(self, value: Value) -> list[Hashable]:
         return [region.memory for region in self._hulls(self.aliases.root(value))]
 
-    def element(self, pointer: Value, offset: Value) -> list[Region]:
+    def element(self, pointer: Value, offset: Value) -> list[ByteRegion]:
         found = self._find(pointer)
         return found if isinstance(found, list) else [found.window([self.integers[offset]], [1]).region()]
 
-    def slots(self, ring: Ring, space: str) -> Region:
+    def slots(self, ring: Ring, space: str) -> ByteRegion:
         """All of the local slots of a ring."""
         buffer = ring.to_vector if space == "vec" else ring.to_cube
         base = self.integers[buffer].known if buffer else None
         start = self._apart((ring, space)) if base is None else Affine(base)
-        return Region.at(space, start, ring.slot_size * (ring.local_slots if ring.gm else ring.slots)).blurred()
+        return ByteRegion.at(space, start, ring.slot_size * (ring.local_slots if ring.gm else ring.slots)).blurred()
 
-    def _find(self, value: Value) -> _Array | list[Region]:
+    def _find(self, value: Value) -> _Array | list[ByteRegion]:
         path = []
         step: Value | None = value
         while step and step not in self._found:
@@ -230,15 +230,15 @@ class Places:
     def _apart(self, key: Hashable) -> Affine:
         return self._private.setdefault(key, Affine(_APART * (len(self._private) + 1)))
 
-    def _hulls(self, value: Value) -> list[Region]:
+    def _hulls(self, value: Value) -> list[ByteRegion]:
         found = self._find(value)
         return found if isinstance(found, list) else [found.whole.blurred()]
 
-    def _root(self, value: Value) -> _Array | list[Region]:
+    def _root(self, value: Value) -> _Array | list[ByteRegion]:
         type, maker = value.type, value.maker
         tile = type.tile if isinstance(type, t.MultiTile) else type
         space = "mx_scale" if is_mx_scale(tile) else tile.space if isinstance(tile, t.Tile) else space_of(value)
-        anywhere = Region(space, -inf, inf)
+        anywhere = ByteRegion(space, -inf, inf)
         if value in self.aliases.joins:
             group = self.aliases.group(value)
             if len(group) > _MOST_CHOICES and space != "gm":
@@ -250,7 +250,9 @@ class Places:
         if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
             start = self.integers[maker["addr"]]
             if not (found := self._placed.get((start, type))):
-                found = self._placed[start, type] = _tile_array(Region.at(space, start, type.stored_size), start, type)
+                found = self._placed[start, type] = _tile_array(
+                    ByteRegion.at(space, start, type.stored_size), start, type
+                )
             return found
         movers = [inst for inst in self.aliases.rebound.get(value, ()) if inst.name != "pto.set_validshape"]
         movers += [maker] if maker and maker in self._rings else []
@@ -262,16 +264,16 @@ class Places:
         homes = [self._moved(inst, value, space, size) for inst in movers]
         if maker.name in ("pto.alloc_tile", "pto.alloc_multi_tile"):
             address = maker.get("addr")
-            homes.append(Region.at(space, self.integers[address] if address else self._apart(value), size))
+            homes.append(ByteRegion.at(space, self.integers[address] if address else self._apart(value), size))
         if len(homes) == 1 and homes[0].span and not (movers and homes[0].span[0].terms):
             return _tile_array(homes[0], homes[0].span[0], tile)
         return [home.blurred() for home in homes] if 0 < len(homes) <= _MOST_CHOICES else [anywhere]
 
-    def _global(self, value: Value, ring: Ring | None) -> _Array | list[Region]:
+    def _global(self, value: Value, ring: Ring | None) -> _Array | list[ByteRegion]:
         memory: Hashable = "gm" if self._one_gm else ring or value
         if value.maker and value.maker.operands and ring is None:  # made from an integer
             memory = "gm" if self._one_gm else self._provenance(value.maker.operands[0]) or "gm"
-        whole = Region(memory, -inf, inf)
+        whole = ByteRegion(memory, -inf, inf)
         if memory is not value or not isinstance(value.type, t.Pointer):
             return [whole]
         return _Array(whole, ZERO, value.type.element.size, (Affine(1),), (inf,), ((ZERO, inf),))
@@ -286,7 +288,7 @@ class Places:
                 values += value.maker.operands
         return None
 
-    def _moved(self, inst: Inst, tile: Value, space: str, size: int) -> Region:
+    def _moved(self, inst: Inst, tile: Value, space: str, size: int) -> ByteRegion:
         """Where an op puts a tile."""
         if inst in self._rings:
             ring = self._rings[inst]
@@ -294,13 +296,13 @@ class Places:
             turn = self._turn(inst, ring) if len(self.aliases.group(tile)) == 1 else None
             if turn is None:
                 return slots
-            return Region.at(space, Affine(int(slots.low) + turn * ring.slot_size), min(size, ring.slot_size))
+            return ByteRegion.at(space, Affine(int(slots.low) + turn * ring.slot_size), min(size, ring.slot_size))
         if "addr" in inst.roles:
-            return Region.at(space, self.integers[inst["addr"]], size)
+            return ByteRegion.at(space, self.integers[inst["addr"]], size)
         factors = self._hulls(inst["src"])
         low, high = min(region.low for region in factors), max(region.high for region in factors)
         side = _MX_SIDE * (1 + (space_of(inst["src"]) == "right"))
-        return Region(space, side + low / _MX_SHIFT, side + high / _MX_SHIFT)
+        return ByteRegion(space, side + low / _MX_SHIFT, side + high / _MX_SHIFT)
 
     def _turn(self, pop: Inst, ring: Ring) -> int | None:
         """A slot that can stand for those that a pop fills.
@@ -320,7 +322,7 @@ class Places:
     def _alignment(self, tile: t.Tile) -> int:
         return self.target.spaces[tile.space].alignment if tile.space in self.target.spaces else 1
 
-    def _derive(self, value: Value, source: _Array | list[Region]) -> _Array | list[Region]:
+    def _derive(self, value: Value, source: _Array | list[ByteRegion]) -> _Array | list[ByteRegion]:
         inst, type = value.maker, value.type
         assert inst is not None
         if isinstance(source, list):
@@ -337,9 +339,9 @@ class Places:
             tiles = inst["source"].type
             assert isinstance(tiles, t.MultiTile)
             start = source.base.plus(self.integers[inst["slot"]], round_up(type.size, self._alignment(type)))
-            slot = Slot(inst["source"], inst["slot"], tiles.count) if start.terms else None
+            slot = BufferSlot(inst["source"], inst["slot"], tiles.count) if start.terms else None
             whole = source.whole._replace(span=(start, type.stored_size), slot=slot)
-            return _tile_array(whole if slot else Region.at(whole.memory, start, type.stored_size), start, type)
+            return _tile_array(whole if slot else ByteRegion.at(whole.memory, start, type.stored_size), start, type)
         elif span and isinstance(type, t.Tile):
             return _tile_array(source.whole, span[0], type)
         elif span and isinstance(type, t.Pointer):
@@ -358,7 +360,7 @@ class Places:
         return max(self.integers[size].bounds()[1], 1)
 
 
-def _tile_array(whole: Region, start: Affine, tile: t.Tile) -> _Array | list[Region]:
+def _tile_array(whole: ByteRegion, start: Affine, tile: t.Tile) -> _Array | list[ByteRegion]:
     if tile.compact:
         return [whole.blurred()]
     strides = (Affine(tile.cols), Affine(1)) if tile.blayout == "row_major" else (Affine(1), Affine(tile.rows))

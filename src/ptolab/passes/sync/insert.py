@@ -1,4 +1,4 @@
-"""Adds the flags and barriers that order a function's conflicting accesses. `ordering` says how they are chosen."""
+"""Adds the flags and barriers that order a function's conflicting accesses. `solver` says how they are chosen."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from ptolab.ops.rings import find_rings
 from ptolab.ops.sync import named_pipe
 from ptolab.passes.aliases import MEMORY, Aliases
 from ptolab.passes.calls import callee_of, callees_first
-from ptolab.passes.flag_ids import Addition, additions, barrier, flag
-from ptolab.passes.ordering import Solver, Spot, Wanted
-from ptolab.passes.outline import Callee, Node, Outline
-from ptolab.passes.regions import Places
+from ptolab.passes.regions import RegionAnalysis
+from ptolab.passes.sync.flag_ids import Addition, additions, barrier, flag
+from ptolab.passes.sync.solver import InsertionPoint, SyncSolver, Wanted
+from ptolab.passes.sync.summary import Callee, FunctionSummary, SyncNode
 from ptolab.target import CoreKind, Pipe, Target
 
-Plan = dict[Spot, list[Inst]]  # what to put at each spot, in order
+SyncPlan = dict[InsertionPoint, list[Inst]]  # what to put at each spot, in order
 
 
 def insert_sync(module: Module, target: Target) -> None:
     """Synchronizes each function that does not set or wait for flags itself, and ends it by draining the pipes."""
-    planner = Planner(module, target, lambda function: not syncs_itself(function))
+    planner = SyncPlanner(module, target, lambda function: not syncs_itself(function))
     for function in callees_first(module):
         if planner.is_ours(function):
             plan = planner.plan(function)
@@ -32,7 +32,7 @@ def insert_sync(module: Module, target: Target) -> None:
             _apply(function, plan)
 
 
-class Planner:
+class SyncPlanner:
     """Works out the sync that the functions of a module lack. `is_ours` picks those that will be given a tail."""
 
     def __init__(self, module: Module, target: Target, is_ours: Callable[[Function], bool]) -> None:
@@ -61,29 +61,31 @@ class Planner:
     def works_itself(self, function: Function) -> bool:
         return any(map(self._is_work, function.walk()))
 
-    def plan(self, function: Function, wanted: Wanted | None = None, drains: bool = True) -> Plan:
+    def plan(self, function: Function, wanted: Wanted | None = None, drains: bool = True) -> SyncPlan:
         """With `wanted`, only the conflicts that it picks are ordered. `drains` adds barriers at calls and jumps."""
 
-        def solve(blocks: list[list[Node]], places: Places) -> Iterable[Addition]:
-            solver = Solver(blocks, self._target, wanted)
+        def solve(blocks: list[list[SyncNode]], places: RegionAnalysis) -> Iterable[Addition]:
+            solver = SyncSolver(blocks, self._target, wanted)
             return additions(function, places.integers, solver.pairs, solver.barriers + solver.drains * drains)
 
         return self.for_each_core(function, solve)
 
-    def for_each_core(self, function: Function, add: Callable[[list[list[Node]], Places], Iterable[Addition]]) -> Plan:
+    def for_each_core(
+        self, function: Function, add: Callable[[list[list[SyncNode]], RegionAnalysis], Iterable[Addition]]
+    ) -> SyncPlan:
         """Gathers what `add` makes of the function's outline, for each kind of core that runs it."""
-        places = Places(function, self._target, self._rings, function in self._one_gm)
+        places = RegionAnalysis(function, self._target, self._rings, function in self._one_gm)
         sections = [inst for inst in function.walk() if inst.name.startswith("pto.section.")]
         declared, used = self._kinds[function], sorted(kinds_used(function))
         cores: list[CoreKind | None] = [declared] if declared else [*used] if sections or len(used) == 1 else [None]
         guarded = {inst for section in sections for inst in section.walk()}
         found: list[Addition] = []
         for core in cores:
-            for addition in add(Outline(function, core, places, self._rings, self._callee).blocks, places):
+            for addition in add(FunctionSummary(function, core, places, self._rings, self._callee).blocks, places):
                 if sections and not declared and addition.at.inst not in guarded:
                     addition = addition._replace(insts=[_section(f"pto.section.{core}", addition.insts)])
                 found.append(addition)
-        plan: Plan = {}
+        plan: SyncPlan = {}
         for at, _, insts in sorted(found, key=lambda addition: addition.rank):
             plan.setdefault(at, []).extend(insts)
         return plan
@@ -119,14 +121,14 @@ def _section(name: str, insts: Iterable[Inst]) -> Inst:
     return section
 
 
-def _apply(owner: Inst, plan: Plan) -> None:
+def _apply(owner: Inst, plan: SyncPlan) -> None:
     def expanded(insts: list[Inst]) -> Iterator[Inst]:
         for inst in insts:
             if inst.regions:
                 _apply(inst, plan)
-            yield from plan.get(Spot(inst, False), ())
+            yield from plan.get(InsertionPoint(inst, False), ())
             yield inst
-            yield from plan.get(Spot(inst, True), ())
+            yield from plan.get(InsertionPoint(inst, True), ())
 
     for block in (block for region in owner.regions for block in region):
         block.insts = list(expanded(block.insts))
@@ -145,7 +147,7 @@ def _ends_drained(function: Function) -> bool:
     return all(len(insts) > 1 and _is_full_barrier(insts[-2]) for insts in exits)
 
 
-def add_tail(function: Function, plan: Plan) -> None:
+def add_tail(function: Function, plan: SyncPlan) -> None:
     """Drains the pipes before each return, unless the author has."""
     for insts in (block.insts for block in function.regions[0]):
         last = insts[-1]
@@ -156,4 +158,4 @@ def add_tail(function: Function, plan: Plan) -> None:
         else:
             tail = [barrier(Pipe.ALL, last)]
             tail[0].attrs["pto.auto_sync_tail_barrier"] = UNIT
-        plan.setdefault(Spot(last, False), []).extend(tail)
+        plan.setdefault(InsertionPoint(last, False), []).extend(tail)

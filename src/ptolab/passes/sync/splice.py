@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from ptolab.ir import Inst, Module
 from ptolab.ops import write_module
-from ptolab.passes.insert_sync import Plan
+from ptolab.passes.sync.insert import SyncPlan
 
 _CONTEXT = 3  # lines around a change in a diff
 _BRACES = re.compile(r'//[^\n]*|"(?!scf\.yield")(?:[^"\\]|\\.)*"|[{}]|"?\bscf\.yield\b')
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     data: bytes  # with its line ending
     number: int = 0  # in the original text; 0 for a new line
 
@@ -31,11 +31,11 @@ class SharedLine(Exception):
         self.inst = inst
 
 
-def splice(lines: Sequence[Line], module: Module, plan: Plan) -> list[Line]:
+def splice(lines: Sequence[SourceLine], module: Module, plan: SyncPlan) -> list[SourceLine]:
     """`module` is what the lines parse to. New lines take the indentation and ending of the op that they are for."""
     blocks = (block for owner in module.walk() for region in owner.regions for block in region)
     following = {inst: next for block in blocks for inst, next in zip(block.insts, block.insts[1:], strict=False)}
-    new: dict[int, list[Line]] = {}
+    new: dict[int, list[SourceLine]] = {}
     for (inst, after), insts in sorted(plan.items(), key=lambda item: not item[0].after):
         own = _line_at(inst, _start(inst), alone=not after)
         if not after:
@@ -49,7 +49,7 @@ def splice(lines: Sequence[Line], module: Module, plan: Plan) -> list[Line]:
         model = lines[own].data
         indent, ending = model[: -len(model.lstrip())], model[len(model.rstrip(b"\r\n")) :]
         texts = (text for added in insts for text in _printed(added))
-        new.setdefault(number, []).extend(Line(indent + text.encode() + ending) for text in texts)
+        new.setdefault(number, []).extend(SourceLine(indent + text.encode() + ending) for text in texts)
     return [line for number, old in enumerate(lines) for line in (*new.get(number, ()), old)]
 
 
@@ -83,18 +83,18 @@ def _line_at(inst: Inst, offset: int, alone: bool = True) -> int:
     return at.line - 1
 
 
-def _is_remark(line: Line) -> bool:
+def _is_remark(line: SourceLine) -> bool:
     return line.data.lstrip()[:2] in (b"", b"//")
 
 
-def _above_comments(lines: Sequence[Line], number: int) -> int:
+def _above_comments(lines: Sequence[SourceLine], number: int) -> int:
     """A comment stays with the op below it."""
     while lines[number - 1].data.lstrip().startswith(b"//"):
         number -= 1
     return number
 
 
-def unified_diff(name: bytes, lines: Sequence[Line]) -> bytes:
+def unified_diff(name: bytes, lines: Sequence[SourceLine]) -> bytes:
     """Written directly, as difflib would search for changes that are known, and may present them as removals."""
     parts = []
     shift = 0
@@ -107,7 +107,7 @@ def unified_diff(name: bytes, lines: Sequence[Line]) -> bytes:
     return b"".join([b"--- %b\n+++ %b\n" % (name, name), *parts]) if parts else b""
 
 
-def _hunks(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
+def _hunks(lines: Sequence[SourceLine]) -> Iterator[tuple[int, int]]:
     start = end = 0
     for number in (number for number, line in enumerate(lines) if line.added):
         if not end or number - _CONTEXT > end:

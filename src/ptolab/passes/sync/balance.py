@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ptolab.passes.flag_ids import Addition, Rank, flag
-from ptolab.passes.ordering import Spot
-from ptolab.passes.outline import Flag, Node, leaves
+from ptolab.passes.sync.flag_ids import Addition, Rank, flag
+from ptolab.passes.sync.solver import InsertionPoint
+from ptolab.passes.sync.summary import FlagKey, SyncNode, leaves
 
 
-def balance(blocks: Sequence[list[Node]], which: Flag) -> list[Addition]:
+def balance(blocks: Sequence[list[SyncNode]], which: FlagKey) -> list[Addition]:
     """A missing set goes straight before its wait, and a missing wait before the next work that it would hold."""
     balancer = _Balancer(which)
     for nodes in blocks:
@@ -18,11 +18,11 @@ def balance(blocks: Sequence[list[Node]], which: Flag) -> list[Addition]:
 
 
 class _Balancer:
-    def __init__(self, which: Flag) -> None:
+    def __init__(self, which: FlagKey) -> None:
         self.added: list[Addition] = []
         self._flag = which
 
-    def block(self, nodes: Sequence[Node], up: bool, leave: bool) -> None:
+    def block(self, nodes: Sequence[SyncNode], up: bool, leave: bool) -> None:
         """`up` is the flag's state at the start, and `leave` the one to end with."""
         since = 0  # the gap from which it has been up
         for index, node in enumerate(nodes):
@@ -37,36 +37,36 @@ class _Balancer:
             elif node.blocks:
                 needs = False
             if needs and not up:
-                self._add("set_flag", Spot(node.inst, False), Rank.PRIME)
+                self._add("set_flag", InsertionPoint(node.inst, False), Rank.PRIME)
             elif up and not needs:
                 self._lower(nodes, since, index)
             up, since = self._inner(node, needs) if node.blocks else uses[0], index + 1
         if nodes and leave and not up:
-            self._add("set_flag", Spot(nodes[-1].inst, True), Rank.PRIME)
+            self._add("set_flag", InsertionPoint(nodes[-1].inst, True), Rank.PRIME)
         elif nodes and up and not leave:
             self._lower(nodes, since, len(nodes))
 
-    def _inner(self, node: Node, up: bool) -> bool:
+    def _inner(self, node: SyncNode, up: bool) -> bool:
         endings = {[up, *self._uses(block)][-1] for block in node.blocks}
         leave = endings.pop() if len(endings) == 1 and not node.loop else up
         for block in node.blocks:
             self.block(block, up, leave)
         return leave
 
-    def _lower(self, nodes: Sequence[Node], since: int, until: int) -> None:
+    def _lower(self, nodes: Sequence[SyncNode], since: int, until: int) -> None:
         held = next((node for node in nodes[since:until] if node.work >> self._flag.dest & 1), None)
         at = (
-            Spot(held.inst, False)
+            InsertionPoint(held.inst, False)
             if held
-            else Spot(nodes[since - 1].inst, True)
+            else InsertionPoint(nodes[since - 1].inst, True)
             if since
-            else Spot(nodes[0].inst, False)
+            else InsertionPoint(nodes[0].inst, False)
         )
         self._add("wait_flag", at, Rank.WAIT)
 
-    def _uses(self, nodes: Sequence[Node]) -> Iterator[bool]:
+    def _uses(self, nodes: Sequence[SyncNode]) -> Iterator[bool]:
         """True for each set of the flag, and False for each wait."""
         return (leaf.sets is not None for leaf in leaves([nodes]) if self._flag in (leaf.sets, leaf.waits))
 
-    def _add(self, name: str, at: Spot, rank: Rank) -> None:
+    def _add(self, name: str, at: InsertionPoint, rank: Rank) -> None:
         self.added.append(Addition(at, rank, [flag(name, *self._flag, at.inst)]))

@@ -4,46 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 
-from ptolab.passes.affine import Loop
-from ptolab.passes.clocks import Clock, pipes_in
-from ptolab.passes.outline import SIGNAL, Touch
+from ptolab.passes.affine import LoopBounds
 from ptolab.passes.regions import may_overlap
+from ptolab.passes.sync.clocks import Clock, pipes_in
+from ptolab.passes.sync.summary import SIGNAL, StaticAccess
 from ptolab.target import Pipe
 
 # No more accesses than this are compared with a new one, which keeps the time linear. Older ones count as conflicts.
 _WINDOW = 128
 
-Matters = Callable[[int, Touch, Touch], bool]  # given the earlier access's node, that access, and the later one
+Matters = Callable[
+    [int, StaticAccess, StaticAccess], bool
+]  # given the earlier access's node, that access, and the later one
 
 
-class Accesses:
+class AccessHistory:
     """The accesses of a block so far. Of several that are alike only the last is kept: a pipe drains in order."""
 
     def __init__(self, by_inst: bool) -> None:
         """`by_inst` keeps those of different instructions apart, and all of them in view."""
         self._by_inst = by_inst
-        self._memories: dict[Hashable, dict[tuple[Pipe, bool], dict[Hashable, tuple[int, Touch]]]] = {}
+        self._memories: dict[Hashable, dict[tuple[Pipe, bool], dict[Hashable, tuple[int, StaticAccess]]]] = {}
 
-    def add(self, index: int, touches: Iterable[Touch]) -> None:
-        for touch in touches:
-            queue = self._memories.setdefault(touch.region.memory, {}).setdefault((touch.last, touch.writes), {})
-            key = touch.region, touch.seen, touch.bond, self._by_inst and touch.inst
+    def add(self, index: int, accesses: Iterable[StaticAccess]) -> None:
+        for access in accesses:
+            queue = self._memories.setdefault(access.region.memory, {}).setdefault((access.last, access.writes), {})
+            key = access.region, access.seen, access.interlock_key, self._by_inst and access.inst
             queue.pop(key, None)
-            queue[key] = index, touch
+            queue[key] = index, access
 
     def latest(
-        self, touches: Iterable[Touch], clock: Clock, loop: Loop | None, matters: Matters
-    ) -> tuple[int, Touch, Touch] | None:
-        """The node and the access to wait for first, and the one of `touches` that needs it.
+        self, accesses: Iterable[StaticAccess], clock: Clock, loop: LoopBounds | None, matters: Matters
+    ) -> tuple[int, StaticAccess, StaticAccess] | None:
+        """The node and the access to wait for first, and the one of `accesses` that needs it.
 
         A wait for another pipe goes before a barrier, since a round trip often makes the barrier needless.
         """
         found = None
         best = False, -1
-        for later in touches:
+        for later in accesses:
             low, high = later.region.low, later.region.high
             for (pipe, writes), queue in self._memories.get(later.region.memory, {}).items():
-                if not (writes or later.writes) or (later.bond == SIGNAL and pipe is later.pipe):
+                if not (writes or later.writes) or (later.interlock_key == SIGNAL and pipe is later.pipe):
                     continue
                 crosses = pipe is not later.pipe
                 if best[0] and not crosses:
@@ -70,6 +72,6 @@ class Accesses:
         return found
 
 
-def _is_seen(index: int, earlier: Touch, later: Touch, clock: Clock) -> bool:
+def _is_seen(index: int, earlier: StaticAccess, later: StaticAccess, clock: Clock) -> bool:
     """Whether sync inside the earlier access's own node has passed the news of its end on."""
     return any(pipe is later.pipe or clock[pipe] > index for pipe in pipes_in(earlier.seen)) if earlier.seen else False

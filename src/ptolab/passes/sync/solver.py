@@ -15,59 +15,59 @@ from math import inf
 from typing import NamedTuple
 
 from ptolab.ir import Inst
-from ptolab.passes.affine import Loop
-from ptolab.passes.clocks import Clocks, Edge, mask_of, pipes_in
-from ptolab.passes.hazards import Accesses, Matters
-from ptolab.passes.merging import estimate, merge
-from ptolab.passes.outline import EVERY_PIPE, LONG_CHAIN, Flag, Node, Touch, leaves
-from ptolab.passes.regions import Region, Slot
+from ptolab.passes.affine import LoopBounds
+from ptolab.passes.regions import BufferSlot, ByteRegion
+from ptolab.passes.sync.clocks import Clocks, SyncEdge, mask_of, pipes_in
+from ptolab.passes.sync.hazards import AccessHistory, Matters
+from ptolab.passes.sync.merging import estimate, merge
+from ptolab.passes.sync.summary import EVERY_PIPE, LONG_CHAIN, FlagKey, StaticAccess, SyncNode, leaves
 from ptolab.target import QUEUES, Pipe, Target
 
 _MOST_COMPARISONS = 4096  # between the tiles on the two sides of a branch
 _MOST_SLOT_INDICES = 4  # in one loop; each takes a pass of its own over the body
 
-Wanted = Callable[[Touch, Touch], bool]
+Wanted = Callable[[StaticAccess, StaticAccess], bool]
 
 
-class Spot(NamedTuple):
+class InsertionPoint(NamedTuple):
     inst: Inst
     after: bool
 
 
-class Barrier(NamedTuple):
+class PlacedBarrier(NamedTuple):
     pipe: Pipe
-    at: Spot
+    at: InsertionPoint
 
 
-class Pair(NamedTuple):
+class FlagPair(NamedTuple):
     """A set and its wait."""
 
     source: Pipe
     dest: Pipe
-    set: Spot
-    wait: Spot
+    set: InsertionPoint
+    wait: InsertionPoint
     around: Inst | None  # the wait comes first, so the flag is also set before this loop and waited for after it
-    slot: Slot | None
+    slot: BufferSlot | None
 
 
-class Solver:
-    def __init__(self, blocks: Sequence[list[Node]], target: Target, wanted: Wanted | None = None) -> None:
+class SyncSolver:
+    def __init__(self, blocks: Sequence[list[SyncNode]], target: Target, wanted: Wanted | None = None) -> None:
         """With `wanted`, only the conflicts that it picks are ordered."""
-        self.pairs: list[Pair] = []
-        self.barriers: list[Barrier] = []
-        self.drains: list[Barrier] = []  # the full barriers at calls and jumps
+        self.pairs: list[FlagPair] = []
+        self.barriers: list[PlacedBarrier] = []
+        self.drains: list[PlacedBarrier] = []  # the full barriers at calls and jumps
         self._target = target
         self._wanted = wanted
         self._read: dict[Hashable, set[tuple[float, float]]] = {}
-        self._is_read: dict[Region, bool] = {}
+        self._is_read: dict[ByteRegion, bool] = {}
         self._calls = any(leaf.inst.name == "func.call" for leaf in leaves(blocks))
-        for touch in (touch for leaf in leaves(blocks) for touch in leaf.touches):
-            if touch.reads:
-                self._read.setdefault(touch.region.memory, set()).add((touch.region.low, touch.region.high))
+        for access in (access for leaf in leaves(blocks) for access in leaf.accesses):
+            if access.reads:
+                self._read.setdefault(access.region.memory, set()).add((access.region.low, access.region.high))
         for nodes in blocks:
             self._solve(nodes, None, {})
 
-    def _solve(self, nodes: list[Node], owner: Node | None, homes: dict[Pipe, Inst]) -> list[Edge]:
+    def _solve(self, nodes: list[SyncNode], owner: SyncNode | None, homes: dict[Pipe, Inst]) -> list[SyncEdge]:
         """`homes` has, for some pipes, a loop further out than `owner` around which to prime and drain their flags."""
         loop = owner.repeats if owner else None
         shared = once = 0
@@ -82,19 +82,19 @@ class Solver:
                 alone = pipes_in(0 if not (loop and node.repeats) else node.work & ~shared if node.loop else EVERY_PIPE)
                 self._sum_up(node, {pipe: homes.get(pipe, owner.inst) for pipe in alone if owner})
             elif node.drains:
-                self.drains.append(Barrier(Pipe.ALL, Spot(node.inst, node.drains == "after")))
+                self.drains.append(PlacedBarrier(Pipe.ALL, InsertionPoint(node.inst, node.drains == "after")))
         if not nodes:
             return []
         edges = list(_written_edges(nodes, loop))
-        accesses = Accesses(by_inst=self._wanted is not None)
+        history = AccessHistory(by_inst=self._wanted is not None)
         clocks = Clocks(edges, len(nodes))
         for index, node in enumerate(nodes):
             clocks.take_edges(index)
-            edges += self._order(index, node, clocks, accesses, None, self._within_iteration)
-            accesses.add(index, node.touches)
+            edges += self._order(index, node, clocks, history, None, self._within_iteration)
+            history.add(index, node.accesses)
             clocks.pass_node(node)
         if loop:
-            self._carry(nodes, edges, accesses, loop, alternates=bool(owner and sum(map(bool, owner.blocks)) > 1))
+            self._carry(nodes, edges, history, loop, alternates=bool(owner and sum(map(bool, owner.blocks)) > 1))
         edges = merge(nodes, edges, loop)
         self._record(nodes, edges, owner, homes)
         return edges
@@ -102,46 +102,48 @@ class Solver:
     def _order(
         self,
         index: int,
-        node: Node,
+        node: SyncNode,
         clocks: Clocks,
-        accesses: Accesses,
-        loop: Loop | None,
+        history: AccessHistory,
+        loop: LoopBounds | None,
         matters: Matters,
-        slot: Slot | None = None,
+        slot: BufferSlot | None = None,
         pinned: bool = False,
-    ) -> Iterable[Edge]:
+    ) -> Iterable[SyncEdge]:
         """The edges that one node needs. With a loop, the accesses are those of the iteration before."""
-        groups: dict[tuple[Pipe, int], list[Touch]] = {}
-        for touch in node.touches:
-            groups.setdefault((touch.pipe, touch.after), []).append(touch)
+        groups: dict[tuple[Pipe, int], list[StaticAccess]] = {}
+        for access in node.accesses:
+            groups.setdefault((access.pipe, access.after), []).append(access)
         origin = clocks.gap - index
-        edges: dict[tuple[Pipe, Pipe], Edge] = {}
-        for (pipe, after), touches in groups.items():
-            while hazard := accesses.latest(touches, clocks.view(pipe, after), loop, matters):
+        edges: dict[tuple[Pipe, Pipe], SyncEdge] = {}
+        for (pipe, after), accesses in groups.items():
+            while hazard := history.latest(accesses, clocks.view(pipe, after), loop, matters):
                 position, earlier, _ = hazard
                 if earlier.last is pipe:
-                    edge = Edge(pipe, pipe, index, index)
+                    edge = SyncEdge(pipe, pipe, index, index)
                 elif loop and position < index:  # this iteration's set would come before the wait for the last one's
-                    edge = Edge(earlier.last, pipe, 0, index)
+                    edge = SyncEdge(earlier.last, pipe, 0, index)
                 else:
-                    edge = Edge(earlier.last, pipe, position + 1 - origin, index, slot, pinned=pinned)
+                    edge = SyncEdge(earlier.last, pipe, position + 1 - origin, index, slot, pinned=pinned)
                 clocks.wait(pipe, clocks.sent(edge.source, origin + edge.start))
                 edges[edge.source, pipe] = edge
         return edges.values()
 
-    def _carry(self, nodes: list[Node], edges: list[Edge], accesses: Accesses, loop: Loop, alternates: bool) -> None:
+    def _carry(
+        self, nodes: list[SyncNode], edges: list[SyncEdge], history: AccessHistory, loop: LoopBounds, alternates: bool
+    ) -> None:
         """Adds the edges for conflicts between iterations: first the plain ones, then those within one slot."""
         slots = {
             (slot.number, slot.choices): slot
             for node in nodes
-            for touch in node.touches
-            if (slot := touch.region.slot) and touch.region.span and touch.region.span[0].depth >= loop.depth
+            for access in node.accesses
+            if (slot := access.region.slot) and access.region.span and access.region.span[0].depth >= loop.depth
         }
         chosen = {} if self._wanted else dict(list(slots.items())[:_MOST_SLOT_INDICES])
         current = 0
-        turn: Slot | None = None
+        turn: BufferSlot | None = None
 
-        def matters(position: int, earlier: Touch, later: Touch) -> bool:
+        def matters(position: int, earlier: StaticAccess, later: StaticAccess) -> bool:
             if position == current and _orders_its_own_runs(nodes[position], earlier.region, later.region):
                 return False
             slot = earlier.region.slot
@@ -155,24 +157,28 @@ class Solver:
                 clocks.pass_node(node)
             for current, node in enumerate(nodes):
                 clocks.take_edges(current)
-                edges += self._order(current, node, clocks, accesses, loop, matters, turn, alternates or bool(turn))
+                edges += self._order(current, node, clocks, history, loop, matters, turn, alternates or bool(turn))
                 clocks.pass_node(node)
 
-    def _within_iteration(self, position: int, earlier: Touch, later: Touch) -> bool:
-        if _is_long_chain(earlier) and earlier.bond == later.bond and earlier.writes and later.reads:
+    def _within_iteration(self, position: int, earlier: StaticAccess, later: StaticAccess) -> bool:
+        if _is_long_chain(earlier) and earlier.interlock_key == later.interlock_key and earlier.writes and later.reads:
             return False
         return self._conflicts(earlier, later)
 
-    def _conflicts(self, earlier: Touch, later: Touch) -> bool:
+    def _conflicts(self, earlier: StaticAccess, later: StaticAccess) -> bool:
         if earlier.last is later.pipe:
-            bonded = earlier.bond is not None and earlier.bond == later.bond and not _is_long_chain(earlier)
-            if bonded or self._target.orders_itself(later.pipe):
+            interlocked = (
+                earlier.interlock_key is not None
+                and earlier.interlock_key == later.interlock_key
+                and not _is_long_chain(earlier)
+            )
+            if interlocked or self._target.orders_itself(later.pipe):
                 return False
             if later.pipe is Pipe.MTE2 and not (earlier.reads or later.reads or self._is_ever_read(later.region)):
                 return False
         return self._wanted is None or self._wanted(earlier, later)
 
-    def _is_ever_read(self, region: Region) -> bool:
+    def _is_ever_read(self, region: ByteRegion) -> bool:
         if self._calls or region.low == -inf:  # another function may read it
             return True
         if region not in self._is_read:
@@ -180,31 +186,33 @@ class Solver:
             self._is_read[region] = any(low < region.high and region.low < high for low, high in spans)
         return self._is_read[region]
 
-    def _record(self, nodes: list[Node], edges: list[Edge], owner: Node | None, homes: dict[Pipe, Inst]) -> None:
+    def _record(
+        self, nodes: list[SyncNode], edges: list[SyncEdge], owner: SyncNode | None, homes: dict[Pipe, Inst]
+    ) -> None:
         for edge in edges:
             source, dest, start, end, slot, written, _ = edge
-            wait = Spot(nodes[end].inst, False) if end < len(nodes) else _behind(nodes[-1])
+            wait = InsertionPoint(nodes[end].inst, False) if end < len(nodes) else _behind(nodes[-1])
             if written:
                 continue
             if source is dest:
-                self.barriers.append(Barrier(dest, wait))
+                self.barriers.append(PlacedBarrier(dest, wait))
                 continue
             around = (owner.inst if slot else homes.get(source, owner.inst)) if owner and edge.is_carried else None
             gap = start + len(nodes) if edge.is_carried else start
-            at = _behind(nodes[gap - 1]) if gap else Spot(nodes[0].inst, False)
-            self.pairs.append(Pair(source, dest, at, wait, around, slot))
+            at = _behind(nodes[gap - 1]) if gap else InsertionPoint(nodes[0].inst, False)
+            self.pairs.append(FlagPair(source, dest, at, wait, around, slot))
 
-    def _sum_up(self, node: Node, homes: dict[Pipe, Inst]) -> None:
+    def _sum_up(self, node: SyncNode, homes: dict[Pipe, Inst]) -> None:
         """Solves the blocks of a loop or branch, and describes it as if it were one op."""
-        touches: dict[Hashable, Touch] = {}
+        accesses: dict[Hashable, StaticAccess] = {}
         links = dict.fromkeys(QUEUES, EVERY_PIPE)
         busy: dict[Pipe, tuple[float, float]] = {}
         for nodes in node.blocks:
             edges = self._solve(nodes, node, homes)
             primed = [e for e in edges if e.is_carried and not e.written and (e.slot or e.source not in homes)]
             inner, clocks = _replay(nodes, edges, primed)
-            for touch in _leaving(node.inst, inner):
-                touches[(*touch[:6], touch.after, touch.seen, self._wanted and touch.inst)] = touch
+            for access in _leaving(node.inst, inner):
+                accesses[(*access[:6], access.after, access.seen, self._wanted and access.inst)] = access
             for pipe in QUEUES:
                 links[pipe] &= mask_of(clocks.now[pipe])
                 if node.loop and node.loop.fewest < 1:
@@ -212,20 +220,22 @@ class Solver:
             for pipe, lead, finish in estimate(nodes, edges, node.loop):
                 other_lead, other_finish = busy.get(pipe, (lead, finish))
                 busy[pipe] = min(lead, other_lead), max(finish, other_finish)
-        node.touches = list(touches.values())
+        node.accesses = list(accesses.values())
         node.links = [(pipe, after) for pipe, after in links.items() if after]
         node.busy = [(pipe, *times) for pipe, times in busy.items()]
 
 
-def _has_separate_branches(node: Node) -> bool:
+def _has_separate_branches(node: SyncNode) -> bool:
     """Whether it is an `if` whose two sides share no tile that either writes, as when they take turns on two buffers.
 
     Each side is then ordered against its own last run only, so that it overlaps with the other.
     """
     if node.inst.name != "scf.if":
         return False
-    touches = ((touch for leaf in leaves([nodes]) for touch in leaf.touches) for nodes in node.blocks)
-    one, other = ({(*touch.region[:3], touch.writes) for touch in side if touch.region.is_local} for side in touches)
+    accesses = ((access for leaf in leaves([nodes]) for access in leaf.accesses) for nodes in node.blocks)
+    one, other = (
+        {(*access.region[:3], access.writes) for access in side if access.region.is_local} for side in accesses
+    )
     return len(one) * len(other) <= _MOST_COMPARISONS and not any(
         memory == other_memory and low < other_high and other_low < high and (writes or other_writes)
         for memory, low, high, writes in one
@@ -233,22 +243,22 @@ def _has_separate_branches(node: Node) -> bool:
     )
 
 
-def _orders_its_own_runs(node: Node, earlier: Region, later: Region) -> bool:
+def _orders_its_own_runs(node: SyncNode, earlier: ByteRegion, later: ByteRegion) -> bool:
     """To the flags of an inner block that repeats, its next run is just one more iteration."""
     return bool(node.repeats and (node.loop or earlier.is_local)) and earlier.is_static and later.is_static
 
 
-def _behind(node: Node) -> Spot:
-    return Spot(node.inst, node.drains != "before")
+def _behind(node: SyncNode) -> InsertionPoint:
+    return InsertionPoint(node.inst, node.drains != "before")
 
 
-def _is_long_chain(touch: Touch) -> bool:
-    return isinstance(touch.bond, tuple) and touch.bond[0] == LONG_CHAIN
+def _is_long_chain(access: StaticAccess) -> bool:
+    return isinstance(access.interlock_key, tuple) and access.interlock_key[0] == LONG_CHAIN
 
 
-def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
+def _written_edges(nodes: Sequence[SyncNode], loop: LoopBounds | None) -> Iterator[SyncEdge]:
     """The author's flags of which both halves lie in this block, with no use of the flag in between."""
-    last_set: dict[Flag, int] = {}
+    last_set: dict[FlagKey, int] = {}
     for origin in (-len(nodes), 0) if loop else (0,):
         for index, node in enumerate(nodes):
             if node.sets:
@@ -257,43 +267,49 @@ def _written_edges(nodes: Sequence[Node], loop: Loop | None) -> Iterator[Edge]:
                 source, dest, id = node.waits
                 start = last_set.pop(node.waits)
                 if origin == 0 and source is not dest and (start > 0 or isinstance(id, int)):
-                    yield Edge(source, dest, start, index, written=True, pinned=start <= 0)
+                    yield SyncEdge(source, dest, start, index, written=True, pinned=start <= 0)
             elif node.blocks and last_set:
                 for leaf in leaves(node.blocks):
                     if flag := leaf.sets or leaf.waits:
                         last_set.pop(flag, None)
 
 
-def _replay(nodes: Sequence[Node], edges: Sequence[Edge], primed: Sequence[Edge]) -> tuple[list[Touch], Clocks]:
+def _replay(
+    nodes: Sequence[SyncNode], edges: Sequence[SyncEdge], primed: Sequence[SyncEdge]
+) -> tuple[list[StaticAccess], Clocks]:
     """The block's accesses as seen from outside it, and the clocks at its end."""
     clocks = Clocks([*edges, *(edge._replace(start=0, pinned=False) for edge in primed)], len(nodes))
-    entering: list[tuple[int, Touch, int]] = []
+    entering: list[tuple[int, StaticAccess, int]] = []
     for index, node in enumerate(nodes):
         clocks.take_edges(index)
-        masks = {(touch.pipe, touch.after): 0 for touch in node.touches}
+        masks = {(access.pipe, access.after): 0 for access in node.accesses}
         masks = {key: mask_of(clocks.view(*key)) for key in masks}
-        entering += [(index, touch, masks[touch.pipe, touch.after]) for touch in node.touches]
+        entering += [(index, access, masks[access.pipe, access.after]) for access in node.accesses]
         clocks.pass_node(node)
     for edge in primed:
         clocks.wait(edge.dest, clocks.sent(edge.source, edge.start + len(nodes)))
     columns = list(zip(*clocks.now, strict=True))
-    touches = []
-    for index, touch, after in entering:
-        seen = touch.seen
-        for sender in (touch.last, *pipes_in(seen)) if seen else (touch.last,):
+    accesses = []
+    for index, access, after in entering:
+        seen = access.seen
+        for sender in (access.last, *pipes_in(seen)) if seen else (access.last,):
             seen |= sum(1 << pipe for pipe, gap in enumerate(columns[sender]) if gap > index)
-        touches.append(Touch(*touch[:5], None if _is_long_chain(touch) else touch.bond, touch.inst, after, seen))
-    return touches, clocks
+        accesses.append(
+            StaticAccess(
+                *access[:5], None if _is_long_chain(access) else access.interlock_key, access.inst, after, seen
+            )
+        )
+    return accesses, clocks
 
 
-def _leaving(owner: Inst, touches: list[Touch]) -> Iterator[Touch]:
+def _leaving(owner: Inst, accesses: list[StaticAccess]) -> Iterator[StaticAccess]:
     """Forgets the slots whose index cannot be named outside `owner`."""
-    if not any(touch.region.slot for touch in touches):
-        yield from touches
+    if not any(access.region.slot for access in accesses):
+        yield from accesses
         return
     insts = [owner, *owner.walk()]
     inside = {value for inst in insts for value in inst.results}
     inside |= {value for inst in insts for region in inst.regions for block in region for value in block.args}
-    for touch in touches:
-        hidden = touch.region.slot and touch.region.slot.number in inside
-        yield touch._replace(region=touch.region._replace(slot=None)) if hidden else touch
+    for access in accesses:
+        hidden = access.region.slot and access.region.slot.number in inside
+        yield access._replace(region=access.region._replace(slot=None)) if hidden else access

@@ -12,8 +12,8 @@ from ptolab.ir import Enum, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.passes.affine import Integers
-from ptolab.passes.ordering import Barrier, Pair, Spot
-from ptolab.passes.outline import flag_of
+from ptolab.passes.sync.solver import FlagPair, InsertionPoint, PlacedBarrier
+from ptolab.passes.sync.summary import flag_of
 from ptolab.target import FLAG_IDS, QUEUES, Pipe
 
 _OURS = 6  # the Ascend C manual keeps ids 6 and 7 for its own compiler, so they are the last resort
@@ -34,7 +34,7 @@ class Rank(IntEnum):
 
 
 class Addition(NamedTuple):
-    at: Spot
+    at: InsertionPoint
     rank: Rank
     insts: list[Inst]
 
@@ -52,23 +52,23 @@ def barrier(pipe: Pipe, at: Inst) -> Inst:
 
 
 def additions(
-    function: Function, integers: Integers, pairs: Sequence[Pair], barriers: Sequence[Barrier]
+    function: Function, integers: Integers, pairs: Sequence[FlagPair], barriers: Sequence[PlacedBarrier]
 ) -> Iterator[Addition]:
     for pipe, at in barriers:
         yield Addition(at, Rank.BARRIER, [barrier(pipe, at.inst)])
     if not pairs:
         return
-    places: dict[Spot, int] = {}
+    places: dict[InsertionPoint, int] = {}
     _number(function, places)
     calls = sorted(place for (inst, after), place in places.items() if inst.name == "func.call" and not after)
     taken = _taken(function, integers)
 
-    def extent(pair: Pair) -> tuple[int, int]:
+    def extent(pair: FlagPair) -> tuple[int, int]:
         if pair.around:
-            return places[Spot(pair.around, False)], places[Spot(pair.around, True)]
+            return places[InsertionPoint(pair.around, False)], places[InsertionPoint(pair.around, True)]
         return places[pair.set], places[pair.wait]
 
-    by_pipes: dict[tuple[Pipe, Pipe], list[Pair]] = {}
+    by_pipes: dict[tuple[Pipe, Pipe], list[FlagPair]] = {}
     for pair in sorted(pairs, key=extent):
         by_pipes.setdefault((pair.source, pair.dest), []).append(pair)
     for pipes, group in by_pipes.items():
@@ -83,12 +83,12 @@ def additions(
             yield from _spanning(pair, ids[pair]) if pair in ids else _on_the_spot(pair, free[:1])
 
 
-def _number(owner: Inst, places: dict[Spot, int]) -> None:
+def _number(owner: Inst, places: dict[InsertionPoint, int]) -> None:
     for inst in (inst for region in owner.regions for block in region for inst in block.insts):
-        places[Spot(inst, False)] = len(places)
+        places[InsertionPoint(inst, False)] = len(places)
         if inst.regions:
             _number(inst, places)
-        places[Spot(inst, True)] = len(places)
+        places[InsertionPoint(inst, True)] = len(places)
 
 
 def _taken(function: Function, integers: Integers) -> dict[tuple[Pipe, Pipe], set[int]]:
@@ -111,7 +111,7 @@ def _taken(function: Function, integers: Integers) -> dict[tuple[Pipe, Pipe], se
     return taken
 
 
-def _colour(spans: dict[Pair, tuple[int, int]], free: Sequence[int]) -> dict[Pair, int]:
+def _colour(spans: dict[FlagPair, tuple[int, int]], free: Sequence[int]) -> dict[FlagPair, int]:
     """The first id of each pair that gets any. Ids are used in turn, so that each is down long before its next set."""
     ends = dict.fromkeys(free, -1)
     ids = {}
@@ -126,7 +126,7 @@ def _colour(spans: dict[Pair, tuple[int, int]], free: Sequence[int]) -> dict[Pai
     return ids
 
 
-def _spanning(pair: Pair, first: int) -> Iterator[Addition]:
+def _spanning(pair: FlagPair, first: int) -> Iterator[Addition]:
     source, dest, set_at, wait_at, around, slot = pair
     for name, at, rank in (("set_flag", set_at, Rank.SET), ("wait_flag", wait_at, Rank.WAIT)):
         sums = _offset(slot.number, first, at.inst) if slot and first else []
@@ -134,8 +134,12 @@ def _spanning(pair: Pair, first: int) -> Iterator[Addition]:
         yield Addition(at, rank, [*sums, flag(name, source, dest, id, at.inst)])
     if around:
         ids = range(first, first + (slot.choices if slot else 1))
-        yield Addition(Spot(around, False), Rank.PRIME, [flag("set_flag", source, dest, id, around) for id in ids])
-        yield Addition(Spot(around, True), Rank.DRAIN, [flag("wait_flag", source, dest, id, around) for id in ids])
+        yield Addition(
+            InsertionPoint(around, False), Rank.PRIME, [flag("set_flag", source, dest, id, around) for id in ids]
+        )
+        yield Addition(
+            InsertionPoint(around, True), Rank.DRAIN, [flag("wait_flag", source, dest, id, around) for id in ids]
+        )
 
 
 def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
@@ -143,9 +147,9 @@ def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
     return [base, Inst.build("arith.addi", {"lhs": index, "rhs": base.result}, None, {"event": t.INDEX}, at)]
 
 
-def _on_the_spot(pair: Pair, spare: Sequence[int]) -> Iterator[Addition]:
+def _on_the_spot(pair: FlagPair, spare: Sequence[int]) -> Iterator[Addition]:
     """With no id to hold for long, the set moves down to its wait. With no id at all, they become a full barrier."""
-    spots = [(pair.wait, Rank.WAIT), *([(Spot(pair.around, True), Rank.DRAIN)] if pair.around else [])]
+    spots = [(pair.wait, Rank.WAIT), *([(InsertionPoint(pair.around, True), Rank.DRAIN)] if pair.around else [])]
     for at, rank in spots:
         halves = [flag(name, pair.source, pair.dest, id, at.inst) for id in spare for name in ("set_flag", "wait_flag")]
         yield Addition(at, rank, halves or [barrier(Pipe.ALL, at.inst)])

@@ -12,13 +12,13 @@ from ptolab.ir import Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.ops.functions import syncs_itself
-from ptolab.passes.balance import balance
 from ptolab.passes.calls import callees_first
-from ptolab.passes.flag_ids import Addition
-from ptolab.passes.insert_sync import Plan, Planner, add_tail
-from ptolab.passes.ordering import Wanted
-from ptolab.passes.outline import Flag, Node, Touch, flag_of, leaves
-from ptolab.passes.regions import Places
+from ptolab.passes.regions import RegionAnalysis
+from ptolab.passes.sync.balance import balance
+from ptolab.passes.sync.flag_ids import Addition
+from ptolab.passes.sync.insert import SyncPlan, SyncPlanner, add_tail
+from ptolab.passes.sync.solver import Wanted
+from ptolab.passes.sync.summary import FlagKey, StaticAccess, SyncNode, flag_of, leaves
 from ptolab.target import Pipe, Target
 
 # Ops that order work in ways for which the solver takes no credit.
@@ -29,10 +29,10 @@ _PHASES = ("accPhase", "stPhase")
 Races = Set[frozenset[int]]  # each is given by the lines of its two ops
 
 
-def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
+def missing_halves(module: Module, target: Target, lines: Set[int]) -> SyncPlan:
     """The sets and waits that balance the flags which are used on these lines."""
 
-    def add(blocks: list[list[Node]], places: Places) -> Iterator[Addition]:
+    def add(blocks: list[list[SyncNode]], places: RegionAnalysis) -> Iterator[Addition]:
         uses = [(flag, leaf.inst) for leaf in leaves(blocks) if (flag := leaf.sets or leaf.waits)]
         dynamic = {flag[:2] for flag, _ in uses if not isinstance(flag.id, int)}
         for flag in {flag: None for flag, inst in uses if inst.location.line in lines and flag[:2] not in dynamic}:
@@ -42,13 +42,13 @@ def missing_halves(module: Module, target: Target, lines: Set[int]) -> Plan:
     return {at: new for function in functions for at, new in planner.for_each_core(function, add).items()}
 
 
-def missing_order(module: Module, target: Target, assembled: bool, races: Races, only_races: bool) -> Plan:
+def missing_order(module: Module, target: Target, assembled: bool, races: Races, only_races: bool) -> SyncPlan:
     """The flags and barriers that order each function's own ops. With `only_races`, nothing else is mended.
 
     `assembled` says that the functions with no flags will be given their sync later.
     """
     planner, functions = _planner(module, target, assembled)
-    plan: Plan = {}
+    plan: SyncPlan = {}
     for function in filter(planner.works_itself, functions):
         followed = not only_races and _is_followed(function)
         added = planner.plan(function, _wanted(function, races, followed), drains=False)
@@ -62,22 +62,22 @@ def missing_order(module: Module, target: Target, assembled: bool, races: Races,
     return plan
 
 
-def missing_drains(module: Module, target: Target, assembled: bool, races: Races) -> Plan:
+def missing_drains(module: Module, target: Target, assembled: bool, races: Races) -> SyncPlan:
     """The full barriers at calls and jumps, for races that cross one."""
     planner, functions = _planner(module, target, assembled)
     plans = (planner.plan(function, _wanted(function, races, False)) for function in functions if races)
     return {at: new for plan in plans for at, new in plan.items()}
 
 
-def _planner(module: Module, target: Target, assembled: bool) -> tuple[Planner, list[Function]]:
-    planner = Planner(module, target, lambda function: assembled and not syncs_itself(function))
+def _planner(module: Module, target: Target, assembled: bool) -> tuple[SyncPlanner, list[Function]]:
+    planner = SyncPlanner(module, target, lambda function: assembled and not syncs_itself(function))
     return planner, [function for function in callees_first(module) if not planner.is_ours(function)]
 
 
 def _wanted(function: Function, races: Races, followed: bool) -> Wanted:
     lines = {inst: inst.source.locate(inst.offset).line for inst in function.walk()}
 
-    def wanted(earlier: Touch, later: Touch) -> bool:
+    def wanted(earlier: StaticAccess, later: StaticAccess) -> bool:
         # A scalar read holds up the scalar unit, and with it whatever is issued later.
         sure = followed and _is_exact(earlier) and _is_exact(later) and (earlier.writes or earlier.last is not Pipe.S)
         return sure or frozenset((lines[earlier.inst], lines[later.inst])) in races
@@ -85,9 +85,9 @@ def _wanted(function: Function, races: Races, followed: bool) -> Wanted:
     return wanted
 
 
-def _is_exact(touch: Touch) -> bool:
-    tiles = (value.type for value in touch.inst.operands if isinstance(value.type, t.Tile))
-    return touch.region.is_static and touch.region.span is not None and all(None not in tile.valid for tile in tiles)
+def _is_exact(access: StaticAccess) -> bool:
+    tiles = (value.type for value in access.inst.operands if isinstance(value.type, t.Tile))
+    return access.region.is_static and access.region.span is not None and all(None not in tile.valid for tile in tiles)
 
 
 def _is_followed(function: Function) -> bool:
@@ -97,7 +97,7 @@ def _is_followed(function: Function) -> bool:
 
 
 def _is_plain(insts: list[Inst]) -> bool:
-    up: set[Flag | None] = set()
+    up: set[FlagKey | None] = set()
     for inst in insts:
         action = OPS[inst.name].action if inst.name in OPS else ""
         if action in _UNFOLLOWED or any(inst.attrs.get(name, "unspecified") != "unspecified" for name in _PHASES):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ptolab.passes.outline import Node
-from ptolab.passes.regions import Slot
+from ptolab.passes.regions import BufferSlot
+from ptolab.passes.sync.summary import SyncNode
 from ptolab.target import QUEUES, Pipe
 
 # Gap g of a block lies before its node g. Entry p of a clock is g if pipe p's work before gap g is known to be done.
@@ -15,14 +15,14 @@ Clock = tuple[int, ...]
 EVERYTHING = 1 << 60
 
 
-class Edge(NamedTuple):
+class SyncEdge(NamedTuple):
     """A flag that is set at one gap and waited for at another; or a barrier, if the two pipes are the same."""
 
     source: Pipe
     dest: Pipe
     start: int  # below 0: in the iteration before, counted from the end of the block
     end: int
-    slot: Slot | None = None  # there is one flag for each of these buffers
+    slot: BufferSlot | None = None  # there is one flag for each of these buffers
     written: bool = False  # by the kernel's author
     pinned: bool = False  # it is set in the last run of the block, even if `start` is 0, as other work runs in between
 
@@ -44,12 +44,12 @@ def mask_of(clock: Clock) -> int:
 class Clocks:
     """Steps through a block, or through two iterations of it. At a gap, flags are set before others are waited for."""
 
-    def __init__(self, edges: Iterable[Edge], length: int) -> None:
+    def __init__(self, edges: Iterable[SyncEdge], length: int) -> None:
         self.gap = 0
         self.now: list[Clock] = [(-1,) * len(QUEUES)] * len(QUEUES)
         self._length = length
         self._history = [self.now.copy()]
-        self._edges: dict[int, list[Edge]] = {}
+        self._edges: dict[int, list[SyncEdge]] = {}
         for edge in edges:
             self._edges.setdefault(edge.end, []).append(edge)
 
@@ -79,7 +79,7 @@ class Clocks:
             clock = tuple(EVERYTHING if after >> other & 1 else gap for other, gap in enumerate(clock))
         return clock
 
-    def pass_node(self, node: Node) -> None:
+    def pass_node(self, node: SyncNode) -> None:
         views = [(pipe, self.view(pipe, after)) for pipe, after in node.links]
         for pipe, clock in views:
             self.now[pipe] = tuple(min(gap, self.gap) for gap in clock)

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import inf
 
-from ptolab.passes.affine import Loop
-from ptolab.passes.clocks import Edge
-from ptolab.passes.outline import Node
+from ptolab.passes.affine import LoopBounds
+from ptolab.passes.sync.clocks import SyncEdge
+from ptolab.passes.sync.summary import SyncNode
 from ptolab.target import QUEUES, Pipe
 
 _LONGEST = 256  # nodes; each trial replays the block, so longer ones are left as they are
@@ -24,10 +24,10 @@ _USUAL_TRIPS = 8
 Busy = list[tuple[Pipe, float, float]]
 
 
-def estimate(nodes: Sequence[Node], edges: Sequence[Edge], loop: Loop | None, loads: float = 1) -> Busy:
+def estimate(nodes: Sequence[SyncNode], edges: Sequence[SyncEdge], loop: LoopBounds | None, loads: float = 1) -> Busy:
     """When each pipe starts and ends its work, if the block has the core to itself. `loads` scales MTE2's times."""
     trips = 1 if loop is None else max(int(loop.most), 1) if loop.most < inf else _USUAL_TRIPS
-    waits: dict[int, list[Edge]] = {}
+    waits: dict[int, list[SyncEdge]] = {}
     for edge in edges:
         if edge.source is not edge.dest and edge.slot is None:
             waits.setdefault(edge.end, []).append(edge)
@@ -54,15 +54,15 @@ def estimate(nodes: Sequence[Node], edges: Sequence[Edge], loop: Loop | None, lo
     return [(pipe, start, now[pipe] + rest) for pipe, start in starts.items()]
 
 
-def merge(nodes: Sequence[Node], edges: list[Edge], loop: Loop | None) -> list[Edge]:
+def merge(nodes: Sequence[SyncNode], edges: list[SyncEdge], loop: LoopBounds | None) -> list[SyncEdge]:
     if len(nodes) > _LONGEST or any(edge.slot for edge in edges):
         return edges
 
-    def duration(trial: Sequence[Edge], loads: float) -> float:
+    def duration(trial: Sequence[SyncEdge], loads: float) -> float:
         return max((finish for _, _, finish in estimate(nodes, trial, loop, loads)), default=0)
 
     limits: dict[float, float] = {}
-    refused: set[tuple[Edge, ...]] = set()
+    refused: set[tuple[SyncEdge, ...]] = set()
     while choice := next((c for c in _choices(edges, len(nodes), loop) if c not in refused), None):
         limits = limits or {loads: duration(edges, loads) * _SLACK for loads in _LOAD_TIMES}
         trial = [choice[0], *(edge for edge in edges if edge not in choice[1:])]
@@ -73,7 +73,7 @@ def merge(nodes: Sequence[Node], edges: list[Edge], loop: Loop | None) -> list[E
     return edges
 
 
-def _choices(edges: Sequence[Edge], length: int, loop: Loop | None) -> Iterator[tuple[Edge, ...]]:
+def _choices(edges: Sequence[SyncEdge], length: int, loop: LoopBounds | None) -> Iterator[tuple[SyncEdge, ...]]:
     """A new edge, then those that it replaces."""
     flags = sorted(edge for edge in edges if edge.source is not edge.dest and not edge.written)
     for first, second in pairwise(flags):

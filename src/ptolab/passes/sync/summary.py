@@ -16,67 +16,67 @@ from ptolab.ops.move_rules import regroups_scales
 from ptolab.ops.rings import Ring
 from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.sync import named_pipe, sync_id
-from ptolab.passes.affine import Loop
+from ptolab.passes.affine import LoopBounds
 from ptolab.passes.aliases import MEMORY
 from ptolab.passes.durations import cycles
 from ptolab.passes.liveness import is_idle_scratch
-from ptolab.passes.regions import Places, Region, Shapes
+from ptolab.passes.regions import ByteRegion, RegionAnalysis, StaticOpView
 from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock
 
 EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks
 FULL_BARRIER = tuple((pipe, EVERY_PIPE) for pipe in QUEUES)
-SIGNAL = "signal"  # a `Touch.bond`: not an access but a signal about one, which waits for its own pipe's work
+SIGNAL = "signal"  # the interlock key of a signal about an access, which waits for its own pipe's work
 LONG_CHAIN = "long chain"
 
 
-class Touch(NamedTuple):
+class StaticAccess(NamedTuple):
     """An access by an op, as seen from the node that holds it, however deeply."""
 
-    region: Region
+    region: ByteRegion
     pipe: Pipe  # on which it starts
     last: Pipe  # on which it ends
     reads: bool
     writes: bool
-    bond: Hashable  # the hardware orders two accesses on one pipe that have the same bond, unless that is None
+    interlock_key: Hashable  # the hardware orders two accesses on one pipe that have the same bond, unless that is None
     inst: Inst
     after: int = 0  # the pipes whose work from before the node is done when this starts
     seen: int = 0  # the pipes that, at the end of the node, have waited for this to finish
 
 
-class Flag(NamedTuple):
+class FlagKey(NamedTuple):
     source: Pipe
     dest: Pipe
     id: int | Value
 
 
-def flag_of(inst: Inst) -> Flag | None:
+def flag_of(inst: Inst) -> FlagKey | None:
     """The flag of a set or a wait; None if it names something that is not a queue."""
     source, dest = named_pipe(inst, "src_pipe"), named_pipe(inst, "dst_pipe")
     if source is None or dest is None or Pipe.ALL in (source, dest):
         return None
-    return Flag(source, dest, sync_id(inst))
+    return FlagKey(source, dest, sync_id(inst))
 
 
-class Node:
-    """An op, a loop or a branch. For the last two, the solver sums up the blocks in `touches`, `links` and `busy`."""
+class SyncNode:
+    """An op, a loop or a branch. For the last two, the solver sums up the blocks in `accesses`, `links` and `busy`."""
 
-    __slots__ = ("blocks", "busy", "drains", "inst", "links", "loop", "repeats", "sets", "touches", "waits", "work")
+    __slots__ = ("accesses", "blocks", "busy", "drains", "inst", "links", "loop", "repeats", "sets", "waits", "work")
 
     def __init__(self, inst: Inst) -> None:
         self.inst = inst
-        self.touches: Sequence[Touch] = ()
+        self.accesses: Sequence[StaticAccess] = ()
         self.links: Sequence[tuple[Pipe, int]] = ()  # a pipe, and the pipes whose earlier work it waits for in here
         self.busy: Sequence[tuple[Pipe, float, float]] = ()  # roughly when each pipe starts and ends
-        self.blocks: Sequence[list[Node]] = ()  # exactly one of them runs
-        self.loop: Loop | None = None
-        self.repeats: Loop | None = None  # the loop across whose iterations each block is ordered against itself
+        self.blocks: Sequence[list[SyncNode]] = ()  # exactly one of them runs
+        self.loop: LoopBounds | None = None
+        self.repeats: LoopBounds | None = None  # the loop across whose iterations each block is ordered against itself
         self.work = 0  # the pipes that it uses
         self.drains = ""  # "before" or "after": a full barrier is to be put on that side of `inst`
-        self.sets: Flag | None = None
-        self.waits: Flag | None = None
+        self.sets: FlagKey | None = None
+        self.waits: FlagKey | None = None
 
 
-def leaves(blocks: Sequence[Sequence[Node]]) -> Iterator[Node]:
+def leaves(blocks: Sequence[Sequence[SyncNode]]) -> Iterator[SyncNode]:
     """The ops in some blocks, however deep."""
     for node in (node for nodes in blocks for node in nodes):
         yield from leaves(node.blocks) if node.blocks else (node,)
@@ -87,12 +87,12 @@ class Callee(NamedTuple):
     drains: bool  # ends with a full barrier
 
 
-class Outline:
+class FunctionSummary:
     def __init__(
         self,
         function: Function,
         core: CoreKind | None,
-        places: Places,
+        places: RegionAnalysis,
         rings: Mapping[Inst, Ring],
         callee: Callable[[Inst], Callee],
     ) -> None:
@@ -105,14 +105,14 @@ class Outline:
             memory
             for inst in function.walk()
             if inst.name in OPS
-            for operand, value in _accesses(OPS[inst.name], inst)
+            for operand, value in _memory_operands(OPS[inst.name], inst)
             if operand.effect.writes and not isinstance(value.type, t.Tile)
             for memory in places.memories(value)
         }
-        self._scales: dict[Ring, dict[Region, None]] = {}  # the tiles that its pushes may convert with
+        self._scales: dict[Ring, dict[ByteRegion, None]] = {}  # the tiles that its pushes may convert with
         self.blocks = self._region(function.regions[0], outermost=True)
 
-    def _region(self, region: Sequence[Block], outermost: bool = False) -> list[list[Node]]:
+    def _region(self, region: Sequence[Block], outermost: bool = False) -> list[list[SyncNode]]:
         blocks = [self._block(block, outermost and block is region[0]) for block in region]
         for block, nodes in zip(region, blocks, strict=True):
             # Jumps may form any graph, so nothing is left in flight across one.
@@ -120,8 +120,8 @@ class Outline:
                 nodes.append(_barrier(block.insts[-1], "before"))
         return blocks
 
-    def _block(self, block: Block, first: bool = False) -> list[Node]:
-        nodes: list[Node] = []
+    def _block(self, block: Block, first: bool = False) -> list[SyncNode]:
+        nodes: list[SyncNode] = []
         for inst in self._insts(block):
             op = OPS.get(inst.name)
             if inst.regions:
@@ -142,7 +142,7 @@ class Outline:
             elif OPS[inst.name].compute == self._core:
                 yield from self._insts(inst.body)
 
-    def _call(self, inst: Inst, earlier: list[Node], first: bool) -> Iterator[Node]:
+    def _call(self, inst: Inst, earlier: list[SyncNode], first: bool) -> Iterator[SyncNode]:
         """A function is synchronized on its own, so nothing may be in flight around it. Nor around an unknown op."""
         if inst.name == "func.call":
             callee = self._callee(inst)
@@ -154,8 +154,8 @@ class Outline:
                 yield _barrier(inst, "before")
             yield _barrier(inst, "" if callee.drains else "after")
 
-    def _compound(self, inst: Inst) -> Node | None:
-        node = Node(inst)
+    def _compound(self, inst: Inst) -> SyncNode | None:
+        node = SyncNode(inst)
         regions = [self._region(region) or [[]] for region in inst.regions]
         node.blocks = [block for region in regions for block in region]
         node.loop = self._places.integers.loops.get(inst)
@@ -173,41 +173,41 @@ class Outline:
                 node.work |= inner.work
         return node if any(node.blocks) else None
 
-    def _op(self, op: Op, inst: Inst) -> Node | None:
+    def _op(self, op: Op, inst: Inst) -> SyncNode | None:
         if op.action == "barrier":
             pipe = named_pipe(inst)
-            node = Node(inst)
+            node = SyncNode(inst)
             node.links = FULL_BARRIER if pipe is Pipe.ALL else [(pipe, 1 << pipe)] if pipe is not None else ()
             return node
         if op.action in ("set_flag", "wait_flag"):
-            node, flag = Node(inst), flag_of(inst)
+            node, flag = SyncNode(inst), flag_of(inst)
             node.sets, node.waits = (flag, None) if op.action == "set_flag" else (None, flag)
             return node
         if op.pipe and self._core and core_of(inst) not in (None, self._core):
             return None
         if inst in self._rings:
-            touches = list(self._fifo(op, inst, self._rings[inst]))
+            accesses = list(self._fifo(op, inst, self._rings[inst]))
         elif op.pipe or op.action in ("async_transfer", "syncall"):
-            touches = self._work(op, inst)
+            accesses = self._work(op, inst)
         else:
             return None
-        pipe = op.pipe(inst, self._target) if op.pipe else touches[0].pipe if touches else Pipe.S
-        if not touches and pipe is Pipe.S:
+        pipe = op.pipe(inst, self._target) if op.pipe else accesses[0].pipe if accesses else Pipe.S
+        if not accesses and pipe is Pipe.S:
             return None
-        node = Node(inst)
-        node.touches, node.work = touches, 1 << pipe
-        node.busy = [(pipe, 0, cycles(Shapes(op, inst, self._places), pipe))]
+        node = SyncNode(inst)
+        node.accesses, node.work = accesses, 1 << pipe
+        node.busy = [(pipe, 0, cycles(StaticOpView(op, inst, self._places), pipe))]
         return node
 
-    def _work(self, op: Op, inst: Inst) -> list[Touch]:
-        use = Shapes(op, inst, self._places)
+    def _work(self, op: Op, inst: Inst) -> list[StaticAccess]:
+        use = StaticOpView(op, inst, self._places)
         pipe = op.pipe(inst, self._target) if op.pipe else Pipe.S
         last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
         placed = all(use.integer(o.role) is not None for o in op.operands if o.affects_extent and o.role in use)
-        touches: dict[Region, Touch] = {}
+        accesses: dict[ByteRegion, StaticAccess] = {}
         regroups = op.action == "move" and regroups_scales(use)  # which overwrites its inputs too
-        by_scalar: list[Touch] = []
-        for operand, value in _accesses(op, inst):
+        by_scalar: list[StaticAccess] = []
+        for operand, value in _memory_operands(op, inst):
             reads, writes = operand.effect.reads, operand.effect.writes or regroups
             if isinstance(value.type, t.Tile):
                 if self._core and (value.type.space == "vec") != (self._core == "vector"):
@@ -218,27 +218,33 @@ class Outline:
                 regions = self._places.regions(value, _in_blocks(part, value.type) if part else None)
                 # pto-isa reports device faults when two pipes read one accumulator at once.
                 writes = writes or (pipe is Pipe.M and value.type.space == "acc")
-                bond = self._bond(use, operand, value, pipe, part)
+                interlock_key = self._interlock_key(use, operand, value, pipe, part)
             elif not writes and space_of(value) == "gm" and self._written.isdisjoint(self._places.memories(value)):
                 continue
             elif op.action in ("load", "store"):
-                regions, bond = self._places.element(value, inst["offset"]), None
+                regions, interlock_key = self._places.element(value, inst["offset"]), None
             else:
                 regions = self._places.regions(value)
-                bond = "atomic" if inst.attrs.get("atomicType") == "atomic_add" and writes and last is pipe else None
+                interlock_key = (
+                    "atomic" if inst.attrs.get("atomicType") == "atomic_add" and writes and last is pipe else None
+                )
             # The scalar unit reads the indices of a gather by rows (pto-isa `MGather.hpp`).
             indices = operand.role == "idx" and op.action in ("mgather", "mscatter") and pipe is not Pipe.V
             for region in regions:
-                touch = Touch(region, pipe, last, reads, writes, bond, inst)
-                if other := touches.get(region):
-                    shared = bond if bond == other.bond else None
-                    touch = touch._replace(reads=reads or other.reads, writes=writes or other.writes, bond=shared)
-                touches[region] = touch
+                access = StaticAccess(region, pipe, last, reads, writes, interlock_key, inst)
+                if other := accesses.get(region):
+                    shared = interlock_key if interlock_key == other.interlock_key else None
+                    access = access._replace(
+                        reads=reads or other.reads, writes=writes or other.writes, interlock_key=shared
+                    )
+                accesses[region] = access
                 if indices and pipe is not Pipe.S:
-                    by_scalar.append(touch._replace(pipe=Pipe.S, last=Pipe.S))
-        return [*by_scalar, *touches.values()]
+                    by_scalar.append(access._replace(pipe=Pipe.S, last=Pipe.S))
+        return [*by_scalar, *accesses.values()]
 
-    def _bond(self, use: Shapes, operand: Operand, tile: Value, pipe: Pipe, part: Rect | None) -> Hashable:
+    def _interlock_key(
+        self, use: StaticOpView, operand: Operand, tile: Value, pipe: Pipe, part: Rect | None
+    ) -> Hashable:
         type = use.tile(tile)
         if pipe is Pipe.M and type.space == "acc":
             if self._target.is_a5:
@@ -258,13 +264,13 @@ class Outline:
         span = regions[0].span
         return (LONG_CHAIN, span) if span and span[1] == part[2] * part[3] * type.element.size else None
 
-    def _fifo(self, op: Op, inst: Inst, ring: Ring) -> Iterator[Touch]:
+    def _fifo(self, op: Op, inst: Inst, ring: Ring) -> Iterator[StaticAccess]:
         """What a fifo op does to this core's memory (pto-isa `TPush.hpp`, `TPop.hpp` and `TFree.hpp`)."""
         entry = inst.get("entry") or (inst.result if inst.results else None)
         is_tile = entry is not None and isinstance(entry.type, t.Tile)
 
-        def signal(regions: Sequence[Region], pipe: Pipe) -> Iterator[Touch]:
-            return (Touch(region, pipe, pipe, False, True, SIGNAL, inst, seen=1 << pipe) for region in regions)
+        def signal(regions: Sequence[ByteRegion], pipe: Pipe) -> Iterator[StaticAccess]:
+            return (StaticAccess(region, pipe, pipe, False, True, SIGNAL, inst, seen=1 << pipe) for region in regions)
 
         if op.action == "set_quant" and isinstance(inst["scale"].type, t.Tile):
             self._scales.setdefault(ring, {}).update(dict.fromkeys(self._places.regions(inst["scale"])))
@@ -274,11 +280,11 @@ class Outline:
                 yield from signal(self._places.regions(entry), pipe)
                 return
             for region in (*self._places.regions(entry), *self._scales.get(ring, ())):
-                yield Touch(region, pipe, pipe, True, False, None, inst)
+                yield StaticAccess(region, pipe, pipe, True, False, None, inst)
         elif op.action == "pop" and entry and is_tile:
             regions = self._places.regions(entry)
             if ring.gm:
-                yield from (Touch(region, Pipe.MTE2, Pipe.MTE2, False, True, None, inst) for region in regions)
+                yield from (StaticAccess(region, Pipe.MTE2, Pipe.MTE2, False, True, None, inst) for region in regions)
             else:
                 yield from signal(regions, _consumer_pipe(space_of(entry)))
         elif op.action == "free" and not ring.gm:
@@ -293,7 +299,7 @@ def _consumer_pipe(space: str) -> Pipe:
     return Pipe.V if space == "vec" else Pipe.MTE1
 
 
-def _accesses(op: Op, inst: Inst) -> Iterator[tuple[Operand, Value]]:
+def _memory_operands(op: Op, inst: Inst) -> Iterator[tuple[Operand, Value]]:
     for role, value in zip(inst.roles, inst.operands, strict=True):
         operand = op.by_role[role]
         if operand.effect is not Effect.NONE and isinstance(value.type, MEMORY):
@@ -313,13 +319,13 @@ def _in_blocks(part: Rect, tile: t.Tile) -> Rect:
     return row, col, row_end - row, col_end - col
 
 
-def _barrier(inst: Inst, side: str) -> Node:
-    node = Node(inst)
+def _barrier(inst: Inst, side: str) -> SyncNode:
+    node = SyncNode(inst)
     node.links, node.drains = FULL_BARRIER, side
     return node
 
 
-def _in_flight(nodes: Sequence[Node], at_start: bool = False) -> bool:
+def _in_flight(nodes: Sequence[SyncNode], at_start: bool = False) -> bool:
     """Whether work may still be running after these nodes, given whether any was before them."""
     for node in reversed(nodes):
         if node.work:
