@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ptolab.ir import Value
 from ptolab.ops import microscaling
 from ptolab.ops import rules as r
+from ptolab.ops.conversions import conversion_chain, converts_directly
 from ptolab.ops.definition import Attr, OpView, Rect, ins_outs, reads, reads_like_dst, tile_op, writes
 from ptolab.ops.extents import Need, Scratch, ceil_div, first_column
 from ptolab.ops.overlap import Overlap
@@ -14,14 +15,6 @@ from ptolab.target import REPEAT_BYTES
 from ptolab.traits import Dataflow
 
 _QUANT_TYPE = Attr("quant_type", None, "quant_type")
-# A5's conversions to and from the formats of 8 bits or fewer (pto-isa `npu/a5/TCvt.hpp`).
-_LOW_PRECISION_PAIRS = (
-    ("f32", f"{r.FP8} hif8"),
-    ("f16", "hif8"),
-    ("bf16", r.FP4),
-    (f"{r.FP8} hif8", "f32"),
-    (r.FP4, "bf16"),
-)
 
 
 def _packing(use: OpView, role: str) -> int:
@@ -36,12 +29,10 @@ def _converted(use: OpView, tile: Value) -> Rect:
 
 def _convertible(use: OpView) -> Iterator[str]:
     src, dst = use.element("src"), use.element("dst")
-    is_low = r.is_one_of(src, r.LOW_PRECISION) or r.is_one_of(dst, r.LOW_PRECISION)
-    is_listed = any(
-        r.is_one_of(src, sources) and r.is_one_of(dst, results) for sources, results in _LOW_PRECISION_PAIRS
-    )
-    if is_low and not (is_listed and use.target.is_a5):
-        yield f"{r.arch(use)} cannot convert {src} to {dst}"
+    if not converts_directly(src, dst, use.target):
+        chain = conversion_chain(src, dst, use.target)
+        advice = f"; convert to {', then to '.join(map(str, chain))}" if chain else ""
+        yield f"{r.arch(use)} cannot convert {src} to {dst}{advice}"
 
 
 def _same_numbers(use: OpView) -> Iterator[str]:
