@@ -3,7 +3,7 @@
 import re
 
 from ptolab.diagnostics import Source
-from ptolab.driver.compile import Settings, compile_source
+from ptolab.driver.compile import CompileSettings, compile_source
 
 TYPES = """\
 !t = !pto.tile_buf<vec, 16x64xf32>
@@ -19,7 +19,7 @@ def kernel(body, kind=None, parameters=PARAMETERS):
 
 
 def compiled(text, arch="a3", *, level=2, insert_sync=False, emit="cpp", builtin_intrinsics=False):
-    return compile_source(Source("k.pto", text), arch, Settings(level, insert_sync, emit, builtin_intrinsics))
+    return compile_source(Source("k.pto", text), arch, CompileSettings(level, insert_sync, emit, builtin_intrinsics))
 
 
 def statements(cpp, pattern):

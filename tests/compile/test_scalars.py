@@ -6,8 +6,16 @@ import math
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+import z3
 from compile.building import compiled, kernel, statements
+
+import ptolab
+from ptolab.ir import types as t
+from ptolab.ops import OPS
+from ptolab.ops.arithmetic import COMPARISONS, FLOAT, INTEGER, fold, reading, wrap_in_smt
+from ptolab.ops.scalar import relation
 
 CXX = shutil.which("c++")
 HEADER = "#define AICORE\n#define __gm__\nnamespace pto {}\n"
@@ -100,6 +108,32 @@ def function(name, type, result, body):
     return f"{heading} {{\n{body}\nreturn %r : {result}\n}}\n"
 
 
+def stored(name, type, result, body):
+    """A kernel that stores the result of one op."""
+    return f"""func.func @{name}(%a: {type}, %b: {type}, %out: !pto.ptr<{result}>) {{
+    {body}
+    %zero = arith.constant 0 : index
+    pto.store_scalar %r, %out[%zero] : !pto.ptr<{result}>, {result}
+    return
+}}"""
+
+
+# Every binary operation and comparison, by the name of its function: its type, its result's type and its body.
+EVERY_OP = {
+    f"every_{name[6:]}_{type}": (type, type, f"%r = {name} %a, %b : {type}")
+    for name, op in OPS.items()
+    if name.startswith("arith.") and op.action == "scalar" and list(op.by_role) == ["lhs", "rhs"] and "cmp" not in name
+    for type in (["f32"] if name.endswith("f") else ["i8", "i64"])
+} | {
+    f"every_{name}_{test}": (type, "i8", f"%c = arith.{name} {test}, %a, %b : {type}\n%r = arith.extui %c : i1 to i8")
+    for name, type, tests in (
+        ("cmpi", "i8", "eq ne slt sle sgt sge ult ule ugt uge"),
+        ("cmpf", "f32", "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"),
+    )
+    for test in tests.split()
+}
+
+
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     if CXX is None:
@@ -111,6 +145,7 @@ def library(tmp_path_factory):
         text += function(test, "f32", "i8", f"%c = arith.cmpf {test}, %a, %b : f32\n%r = arith.extui %c : i1 to i8")
     for op in ("maximumf", "minimumf", "maxnumf"):
         text += function(op, "f32", "f32", f"%r = arith.{op} %a, %b : f32")
+    text += "".join(function(name, *parts) for name, parts in EVERY_OP.items())
     folder = tmp_path_factory.mktemp("cpp")
     (folder / "pto").mkdir()
     (folder / "pto/pto-inst.hpp").write_text(HEADER)
@@ -155,6 +190,45 @@ def test_float_comparisons(library, test):
 )
 def test_extremes(library, op, a, b, expected):
     assert repr(bound(library, op, "f32", "f32")(a, b)) == expected
+
+
+def in_smt(inst, operands):
+    """What z3 makes of an op's formula."""
+    op, type = OPS[inst.name], inst.operands[0].type
+    if type.is_float:
+        a, b = (z3.FPVal(number, z3.Float32()).sexpr() for number in operands)
+    else:
+        a, b = (wrap_in_smt(z3.IntVal(number).sexpr(), reading(op, inst, type)) for number in operands)
+    if inst.result.type == t.I1:
+        formula, unknown = f"(ite {COMPARISONS[relation(inst)].smt} 1 0)", z3.Int("r")
+    elif type.is_float:
+        formula, unknown = FLOAT[op.compute].smt, z3.FP("r", z3.Float32())
+    else:
+        formula, unknown = wrap_in_smt(INTEGER[op.compute].smt, type), z3.Int("r")
+    if formula is None:
+        return None
+    (equation,) = z3.parse_smt2_string(f"(assert (= r {formula.format(a=a, b=b)}))", decls={"r": unknown})
+    value = z3.simplify(equation.arg(1))
+    if not z3.is_fp(value):
+        return value.as_long()
+    return math.nan if value.isNaN() else np.uint32(z3.simplify(z3.fpToIEEEBV(value)).as_long()).view(np.float32).item()
+
+
+@pytest.mark.parametrize("name", EVERY_OP)
+def test_machine_cpp_solver_and_folding_agree(library, name):
+    type, result, body = EVERY_OP[name]
+    program = ptolab.load(stored(name, type, result, body))
+    inst = next(inst for inst in program.module.walk() if inst.name.startswith("arith."))
+    if type == "f32":
+        pairs = itertools.product([-0.0, 0.0, 1.5, -math.inf, math.nan], repeat=2)
+    else:
+        half = 1 << BITS[type] - 1
+        pairs = itertools.product([-half, -7, 0, 6, half - 1], [0, 1, 7] if "sh" in name else [-half, -3, 2, 7])
+    out = np.zeros(1, np.dtype(C_TYPES[result]))
+    for a, b in pairs:
+        program.run(a, b, out, check=False)
+        others = [bound(library, name, type, result)(a, b), in_smt(inst, (a, b)), fold(OPS[inst.name], inst, (a, b))]
+        assert {repr(other) for other in others if other is not None} == {repr(out.item())}, (a, b)
 
 
 def test_control_flow(library):

@@ -14,6 +14,8 @@ from ptolab.dsl.trace import Traced, current, describe
 from ptolab.ir import Enum, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops.arithmetic import INTEGER, wrap
+from ptolab.ops.scalar import arith_op
 
 Number: TypeAlias = "Scalar | float"
 Index: TypeAlias = "Scalar | int"
@@ -22,27 +24,21 @@ Terms = Mapping[Value | None, int]  # a sum of multiples of values; None stands 
 
 _LARGEST = {"f16": 65520.0, "bf16": 3.3962e38, "f32": 3.4028236e38, "f64": math.inf}  # what rounds to infinity
 
-# For each operation, its `arith` op on signed integers, on unsigned ones and on floats.
-_ARITH = {
-    "+": ("addi", "addi", "addf"),
-    "-": ("subi", "subi", "subf"),
-    "*": ("muli", "muli", "mulf"),
-    "/": ("", "", "divf"),
-    "//": ("floordivsi", "divui", ""),
-    "div": ("divsi", "divui", "divf"),
-    "rem": ("remsi", "remui", "remf"),
-    "ceildiv": ("ceildivsi", "ceildivui", ""),
-    "min": ("minsi", "minui", "minnumf"),
-    "max": ("maxsi", "maxui", "maxnumf"),
-    "minimum": ("minsi", "minui", "minimumf"),
-    "maximum": ("maxsi", "maxui", "maximumf"),
-    "&": ("andi", "andi", ""),
-    "|": ("ori", "ori", ""),
-    "^": ("xori", "xori", ""),
-    "<<": ("shli", "shli", ""),
-    ">>": ("shrsi", "shrui", ""),
+# The operations of `ops/arithmetic.py` that go by another name here, on integers and on floats.
+_ON_INTEGERS = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "//": "floordiv",
+    "&": "and",
+    "|": "or",
+    "^": "xor",
+    "<<": "shl",
+    ">>": "shr",
+    "minimum": "min",
+    "maximum": "max",
 }
-_KEEPS_SIGN = frozenset(_ARITH) - {"-", "<<"}  # of operands that are not negative
+_ON_FLOATS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "min": "minnum", "max": "maxnum"}
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Scalar, Number], Scalar]:
@@ -248,7 +244,7 @@ def _literal(number: object, dtype: DType) -> Scalar:
         )
         if not (0 if _is_unsigned(dtype) else -half) <= whole < 2 * half:
             raise misuse(f"{number} does not fit in {dtype.__name__}")
-        value = trace.constant(whole if dtype is i1 else (whole + half) % (2 * half) - half, _signless(element))
+        value = trace.constant(wrap(whole, _signless(element)), _signless(element))
     scalar = object.__new__(dtype)
     scalar.value, scalar.scope = value, trace.root
     scalar.natural = not element.is_float and value.maker is not None and value.maker.attrs["value"] >= 0
@@ -370,14 +366,15 @@ def arithmetic(name: str, left: Number, right: Number) -> Scalar:
         result = lhs - lhs // rhs * rhs
         result.natural = rhs.natural
         return result
-    op = _ARITH[name][2 if is_float else _is_unsigned(dtype)]
+    operation = (_ON_FLOATS if is_float else _ON_INTEGERS).get(name, name)
+    op = arith_op(operation, dtype.element, _is_unsigned(dtype))
     if not op and is_float:
         raise misuse(f"`{name}` takes integers, not {dtype.__name__}")
     if not op:
         raise misuse("`/` takes floats; write `//`, or convert with pto.f32(...)")
-    result = apply(f"arith.{op}", dtype, lhs=lhs, rhs=rhs)
+    result = apply(op, dtype, lhs=lhs, rhs=rhs)
     if dtype is index or dtype is i64:  # narrower integers do overflow in practice
-        result.natural = natural and name in _KEEPS_SIGN
+        result.natural = natural and INTEGER[operation].keeps_sign
     if name in ("+", "-", "*") and not is_float:
         result.terms = _combined(name, terms_of(lhs), terms_of(rhs))
     return result

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import TypeVar
 
 from ptolab.emit import spelling
 from ptolab.emit.writer import CppWriter
@@ -11,62 +11,25 @@ from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import OPS, OpView
+from ptolab.ops.arithmetic import COMPARISONS, FLOAT, INTEGER, fold, wrap
 from ptolab.ops.scalar import is_unsigned, relation
 
-_FOLDS: Mapping[str, Callable[..., int]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "cast": int}
-_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_WRAPPING = {"add": "{a} + {b}", "sub": "{a} - {b}", "mul": "{a} * {b}", "shl": "{a} << {b}", "neg": "-{a}"}
-_BITWISE = {"and": "{a} & {b}", "or": "{a} | {b}", "xor": "{a} ^ {b}"}
-_SIGNED = {
-    "div": "{a} / {b}",
-    "rem": "{a} % {b}",
-    "shr": "{a} >> {b}",
-    "min": "{a} < {b} ? {a} : {b}",
-    "max": "{a} > {b} ? {a} : {b}",
-    "abs": "{a} < 0 ? -{a} : {a}",
-    "ceildiv": "{a} / {b} + ({a} % {b} != 0 && ({a} < 0) == ({b} < 0))",
-    "floordiv": "{a} / {b} - ({a} % {b} != 0 && ({a} < 0) != ({b} < 0))",
-}
-_UNSIGNED = _SIGNED | {"abs": "{a}", "ceildiv": "{a} / {b} + ({a} % {b} != 0)", "floordiv": "{a} / {b}"}
-_FLOAT = _WRAPPING | {
-    "divf": "{a} / {b}",
-    "remf": "__builtin_fmod{f}({a}, {b})",
-    "abs": "__builtin_fabs{f}({a})",
-    **{name: f"__builtin_{name}{{f}}({{a}})" for name in ("exp", "log", "sqrt")},
-    "maxnum": "{a} > {b} || {b} != {b} ? {a} : {b}",
-    "minnum": "{a} < {b} || {b} != {b} ? {a} : {b}",
-    # These pass a NaN on. Between zeros, a sum has the sign that is wanted.
-    "maximum": "{a} == 0 && {b} == 0 ? {a} + {b} : {a} > {b} || {a} != {a} ? {a} : {b}",
-    "minimum": "{a} == 0 && {b} == 0 ? -(-{a} - {b}) : {a} < {b} || {a} != {a} ? {a} : {b}",
-}
-_FLOAT_TESTS = {
-    "false": "false",
-    "true": "true",
-    **{f"o{name}": f"{{a}} {sign} {{b}}" for name, sign in _RELATIONS.items()},
-    "one": "{a} < {b} || {a} > {b}",
-    "ord": "{a} == {a} && {b} == {b}",
-    "ueq": "!({a} < {b} || {a} > {b})",
-    "une": "{a} != {b}",
-    "ugt": "!({a} <= {b})",
-    "uge": "!({a} < {b})",
-    "ult": "!({a} >= {b})",
-    "ule": "!({a} > {b})",
-    "uno": "{a} != {a} || {b} != {b}",
-}
+_Operation = TypeVar("_Operation")
+_BITWISE = ("and", "or", "xor")
 
 
 def known_integers(function: Function) -> dict[Value, int]:
-    """The integers that are constants, or sums and products of constants. They become template arguments."""
+    """The integers that are constants, or are computed from constants. They become template arguments."""
     known: dict[Value, int] = {}
     for inst in function.walk():
         type = inst.results[0].type if inst.results else None
         if isinstance(type, t.Scalar) and not type.is_float and (op := OPS.get(inst.name)):
             if op.action == "constant" and isinstance(value := constant_of(inst.result), int):
-                known[inst.result] = spelling.wrapped(int(value), type)
-            elif op.action == "scalar" and op.compute in _FOLDS and all(v in known for v in inst.operands):
-                operands = [known[value] for value in inst.operands]
-                if op.compute != "cast" or (operands[0] >= 0 and inst.operands[0].type != t.I1):
-                    known[inst.result] = spelling.wrapped(_FOLDS[op.compute](*operands), type)
+                known[inst.result] = wrap(int(value), type)
+            elif op.action == "scalar" and all(operand in known for operand in inst.operands):
+                folded = fold(op, inst, [known[operand] for operand in inst.operands])
+                if folded is not None:
+                    known[inst.result] = folded
     return known
 
 
@@ -103,7 +66,7 @@ def _seen_as(name: str, type: t.Scalar, unsigned: bool, bits: int = 8) -> str:
         return name if unsigned else f"-(int32_t){name}"
     if (unsigned == type.is_unsigned and type.bits >= bits) or name.isdigit():
         return name
-    return f"({'u' * unsigned}int{max(type.bits, bits)}_t){name}"
+    return f"({'uint' if unsigned else 'int'}{max(type.bits, bits)}_t){name}"
 
 
 def _narrowed(expression: str, type: t.Scalar) -> str:
@@ -123,35 +86,36 @@ def _cast(w: CppWriter, use: OpView, source: t.Scalar, made: t.Scalar) -> str:
     return _narrowed(f"(int64_t){name}", made) if made.bits == 1 else f"({spelling.plain_type(made)}){name}"
 
 
-def _formula(use: OpView, table: Mapping[str, str], key: str) -> str:
-    if key not in table:
+def _operation(use: OpView, table: Mapping[str, _Operation]) -> _Operation:
+    if use.op.compute not in table:
         raise use.inst.error(f"{use.inst.name} does not take operands of type {use.inst.operands[0].type}")
-    return table[key]
+    return table[use.op.compute]
 
 
 def _floats(w: CppWriter, use: OpView, type: t.Scalar) -> str:
     names = [f"(float){w.names[value]}" if type.bits < 32 else w.names[value] for value in use.inst.operands]
     testing = use.op.compute == "compare_floats"
-    formula = _FLOAT_TESTS[relation(use.inst)] if testing else _formula(use, _FLOAT, use.op.compute)
-    text = formula.format(a=names[0], b=names[-1], f="f" * (type.bits < 64))
+    formula = COMPARISONS[relation(use.inst)].cpp if testing else _operation(use, FLOAT).cpp
+    text = formula.format(a=names[0], b=names[-1], f="f" if type.bits < 64 else "")
     return _narrowed(text, type) if type.bits < 32 and not testing else text
 
 
 def _integers(w: CppWriter, use: OpView, type: t.Scalar, made: t.Scalar) -> str:
     inst, compute = use.inst, use.op.compute
     plain = [w.names[inst.operands[0]], *map(w.operand, inst.operands[1:])]
-    if compute in _BITWISE or (compute in _WRAPPING and type == t.INDEX):
-        formula, names = (_BITWISE | _WRAPPING)[compute], plain
-    elif compute in _WRAPPING:  # signed overflow is undefined in C++, and narrow operands are promoted to signed
-        formula, names = _WRAPPING[compute], [_seen_as(name, type, True, 32) for name in plain]
+    unsigned = is_unsigned(use.op, inst)
+    if compute == "compare":
+        formula = COMPARISONS[relation(inst)].cpp
+        names = plain if relation(inst) in ("eq", "ne") else [_seen_as(name, type, unsigned) for name in plain]
     else:
-        unsigned = is_unsigned(use.op, inst)
-        if compute == "compare":
-            formula = f"{{a}} {_RELATIONS[relation(inst)]} {{b}}"
+        operation = _operation(use, INTEGER)
+        formula = operation.cpp_unsigned if unsigned and operation.cpp_unsigned else operation.cpp
+        if compute in _BITWISE or (operation.overflows and type == t.INDEX):
+            names = plain
+        elif operation.overflows:  # signed overflow is undefined in C++, and narrow operands are promoted to signed
+            names = [_seen_as(name, type, True, 32) for name in plain]
         else:
-            formula = _formula(use, _UNSIGNED if unsigned else _SIGNED, compute)
-        equality = compute == "compare" and relation(inst) in ("eq", "ne")
-        names = plain if equality else [_seen_as(name, type, unsigned) for name in plain]
+            names = [_seen_as(name, type, unsigned) for name in plain]
     text = formula.format(a=names[0], b=names[-1])
     exact = compute in ("compare", *_BITWISE) or (names == plain and type.bits >= 32)
     return text if exact else _narrowed(text, made)

@@ -8,6 +8,7 @@ import re
 from ptolab.ir import Attribute
 from ptolab.ir import types as t
 from ptolab.ops import rules
+from ptolab.ops.arithmetic import wrap
 from ptolab.ops.enums import ENUMS
 
 _SCALARS = {
@@ -87,19 +88,13 @@ def plain_type(type: t.Type) -> str:
     return spelled
 
 
-def wrapped(value: int, type: t.Scalar) -> int:
-    """The number that C++ sees in these bits."""
-    half = 0 if type.is_unsigned or type.bits == 1 else 1 << type.bits - 1
-    return (value + half) % (1 << type.bits) - half
-
-
 def literal(value: Attribute, type: t.Type) -> str:
     if not isinstance(type, t.Scalar):
         return "{" + ", ".join(map(str, value * 4 if len(value) == 1 else value)) + "}"
     if type.is_float:
         special = '__builtin_nanf("")' if math.isnan(value) else "-" * (value < 0) + "__builtin_inff()"
         return repr(float(value)) + "f" * (type.name != "f64") if math.isfinite(value) else special
-    number = wrapped(int(value), type)
+    number = wrap(int(value), type)
     if type.bits == 1:
         return "true" if number else "false"
     return "-9223372036854775807 - 1" if number == -(1 << 63) else f"{number}{'u' * (number >= 1 << 63)}"

@@ -13,69 +13,20 @@ from ptolab.ir import types as t
 from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.values import Code
 from ptolab.numerics.formats import dtype_of, scalar, widen
-from ptolab.ops import OPS
+from ptolab.ops import OPS, Op
+from ptolab.ops.arithmetic import COMPARISONS, FLOAT, INTEGER, limits, reading, wrap, wrap_in_python
 from ptolab.ops.scalar import is_unsigned, relation
 from ptolab.steps.printing import printf
 from ptolab.trace.faults import Halt
 
 _SMALL = 0x3FFFFFFF  # CPython compares integers up to this fastest
-_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-
-# Each op's code, and a bound on its result from those on its operands.
-_INTEGER: dict[str, tuple[str, Callable[..., int]]] = {
-    "add": ("{a} + {b}", lambda a, b: a + b),
-    "sub": ("{a} - {b}", lambda a, b: a + b),
-    "mul": ("{a} * {b}", lambda a, b: a * b),
-    "div": ("{a} // {b} if ({a} < 0) == ({b} < 0) else -(-{a} // {b})", lambda a, b: a),
-    "rem": ("{a} % {b} if ({a} < 0) == ({b} < 0) else -(-{a} % {b})", min),
-    "floordiv": ("{a} // {b}", lambda a, b: a),
-    "ceildiv": ("-(-{a} // {b})", lambda a, b: a),
-    "min": ("{a} if {a} < {b} else {b}", max),
-    "max": ("{a} if {a} > {b} else {b}", max),
-    "and": ("{a} & {b}", lambda a, b: 2 * max(a, b)),
-    "or": ("{a} | {b}", lambda a, b: 2 * max(a, b)),
-    "xor": ("{a} ^ {b}", lambda a, b: 2 * max(a, b)),
-    "shl": ("{a} << ({b} & 127)", lambda a, b: a << min(b, 127)),
-    "shr": ("{a} >> ({b} & 127)", lambda a, b: a),
-    "neg": ("-{a}", lambda a: a),
-    "abs": ("abs({a})", lambda a: a),
-    "cast": ("{a}", lambda a: a),
-    "bitcast": ("{a}", lambda a: a),
-}
-_FLOAT: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "divf": np.divide,
-    "remf": np.fmod,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "maxnum": np.fmax,
-    "minnum": np.fmin,
-    "neg": np.negative,
-    "abs": np.abs,
-    "exp": np.exp,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "cast": float,
-}
-
-
-def limits_of(type: t.Scalar) -> tuple[int, int]:
-    """An `i1` is 0 or 1, and other signless integers are held as signed."""
-    return (
-        (0, (1 << type.bits) - 1)
-        if type.is_unsigned or type.bits == 1
-        else (-(1 << type.bits - 1), (1 << type.bits - 1) - 1)
-    )
 
 
 def as_type(value: int | float, type: t.Scalar) -> int | float:
     """A number wrapped or rounded into a type."""
     if type.is_float:
         return float(value) if type.bits == 64 else float(widen(scalar(value, dtype_of(type.name)).reshape(1))[0])
-    low, high = limits_of(type)
-    return (int(value) - low) % (high - low + 1) + low if math.isfinite(value) else 0
+    return wrap(int(value), type) if math.isfinite(value) else 0
 
 
 def _scalar_type(value: Value) -> t.Scalar:
@@ -100,24 +51,22 @@ def _bound(operand: Any) -> int:
     return operand.bound if isinstance(operand, Code) else abs(int(operand))
 
 
-def _reading(w: PyEmitter, value: Value, unsigned: bool) -> Any:
+def _read(w: PyEmitter, op: Op, value: Value) -> Any:
     """An integer operand as the op takes it, whatever sign its type holds it with."""
-    type, operand = _scalar_type(value), w[value]
-    if unsigned == (limits_of(type)[0] == 0):
-        return operand
-    half = 1 << type.bits - 1
-    return _evaluate(w, f"{{a}} & {2 * half - 1}" if unsigned else f"({{a}} ^ {half}) - {half}", [operand], 2 * half)
+    type = _scalar_type(value)
+    meant = reading(op, w.inst, type)
+    return w[value] if meant == type else _evaluate(w, wrap_in_python("{a}", meant), [w[value]], 1 << type.bits)
 
 
 def fitted(w: PyEmitter, result: Any, type: t.Scalar) -> Any:
     if not isinstance(result, Code):
         return as_type(result, type)
-    low, high = limits_of(type)
+    low, high = limits(type)
     if result.bound <= high and low < 0:
         return result
-    text, wrapped = result.text, f"({result.text} + {-low} & {high - low}) + {low}"
+    text = result.text
     small = f"{text} if {max(low, -_SMALL)} <= {text} <= {min(high, _SMALL)} else "
-    return w.compute(small + wrapped, max(high, -low))
+    return w.compute(small + wrap_in_python(text, type), max(high, -low))
 
 
 def arithmetic(w: PyEmitter, inst: Inst) -> None:
@@ -127,44 +76,34 @@ def arithmetic(w: PyEmitter, inst: Inst) -> None:
     if op.compute == "cast" and (isinstance(inst.result.type, t.Pointer) or inst.result.type == t.FIFO):
         return w.define(inst.result, w["src"])
     source, result = _scalar_type(inst.operands[-1]), _scalar_type(inst.result)
-    operands = [w[value] for value in inst.operands]
-    if not source.is_float and ("signedness" in op.attrs or op.compute == "compare"):
-        plain = op.compute == "compare" and relation(inst) in ("eq", "ne")
-        operands = operands if plain else [_reading(w, value, is_unsigned(op, inst)) for value in inst.operands]
+    operands = [w[value] if source.is_float else _read(w, op, value) for value in inst.operands]
     if op.compute.startswith("compare"):
-        return w.define(inst.result, _evaluate(w, _comparison(relation(inst)), operands, 1))
+        return w.define(inst.result, _evaluate(w, COMPARISONS[relation(inst)].python, operands, 1))
     if source.is_float or result.is_float:
-        function = w.code(_float_function(op.compute, source, result))
+        function = w.code(float_function(op.compute, source, result))
         return w.define(
             inst.result, _evaluate(w, f"{function}({', '.join(['{a}', '{b}'][: len(operands)])})", operands, 1 << 64)
         )
-    if op.compute not in _INTEGER:
+    if op.compute not in INTEGER:
         raise Untranslatable(f"{inst.name} takes floats, not {source}", "invalid")
-    template, bound = _INTEGER[op.compute]
-    value = _evaluate(w, template, operands, bound(*map(_bound, operands)))
+    operation = INTEGER[op.compute]
+    value = _evaluate(w, operation.python, operands, operation.bound(*map(_bound, operands)))
     stays = op.compute in ("min", "max", "rem", "shr", "cast") and source.bits <= result.bits
-    if stays and not is_unsigned(op, inst) and limits_of(source)[0] < 0 and limits_of(result)[0] < 0:
+    if stays and not is_unsigned(op, inst) and limits(source)[0] < 0 and limits(result)[0] < 0:
         return w.define(inst.result, value)
     return w.define(inst.result, fitted(w, value, result))
 
 
-def _comparison(predicate: str) -> str:
-    if predicate in _RELATIONS:
-        return f"{{a}} {_RELATIONS[predicate]} {{b}}"
-    ordered = "({a} == {a} and {b} == {b})"
-    fixed = {"true": "True", "false": "False", "ord": ordered, "uno": f"not {ordered}"}
-    if predicate in fixed:
-        return fixed[predicate]
-    return (f"{ordered} and " if predicate[0] == "o" else f"not {ordered} or ") + _comparison(predicate[1:])
-
-
-def _float_function(compute: str, source: t.Scalar, result: t.Scalar) -> Callable[..., int | float]:
+def float_function(compute: str, source: t.Scalar, result: t.Scalar) -> Callable[..., int | float]:
+    """An operation that takes or gives a float, with its result rounded."""
     if compute == "bitcast" and source.bits == result.bits:
         return lambda value: as_type(_reinterpreted(value, source, result), result)
-    if compute not in _FLOAT or (compute != "cast" and source != result):
+    if compute == "cast":
+        return lambda value: as_type(float(value), result)
+    if compute not in FLOAT or source != result:
         raise Untranslatable(f"this op does not take {source}", "invalid")
-    function = _FLOAT[compute]
-    return lambda *operands: as_type(float(function(*operands)), result)
+    function = FLOAT[compute].function
+    return lambda *operands: as_type(function(*operands), result)
 
 
 def _reinterpreted(value: int | float, source: t.Scalar, result: t.Scalar) -> Any:

@@ -48,6 +48,12 @@ def relation(inst: Inst) -> str:
     return predicate[-2:] if inst.name == "arith.cmpi" else predicate
 
 
+def arith_op(compute: str, type: t.Scalar, unsigned: bool) -> str | None:
+    """The name of the `arith` op that applies an operation to two numbers of this type, if there is one."""
+    suffixes = ("f",) if type.is_float else ("ui" if unsigned else "si", "i")
+    return next((name for suffix in suffixes if (name := f"arith.{compute}{suffix}") in _NAMES), None)
+
+
 def _row(name: str, compute: str, operands: Sequence[Operand], form: str, sign: str = "") -> Op:
     """`sign` is "signed" or "unsigned" if the name implies it, and "?" if it is written after the operands."""
     return Op(
@@ -313,3 +319,4 @@ ROWS = (
     ),
     Op("trap", (), "", cpp="trap()"),
 )
+_NAMES = frozenset(op.name for op in ROWS)

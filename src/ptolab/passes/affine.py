@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Op
+from ptolab.ops.arithmetic import fold, wrap
 from ptolab.ops.scalar import is_unsigned
 
 _MAX_TERMS = 8  # a longer sum becomes one unknown, so that a step takes constant time
@@ -142,16 +143,19 @@ class Integers:
         op = OPS.get(inst.name)
         action = op.action if op else ""
         if action == "constant" and isinstance(inst.attrs["value"], int):
-            return Affine(int(inst.attrs["value"]))
+            return Affine(wrap(int(inst.attrs["value"]), type))
         if action == "reserve_buffer" and inst.attrs.get("base", -1) >= 0:
             return Affine(int(inst.attrs["base"]))
         if action == "launch_value":
             return self._pure.setdefault(inst.name, Affine.unknown(0, 0))
-        if op is None or action != "scalar" or op.compute not in _FOLLOWED or type.bits < 32:
-            return Affine.unknown(depth)
-        if not all(value in self._values for value in inst.operands):
+        if op is None or action != "scalar" or not all(value in self._values for value in inst.operands):
             return Affine.unknown(depth)
         operands = [self._values[value] for value in inst.operands]
+        if not any(operand.terms for operand in operands):
+            folded = fold(op, inst, [operand.constant for operand in operands])
+            return Affine.unknown(depth) if folded is None else Affine(folded)
+        if op.compute not in _FOLLOWED or type.bits < 32:
+            return Affine.unknown(depth)
         exact = _exact(op, inst, operands[0], operands[-1])
         if exact is not None and _is_small(exact):
             return exact

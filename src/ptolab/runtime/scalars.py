@@ -6,6 +6,7 @@ import struct
 from math import copysign, inf
 
 from ptolab.ir.types import Scalar
+from ptolab.ops.arithmetic import wrap
 
 MASK = (1 << 64) - 1
 _FORMATS = {"f16": struct.Struct("<e"), "f32": struct.Struct("<f"), "f64": struct.Struct("<d")}
@@ -42,7 +43,7 @@ def from_bits(bits: int, type: Scalar) -> int | float:
         return int(bits & 0xFF != 0)
     bits &= (1 << width) - 1
     if not type.is_float:
-        return bits - (1 << width) if bits >> (width - 1) and not type.is_unsigned else bits
+        return wrap(bits, type)
     if type.name == "bf16":
         return from_bits(bits << 16, Scalar("f32"))
     value: float = _FORMATS[type.name].unpack(bits.to_bytes(width // 8, "little"))[0]

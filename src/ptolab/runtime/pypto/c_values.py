@@ -6,6 +6,7 @@ from math import copysign, inf, isfinite, nan
 from typing import NamedTuple
 
 from ptolab.ir.types import F32, Scalar
+from ptolab.ops.arithmetic import limits, wrap, wrap_in_python
 from ptolab.runtime.faults import Fault
 from ptolab.runtime.scalars import from_bits, to_bits
 
@@ -17,11 +18,7 @@ ARITHMETIC = {
     **{f"uint{bits}_t": Scalar(f"ui{bits}") for bits in (8, 16, 32, 64)},
 }
 SYNONYMS = {"int": "int32_t", "unsigned": "uint32_t", "long": "int64_t", "size_t": "uint64_t"}
-RANGES = {
-    "bool": (0, 1),
-    **{f"int{bits}_t": (-(1 << bits - 1), (1 << bits - 1) - 1) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}_t": (0, (1 << bits) - 1) for bits in (8, 16, 32, 64)},
-}
+RANGES = {name: limits(type) for name, type in ARITHMETIC.items() if not type.is_float}
 
 
 class Code(NamedTuple):
@@ -33,8 +30,7 @@ class Code(NamedTuple):
 
 
 def integer(value: int, type: str) -> Code:
-    low, high = RANGES[type]
-    value = int(value != 0) if type == "bool" else (value - low) % (high - low + 1) + low
+    value = int(value != 0) if type == "bool" else wrap(value, ARITHMETIC[type])
     return Code(str(value) if value >= 0 else f"({value})", type, value)
 
 
@@ -44,8 +40,7 @@ def narrow(text: str, type: str) -> Code:
         return Code(f"({text} != 0)", type)
     if type not in RANGES:
         return Code(f"{'single' if type == 'float' else 'float'}({text})", type)
-    low, high = RANGES[type]
-    return Code(f"(({text} + {-low} & {high - low}) - {-low})" if low else f"({text} & {high})", type)
+    return Code(wrap_in_python(text, ARITHMETIC[type]), type)
 
 
 def convert(code: Code, type: str) -> Code:
