@@ -8,7 +8,7 @@ from runtime.builds import FIRST_LINE, add, buffer, fill, kinds, outcome, rows, 
 
 import ptolab
 from ptolab.ir.types import F32
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.runtime.writers import Writers
 
 XY = [tensor("x"), tensor("y")]
@@ -177,7 +177,7 @@ BOXES = st.tuples(*(st.lists(st.integers(0, n), min_size=2, max_size=2, unique=T
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(st.tuples(BOXES, st.booleans()), max_size=8))
 def test_the_writers_of_boxes_are_found_exactly(steps):
-    whole, writers, masks = Tensor(Buffer("x", 4 * 120, 0), F32, SHAPE), Writers(), {}
+    whole, writers, masks = TaskTensor(TensorBuffer("x", 4 * 120, 0), F32, SHAPE), Writers(), {}
     for number, (box, replace) in enumerate(steps):
         key, mask = tuple(slice(*ends) for ends in box), np.zeros(SHAPE, bool)
         mask[key] = True
@@ -189,7 +189,7 @@ def test_the_writers_of_boxes_are_found_exactly(steps):
 
 
 def test_views_with_other_strides_overlap_by_range():
-    whole, writers = Tensor(Buffer("x", 4 * 16, 0), F32, (4, 4)), Writers()
+    whole, writers = TaskTensor(TensorBuffer("x", 4 * 16, 0), F32, (4, 4)), Writers()
     writers.add(whole[:, :1], "the first column")
     assert writers.find(whole.reshape([16])[1:3]) == [["the first column"]]
     assert writers.find(whole.reshape([16])[13:]) == []

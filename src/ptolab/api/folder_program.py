@@ -18,7 +18,7 @@ from ptolab.report import Report
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.pypto import config
 from ptolab.runtime.pypto.chip import KernelGroups
-from ptolab.runtime.pypto.folder import Array, Folder
+from ptolab.runtime.pypto.folder import ArrayArgument, Folder
 from ptolab.target import TARGETS, Target
 
 
@@ -27,7 +27,7 @@ def load_folder(path: Path, arch: str | None) -> Program:
     return FolderProgram(folder, TARGETS[arch or folder.arch])
 
 
-def _checked(parameter: config.Parameter, value: Any) -> Array | float:
+def _checked(parameter: config.EntryParameter, value: Any) -> ArrayArgument | float:
     name, element, shape = parameter.name, parameter.element.name, parameter.shape
     if shape is None:
         return as_scalar(value, name, element)
@@ -36,7 +36,7 @@ def _checked(parameter: config.Parameter, value: Any) -> Array | float:
         ours not in (None, theirs) for ours, theirs in zip(shape, array.shape, strict=True)
     ):
         raise InputError(f"{name} must have shape {config.spell_shape(shape)}, not {config.spell_shape(array.shape)}")
-    return Array(array, array.shape)
+    return ArrayArgument(array, array.shape)
 
 
 class FolderProgram(TaskProgram):

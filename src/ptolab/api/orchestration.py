@@ -21,11 +21,11 @@ from ptolab.inputs.parameters import Parameter
 from ptolab.ir.types import I64
 from ptolab.jit import CompiledKernel, Executable
 from ptolab.runtime.devices import Actor, Devices
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.graph import ELEMENTS_BY_NAME, Graph, NoDep, python_line
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 
 
 class Orchestration(TaskProgram):
@@ -80,7 +80,7 @@ class Orchestration(TaskProgram):
             result = self._function(Graph(orchestrator, groups.__getitem__), *values)
             if inspect.iscoroutine(result):
                 yield from result.__await__()
-        except Fault as fault:
+        except RuntimeFault as fault:
             frames = [
                 (f, n)
                 for f, n in walk_tb(fault.__traceback__)
@@ -136,7 +136,7 @@ def _attach(
     """Each rank's arguments, with tensors for arrays."""
     memory, ranks = machine.memory, range(machine.devices)
     values = [[items[rank] for items in given] for rank in ranks]
-    buffers: dict[tuple[int, int], Buffer] = {}
+    buffers: dict[tuple[int, int], TensorBuffer] = {}
     # Windows come first, rank by rank, so that each lies at the same offset from its rank's first.
     for indices in (windows, range(len(given))):
         for rank in ranks:
@@ -144,13 +144,15 @@ def _attach(
                 if isinstance(array := values[rank][index], np.ndarray):
                     key, name = (rank, id(array)), names[index] + f" of rank {rank}" * (len(ranks) > 1)
                     if key not in buffers:
-                        buffers[key] = Buffer(name, array.nbytes, rank, memory.attach(array, name, rank))
-                    values[rank][index] = Tensor(buffers[key], ELEMENTS_BY_NAME[array.dtype.name], array.shape or [1])
+                        buffers[key] = TensorBuffer(name, array.nbytes, rank, memory.attach(array, name, rank))
+                    values[rank][index] = TaskTensor(
+                        buffers[key], ELEMENTS_BY_NAME[array.dtype.name], array.shape or [1]
+                    )
     firsts = [own[windows[0]].buffer for own in values] if windows else []
     bases = [buffer.address for buffer in firsts] or [0] * len(ranks)
     for rank, own in enumerate(values):
         for index, value in enumerate(own):
             if value is COMM_CONTEXT:
                 address = attach_context(memory, rank, rank, bases, firsts[0].size if firsts else 0)
-                own[index] = NoDep(Tensor(Buffer(names[index], I64.size, rank, address), I64, [1]))
+                own[index] = NoDep(TaskTensor(TensorBuffer(names[index], I64.size, rank, address), I64, [1]))
     return values

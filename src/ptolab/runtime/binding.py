@@ -14,9 +14,9 @@ from typing import NamedTuple
 from ptolab.ir import Function, Value
 from ptolab.ir.nodes import constant_of
 from ptolab.ir.types import I64, Pointer, Scalar
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.scalars import can_carry, from_bits
-from ptolab.runtime.tensors import Tensor
+from ptolab.runtime.tensors import TaskTensor
 
 _IDENTITY = tuple(f"__pypto_spmd_{name}" for name in ("block_idx", "block_num", "subblock_idx"))
 
@@ -39,10 +39,10 @@ class Extent(NamedTuple):
     inverse: Inverse = lambda result, _: result
     constant: int = 0
 
-    def of(self, tensors: Sequence[Tensor]) -> int:
+    def of(self, tensors: Sequence[TaskTensor]) -> int:
         tensor = tensors[self.tensor]
         if self.axis >= len(tensor.shape):
-            raise Fault(
+            raise RuntimeFault(
                 "invalid", f"the kernel needs extent {self.axis} of its tensor {self.tensor}, which is {tensor!r}"
             )
         packed = tensor.element.name == "f4E2M1x2" and self.axis == len(tensor.shape) - 1
@@ -102,11 +102,13 @@ class Binding:
         others = [value for value in declared if value not in pointers and value.name not in _IDENTITY]
         given = f"the task gives {tensors} tensor{'s' * (tensors != 1)} and {scalars} scalar{'s' * (scalars != 1)}"
 
-        def misfit(parameter: Value, problem: str) -> Fault:
-            return Fault("invalid", f"{given}, so {parameter}: {parameter.type} of @{function.symbol} gets {problem}")
+        def misfit(parameter: Value, problem: str) -> RuntimeFault:
+            return RuntimeFault(
+                "invalid", f"{given}, so {parameter}: {parameter.type} of @{function.symbol} gets {problem}"
+            )
 
         if tensors > len(pointers) or scalars > len(others):
-            raise Fault(
+            raise RuntimeFault(
                 "invalid",
                 f"{given}, which is too many for @{function.symbol}{function.signature}".removesuffix(" -> ()"),
             )
@@ -132,7 +134,9 @@ class Binding:
             else:
                 self.rest.append(None)
 
-    def values(self, tensors: Sequence[Tensor], scalars: Sequence[int], workspace: Callable[[], int]) -> list[float]:
+    def values(
+        self, tensors: Sequence[TaskTensor], scalars: Sequence[int], workspace: Callable[[], int]
+    ) -> list[float]:
         """The parameters between the tensors and the block's identity."""
         values = list(map(from_bits, scalars, self.scalars))
         for source in self.rest:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ptolab.device import Machine, Until
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
-from ptolab.runtime.faults import Fault
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.faults import RuntimeFault
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.target import CoreKind
 
 Actor = Generator[Until, None, None]
@@ -45,7 +45,7 @@ class Devices:
             self._workspaces[device] = self.machine.memory.allocate(_WORKSPACE_BYTES, "the workspace", device, True)
         return self._workspaces[device]
 
-    def address(self, tensor: Tensor) -> int:
+    def address(self, tensor: TaskTensor) -> int:
         """Memory is only taken here, when it is first needed, so that what waits in the graph costs none."""
         buffer = tensor.buffer
         if buffer.address is None:
@@ -56,13 +56,13 @@ class Devices:
                 memory.array(buffer.address, np.uint8, shape, write=True)[...] = list(buffer.fill)
         return buffer.address + tensor.start
 
-    def release(self, buffer: Buffer) -> None:
+    def release(self, buffer: TensorBuffer) -> None:
         buffer.holds -= 1
         if not buffer.holds and buffer.address is not None:
             self.machine.memory.free(buffer.address)
             buffer.address = None
 
-    def array(self, tensor: Tensor, write: bool = False) -> NDArray[Any]:
+    def array(self, tensor: TaskTensor, write: bool = False) -> NDArray[Any]:
         """A tensor's memory, for the host."""
         dtype = dtype_of(tensor.element.name)
         if not tensor.size:
@@ -71,8 +71,8 @@ class Devices:
         try:
             return self.machine.memory.array(self.address(tensor), dtype, tensor.shape, strides, write)
         except LookupError:
-            raise Fault("out-of-bounds", f"{tensor!r} reaches outside its buffer") from None
+            raise RuntimeFault("out-of-bounds", f"{tensor!r} reaches outside its buffer") from None
 
-    def bits(self, element: Tensor, write: bool = False) -> NDArray[Any]:
+    def bits(self, element: TaskTensor, write: bool = False) -> NDArray[Any]:
         """The memory of a tensor of one element, as one unsigned number."""
         return self.array(element, write).reshape(1).view(f"u{element.itemsize}")

@@ -6,7 +6,7 @@ from ptolab.diagnostics import Kind, Location, severity_of
 from ptolab.findings import BrokenRule
 
 
-class Fault(Exception):
+class RuntimeFault(Exception):
     """Raised where the orchestration goes wrong. Whoever runs it knows the line, and turns this into a problem."""
 
     def __init__(self, kind: Kind, message: str, why: str = "", help: str = "") -> None:

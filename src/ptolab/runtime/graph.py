@@ -15,13 +15,13 @@ from ptolab.diagnostics import InputError, Location
 from ptolab.inputs.arguments import as_scalar
 from ptolab.ir.types import Pointer, Scalar
 from ptolab.numerics.formats import dtype_of, scalar
-from ptolab.runtime.jobs import Job
+from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.orchestrator import Orchestrator
 from ptolab.runtime.pypto.c_library import ELEMENTS
 from ptolab.runtime.requests import Predicate, Request, Role
 from ptolab.runtime.scalars import to_bits
-from ptolab.runtime.tensors import Blueprint, Tensor
+from ptolab.runtime.tensors import Blueprint, TaskTensor
 
 _COMPARISONS = {"==": "EQ", "!=": "NE", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
 ELEMENTS_BY_NAME = {name: element for _, _, torch, element in ELEMENTS for name in (torch, element.name)}
@@ -30,7 +30,7 @@ ELEMENTS_BY_NAME = {name: element for _, _, torch, element in ELEMENTS for name 
 class _Claim:
     role: Role
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: TaskTensor) -> None:
         self.tensor = tensor
 
 
@@ -97,7 +97,7 @@ class Graph:
         self.devices = orchestrator.machine.devices
         self.clusters = orchestrator.target.clusters
 
-    def alloc(self, shape: Sequence[int], dtype: Any, *, fill: float | None = None, name: str = "") -> Tensor:
+    def alloc(self, shape: Sequence[int], dtype: Any, *, fill: float | None = None, name: str = "") -> TaskTensor:
         """A buffer that lasts until its scope has ended and its tasks have too. Without `fill` it is undefined."""
         at = _caller()
         element = ELEMENTS_BY_NAME.get(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
@@ -114,12 +114,12 @@ class Graph:
     def submit(
         self,
         kernel: str | Sequence[str],
-        *args: Tensor | In | Out | NoDep | float,
+        *args: TaskTensor | In | Out | NoDep | float,
         blocks: int = 1,
-        after: Job | Iterable[Job] = (),
+        after: RuntimeJob | Iterable[RuntimeJob] = (),
         together: bool = False,
-        when: tuple[Tensor, str, int] | None = None,
-    ) -> Job:
+        when: tuple[TaskTensor, str, int] | None = None,
+    ) -> RuntimeJob:
         """Queues a kernel, or a cube and a vector kernel, on `args`. A bare tensor counts as read and written.
 
         `together` starts all blocks at once. With `when=(element, ">", 0)` it runs only if that holds once it is ready.
@@ -139,10 +139,10 @@ class Graph:
             tensor, role = (arg.tensor, arg.role) if isinstance(arg, _Claim) else (arg, Role.INOUT)
             if isinstance(type, Scalar):
                 request.scalars.append(to_bits(as_scalar(arg, name, type.name, at), type))
-            elif isinstance(type, Pointer) and isinstance(tensor, Tensor) and _fits(tensor.element, type.element):
+            elif isinstance(type, Pointer) and isinstance(tensor, TaskTensor) and _fits(tensor.element, type.element):
                 request.tensors.append((tensor, role))
             else:
-                given = repr(tensor) if isinstance(tensor, Tensor) else tensor.__class__.__name__
+                given = repr(tensor) if isinstance(tensor, TaskTensor) else tensor.__class__.__name__
                 raise InputError(f"{name} is {type}, and cannot take {given}", at)
         if when:
             element, comparison, target = when
@@ -153,24 +153,24 @@ class Graph:
             request.predicate = Predicate(element, _COMPARISONS[comparison], target)
         return self._orchestrator.submit(group, request, at).job
 
-    def join(self, *tasks: Job) -> Job:
+    def join(self, *tasks: RuntimeJob) -> RuntimeJob:
         """A task with no kernel, which follows `tasks`."""
         at = _caller()
         return self._orchestrator.submit(None, self._request(tasks, at), at).job
 
-    def _request(self, after: Job | Iterable[Job], at: Location) -> Request:
+    def _request(self, after: RuntimeJob | Iterable[RuntimeJob], at: Location) -> Request:
         request = Request()
-        request.after = [after] if isinstance(after, Job) else list(after)
-        if not all(isinstance(job, Job) and job.task.device == self.rank for job in request.after):
+        request.after = [after] if isinstance(after, RuntimeJob) else list(after)
+        if not all(isinstance(job, RuntimeJob) and job.task.device == self.rank for job in request.after):
             raise InputError("a task can only follow what `submit` or `join` returned on the same device", at)
         return request
 
-    def wait(self, *tasks: Job) -> _Waiting:
+    def wait(self, *tasks: RuntimeJob) -> _Waiting:
         """To be awaited. Whatever is submitted afterwards follows `tasks`."""
         at = _caller()
         return _Waiting(self._orchestrator.wait(self._request(tasks, at).after, "tasks to end", at))
 
-    def read(self, tensor: Tensor, *indices: int) -> _Waiting:
+    def read(self, tensor: TaskTensor, *indices: int) -> _Waiting:
         """To be awaited. Gives one element, once the tasks that are known to write the tensor have ended."""
         element, at = tensor.at(indices), _caller()
 
@@ -180,7 +180,7 @@ class Graph:
 
         return _Waiting(steps())
 
-    def write(self, tensor: Tensor, *indices: int, value: float) -> _Waiting:
+    def write(self, tensor: TaskTensor, *indices: int, value: float) -> _Waiting:
         """To be awaited. Sets one element, once the tensor's known writers and their successors have ended."""
         return _Waiting(self._orchestrator.write(tensor, tensor.at(indices), _bits(value, tensor.element), _caller()))
 

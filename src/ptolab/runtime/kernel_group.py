@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ptolab.jit import CompiledKernel
 from ptolab.runtime.binding import Binding, pipe_workspace, takes_block_index
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.trace import CUBE
 
 
@@ -31,7 +31,9 @@ class KernelGroup:
         for slot, kernel in enumerate(self.kernels):
             kind = "cube" if slot == CUBE else "vector"
             if kernel and kind not in kernel.kinds:
-                raise Fault("invalid", f"@{kernel.function.symbol} has no work for the {kind} core that it is given")
+                raise RuntimeFault(
+                    "invalid", f"@{kernel.function.symbol} has no work for the {kind} core that it is given"
+                )
         self._bindings: dict[tuple[int, int], dict[int, Binding]] = {}
 
     @property

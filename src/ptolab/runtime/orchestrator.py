@@ -14,12 +14,12 @@ from ptolab.device import Until
 from ptolab.diagnostics import Location
 from ptolab.findings.runtime import HostRace
 from ptolab.runtime.devices import Actor, Devices
-from ptolab.runtime.faults import Fault
-from ptolab.runtime.jobs import Job
+from ptolab.runtime.faults import RuntimeFault
+from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.requests import MAX_SCALARS, MAX_TENSORS, Request, Role
 from ptolab.runtime.scheduler import KernelJob, Scheduler, Tail
-from ptolab.runtime.tensors import Blueprint, Buffer, Tensor
+from ptolab.runtime.tensors import Blueprint, TaskTensor, TensorBuffer
 from ptolab.runtime.writers import ViewOverlap, overlap
 from ptolab.trace import Task
 
@@ -27,7 +27,7 @@ _WINDOW = 16384  # tasks in flight, past which the orchestration waits, as it do
 _FAN_IN = 8  # more writers of one view than this are joined once, so that each reader needs one edge
 
 
-class Variant(NamedTuple):
+class RuntimeVariant(NamedTuple):
     """A way of building the graph."""
 
     infers: bool  # edges from the roles of tensors
@@ -36,22 +36,22 @@ class Variant(NamedTuple):
 
 DEFAULT_VARIANT = "tensormap_and_ringbuffer"
 VARIANTS = {
-    DEFAULT_VARIANT: Variant(infers=True, whole=False),
-    "aicpu_build_graph": Variant(infers=False, whole=False),
-    "host_build_graph": Variant(infers=True, whole=True),
+    DEFAULT_VARIANT: RuntimeVariant(infers=True, whole=False),
+    "aicpu_build_graph": RuntimeVariant(infers=False, whole=False),
+    "host_build_graph": RuntimeVariant(infers=True, whole=True),
 }
 
 
 class Outputs(NamedTuple):
     """`TaskOutputTensors`"""
 
-    job: Job
-    tensors: Sequence[Tensor]
+    job: RuntimeJob
+    tensors: Sequence[TaskTensor]
 
 
-class Scope(NamedTuple):
+class OpenScope(NamedTuple):
     manual: bool
-    buffers: list[Buffer]
+    buffers: list[TensorBuffer]
 
 
 def _precedes(earlier: Task, later: Task) -> bool:
@@ -69,7 +69,9 @@ def _precedes(earlier: Task, later: Task) -> bool:
 class Orchestrator:
     """One program on one device."""
 
-    def __init__(self, devices: Devices, device: int, variant: Variant, name: str, after: Sequence[Task] = ()) -> None:
+    def __init__(
+        self, devices: Devices, device: int, variant: RuntimeVariant, name: str, after: Sequence[Task] = ()
+    ) -> None:
         self.devices = devices
         self.machine = devices.machine
         self.target = self.machine.target
@@ -77,21 +79,21 @@ class Orchestrator:
         self.variant = variant
         self.name = name
         self._scheduler = Scheduler(devices)
-        self._scopes = [Scope(False, [])]
+        self._scopes = [OpenScope(False, [])]
         self._infers = variant.infers
-        self._jobs: list[Job] = []
+        self._jobs: list[RuntimeJob] = []
         self._steps = self._submitted = 0
-        self._past: set[Job] = set()  # some of those that the floor follows
+        self._past: set[RuntimeJob] = set()  # some of those that the floor follows
         # All that the orchestration has waited for so far. Whatever it submits next comes after this.
         start = self.machine.task(f"start of {name}", device, 0, after, None, True)
-        self._floor: Job = self._add(KernelJob(start), ())
+        self._floor: RuntimeJob = self._add(KernelJob(start), ())
 
     @property
     def end(self) -> Task:
         """After `finish`, a task that follows all others."""
         return self._floor.task
 
-    def fail(self, fault: Fault, location: Location | None) -> None:
+    def fail(self, fault: RuntimeFault, location: Location | None) -> None:
         self.machine.report(fault.problem(location))
 
     def spend(self, steps: int) -> None:
@@ -99,9 +101,9 @@ class Orchestrator:
         if self._steps > self.machine.limits.steps:
             raise self._past_limit("steps")
 
-    def _past_limit(self, name: str) -> Fault:
+    def _past_limit(self, name: str) -> RuntimeFault:
         message = f"the orchestration passes the limit of {getattr(self.machine.limits, name)} {name}"
-        return Fault("unsupported", message, help=f"if it is meant to run that long, raise the limit on {name}")
+        return RuntimeFault("unsupported", message, help=f"if it is meant to run that long, raise the limit on {name}")
 
     def finish(self) -> Actor:
         while self._scopes:
@@ -112,20 +114,20 @@ class Orchestrator:
 
     def open_scope(self, manual: bool) -> None:
         if self._scopes[-1].manual and not manual:
-            raise Fault("invalid", "an automatic scope cannot open inside a manual one")
-        self._scopes.append(Scope(manual, []))
+            raise RuntimeFault("invalid", "an automatic scope cannot open inside a manual one")
+        self._scopes.append(OpenScope(manual, []))
         self._infers = self.variant.infers and not manual
 
     def close_scope(self) -> None:
         self._free(self._scopes.pop())
         self._infers = self.variant.infers and not self._scopes[-1].manual
 
-    def _free(self, scope: Scope) -> None:
+    def _free(self, scope: OpenScope) -> None:
         for buffer in scope.buffers:
             buffer.expired = True
             self.devices.release(buffer)
 
-    def _own(self, tensor: Tensor) -> Tensor:
+    def _own(self, tensor: TaskTensor) -> TaskTensor:
         # A graph that is built whole reclaims nothing before its end.
         self._scopes[0 if self.variant.whole else -1].buffers.append(tensor.buffer)
         return tensor
@@ -134,22 +136,22 @@ class Orchestrator:
         """The real runtime makes this a task that ends at once, so to follow it adds nothing."""
         return Outputs(self._floor, [self._own(blueprint.build(self.device)) for blueprint in blueprints])
 
-    def _add(self, job: KernelJob, after: Sequence[Job]) -> KernelJob:
+    def _add(self, job: KernelJob, after: Sequence[RuntimeJob]) -> KernelJob:
         self._jobs.append(job)
         self._scheduler.add(job, after)
         return job
 
     def _job(
-        self, name: str, blocks: int, after: Sequence[Job], at: Location | None, together: bool = False
+        self, name: str, blocks: int, after: Sequence[RuntimeJob], at: Location | None, together: bool = False
     ) -> KernelJob:
         task = self.machine.task(name, self.device, blocks, [job.task for job in after], at, True, together)
         return self._add(KernelJob(task), after)
 
-    def _join(self, name: str, jobs: Iterable[Job], location: Location | None = None) -> Job:
+    def _join(self, name: str, jobs: Iterable[RuntimeJob], location: Location | None = None) -> RuntimeJob:
         return self._job(name, 0, list(dict.fromkeys(jobs)), location)
 
-    def _writers(self, tensor: Tensor, replace: bool = False) -> list[Job]:
-        found: list[Job] = []
+    def _writers(self, tensor: TaskTensor, replace: bool = False) -> list[RuntimeJob]:
+        found: list[RuntimeJob] = []
         for group in tensor.buffer.writers.find(tensor, replace):
             if len(group) > _FAN_IN and not replace:
                 group[:] = [self._join(f"the writers of {tensor.buffer.name}", group)]
@@ -157,7 +159,7 @@ class Orchestrator:
         return found
 
     def submit(self, group: KernelGroup | None, request: Request, location: Location | None) -> Outputs:
-        """Without a team, the task only joins others."""
+        """Without kernels, the task only joins others."""
         self._submitted += 1
         if self._submitted > self.machine.limits.tasks:
             raise self._past_limit("tasks")
@@ -198,17 +200,19 @@ class Orchestrator:
                     tensor.buffer.unrecorded.append((tensor, job))
         return Outputs(job, created)
 
-    def _bind(self, group: KernelGroup, request: Request, tensors: Sequence[Tensor]) -> dict[int, Tail]:
+    def _bind(self, group: KernelGroup, request: Request, tensors: Sequence[TaskTensor]) -> dict[int, Tail]:
         blocks, scalars = request.blocks, request.scalars
         if blocks < 1:
-            raise Fault("invalid", f"{group.name} is submitted with {blocks} blocks; a task has at least one")
+            raise RuntimeFault("invalid", f"{group.name} is submitted with {blocks} blocks; a task has at least one")
         if request.together and blocks > (room := self.target.cores("vector" if group.lone_vector else "cube")):
-            raise Fault(
+            raise RuntimeFault(
                 "deadlock", f"the {blocks} blocks of {group.name} must start together, but the device holds {room}"
             )
         if len(tensors) > MAX_TENSORS or len(scalars) > MAX_SCALARS:
             limit = f"a task takes at most {MAX_TENSORS} and {MAX_SCALARS}"
-            raise Fault("invalid", f"{group.name} is given {len(tensors)} tensors and {len(scalars)} scalars; {limit}")
+            raise RuntimeFault(
+                "invalid", f"{group.name} is given {len(tensors)} tensors and {len(scalars)} scalars; {limit}"
+            )
         if group.externals:
             return {}
         workspace = partial(self.devices.workspace, self.device)
@@ -219,10 +223,12 @@ class Orchestrator:
             tails[slot] = tail
         return tails
 
-    def _check_alive(self, buffer: Buffer, location: Location | None) -> None:
+    def _check_alive(self, buffer: TensorBuffer, location: Location | None) -> None:
         if buffer.expired:
             why = "the runtime may give its memory to another buffer once the tasks submitted in that scope have ended"
-            fault = Fault("race", f"{buffer.name} is used after its scope has ended", why, "allocate it further out")
+            fault = RuntimeFault(
+                "race", f"{buffer.name} is used after its scope has ended", why, "allocate it further out"
+            )
             self.fail(fault, location)
 
     @property
@@ -239,26 +245,26 @@ class Orchestrator:
             scheduler.advance()
             yield until
 
-    def _is_past(self, job: Job) -> bool:
+    def _is_past(self, job: RuntimeJob) -> bool:
         if job.done and job not in self._past and _precedes(job.task, self._floor.task):
             self._past.add(job)
         return job in self._past
 
-    def wait(self, jobs: Iterable[Job], what: str, location: Location | None) -> Actor:
+    def wait(self, jobs: Iterable[RuntimeJob], what: str, location: Location | None) -> Actor:
         """Waits for tasks to end, so that all later tasks follow them."""
         new = [job for job in jobs if not self._is_past(job)]
         if not new:
             return
         if self.variant.whole:
             message = f"the orchestration waits for {what}, but under host_build_graph no task starts before it ends"
-            raise Fault("deadlock", message)
+            raise RuntimeFault("deadlock", message)
         floor = self._floor = self._join(f"the wait for {what}", [self._floor, *new], location)
         yield from self._until(lambda: floor.done, what, location)
 
-    def _producers(self, tensor: Tensor) -> list[Job]:
+    def _producers(self, tensor: TaskTensor) -> list[RuntimeJob]:
         return self._writers(tensor) + ([tensor.buffer.creator] if tensor.buffer.creator else [])
 
-    def read(self, tensor: Tensor, element: Tensor, location: Location | None) -> Generator[Until, None, int]:
+    def read(self, tensor: TaskTensor, element: TaskTensor, location: Location | None) -> Generator[Until, None, int]:
         """The bits of one element of `tensor`, once the known writers of the tensor have ended."""
         buffer = tensor.buffer
         self._check_alive(buffer, location)
@@ -268,11 +274,12 @@ class Orchestrator:
             self._check_order(buffer.unrecorded, element, location, host_writes=False, task_writes=True)
         elif buffer.address is None and buffer.fill is None and not buffer.expired:
             self.fail(
-                Fault("uninitialized", f"the orchestration reads {buffer.name}, which nothing has written"), location
+                RuntimeFault("uninitialized", f"the orchestration reads {buffer.name}, which nothing has written"),
+                location,
             )
         return int(self.devices.bits(element)[0])
 
-    def write(self, tensor: Tensor, element: Tensor, bits: int, location: Location | None) -> Actor:
+    def write(self, tensor: TaskTensor, element: TaskTensor, bits: int, location: Location | None) -> Actor:
         """Also waits for the tasks that follow those writers. A reader of a buffer from outside may follow none."""
         buffer = tensor.buffer
         self._check_alive(buffer, location)
@@ -287,8 +294,8 @@ class Orchestrator:
 
     def _check_order(
         self,
-        uses: list[tuple[Tensor, Job]],
-        element: Tensor,
+        uses: list[tuple[TaskTensor, RuntimeJob]],
+        element: TaskTensor,
         location: Location | None,
         host_writes: bool,
         task_writes: bool,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from ptolab.runtime.jobs import Job
-from ptolab.runtime.tensors import Tensor
+from ptolab.runtime.jobs import RuntimeJob
+from ptolab.runtime.tensors import TaskTensor
 
 MAX_TENSORS, MAX_SCALARS = 32, 16  # of one task
 COMPARISONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
@@ -27,7 +27,7 @@ class Role(Enum):
 class Predicate(NamedTuple):
     """The task runs only if this element, read as a signed integer when the task is ready, passes."""
 
-    element: Tensor
+    element: TaskTensor
     comparison: str
     target: int
 
@@ -38,9 +38,9 @@ class Request:
     __slots__ = ("after", "blocks", "predicate", "scalars", "tensors", "together")
 
     def __init__(self) -> None:
-        self.tensors: list[tuple[Tensor, Role]] = []
+        self.tensors: list[tuple[TaskTensor, Role]] = []
         self.scalars: list[int] = []  # as bits
-        self.after: Sequence[Job] = ()
+        self.after: Sequence[RuntimeJob] = ()
         self.blocks = 1
         self.together = False
         self.predicate: Predicate | None = None

@@ -11,12 +11,12 @@ import numpy as np
 from ptolab.findings.runtime import KernelSkipped
 from ptolab.ir.types import Scalar
 from ptolab.runtime.devices import Devices
-from ptolab.runtime.faults import Fault
-from ptolab.runtime.jobs import Job
+from ptolab.runtime.faults import RuntimeFault
+from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.requests import COMPARISONS, Predicate, Role
 from ptolab.runtime.scalars import Bits, from_bits
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.trace import Task
 
 Tail = tuple[list[float], list[int]]  # `Binding.values` and `Binding.order`
@@ -28,7 +28,7 @@ def no_arguments(block: int, slot: int) -> Sequence[float]:
     return ()
 
 
-class KernelJob(Job):
+class KernelJob(RuntimeJob):
     """A task, and what the scheduler needs to run it. One with no kernels only joins others."""
 
     __slots__ = ("group", "held", "predicate", "roles", "scalars", "tails", "tensors")
@@ -36,12 +36,12 @@ class KernelJob(Job):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.group: KernelGroup | None = None
-        self.tensors: Sequence[Tensor] = ()
+        self.tensors: Sequence[TaskTensor] = ()
         self.roles: Sequence[Role] = ()
         self.scalars: Sequence[int] = ()
         self.tails: dict[int, Tail] = {}  # by slot
         self.predicate: Predicate | None = None
-        self.held: list[Buffer] = []
+        self.held: list[TensorBuffer] = []
 
 
 class Scheduler:
@@ -57,7 +57,7 @@ class Scheduler:
         self._running = 0
         self._ready: list[tuple[float, int, KernelJob]] = []
 
-    def add(self, job: KernelJob, after: Sequence[Job]) -> None:
+    def add(self, job: KernelJob, after: Sequence[RuntimeJob]) -> None:
         self.unfinished += 1
         for other in after:
             other.successors.append(job)
@@ -65,7 +65,7 @@ class Scheduler:
         if not job.pending:
             self._enqueue(job)
 
-    def _enqueue(self, job: Job) -> None:
+    def _enqueue(self, job: RuntimeJob) -> None:
         assert isinstance(job, KernelJob)
         heappush(self._ready, (self.machine.random.random() if self.machine.seed else 0, job.task.number, job))
 
@@ -88,7 +88,7 @@ class Scheduler:
             if group and group.externals:
                 self._stand_in(job, group)
                 group = None
-        except Fault as fault:
+        except RuntimeFault as fault:
             self.machine.report(fault.problem(job.task.location))
             group = None
         if group:

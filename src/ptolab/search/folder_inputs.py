@@ -18,14 +18,14 @@ from ptolab.driver.runner import Runner
 from ptolab.findings import Finding
 from ptolab.limits import Limits
 from ptolab.numerics.formats import dtype_of
-from ptolab.runtime.pypto.config import Parameter, spell_shape
+from ptolab.runtime.pypto.config import EntryParameter, spell_shape
 from ptolab.search.generate import seeded
 
 _GUESSES = (128, 256, 16, 512)  # for dynamic extents and integer scalars, in the order in which they are tried
 _MAX_TRIAL_BYTES = 2 << 30  # of the dynamic tensors, past which only the smallest guess is tried
 
 
-def _shape(parameter: Parameter, guess: int, devices: int) -> list[int]:
+def _shape(parameter: EntryParameter, guess: int, devices: int) -> list[int]:
     """On several devices, the first axis is nearly always the rank."""
     shape = parameter.shape or ()
     return [
@@ -34,11 +34,11 @@ def _shape(parameter: Parameter, guess: int, devices: int) -> list[int]:
     ]
 
 
-def _is_guess(parameter: Parameter) -> bool:
+def _is_guess(parameter: EntryParameter) -> bool:
     return not parameter.element.is_float if parameter.shape is None else None in parameter.shape
 
 
-def doubt(finding: Finding, parameters: Sequence[Parameter], args: Sequence[Any]) -> Finding:
+def doubt(finding: Finding, parameters: Sequence[EntryParameter], args: Sequence[Any]) -> Finding:
     """Lowers to a warning what the kernels' text cannot show to be the doing of made-up arguments, but may well be."""
     missing = [parameter for parameter, arg in zip_longest(parameters, args) if arg is None]
     if not missing or finding.severity != "error" or not finding.locations:
@@ -52,13 +52,13 @@ def doubt(finding: Finding, parameters: Sequence[Parameter], args: Sequence[Any]
 
 
 def generate_inputs(
-    program: Runnable, parameters: Sequence[Parameter], args: Sequence[Any], options: Options
+    program: Runnable, parameters: Sequence[EntryParameter], args: Sequence[Any], options: Options
 ) -> GeneratedInputs:
     """All unknown sizes get one guess: the first with which nothing goes wrong, or else the best."""
     missing = {index: parameter for index, parameter in enumerate(parameters) if args[index] is None}
     unknown = {index: parameter for index, parameter in missing.items() if _is_guess(parameter)}
 
-    def size(among: dict[int, Parameter], guess: int) -> int:
+    def size(among: dict[int, EntryParameter], guess: int) -> int:
         return sum(prod(_shape(p, guess, options.devices)) * p.element.size for p in among.values())
 
     def value(index: int, guess: int) -> Any:

@@ -28,15 +28,24 @@ from ptolab.runtime.pypto.c_library import (
     TENSOR,
     Call,
 )
-from ptolab.runtime.pypto.c_values import ARITHMETIC, RANGES, Code, common_type, convert, integer, narrow, promoted
+from ptolab.runtime.pypto.c_values import (
+    ARITHMETIC,
+    RANGES,
+    CExpression,
+    common_type,
+    convert,
+    integer,
+    narrow,
+    promoted,
+)
 
 _INTEGER = re.compile(r"([-+]?)(0x[0-9a-f]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19})(u?l{0,2}|l{1,2}u)")
 _FLOAT = re.compile(r"([-+]?(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)(f?)")
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
-class Variable(NamedTuple):
-    code: Code
+class CVariable(NamedTuple):
+    code: CExpression
     constant: bool
     depth: int  # of the lambdas around its declaration
 
@@ -56,13 +65,13 @@ class Expressions(ABC):
     def __init__(self, source: Source) -> None:
         self.source = source
         self.data = source.text.encode()
-        self.variables: ChainMap[str, Variable] = ChainMap()
+        self.variables: ChainMap[str, CVariable] = ChainMap()
         self.depth = 0
         self.locations: list[Location] = []  # the translated code's `at`
         self.kernel_ids: dict[int, Location] = {}
 
     @abstractmethod
-    def call_lambda(self, node: Node) -> Code: ...
+    def call_lambda(self, node: Node) -> CExpression: ...
 
     def text(self, node: Node) -> str:
         return self.data[node.start_byte : node.end_byte].decode()
@@ -87,35 +96,35 @@ class Expressions(ABC):
             raise self.error(node, f"unknown type `{self.text(node)}`")
         return name
 
-    def expression(self, node: Node) -> Code:
-        method: Callable[[Node], Code] | None = getattr(self, "_" + node.type, None)
+    def expression(self, node: Node) -> CExpression:
+        method: Callable[[Node], CExpression] | None = getattr(self, "_" + node.type, None)
         if method is None:
             raise self.unknown(node)
         return method(node)
 
-    def number(self, node: Node) -> Code:
+    def number(self, node: Node) -> CExpression:
         code = self.expression(node)
         if code.type not in ARITHMETIC:
             raise self.error(node, f"expected a number, found {code.type}")
         return code
 
-    def typed(self, node: Node, type: str) -> Code:
+    def typed(self, node: Node, type: str) -> CExpression:
         return self.coerce(node, self.expression(node), type)
 
-    def coerce(self, node: Node, code: Code, type: str) -> Code:
+    def coerce(self, node: Node, code: CExpression, type: str) -> CExpression:
         if code.type == type:
             return code
         if code.type in ARITHMETIC:
             if type in ARITHMETIC:
                 return convert(code, type)
             if type == BITS:
-                return code if code.type == "uint64_t" else Code(f"to_bits({code.text}, type_{code.type})", BITS)
+                return code if code.type == "uint64_t" else CExpression(f"to_bits({code.text}, type_{code.type})", BITS)
             if type == KERNEL_ID and code.value is not None:
                 self.kernel_ids.setdefault(code.value, self.locate(node))
                 return code
         raise self.error(node, f"expected {'a number' if type == BITS else type}, found {code.type}")
 
-    def _identifier(self, node: Node) -> Code:
+    def _identifier(self, node: Node) -> CExpression:
         name = self.text(node)
         if variable := self.variables.get(name):
             return variable.code
@@ -125,7 +134,7 @@ class Expressions(ABC):
 
     _qualified_identifier = _true = _false = _null = _identifier
 
-    def _number_literal(self, node: Node) -> Code:
+    def _number_literal(self, node: Node) -> CExpression:
         text = self.text(node).lower()
         if match := _INTEGER.fullmatch(text):
             sign, digits, suffix = match.groups()
@@ -140,37 +149,37 @@ class Expressions(ABC):
             return narrow(f"float('{float(match[1])}')", "float" if match[2] else "double")
         raise self.error(node, f"cannot read the number `{self.text(node)}`")
 
-    def _parenthesized_expression(self, node: Node) -> Code:
+    def _parenthesized_expression(self, node: Node) -> CExpression:
         return self.expression(children(node)[0])
 
-    def _cast_expression(self, node: Node) -> Code:
+    def _cast_expression(self, node: Node) -> CExpression:
         type = self.type_name(part(node, "type"))
         value = part(node, "value")
-        return Code(self.expression(value).text, type) if type == "void" else self.typed(value, type)
+        return CExpression(self.expression(value).text, type) if type == "void" else self.typed(value, type)
 
-    def _pointer_expression(self, node: Node) -> Code:
+    def _pointer_expression(self, node: Node) -> CExpression:
         if part(node, "operator").type != "&":
             raise self.unknown(node)
-        return Code(self.typed(part(node, "argument"), TENSOR).text, "&" + TENSOR)
+        return CExpression(self.typed(part(node, "argument"), TENSOR).text, "&" + TENSOR)
 
-    def _unary_expression(self, node: Node) -> Code:
+    def _unary_expression(self, node: Node) -> CExpression:
         operator, operand = part(node, "operator").type, self.number(part(node, "argument"))
         if operator == "!":
-            return Code(f"(not {operand.text})", "bool")
+            return CExpression(f"(not {operand.text})", "bool")
         type = promoted(operand.type)
         if operator not in ("+", "-", "~") or (operator == "~" and type not in RANGES):
             raise self.unknown(node)
         sign = "-1 - " if operator == "~" else operator  # Python is dropping `~` for a bool
         return narrow(f"({sign}{operand.text})", type)
 
-    def _binary_expression(self, node: Node) -> Code:
+    def _binary_expression(self, node: Node) -> CExpression:
         left, right = self.number(part(node, "left")), self.number(part(node, "right"))
         return self.binary(node, part(node, "operator").type, left, right)
 
-    def binary(self, node: Node, operator: str, left: Code, right: Code) -> Code:
+    def binary(self, node: Node, operator: str, left: CExpression, right: CExpression) -> CExpression:
         if operator in ("&&", "||"):
             word = "and" if operator == "&&" else "or"
-            return Code(f"({convert(left, 'bool').text} {word} {convert(right, 'bool').text})", "bool")
+            return CExpression(f"({convert(left, 'bool').text} {word} {convert(right, 'bool').text})", "bool")
         type = common_type(left.type, right.type)
         whole = type in RANGES
         if whole and operator in ("<<", ">>"):
@@ -178,16 +187,16 @@ class Expressions(ABC):
             return narrow(f"({left.text} {operator} shift_count({right.text}, {ARITHMETIC[type].bits}))", type)
         a, b = convert(left, type).text, convert(right, type).text
         if operator in _COMPARISONS:
-            return Code(f"({a} {operator} {b})", "bool")
+            return CExpression(f"({a} {operator} {b})", "bool")
         if operator in ("+", "-", "*") or (whole and operator in ("&", "|", "^")):
             return narrow(f"({a} {operator} {b})", type)
         if operator == "/":
             return narrow(f"{'quotient' if whole else 'ratio'}({a}, {b})", type)
         if operator == "%" and whole:
-            return Code(f"remainder({a}, {b})", type)
+            return CExpression(f"remainder({a}, {b})", type)
         raise self.error(node, f"cannot apply `{operator}` to {left.type} and {right.type}")
 
-    def _conditional_expression(self, node: Node) -> Code:
+    def _conditional_expression(self, node: Node) -> CExpression:
         chosen = node.child_by_field_name("consequence")
         if chosen is None:
             raise self.unknown(node)
@@ -195,7 +204,7 @@ class Expressions(ABC):
         yes, no = self.expression(chosen), self.expression(other)
         type = common_type(yes.type, no.type) if yes.type in ARITHMETIC and no.type in ARITHMETIC else yes.type
         yes, no = self.coerce(chosen, yes, type), self.coerce(other, no, type)
-        return Code(f"({yes.text} if {condition.text} else {no.text})", type)
+        return CExpression(f"({yes.text} if {condition.text} else {no.text})", type)
 
     def position(self, subscript: Node) -> str:
         indices = children(part(subscript, "indices"))
@@ -207,20 +216,20 @@ class Expressions(ABC):
         lowest = RANGES[code.type][0] if code.value is None else code.value
         return code.text if lowest >= 0 else f"index({code.text})"
 
-    def _subscript_expression(self, node: Node) -> Code:
+    def _subscript_expression(self, node: Node) -> CExpression:
         array = self.expression(part(node, "argument"))
         if not array.type.endswith("[]"):
             raise self.error(node, f"expected an array, found {array.type}")
-        return Code(f"{array.text}[{self.position(node)}]", array.type.removesuffix("[]"))
+        return CExpression(f"{array.text}[{self.position(node)}]", array.type.removesuffix("[]"))
 
-    def _field_expression(self, node: Node) -> Code:
+    def _field_expression(self, node: Node) -> CExpression:
         owner, field = self.expression(part(node, "argument")), part(node, "field")
         if (owner.type, self.text(field)) not in FIELDS:
             raise self.error(field, f"unknown field `{self.text(field)}` of {owner.type}")
         type, template = FIELDS[owner.type, self.text(field)]
-        return Code(template.format(self=owner.text), type)
+        return CExpression(template.format(self=owner.text), type)
 
-    def assignable(self, node: Node) -> Code:
+    def assignable(self, node: Node) -> CExpression:
         """The variable that `node` names, if it may be changed here."""
         variable = self.variables.get(self.text(node))
         if variable is None or variable.constant or variable.depth != self.depth or variable.code.type.endswith("[]"):
@@ -228,18 +237,20 @@ class Expressions(ABC):
             raise self.error(node, f"cannot assign to `{self.text(node)}` here")
         return variable.code
 
-    def _update_expression(self, node: Node) -> Code:
+    def _update_expression(self, node: Node) -> CExpression:
         argument, operator = part(node, "argument"), part(node, "operator")
         old = self.assignable(argument)
         new = self.binary(node, operator.type[0], self.number(argument), integer(1, "int32_t"))
         update = f"({old.text} := {convert(new, old.type).text})"
-        return Code(update if operator.start_byte < argument.start_byte else f"({old.text}, {update})[0]", old.type)
+        return CExpression(
+            update if operator.start_byte < argument.start_byte else f"({old.text}, {update})[0]", old.type
+        )
 
-    def _call_expression(self, node: Node) -> Code:
+    def _call_expression(self, node: Node) -> CExpression:
         function, arguments = part(node, "function"), children(part(node, "arguments"))
         if function.type == "lambda_expression" and not arguments:
             return self.call_lambda(function)
-        owner, generic = Code("", ""), ""
+        owner, generic = CExpression("", ""), ""
         if function.type == "field_expression":
             owner, function = self.expression(part(function, "argument")), part(function, "field")
         name, _, rest = self.text(function).partition("<")
@@ -261,10 +272,10 @@ class Expressions(ABC):
         name: str,
         call: Call,
         arguments: Sequence[Node],
-        codes: Sequence[Code],
+        codes: Sequence[CExpression],
         owner: str = "",
         generic: str = "",
-    ) -> Code:
+    ) -> CExpression:
         types = [generic if type == "T" else type for type in call.parameters]
         if types and types[-1].endswith("*"):
             types[-1:] = [types[-1][:-1]] * (len(codes) - len(types) + 1)
@@ -285,4 +296,4 @@ class Expressions(ABC):
             at=f"at[{len(self.locations) - 1}]",
             name=repr(name.removesuffix("_ci")),
         )
-        return Code(text, generic if call.result == "T" else call.result)
+        return CExpression(text, generic if call.result == "T" else call.result)

@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from ptolab.ir.types import Scalar
 from ptolab.runtime import scalars
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto import c_values
 from ptolab.runtime.requests import COMPARISONS, Predicate, Request, Role
-from ptolab.runtime.tensors import MAX_RANK, Blueprint, Tensor
+from ptolab.runtime.tensors import MAX_RANK, Blueprint, TaskTensor
 
 Item = TypeVar("Item")
 
@@ -85,9 +85,9 @@ CALLS: dict[tuple[str, str], Call] = {
     ("LaunchSpec", "set_require_sync_start"): Call(("bool",), "void", "setattr({self}, 'together', {0})"),
     ("", "PTO2TaskId::invalid"): Call((), TASK_ID, "None"),
     ("", "alloc_tensors"): Call((INFO + "*",), OUTPUTS, "rt.allocate([{all}])"),
-    ("", "rt_submit_aic_task"): Call((KERNEL_ID, ARGS), OUTPUTS, "rt.submit(teams[{0}, -1, -1], {1}, {at})"),
-    ("", "rt_submit_aiv_task"): Call((KERNEL_ID, ARGS), OUTPUTS, "rt.submit(teams[-1, {0}, -1], {1}, {at})"),
-    ("", "rt_submit_task"): Call(("MixedKernels", ARGS), OUTPUTS, "rt.submit(teams[{0}], {1}, {at})"),
+    ("", "rt_submit_aic_task"): Call((KERNEL_ID, ARGS), OUTPUTS, "rt.submit(groups[{0}, -1, -1], {1}, {at})"),
+    ("", "rt_submit_aiv_task"): Call((KERNEL_ID, ARGS), OUTPUTS, "rt.submit(groups[-1, {0}, -1], {1}, {at})"),
+    ("", "rt_submit_task"): Call(("MixedKernels", ARGS), OUTPUTS, "rt.submit(groups[{0}], {1}, {at})"),
     ("", "rt_submit_dummy_task"): Call((ARGS,), OUTPUTS, "rt.submit(None, {0}, {at})"),
     ("", "rt_available_cluster_count"): Call((), "int32_t", "rt.target.clusters"),
     ("", "rt_available_aiv_count"): Call((), "int32_t", "rt.target.cores('vector')"),
@@ -146,9 +146,9 @@ CONSTANTS = {
     "INVALID_KERNEL_ID": c_values.integer(-1, "int32_t"),
     "true": c_values.integer(1, "bool"),
     "false": c_values.integer(0, "bool"),
-    "nullptr": c_values.Code("()", EXTENTS),
-    **{f"DataType::{name}": c_values.Code(name, "DataType") for name, *_ in ELEMENTS},
-    **{f"PredicateOp::{name}": c_values.Code(repr(name), "PredicateOp") for name in COMPARISONS},
+    "nullptr": c_values.CExpression("()", EXTENTS),
+    **{f"DataType::{name}": c_values.CExpression(name, "DataType") for name, *_ in ELEMENTS},
+    **{f"PredicateOp::{name}": c_values.CExpression(repr(name), "PredicateOp") for name in COMPARISONS},
 }
 CLASSES = frozenset((TENSOR, OUTPUTS, *CONSTRUCTORS))
 
@@ -157,7 +157,7 @@ class Condition:
     """`CoreTaskPredicate`, which is filled in field by field."""
 
     def __init__(self) -> None:
-        self.tensor: Tensor | None = None
+        self.tensor: TaskTensor | None = None
         self.rank = 0
         self.indices = [0] * MAX_RANK
         self.comparison = ""
@@ -167,55 +167,55 @@ class Condition:
         if not self.comparison:
             return None
         if self.tensor is None:
-            raise Fault("invalid", "the predicate names no tensor")
+            raise RuntimeFault("invalid", "the predicate names no tensor")
         return Predicate(self.tensor.at(first(self.indices, self.rank)), self.comparison, self.target)
 
 
-def edited(tensor: Tensor, field: str, axis: int, value: int) -> Tensor:
+def edited(tensor: TaskTensor, field: str, axis: int, value: int) -> TaskTensor:
     """A tensor with one field changed. Whether it is contiguous follows from the others."""
     shape, strides = list(tensor.shape), list(tensor.strides)
     if field == "ndims":
         shape, strides = first(shape, value), first(strides, value)
     elif axis >= len(shape):
-        raise Fault("out-of-bounds", f"{tensor!r} has no axis {axis}")
+        raise RuntimeFault("out-of-bounds", f"{tensor!r} has no axis {axis}")
     elif field != "is_contiguous":
         (shape if field == "shapes" else strides)[axis] = value
-    return Tensor(tensor.buffer, tensor.element, shape, strides, tensor.offset, tensor.tracked)
+    return TaskTensor(tensor.buffer, tensor.element, shape, strides, tensor.offset, tensor.tracked)
 
 
 def first(items: Sequence[Item], count: int) -> list[Item]:
     if count > len(items):
-        raise Fault("out-of-bounds", f"{count} items are taken from an array of {len(items)}")
+        raise RuntimeFault("out-of-bounds", f"{count} items are taken from an array of {len(items)}")
     return list(items[:count])
 
 
 def index(value: int) -> int:
     if value < 0:
-        raise Fault("out-of-bounds", f"the index {value} is outside its array")
+        raise RuntimeFault("out-of-bounds", f"the index {value} is outside its array")
     return value
 
 
 def argument(given: Sequence[Item], position: int, kind: str) -> Item:
     if position >= len(given):
-        raise Fault("invalid", f"the orchestration takes {kind} {position}, but was given {len(given)} {kind}s")
+        raise RuntimeFault("invalid", f"the orchestration takes {kind} {position}, but was given {len(given)} {kind}s")
     return given[position]
 
 
 def valid(jobs: list[Item | None]) -> list[Item | None]:
     if None in jobs:
-        raise Fault("invalid", "a dependency is not a valid task id")
+        raise RuntimeFault("invalid", "a dependency is not a valid task id")
     return jobs
 
 
 def vector(length: int) -> list[None]:
     if length > MAX_ARRAY:
-        raise Fault("invalid", f"a vector of {length} task ids is over the limit of {MAX_ARRAY}")
+        raise RuntimeFault("invalid", f"a vector of {length} task ids is over the limit of {MAX_ARRAY}")
     return [None] * length
 
 
 def require(condition: bool) -> None:
     if not condition:
-        raise Fault("invalid", "an assertion of the orchestration fails")
+        raise RuntimeFault("invalid", "an assertion of the orchestration fails")
 
 
 def namespace() -> dict[str, object]:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from tree_sitter import Node
 
 from ptolab.diagnostics import Source
-from ptolab.runtime.pypto.c_expressions import Expressions, Variable, children, part
+from ptolab.runtime.pypto.c_expressions import CVariable, Expressions, children, part
 from ptolab.runtime.pypto.c_library import CONSTRUCTORS, MAX_ARRAY, OUTPUTS, TASK_ID, TENSOR
-from ptolab.runtime.pypto.c_values import ARITHMETIC, Code, integer
+from ptolab.runtime.pypto.c_values import ARITHMETIC, CExpression, integer
 
 SCOPE = "PTO2_SCOPE"
 _SCOPE_MODES = {f"{SCOPE}()": False, f"{SCOPE}(PTO2ScopeMode::AUTO)": False, f"{SCOPE}(PTO2ScopeMode::MANUAL)": True}
@@ -34,8 +34,8 @@ class Statements(Expressions):
         self._result = "void"
 
     def function(self, node: Node, parameter: str) -> str:
-        self.variables[parameter] = Variable(Code("None", "ChipTaskArgs"), True, 0)
-        self.emit(node, "def orchestrate(rt, teams, tensors, scalars):")
+        self.variables[parameter] = CVariable(CExpression("None", "ChipTaskArgs"), True, 0)
+        self.emit(node, "def orchestrate(rt, groups, tensors, scalars):")
         with self.indented(node):
             self.emit(node, "yield from ()")
             self.statement(part(node, "body"))
@@ -124,7 +124,7 @@ class Statements(Expressions):
             raise self.error(node, f"this function returns {self._result}")
         self.emit(node, f"return {self.typed(values[0], self._result).text}" if values else "return")
 
-    def call_lambda(self, node: Node) -> Code:
+    def call_lambda(self, node: Node) -> CExpression:
         declarator = node.child_by_field_name("declarator")
         parts = children(declarator) if declarator else []
         if [child.type for child in parts] != ["parameter_list", "trailing_return_type"] or children(parts[0]):
@@ -140,7 +140,7 @@ class Statements(Expressions):
             self.statement(body)
         self.depth -= 1
         self._result = outer
-        return Code(f"{name}()", result)
+        return CExpression(f"{name}()", result)
 
     def _run_expression_statement(self, node: Node) -> None:
         for child in children(node):
@@ -187,7 +187,7 @@ class Statements(Expressions):
                 name, code = children(declarator)[0], self.initial(declarator, type, value)
                 if value.type == "identifier" and code == self.expression(value):
                     # A reference follows the variable that it was bound to.
-                    self.variables[self.text(name)] = Variable(code, True, self.depth)
+                    self.variables[self.text(name)] = CVariable(code, True, self.depth)
                     continue
             else:
                 name, code = declarator, self.initial(declarator, type, value)
@@ -196,9 +196,9 @@ class Statements(Expressions):
             variable = self.fresh()
             self.emit(node, f"{variable} = {code.text}")
             constant = bool(words) or declarator.type == "reference_declarator"
-            self.variables[self.text(name)] = Variable(Code(variable, code.type), constant, self.depth)
+            self.variables[self.text(name)] = CVariable(CExpression(variable, code.type), constant, self.depth)
 
-    def initial(self, declarator: Node, type: str, value: Node | None) -> Code:
+    def initial(self, declarator: Node, type: str, value: Node | None) -> CExpression:
         if declarator.type not in ("identifier", "reference_declarator"):
             raise self.unknown(declarator)
         if value and value.type not in ("argument_list", "initializer_list"):
@@ -214,7 +214,7 @@ class Statements(Expressions):
         codes = [self.expression(argument) for argument in arguments]
         return self.apply(declarator, self.text(declarator), CONSTRUCTORS[type], arguments, codes)
 
-    def array(self, declarator: Node, type: str, value: Node | None) -> Code:
+    def array(self, declarator: Node, type: str, value: Node | None) -> CExpression:
         if type not in (*ARITHMETIC, TASK_ID) or (value and value.type != "initializer_list"):
             raise self.error(declarator, "an array holds numbers or task ids, listed between braces")
         items = [self.typed(item, type).text for item in children(value)] if value else []
@@ -223,4 +223,4 @@ class Statements(Expressions):
         if length is None or not len(items) <= length <= MAX_ARRAY:
             raise self.error(declarator, f"the length of this array must be a number from {len(items)} to {MAX_ARRAY}")
         padding = f" + [{'None' if type == TASK_ID else 0}] * {length - len(items)}" * (length > len(items))
-        return Code(f"[{', '.join(items)}]{padding}", type + "[]")
+        return CExpression(f"[{', '.join(items)}]{padding}", type + "[]")

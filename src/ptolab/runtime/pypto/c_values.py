@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ptolab.ir.types import F32, Scalar
 from ptolab.ops.arithmetic import limits, wrap, wrap_in_python
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.scalars import from_bits, to_bits
 
 ARITHMETIC = {
@@ -21,7 +21,7 @@ SYNONYMS = {"int": "int32_t", "unsigned": "uint32_t", "long": "int64_t", "size_t
 RANGES = {name: limits(type) for name, type in ARITHMETIC.items() if not type.is_float}
 
 
-class Code(NamedTuple):
+class CExpression(NamedTuple):
     """A translated expression: Python source that binds as tightly as a name, its C type, and its value if known."""
 
     text: str
@@ -29,21 +29,21 @@ class Code(NamedTuple):
     value: int | None = None
 
 
-def integer(value: int, type: str) -> Code:
+def integer(value: int, type: str) -> CExpression:
     value = int(value != 0) if type == "bool" else wrap(value, ARITHMETIC[type])
-    return Code(str(value) if value >= 0 else f"({value})", type, value)
+    return CExpression(str(value) if value >= 0 else f"({value})", type, value)
 
 
-def narrow(text: str, type: str) -> Code:
+def narrow(text: str, type: str) -> CExpression:
     """Brings the exact result of an operation into a type. Signed overflow, which C leaves open, wraps as on Arm."""
     if type == "bool":
-        return Code(f"({text} != 0)", type)
+        return CExpression(f"({text} != 0)", type)
     if type not in RANGES:
-        return Code(f"{'single' if type == 'float' else 'float'}({text})", type)
-    return Code(wrap_in_python(text, ARITHMETIC[type]), type)
+        return CExpression(f"{'single' if type == 'float' else 'float'}({text})", type)
+    return CExpression(wrap_in_python(text, ARITHMETIC[type]), type)
 
 
-def convert(code: Code, type: str) -> Code:
+def convert(code: CExpression, type: str) -> CExpression:
     """Converts between two arithmetic types."""
     if code.type == type:
         return code
@@ -52,9 +52,9 @@ def convert(code: Code, type: str) -> Code:
     if code.value is not None:
         return integer(code.value, type)
     if code.type not in RANGES:
-        return Code(f"truncate({code.text}, {RANGES[type][0]}, {RANGES[type][1]})", type)
+        return CExpression(f"truncate({code.text}, {RANGES[type][0]}, {RANGES[type][1]})", type)
     (low, high), (new_low, new_high) = RANGES[code.type], RANGES[type]
-    return Code(code.text, type) if new_low <= low and high <= new_high else narrow(code.text, type)
+    return CExpression(code.text, type) if new_low <= low and high <= new_high else narrow(code.text, type)
 
 
 def promoted(type: str) -> str:
@@ -80,7 +80,7 @@ def truncate(value: float, low: int, high: int) -> int:
 
 def quotient(left: int, right: int) -> int:
     if right == 0:
-        raise Fault("invalid", "the orchestration divides by zero")
+        raise RuntimeFault("invalid", "the orchestration divides by zero")
     return left // right if (left < 0) == (right < 0) else -(-left // right)
 
 
@@ -96,5 +96,5 @@ def ratio(left: float, right: float) -> float:
 
 def shift_count(count: int, bits: int) -> int:
     if not 0 <= count < bits:
-        raise Fault("invalid", f"the orchestration shifts a {bits}-bit number by {count}")
+        raise RuntimeFault("invalid", f"the orchestration shifts a {bits}-bit number by {count}")
     return count

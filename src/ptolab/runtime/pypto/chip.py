@@ -15,13 +15,13 @@ from ptolab.jit import CompiledKernel, Executable
 from ptolab.ops import read_module
 from ptolab.ops.functions import declared_kind
 from ptolab.runtime.devices import Devices
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.kernel_group import External, KernelGroup
 from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
 from ptolab.runtime.pypto.config import KernelEntry, read_config
 from ptolab.runtime.pypto.miscompiles import dropped_slices
-from ptolab.runtime.pypto.orchestration import ENTRY, Orchestration
-from ptolab.runtime.tensors import Tensor
+from ptolab.runtime.pypto.orchestration import ENTRY, CppOrchestration
+from ptolab.runtime.tensors import TaskTensor
 from ptolab.trace import CUBE, Task
 
 Ids = tuple[int, int, int]
@@ -59,7 +59,7 @@ class Chip:
             raise InputError(f"{manifest}: unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
         self.variant = VARIANTS[runtime or DEFAULT_VARIANT]
         self.name = Path(source.name).stem
-        self.orchestration = Orchestration(source, entry)
+        self.orchestration = CppOrchestration(source, entry)
         for id, location in self.orchestration.kernel_ids.items():
             if id not in self.kernels:
                 raise InputError(f"the folder has no kernel with the id {id}", location)
@@ -112,7 +112,7 @@ class KernelGroups(dict[Ids, KernelGroup]):
 
     def __missing__(self, ids: Ids) -> KernelGroup:
         if ids == (-1, -1, -1):
-            raise Fault("invalid", "the task names no kernel")
+            raise RuntimeFault("invalid", "the task names no kernel")
         return self.setdefault(ids, KernelGroup([None if id == -1 else self._member(id) for id in ids]))
 
     def _member(self, id: int) -> CompiledKernel | External:
@@ -123,7 +123,7 @@ class KernelGroups(dict[Ids, KernelGroup]):
         self,
         devices: Devices,
         device: int,
-        tensors: Sequence[Tensor],
+        tensors: Sequence[TaskTensor],
         scalars: Sequence[int],
         after: Sequence[Task] = (),
     ) -> Generator[Until, None, Task]:

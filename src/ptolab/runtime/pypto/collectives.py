@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 
 Array = NDArray[Any]
 Ranks = Sequence[Sequence[Array]]  # for each rank, its tensors
@@ -36,7 +36,7 @@ def _allreduce(ranks: Ranks, op: np.ufunc) -> None:
 def _allreduce_ring(ranks: Ranks, op: np.ufunc) -> None:
     count = len(ranks)
     if ranks[0][0].size % count:
-        raise Fault(
+        raise RuntimeFault(
             "invalid", f"the ring does nothing, as {count} ranks cannot share {ranks[0][0].size} elements evenly"
         )
     data = [tensors[0].reshape(count, -1) for tensors in ranks]
@@ -112,6 +112,6 @@ class Collective(NamedTuple):
             self.compute(ranks)
         except (IndexError, ValueError):
             shapes = "; ".join(", ".join(str(list(array.shape)) for array in tensors) for tensors in ranks)
-            raise Fault(
+            raise RuntimeFault(
                 "invalid", f"{self.name} cannot work on {len(ranks)} ranks with these shapes: {shapes}"
             ) from None

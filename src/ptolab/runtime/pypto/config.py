@@ -16,7 +16,7 @@ _ARCHES = {"Ascend910B": "a3", "Ascend950": "a5"}
 _TYPES = {name: element for _, name, _, element in ELEMENTS} | {"index": Scalar("i64")}
 
 
-class Parameter(NamedTuple):
+class EntryParameter(NamedTuple):
     key: str  # as the folder spells it
     direction: str  # "In", "Out" or "InOut"
     element: Scalar
@@ -32,7 +32,7 @@ def spell_shape(shape: Sequence[int | None]) -> str:
 
 
 class Meta(NamedTuple):
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[EntryParameter, ...]
     arch: str
     devices: int
 
@@ -59,7 +59,7 @@ def _field(record: object, key: str, kind: Any, where: str) -> Any:
     return record[key]
 
 
-def _parameter(record: object, where: str) -> Parameter:
+def _parameter(record: object, where: str) -> EntryParameter:
     name, direction, dtype = (_field(record, key, str, where) for key in ("name", "direction", "dtype"))
     shape = _field(record, "shape", list | None, where)
     if dtype not in _TYPES:
@@ -69,9 +69,9 @@ def _parameter(record: object, where: str) -> Parameter:
     if not all(type(extent) is int and extent >= -1 for extent in shape or ()):
         raise InputError(f"{where}: `shape` cannot be {shape!r}")
     if shape is None:
-        return Parameter(name, direction, _TYPES[dtype], None)
+        return EntryParameter(name, direction, _TYPES[dtype], None)
     extents = [None if extent == -1 else extent for extent in shape]
-    return Parameter(name, direction, _TYPES[dtype], tuple(extents))
+    return EntryParameter(name, direction, _TYPES[dtype], tuple(extents))
 
 
 def read_meta(path: Path) -> Meta:

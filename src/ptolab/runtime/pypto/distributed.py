@@ -9,7 +9,7 @@ import numpy as np
 
 from ptolab.device import Until
 from ptolab.runtime.devices import Actor, Devices
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.chip import KernelGroups
 from ptolab.runtime.pypto.collectives import Collective
 from ptolab.runtime.pypto.host import HOST, Host, Member, Submission
@@ -17,7 +17,7 @@ from ptolab.runtime.pypto.sub_workers import run_sub_worker
 from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scheduler import NO_KERNELS, no_arguments
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.trace import Task
 
 BUILTIN = "builtin."
@@ -41,7 +41,7 @@ class Meeting:
         self.end: Task | None = None
 
 
-class Cluster:
+class HostRun:
     """One run of a host program."""
 
     def __init__(self, program: HostProgram, chips: Mapping[str, KernelGroups], devices: Devices) -> None:
@@ -53,7 +53,7 @@ class Cluster:
         self._meetings: dict[tuple[int, str], Meeting] = {}
         self._uploads: dict[tuple[int, int, int], int] = {}
 
-    def start(self, arguments: Mapping[str, Tensor | float]) -> None:
+    def start(self, arguments: Mapping[str, TaskTensor | float]) -> None:
         self._host.execute(arguments)
         queues: dict[int, list[Submission]] = {}
         for submission in self._host.submissions:
@@ -81,10 +81,10 @@ class Cluster:
             # Sub-workers may run side by side, so only a device orders its programs.
             previous = [] if device == HOST else [submission.end]
 
-    def _upload(self, submission: Submission) -> list[Tensor]:
+    def _upload(self, submission: Submission) -> list[TaskTensor]:
         """A device program sees each argument as a buffer of its own, with no memory of earlier writers."""
         memory, device = self._machine.memory, submission.device
-        buffers: dict[tuple[int, int], Buffer] = {}
+        buffers: dict[tuple[int, int], TensorBuffer] = {}
         tensors = []
         for tensor, _ in submission.tensors:
             address, size, name = self._devices.address(tensor), tensor.end - tensor.start, tensor.buffer.name
@@ -93,8 +93,8 @@ class Cluster:
                 if key not in self._uploads:
                     self._uploads[key] = memory.attach(memory.array(address, np.uint8, [size]), name, device)
                 address = self._uploads[key]
-            buffer = buffers.setdefault((address, size), Buffer(name, size, device, address))
-            tensors.append(Tensor(buffer, tensor.element, tensor.shape, tensor.strides))
+            buffer = buffers.setdefault((address, size), TensorBuffer(name, size, device, address))
+            tensors.append(TaskTensor(buffer, tensor.element, tensor.shape, tensor.strides))
         return tensors
 
     def _mark(self, submission: Submission, after: Sequence[Task]) -> Step:
@@ -120,7 +120,7 @@ class Cluster:
         if collective is None or member is None:
             problem = "is given no communication context" if collective else "is not a collective that ptolab knows"
             message = f"{submission.name} {problem}, and was skipped"
-            self._machine.report(Fault("unsupported", message).problem(submission.location))
+            self._machine.report(RuntimeFault("unsupported", message).problem(submission.location))
             return (yield from self._mark(submission, after))
         key = member.domain, collective.name
         meeting = self._meetings.setdefault(key, Meeting())
@@ -137,6 +137,6 @@ class Cluster:
         submission = meeting.entered[last.rank][0]
         try:
             collective.run([[self._devices.array(t, write=True) for t, _ in entry.tensors] for entry, _ in entries])
-        except Fault as fault:
+        except RuntimeFault as fault:
             self._machine.report(fault.problem(submission.location))
         return self._mark(submission, list(dict.fromkeys(task for _, after in entries for task in after)))

@@ -14,16 +14,16 @@ from ptolab.ir.types import F32
 from ptolab.jit import Executable
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.pypto.chip import Chip, KernelGroups
-from ptolab.runtime.pypto.config import Meta, Parameter, read_meta
-from ptolab.runtime.pypto.distributed import BUILTIN, Cluster, HostProgram
+from ptolab.runtime.pypto.config import EntryParameter, Meta, read_meta
+from ptolab.runtime.pypto.distributed import BUILTIN, HostProgram, HostRun
 from ptolab.runtime.pypto.host import HOST
 from ptolab.runtime.scalars import to_bits
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 
 _SINGLE, _DISTRIBUTED = "compiled_meta.json", "distributed_meta.json"
 
 
-class Array(NamedTuple):
+class ArrayArgument(NamedTuple):
     """A checked argument."""
 
     data: NDArray[Any]
@@ -34,7 +34,7 @@ def _as_compiled(meta: Meta, chip: Chip) -> Meta:
     """The runtime goes by the directions that the compiler inferred, not the declared ones. With none it copies all."""
     inferred = iter(chip.directions)
 
-    def direction(parameter: Parameter) -> str:
+    def direction(parameter: EntryParameter) -> str:
         name = "IN" if parameter.shape is None else next(inferred, None)
         return "In" if name == "IN" else "Out" if name == "OUT" else "InOut"
 
@@ -86,14 +86,16 @@ class Folder:
         return {name: KernelGroups(chip, executables) for name, chip in self.chips.items()}
 
     def start(
-        self, devices: Devices, chips: Mapping[str, KernelGroups], entry: str, values: Sequence[Array | float]
+        self, devices: Devices, chips: Mapping[str, KernelGroups], entry: str, values: Sequence[ArrayArgument | float]
     ) -> None:
         memory = devices.machine.memory
-        arguments: dict[str, Tensor | float] = {}
-        buffers: dict[tuple[int, int], Buffer] = {}  # an array that is passed twice is one buffer, so that edges form
+        arguments: dict[str, TaskTensor | float] = {}
+        buffers: dict[
+            tuple[int, int], TensorBuffer
+        ] = {}  # an array that is passed twice is one buffer, so that edges form
         scalars = []
         for parameter, value in zip(self.entries[entry].parameters, values, strict=True):
-            if not isinstance(value, Array):
+            if not isinstance(value, ArrayArgument):
                 arguments[parameter.key] = value
                 # PyPTO passes every narrower float as a float.
                 element = F32 if parameter.element.is_float else parameter.element
@@ -103,13 +105,15 @@ class Folder:
             if key not in buffers:
                 uploaded = bool(self.host) or parameter.direction != "Out"
                 address = memory.attach(value.data, parameter.name, 0, uploaded)
-                buffers[key] = Buffer(parameter.name, value.data.nbytes, HOST if self.host else 0, address)
-            arguments[parameter.key] = Tensor(buffers[key], parameter.element, value.shape)
+                buffers[key] = TensorBuffer(parameter.name, value.data.nbytes, HOST if self.host else 0, address)
+            arguments[parameter.key] = TaskTensor(buffers[key], parameter.element, value.shape)
         if self.host:
-            Cluster(self.host, chips, devices).start(arguments)
+            HostRun(self.host, chips, devices).start(arguments)
             return
 
         def run() -> Actor:
-            yield from chips[entry].run(devices, 0, [t for t in arguments.values() if isinstance(t, Tensor)], scalars)
+            yield from chips[entry].run(
+                devices, 0, [t for t in arguments.values() if isinstance(t, TaskTensor)], scalars
+            )
 
         devices.machine.spawn(run())

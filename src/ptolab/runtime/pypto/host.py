@@ -19,12 +19,12 @@ from ptolab.device.comm_context import attach_context
 from ptolab.diagnostics import InputError, Location
 from ptolab.ir.types import F32, Scalar
 from ptolab.runtime.devices import Devices
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.c_library import ELEMENTS
 from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scalars import MASK, to_bits
-from ptolab.runtime.tensors import Buffer, Tensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.trace import Task
 
 HOST = -1  # the device of a buffer in the host's memory, and of a sub-worker
@@ -33,11 +33,11 @@ _ROLES = SimpleNamespace(**Role.__members__, OUTPUT_EXISTING=Role.OUTPUT)
 
 class TaskArgs:
     def __init__(self) -> None:
-        self.tensors: list[tuple[Tensor, Role]] = []
+        self.tensors: list[tuple[TaskTensor, Role]] = []
         self.scalars: list[int] = []
 
-    def add_tensor(self, tensor: Tensor, role: Role = Role.INPUT) -> None:
-        if not isinstance(tensor, Tensor):
+    def add_tensor(self, tensor: TaskTensor, role: Role = Role.INPUT) -> None:
+        if not isinstance(tensor, TaskTensor):
             raise TypeError("add_tensor takes what make_tensor_arg or a window's tensor() returns")
         self.tensors.append((tensor, role))
 
@@ -69,7 +69,7 @@ class Member(NamedTuple):
 class HostTensor:
     """What generated host code does with a torch tensor: takes its shape, slices it and assigns to slices."""
 
-    def __init__(self, devices: Devices, tensor: Tensor) -> None:
+    def __init__(self, devices: Devices, tensor: TaskTensor) -> None:
         self._devices = devices
         self.tensor = tensor
         self.shape = tensor.shape
@@ -85,12 +85,12 @@ class HostTensor:
 
 
 class WindowBuffer(NamedTuple):
-    buffer: Buffer
+    buffer: TensorBuffer
 
-    def tensor(self, shapes: Sequence[int], dtype: Scalar) -> Tensor:
-        tensor = Tensor(self.buffer, dtype, shapes)
+    def tensor(self, shapes: Sequence[int], dtype: Scalar) -> TaskTensor:
+        tensor = TaskTensor(self.buffer, dtype, shapes)
         if tensor.end > self.buffer.size:
-            raise Fault("out-of-bounds", f"{tensor!r} is larger than its {self.buffer.size} bytes of the window")
+            raise RuntimeFault("out-of-bounds", f"{tensor!r} is larger than its {self.buffer.size} bytes of the window")
         return tensor
 
 
@@ -111,8 +111,8 @@ class Host:
         self._sub_workers = sub_workers
         self._turns = count()
 
-    def execute(self, arguments: Mapping[str, Tensor | float]) -> None:
-        tensors = {k: HostTensor(self._devices, v) if isinstance(v, Tensor) else v for k, v in arguments.items()}
+    def execute(self, arguments: Mapping[str, TaskTensor | float]) -> None:
+        tensors = {k: HostTensor(self._devices, v) if isinstance(v, TaskTensor) else v for k, v in arguments.items()}
         world_size = self._devices.machine.devices
         try:
             names = self._script.execute(self._modules())
@@ -130,7 +130,7 @@ class Host:
         except InputError:
             raise
         except Exception as error:
-            message = str(error) if isinstance(error, Fault) else f"{type(error).__name__}: {error}"
+            message = str(error) if isinstance(error, RuntimeFault) else f"{type(error).__name__}: {error}"
             raise InputError(message, self._script.raised_at(error)) from None
 
     def _modules(self) -> dict[str, object]:
@@ -152,18 +152,21 @@ class Host:
         name = f"the tensor made on line {self._script.current_line().line} of host_orch.py"
         data = np.zeros(prod(shape) * dtype.size, np.uint8)
         return HostTensor(
-            self._devices, Tensor(Buffer(name, len(data), HOST, self._memory.attach(data, name)), dtype, shape)
+            self._devices,
+            TaskTensor(TensorBuffer(name, len(data), HOST, self._memory.attach(data, name)), dtype, shape),
         )
 
     def _device(self, worker: int) -> int:
         if not 0 <= worker < self._devices.machine.devices:
-            raise Fault("invalid", f"there is no device {worker}; the program has {self._devices.machine.devices}")
+            raise RuntimeFault(
+                "invalid", f"there is no device {worker}; the program has {self._devices.machine.devices}"
+            )
         return worker
 
     def allocate_domain(self, name: str, workers: Sequence[int], window_size: int, buffers: Sequence[Any] = ()) -> Any:
         """Each rank gets a zeroed window, cut into `buffers`. The windows last until the run ends."""
         if sum(spec.nbytes for spec in buffers) > window_size:
-            raise Fault("invalid", f"the buffers of {name} need more than its window of {window_size} bytes")
+            raise RuntimeFault("invalid", f"the buffers of {name} need more than its window of {window_size} bytes")
         memory, devices = self._memory, tuple(map(self._device, workers))
         bases = [memory.allocate(window_size, f"the window of {name} on device {d}", d, zeroed=True) for d in devices]
         handles = {}
@@ -174,7 +177,7 @@ class Host:
                 buffers={}, device_ctx=context, domain_size=len(devices), domain_rank=rank
             )
             for spec in buffers:
-                handles[device].buffers[spec.name] = WindowBuffer(Buffer(spec.name, spec.nbytes, device, address))
+                handles[device].buffers[spec.name] = WindowBuffer(TensorBuffer(spec.name, spec.nbytes, device, address))
                 address += spec.nbytes
         return nullcontext(handles)
 
@@ -207,5 +210,5 @@ class _Names:
 
     def __getitem__(self, name: str) -> str:
         if name not in self._names:
-            raise Fault("invalid", f"{self._folder}/{name} is missing")
+            raise RuntimeFault("invalid", f"{self._folder}/{name} is missing")
         return name

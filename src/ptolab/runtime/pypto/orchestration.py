@@ -11,11 +11,11 @@ import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
 
 from ptolab.diagnostics import InputError, Location, Source
-from ptolab.runtime.faults import Fault
+from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.c_expressions import children, part
 from ptolab.runtime.pypto.c_library import namespace
 from ptolab.runtime.pypto.c_statements import SCOPE, Statements
-from ptolab.runtime.tensors import Tensor
+from ptolab.runtime.tensors import TaskTensor
 
 if TYPE_CHECKING:
     from ptolab.runtime.devices import Actor
@@ -48,7 +48,7 @@ def _functions(node: Node) -> Iterator[Node]:
             yield from _functions(child)
 
 
-class Orchestration:
+class CppOrchestration:
     def __init__(self, source: Source, entry: str = ENTRY) -> None:
         translator = self._translator = Statements(source)
         root = _parse(translator.data)
@@ -82,17 +82,17 @@ class Orchestration:
         self,
         orchestrator: Orchestrator,
         groups: Mapping[tuple[int, int, int], KernelGroup],
-        tensors: Sequence[Tensor],
+        tensors: Sequence[TaskTensor],
         scalars: Sequence[int],
     ) -> Actor:
         try:
             yield from self._globals["orchestrate"](orchestrator, groups, tensors, scalars)
-        except Fault as fault:
+        except RuntimeFault as fault:
             orchestrator.fail(fault, self._line_of(fault))
         except IndexError as error:
             if list(walk_tb(error.__traceback__))[-1][0].f_globals is not self._globals:
                 raise  # from a stand-in
-            orchestrator.fail(Fault("out-of-bounds", "an index is outside its array"), self._line_of(error))
+            orchestrator.fail(RuntimeFault("out-of-bounds", "an index is outside its array"), self._line_of(error))
 
     def _line_of(self, error: Exception) -> Location:
         lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_globals is self._globals]
