@@ -11,7 +11,7 @@ from ptolab.protocols.builtin import BUILTIN, PLATFORMS, builtin
 from ptolab.protocols.explorer import Explorer, explore
 from ptolab.protocols.live import Cores, ProtocolError
 from ptolab.protocols.models import SC
-from ptolab.protocols.ops import Edits, Kind
+from ptolab.protocols.ops import Edits, OpKind
 
 MODELS = ("sc", "tso", "armv8", "lazy")
 GAP = {"the AICPU reads a stale core id", "the AICPU reads a stale core type"}
@@ -104,7 +104,7 @@ def test_the_runtime_takes_the_steps_that_are_explored(monkeypatch):
     cores.shutdown()
 
     def finished(branch):
-        if branch.op.kind is Kind.END:
+        if branch.op.kind is OpKind.END:
             yield []
         for child in branch.children.values():
             yield from ([branch.op.site.line, *rest] for rest in finished(child))

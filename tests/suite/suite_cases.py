@@ -12,7 +12,7 @@ import numpy as np
 from ptolab.suite import Settings
 from ptolab.suite.case import read_case
 from ptolab.suite.judge import Judge
-from ptolab.suite.results import Job
+from ptolab.suite.results import CaseJob
 
 FROZEN = Path(__file__).parent / "version1"
 SOUND = (FROZEN / "pair" / "good.pto").read_text()  # y = factor * x, in two blocks
@@ -95,7 +95,7 @@ def copy_frozen(name, folder):
 
 def decide(folder, **settings):
     """The outcome of one case, in this process."""
-    return Judge(Job(folder.name, read_case(folder), Settings(**settings)), lambda stage: None).decide()
+    return Judge(CaseJob(folder.name, read_case(folder), Settings(**settings)), lambda stage: None).decide()
 
 
 def wait_for(condition):

@@ -47,9 +47,9 @@ def execute(args: argparse.Namespace) -> int:
         )
     tolerance, saved = Tolerance(args.rtol, args.atol), ""
     if args.save_case:
-        from ptolab.suite.saving import Run, save_case
+        from ptolab.suite.saving import SavedRun, save_case
 
-        run = Run(Path(args.source), program, arguments, options, expected, tolerance, args.warnings_as_errors)
+        run = SavedRun(Path(args.source), program, arguments, options, expected, tolerance, args.warnings_as_errors)
         saved = save_case(args.save_case, run)
     with launch.progress(options) as options:
         if missing:

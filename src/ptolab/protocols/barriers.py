@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ptolab.protocols.explorer import DEFAULT_LIMIT, Explorer, Result
+from ptolab.protocols.explorer import DEFAULT_LIMIT, Exploration, Explorer
 from ptolab.protocols.language import Protocol
 from ptolab.protocols.models import BARRIER_BITS, Model, models_named
-from ptolab.protocols.ops import Barrier, Edits, Kind, Site
-from ptolab.protocols.trace import Trace
+from ptolab.protocols.ops import BarrierEdit, Edits, OpKind, SourceLine
+from ptolab.protocols.trace import Counterexample
 
 MAX_CANDIDATES = 200_000  # sets of barriers considered for one repair
 
@@ -20,12 +20,12 @@ class Existing(NamedTuple):
     """
 
     kind: str
-    site: Site
+    site: SourceLine
     use: str
 
 
 class Advice(NamedTuple):
-    repair: tuple[Barrier, ...] | None  # empty if none is needed
+    repair: tuple[BarrierEdit, ...] | None  # empty if none is needed
     why_not: str  # the reason, if `repair` is None
     existing: tuple[Existing, ...]
 
@@ -47,10 +47,10 @@ class _NoRepair(Exception):
     pass
 
 
-def _repair(explorer: Explorer, model: Model) -> frozenset[Barrier]:
+def _repair(explorer: Explorer, model: Model) -> frozenset[BarrierEdit]:
     """Any repair must break every counterexample, so try the smallest set that breaks all those seen so far."""
-    demands: list[frozenset[Barrier]] = []
-    added: frozenset[Barrier] = frozenset()
+    demands: list[frozenset[BarrierEdit]] = []
+    added: frozenset[BarrierEdit] = frozenset()
     budget = iter(range(MAX_CANDIDATES))
     while (result := explorer.run(model, Edits(added))).violations:
         for violation in result.violations:
@@ -67,25 +67,25 @@ def _repair(explorer: Explorer, model: Model) -> frozenset[Barrier]:
     return added
 
 
-def _cost(barrier: Barrier) -> tuple[bool, bool, Site, int]:
+def _cost(barrier: BarrierEdit) -> tuple[bool, bool, SourceLine, int]:
     """Weak barriers are preferred to full ones; the rest only makes the choice repeatable."""
     return barrier.kind == "full", barrier.before, barrier.site, BARRIER_BITS[barrier.kind]
 
 
-def _breakers(trace: Trace, model: Model) -> frozenset[Barrier]:
+def _breakers(trace: Counterexample, model: Model) -> frozenset[BarrierEdit]:
     """Every barrier that forbids one of the trace's reorderings."""
-    breakers: set[Barrier] = set()
+    breakers: set[BarrierEdit] = set()
     for stretch in trace.reorderings:
         for kind, bit in BARRIER_BITS.items():
             if model.orders(stretch[0], stretch[-1].kind, bit):
-                breakers.update(Barrier(kind, False, op.site) for op in stretch[:-1])
-                breakers.update(Barrier(kind, True, op.site) for op in stretch[1:])
+                breakers.update(BarrierEdit(kind, False, op.site) for op in stretch[:-1])
+                breakers.update(BarrierEdit(kind, True, op.site) for op in stretch[1:])
     return frozenset(breakers)
 
 
-def _undominated(demands: list[frozenset[Barrier]]) -> list[frozenset[Barrier]]:
+def _undominated(demands: list[frozenset[BarrierEdit]]) -> list[frozenset[BarrierEdit]]:
     """The demands without the barriers for which a cheaper one does at least as much."""
-    kept: dict[Barrier, set[int]] = {}
+    kept: dict[BarrierEdit, set[int]] = {}
     for barrier in sorted(frozenset().union(*demands), key=_cost):
         meets = {index for index, demand in enumerate(demands) if barrier in demand}
         if not any(meets <= other for other in kept.values()):
@@ -94,8 +94,8 @@ def _undominated(demands: list[frozenset[Barrier]]) -> list[frozenset[Barrier]]:
 
 
 def _hitting_sets(
-    demands: list[frozenset[Barrier]], chosen: frozenset[Barrier], size: int, budget: Iterator[int]
-) -> Iterator[frozenset[Barrier]]:
+    demands: list[frozenset[BarrierEdit]], chosen: frozenset[BarrierEdit], size: int, budget: Iterator[int]
+) -> Iterator[frozenset[BarrierEdit]]:
     if next(budget, None) is None:
         raise _NoRepair(f"unknown: none found among {MAX_CANDIDATES} sets of up to {size} barriers")
     unmet = [demand for demand in demands if not demand & chosen]
@@ -106,15 +106,15 @@ def _hitting_sets(
             yield from _hitting_sets(unmet, chosen | {barrier}, size, budget)
 
 
-def _judge(explorer: Explorer, model: Model, added: frozenset[Barrier]) -> tuple[Existing, ...]:
+def _judge(explorer: Explorer, model: Model, added: frozenset[BarrierEdit]) -> tuple[Existing, ...]:
     """A barrier does nothing if, without it, the violations and the outcomes are the same."""
     base = explorer.run(model, Edits(added))
 
-    def without(sites: frozenset[Site], otherwise: str) -> str:
+    def without(sites: frozenset[SourceLine], otherwise: str) -> str:
         result = explorer.run(model, Edits(added, sites))
         return "unknown" if result.incomplete else "idle" if _behaviour(result) == _behaviour(base) else otherwise
 
-    idle: frozenset[Site] = frozenset()
+    idle: frozenset[SourceLine] = frozenset()
     judged = []
     # Weak barriers first: one next to a full barrier is the one that does nothing.
     for site, kind in sorted(_written(explorer).items(), key=lambda item: (item[1] == "full", item[0])):
@@ -127,17 +127,17 @@ def _judge(explorer: Explorer, model: Model, added: frozenset[Barrier]) -> tuple
     return tuple(sorted(judged, key=lambda existing: existing.site))
 
 
-def _behaviour(result: Result) -> tuple[set[Site | None], set[tuple[object, ...]]]:
+def _behaviour(result: Exploration) -> tuple[set[SourceLine | None], set[tuple[object, ...]]]:
     outcomes = {tuple(outcome.values()) for outcome in result.outcomes}
     return {violation.key for violation in result.violations}, outcomes
 
 
-def _written(explorer: Explorer) -> dict[Site, str]:
+def _written(explorer: Explorer) -> dict[SourceLine, str]:
     stack = [branch for top in explorer.unfolding.tops.values() for branch in top.values()]
     barriers = {}
     while stack:
         branch = stack.pop()
         stack.extend(branch.children.values())
-        if branch.op.kind is Kind.BARRIER:
+        if branch.op.kind is OpKind.BARRIER:
             barriers[branch.op.site] = branch.op.value
     return barriers

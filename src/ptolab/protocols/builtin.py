@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ptolab.diagnostics import InputError
 from ptolab.protocols import steps, two_round
 from ptolab.protocols.language import Protocol, Thread
-from ptolab.protocols.steps import Core
+from ptolab.protocols.steps import HandshakeCore
 
 DEFAULT_CORES = 3
 MAX_CORES = 16
@@ -17,21 +17,21 @@ PAYLOAD = 100  # a task's payload is this plus its token
 
 
 class Version(NamedTuple):
-    aicpu: Callable[[Thread, list[Core]], None]
-    aicore: Callable[[Thread, Core], None]
+    aicpu: Callable[[Thread, list[HandshakeCore]], None]
+    aicore: Callable[[Thread, HandshakeCore], None]
     started: bool = False  # it begins after the handshake
 
 
-def _two_round(variant: two_round.Variant) -> Version:
+def _two_round(variant: two_round.HandshakeVariant) -> Version:
     return Version(partial(two_round.greet, variant=variant), two_round.answer)
 
 
-def _join(aicore: Thread, core: Core) -> None:
+def _join(aicore: Thread, core: HandshakeCore) -> None:
     steps.report(aicore, core)
     steps.enter(aicore, core)
 
 
-def _serve(aicore: Thread, core: Core) -> None:
+def _serve(aicore: Thread, core: HandshakeCore) -> None:
     """A core's resident loop."""
     token = steps.IDLE
     while (token := steps.poll(aicore, core, token)) != steps.EXIT:
@@ -40,13 +40,13 @@ def _serve(aicore: Thread, core: Core) -> None:
     steps.leave(aicore, core)
 
 
-def _stop(aicpu: Thread, cores: list[Core], hardened: bool) -> None:
+def _stop(aicpu: Thread, cores: list[HandshakeCore], hardened: bool) -> None:
     for core in cores:
         steps.signal_exit(aicpu, core, hardened)
         steps.close_window(aicpu, core)
 
 
-def _pipeline(aicpu: Thread, cores: list[Core], hardened: bool, await_ack: bool = True) -> None:
+def _pipeline(aicpu: Thread, cores: list[HandshakeCore], hardened: bool, await_ack: bool = True) -> None:
     """Two tasks a core, the second pending while the first runs."""
     for core in cores:
         steps.send(aicpu, core, 1, PAYLOAD + 1, hardened)
@@ -62,13 +62,13 @@ def _pipeline(aicpu: Thread, cores: list[Core], hardened: bool, await_ack: bool 
     _stop(aicpu, cores, hardened)
 
 
-def _clear_late(aicore: Thread, core: Core) -> None:
+def _clear_late(aicore: Thread, core: HandshakeCore) -> None:
     """Until March 2026 a core cleared its own register, which could erase the exit signal."""
     aicore.store(core.data_main_base, steps.IDLE)
     _serve(aicore, core)
 
 
-def _run(aicpu: Thread, cores: list[Core]) -> None:
+def _run(aicpu: Thread, cores: list[HandshakeCore]) -> None:
     """What `live.Cores` does: start each core on first use, then one task at a time. The third reuses a buffer."""
     for token in (1, 2, 3):
         for core in cores:
@@ -82,7 +82,7 @@ def _run(aicpu: Thread, cores: list[Core]) -> None:
     _stop(aicpu, cores, True)
 
 
-def _reside(aicore: Thread, core: Core) -> None:
+def _reside(aicore: Thread, core: HandshakeCore) -> None:
     _join(aicore, core)
     _serve(aicore, core)
 
@@ -94,11 +94,11 @@ def _serving(aicpu: Callable[..., None], hardened: bool) -> Version:
 BUILTIN = MappingProxyType(
     {
         "handshake": {
-            "unfixed": _two_round(two_round.Variant(fix=False, review=False)),
-            "fixed": _two_round(two_round.Variant(fix=True, review=False)),
-            "reviewed": _two_round(two_round.Variant(fix=True, review=True)),
-            "bare-fixed": _two_round(two_round.Variant(fix=True, review=False, wrapped=False)),
-            "bare-reviewed": _two_round(two_round.Variant(fix=True, review=True, wrapped=False)),
+            "unfixed": _two_round(two_round.HandshakeVariant(fix=False, review=False)),
+            "fixed": _two_round(two_round.HandshakeVariant(fix=True, review=False)),
+            "reviewed": _two_round(two_round.HandshakeVariant(fix=True, review=True)),
+            "bare-fixed": _two_round(two_round.HandshakeVariant(fix=True, review=False, wrapped=False)),
+            "bare-reviewed": _two_round(two_round.HandshakeVariant(fix=True, review=True, wrapped=False)),
             "one-round": Version(partial(steps.open_windows, hardened=False), _join),
             "hardened": Version(partial(steps.open_windows, hardened=True), _join),
         },
@@ -130,12 +130,12 @@ def builtin(name: str, cores: int = DEFAULT_CORES, platform: str = "sim") -> dic
 
 def _assemble(title: str, version: Version, count: int, platform: str) -> Protocol:
     protocol = Protocol(title)
-    cores = [Core(protocol, f"core{index}", version.started) for index in range(count)]
+    cores = [HandshakeCore(protocol, f"core{index}", version.started) for index in range(count)]
     protocol.thread(lambda aicpu: version.aicpu(aicpu, cores), "aicpu")
     for core in cores:
         protocol.thread(_bound(version.aicore, core), core.name, cached=platform == "silicon")
     return protocol
 
 
-def _bound(body: Callable[[Thread, Core], None], core: Core) -> Callable[[Thread], None]:
+def _bound(body: Callable[[Thread, HandshakeCore], None], core: HandshakeCore) -> Callable[[Thread], None]:
     return lambda aicore: body(aicore, core)

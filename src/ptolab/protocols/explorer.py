@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from ptolab.diagnostics import InputError
 from ptolab.protocols.language import Protocol
 from ptolab.protocols.models import Model, models_named
-from ptolab.protocols.ops import Edits, Kind, Site, definition, failed_assertion, located
+from ptolab.protocols.ops import Edits, OpKind, SourceLine, definition, failed_assertion, located
 from ptolab.protocols.search import Search
 from ptolab.protocols.system import State, System, spinning
-from ptolab.protocols.trace import Line, Trace, explain
+from ptolab.protocols.trace import Counterexample, TraceLine, explain
 from ptolab.protocols.unfold import MAX_STEPS, Unfolding
 
 DEFAULT_LIMIT = 200_000
@@ -20,16 +20,16 @@ CALLS_PER_STATE = 10  # recording this many calls costs about as much as visitin
 class Violation(NamedTuple):
     kind: str  # "assertion" or "deadlock"
     message: str
-    sites: tuple[Site, ...]  # the assertion, or the waits that never end
-    trace: Trace
+    sites: tuple[SourceLine, ...]  # the assertion, or the waits that never end
+    trace: Counterexample
 
     @property
-    def key(self) -> Site | None:
+    def key(self) -> SourceLine | None:
         """Each assertion is reported once, and so is deadlock."""
         return self.sites[0] if self.kind == "assertion" else None
 
 
-class Result(NamedTuple):
+class Exploration(NamedTuple):
     model: Model
     violations: tuple[Violation, ...]
     outcomes: tuple[Mapping[str, Any], ...]  # the variables and thread results of each way to finish
@@ -45,7 +45,7 @@ class Result(NamedTuple):
         return any(violation.kind == "deadlock" for violation in self.violations)
 
 
-def explore(protocol: Protocol, model: str = "armv8", *, limit: int = DEFAULT_LIMIT) -> Result:
+def explore(protocol: Protocol, model: str = "armv8", *, limit: int = DEFAULT_LIMIT) -> Exploration:
     """Try every execution that `model` allows, visiting at most `limit` states."""
     return Explorer(protocol, limit).run(models_named([model])[0], Edits())
 
@@ -59,7 +59,7 @@ class Explorer:
         self.unfolding = Unfolding(protocol)
         self._limit = limit
 
-    def run(self, model: Model, edits: Edits) -> Result:
+    def run(self, model: Model, edits: Edits) -> Exploration:
         states = 0
         unfolding = self.unfolding
         while unfolding.grow(self._limit * CALLS_PER_STATE):
@@ -74,7 +74,9 @@ class Explorer:
                 unfolding.add_value(variable, value)
             for wait in sorted(ends.unroll):
                 unfolding.unroll(wait)
-        return Result(model, (), (), states, f"the threads have too many paths for a limit of {self._limit} states")
+        return Exploration(
+            model, (), (), states, f"the threads have too many paths for a limit of {self._limit} states"
+        )
 
 
 class _Witness(NamedTuple):
@@ -88,20 +90,20 @@ class _Ends:
     """Runs a search and sorts its final states."""
 
     def __init__(self, protocol: Protocol, search: Search) -> None:
-        self.unroll: set[Site] = set()
+        self.unroll: set[SourceLine] = set()
         self.incomplete = ""
         self._protocol = protocol
         self._search = search
         self._system = search.system
-        self._witnesses: dict[Site | None, _Witness] = {}
+        self._witnesses: dict[SourceLine | None, _Witness] = {}
         self._outcomes: dict[tuple[object, ...], Mapping[str, Any]] = {}
         for state, depth in search.final_states():
             self._sort(state, depth)
 
-    def result(self, states: int, incomplete: str) -> Result:
+    def result(self, states: int, incomplete: str) -> Exploration:
         order = sorted(self._witnesses, key=lambda site: site or ())
         violations = tuple(self._violation(site, self._witnesses[site]) for site in order)
-        return Result(self._system.model, violations, tuple(self._outcomes.values()), states, incomplete)
+        return Exploration(self._system.model, violations, tuple(self._outcomes.values()), states, incomplete)
 
     def _sort(self, state: State, depth: int) -> None:
         if any(node.held and not spinning(node) for node in state.threads):
@@ -109,13 +111,13 @@ class _Ends:
         stopped = False
         for thread, node in enumerate(state.threads):
             op = node.op
-            if op.kind is Kind.CRASH:
+            if op.kind is OpKind.CRASH:
                 raise op.value
-            if op.kind is Kind.FAIL:
+            if op.kind is OpKind.FAIL:
                 self._witness(op.site, _Witness(depth, state, thread, op.value))
-            elif op.kind is Kind.UNROLL:
+            elif op.kind is OpKind.UNROLL:
                 self.unroll.add(op.site)
-            elif op.kind is Kind.TOO_LONG:
+            elif op.kind is OpKind.TOO_LONG:
                 name = self._system.names[thread]
                 self.incomplete = f"{op.site}: {name} takes over {MAX_STEPS} steps; write a spin loop as wait_until"
             else:
@@ -146,11 +148,11 @@ class _Ends:
                 if returned is not None:
                     raise InputError("a final check must assert, not return a value", definition(check).location())
 
-    def _witness(self, site: Site | None, witness: _Witness) -> None:
+    def _witness(self, site: SourceLine | None, witness: _Witness) -> None:
         if site not in self._witnesses or witness.depth < self._witnesses[site].depth:
             self._witnesses[site] = witness
 
-    def _violation(self, site: Site | None, witness: _Witness) -> Violation:
+    def _violation(self, site: SourceLine | None, witness: _Witness) -> Violation:
         trace = explain(self._system, self._search.history(witness.state), witness.state, witness.thread)
         names = self._system.names
         if site is None:
@@ -158,5 +160,7 @@ class _Ends:
             stuck = {name: wait.site for name, wait in waits.items() if wait}
             message = f"{', '.join(stuck)} {'waits' if len(stuck) == 1 else 'wait'} for ever"
             return Violation("deadlock", message, tuple(dict.fromkeys(stuck.values())), trace)
-        last = Line("at end" if witness.thread is None else names[witness.thread], site, f"fails: {witness.message}")
+        last = TraceLine(
+            "at end" if witness.thread is None else names[witness.thread], site, f"fails: {witness.message}"
+        )
         return Violation("assertion", witness.message, (site,), trace._replace(lines=(*trace.lines, last)))

@@ -59,7 +59,7 @@ class Cores:
     def __init__(self, count: int) -> None:
         layout = Protocol("live")
         self._count = count
-        self._core = steps.Core(layout, "core")
+        self._core = steps.HandshakeCore(layout, "core")
         self._reset = [variable.initial for variable in layout.variables]
         self._started: dict[int, Direct] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ptolab.diagnostics import InputError
-from ptolab.protocols.ops import STORES, Kind, Op
+from ptolab.protocols.ops import STORES, MemoryOp, OpKind
 
 BARRIER_BITS = {"store": 1, "load": 2, "full": 4}
 
@@ -15,9 +15,9 @@ class Model(NamedTuple):
     holds_stores: bool = False  # a store may stay buffered for as long as its writer only spins
     caveat: str = ""
 
-    def orders(self, earlier: Op, later: Kind, crossed: int) -> bool:
+    def orders(self, earlier: MemoryOp, later: OpKind, crossed: int) -> bool:
         """Whether `earlier` must take effect before a `later` access, given the barriers between the two."""
-        if earlier.kind is Kind.DCCI or later is Kind.DCCI:
+        if earlier.kind is OpKind.DCCI or later is OpKind.DCCI:
             return True
         first = "store" if earlier.kind in STORES else "load"
         second = "store" if later in STORES else "load"
@@ -27,9 +27,9 @@ class Model(NamedTuple):
             or bool(crossed and self.holds_stores)
             or bool(crossed & BARRIER_BITS["store"] and first == second == "store")
             or bool(crossed & BARRIER_BITS["load"] and first == "load")
-            or earlier.kind is Kind.ACQUIRE
-            or later is Kind.RELEASE
-            or (earlier.kind is Kind.RELEASE and later is Kind.ACQUIRE)
+            or earlier.kind is OpKind.ACQUIRE
+            or later is OpKind.RELEASE
+            or (earlier.kind is OpKind.RELEASE and later is OpKind.ACQUIRE)
             # Leaving a spin loop is a branch, and no processor lets others see a store made on a guess.
             or (earlier.waits and second == "store")
         )

@@ -10,7 +10,7 @@ from ptolab.diagnostics import InputError, Location
 from ptolab.protocols import language
 
 
-class Site(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     line: int
     column: int
@@ -22,7 +22,7 @@ class Site(NamedTuple):
         return Location(self.file, self.line, self.column, text=linecache.getline(self.file, self.line))
 
 
-class Kind(IntEnum):
+class OpKind(IntEnum):
     LOAD = auto()
     ACQUIRE = auto()
     STORE = auto()
@@ -39,22 +39,22 @@ class Kind(IntEnum):
     STALE = auto()  # spinning for ever on a cached copy
 
 
-LOADS = frozenset({Kind.LOAD, Kind.ACQUIRE})
-STORES = frozenset({Kind.STORE, Kind.RELEASE})
-BARRIERS = frozenset({Kind.BARRIER, Kind.FENCE})
+LOADS = frozenset({OpKind.LOAD, OpKind.ACQUIRE})
+STORES = frozenset({OpKind.STORE, OpKind.RELEASE})
+BARRIERS = frozenset({OpKind.BARRIER, OpKind.FENCE})
 NO_VARIABLE = -1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Op:
+class MemoryOp:
     """Ops are interned, so they compare by identity. `turn` counts earlier visits to the site: no path repeats an op.
 
     `value` is what a store writes, what a wait wants (if that is one number), a barrier's kind, a thread's result,
     or a failure's message.
     """
 
-    kind: Kind
-    site: Site
+    kind: OpKind
+    site: SourceLine
     variable: int = NO_VARIABLE
     value: Any = None
     turn: int = 0
@@ -62,35 +62,35 @@ class Op:
     dcci: bool = False
 
 
-class Barrier(NamedTuple):
+class BarrierEdit(NamedTuple):
     """A barrier to add next to the access at `site`."""
 
     kind: str
     before: bool
-    site: Site
+    site: SourceLine
 
 
 class Edits(NamedTuple):
-    added: frozenset[Barrier] = frozenset()
-    removed: frozenset[Site] = frozenset()
+    added: frozenset[BarrierEdit] = frozenset()
+    removed: frozenset[SourceLine] = frozenset()
 
 
-def _site(frame: traceback.FrameSummary) -> Site:
-    return Site(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
+def _site(frame: traceback.FrameSummary) -> SourceLine:
+    return SourceLine(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
 
 
-def failed_assertion(error: AssertionError) -> tuple[Site, str]:
+def failed_assertion(error: AssertionError) -> tuple[SourceLine, str]:
     frames = traceback.extract_tb(error.__traceback__)
     frame = next(frame for frame in reversed(frames) if frame.filename != language.__file__)
     return _site(frame), str(error) or f"`{frame.line}` fails"
 
 
-def definition(function: object) -> Site:
+def definition(function: object) -> SourceLine:
     code = getattr(function, "__code__", None)
-    return Site(code.co_filename, code.co_firstlineno, 1) if code else Site(repr(function), 1, 1)
+    return SourceLine(code.co_filename, code.co_firstlineno, 1) if code else SourceLine(repr(function), 1, 1)
 
 
-def located(error: BaseException, called: Site) -> InputError:
+def located(error: BaseException, called: SourceLine) -> InputError:
     """Blame the innermost line in the file of the user's code that was `called`."""
     sites = [_site(frame) for frame in traceback.extract_tb(error.__traceback__) if frame.filename == called.file]
     reason = error.message if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

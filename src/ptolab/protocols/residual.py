@@ -13,35 +13,35 @@ Equal trees are one object, which merges states that differ only in values that 
 from typing import NamedTuple
 
 from ptolab.protocols.models import BARRIER_BITS, Model
-from ptolab.protocols.ops import BARRIERS, LOADS, NO_VARIABLE, STORES, Edits, Kind, Op
-from ptolab.protocols.unfold import Branch
+from ptolab.protocols.ops import BARRIERS, LOADS, NO_VARIABLE, STORES, Edits, MemoryOp, OpKind
+from ptolab.protocols.unfold import ReadBranch
 
 
-class Move(NamedTuple):
+class Transition(NamedTuple):
     """An access that may take effect now."""
 
-    op: Op
+    op: MemoryOp
     accepts: frozenset[int | None]  # the values with which a load goes on
     crossed: int = 0  # the barriers above it
     forwarded: int | None = None  # what a load takes from its own thread's pending store
 
 
-class Node:
+class ResidualNode:
     """A tree. Sets of variables are bit masks of *groups*: a cache line if any thread has a cache, else a variable."""
 
     __slots__ = ("after", "blockers", "children", "held", "moves", "needs", "op", "reads", "spins", "writes")
 
-    def __init__(self, op: Op, children: dict[int | None, "Node"], held: bool) -> None:
+    def __init__(self, op: MemoryOp, children: dict[int | None, "ResidualNode"], held: bool) -> None:
         self.op = op
         self.children = children
         self.held = held  # this store stays buffered for good
-        self.moves: dict[Move, dict[int | None, Move]] = {}  # each with what it is called in each child
-        self.after: dict[tuple[Move, int | None], Node] = {}
+        self.moves: dict[Transition, dict[int | None, Transition]] = {}  # each with what it is called in each child
+        self.after: dict[tuple[Transition, int | None], ResidualNode] = {}
         self.spins: bool = op.waits or (op.kind not in BARRIERS and any(child.spins for child in children.values()))
         self.reads = 0
         self.writes = 0
         # An access (kind, group, barriers above it) cannot take effect before one on any of these groups has.
-        self.blockers: dict[tuple[Kind, int, int], int] = {}
+        self.blockers: dict[tuple[OpKind, int, int], int] = {}
         self.needs: dict[int, int] = {}  # the same, by group alone
 
 
@@ -51,25 +51,25 @@ class Residuals:
     def __init__(self, model: Model, groups: list[int]) -> None:
         self._model = model
         self._groups = groups
-        self._nodes: dict[tuple[object, ...], Node] = {}
-        self._orders: dict[tuple[Kind, bool, Kind, int], bool] = {}
+        self._nodes: dict[tuple[object, ...], ResidualNode] = {}
+        self._orders: dict[tuple[OpKind, bool, OpKind, int], bool] = {}
 
-    def root(self, branch: Branch, edits: Edits) -> Node:
-        added: dict[object, list[Op]] = {}
+    def root(self, branch: ReadBranch, edits: Edits) -> ResidualNode:
+        added: dict[object, list[MemoryOp]] = {}
         for barrier in sorted(edits.added):
-            op = Op(Kind.BARRIER, barrier.site, value=barrier.kind)
+            op = MemoryOp(OpKind.BARRIER, barrier.site, value=barrier.kind)
             added.setdefault((barrier.site, barrier.before), []).append(op)
 
-        def guard(op: Op, before: bool, node: Node) -> Node:
+        def guard(op: MemoryOp, before: bool, node: ResidualNode) -> ResidualNode:
             for barrier in added.get((op.site, before), ()):
                 node = self.node(barrier, {None: node})
             return node
 
-        def convert(branch: Branch) -> Node:
+        def convert(branch: ReadBranch) -> ResidualNode:
             op = branch.op
-            if op.kind is Kind.BARRIER and op.site in edits.removed:
+            if op.kind is OpKind.BARRIER and op.site in edits.removed:
                 return convert(branch.children[None])
-            children: dict[int | None, Node] = {}
+            children: dict[int | None, ResidualNode] = {}
             for value, child in branch.children.items():
                 children[value] = guard(op, False, convert(child))
             if branch.alike:
@@ -78,11 +78,11 @@ class Residuals:
 
         return _past_barriers(convert(branch))
 
-    def node(self, op: Op, children: dict[int | None, Node], held: bool = False) -> Node:
+    def node(self, op: MemoryOp, children: dict[int | None, ResidualNode], held: bool = False) -> ResidualNode:
         key = (op, held, *children.items())
         node = self._nodes.get(key)
         if node is None:
-            node = self._nodes[key] = Node(op, children, held)
+            node = self._nodes[key] = ResidualNode(op, children, held)
             if op.kind in BARRIERS:
                 self._summarize_barrier(node)
             elif op.variable != NO_VARIABLE:
@@ -95,11 +95,11 @@ class Residuals:
                     node.reads |= group
         return node
 
-    def perform(self, node: Node, move: Move, value: int | None) -> Node:
+    def perform(self, node: ResidualNode, move: Transition, value: int | None) -> ResidualNode:
         """The tree once `move` has taken effect; `value` is what a load read."""
         return _past_barriers(self._cut(node, move, value))
 
-    def _cut(self, node: Node, move: Move, value: int | None) -> Node:
+    def _cut(self, node: ResidualNode, move: Transition, value: int | None) -> ResidualNode:
         if node.op is move.op:
             return node.children[value]
         result = node.after.get((move, value))
@@ -110,20 +110,20 @@ class Residuals:
             result = node.after[move, value] = self.node(node.op, children, node.held)
         return result
 
-    def _summarize_barrier(self, node: Node) -> None:
+    def _summarize_barrier(self, node: ResidualNode) -> None:
         bit = BARRIER_BITS[node.op.value]
         child = node.children[None]
         for move in child.moves:
-            node.moves.setdefault(Move(move.op, move.accepts, move.crossed | bit, move.forwarded), {None: move})
+            node.moves.setdefault(Transition(move.op, move.accepts, move.crossed | bit, move.forwarded), {None: move})
         for (kind, group, crossed), blockers in child.blockers.items():
             key = (kind, group, crossed | bit)
             node.blockers[key] = node.blockers.get(key, 0) | blockers
 
-    def _summarize_access(self, node: Node) -> None:
+    def _summarize_access(self, node: ResidualNode) -> None:
         op = node.op
         own = self._groups[op.variable]
         if not node.held:
-            node.moves[Move(op, frozenset(node.children))] = {}
+            node.moves[Transition(op, frozenset(node.children))] = {}
         node.blockers[op.kind, own, 0] = 0
         for value, child in node.children.items():
             for key, blockers in child.blockers.items():
@@ -139,17 +139,17 @@ class Residuals:
                     del node.moves[move]
                     node.blockers[move.op.kind, self._groups[move.op.variable], move.crossed] |= own
 
-    def _lift(self, op: Op, move: Move) -> Move | None:
+    def _lift(self, op: MemoryOp, move: Transition) -> Transition | None:
         """`move` as it is seen from above `op`, or None if it cannot pass."""
         if self._ordered(op, move.op.kind, move.crossed):
             return None
         if op.variable != move.op.variable or move.forwarded is not None:
             return move
         if op.kind in STORES and move.op.kind in LOADS:
-            return Move(move.op, move.accepts, move.crossed, op.value)
+            return Transition(move.op, move.accepts, move.crossed, op.value)
         return None
 
-    def _ordered(self, earlier: Op, later: Kind, crossed: int) -> bool:
+    def _ordered(self, earlier: MemoryOp, later: OpKind, crossed: int) -> bool:
         key = (earlier.kind, earlier.waits, later, crossed)
         ordered = self._orders.get(key)
         if ordered is None:
@@ -157,7 +157,7 @@ class Residuals:
         return ordered
 
 
-def _past_barriers(node: Node) -> Node:
+def _past_barriers(node: ResidualNode) -> ResidualNode:
     """A barrier with nothing left before it has done its work."""
     while node.op.kind in BARRIERS:
         node = node.children[None]

@@ -7,7 +7,7 @@ so failures, deadlocks and outcomes are all read from final states.
 from collections.abc import Iterator
 
 from ptolab.protocols.ops import STORES
-from ptolab.protocols.system import Action, State, Step, System
+from ptolab.protocols.system import State, System, SystemAction, SystemStep
 
 
 class Search:
@@ -17,7 +17,7 @@ class Search:
         self.finished = False
         self._values = [set(known) for known in values]
         self._limit = limit
-        self._parents: dict[State, tuple[State, Step] | None] = {system.start: None}
+        self._parents: dict[State, tuple[State, SystemStep] | None] = {system.start: None}
 
     @property
     def states(self) -> int:
@@ -29,7 +29,7 @@ class Search:
         while stack and self.states <= self._limit:
             state, depth = stack.pop()
             steps = self.system.steps(state)
-            if all(step.action is Action.EVICT for step in steps):
+            if all(step.action is SystemAction.EVICT for step in steps):
                 yield state, depth
             else:
                 steps = stubborn(state, steps)
@@ -45,7 +45,7 @@ class Search:
                     stack.append((following, depth + 1))
         self.finished = not stack
 
-    def history(self, state: State) -> list[tuple[State, Step]]:
+    def history(self, state: State) -> list[tuple[State, SystemStep]]:
         """The steps that lead to `state`, each with the state before it."""
         history = []
         while parent := self._parents[state]:
@@ -54,12 +54,12 @@ class Search:
         return history[::-1]
 
 
-def stubborn(state: State, steps: list[Step]) -> list[Step]:
+def stubborn(state: State, steps: list[SystemStep]) -> list[SystemStep]:
     """A subset of `steps` that no sequence of the other steps can interfere with."""
     return _unshared(state, steps) or _smallest_closure(state, steps)
 
 
-def _unshared(state: State, steps: list[Step]) -> list[Step]:
+def _unshared(state: State, steps: list[SystemStep]) -> list[SystemStep]:
     """A thread's oldest access, if nothing that another thread may ever do conflicts with it."""
     dirty = {step.group for step in steps if step.copy and step.copy.dirty}
     for step in steps:
@@ -78,11 +78,11 @@ def _unshared(state: State, steps: list[Step]) -> list[Step]:
     return []
 
 
-def _smallest_closure(state: State, steps: list[Step]) -> list[Step]:
+def _smallest_closure(state: State, steps: list[SystemStep]) -> list[SystemStep]:
     """All steps on some groups, such that any other access to those groups has to wait for one of them."""
     needs: dict[int, int] = {}
     best = steps
-    for seed in dict.fromkeys(step.group for step in steps if step.action is not Action.EVICT):
+    for seed in dict.fromkeys(step.group for step in steps if step.action is not SystemAction.EVICT):
         closed = 0
         pending = seed
         while pending:

@@ -25,7 +25,7 @@ CORE_ID = 7
 CORE_TYPE = 2
 
 
-class Core:
+class HandshakeCore:
     """What one AICore shares with the AICPU. A `started` one is as the handshake leaves it."""
 
     def __init__(self, protocol: Protocol, name: str, started: bool = False) -> None:
@@ -60,7 +60,7 @@ def next_token(token: int) -> int:
     return (token + 1) % EXIT
 
 
-def report(aicore: Thread, core: Core) -> None:
+def report(aicore: Thread, core: HandshakeCore) -> None:
     aicore.store(core.physical_core_id, CORE_ID)
     aicore.store(core.core_type, CORE_TYPE)
     aicore.barrier("store")
@@ -68,7 +68,7 @@ def report(aicore: Thread, core: Core) -> None:
     aicore.dcci(core.aicore_done)
 
 
-def open_windows(aicpu: Thread, cores: list[Core], hardened: bool) -> None:
+def open_windows(aicpu: Thread, cores: list[HandshakeCore], hardened: bool) -> None:
     for core in cores:
         aicpu.wait_until(core.aicore_done, 1)
         if hardened:
@@ -84,14 +84,14 @@ def open_windows(aicpu: Thread, cores: list[Core], hardened: bool) -> None:
     aicpu.barrier("store")
 
 
-def enter(aicore: Thread, core: Core) -> None:
+def enter(aicore: Thread, core: HandshakeCore) -> None:
     aicore.wait_until(core.data_main_base, lambda value: value != 0, acquire=True)
     aicore.store_release(core.cond, COND_IDLE)
     aicore.dcci(core.task)
     aicore.check(aicore.load(core.task) == PAYLOAD_ADDRESS, "a core reads a null task pointer")
 
 
-def send(aicpu: Thread, core: Core, token: int, payload: int, hardened: bool) -> None:
+def send(aicpu: Thread, core: HandshakeCore, token: int, payload: int, hardened: bool) -> None:
     aicpu.store(core.payloads[token & 1], payload)
     aicpu.barrier("store")
     aicpu.store(core.data_main_base, token)
@@ -99,50 +99,50 @@ def send(aicpu: Thread, core: Core, token: int, payload: int, hardened: bool) ->
         aicpu.barrier("store")  # for `lazy` alone
 
 
-def poll(aicore: Thread, core: Core, last: int) -> int:
+def poll(aicore: Thread, core: HandshakeCore, last: int) -> int:
     """The next token, or EXIT."""
     return aicore.wait_until(core.data_main_base, lambda value: value != IDLE and value != last, acquire=True)
 
 
-def accept(aicore: Thread, core: Core, token: int) -> int:
+def accept(aicore: Thread, core: HandshakeCore, token: int) -> int:
     """Acknowledge a token and return its payload."""
     aicore.dcci()
     aicore.store_release(core.cond, token)
     return aicore.load(core.payloads[token & 1])
 
 
-def await_ack(aicpu: Thread, core: Core, token: int) -> None:
+def await_ack(aicpu: Thread, core: HandshakeCore, token: int) -> None:
     # COND holds only the latest value, so FIN may have replaced the ACK.
     aicpu.wait_until(core.cond, lambda value: value & ~FIN == token)
 
 
-def complete(aicore: Thread, core: Core, token: int) -> None:
+def complete(aicore: Thread, core: HandshakeCore, token: int) -> None:
     aicore.store(core.results[token & 1], token)
     aicore.dcci(core.results[token & 1])  # the kernel's duty: the dispatch loop flushes nothing
     aicore.store_release(core.cond, token | FIN)
 
 
-def await_fin(aicpu: Thread, core: Core, token: int) -> None:
+def await_fin(aicpu: Thread, core: HandshakeCore, token: int) -> None:
     aicpu.wait_until(core.cond, token | FIN)
 
 
-def collect(aicpu: Thread, core: Core, token: int) -> None:
+def collect(aicpu: Thread, core: HandshakeCore, token: int) -> None:
     aicpu.barrier("load")
     aicpu.check(aicpu.load(core.results[token & 1]) == token, "the AICPU reads a stale result")
 
 
-def signal_exit(aicpu: Thread, core: Core, hardened: bool) -> None:
+def signal_exit(aicpu: Thread, core: HandshakeCore, hardened: bool) -> None:
     aicpu.store(core.data_main_base, EXIT)
     if hardened:
         aicpu.barrier("store")  # for `lazy` alone
 
 
-def leave(aicore: Thread, core: Core) -> None:
+def leave(aicore: Thread, core: HandshakeCore) -> None:
     aicore.store_release(core.cond, COND_EXITED)
     aicore.dcci(core.aicore_done)
 
 
-def close_window(aicpu: Thread, core: Core) -> None:
+def close_window(aicpu: Thread, core: HandshakeCore) -> None:
     aicpu.wait_until(core.cond, COND_EXITED)
     aicpu.store(core.data_main_base, IDLE)
     aicpu.store(core.fast_path, FAST_PATH_CLOSE)

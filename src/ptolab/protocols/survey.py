@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ptolab.diagnostics import InputError
 from ptolab.protocols.barriers import Advice, advise_with
-from ptolab.protocols.explorer import Explorer, Result
+from ptolab.protocols.explorer import Exploration, Explorer
 from ptolab.protocols.language import Protocol
 from ptolab.protocols.models import MODELS, Model, models_named
 from ptolab.protocols.ops import Edits
@@ -14,7 +14,7 @@ VERDICTS = ("error", "incomplete", "warning", "clean")  # worst first
 
 
 class Cell(NamedTuple):
-    result: Result
+    result: Exploration
     severity: str  # of its violations
     advice: Advice | None
 

@@ -5,12 +5,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ptolab.protocols.models import SC, Model
-from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, Edits, Kind, Op
-from ptolab.protocols.residual import Move, Node, Residuals
+from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, Edits, MemoryOp, OpKind
+from ptolab.protocols.residual import ResidualNode, Residuals, Transition
 from ptolab.protocols.unfold import Unfolding
 
 
-class Copy(NamedTuple):
+class CachedLine(NamedTuple):
     """A line in one thread's cache."""
 
     thread: int
@@ -20,12 +20,12 @@ class Copy(NamedTuple):
 
 
 class State(NamedTuple):
-    threads: tuple[Node, ...]
+    threads: tuple[ResidualNode, ...]
     memory: tuple[int, ...]
-    copies: frozenset[Copy]
+    copies: frozenset[CachedLine]
 
 
-class Action(Enum):
+class SystemAction(Enum):
     ACCESS = auto()  # a load or store that bypasses any cache
     HOLD = auto()  # a store stays buffered for good
     CACHED = auto()  # a load or store in the thread's cache, which fetches the line if need be
@@ -35,13 +35,13 @@ class Action(Enum):
     STALL = auto()  # a poll without `dcci` keeps reading one old copy
 
 
-class Step(NamedTuple):
+class SystemStep(NamedTuple):
     thread: int
     group: int
-    action: Action
-    move: Move | None  # None for an eviction
+    action: SystemAction
+    move: Transition | None  # None for an eviction
     value: int | None = None  # what a load reads
-    copy: Copy | None = None  # the line concerned, if it is in the cache
+    copy: CachedLine | None = None  # the line concerned, if it is in the cache
 
 
 class System:
@@ -65,83 +65,83 @@ class System:
         )
         self.start = State(tuple(roots), tuple(variable.initial for variable in self.variables), frozenset())
 
-    def steps(self, state: State) -> list[Step]:
+    def steps(self, state: State) -> list[SystemStep]:
         """Everything that can happen next."""
-        steps: list[Step] = []
+        steps: list[SystemStep] = []
         for thread, node in enumerate(state.threads):
             for move in node.moves:
                 op = move.op
                 group = self._groups[op.variable]
-                if self.cached[thread] and (self.variables[op.variable].line or op.kind is Kind.DCCI):
+                if self.cached[thread] and (self.variables[op.variable].line or op.kind is OpKind.DCCI):
                     steps.extend(self._cache_steps(state, thread, group, move))
                 elif op.kind in STORES:
-                    steps.append(Step(thread, group, Action.ACCESS, move))
+                    steps.append(SystemStep(thread, group, SystemAction.ACCESS, move))
                     if self.model.holds_stores and node.spins and not self.cached[thread]:
-                        steps.append(Step(thread, group, Action.HOLD, move))
+                        steps.append(SystemStep(thread, group, SystemAction.HOLD, move))
                 else:
                     value = state.memory[op.variable] if move.forwarded is None else move.forwarded
                     if value in move.accepts:
-                        steps.append(Step(thread, group, Action.ACCESS, move, value))
+                        steps.append(SystemStep(thread, group, SystemAction.ACCESS, move, value))
         # Last, so that the first path found to a state has as few evictions as may be.
         steps.extend(self._eviction(copy) for copy in sorted(state.copies, key=_place) if copy.dirty)
         return steps
 
-    def take(self, state: State, step: Step) -> State:
+    def take(self, state: State, step: SystemStep) -> State:
         node = state.threads[step.thread]
         residuals = self._residuals[step.thread]
         memory = state.memory
         copies = state.copies - {step.copy} if step.copy else state.copies
-        if step.copy and step.copy.dirty and step.action in (Action.DCCI, Action.MISS, Action.EVICT):
+        if step.copy and step.copy.dirty and step.action in (SystemAction.DCCI, SystemAction.MISS, SystemAction.EVICT):
             memory = _patched(memory, step.copy.line.start, step.copy.words)
-        if step.move is None or step.action is Action.MISS:
+        if step.move is None or step.action is SystemAction.MISS:
             return State(state.threads, memory, copies)
         op = step.move.op
-        if step.action is Action.HOLD:
+        if step.action is SystemAction.HOLD:
             node = residuals.node(op, node.children, held=True)
-        elif step.action is Action.STALL:
-            node = residuals.node(self._intern(Kind.STALE, op.site, NO_VARIABLE, op), {})
+        elif step.action is SystemAction.STALL:
+            node = residuals.node(self._intern(OpKind.STALE, op.site, NO_VARIABLE, op), {})
             copies = state.copies
         else:
             node = residuals.perform(node, step.move, step.value)
-        if step.action is Action.ACCESS and op.kind in STORES:
+        if step.action is SystemAction.ACCESS and op.kind in STORES:
             memory = _patched(memory, op.variable, (op.value,))
-        if step.action is Action.CACHED:
+        if step.action is SystemAction.CACHED:
             line = self.variables[op.variable].line
-            copy = step.copy or Copy(step.thread, line, memory[line.start : line.stop], False)
+            copy = step.copy or CachedLine(step.thread, line, memory[line.start : line.stop], False)
             if op.kind in STORES:
-                copy = Copy(step.thread, line, _patched(copy.words, op.variable - line.start, (op.value,)), True)
+                copy = CachedLine(step.thread, line, _patched(copy.words, op.variable - line.start, (op.value,)), True)
             if copy.dirty or step.group in node.needs:  # a clean line that is never used again cannot matter
                 copies |= {copy}
         return State((*state.threads[: step.thread], node, *state.threads[step.thread + 1 :]), memory, copies)
 
-    def _cache_steps(self, state: State, thread: int, group: int, move: Move) -> Iterator[Step]:
+    def _cache_steps(self, state: State, thread: int, group: int, move: Transition) -> Iterator[SystemStep]:
         op = move.op
         line = self.variables[op.variable].line
         copy = next((copy for copy in state.copies if copy.thread == thread and copy.line == line), None)
-        if op.kind is Kind.DCCI:
-            yield Step(thread, group, Action.DCCI, move, None, copy)
+        if op.kind is OpKind.DCCI:
+            yield SystemStep(thread, group, SystemAction.DCCI, move, None, copy)
             return
         value = None
         if op.kind in LOADS:
             value = copy.words[op.variable - line.start] if copy else state.memory[op.variable]
         if value in move.accepts:
-            yield Step(thread, group, Action.CACHED, move, value, copy)
+            yield SystemStep(thread, group, SystemAction.CACHED, move, value, copy)
         elif op.waits and not op.dcci:
-            yield Step(thread, group, Action.STALL, move, value, copy)
+            yield SystemStep(thread, group, SystemAction.STALL, move, value, copy)
         elif op.waits and copy:
-            yield Step(thread, group, Action.MISS, move, value, copy)
+            yield SystemStep(thread, group, SystemAction.MISS, move, value, copy)
         # Losing a clean line shows only when it is next used, and only if memory has changed since.
         if copy and not copy.dirty and copy.words != state.memory[line.start : line.stop]:
             yield self._eviction(copy)
 
-    def _eviction(self, copy: Copy) -> Step:
-        return Step(copy.thread, self._groups[copy.line.start], Action.EVICT, None, None, copy)
+    def _eviction(self, copy: CachedLine) -> SystemStep:
+        return SystemStep(copy.thread, self._groups[copy.line.start], SystemAction.EVICT, None, None, copy)
 
 
-def spinning(node: Node) -> Op | None:
+def spinning(node: ResidualNode) -> MemoryOp | None:
     """The wait that a thread with no step left is stuck in, with any stores before it still buffered."""
-    if node.op.kind is Kind.STALE:
-        wait: Op = node.op.value
+    if node.op.kind is OpKind.STALE:
+        wait: MemoryOp = node.op.value
         return wait
     below = node
     while below.op.kind in STORES:
@@ -150,7 +150,7 @@ def spinning(node: Node) -> Op | None:
     return below.op if below.op.waits and not drains and any(move.op is below.op for move in node.moves) else None
 
 
-def _place(copy: Copy) -> tuple[int, int]:
+def _place(copy: CachedLine) -> tuple[int, int]:
     return copy.thread, copy.line.start
 
 

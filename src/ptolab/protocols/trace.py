@@ -4,35 +4,35 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, Kind, Op, Site
-from ptolab.protocols.residual import Move, Node
-from ptolab.protocols.system import Action, State, Step, System, spinning
+from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, MemoryOp, OpKind, SourceLine
+from ptolab.protocols.residual import ResidualNode, Transition
+from ptolab.protocols.system import State, System, SystemAction, SystemStep, spinning
 
 
-class Line(NamedTuple):
+class TraceLine(NamedTuple):
     """One step of a counterexample. `mark` says what a sequential reading of the source would not expect."""
 
     thread: str
-    site: Site | None  # None for an eviction
+    site: SourceLine | None  # None for an eviction
     text: str
     mark: str = ""
 
 
-class Trace(NamedTuple):
-    lines: tuple[Line, ...]
-    reorderings: tuple[tuple[Op, ...], ...]  # stretches of one thread whose last access overtook the first
+class Counterexample(NamedTuple):
+    lines: tuple[TraceLine, ...]
+    reorderings: tuple[tuple[MemoryOp, ...], ...]  # stretches of one thread whose last access overtook the first
 
 
 @dataclass(slots=True, eq=False)
 class _Event:
-    step: Step
+    step: SystemStep
     position: int  # in its thread's program order
     reads: int = 0  # memory touched, as masks of variables
     writes: int = 0
     past: int = 0  # the events that must come first, as a mask
 
     @property
-    def op(self) -> Op | None:
+    def op(self) -> MemoryOp | None:
         return self.step.move.op if self.step.move else None
 
 
@@ -40,7 +40,9 @@ def number(value: int) -> str:
     return f"{value:#x}" if value >= 0x1000 else str(value)
 
 
-def explain(system: System, history: list[tuple[State, Step]], final: State, failed: int | None) -> Trace:
+def explain(
+    system: System, history: list[tuple[State, SystemStep]], final: State, failed: int | None
+) -> Counterexample:
     """The trace of an execution: all of it, or just what led thread `failed` to its failure."""
     events, paths = _executed(system, history)
     _order(events, paths)
@@ -51,17 +53,17 @@ def explain(system: System, history: list[tuple[State, Step]], final: State, fai
     if failed is None:
         for thread, node in enumerate(final.threads):
             story.tell_wait(thread, node, final.memory)
-    return Trace(tuple(story.lines), tuple(story.reorderings))
+    return Counterexample(tuple(story.lines), tuple(story.reorderings))
 
 
-def _executed(system: System, history: list[tuple[State, Step]]) -> tuple[list[_Event], list[list[Op]]]:
+def _executed(system: System, history: list[tuple[State, SystemStep]]) -> tuple[list[_Event], list[list[MemoryOp]]]:
     """The steps that were not wasted guesses, and each thread's accesses in program order."""
-    loaded: list[dict[Op, int | None]] = [{} for _ in system.names]
+    loaded: list[dict[MemoryOp, int | None]] = [{} for _ in system.names]
     kept = []
     for before, step in reversed(history):
-        if step.action is Action.HOLD:
+        if step.action is SystemAction.HOLD:
             continue
-        if step.move and step.action in (Action.ACCESS, Action.CACHED):
+        if step.move and step.action in (SystemAction.ACCESS, SystemAction.CACHED):
             if not _on_path(before.threads[step.thread], step.move, loaded[step.thread]):
                 continue
             loaded[step.thread][step.move.op] = step.value
@@ -77,7 +79,7 @@ def _executed(system: System, history: list[tuple[State, Step]]) -> tuple[list[_
     return events, paths
 
 
-def _on_path(node: Node, move: Move, loaded: dict[Op, int | None]) -> bool:
+def _on_path(node: ResidualNode, move: Transition, loaded: dict[MemoryOp, int | None]) -> bool:
     while node.op is not move.op:
         key = loaded.get(node.op)
         if key not in node.moves[move]:
@@ -86,8 +88,8 @@ def _on_path(node: Node, move: Move, loaded: dict[Op, int | None]) -> bool:
     return True
 
 
-def _path(root: Node, loaded: dict[Op, int | None]) -> Iterator[Op]:
-    node: Node | None = root
+def _path(root: ResidualNode, loaded: dict[MemoryOp, int | None]) -> Iterator[MemoryOp]:
+    node: ResidualNode | None = root
     while node:
         if node.op.variable != NO_VARIABLE:
             yield node.op
@@ -96,19 +98,19 @@ def _path(root: Node, loaded: dict[Op, int | None]) -> Iterator[Op]:
 
 def _set_footprint(system: System, event: _Event) -> None:
     step = event.step
-    if step.move and step.action is Action.ACCESS:
+    if step.move and step.action is SystemAction.ACCESS:
         if step.move.op.kind in STORES:
             event.writes = 1 << step.move.op.variable
         elif step.move.forwarded is None:
             event.reads = 1 << step.move.op.variable
-    elif step.action in (Action.CACHED, Action.STALL):
+    elif step.action in (SystemAction.CACHED, SystemAction.STALL):
         if step.move and not step.copy:
             event.reads = sum(1 << index for index in system.variables[step.move.op.variable].line)
     elif step.copy and step.copy.dirty:
         event.writes = sum(1 << index for index in step.copy.line)
 
 
-def _order(events: list[_Event], paths: list[list[Op]]) -> None:
+def _order(events: list[_Event], paths: list[list[MemoryOp]]) -> None:
     """Keep what each load reads and the order of writes, and then as much of program order as can be kept."""
 
     def link(first: int, second: int) -> None:
@@ -141,7 +143,7 @@ def _order(events: list[_Event], paths: list[list[Op]]) -> None:
             link(first, second)
 
 
-def _source(path: list[Op], position: int) -> Op:
+def _source(path: list[MemoryOp], position: int) -> MemoryOp:
     """The store from which the load at `position` is forwarded."""
     return next(op for op in reversed(path[:position]) if op.kind in STORES and op.variable == path[position].variable)
 
@@ -172,44 +174,44 @@ def _scheduled(events: list[_Event], wanted: int) -> Iterator[_Event]:
 
 
 class _Story:
-    def __init__(self, system: System, paths: list[list[Op]]) -> None:
-        self.lines: list[Line] = []
-        self.reorderings: list[tuple[Op, ...]] = []
+    def __init__(self, system: System, paths: list[list[MemoryOp]]) -> None:
+        self.lines: list[TraceLine] = []
+        self.reorderings: list[tuple[MemoryOp, ...]] = []
         self._system = system
         self._paths = paths
-        self._done: list[set[Op]] = [set() for _ in paths]
+        self._done: list[set[MemoryOp]] = [set() for _ in paths]
         self._memory = list(system.start.memory)
         self._written: list[set[int]] = [set() for _ in paths]  # in each cache, since the line was fetched
 
     def tell(self, event: _Event) -> None:
         step = event.step
         op = event.op
-        if op is None or step.action in (Action.DCCI, Action.MISS):
+        if op is None or step.action in (SystemAction.DCCI, SystemAction.MISS):
             text, mark = self._drop(step)
-        elif step.action is Action.ACCESS:
+        elif step.action is SystemAction.ACCESS:
             text = self._access(op, step.value)
             mark = "" if self._system.cached[step.thread] else self._overtaken(step.thread, event.position)
             if op.kind in STORES:
                 self._memory[op.variable] = op.value
         else:
             text, mark = self._cached(step, op)
-        self.lines.append(Line(self._system.names[step.thread], op.site if op else None, text, mark))
+        self.lines.append(TraceLine(self._system.names[step.thread], op.site if op else None, text, mark))
 
-    def tell_wait(self, thread: int, node: Node, memory: tuple[int, ...]) -> None:
+    def tell_wait(self, thread: int, node: ResidualNode, memory: tuple[int, ...]) -> None:
         wait = spinning(node)
         if wait is None:
             return
         name = self._system.names[thread]
         text = f"waits for ever on {self._name(wait)}, which holds {number(memory[wait.variable])}"
-        if node.op.kind is Kind.STALE:
+        if node.op.kind is OpKind.STALE:
             text += " in memory; with no dcci, it keeps reading its cached copy"
         if node.held:
             path = self._paths[thread]
             self.reorderings.append(tuple(path[path.index(node.op) : path.index(wait) + 1]))
         while node.op.kind in STORES:
-            self.lines.append(Line(name, node.op.site, self._access(node.op, None), "stays in the store buffer"))
+            self.lines.append(TraceLine(name, node.op.site, self._access(node.op, None), "stays in the store buffer"))
             node = node.children[None]
-        self.lines.append(Line(name, wait.site, text))
+        self.lines.append(TraceLine(name, wait.site, text))
 
     def _overtaken(self, thread: int, position: int) -> str:
         path = self._paths[thread]
@@ -228,19 +230,19 @@ class _Story:
             mark += "; read from the store buffer"
         return mark
 
-    def _cached(self, step: Step, op: Op) -> tuple[str, str]:
+    def _cached(self, step: SystemStep, op: MemoryOp) -> tuple[str, str]:
         if op.kind in STORES:
             self._written[step.thread].add(op.variable)
             return f"{self._access(op, None)}, in its cache", ""
         text = self._access(op, step.value)
-        if step.action is Action.STALL:
+        if step.action is SystemAction.STALL:
             text = f"polls {self._name(op)} and caches {number(step.value or 0)}"
         current = self._memory[op.variable]
         stale = step.value != current and op.variable not in self._written[step.thread]
         return text, f"stale cache line: memory holds {number(current)}" if stale else ""
 
-    def _drop(self, step: Step) -> tuple[str, str]:
-        verb = "eviction" if step.action is Action.EVICT else "dcci"
+    def _drop(self, step: SystemStep) -> tuple[str, str]:
+        verb = "eviction" if step.action is SystemAction.EVICT else "dcci"
         if step.copy is None:
             return "dcci finds nothing cached", ""
         first = self._system.variables[step.copy.line.start].name
@@ -256,10 +258,10 @@ class _Story:
             self._written[step.thread].discard(index)
         return f"{verb} writes back {line}", f"wipes {', '.join(wiped)}" if wiped else ""
 
-    def _access(self, op: Op, value: int | None) -> str:
+    def _access(self, op: MemoryOp, value: int | None) -> str:
         if value is None:
             return f"stores {self._name(op)} = {number(op.value)}"
         return f"{'sees' if op.waits else 'loads'} {self._name(op)} = {number(value)}"
 
-    def _name(self, op: Op) -> str:
+    def _name(self, op: MemoryOp) -> str:
         return self._system.variables[op.variable].name

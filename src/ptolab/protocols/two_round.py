@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 from ptolab.protocols.language import Thread
-from ptolab.protocols.steps import COND_IDLE, CORE_ID, CORE_TYPE, FAST_PATH_OPEN, IDLE, PAYLOAD_ADDRESS, Core
+from ptolab.protocols.steps import COND_IDLE, CORE_ID, CORE_TYPE, FAST_PATH_OPEN, IDLE, PAYLOAD_ADDRESS, HandshakeCore
 
 
-class Variant(NamedTuple):
+class HandshakeVariant(NamedTuple):
     fix: bool  # the store barriers (a) and (c), after each flag
     review: bool  # the store barrier (b), before the second flag, which was asked for in review
     wrapped: bool = True  # each register access stands between full barriers, as it did in simpler
 
 
-def greet(aicpu: Thread, cores: list[Core], variant: Variant) -> None:
+def greet(aicpu: Thread, cores: list[HandshakeCore], variant: HandshakeVariant) -> None:
     for core in cores:
         aicpu.store(core.task, PAYLOAD_ADDRESS)
         aicpu.barrier("store")
@@ -37,7 +37,7 @@ def greet(aicpu: Thread, cores: list[Core], variant: Variant) -> None:
         aicpu.check(aicpu.load(core.core_type) == CORE_TYPE, "the AICPU reads a stale core type")
 
 
-def answer(aicore: Thread, core: Core) -> None:
+def answer(aicore: Thread, core: HandshakeCore) -> None:
     aicore.wait_until(core.aicpu_ready, 1, dcci=True)
     aicore.store(core.physical_core_id, CORE_ID)
     aicore.barrier("store")

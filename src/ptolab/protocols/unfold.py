@@ -14,12 +14,21 @@ from typing import Any
 from ptolab.diagnostics import InputError
 from ptolab.protocols.language import BarrierKind, Condition, Protocol, Thread, Variable
 from ptolab.protocols.models import BARRIER_BITS
-from ptolab.protocols.ops import NO_VARIABLE, STORES, Kind, Op, Site, definition, failed_assertion, located
+from ptolab.protocols.ops import (
+    NO_VARIABLE,
+    STORES,
+    MemoryOp,
+    OpKind,
+    SourceLine,
+    definition,
+    failed_assertion,
+    located,
+)
 
 MAX_STEPS = 600  # on one path of one thread; the walks over a tree recurse this deep
 
 
-class Branch:
+class ReadBranch:
     """An op and what follows it: by value after a load, under None after anything else.
 
     A wait whose result is thrown away does not fork. What follows is under None, for each value in `alike`.
@@ -27,10 +36,10 @@ class Branch:
 
     __slots__ = ("alike", "children", "op")
 
-    def __init__(self, op: Op, forks: bool = True) -> None:
+    def __init__(self, op: MemoryOp, forks: bool = True) -> None:
         self.op = op
         self.alike: list[int] | None = None if forks else []
-        self.children: dict[int | None, Branch] = {}
+        self.children: dict[int | None, ReadBranch] = {}
 
 
 Job = tuple[str, tuple[int, ...]]  # a thread, and the values that its loads return
@@ -44,14 +53,14 @@ class Unfolding:
             raise InputError(f"protocol {protocol.name} has no threads")
         self.protocol = protocol
         self.values = [[variable.initial] for variable in protocol.variables]
-        self.tops: dict[str, dict[int | None, Branch]] = {name: {} for name in protocol.threads}
-        self.rounds: dict[Site, int] = {}  # how often a wait may return one value on a path, if more than once
-        self.postponed: dict[Site, list[Job]] = {}
-        self._readers: list[list[tuple[Job, Op]]] = [[] for _ in protocol.variables]
+        self.tops: dict[str, dict[int | None, ReadBranch]] = {name: {} for name in protocol.threads}
+        self.rounds: dict[SourceLine, int] = {}  # how often a wait may return one value on a path, if more than once
+        self.postponed: dict[SourceLine, list[Job]] = {}
+        self._readers: list[list[tuple[Job, MemoryOp]]] = [[] for _ in protocol.variables]
         self._jobs: deque[Job] = deque((name, ()) for name in protocol.threads)
-        self._ops: dict[tuple[object, ...], Op] = {}
-        self._sites: dict[tuple[str, CodeType, int], tuple[Site, bool]] = {}
-        self._seeded: set[tuple[str, Site, int, int]] = set()
+        self._ops: dict[tuple[object, ...], MemoryOp] = {}
+        self._sites: dict[tuple[str, CodeType, int], tuple[SourceLine, bool]] = {}
+        self._seeded: set[tuple[str, SourceLine, int, int]] = set()
         self._calls = 0
 
     def grow(self, budget: int) -> bool:
@@ -66,39 +75,39 @@ class Unfolding:
             for job, op in self._readers[variable]:
                 self._fork(job, op, value)
 
-    def add_reader(self, job: Job, op: Op) -> None:
+    def add_reader(self, job: Job, op: MemoryOp) -> None:
         self._readers[op.variable].append((job, op))
         for value in self.values[op.variable]:
             self._fork(job, op, value)
 
-    def add_writer(self, thread: str, op: Op) -> None:
+    def add_writer(self, thread: str, op: MemoryOp) -> None:
         # Taking every value would never end for `store(x, load(x) + 1)`.
         key = (thread, op.site, op.turn, op.variable)
         if key not in self._seeded:
             self._seeded.add(key)
             self.add_value(op.variable, op.value)
 
-    def unroll(self, wait: Site) -> None:
+    def unroll(self, wait: SourceLine) -> None:
         self.rounds[wait] = 2 * self.rounds.get(wait, 1)
         self._jobs.extend(self.postponed.pop(wait))
 
-    def op(self, *fields: Any) -> Op:
+    def op(self, *fields: Any) -> MemoryOp:
         if fields not in self._ops:
-            self._ops[fields] = Op(*fields)
+            self._ops[fields] = MemoryOp(*fields)
         return self._ops[fields]
 
-    def call(self, frame: FrameType) -> tuple[Site, bool]:
+    def call(self, frame: FrameType) -> tuple[SourceLine, bool]:
         """Where the call that `frame` is making stands, and whether its result is thrown away."""
         code = frame.f_code
         key = (code.co_filename, code, frame.f_lasti)
         if key not in self._sites:
             _, _, column, _ = next(islice(code.co_positions(), frame.f_lasti // 2, None))
             following = next(opcode for opcode in code.co_code[frame.f_lasti + 2 :: 2] if opcode != opmap["CACHE"])
-            site = Site(code.co_filename, frame.f_lineno, (column or 0) + 1)
+            site = SourceLine(code.co_filename, frame.f_lineno, (column or 0) + 1)
             self._sites[key] = (site, following == opmap["POP_TOP"])
         return self._sites[key]
 
-    def _fork(self, job: Job, op: Op, value: int) -> None:
+    def _fork(self, job: Job, op: MemoryOp, value: int) -> None:
         if op.value is None or op.value == value:
             thread, values = job
             self._jobs.append((thread, (*values, value)))
@@ -120,8 +129,8 @@ class _Recorder(Thread):
         self._slot = unfolding.tops[self._name]  # the next op is `_slot[_key]`
         self._key: int | None = None
         self._steps = 0
-        self._turns: Counter[Site] = Counter()
-        self._rounds: Counter[tuple[Site, int, int | None]] = Counter()
+        self._turns: Counter[SourceLine] = Counter()
+        self._rounds: Counter[tuple[SourceLine, int, int | None]] = Counter()
         self._lines: dict[int, None] = {}
         self._stopped = False
         self._in_condition = False
@@ -131,44 +140,44 @@ class _Recorder(Thread):
         body = self._unfolding.protocol.threads[self._name]
         home = definition(body)
         try:
-            self._end(Kind.END, home, _frozen(body(self)))
+            self._end(OpKind.END, home, _frozen(body(self)))
         except _Stop:
             pass
         except AssertionError as error:
-            self._end(Kind.FAIL, *failed_assertion(error))
+            self._end(OpKind.FAIL, *failed_assertion(error))
         except (Exception, SystemExit) as error:
             # No execution may be able to produce these values, so this counts only if the search gets here.
-            self._end(Kind.CRASH, home, located(error, home))
+            self._end(OpKind.CRASH, home, located(error, home))
         return self._steps + 1
 
     def load(self, variable: Variable) -> int:
-        return self._read(self._step(Kind.LOAD, self._index(variable)))
+        return self._read(self._step(OpKind.LOAD, self._index(variable)))
 
     def load_acquire(self, variable: Variable) -> int:
-        return self._read(self._step(Kind.ACQUIRE, self._index(variable)))
+        return self._read(self._step(OpKind.ACQUIRE, self._index(variable)))
 
     def store(self, variable: Variable, value: int) -> None:
-        self._step(Kind.STORE, self._index(variable), _word(value))
+        self._step(OpKind.STORE, self._index(variable), _word(value))
 
     def store_release(self, variable: Variable, value: int) -> None:
-        self._step(Kind.RELEASE, self._index(variable), _word(value))
+        self._step(OpKind.RELEASE, self._index(variable), _word(value))
 
     def barrier(self, kind: BarrierKind = "full") -> None:
         if kind not in BARRIER_BITS:
             raise InputError(f"there is no {kind!r} barrier; choose from {', '.join(BARRIER_BITS)}")
-        self._step(Kind.BARRIER, NO_VARIABLE, kind)
+        self._step(OpKind.BARRIER, NO_VARIABLE, kind)
 
     def dcci(self, variable: Variable | None = None) -> None:
         lines = list(self._lines) if variable is None else [self._index(variable)]
         if not self._cached:
-            self._step(Kind.FENCE, NO_VARIABLE, "full")
+            self._step(OpKind.FENCE, NO_VARIABLE, "full")
             return
         for index in lines:
-            self._step(Kind.DCCI, index)
+            self._step(OpKind.DCCI, index)
 
     def wait_until(self, variable: Variable, condition: Condition, *, acquire: bool = False, dcci: bool = False) -> int:
         wanted = None if callable(condition) else _word(condition)
-        branch = self._step(Kind.ACQUIRE if acquire else Kind.LOAD, self._index(variable), wanted, True, bool(dcci))
+        branch = self._step(OpKind.ACQUIRE if acquire else OpKind.LOAD, self._index(variable), wanted, True, bool(dcci))
         op = branch.op
         value = self._read(branch)
         if callable(condition):
@@ -185,7 +194,7 @@ class _Recorder(Thread):
         seen = (op.site, op.variable, self._key)
         self._rounds[seen] += 1
         if self._rounds[seen] > self._unfolding.rounds.get(op.site, 1):
-            self._end(Kind.UNROLL, op.site)
+            self._end(OpKind.UNROLL, op.site)
             self._unfolding.postponed.setdefault(op.site, []).append(self._job)
             raise self._stop()
         return value
@@ -200,19 +209,21 @@ class _Recorder(Thread):
             self._lines[variable.line.start] = None
         return variable.index
 
-    def _step(self, kind: Kind, variable: int, value: object = None, waits: bool = False, dcci: bool = False) -> Branch:
+    def _step(
+        self, kind: OpKind, variable: int, value: object = None, waits: bool = False, dcci: bool = False
+    ) -> ReadBranch:
         if self._stopped:
             raise _Stop
         if self._in_condition:
             raise InputError("the condition of a wait may only look at the value that it is given")
         branch = self._slot.get(self._key)
-        if branch is None or branch.op.kind is Kind.UNROLL:
+        if branch is None or branch.op.kind is OpKind.UNROLL:
             site, discarded = self._unfolding.call(sys._getframe(2))
             if self._steps >= MAX_STEPS:
-                self._end(Kind.TOO_LONG, site)
+                self._end(OpKind.TOO_LONG, site)
                 raise self._stop()
             op = self._unfolding.op(kind, site, variable, value, self._turns[site], waits, dcci)
-            branch = self._slot[self._key] = Branch(op, forks=not (waits and discarded))
+            branch = self._slot[self._key] = ReadBranch(op, forks=not (waits and discarded))
             if kind in STORES:
                 self._unfolding.add_writer(self._name, op)
         op = branch.op
@@ -224,7 +235,7 @@ class _Recorder(Thread):
         self._key = None
         return branch
 
-    def _read(self, branch: Branch) -> int:
+    def _read(self, branch: ReadBranch) -> int:
         value = self._key = next(self._values, None)
         if value is None:
             self._unfolding.add_reader(self._job, branch.op)
@@ -235,12 +246,12 @@ class _Recorder(Thread):
         self._stopped = True  # a `finally` in the thread's function may still make calls
         return _Stop()
 
-    def _end(self, kind: Kind, site: Site, value: object = None) -> None:
+    def _end(self, kind: OpKind, site: SourceLine, value: object = None) -> None:
         if self._stopped:
             return
-        if kind is not Kind.CRASH and next(self._values, None) is not None:
-            kind, value = Kind.CRASH, InputError(_UNREPEATABLE, site.location())
-        self._slot[self._key] = Branch(self._unfolding.op(kind, site, NO_VARIABLE, value))
+        if kind is not OpKind.CRASH and next(self._values, None) is not None:
+            kind, value = OpKind.CRASH, InputError(_UNREPEATABLE, site.location())
+        self._slot[self._key] = ReadBranch(self._unfolding.op(kind, site, NO_VARIABLE, value))
 
 
 _UNREPEATABLE = "a thread did something else when run again; it may depend only on the values that it loads"

@@ -19,7 +19,7 @@ _SEVERITIES = ("error", "warning", "note")
 
 
 @dataclass(repr=False)
-class Outcome:
+class RunOutcome:
     findings: list[Finding] = field(default_factory=list)  # errors first
     waived: int = 0  # findings that a `// ptolab: allow(KIND)` comment took out
     checked: bool = True  # whether the hazard analysis ran

@@ -16,11 +16,11 @@ import numpy as np
 
 from ptolab.report.profile import brief, headline
 from ptolab.timeline import Timeline
-from ptolab.timeline.costs import op_name
+from ptolab.timeline.command_costs import op_name
 from ptolab.timeline.path_timing import TRACKS, PathTiming
-from ptolab.timeline.placement import Job
+from ptolab.timeline.placement import TimedTask
 from ptolab.timeline.profile import awaited
-from ptolab.timeline.runs import Run
+from ptolab.timeline.runs import TimedTrace
 from ptolab.trace import commands as c
 
 _BLOCKS = -1  # a core's thread for its blocks, before those of its tracks
@@ -61,13 +61,15 @@ class _Writer:
         numbers = enumerate(sorted(names), max(self.devices, default=0) + 2)
         self.threads = {key: f'"pid":{key[0] + 1},"tid":{number}' for number, key in numbers}
         self.thread_names = {thread: names[key] for key, thread in self.threads.items()}
-        self.sent: dict[Run, dict[int, int]] = {run: {} for run in timeline.runs}  # the number of each set's arrows
+        self.sent: dict[TimedTrace, dict[int, int]] = {
+            run: {} for run in timeline.runs
+        }  # the number of each set's arrows
         for run in timeline.runs:
             for link, _ in run.arrows():
                 self.sent[link.run].setdefault(link.position, next(self.numbers))
 
     @staticmethod
-    def _key(run: Run, track: int) -> tuple[int, str, int, int]:
+    def _key(run: TimedTrace, track: int) -> tuple[int, str, int, int]:
         return run.trace.core.device, run.trace.core.kind, run.place, track
 
     def _slice(self, thread: str, start: int, end: int, rest: str) -> str:
@@ -91,7 +93,7 @@ class _Writer:
         yield [self._task(job, row) for job, row in self.rows.items()]
         yield from map(self._run, self.timeline.runs)
 
-    def _task(self, job: Job, row: int) -> str:
+    def _task(self, job: TimedTask, row: int) -> str:
         task = job.task
         facts = {"task": task.number, "blocks": task.blocks, "after": [earlier.task.number for earlier in job.after]}
         rest = _fields(name=task.name, args=facts | ({"at": brief(task.location)} if task.location else {}))
@@ -107,7 +109,7 @@ class _Writer:
             names.append((_fields(name=op_name(step), args=at), waiting))
         return names
 
-    def _run(self, run: Run) -> list[str]:
+    def _run(self, run: TimedTrace) -> list[str]:
         timing, path_timing, names = run.timing, run.path_timing, self.names(run.path_timing)
         threads = {track: self.threads[self._key(run, track)] for track in (_BLOCKS, *timing.spans)}
         rest = _fields(name=run.trace.task.name, args={"block": run.trace.core.block})
@@ -143,7 +145,7 @@ class _Writer:
                 waits.append(f'{{"ph":{phase},{thread},"ts":{time / 1000},"id":{number},"cat":"sync","name":"auto"}}')
         return events + waits
 
-    def _arrows(self, run: Run) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
+    def _arrows(self, run: TimedTrace) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
         """The arrow that leaves each set, those that reach each wait, and the ops that the assembler orders."""
         sent, path = dict(self.sent[run]), run.path_timing.path
         received: dict[int, list[int]] = {}

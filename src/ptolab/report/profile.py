@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ptolab.diagnostics import Location
 from ptolab.report.as_json import location_to_json
 from ptolab.timeline import Timeline
-from ptolab.timeline.profile import Share
+from ptolab.timeline.profile import TimeShare
 
 _ROWS = 10
 _BAR = 20
@@ -41,7 +41,7 @@ def brief(location: Location) -> str:
     return f"{PurePath(location.file).name}:{location.line}"
 
 
-def _row(share: Share, numbers: Sequence[str], fraction: float) -> Row:
+def _row(share: TimeShare, numbers: Sequence[str], fraction: float) -> Row:
     at = share.location
     line = "" if at is None else brief(at) + (f" ({brief(at.origin)})" if at.origin else "")
     return Row((*numbers, f"{share.times:,}", share.pipe, share.what, line), fraction, at)
@@ -88,7 +88,7 @@ def render(timeline: Timeline) -> str:
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
 
 
-def _share_to_json(share: Share) -> dict[str, Any]:
+def _share_to_json(share: TimeShare) -> dict[str, Any]:
     return share._asdict() | {"location": share.location and location_to_json(share.location)}
 
 

@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 
 from ptolab.report import text
 from ptolab.report.as_json import finding_to_json, location_to_json
-from ptolab.report.outcome import Outcome
+from ptolab.report.outcome import RunOutcome
 
 
-class Report(Outcome):
+class Report(RunOutcome):
     def to_json(self) -> dict[str, Any]:
         return {
             "verdict": self.verdict,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ptolab.diagnostics import Location
 from ptolab.findings import Finding
-from ptolab.report.outcome import Outcome
+from ptolab.report.outcome import RunOutcome
 
 _COLOURS = {"error": 31, "warning": 33, "incomplete": 33, "note": 36, "clean": 32, "gutter": 34}
 _WIDTH = 110
@@ -60,7 +60,7 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
             yield f"{margin} = {heading}" + _harmless(remark).replace("\n", "\n" + " " * (width + 3 + len(heading)))
 
 
-def summary(report: Outcome, colour: bool = False) -> str:
+def summary(report: RunOutcome, colour: bool = False) -> str:
     counts = Counter("unmodelled part" if f.kind == "unsupported" else f.severity for f in report.findings)
     parts = [f"{count} {what}{'s' * (count > 1)}" for what, count in counts.items()]
     if report.verdict == "clean":
@@ -71,7 +71,7 @@ def summary(report: Outcome, colour: bool = False) -> str:
     return f"{_painted(report.verdict, report.verdict, colour)}: {', '.join(parts)}"
 
 
-def render(report: Outcome, colour: bool = False) -> str:
+def render(report: RunOutcome, colour: bool = False) -> str:
     blocks = ["\n".join(finding_lines(finding, colour)) + "\n" for finding in report.findings]
     blocks += [f"assumed: {_harmless(assumption)}" for assumption in report.assumed]
     by_file: dict[str, list[int]] = {}

@@ -13,7 +13,7 @@ from typing import NamedTuple, get_args
 
 from ptolab import __version__
 from ptolab.diagnostics import InputError, Kind, Location, Source
-from ptolab.suite.fields import Document, Field
+from ptolab.suite.fields import Document, JsonField
 from ptolab.target import TARGETS
 
 VERSION = 1
@@ -50,7 +50,7 @@ class Named(NamedTuple):
     at: Location
 
 
-class Fault(NamedTuple):
+class ExpectedFault(NamedTuple):
     """The finding that a case expects."""
 
     kinds: tuple[str, ...]
@@ -80,7 +80,7 @@ class Case(NamedTuple):
     dtypes: Mapping[Named, str]
     rule: Rule
     tolerances: Mapping[Named, Rule]
-    fault: Fault | None
+    fault: ExpectedFault | None
 
 
 class Skipped(Exception):
@@ -132,7 +132,7 @@ def read_case(folder: Path) -> Case:
     )
 
 
-def _check_version(field: Field) -> None:
+def _check_version(field: JsonField) -> None:
     if (version := field.integer(1, default=1)) > VERSION:
         raise field.error(
             f"this case has format version {version}, but ptolab {__version__} reads only up to version {VERSION}; "
@@ -140,7 +140,7 @@ def _check_version(field: Field) -> None:
         )
 
 
-def _refuse_misspellings(root: Field) -> None:
+def _refuse_misspellings(root: JsonField) -> None:
     """Other fields are the author's notes, but a slip of the finger must not quietly switch a check off."""
     for field in root.members():
         if field.key not in _FIELDS and (meant := _nearly(field.key, _FIELDS)):
@@ -165,7 +165,7 @@ def _if_present(path: Path) -> Path | None:
     return path if os.path.lexists(path) else None
 
 
-def _path(folder: Path, field: Field) -> Path:
+def _path(folder: Path, field: JsonField) -> Path:
     path = folder / field.text()
     if os.path.isabs(field.text()):
         raise field.refusal("a path relative to the case's folder")
@@ -174,7 +174,7 @@ def _path(folder: Path, field: Field) -> Path:
     return path
 
 
-def _programs(folder: Path, root: Field) -> tuple[Path, Path | None]:
+def _programs(folder: Path, root: JsonField) -> tuple[Path, Path | None]:
     """The program, and the repair of a program that has a fault."""
     given, repair, faulty = root.member("program"), root.member("repaired"), bool(root.member("fault"))
     repaired = _path(folder, repair) if repair else _if_present(folder / _REPAIRED) if faulty else None
@@ -187,43 +187,43 @@ def _programs(folder: Path, root: Field) -> tuple[Path, Path | None]:
     raise root.error(f'the folder has no {KERNEL} and is not a PyPTO build folder; name its kernel in "program"')
 
 
-def _fault(root: Field) -> Fault | None:
+def _fault(root: JsonField) -> ExpectedFault | None:
     get = root.member
     if not get("fault"):
         if stray := next((name for name in _FAULT_FIELDS if get(name).items()), None):
             raise get(stray).error(f'"{stray}" means nothing without "fault"')
         return None
-    return Fault(
+    return ExpectedFault(
         tuple(kind.choice(get_args(Kind)) for kind in (get("fault"), *get("also_accept").items())),
         tuple(line.integer(1) for line in get("lines").items()),
         get("fault_file").text() if get("fault_file") else "",
     )
 
 
-def _rule(holder: Field, default: Rule) -> Rule:
+def _rule(holder: JsonField, default: Rule) -> Rule:
     rtol, atol, compare = map(holder.member, _RULE_FIELDS)
     bits = compare.choice(("values", "bits")) == "bits" if compare else default.bits
     return Rule(rtol.amount(default.rtol), atol.amount(default.atol), bits)
 
 
-def _own_rule(holder: Field, default: Rule) -> Rule:
+def _own_rule(holder: JsonField, default: Rule) -> Rule:
     for field in holder.members():
         if field.key not in _RULE_FIELDS:
             raise field.error(f'a tolerance has no field "{field.key}"; it has {", ".join(_RULE_FIELDS)}')
     return _rule(holder, default)
 
 
-def _timeout(field: Field) -> float | None:
+def _timeout(field: JsonField) -> float | None:
     if field and not 0 < field.amount(0) <= MAX_SECONDS:
         raise field.refusal(f"above 0 and at most {MAX_SECONDS} seconds")
     return field.amount(0) or None
 
 
-def _scalar(field: Field) -> Number | list[Number]:
+def _scalar(field: JsonField) -> Number | list[Number]:
     return list(map(_number, field.items())) if isinstance(field.value, list) else _number(field)
 
 
-def _number(field: Field) -> Number:
+def _number(field: JsonField) -> Number:
     if field.value in _NOT_FINITE:
         return float(field.value)
     if not isinstance(field.value, int | float):
@@ -231,9 +231,9 @@ def _number(field: Field) -> Number:
     return field.value
 
 
-def _key(field: Field) -> Named:
+def _key(field: JsonField) -> Named:
     return Named(field.key, field.location)
 
 
-def _names(field: Field) -> tuple[Named, ...]:
+def _names(field: JsonField) -> tuple[Named, ...]:
     return tuple(Named(item.text(), item.location) for item in field.items())

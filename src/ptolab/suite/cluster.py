@@ -23,7 +23,7 @@ from ptolab import __version__
 from ptolab.diagnostics import InputError
 from ptolab.suite.folders import pack, unpack
 from ptolab.suite.pool import Pool
-from ptolab.suite.results import Job, Outcome
+from ptolab.suite.results import CaseJob, Outcome
 
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 120  # how long a cluster may have no worker before the remaining cases fail
@@ -35,7 +35,7 @@ _PATHS = ("program", "repaired", "inputs", "expected")
 class _Parcel:
     """A job with its files. It is not a tuple or a dataclass, because dask would search those for tasks."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: CaseJob) -> None:
         self.job = job
         self.files = {field: pack(path) for field in _PATHS if (path := getattr(job.case, field))}
         self.release = __version__
@@ -87,16 +87,16 @@ def _renamed(value: Any, originals: Mapping[str, str]) -> Any:
 
 
 class _Run:
-    def __init__(self, client: distributed.Client, jobs: Sequence[Job], plugin: str) -> None:
+    def __init__(self, client: distributed.Client, jobs: Sequence[CaseJob], plugin: str) -> None:
         self.client, self.plugin = client, plugin
         self.waiting = deque(jobs)
-        self.sent: dict[distributed.Future[Outcome], Job] = {}
+        self.sent: dict[distributed.Future[Outcome], CaseJob] = {}
         self.news = threading.Event()
         self.threads = 0
         self.counted = -float(_POLL_SECONDS)
         self.staffed = time.monotonic()
 
-    def outcomes(self) -> Iterator[tuple[Job, Outcome]]:
+    def outcomes(self) -> Iterator[tuple[CaseJob, Outcome]]:
         while self.waiting or self.sent:
             try:
                 self._count_threads()
@@ -123,7 +123,7 @@ class _Run:
             elif now - self.staffed > _WORKERLESS_SECONDS:
                 raise TimeoutError(f"it had no workers for {_WORKERLESS_SECONDS} s")
 
-    def _send(self) -> Iterator[tuple[Job, Outcome]]:
+    def _send(self) -> Iterator[tuple[CaseJob, Outcome]]:
         """Yields the cases whose files cannot be read."""
         while self.waiting and len(self.sent) < _QUEUED * max(self.threads, 1):
             job = self.waiting.popleft()
@@ -150,7 +150,7 @@ def _collect(future: distributed.Future[Outcome]) -> Outcome | None:
         return Outcome("FAIL", "run", f"the cluster did not run it: {type(error).__name__}: {error}")
 
 
-def run_on_cluster(jobs: Sequence[Job], address: str) -> Generator[tuple[Job, Outcome], None, None]:
+def run_on_cluster(jobs: Sequence[CaseJob], address: str) -> Generator[tuple[CaseJob, Outcome], None, None]:
     """Yields the outcomes as they come. The scheduler gives the cases of a worker that dies to another."""
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -50,11 +50,11 @@ class Document:
         return offsets
 
     @property
-    def root(self) -> Field:
-        return Field(self, (), self.value)
+    def root(self) -> JsonField:
+        return JsonField(self, (), self.value)
 
 
-class Field(NamedTuple):
+class JsonField(NamedTuple):
     """A value and its place. One that is absent or null is false, and has no members or items."""
 
     document: Document
@@ -86,16 +86,16 @@ class Field(NamedTuple):
             raise self.refusal("an object")
         return self.value or {}
 
-    def member(self, key: str) -> Field:
-        return Field(self.document, (*self.route, key), self._object().get(key))
+    def member(self, key: str) -> JsonField:
+        return JsonField(self.document, (*self.route, key), self._object().get(key))
 
-    def members(self) -> Iterator[Field]:
+    def members(self) -> Iterator[JsonField]:
         return map(self.member, self._object())
 
-    def items(self) -> list[Field]:
+    def items(self) -> list[JsonField]:
         """A single value stands for a list of one."""
         if isinstance(self.value, list):
-            return [Field(self.document, (*self.route, index), item) for index, item in enumerate(self.value)]
+            return [JsonField(self.document, (*self.route, index), item) for index, item in enumerate(self.value)]
         return [self] if self else []
 
     def text(self) -> str:

@@ -10,8 +10,8 @@ from ptolab.diagnostics import InputError, Location
 from ptolab.findings import Finding
 from ptolab.report import Report, text
 from ptolab.report.as_json import finding_to_json
-from ptolab.suite.case import Case, Fault
-from ptolab.suite.results import Job, Outcome, Stage
+from ptolab.suite.case import Case, ExpectedFault
+from ptolab.suite.results import CaseJob, Outcome, Stage
 from ptolab.suite.trial import Trial
 
 _HAZARDS = ("race", "flag-misuse", "stale-cache", "uninitialized")  # the other kinds stop the run itself
@@ -21,7 +21,7 @@ _SHOWN = 3
 class Judge:
     """`entered` is told each stage as it begins, so that a crash can be placed."""
 
-    def __init__(self, job: Job, entered: Callable[[Stage], None]) -> None:
+    def __init__(self, job: CaseJob, entered: Callable[[Stage], None]) -> None:
         self.settings = job.settings
         self.case = job.case._replace(strict=job.case.strict or job.settings.strict)
         self.entered = entered
@@ -98,7 +98,7 @@ def _incomplete(report: Report) -> Outcome:
     return _with(Outcome("SKIP", incomplete=True), unmodelled)
 
 
-def _seek(fault: Fault, program: Path, report: Report) -> Outcome:
+def _seek(fault: ExpectedFault, program: Path, report: Report) -> Outcome:
     if any(f.kind in fault.kinds and _is_placed(fault, program, f.locations) for f in report.findings):
         return Outcome("OK")
     if report.verdict == "incomplete":
@@ -109,14 +109,14 @@ def _seek(fault: Fault, program: Path, report: Report) -> Outcome:
     return _with(Outcome("FAIL", "check"), report.findings, before=[f"expected {wanted}, but {found}"])
 
 
-def _is_placed(fault: Fault, program: Path, locations: Sequence[Location]) -> bool:
+def _is_placed(fault: ExpectedFault, program: Path, locations: Sequence[Location]) -> bool:
     in_file = [at for at in locations if not fault.file or Path(at.file) == program / fault.file]
     if fault.lines:
         return any(at.line in fault.lines for at in in_file)
     return bool(in_file) or not fault.file
 
 
-def _is_refusal(error: InputError, fault: Fault, program: Path) -> bool:
+def _is_refusal(error: InputError, fault: ExpectedFault, program: Path) -> bool:
     """Whether the program was refused as the case expects. Without lines, any mistake in the case would pass."""
     at = error.location
     if at is None or not fault.lines or "invalid" not in fault.kinds:

@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from ptolab.diagnostics import InputError
-from ptolab.suite.results import Job, Outcome, Stage
+from ptolab.suite.results import CaseJob, Outcome, Stage
 
 GRACE_SECONDS = 2.0  # for a case that is out of time to say where it is
 
@@ -32,7 +32,7 @@ _THREAD_COUNTS = (
 )
 
 
-def overdue(job: Job) -> str:
+def overdue(job: CaseJob) -> str:
     return f"timed out after {job.seconds:g} s"
 
 
@@ -53,7 +53,7 @@ class _Process:
         self.fit = True
         self.expired = False
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: CaseJob) -> Outcome:
         stage: Stage = "load"
         started = time.monotonic()
         assert self.child.stdin
@@ -126,7 +126,7 @@ class Pool:
         self.busy: set[_Process] = set()
         self.closed = False
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: CaseJob) -> Outcome:
         process = self._take()
         try:
             return process.run(job)
@@ -160,7 +160,7 @@ class Pool:
                 self.idle.pop().close()
 
 
-def run_here(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Outcome], None, None]:
+def run_here(jobs: Sequence[CaseJob], workers: int) -> Generator[tuple[CaseJob, Outcome], None, None]:
     """Yields the outcomes as they come."""
     with ThreadPoolExecutor(workers) as threads, closing(Pool()) as pool:
         futures = {threads.submit(pool.run, job): job for job in jobs}

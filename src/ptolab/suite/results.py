@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     timeout: float | None = None  # left out, it is the case's own or the default
 
 
-class Job(NamedTuple):
+class CaseJob(NamedTuple):
     name: str
     case: Case
     settings: Settings

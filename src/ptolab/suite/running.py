@@ -12,7 +12,7 @@ from ptolab.diagnostics import InputError
 from ptolab.host import usable_cores
 from ptolab.suite.case import MAX_SECONDS, Skipped, read_case
 from ptolab.suite.pool import run_here
-from ptolab.suite.results import Job, Outcome, Result, Results, Settings
+from ptolab.suite.results import CaseJob, Outcome, Result, Results, Settings
 
 _NOT_RUN = Outcome("SKIP", message="the run was interrupted", incomplete=True)
 
@@ -39,7 +39,7 @@ def run_cases(
         jobs = []
         for name, folder in cases.items():
             try:
-                jobs.append(Job(name, read_case(folder), settings))
+                jobs.append(CaseJob(name, read_case(folder), settings))
             except InputError as error:
                 record(name, Outcome("FAIL", "load", str(error)))
             except Skipped as reason:
@@ -68,8 +68,8 @@ def _check(settings: Settings, workers: int | None, scheduler: str | None) -> No
 
 
 def _dispatch(
-    jobs: Sequence[Job], workers: int | None, scheduler: str | None
-) -> Generator[tuple[Job, Outcome], None, None]:
+    jobs: Sequence[CaseJob], workers: int | None, scheduler: str | None
+) -> Generator[tuple[CaseJob, Outcome], None, None]:
     if scheduler is None:
         return run_here(jobs, workers or usable_cores())
     from ptolab.suite.cluster import run_on_cluster

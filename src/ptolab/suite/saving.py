@@ -33,7 +33,7 @@ from ptolab.suite.trial import Trial, missing
 _BUILD = "build"
 
 
-class Run(NamedTuple):
+class SavedRun(NamedTuple):
     """A run that has not begun."""
 
     source: Path
@@ -45,7 +45,7 @@ class Run(NamedTuple):
     warnings_as_errors: bool = False
 
 
-def save_case(folder: Path, run: Run) -> str:
+def save_case(folder: Path, run: SavedRun) -> str:
     """Writes a new case, leaves the arguments as they are, and says what the case expects.
 
     What it expects comes from a run of the saved files themselves, so the case is known to be complete and to repeat.
@@ -127,7 +127,7 @@ def _stacked(argument: Any, devices: int) -> Array:
     return np.stack(ranks) if devices > 1 else np.asarray(ranks[0])
 
 
-def _copy_program(run: Run, draft: Path) -> dict[str, Any]:
+def _copy_program(run: SavedRun, draft: Path) -> dict[str, Any]:
     if isinstance(run.program, KernelProgram):  # its text may have come through a pipe
         (draft / KERNEL).write_bytes(run.program.module.source.text.encode())
         return {"program": KERNEL}
@@ -135,7 +135,7 @@ def _copy_program(run: Run, draft: Path) -> dict[str, Any]:
     return {"program": _BUILD}
 
 
-def _launch(run: Run) -> dict[str, Any]:
+def _launch(run: SavedRun) -> dict[str, Any]:
     """The options, less those that the format has as its defaults."""
     options, usual = run.options, Limits()._asdict()
     limits = (options.limits or Limits())._asdict()

@@ -22,13 +22,13 @@ from importlib import import_module
 from ptolab.host import YOUNG_OBJECTS
 from ptolab.suite.judge import Judge
 from ptolab.suite.pool import GRACE_SECONDS, overdue
-from ptolab.suite.results import Job, Outcome, Stage
+from ptolab.suite.results import CaseJob, Outcome, Stage
 
 # Imported late elsewhere; here that would count against the first case's time.
 _NEEDED = ("ptolab.inputs.bind", "ptolab.driver.run", "ptolab.driver.poison")
 
 
-def _decide(job: Job, tell: Callable[[object], None]) -> tuple[Outcome, bool]:
+def _decide(job: CaseJob, tell: Callable[[object], None]) -> tuple[Outcome, bool]:
     """Also says whether the process is fit for another case."""
     stages: list[Stage] = ["load"]
 
@@ -71,7 +71,7 @@ def main() -> None:
     home, fit = os.getcwd(), True
     tell("ready")
     while fit and jobs.peek(1):
-        job: Job = pickle.load(jobs)
+        job: CaseJob = pickle.load(jobs)
         # Ends a hung case even if the pool itself has been killed.
         faulthandler.dump_traceback_later(job.seconds + 2 * GRACE_SECONDS, exit=True)
         started = time.process_time()

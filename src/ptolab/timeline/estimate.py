@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from ptolab import costs
+from ptolab.costs import Figure
 from ptolab.diagnostics import Location
 from ptolab.ordering.path import Path
-from ptolab.timeline import figures
-from ptolab.timeline.costs import Costs, op_name
-from ptolab.timeline.figures import Figure
+from ptolab.timeline.command_costs import CostModel, op_name
 from ptolab.timeline.path_timing import TRACKS, PathTiming
-from ptolab.timeline.placement import Block, Job, Placement
+from ptolab.timeline.placement import Placement, TimedBlock, TimedTask
 from ptolab.timeline.profile import Profile, profile
 from ptolab.timeline.recording import Recording
-from ptolab.timeline.runs import Run, connect
+from ptolab.timeline.runs import TimedTrace, connect
 from ptolab.trace import Trace
 
 
-class Op(NamedTuple):
+class TimedOp(NamedTuple):
     """One op on one pipe. The times are in cycles from the start of the run."""
 
     name: str
@@ -39,18 +39,18 @@ class Timeline:
 
     def __init__(self, recording: Recording) -> None:
         self.target = recording.target
-        self._costs = Costs(self.target)
+        self._cost_model = CostModel(self.target)
         self._path_timings: dict[object, PathTiming] = {}
-        self.megahertz = self._costs.use(figures.clock(self.target))
-        jobs = {task: Job(task) for task in recording.tasks}
+        self.megahertz = self._cost_model.use(costs.clock(self.target))
+        jobs = {task: TimedTask(task) for task in recording.tasks}
         for job in jobs.values():
             job.after = [jobs[task] for task in dict.fromkeys(job.task.after) if task in jobs]
         for traces in sorted(recording.blocks, key=lambda traces: traces[0].core.block):
-            jobs[traces[0].task].blocks.append(Block([Run(trace, self._course(trace)) for trace in traces]))
+            jobs[traces[0].task].blocks.append(TimedBlock([TimedTrace(trace, self._course(trace)) for trace in traces]))
         self.jobs = sorted(jobs.values(), key=lambda job: job.task.number)
         self.runs = [run for job in self.jobs for block in job.blocks for run in block.runs]
-        connect(self.runs, recording.buffers, self._costs)
-        Placement(self.jobs, self._costs).run()
+        connect(self.runs, recording.buffers, self._cost_model)
+        Placement(self.jobs, self._cost_model).run()
         self.cycles = max((job.end for job in self.jobs), default=0)
 
     def _course(self, trace: Trace) -> PathTiming:
@@ -58,7 +58,7 @@ class Timeline:
         path_timing = self._path_timings.get(key)
         if path_timing is None:
             path_timing = self._path_timings[key] = PathTiming(
-                Path(trace.table, trace.steps), trace.core.kind, self._costs
+                Path(trace.table, trace.steps), trace.core.kind, self._cost_model
             )
         return path_timing
 
@@ -74,7 +74,7 @@ class Timeline:
     @property
     def figures(self) -> list[Figure]:
         """Those that the estimate used."""
-        return list(self._costs.used)
+        return list(self._cost_model.used)
 
     @property
     def guesses(self) -> list[Figure]:
@@ -84,9 +84,9 @@ class Timeline:
     def profile(self) -> Profile:
         return profile(self.jobs, self.cycles)
 
-    def task_rows(self) -> dict[Job, int]:
+    def task_rows(self) -> dict[TimedTask, int]:
         """For drawing: a row for each task that has blocks, so that no two on a device overlap."""
-        rows: dict[Job, int] = {}
+        rows: dict[TimedTask, int] = {}
         ends: dict[int, list[int]] = {}
         for job in sorted((job for job in self.jobs if job.blocks), key=lambda job: job.begin):
             taken = ends.setdefault(job.task.device, [])
@@ -94,7 +94,7 @@ class Timeline:
             taken[row : row + 1] = [job.end]
         return rows
 
-    def ops(self) -> Iterator[Op]:
+    def ops(self) -> Iterator[TimedOp]:
         """Every op that ran, sync included: block by block, and in program order on each core."""
         for run in self.runs:
             trace, timing, path_timing = run.trace, run.timing, run.path_timing
@@ -104,7 +104,7 @@ class Timeline:
                 if timing.start[position] >= 0:
                     times = run.begin + timing.start[position], run.begin + timing.end[position], timing.idle[position]
                     name, location = kinds[path_timing.path.command_index[position]]
-                    yield Op(name, location, *where, TRACKS[path_timing.track[position]], *times)
+                    yield TimedOp(name, location, *where, TRACKS[path_timing.track[position]], *times)
 
     def __repr__(self) -> str:
         return f"<Timeline: an estimated {self.cycles:,} cycles, {self.microseconds:,.2f} us>"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ptolab.target import EVENT_IDS, Pipe
 from ptolab.timeline.path_timing import TRACKS, track_of
-from ptolab.timeline.placement import Block, Job
-from ptolab.timeline.runs import Run
+from ptolab.timeline.placement import TimedBlock, TimedTask
+from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import UNKNOWN
 from ptolab.trace import CUBE, INTRA_BLOCK, Command
 from ptolab.trace import commands as c
@@ -16,7 +16,7 @@ from ptolab.trace import commands as c
 _NEIGHBOURS = 48  # a wait on all cores is traced to this many, which is plenty once like cores are one node
 
 
-class Node(NamedTuple):
+class WaitNode(NamedTuple):
     """A pipe that cannot get past `step`. With no step, it has nothing more to do."""
 
     task: str
@@ -26,27 +26,27 @@ class Node(NamedTuple):
 
 
 class WaitGraph(NamedTuple):
-    nodes: dict[Node, list[Run]]  # the cores that are in each state
-    edges: dict[tuple[Node, Node], str]  # who waits for whom, and for what
+    nodes: dict[WaitNode, list[TimedTrace]]  # the cores that are in each state
+    edges: dict[tuple[WaitNode, WaitNode], str]  # who waits for whom, and for what
 
 
 class _Pipe(NamedTuple):
-    run: Run
+    run: TimedTrace
     track: int
 
 
-def wait_graph(jobs: Sequence[Job]) -> WaitGraph:
+def wait_graph(jobs: Sequence[TimedTask]) -> WaitGraph:
     """It starts from the waits for flags, events and signals. A barrier shows only if it holds up one of those."""
     graph = WaitGraph({}, {})
     homes = {run: (block, job) for job in jobs for block in job.blocks for run in block.runs}
     hung = [run for run in homes if not run.timing.finished]
 
-    def node(pipe: _Pipe) -> Node:
+    def node(pipe: _Pipe) -> WaitNode:
         run, track = pipe
         position = run.timing.blocked.get(track)
         step = None if position is None else run.path_timing.path[position]
         core = run.trace.core.name if homes[run][0].slots else "aiv"
-        found = Node(run.trace.task.name, core, TRACKS[track] if step else "", step)
+        found = WaitNode(run.trace.task.name, core, TRACKS[track] if step else "", step)
         graph.nodes.setdefault(found, []).append(run)
         return found
 
@@ -74,7 +74,7 @@ def _holder(pipe: _Pipe) -> _Pipe:
     return pipe if position is not None and timing.issue[position] != UNKNOWN else _Pipe(pipe.run, Pipe.S)
 
 
-def _awaited(pipe: _Pipe, block: Block, job: Job, hung: Sequence[Run]) -> Iterator[tuple[_Pipe, str]]:
+def _awaited(pipe: _Pipe, block: TimedBlock, job: TimedTask, hung: Sequence[TimedTrace]) -> Iterator[tuple[_Pipe, str]]:
     run, track = pipe
     path_timing, timing = run.path_timing, run.timing
     position = timing.blocked[track]
@@ -94,7 +94,7 @@ def _awaited(pipe: _Pipe, block: Block, job: Job, hung: Sequence[Run]) -> Iterat
         yield from ((_Pipe(run, int(path_timing.track[need])), what) for need in unmet)
 
 
-def _senders(run: Run, position: int, block: Block, job: Job) -> Iterator[_Pipe]:
+def _senders(run: TimedTrace, position: int, block: TimedBlock, job: TimedTask) -> Iterator[_Pipe]:
     """A wait does not name its mode, so that is taken from the sets with its id that the kernel has."""
     wait, slot = run.path_timing.path.command(position, c.Receive), run.trace.core.slot
     intra = wait.mode == INTRA_BLOCK

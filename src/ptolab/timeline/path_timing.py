@@ -12,7 +12,7 @@ from ptolab.ordering.edges import flags, local_edges
 from ptolab.ordering.interlocks import interlocked
 from ptolab.ordering.path import Path
 from ptolab.target import QUEUES, CoreKind, Pipe, Target
-from ptolab.timeline.costs import Costs
+from ptolab.timeline.command_costs import CostModel
 from ptolab.trace import Command
 from ptolab.trace import commands as c
 
@@ -45,18 +45,18 @@ class PathTiming:
     waiting all the positions that may have to wait for something
     """
 
-    def __init__(self, path: Path, kind: CoreKind, costs: Costs) -> None:
+    def __init__(self, path: Path, kind: CoreKind, cost_model: CostModel) -> None:
         self.path = path
         self.kind = kind
-        self.costs = [costs.of(step) for step in path.commands]
+        self.costs = [cost_model.of(step) for step in path.commands]
         self.track: Ints = ints(map(track_of, path.commands))[path.command_index]
         self.issued = path.where(lambda step: not isinstance(step, _MARKS))
         self.queues = {track: self.issued[rows] for track, rows in grouped(self.track[self.issued])}
         self.unset = {wait for sets, waits in flags(path) for wait in waits[len(sets) :].tolist()}
-        self.needs = self._needs(costs.target)
+        self.needs = self._needs(cost_model.target)
         self.waiting = {*self.needs, *self.unset, *path.of(*FROM_AFAR).tolist()}
         self.room = np.full(len(path), -1)
-        for pipe, depth in costs.target.queue_depths[kind].items():
+        for pipe, depth in cost_model.target.queue_depths[kind].items():
             if pipe in self.queues:
                 self.room[self.queues[pipe][depth:]] = self.queues[pipe][:-depth]
 

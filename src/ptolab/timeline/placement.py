@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
 
+from ptolab import costs
 from ptolab.target import LANES
-from ptolab.timeline import figures
-from ptolab.timeline.costs import Costs
-from ptolab.timeline.runs import Run
+from ptolab.timeline.command_costs import CostModel
+from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import Timing
 from ptolab.trace import CUBE, Task
 
@@ -19,10 +19,10 @@ Seat = tuple[int, int]  # a slot and a cluster
 
 
 @dataclass(eq=False)
-class Block:
-    runs: list[Run]
+class TimedBlock:
+    runs: list[TimedTrace]
     seats: list[Seat] = field(default_factory=list)
-    after: Block | None = None  # the block whose cores it had to wait for
+    after: TimedBlock | None = None  # the block whose cores it had to wait for
 
     @property
     def slots(self) -> tuple[int, ...]:
@@ -40,12 +40,12 @@ class Block:
 
 
 @dataclass(eq=False)
-class Job:
+class TimedTask:
     """A task in time. It is `ready` to have cores; `begin` is when it first has one."""
 
     task: Task
-    blocks: list[Block] = field(default_factory=list)
-    after: list[Job] = field(default_factory=list)
+    blocks: list[TimedBlock] = field(default_factory=list)
+    after: list[TimedTask] = field(default_factory=list)
     ready: int = 0
     end: int = 0
 
@@ -58,7 +58,9 @@ class _Device:
     def __init__(self, clusters: int) -> None:
         self.clusters = clusters
         self.free = [set(range(clusters)) for _ in range(1 + LANES)]  # by slot
-        self.waiting: dict[tuple[int, ...], deque[tuple[Job, deque[Block]]]] = {}  # a queue for each `Block.slots`
+        self.waiting: dict[
+            tuple[int, ...], deque[tuple[TimedTask, deque[TimedBlock]]]
+        ] = {}  # a queue for each `TimedBlock.slots`
 
     def options(self, slots: tuple[int, ...]) -> list[Seat]:
         """Where a block's first core could be, the lowest first."""
@@ -67,7 +69,7 @@ class _Device:
         seats = [(slot, cluster) for slot in range(1, 1 + LANES) for cluster in self.free[slot]]
         return sorted(seats, key=lambda seat: seat[::-1])
 
-    def seat(self, block: Block, first: Seat) -> None:
+    def seat(self, block: TimedBlock, first: Seat) -> None:
         block.seats = [first, *((run.trace.core.slot, first[1]) for run in block.runs[1:])]
         for run, (slot, cluster) in zip(block.runs, block.seats, strict=True):
             self.free[slot].remove(cluster)
@@ -82,18 +84,18 @@ class _Device:
 class Placement:
     """Steps from one moment at which a block ends or a task becomes ready to the next."""
 
-    def __init__(self, jobs: Sequence[Job], costs: Costs) -> None:
-        self.costs = costs
-        self.devices: dict[int, _Device] = defaultdict(lambda: _Device(costs.target.clusters))
+    def __init__(self, jobs: Sequence[TimedTask], cost_model: CostModel) -> None:
+        self.cost_model = cost_model
+        self.devices: dict[int, _Device] = defaultdict(lambda: _Device(cost_model.target.clusters))
         self.jobs = {job.task: job for job in jobs}
-        self.followers: dict[Job, list[Job]] = defaultdict(list)
+        self.followers: dict[TimedTask, list[TimedTask]] = defaultdict(list)
         self.pending = Counter({job: len(job.after) for job in jobs})  # first its predecessors, then its blocks
-        self.open: list[Block] = []  # their end depends on a block that has no place yet
+        self.open: list[TimedBlock] = []  # their end depends on a block that has no place yet
         self.alike: dict[object, list[Timing]] = {}
-        self.moments: list[tuple[int, int, Job | Block]] = []
+        self.moments: list[tuple[int, int, TimedTask | TimedBlock]] = []
         self.order = count()
         self.now = 0
-        self.freed: Block | None = None  # the last block to have ended
+        self.freed: TimedBlock | None = None  # the last block to have ended
         for job in jobs:
             for earlier in job.after:
                 self.followers[earlier].append(job)
@@ -108,7 +110,7 @@ class Placement:
                 self.now = max(self.now, self.moments[0][0])
             while self.moments and self.moments[0][0] <= self.now:
                 subject = heappop(self.moments)[2]
-                if isinstance(subject, Job):
+                if isinstance(subject, TimedTask):
                     self._admit(subject)
                 else:
                     self._retire(subject)
@@ -125,10 +127,10 @@ class Placement:
                 self._expect(block.end, block)
             self.open = []
 
-    def _expect(self, time: int, subject: Job | Block) -> None:
+    def _expect(self, time: int, subject: TimedTask | TimedBlock) -> None:
         heappush(self.moments, (time, next(self.order), subject))
 
-    def _admit(self, job: Job) -> None:
+    def _admit(self, job: TimedTask) -> None:
         job.ready = job.end = self.now
         self.pending[job] = len(job.blocks)
         if job.blocks:
@@ -137,7 +139,7 @@ class Placement:
         else:
             self._finish(job)
 
-    def _retire(self, block: Block) -> None:
+    def _retire(self, block: TimedBlock) -> None:
         job, self.freed = self.jobs[block.runs[0].trace.task], block
         for slot, cluster in block.seats:
             self.devices[job.task.device].free[slot].add(cluster)
@@ -146,12 +148,12 @@ class Placement:
         if not self.pending[job]:
             self._finish(job)
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: TimedTask) -> None:
         for follower in self.followers[job]:
             self.pending[follower] -= 1
             if not self.pending[follower]:
                 dispatched = follower.task.managed and follower.blocks
-                self._expect(self.now + (self.costs.use(figures.DISPATCH) if dispatched else 0), follower)
+                self._expect(self.now + (self.cost_model.use(costs.DISPATCH) if dispatched else 0), follower)
 
     def _fill(self, device: _Device) -> bool:
         """The task that has been ready for longest goes first, of those that the free cores suit."""
@@ -172,7 +174,7 @@ class Placement:
                 del queues[slots]
         return started
 
-    def _start(self, block: Block) -> None:
+    def _start(self, block: TimedBlock) -> None:
         """A block that hears from no other takes the times of the first one like it."""
         runs = block.runs
         alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
@@ -181,7 +183,7 @@ class Placement:
         timings = self.alike.get(key) if plain else None
         for index, run in enumerate(runs):
             run.begin = self.now
-            run.timing = timings[index] if timings else Timing(run.path_timing, self.costs, run.arrival)
+            run.timing = timings[index] if timings else Timing(run.path_timing, self.cost_model, run.arrival)
         if plain and not timings:
             while sum(run.timing.advance() for run in runs):
                 pass

@@ -10,10 +10,10 @@ import numpy as np
 
 from ptolab.diagnostics import Location
 from ptolab.target import CoreKind
-from ptolab.timeline.costs import op_name
+from ptolab.timeline.command_costs import op_name
 from ptolab.timeline.path_timing import TRACKS, WORKING, track_of
-from ptolab.timeline.placement import Block, Job
-from ptolab.timeline.runs import Run
+from ptolab.timeline.placement import TimedBlock, TimedTask
+from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import ISSUED, REMOTE, Timing
 from ptolab.trace import Command, Site
 from ptolab.trace import commands as c
@@ -32,7 +32,7 @@ class PipeUse(NamedTuple):
     span: int
 
 
-class Share(NamedTuple):
+class TimeShare(NamedTuple):
     """The cycles that go to one source line. `location` is None for time that belongs to no op."""
 
     what: str
@@ -48,18 +48,18 @@ class Stretch(NamedTuple):
 
     start: int
     end: int
-    run: Run | None
+    run: TimedTrace | None
     position: int | None = None
 
 
 class Profile(NamedTuple):
     pipes: list[PipeUse]
-    critical: list[Share]  # the largest first; they add up to the whole estimate
-    waits: list[Share]  # how long pipes stood idle, over all cores; first those that the critical path goes through
+    critical: list[TimeShare]  # the largest first; they add up to the whole estimate
+    waits: list[TimeShare]  # how long pipes stood idle, over all cores; first those that the critical path goes through
     path: list[Stretch]  # the critical path in the order of time
 
 
-def profile(jobs: list[Job], cycles: int) -> Profile:
+def profile(jobs: list[TimedTask], cycles: int) -> Profile:
     timings = Counter(run.timing for job in jobs for block in job.blocks for run in block.runs)
     path = [stretch for stretch in _Walk(jobs, cycles).stretches() if stretch.end > stretch.start][::-1]
     return Profile(_pipes(timings), _critical(path), _waits(timings, path), path)
@@ -91,9 +91,10 @@ class _Tally:
         sums = self.sums.get(key, (0, 0, 0))
         self.sums[key] = sums[0] + cycles, sums[1] + times, sums[2] + critical
 
-    def shares(self) -> list[Share]:
+    def shares(self) -> list[TimeShare]:
         every = (
-            Share(what, pipe, site.location if site else None, *sums) for (what, pipe, site), sums in self.sums.items()
+            TimeShare(what, pipe, site.location if site else None, *sums)
+            for (what, pipe, site), sums in self.sums.items()
         )
         return sorted(every, key=lambda share: (-share.critical, -share.cycles))
 
@@ -113,7 +114,7 @@ def _pipes(timings: Counter[Timing]) -> list[PipeUse]:
     ]
 
 
-def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[Share]:
+def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[TimeShare]:
     """Those after a core's last op are left out, as they hold nothing up."""
     tally = _Tally()
     critical = Counter((run.timing, position) for _, _, run, position in path if run)
@@ -132,7 +133,7 @@ def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[Share]:
     return tally.shares()
 
 
-def _critical(path: list[Stretch]) -> list[Share]:
+def _critical(path: list[Stretch]) -> list[TimeShare]:
     tally = _Tally()
     for start, end, run, position in path:
         step = run.path_timing.path[position] if run and position is not None else None
@@ -143,7 +144,7 @@ def _critical(path: list[Stretch]) -> list[Share]:
 class _Walk:
     """Goes back from the end of the run, always to what let things go ahead."""
 
-    def __init__(self, jobs: list[Job], cycles: int) -> None:
+    def __init__(self, jobs: list[TimedTask], cycles: int) -> None:
         self.jobs = jobs
         self.homes = {run: (job, block) for job in jobs for block in job.blocks for run in block.runs}
         self.time = cycles
@@ -169,18 +170,18 @@ class _Walk:
             block = block.after or self._last_block(job.after)
         yield self._back_to(0, None)
 
-    def _back_to(self, time: int, run: Run | None, position: int | None = None) -> Stretch:
+    def _back_to(self, time: int, run: TimedTrace | None, position: int | None = None) -> Stretch:
         end, self.time = self.time, min(time, self.time)
         return Stretch(self.time, end, run, position)
 
     @staticmethod
-    def _sender(run: Run, position: int) -> tuple[Run, int]:
+    def _sender(run: TimedTrace, position: int) -> tuple[TimedTrace, int]:
         link = run.last_link(position)
         assert link
         return link.run, link.position
 
     @staticmethod
-    def _last_block(jobs: list[Job]) -> Block | None:
+    def _last_block(jobs: list[TimedTask]) -> TimedBlock | None:
         while jobs:
             job = max(jobs, key=lambda job: job.end)
             if job.blocks:

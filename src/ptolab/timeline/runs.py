@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptolab import costs
 from ptolab.ordering.arrays import ints
 from ptolab.target import LANES
-from ptolab.timeline import figures
-from ptolab.timeline.costs import Costs
+from ptolab.timeline.command_costs import CostModel
 from ptolab.timeline.path_timing import PathTiming
 from ptolab.timeline.timing import UNKNOWN, Timing
 from ptolab.trace import BUFFER_BITS, BufferInfo, Signal, Trace
@@ -25,7 +25,7 @@ _WORD = 4
 class Link(NamedTuple):
     """A step of another core, and how long its news takes to arrive."""
 
-    run: Run
+    run: TimedTrace
     position: int
     delay: int
 
@@ -34,7 +34,7 @@ class Link(NamedTuple):
         return self.run.begin + self.run.timing.end[self.position]
 
 
-class Run:
+class TimedTrace:
     timing: Timing  # runs that are alike share one
 
     def __init__(self, trace: Trace, path_timing: PathTiming) -> None:
@@ -72,17 +72,17 @@ class Run:
 
 class _Write(NamedTuple):
     signal: Signal
-    run: Run
+    run: TimedTrace
     value: int  # of the word, afterwards
 
 
-def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs) -> None:
+def connect(runs: Sequence[TimedTrace], buffers: Mapping[int, BufferInfo], cost_model: CostModel) -> None:
     """Fills in the links of each run."""
     by_trace = {id(run.trace): run for run in runs}
     writes: dict[int, list[_Write]] = defaultdict(list)
     polls: list[tuple[int, _Write]] = []
     for run in runs:
-        delay = costs.use(figures.EVENT) if run.trace.matched_sends else 0
+        delay = cost_model.use(costs.EVENT) if run.trace.matched_sends else 0
         for position, sends in run.trace.matched_sends.items():
             run.links[position] = [Link(by_trace[id(trace)], at, delay) for trace, at in sends]
         for address, write in _words(run, buffers):
@@ -92,7 +92,7 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
                 polls.append((address, write))
     for history in writes.values():
         history.sort(key=lambda write: write.signal.order)
-    known: dict[tuple[Run, int], int] = {}  # how much of a word's history a core has already waited for
+    known: dict[tuple[TimedTrace, int], int] = {}  # how much of a word's history a core has already waited for
     for address, (signal, run, _) in polls:
         history = writes.get(address, [])
         first = known.get((run, address), 0)
@@ -103,7 +103,9 @@ def connect(runs: Sequence[Run], buffers: Mapping[int, BufferInfo], costs: Costs
         for write in reversed(history[first:stop]):
             if write.run is not run:
                 far = write.run.trace.core.device != run.trace.core.device
-                links.append(Link(write.run, write.signal.position, costs.use(figures.LINK if far else figures.SIGNAL)))
+                links.append(
+                    Link(write.run, write.signal.position, cost_model.use(costs.LINK if far else costs.SIGNAL))
+                )
             if not _adds(write):
                 break
         run.links[signal.position] = links
@@ -126,7 +128,7 @@ def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str
     return stop
 
 
-def _words(run: Run, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _Write]]:
+def _words(run: TimedTrace, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _Write]]:
     """Each word that the run notified or polled, by its address."""
     trace, path = run.trace, run.path_timing.path
     if not trace.signals:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.arrays import grouped
-from ptolab.timeline.runs import Run
+from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import UNKNOWN, Timing
 from ptolab.trace import Site
 from ptolab.trace.footprint import span
 from ptolab.trace.storage import PRIVATE
 
 
-class Tile(NamedTuple):
+class TileSpan(NamedTuple):
     """The bytes that ops reach under one name, and the cycles from the first of those ops to the last."""
 
     start: int
@@ -28,28 +28,28 @@ class Tile(NamedTuple):
     placed: bool = True  # if not, it has no address yet, and has been put after the others
 
 
-class Buffer(NamedTuple):
+class BufferMap(NamedTuple):
     function: Site
     task: str  # the first that ran the function
     space: str
-    tiles: list[Tile]
+    tiles: list[TileSpan]
 
 
-def buffers(runs: Sequence[Run]) -> list[Buffer]:
+def buffers(runs: Sequence[TimedTrace]) -> list[BufferMap]:
     """Each function is shown as in the block that issued the most steps."""
-    longest: dict[tuple[Site, str], Run] = {}
+    longest: dict[tuple[Site, str], TimedTrace] = {}
     for run in runs:
         key = run.trace.function, run.path_timing.kind
         if key not in longest or len(run.path_timing.issued) > len(longest[key].path_timing.issued):
             longest[key] = run
     return [
-        Buffer(run.trace.function, run.trace.task.name, space, _placed(list(_merged(tiles))))
+        BufferMap(run.trace.function, run.trace.task.name, space, _placed(list(_merged(tiles))))
         for run in longest.values()
         for space, tiles in _touched(run.timing).items()
     ]
 
 
-def _touched(timing: Timing) -> dict[str, list[Tile]]:
+def _touched(timing: Timing) -> dict[str, list[TileSpan]]:
     path, spaces = timing.path_timing.path, defaultdict(list)
     start, end = np.array(timing.start), np.array(timing.end)
     ran = np.flatnonzero(start != UNKNOWN)
@@ -57,11 +57,11 @@ def _touched(timing: Timing) -> dict[str, list[Tile]]:
         step, times = path.commands[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
         for access in step.local:
             if access.owner is None:
-                spaces[access.space].append(Tile(*span(access.footprint), access.name, *times, step.site))
+                spaces[access.space].append(TileSpan(*span(access.footprint), access.name, *times, step.site))
     return spaces
 
 
-def _merged(tiles: list[Tile]) -> Iterator[Tile]:
+def _merged(tiles: list[TileSpan]) -> Iterator[TileSpan]:
     """Joins the overlapping parts of each name."""
     joined, *rest = sorted(tiles, key=lambda tile: (tile.name, tile.start, tile.first))
     for tile in rest:
@@ -75,7 +75,7 @@ def _merged(tiles: list[Tile]) -> Iterator[Tile]:
     yield joined
 
 
-def _placed(tiles: list[Tile]) -> list[Tile]:
+def _placed(tiles: list[TileSpan]) -> list[TileSpan]:
     sizes: dict[int, int] = defaultdict(int)
     for tile in tiles:
         sizes[tile.start // PRIVATE] = max(sizes[tile.start // PRIVATE], tile.end % PRIVATE)

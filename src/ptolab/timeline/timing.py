@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptolab import costs
 from ptolab.ordering.arrays import Ints
 from ptolab.target import Pipe
-from ptolab.timeline import figures
-from ptolab.timeline.costs import Costs
+from ptolab.timeline.command_costs import CostModel
 from ptolab.timeline.path_timing import FROM_AFAR, WORKING, PathTiming
 from ptolab.trace import commands as c
 
@@ -44,7 +44,7 @@ class Spans(NamedTuple):
 class Timing:
     """The lists are by position. A step was let go by `cause` at the time `ready`, and the rest is its own doing."""
 
-    def __init__(self, path_timing: PathTiming, costs: Costs, arrival: Arrival) -> None:
+    def __init__(self, path_timing: PathTiming, cost_model: CostModel, arrival: Arrival) -> None:
         self.path_timing = path_timing
         count = len(path_timing.path)
         self.issue, self.start, self.end, self.ready = ([UNKNOWN] * count for _ in range(4))
@@ -54,7 +54,7 @@ class Timing:
         self.holds = [(-1, ISSUED, 0)]  # after a position, the scalar unit went on thanks to a step, at a time
         self.blocked: dict[int, int] = {}  # the step that each track cannot get past
         self._arrival = arrival
-        self._issue_cost, self._sync_cost = costs.use(figures.ISSUE), costs.use(figures.SYNC)
+        self._issue_cost, self._sync_cost = cost_model.use(costs.ISSUE), cost_model.use(costs.SYNC)
         self._kind: list[int] = path_timing.path.command_index.tolist()
         self._commands = path_timing.path.commands
         self._movers = {track: self._pipe(track) for track in path_timing.queues if track != Pipe.S}

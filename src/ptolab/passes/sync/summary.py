@@ -9,6 +9,7 @@ from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Effect, Op
 from ptolab.ops.definition import Operand, Rect
+from ptolab.ops.durations import cycles
 from ptolab.ops.functions import core_of
 from ptolab.ops.matmul import sizes
 from ptolab.ops.move import space_of
@@ -18,7 +19,6 @@ from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.sync import named_pipe, sync_id
 from ptolab.passes.affine import LoopBounds
 from ptolab.passes.aliases import MEMORY
-from ptolab.passes.durations import cycles
 from ptolab.passes.liveness import is_idle_scratch
 from ptolab.passes.regions import ByteRegion, RegionAnalysis, StaticOpView
 from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock

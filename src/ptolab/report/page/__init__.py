@@ -12,7 +12,7 @@ from importlib.resources import files
 from string import Template
 
 from ptolab.report import profile, text
-from ptolab.report.outcome import Outcome
+from ptolab.report.outcome import RunOutcome
 from ptolab.report.page import parts
 from ptolab.report.page.data import PageData
 
@@ -27,7 +27,7 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def render(report: Outcome, title: str) -> str:
+def render(report: RunOutcome, title: str) -> str:
     data = PageData(report.timeline(), report.findings) if report.recording else None
     script = "\n".join(map(_asset, _SCRIPTS))
     page = Template(_asset("page.html")).substitute(
@@ -43,7 +43,7 @@ def render(report: Outcome, title: str) -> str:
     return page.encode(errors="replace").decode()  # a file's name may hold bytes that are not text
 
 
-def _sections(report: Outcome, data: PageData | None) -> Iterator[str]:
+def _sections(report: RunOutcome, data: PageData | None) -> Iterator[str]:
     for number, finding in enumerate(report.findings):
         yield parts.finding(finding, number, data.sources if data else {}, bool(data and data.marks[number]))
     if data:
@@ -57,7 +57,7 @@ def _sections(report: Outcome, data: PageData | None) -> Iterator[str]:
     yield parts.remarks(report)
 
 
-def framed(report: Outcome) -> str:
+def framed(report: RunOutcome) -> str:
     """For a notebook. In a sandboxed frame, the page and the notebook cannot touch each other's styles or scripts."""
     height = 760 if report.recording else min(110 + 320 * len(report.findings) + 30 * len(report.assumed), 760)
     style = f"width:100%;height:{height}px;border:0;resize:vertical"

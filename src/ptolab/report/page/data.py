@@ -17,11 +17,11 @@ from ptolab.ordering.arrays import Ints
 from ptolab.report.profile import brief
 from ptolab.target import LANES
 from ptolab.timeline import Timeline
-from ptolab.timeline.costs import op_name, size
-from ptolab.timeline.hangs import Node, wait_graph
+from ptolab.timeline.command_costs import op_name, size
+from ptolab.timeline.hangs import WaitNode, wait_graph
 from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.profile import awaited
-from ptolab.timeline.runs import Run
+from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.tiles import buffers
 from ptolab.timeline.timing import UNKNOWN, Timing
 from ptolab.trace import Command, Site
@@ -99,7 +99,7 @@ class PageData:
             "functions": self._functions(),
         }
 
-    def _rank(self, run: Run) -> tuple[int, int, str, int]:
+    def _rank(self, run: TimedTrace) -> tuple[int, int, str, int]:
         """A plain launch is listed cluster by cluster, and a program's tasks are easier to follow kind by kind."""
         core = run.trace.core
         cluster = run.place if core.kind == "cube" else run.place // LANES
@@ -146,7 +146,7 @@ class PageData:
         stuck = [[track, int(steps[position]), since] for track, position, since in _stuck(timing)]
         return {"tracks": tracks, "arrows": arrows, "stuck": stuck}
 
-    def _run(self, run: Run) -> Json:
+    def _run(self, run: TimedTrace) -> Json:
         track, start = run.path_timing.track, run.timing.start
         links = [
             [
@@ -186,7 +186,7 @@ class PageData:
         if not findings:
             return []
         runs = {(run.trace.task.number, run.trace.core.block, run.trace.core.slot): run for run in self.runs}
-        usual: dict[str, tuple[Run, int]] = {}
+        usual: dict[str, tuple[TimedTrace, int]] = {}
         seen: set[PathTiming] = set()
         for run in self.runs:
             if run.path_timing not in seen:
@@ -196,7 +196,7 @@ class PageData:
         for run in reversed(self.runs):
             usual |= {str(run.path_timing.path[at].site.location): (run, at) for _, at, _ in _stuck(run.timing)}
 
-        def find(at: Location) -> tuple[Run, int] | None:
+        def find(at: Location) -> tuple[TimedTrace, int] | None:
             if at.moment is None:
                 return usual.get(str(at))
             run, position = runs.get(at.moment[:3]), at.moment[3]
@@ -212,7 +212,7 @@ class PageData:
             for finding in findings
         ]
 
-    def _mark(self, found: tuple[Run, int] | None) -> Iterator[Json]:
+    def _mark(self, found: tuple[TimedTrace, int] | None) -> Iterator[Json]:
         if found:
             run, position = found
             start, end = run.timing.start[position], run.timing.end[position]
@@ -230,7 +230,7 @@ class PageData:
 
         devices = len({run.trace.core.device for run in self.runs})
 
-        def describe(node: Node, runs: Sequence[Run]) -> Json:
+        def describe(node: WaitNode, runs: Sequence[TimedTrace]) -> Json:
             title = f"{node.core} {node.pipe}".strip()
             for noun, values, shown in (
                 ("block", {run.trace.core.block for run in runs}, any(run.trace.task.blocks > 1 for run in runs)),

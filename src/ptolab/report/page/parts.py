@@ -7,7 +7,7 @@ from html import escape
 
 from ptolab.diagnostics import Location, Source
 from ptolab.findings import Finding
-from ptolab.report.outcome import Outcome
+from ptolab.report.outcome import RunOutcome
 from ptolab.report.profile import Table, brief
 from ptolab.timeline import Figure
 
@@ -80,7 +80,7 @@ def figures(used: Sequence[Figure]) -> str:
     return f"{listed(guesses)}<details><summary>{len(published)} published</summary>{listed(published)}</details>"
 
 
-def remarks(report: Outcome) -> str:
+def remarks(report: RunOutcome) -> str:
     lists = {
         "Arguments that were made up": report.assumed,
         "Ops that never ran": list(map(str, report.unreached)),

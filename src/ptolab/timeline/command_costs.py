@@ -6,15 +6,14 @@ from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
+from ptolab import costs
+from ptolab.costs import Figure
 from ptolab.target import REPEAT_BYTES, Pipe, Target
-from ptolab.timeline import figures
-from ptolab.timeline.figures import Figure
 from ptolab.trace import Access, Command
 from ptolab.trace import commands as c
 from ptolab.traits import Trait
 
 _COPIES = ("tmov", "textract", "tinsert")
-_FRACTAL_ROWS, _FRACTAL_BYTES = 16, 32
 
 
 class Cost(NamedTuple):
@@ -42,7 +41,7 @@ def _parts(amount: int, part: int) -> int:
     return -(-amount // part)
 
 
-class Costs:
+class CostModel:
     """It remembers which figures it has used."""
 
     def __init__(self, target: Target) -> None:
@@ -52,8 +51,7 @@ class Costs:
 
     def use(self, figure: Figure) -> int:
         self.used[figure] = None
-        assert isinstance(figure.value, int)
-        return figure.value
+        return figure.number
 
     def of(self, step: Command) -> Cost:
         if id(step) not in self._known:
@@ -62,17 +60,17 @@ class Costs:
 
     def _work_out(self, step: Command) -> Cost:
         if isinstance(step, c.Notify | c.Poll):
-            return Cost(0, self.use(figures.SCALAR_GLOBAL), 0)
+            return Cost(0, self.use(costs.SCALAR_GLOBAL), 0)
         if not isinstance(step, c.Work | c.AsyncCopy):
-            return Cost(0, self.use(figures.SYNC), 0)
+            return Cost(0, self.use(costs.SYNC), 0)
         if not (step.local or step.gm) or isinstance(step, c.SlotArrival):  # the pop of a local slot moves nothing
             return Cost(0, 0, 0)
         if step.gm and Trait.REMOTE in step.traits:
             moved = sum(size(access) for access in step.gm if access.writes or isinstance(step, c.Work))
-            return Cost(0, _parts(moved, self.use(figures.LINK_RATE)), 0)
+            return Cost(0, _parts(moved, self.use(costs.LINK_RATE)), 0)
         if step.pipe is Pipe.S and isinstance(step, c.Work):
             elements = max((prod(access.shape) for access in step.local if not access.scratch), default=1)
-            return Cost(0, max(elements, 1) * self.use(figures.SCALAR_GLOBAL if step.gm else figures.SCALAR_LOCAL), 0)
+            return Cost(0, max(elements, 1) * self.use(costs.SCALAR_GLOBAL if step.gm else costs.SCALAR_LOCAL), 0)
         if isinstance(step, c.Matmul):
             return self._matmul(step)
         if step.pipe is Pipe.V and op_name(step) not in _COPIES:
@@ -81,19 +79,18 @@ class Costs:
 
     def _matmul(self, step: c.Matmul) -> Cost:
         (rows, cols), depth, itemsize = step.dst.shape, step.lhs.shape[1], step.lhs.dtype.itemsize
-        blocks = _parts(rows, _FRACTAL_ROWS) * _parts(cols, _FRACTAL_ROWS) * _parts(depth * itemsize, _FRACTAL_BYTES)
-        return Cost(self.use(figures.MATMUL_START), blocks * self.use(figures.matmul_block(self.target, itemsize)), 0)
+        blocks = costs.matmul_blocks(rows, depth, cols, itemsize)
+        return Cost(self.use(costs.MATMUL_START), blocks * self.use(costs.matmul_block(self.target, itemsize)), 0)
 
     def _vector(self, step: Command) -> Cost:
         op = op_name(step)
-        figure = figures.vector(self.target, op)
+        figure = costs.vector(self.target, op)
         self.used[figure] = None
-        assert isinstance(figure.value, tuple)
-        head, each, tail = figure.value
+        head, each, tail = figure.phases
         length = max((size(access) for access in step.local if not access.scratch), default=0)
         body = each * _parts(length, REPEAT_BYTES)
-        if length % REPEAT_BYTES and figures.INSTRUCTIONS.get(op) in figures.BINARY and not self.target.is_a5:
-            body += self.use(figures.PART_REPEAT)
+        if length % REPEAT_BYTES and costs.INSTRUCTIONS.get(op) in costs.BINARY and not self.target.is_a5:
+            body += self.use(costs.PART_REPEAT)
         return Cost(head, body, tail)
 
     def _copy(self, step: Command) -> Cost:
@@ -107,4 +104,4 @@ class Costs:
         elif step.gm:
             source = "gm"
         measured = step.gm if step.gm and not any(access.indexed for access in step.gm) else written or tiles[:1]
-        return Cost(0, _parts(sum(map(size, measured)), self.use(figures.rate(self.target, source, dest))), 0)
+        return Cost(0, _parts(sum(map(size, measured)), self.use(costs.rate(self.target, source, dest))), 0)

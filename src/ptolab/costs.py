@@ -1,8 +1,12 @@
-"""The figures behind an estimate, each with its source. One with no source is a guess. None was measured here."""
+"""What ops cost, for the timeline and for the sync inserter.
+
+Each figure has its source. One with no source is a guess. None was measured here.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import ceil
 from typing import NamedTuple
 
 from ptolab.target import Target
@@ -18,6 +22,17 @@ class Figure(NamedTuple):
     value: int | tuple[int, int, int]
     unit: str
     source: str = ""
+
+    @property
+    def number(self) -> int:
+        assert isinstance(self.value, int)
+        return self.value
+
+    @property
+    def phases(self) -> tuple[int, int, int]:
+        """Of a vector instruction: the cycles to start, for each repeat, and until the result has landed."""
+        assert isinstance(self.value, tuple)
+        return self.value
 
     @property
     def amount(self) -> str:
@@ -143,6 +158,11 @@ DISPATCH = Figure("the runtime's start of a task after those that it follows", 1
 
 def clock(target: Target) -> Figure:
     return Figure("clock", 1850, "MHz", "" if target.is_a5 else _RATES)
+
+
+def matmul_blocks(rows: int, depth: int, cols: int, itemsize: int) -> int:
+    """How many steps of 16 x 16 results and 32 bytes of K a product takes."""
+    return ceil(rows / 16) * ceil(cols / 16) * ceil(depth * itemsize / 32)
 
 
 def matmul_block(target: Target, itemsize: int) -> Figure:
