@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
+from ptolab.diagnostics import Kind, Severity
 from ptolab.ir import Attribute, Inst, Slot, Syntax, Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
@@ -75,7 +77,49 @@ class OpView:
         return int(value) if isinstance(value, int) else None
 
 
+class Strided(Protocol):
+    """A tensor view in a run. Strides count elements, and the layout is "" if the view fits both nd and dn."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+
+    @property
+    def layout(self) -> str: ...
+
+
+class RunView(OpView, ABC):
+    """An instruction as one execution meets it: every valid shape, position and stride is known."""
+
+    @abstractmethod
+    def extents(self, role: str | Value) -> Strided: ...
+
+    @abstractmethod
+    def start(self, role: str | Value) -> int:
+        """A tile's address. One that has not been placed has an address of its own, outside the real buffer."""
+
+    @abstractmethod
+    def allocated_shape(self, role: str | Value) -> tuple[int, int]:
+        """The shape of the tile that a subview is cut from, or of any other tile itself."""
+
+
+class Breach(NamedTuple):
+    """A limit of the device that an op breaks. `why` says what the device does, and names the header."""
+
+    message: str
+    why: str = ""
+    help: str = ""
+    severity: Severity = "error"
+    kind: Kind = "invalid"
+
+
+Limit = Callable[[RunView], Iterator[Breach]]
 Extent = Callable[[OpView, Value], Rect]
+# The rows (or, if the tile is stored by rows, the columns) that an instruction takes a tile of boxes to have. None
+# stands for those of its type.
+Pitch = Callable[[OpView], int | None]
 
 
 def valid(use: OpView, tile: Value) -> Rect:
@@ -144,6 +188,7 @@ class Operand(NamedTuple):
     affects_extent: bool = False  # a scalar on which some extent depends
     dataflow: Dataflow | None = None  # where its elements go, if that is not as the op's row says
     is_integer: bool = False  # an offset, size, address or id, so it must be an integer
+    pitch: Pitch | None = None  # for a tile that the instruction does not lay out as its type says
 
 
 class Attr(NamedTuple):
@@ -229,6 +274,7 @@ class Op:
     traits    properties that passes and checks ask about (see `ptolab.traits`)
     dataflow  which elements of its result each element of an input can reach
     rules     what a target asks of its operands (see `ops.rules`)
+    limits    what a device asks besides, though ptoas lets it pass; only a run applies them, so `compile` does not
     cpp       its pto-isa call: a template, or a function that picks one for a use
 
     In a C++ template, each line is a statement; the last gives the result, if the op has one.
@@ -259,6 +305,7 @@ class Op:
         traits: Trait = Trait.NONE,
         dataflow: Dataflow = Dataflow.ELEMENT,
         rules: Sequence[Rule] = (),
+        limits: Sequence[Limit] = (),
         cpp: str | Callable[[OpView], str] = "",
         aliases: Mapping[str, str] | None = None,
         keywords: Mapping[str, Sequence[str]] | None = None,
@@ -273,6 +320,7 @@ class Op:
         self.traits = traits
         self.dataflow = dataflow
         self.rules = tuple(rules)
+        self.limits = tuple(limits)
         self.cpp = cpp
         self._integer_roles = [operand.role for operand in operands if operand.is_integer]
         slots = [Slot(operand.role, operand.kinds, operand.arity) for operand in operands]
@@ -329,6 +377,7 @@ def tile_op(
     dataflow: Dataflow = Dataflow.ANY,
     attrs: Sequence[Attr] = (),
     rules: Sequence[Rule] = (),
+    limits: Sequence[Limit] = (),
     cpp: str | Callable[[OpView], str] = "",
     aliases: Mapping[str, str] | None = None,
 ) -> Op:
@@ -343,6 +392,7 @@ def tile_op(
         dataflow=dataflow,
         attrs=attrs,
         rules=rules,
+        limits=limits,
         cpp=cpp,
         aliases=aliases,
     )

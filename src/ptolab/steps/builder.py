@@ -10,8 +10,8 @@ from ptolab.diagnostics import Kind
 from ptolab.findings import Problem
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import Effect, Op, OpView
-from ptolab.ops.definition import Rect
+from ptolab.ops import Effect, Op
+from ptolab.ops.definition import Breach, Rect, RunView
 from ptolab.steps.tiles import TileRef, TileRefs
 from ptolab.target import CoreKind, Pipe
 from ptolab.trace import BUFFER_BITS, Command, GlobalAccess, LocalAccess
@@ -45,7 +45,7 @@ class ViewExtents(NamedTuple):
     root: str = ""
 
 
-class CommandBuilder(OpView):
+class CommandBuilder(RunView):
     """An instruction with the tiles, positions and view extents of one execution."""
 
     def __init__(self, op: Op, inst: Inst, context: OpContext, values: Mapping[Value, Any]) -> None:
@@ -81,15 +81,32 @@ class CommandBuilder(OpView):
         tile = self.values.get(self.operand(role))
         return tile.address if isinstance(tile, TileRef) and tile.address < PRIVATE else None
 
+    def start(self, role: str | Value) -> int:
+        return self.ref(role).address
+
+    def allocated_shape(self, role: str | Value) -> tuple[int, int]:
+        return self.ref(role).layout.shape
+
     def extent(self, role: str, value: Value | None = None) -> Rect:
         return self.op.by_role[role].extent(self, value or self.inst[role])
 
     # Faults
 
     def check_rules(self) -> None:
-        """The ops that a library op is lowered to need not keep the rules that users must."""
-        if not self.faults and self.site is self.inst and (message := next(self.op.faults(self), None)):
+        """Reports the first fault. The ops that a library op is lowered to keep the limits, but need no rules."""
+        if self.faults:
+            return
+        if self.site is self.inst and (message := next(self.op.faults(self), None)):
             self.faults.append(fault("invalid", self.site, message))
+            return
+        for breach in (breach for limit in self.op.limits for breach in limit(self)):
+            self.report(breach)
+            if breach.severity == "error":
+                break
+
+    def report(self, breach: Breach) -> None:
+        problem = fault(breach.kind, self.site, f"{self.site.name}: {breach.message}", breach.help)
+        self.faults.append(problem.replace(severity=breach.severity, why=breach.why))
 
     def refuse(self, kind: Kind, message: str) -> None:
         """The command cannot be performed at all."""
@@ -103,8 +120,10 @@ class CommandBuilder(OpView):
     ) -> LocalAccess | None:
         """Records the effect that the op's row gives a tile. None if that covers nothing, or leaves the buffer."""
         value = value or self.inst[role]
-        effect = self.op.by_role[role].effect
-        return self.access_tile(repr(value), role, self.ref(value), rect or self.extent(role, value), effect, owner)
+        operand, ref = self.op.by_role[role], self.ref(value)
+        if operand.pitch and (pitch := operand.pitch(self)):
+            ref = self.context.tiles.repitched(ref, pitch)
+        return self.access_tile(repr(value), role, ref, rect or self.extent(role, value), operand.effect, owner)
 
     def access_tile(
         self, name: str, role: str, ref: TileRef, rect: Rect, effect: Effect, owner: int | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from ptolab.findings import Problem
 from ptolab.ir import types as t
@@ -65,6 +66,16 @@ class TileRefs:
     ) -> TileRef:
         key = type, layout, row, col, valid, faults
         return self._known.get(key) or self._known.setdefault(key, TileRef(*key))
+
+    def repitched(self, ref: TileRef, pitch: int) -> TileRef:
+        """The tile as an instruction sees it that takes it to have `pitch` rows, or columns if it is stored by rows."""
+        type, own = ref.type, ref.layout
+        packed = replace(type, cols=pitch) if type.blayout == "row_major" else replace(type, rows=pitch)
+        layout = layout_of(packed, 0)
+        if (layout.rows, layout.cols) == (own.rows, own.cols):
+            return ref
+        layout = layout._replace(address=ref.address, shape=own.shape)
+        return self.get(type, layout, 0, 0, ref.valid, ref.faults)
 
     def whole(self, type: t.Tile, address: int) -> TileRef:
         return self.get(type, layout_of(type, address), 0, 0, type.shape)
