@@ -24,8 +24,13 @@ class Dataflow(Enum):
     """Which elements of an op's result one element of an input can reach."""
 
     ELEMENT = auto()  # the one in the same place; an input of one row or one column is repeated along the result
+    PRODUCT = auto()  # the same, but among integers the other operand can cancel it, as a factor of zero does
     ROW = auto()  # any in the same row
     COLUMN = auto()  # any in the same column
     TRANSPOSE = auto()  # the one in the mirrored place
     OVERLAY = auto()  # the one in the same place, of a result that may be larger than the input
-    ANY = auto()
+    PACK = auto()  # the bit in the same place of a mask, which has eight to a byte
+    ROUTE = auto()  # those to which it is moved unchanged; the values of any MASK or INDEX operand decide which
+    MASK = auto()  # of an operand: each of its bits chooses the source of the element in the same place
+    INDEX = auto()  # of an operand: each of its elements says where data comes from, or goes to
+    ANY = auto()  # not known

@@ -147,7 +147,8 @@ class GlobalMemory:
         write: bool = False,
     ) -> Array:
         """For the host: an array over global memory. Strides are in bytes."""
-        buffer = self.buffer_at(address, write)
+        buffer, number = self.buffer_at(address, write), address >> BUFFER_BITS
+        self.info[number] = self.info[number]._replace(exposed=True)
         try:
             return np.ndarray(shape, dtype, buffer.data, address & OFFSET_MASK, strides)
         except (TypeError, ValueError):

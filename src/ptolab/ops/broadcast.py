@@ -104,7 +104,7 @@ def _row_binary(name: str) -> Op:
             blocks,
             Overlap("src1", _spreads_second),
         ),
-        dataflow=Dataflow.ELEMENT,
+        dataflow=Dataflow.PRODUCT if name == "mul" else Dataflow.ELEMENT,
     )
 
 
@@ -123,7 +123,7 @@ def _column_binary(name: str) -> Op:
             r.same_valid("src0 dst"),
             Overlap("src1", _spreads_second),
         ),
-        dataflow=Dataflow.ELEMENT,
+        dataflow=Dataflow.PRODUCT if name == "mul" else Dataflow.ELEMENT,
     )
 
 

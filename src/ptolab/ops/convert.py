@@ -111,6 +111,7 @@ ROWS = (
         cpp=lambda use: (
             f"TQUANT<@quant_type, ^dst, ^src, ^scale, ^tmp>($dst, $src, $scale, $tmp{', &$offset' * ('offset' in use)})"
         ),
+        dataflow=Dataflow.ELEMENT,
     ),
     tile_op(
         "tquant.mx",

@@ -58,6 +58,10 @@ _ALIKE = (r.in_space(_DATA), _same_element, r.when(_has_two_sources, r.layout(_D
 _ROW_MAJOR = r.layout(_DATA)
 _TYPED_SCALAR = r.same_element("dst src1")
 _IN_STEP = Overlap()
+_DATAFLOWS = {
+    **dict.fromkeys(("mul", "bit_and", "bit_or", "shl", "shr"), Dataflow.PRODUCT),
+    "masks.select": Dataflow.ROUTE,
+}
 
 
 def _row(
@@ -78,7 +82,7 @@ def _row(
         attrs=[Attr("precisionType", "default", f"{precision}_precision")] if precision else [],
         rules=(*_ALIKE, shapes, *rules, *scratch, overlap),
         cpp=cpp,
-        dataflow=Dataflow.OVERLAY if compute.startswith("partial.") else Dataflow.ELEMENT,
+        dataflow=Dataflow.OVERLAY if compute.startswith("partial.") else _DATAFLOWS.get(compute, Dataflow.ELEMENT),
     )
 
 
@@ -133,7 +137,7 @@ def _compare(name: str, kinds: tuple[type[t.Type], ...], *rules: Rule) -> Op:
         attrs=[Attr("cmpMode", "eq", "cmp")],
         rules=(r.in_space(_DATA), *rules, r.same_valid("src0 dst", 0), _mask_fits("dst", "src0")),
         cpp=f"{name.upper()}($dst, $src0, $src1, @cmpMode)",
-        dataflow=Dataflow.ROW,
+        dataflow=Dataflow.PACK,
     )
 
 
@@ -190,7 +194,7 @@ _PRELU_TMP = r.on_a3(
         ),
     )
 )
-_MASK = reads("mask", lambda use, tile: _mask_of("dst", use, tile))
+_MASK = reads("mask", lambda use, tile: _mask_of("dst", use, tile))._replace(dataflow=Dataflow.MASK)
 _SELECTS = (_SELECTED, _ROW_MAJOR, r.in_space("mask"), _mask_fits("mask", "dst"))
 
 # A2/A3 builds these from several instructions, the first of which writes dst.

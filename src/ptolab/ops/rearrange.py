@@ -9,6 +9,7 @@ from ptolab.ir import types as t
 from ptolab.ops import rules as r
 from ptolab.ops.definition import (
     Attr,
+    Operand,
     OpView,
     Rect,
     Rule,
@@ -39,6 +40,10 @@ _SORTABLE = r.elements("dst", r.FLOATS)
 
 
 # Transposing and joining
+
+
+def _index(operand: Operand) -> Operand:
+    return operand._replace(dataflow=Dataflow.INDEX)
 
 
 def _turned(use: OpView, tile: Value) -> Rect:
@@ -321,14 +326,14 @@ ROWS = (
         "rearrange.concat",
         [reads("src0", _part), reads("src1", _part), writes(extent=_joined)],
         rules=(*_ALIKE, _MOVABLE, r.same_valid(_DATA, 0), _parts_fit, Overlap("src1")),
-        dataflow=Dataflow.ROW,
+        dataflow=Dataflow.ROUTE,
     ),
     tile_op(
         "tconcatidx",
         "rearrange.concat_by_length",
         [
             *(reads(role, _prefixes) for role in ("src0", "src1")),
-            *(reads(role, first_column) for role in ("idx0", "idx1")),
+            *(_index(reads(role, first_column)) for role in ("idx0", "idx1")),
             writes(),
         ],
         rules=(
@@ -340,7 +345,7 @@ ROWS = (
             Overlap("src1 idx0 idx1"),
         ),
         cpp="TCONCAT($dst, $src0, $src1, $idx0, $idx1)",
-        dataflow=Dataflow.ROW,
+        dataflow=Dataflow.ROUTE,
     ),
     *(
         tile_op(
@@ -349,6 +354,7 @@ ROWS = (
             [reads("src0", _split_from), reads_like_dst(second), writes(), writes("dst1", like_dst)],
             rules=(r.only_a5, *_ALIKE, _MOVABLE, r.same_valid("dst dst1"), _splits_evenly),
             cpp=f"T{name.upper()}($dst1, $dst, $src1, $src0)",
+            dataflow=Dataflow.ROUTE,
         )
         for name, second in (("interleave", "src1"), ("deinterleave", "src1?"))
     ),
@@ -359,7 +365,7 @@ ROWS = (
             reads("src", _gathered_from),
             writes(extent=_gathered),
             writes("counts?", lambda use, tile: leading(use, tile, use.valid("src")[0])),
-            reads_like_dst("indices?"),
+            _index(reads_like_dst("indices?")),
             _GATHER_SCRATCH.operand,
             takes("threshold?"),
         ],
@@ -369,17 +375,19 @@ ROWS = (
         attrs=[*_MASK, Attr("cmpMode", "eq", "cmp"), Attr("offset", 0)],
         rules=(*_GATHERS, _GATHER_SCRATCH, Overlap("src indices", lambda use: "indices" in use)),
         cpp=_gather_call,
+        dataflow=Dataflow.ROUTE,
     ),
     tile_op(
         "tgatherb",
         "rearrange.gather_blocks",
-        [reads("src", whole), reads("offsets", _block_offsets), writes()],
+        [reads("src", whole), _index(reads("offsets", _block_offsets)), writes()],
         rules=(*_IN_UB, _MOVABLE, r.elements("offsets", "i32"), _offsets_suffice, Overlap("src offsets")),
+        dataflow=Dataflow.ROUTE,
     ),
     tile_op(
         "tscatter",
         "rearrange.scatter",
-        [reads("src", _scattered_from), writes(extent=_scattered), reads("indices?")],
+        [reads("src", _scattered_from), writes(extent=_scattered), _index(reads("indices?"))],
         "ins($src, $indices : types) outs($dst : types)",
         _BY_MASK,
         attrs=_MASK,
@@ -392,6 +400,7 @@ ROWS = (
             Overlap("src indices", lambda use: use.attr("maskPattern") != "P1111"),
         ),
         cpp=_scatter_call,
+        dataflow=Dataflow.ROUTE,
     ),
     tile_op(
         "tsort32",

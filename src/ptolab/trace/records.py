@@ -37,6 +37,7 @@ class BufferInfo(NamedTuple):
     origin: int  # the address at which an observer should take it to start
     device: int
     defined: bool  # whether its contents at the start mean anything
+    exposed: bool = False  # host code has had an array over it, and what that code did is in no trace
 
 
 class Task:
@@ -91,6 +92,7 @@ class Trace:
         "matched_sends",
         "place",
         "received",
+        "selectors",
         "signals",
         "steps",
         "table",
@@ -114,6 +116,8 @@ class Trace:
         self.began = 0  # when it started, on the clock of `Signal.order`
         self.received: dict[int, int] = {}  # when each `Receive` ended, on the same clock
         self.signals: list[Signal] = []
+        # For each command that routes data by masks or indices: the bytes of those operands, at each of its steps.
+        self.selectors: dict[Command, list[tuple[bytes, ...]]] = {}
         # Indices in `addresses` of the stores that repeated what the other lane had put there.
         self.duplicate_stores: set[int] = set()
         self.whole = False  # the core ran to its end; else it hung or was stopped, and its last steps may not have run
