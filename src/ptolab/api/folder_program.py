@@ -15,6 +15,7 @@ from ptolab.driver.runnable import GeneratedInputs
 from ptolab.inputs.arguments import as_array, as_scalar
 from ptolab.inputs.parameters import Parameter
 from ptolab.report import Report
+from ptolab.report.wording.phrases import plural
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.pypto import config
 from ptolab.runtime.pypto.chip import KernelGroups
@@ -55,9 +56,7 @@ class FolderProgram(TaskProgram):
         """PyPTO always compiles with `--enable-insert-sync`, and the folder says how many devices it needs."""
         devices = self._meta(options).devices
         if options.devices not in (1, devices):
-            raise InputError(
-                f"{self.folder.path} was built for {devices} device{'s' * (devices > 1)}, not {options.devices}"
-            )
+            raise InputError(f"{self.folder.path} was built for {plural(devices, 'device')}, not {options.devices}")
         return options._replace(devices=devices, insert_sync=True)
 
     def execute(self, args: Sequence[Any], options: Options) -> Report:

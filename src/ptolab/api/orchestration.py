@@ -142,7 +142,8 @@ def _attach(
         for rank in ranks:
             for index in indices:
                 if isinstance(array := values[rank][index], np.ndarray):
-                    key, name = (rank, id(array)), names[index] + f" of rank {rank}" * (len(ranks) > 1)
+                    key = rank, id(array)
+                    name = f"{names[index]} of rank {rank}" if len(ranks) > 1 else names[index]
                     if key not in buffers:
                         buffers[key] = TensorBuffer(name, array.nbytes, rank, memory.attach(array, name, rank))
                     values[rank][index] = TaskTensor(

@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     if not argv or argv[0] not in _COMMANDS:
         _overview().parse_args(argv)  # it prints the help, the version or an error, and exits
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no product uses more, and starting them takes time
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each matmul uses one BLAS thread, and starting more takes time
     command = import_module(f"{__name__}.{argv[0]}")
     parser = argparse.ArgumentParser(
         f"ptolab {argv[0]}", description=_COMMANDS[argv[0]], epilog=_EXITS, allow_abbrev=False

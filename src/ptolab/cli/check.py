@@ -38,7 +38,7 @@ def execute(args: argparse.Namespace) -> int:
         else:
             extras = viewing.show(report, args)
             if not args.json and args.format == "text":
-                print(f"{source}:\n" * several + launch.rendered(report) + "\n" * several)
+                print(f"{source}:\n{launch.rendered(report)}\n" if several else launch.rendered(report))
     verdict = min((report.verdict for report in reports.values()), key=_WORST_FIRST.index, default="incomplete")
     if args.json:
         import json

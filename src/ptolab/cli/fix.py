@@ -12,6 +12,7 @@ from ptolab.api.load import load_source
 from ptolab.cli import launch
 from ptolab.diagnostics import Source
 from ptolab.inputs.npz import read_arrays
+from ptolab.report.wording.phrases import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +41,7 @@ def execute(args: argparse.Namespace) -> int:
 def _outcome(result: Fix, args: argparse.Namespace) -> str:
     if not result.added:
         return f"nothing to add to {args.source}"
-    lines = f"{result.added} line{'s' * (result.added > 1)}"
+    lines = plural(result.added, "line")
     if args.write:
         return f"added {lines} to {args.source}; checked again:"
     return f"{lines} to add to {args.source} (--write adds them); checked with them:"

@@ -97,4 +97,5 @@ def _summary(parameter: Parameter, array: Array) -> str:
     first = ", ".join(f"{number:.4g}" for number in numbers[:_SHOWN].tolist())
     extremes = f", from {numbers.min():.4g} to {numbers.max():.4g}" if array.size > _SHOWN else ""
     shape = "x".join(map(str, array.shape))
-    return f"{parameter.name} = [{first}{', ...' * (array.size > _SHOWN)}]  ({shape} x {parameter.element}{extremes})"
+    more = ", ..." if array.size > _SHOWN else ""
+    return f"{parameter.name} = [{first}{more}]  ({shape} x {parameter.element}{extremes})"

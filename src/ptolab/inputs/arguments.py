@@ -55,7 +55,7 @@ def as_array(value: Any, name: str, element: str, at: Location | None = None) ->
     lacking = numpy_lacks(wanted)
     holds_bits = array.dtype.kind in ("u" if lacking else "iub" if wanted.kind in "iub" else "")
     if not array.dtype.isnative or (array.dtype != wanted and not (holds_bits and array.itemsize == wanted.itemsize)):
-        bits = f", or uint{8 * wanted.itemsize} holding its bits" * lacking
+        bits = f", or uint{8 * wanted.itemsize} holding its bits" if lacking else ""
         raise InputError(f"{name} must have {element} elements{bits}, not {array.dtype}", at)
     if not array.flags.c_contiguous:
         raise InputError(

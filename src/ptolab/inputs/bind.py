@@ -169,5 +169,5 @@ def _attach(
         elif rank and item is given[value][0] and value not in windows:
             bound[value][rank] = bound[value][0]
         elif not isinstance(value.type, t.Scalar):
-            bound[value][rank] = memory.attach(item, repr(value) + f" of rank {rank}" * (devices > 1), rank)
+            bound[value][rank] = memory.attach(item, f"{value} of rank {rank}" if devices > 1 else repr(value), rank)
     return bound

@@ -31,7 +31,7 @@ class Advice(NamedTuple):
 
 
 def advise(protocol: Protocol, model: str = "armv8", *, limit: int = DEFAULT_LIMIT) -> Advice:
-    """Which barriers `protocol` lacks under `model`, and which it has in vain."""
+    """Which barriers `protocol` lacks under `model`, and which of its barriers do nothing."""
     return advise_with(Explorer(protocol, limit), models_named([model])[0])
 
 

@@ -91,7 +91,7 @@ def definition(function: object) -> SourceLine:
 
 
 def located(error: BaseException, called: SourceLine) -> InputError:
-    """Blame the innermost line in the file of the user's code that was `called`."""
+    """Locates the error at the innermost line in the file of the user's function that was `called`."""
     sites = [_site(frame) for frame in traceback.extract_tb(error.__traceback__) if frame.filename == called.file]
     reason = error.message if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return InputError(reason, (sites[-1] if sites else called).location())

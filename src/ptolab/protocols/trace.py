@@ -1,4 +1,4 @@
-"""Turns the steps that the search happened to take into a short story with only the reorderings that matter."""
+"""Turns the steps that the search took into a short counterexample, with only the reorderings that matter."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

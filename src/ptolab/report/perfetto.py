@@ -101,7 +101,7 @@ class _Writer:
 
     @staticmethod
     def _names(path_timing: PathTiming) -> list[tuple[str, str]]:
-        """For each kind of step: the fields of its own slice, and of that for the time that it waits."""
+        """For each command: the fields of its own slice, and of that for the time that it waits."""
         names = []
         for step in path_timing.path.commands:
             at = {"at": brief(step.site.location)}
@@ -146,7 +146,7 @@ class _Writer:
         return events + waits
 
     def _arrows(self, run: TimedTrace) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
-        """The arrow that leaves each set, those that reach each wait, and the ops that the assembler orders."""
+        """The arrow that leaves each set, those that reach each wait, and the ops that ptoas orders."""
         sent, path = dict(self.sent[run]), run.path_timing.path
         received: dict[int, list[int]] = {}
         inserted = []

@@ -77,7 +77,9 @@ def _lines(table: Table) -> list[str]:
             for index, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         lines.append("  ".join(["", *aligned, bar]).rstrip())
-    return lines + [f"  and {table.omitted} more"] * bool(table.omitted) + [""]
+    if table.omitted:
+        lines.append(f"  and {table.omitted} more")
+    return [*lines, ""]
 
 
 def render(timeline: Timeline) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ptolab.diagnostics import Location
 from ptolab.findings import Finding
 from ptolab.report.outcome import RunOutcome
+from ptolab.report.wording.phrases import plural
 
 _COLOURS = {"error": 31, "warning": 33, "incomplete": 33, "note": 36, "clean": 32, "gutter": 34}
 _WIDTH = 110
@@ -62,12 +63,15 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
 
 def summary(report: RunOutcome, colour: bool = False) -> str:
     counts = Counter("unmodelled part" if f.kind == "unsupported" else f.severity for f in report.findings)
-    parts = [f"{count} {what}{'s' * (count > 1)}" for what, count in counts.items()]
+    parts = [plural(count, what) for what, count in counts.items()]
     if report.verdict == "clean":
         parts.insert(
             0, "no race, hang or stale read on the path that ran" if report.checked else "no hang or bad access"
         )
-    parts += [f"{report.waived} waived"] * bool(report.waived) + ["hazards were not checked"] * (not report.checked)
+    if report.waived:
+        parts.append(f"{report.waived} waived")
+    if not report.checked:
+        parts.append("hazards were not checked")
     return f"{_painted(report.verdict, report.verdict, colour)}: {', '.join(parts)}"
 
 
@@ -78,7 +82,7 @@ def render(report: RunOutcome, colour: bool = False) -> str:
     for file, line in dict.fromkeys((at.file, at.line) for at in report.unreached):
         by_file.setdefault(file, []).append(line)
     for file, lines in by_file.items():
-        more = f" and {len(lines) - _MAX_UNREACHED} more" * (len(lines) > _MAX_UNREACHED)
+        more = f" and {len(lines) - _MAX_UNREACHED} more" if len(lines) > _MAX_UNREACHED else ""
         listed = ", ".join(map(str, lines[:_MAX_UNREACHED]))
-        blocks.append(f"never ran: {_harmless(file)}, line{'s' * (len(lines) > 1)} {listed}{more}")
+        blocks.append(f"never ran: {_harmless(file)}, {'lines' if len(lines) > 1 else 'line'} {listed}{more}")
     return "\n".join([*blocks, summary(report, colour)])

@@ -141,7 +141,7 @@ def _check_version(field: JsonField) -> None:
 
 
 def _refuse_misspellings(root: JsonField) -> None:
-    """Other fields are the author's notes, but a slip of the finger must not quietly switch a check off."""
+    """Other fields are the author's notes, but a misspelled one must not quietly switch a check off."""
     for field in root.members():
         if field.key not in _FIELDS and (meant := _nearly(field.key, _FIELDS)):
             raise field.error(f'there is no field "{field.key}"; did you mean "{meant}"?')

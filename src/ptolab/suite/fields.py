@@ -78,7 +78,7 @@ class JsonField(NamedTuple):
     def refusal(self, wanted: str) -> InputError:
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.route)[1:]
         shown = json.dumps(self.value, ensure_ascii=False)
-        cut = shown[:_SHOWN] + "..." * (len(shown) > _SHOWN)
+        cut = shown if len(shown) <= _SHOWN else f"{shown[:_SHOWN]}..."
         return self.error(f"{name or 'the file'} must be {wanted}, not {cut}")
 
     def _object(self) -> dict[str, Any]:

@@ -44,8 +44,8 @@ class Judge:
             runs.append(sound._replace(program=case.repaired))
         for arch in case.archs:
             for run in runs:
-                label = f"on {arch or 'its own arch'}: " * (len(case.archs) > 1)
-                yield label + f"{run.program.name}: " * (len(runs) > 1), self._outcome(run, arch)
+                label = f"on {arch or 'its own arch'}: " if len(case.archs) > 1 else ""
+                yield f"{label}{run.program.name}: " if len(runs) > 1 else label, self._outcome(run, arch)
 
     def _outcome(self, case: Case, arch: str | None) -> Outcome:
         try:
@@ -103,8 +103,8 @@ def _seek(fault: ExpectedFault, program: Path, report: Report) -> Outcome:
         return Outcome("OK")
     if report.verdict == "incomplete":
         return _incomplete(report)
-    lines = f" at line {' or '.join(map(str, fault.lines))}" * bool(fault.lines)
-    wanted = " or ".join(fault.kinds) + lines + f" in {fault.file}" * bool(fault.file)
+    lines = f" at line {' or '.join(map(str, fault.lines))}" if fault.lines else ""
+    wanted = " or ".join(fault.kinds) + lines + (f" in {fault.file}" if fault.file else "")
     found = "only these were found:" if report.findings else "nothing was found"
     return _with(Outcome("FAIL", "check"), report.findings, before=[f"expected {wanted}, but {found}"])
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from textwrap import indent
 
+from ptolab.report.wording.phrases import plural
 from ptolab.suite.results import STATUSES, Result, Results
 
 # What would drive a terminal, break a line, or is not allowed in XML; surrogates stand for a file name's odd bytes.
@@ -27,12 +28,12 @@ def _lines(text: str) -> str:
 def cell(text: str) -> str:
     """Text on one line, which a spreadsheet will not take for a formula."""
     line = one_line(text.replace("\\", "\\\\"))
-    return ("'" * bool(_FORMULA.match(line)) + line)[:_MAX_CELL]
+    return (f"'{line}" if _FORMULA.match(line) else line)[:_MAX_CELL]
 
 
 def heading(result: Result) -> str:
     outcome = result.outcome
-    return f"{outcome.status:4} {one_line(result.name)}" + f" [{outcome.stage}]" * bool(outcome.stage)
+    return f"{outcome.status:4} {one_line(result.name)}" + (f" [{outcome.stage}]" if outcome.stage else "")
 
 
 def tally(results: Results) -> str:
@@ -54,8 +55,8 @@ def _paragraphs(results: Results) -> Iterator[str]:
         if result.outcome.status == "FAIL":
             yield f"{heading(result)}\n{indent(_lines(result.outcome.message), ' ' * 5)}\n"
     count, cpu = len(results.cases), sum(case.outcome.cpu_seconds for case in results.cases)
-    stopped = ", interrupted" * results.interrupted
-    yield f"{count} case{'s' * (count != 1)} in {results.seconds:.1f} s ({cpu:.1f} s of CPU){stopped}"
+    stopped = ", interrupted" if results.interrupted else ""
+    yield f"{plural(count, 'case')} in {results.seconds:.1f} s ({cpu:.1f} s of CPU){stopped}"
     yield tally(results)
 
 

@@ -42,7 +42,7 @@ def _parts(amount: int, part: int) -> int:
 
 
 class CostModel:
-    """It remembers which figures it has used."""
+    """Gives the cost of each command, and remembers which figures it has used."""
 
     def __init__(self, target: Target) -> None:
         self.target = target

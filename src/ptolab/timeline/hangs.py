@@ -57,7 +57,7 @@ def wait_graph(jobs: Sequence[TimedTask]) -> WaitGraph:
         if run.timing.issue[position] != UNKNOWN and not isinstance(run.path_timing.path[position], c.Barrier)
     ]
     nodes = {pipe: node(pipe) for pipe in pipes}
-    for pipe in pipes:  # which grows
+    for pipe in pipes:  # the list grows as further pipes are found
         for other, what in _awaited(pipe, *homes[pipe.run], hung) if nodes[pipe].step else ():
             holder = _holder(other)
             if holder not in nodes:
@@ -68,7 +68,7 @@ def wait_graph(jobs: Sequence[TimedTask]) -> WaitGraph:
 
 
 def _holder(pipe: _Pipe) -> _Pipe:
-    """A pipe that has run dry stands still because the scalar unit does."""
+    """A pipe with an empty queue is waiting for the scalar unit, so the scalar unit stands for it."""
     timing = pipe.run.timing
     position = timing.blocked.get(pipe.track)
     return pipe if position is not None and timing.issue[position] != UNKNOWN else _Pipe(pipe.run, Pipe.S)

@@ -1,4 +1,4 @@
-"""A course: what timing a path needs to know about it. Every block that took the path shares it."""
+"""What the timeline needs to know about a path. Every block that took the path shares it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def track_of(step: Command) -> int:
 
 
 def _needs_no_sync(target: Target, earlier: Command, later: Command) -> bool:
-    """Of two conflicting ops on one pipe: whether the assembler lets the second follow the first at full speed."""
+    """Of two conflicting ops on one pipe: whether ptoas lets the second follow the first at full speed."""
     if not isinstance(later, c.Work) or earlier.pipe is not later.pipe:
         return False
     return target.orders_itself(later.pipe) or interlocked(earlier, later, target, strict=False)

@@ -175,7 +175,7 @@ class Placement:
         return started
 
     def _start(self, block: TimedBlock) -> None:
-        """A block that hears from no other takes the times of the first one like it."""
+        """A block that waits for no other block reuses the times of the first one that took the same paths."""
         runs = block.runs
         alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
         plain = alone and all(run.trace.whole and not run.trace.signals for run in runs)

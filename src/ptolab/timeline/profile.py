@@ -142,7 +142,7 @@ def _critical(path: list[Stretch]) -> list[TimeShare]:
 
 
 class _Walk:
-    """Goes back from the end of the run, always to what let things go ahead."""
+    """Finds the critical path: goes back from the end of the run, each time to what the step waited for last."""
 
     def __init__(self, jobs: list[TimedTask], cycles: int) -> None:
         self.jobs = jobs

@@ -1,4 +1,4 @@
-"""A run: one core's part in one block, with what it awaits from other cores and, once placed, where and when it was."""
+"""One core's trace in time: what it awaits from other cores and, once it is placed, where and when it ran."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _WORD = 4
 
 
 class Link(NamedTuple):
-    """A step of another core, and how long its news takes to arrive."""
+    """A step of another core, and how long its signal takes to arrive."""
 
     run: TimedTrace
     position: int

@@ -42,7 +42,7 @@ class Spans(NamedTuple):
 
 
 class Timing:
-    """The lists are by position. A step was let go by `cause` at the time `ready`, and the rest is its own doing."""
+    """The lists are by position. A step could start at the time `ready`, and `cause` is what it waited for last."""
 
     def __init__(self, path_timing: PathTiming, cost_model: CostModel, arrival: Arrival) -> None:
         self.path_timing = path_timing
@@ -97,7 +97,7 @@ class Timing:
             while (arrival := self._arrival(position)) is None:
                 yield position
             return arrival[1], REMOTE, arrival[0]
-        if isinstance(command, c.Work) and cause != ISSUED:  # the assembler's barrier, or its set and its wait
+        if isinstance(command, c.Work) and cause != ISSUED:  # ptoas's barrier, or its set and its wait
             steps = 1 if self.path_timing.track[cause] == self.path_timing.track[position] else 2
             return time + steps * self._sync_cost, cause, time
         return time, cause, time
@@ -129,7 +129,7 @@ class Timing:
 
     def _pipe(self, track: int) -> Iterator[int]:
         issue, end, waiting = self.issue, self.end, self.path_timing.waiting
-        gate, opener, opened = 0, ISSUED, 0  # nothing starts before `gate`, as `opener` decided at the time `opened`
+        gate, opener, opened = 0, ISSUED, 0  # nothing may start before `gate`; `opener` set that limit, at `opened`
         free, worker = 0, ISSUED  # the body of the next op cannot start before that of `worker` has ended
         done, last = 0, ISSUED  # all the steps so far have ended
         for position in self.path_timing.queues[track].tolist():
@@ -189,7 +189,7 @@ class Timing:
 
     @cached_property
     def arrows(self) -> list[tuple[int, int]]:
-        """From each set to its wait, and between two pipes' ops where the assembler's sync holds the second back."""
+        """From each set to its wait, and between two pipes' ops where ptoas's sync holds the second back."""
         arrows = []
         for position, needs in self.path_timing.needs.items():
             command, cause = self._commands[self._kind[position]], self.cause[position]

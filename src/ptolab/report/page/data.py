@@ -237,7 +237,7 @@ class PageData:
                 ("device", {run.trace.core.device for run in runs}, devices > 1),
             ):
                 title += (f", {len(values)} {noun}s" if len(values) > 1 else f", {noun} {min(values)}") * shown
-            lines = [f"in {node.task}"] * several
+            lines = [f"in {node.task}"] if several else []
             if node.step:
                 what = f"{op_name(node.step)}, {brief(node.step.site.location)}"
                 return {"title": title, "lines": [*lines, what]} | self._place(node.step.site)

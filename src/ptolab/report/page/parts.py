@@ -31,7 +31,9 @@ def _excerpt(file: str, places: Sequence[tuple[int, Location]], source: Source |
     yield f'<div class="file">{escape(file)}</div>'
     for number, line in sorted(lines.items()):
         here = [(index, at) for index, at in places if at.line == number]
-        styles = "line" + " named" * bool(here) + " gap" * (number - 1 not in lines and number > min(lines))
+        styles = "line named" if here else "line"
+        if number - 1 not in lines and number > min(lines):
+            styles += " gap"
         yield f'<div class="{styles}"><i>{number}</i><code>{escape(line[indent:_MAX_LINE])}</code></div>'
         for index, at in here:
             origin = f' <span class="quiet">from {escape(brief(at.origin))}</span>' if at.origin else ""
@@ -41,15 +43,16 @@ def _excerpt(file: str, places: Sequence[tuple[int, Location]], source: Source |
 def finding(finding: Finding, number: int, sources: Mapping[str, Source], marked: bool) -> str:
     role = finding.heading
     remarks = [("why", finding.why), ("help", finding.help), *(("note", note) for note in finding.notes)]
-    remarks += [("seen", f"{finding.count:,} times")] * (finding.count > 1)
+    if finding.count > 1:
+        remarks.append(("seen", f"{finding.count:,} times"))
     prose = "".join(f"<dt>{heading}</dt><dd>{escape(remark)}</dd>" for heading, remark in remarks if remark)
-    button = f'<button data-finding="{number}">show on the timeline</button>' * marked
+    button = f'<button data-finding="{number}">show on the timeline</button>' if marked else ""
     by_file: dict[str, list[tuple[int, Location]]] = {}
     for index, at in enumerate(finding.locations):
         by_file.setdefault(at.file, []).append((index, at))
     code = "".join(part for file, places in by_file.items() for part in _excerpt(file, places, sources.get(file)))
     return (
-        f'<details class="finding {role}"{" open" * (number < _OPEN)}>'
+        f'<details class="finding {role}"{" open" if number < _OPEN else ""}>'
         f'<summary><span class="kind">{role}[{escape(finding.kind)}]</span> {escape(finding.message)}</summary>'
         f'<div class="sides"><div><dl>{prose}</dl>{button}</div><div class="source">{code}</div></div></details>'
     )
@@ -66,7 +69,7 @@ def table(table: Table) -> str:
         f"{_cells('td', row.cells, table.numbers)}</tr>"
         for row in table.rows
     )
-    more = f'<p class="hint">and {table.omitted} more</p>' * bool(table.omitted)
+    more = f'<p class="hint">and {table.omitted} more</p>' if table.omitted else ""
     head = f"<tr>{_cells('th', table.columns, table.numbers)}</tr>"
     return f"<div><h3>{escape(table.title)}</h3><table>{head}{rows}</table>{more}</div>"
 
