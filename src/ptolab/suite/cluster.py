@@ -171,7 +171,7 @@ def _leave(client: distributed.Client, plugin: str) -> None:
     if client.status == "running":
         with suppress(OSError, ValueError, KeyError):
             client.unregister_worker_plugin(plugin)
-    # A client that is closed while it tries to reconnect logs a traceback, and the cases have already reported the loss.
+    # A client that is closed while it tries to reconnect logs a traceback. The cases have reported the loss.
     logger = logging.getLogger("distributed.client")
     disabled, logger.disabled = logger.disabled, True
     try:
