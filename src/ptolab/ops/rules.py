@@ -62,6 +62,11 @@ def has_layout(tile: t.Tile, names: str) -> bool:
     return any(tile.blayout == outer and inner in (None, tile.slayout) for outer, inner in allowed)
 
 
+def layout_name(tile: t.Tile) -> str:
+    """ND, NZ and so on."""
+    return next(name for name, layout in LAYOUTS.items() if layout == (tile.blayout, tile.slayout))
+
+
 def either(choices: Sequence[object]) -> str:
     """`a, b or c`"""
     words = [str(choice) for choice in choices]
@@ -79,6 +84,11 @@ def named(use: OpView, role: str) -> str:
 
 def arch(use: OpView) -> str:
     return "A5" if use.target.is_a5 else "A2/A3"
+
+
+def folder(use: OpView) -> str:
+    """Where pto-isa keeps the target's headers, below `npu`."""
+    return "a5" if use.target.is_a5 else "a2a3"
 
 
 def differ(first: t.Shape, second: t.Shape) -> bool:
