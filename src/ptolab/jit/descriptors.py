@@ -12,6 +12,7 @@ from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.scalars import arithmetic
 from ptolab.jit.values import ViewValue
 from ptolab.ops import OPS
+from ptolab.ops.descriptor_rules import as_placed
 from ptolab.ops.rings import reservation, reserving
 from ptolab.steps.builder import OpContext
 from ptolab.steps.tiles import TileRef, layout_of
@@ -61,7 +62,9 @@ def make_tile(
 
 
 def place_tile(context: OpContext, name: str, type: t.Tile, address: int, valid: tuple[int, int]) -> TileRef:
-    layout, space, faults = layout_of(type, address), context.table.storage.target.spaces.get(type.space), []
+    target = context.table.storage.target
+    type = as_placed(type, target)
+    layout, space, faults = layout_of(type, address), target.spaces.get(type.space), []
     if space and layout.space == type.space and address % space.alignment:
         message = (
             f"{name} is at {address % PRIVATE:#x}, but a tile in {space.label} must"
@@ -133,7 +136,8 @@ def _multi_tile_get(w: PyEmitter, inst: Inst) -> None:
 
 
 def _subview(w: PyEmitter, inst: Inst) -> None:
-    type, context, offsets, sizes = _result(inst, t.Tile), w.context, w.all("offsets"), inst.attrs["sizes"]
+    type, context = as_placed(_result(inst, t.Tile), w.target), w.context
+    offsets, sizes = w.all("offsets"), inst.attrs["sizes"]
     if (
         len(offsets) != 2
         or not isinstance(sizes, list)
@@ -159,7 +163,7 @@ def _retype(w: PyEmitter, inst: Inst) -> None:
         return arithmetic(w, inst)
     if not isinstance(inst["src"].type, t.Tile):
         raise Untranslatable(f"{inst.name} of {inst['src'].type} is not supported")
-    type, context = _result(inst, t.Tile), w.context
+    type, context = as_placed(_result(inst, t.Tile), w.target), w.context
 
     def retype(source: TileRef) -> TileRef:
         same_shape = type.shape == source.type.shape

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ptolab.ir import Value
 from ptolab.ir import types as t
+from ptolab.ops.views import inferred_layout
 
 UNBOUNDED = 1 << 64
 
@@ -59,7 +60,7 @@ class Memo(dict[Any, Any]):
 
 
 def provenance(value: Value, passed: dict[Value, Value]) -> tuple[str, str]:
-    """The parameter that a pointer or view derives from, and the layout that it was given on the way."""
+    """The parameter that a pointer or view derives from, and its layout: as named on the way, or by its strides."""
     layout = ""
     while True:
         layout = layout or getattr(value.type, "layout", None) or ""
@@ -70,7 +71,7 @@ def provenance(value: Value, passed: dict[Value, Value]) -> tuple[str, str]:
             return repr(value), layout
         else:
             if isinstance(value.type, t.View):
-                layout = layout or maker.attrs.get("layout", "")
+                layout = layout or maker.attrs.get("layout") or inferred_layout(maker)
             origin = next((v for v in maker.operands if isinstance(v.type, t.Pointer | t.View)), None)
             if origin is None:
                 return repr(value), layout

@@ -25,6 +25,11 @@ def block_shape(tile: t.Tile) -> tuple[int, int]:
     )
 
 
+def as_placed(tile: t.Tile, target: Target) -> t.Tile:
+    """Each target has its own order of blocks in L0A, whatever the type says."""
+    return replace(tile, blayout="col_major" if target.is_a5 else "row_major") if tile.space == "left" else tile
+
+
 def slot_bytes(tile: t.Tile, target: Target) -> int:
     """How far apart the slots of an `alloc_multi_tile` lie."""
     return r.round_up(tile.size, target.spaces[tile.space].alignment)

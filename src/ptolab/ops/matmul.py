@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptolab.ir import Value
+from ptolab.ops import pitch
 from ptolab.ops import rules as r
-from ptolab.ops.definition import Attr, Op, OpView, Rect, Rule, always, reads, writes
+from ptolab.ops.definition import Attr, Breach, Op, Operand, OpView, Rect, Rule, RunView, always, reads, writes
 from ptolab.ops.move_rules import MAX_EXTENT
 from ptolab.target import Pipe
 from ptolab.traits import Dataflow
@@ -16,8 +17,10 @@ MX_GROUP = 32  # elements along K that share one scale
 
 def sizes(use: OpView) -> tuple[int, int, int]:
     """M, K and N."""
-    rows, depth = use.valid("lhs")
-    return 1 if use.op.compute == "gemv" else rows, depth, use.valid("rhs")[1]
+    (rows, depth), (rhs_rows, cols) = use.valid("lhs"), use.valid("rhs")
+    if use.op.compute == "matmul":
+        return rows, depth, cols
+    return 1, depth if "lhs_scale" in use else rhs_rows, cols
 
 
 def _lhs(use: OpView, tile: Value) -> Rect:
@@ -50,13 +53,13 @@ def _shapes_agree(use: OpView) -> Iterator[str]:
     lhs, rhs, dst = (use.tile(role) for role in ("lhs", "rhs", "dst"))
     if r.differ((*lhs.valid, rhs.valid[1]), (dst.valid[0], rhs.valid[0], dst.valid[1])):
         yield f"a {r.dims(lhs.valid)} lhs times a {r.dims(rhs.valid)} rhs cannot give a {r.dims(dst.valid)} dst"
-    if max(extent or 0 for extent in (*lhs.valid, *rhs.valid)) > MAX_EXTENT:
+    if max(extent or 0 for extent in (*use.known_valid("lhs"), *use.known_valid("rhs"))) > MAX_EXTENT:
         yield f"M, K and N can be at most {MAX_EXTENT}"
 
 
 def _types_agree(use: OpView) -> Iterator[str]:
     lhs, rhs, dst = (use.element(role) for role in ("lhs", "rhs", "dst"))
-    families = ["i8", "f16", "bf16", "f32", *[r.FP8, "hif8"] * use.target.is_a5]
+    families = ["i8", "f16", "bf16", "f32", *([r.FP8, "hif8"] if use.target.is_a5 else [])]
     if "lhs_scale" in use:
         families = [r.FP8, r.FP4]
     if not any(r.is_one_of(lhs, family) and r.is_one_of(rhs, family) for family in families):
@@ -111,16 +114,57 @@ _MX_RULES: tuple[Rule, ...] = (
 )
 
 
+def _adds_onto_dst(use: RunView) -> Iterator[Breach]:
+    if "acc" in use and use.start("acc") != use.start("dst"):
+        yield Breach(
+            f"{r.named(use, 'acc')} and {r.named(use, 'dst')} must be the same tile",
+            f"the cube adds onto what dst holds, and is never told of acc ({_header(use)})",
+            f"accumulate in place: give {use.inst['acc']} as dst too",
+        )
+
+
+def _signed_bytes(use: RunView) -> Iterator[Breach]:
+    for role in ("lhs", "rhs", "dst"):
+        if r.is_one_of(use.element(role), "ui8 ui32"):
+            yield Breach(
+                f"{r.named(use, role)} holds {use.element(role)}, but the cube has no unsigned products",
+                f"this does not compile ({_header(use)})",
+            )
+
+
+def _vector_or_boxes(use: RunView) -> Iterator[Breach]:
+    """Within the first box, the first row lies in the same place either way."""
+    lhs, is_gemv = use.tile("lhs"), use.op.compute == "gemv"
+    if pitch.is_vector(lhs) != is_gemv and sizes(use)[1] > lhs.box[1]:
+        yield Breach(
+            f"{r.named(use, 'lhs')} must have {'one row' if is_gemv else 'a multiple of 16 rows'}, not {lhs.rows}",
+            f"a gemv reads its lhs as one run of bytes, and a matmul as boxes of 16 rows ({_header(use)})",
+            "use pto.tgemv for a tile of one row, and pto.tmatmul for one valid row of a taller tile",
+        )
+
+
+def _header(use: OpView) -> str:
+    return f"pto-isa `npu/{r.folder(use)}/TMatmul.hpp`"
+
+
+def _packed(operand: Operand, dataflow: Dataflow | None = None) -> Operand:
+    """The cube takes each tile to be packed to the part that it uses."""
+    role, extent = operand.role, operand.extent
+    return operand._replace(
+        dataflow=dataflow, pitch=lambda use: pitch.packed(use, role, extent(use, use.inst[role])[2:])
+    )
+
+
 def _row(kind: str, mx: str, start: str) -> Op:
     """`start` says what the sum starts from: zero, an accumulator or a row of biases."""
     operands = [
-        *([reads("acc", _product)] if start == ".acc" else []),
-        reads("lhs", _lhs)._replace(dataflow=Dataflow.ROW),
-        *([reads("lhs_scale", _lhs_scale)._replace(dataflow=Dataflow.ROW)] if mx else []),
-        reads("rhs", _rhs)._replace(dataflow=Dataflow.COLUMN),
-        *([reads("rhs_scale", _rhs_scale)._replace(dataflow=Dataflow.COLUMN)] if mx else []),
+        *([_packed(reads("acc", _product))] if start == ".acc" else []),
+        _packed(reads("lhs", _lhs), Dataflow.ROW),
+        *([_packed(reads("lhs_scale", _lhs_scale), Dataflow.ROW)] if mx else []),
+        _packed(reads("rhs", _rhs), Dataflow.COLUMN),
+        *([_packed(reads("rhs_scale", _rhs_scale), Dataflow.COLUMN)] if mx else []),
         *([reads("bias", _bias)] if start == ".bias" else []),
-        writes("dst", _product),
+        _packed(writes("dst", _product)),
     ]
     attrs = [Attr("accPhase", "unspecified", "acc_phase")]
     callee = f"T{kind}{mx or start}".replace(".", "_").upper()
@@ -132,6 +176,7 @@ def _row(kind: str, mx: str, start: str) -> Op:
         pipe=always(Pipe.M),
         attrs=attrs,
         rules=_MX_RULES if mx else _RULES,
+        limits=(_signed_bytes, _adds_onto_dst, _vector_or_boxes),
         cpp=f"{callee}<@accPhase?>($dst, $acc, $lhs, $lhs_scale, $rhs, $rhs_scale, $bias)",
     )
 

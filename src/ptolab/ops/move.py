@@ -5,6 +5,7 @@ from __future__ import annotations
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import move_rules as m
+from ptolab.ops import pitch, transfer_limits
 from ptolab.ops import rules as r
 from ptolab.ops.definition import (
     HANDLE,
@@ -12,7 +13,9 @@ from ptolab.ops.definition import (
     TILE,
     VIEW,
     Attr,
+    Extent,
     Op,
+    Operand,
     OpView,
     Rect,
     always,
@@ -20,6 +23,7 @@ from ptolab.ops.definition import (
     reads,
     scratch,
     takes,
+    valid,
     whole,
     writes,
 )
@@ -150,6 +154,14 @@ def _print_call(use: OpView) -> str:
     return f"TPRINT<{'@printFormat' * ('printFormat' in use.inst.attrs)}>($src, $tmp)"
 
 
+def _source(extent: Extent) -> Operand:
+    return reads("src", extent)._replace(pitch=pitch.moved_from)
+
+
+def _destination(extent: Extent) -> Operand:
+    return writes("dst", extent)._replace(pitch=pitch.moved_to)
+
+
 _RELU = Attr("reluPreMode", "no_relu", "relu_pre_mode")
 _PHASE = Attr("stPhase", "unspecified", "st_phase")
 _TO_VEC = Attr("accToVecMode", "single_mode_vec0", "acc_to_vec_mode")
@@ -158,7 +170,14 @@ _AT = (position("row"), position("col"))
 _LOAD = (reads("src", kinds=VIEW), writes())
 
 ROWS = (
-    Op("tload", _LOAD, pipe=always(Pipe.MTE2), traits=Trait.PLAIN_LOAD | Trait.POLLS | Trait.IDEMPOTENT, rules=m.LOAD),
+    Op(
+        "tload",
+        _LOAD,
+        traits=Trait.PLAIN_LOAD | Trait.POLLS | Trait.IDEMPOTENT,
+        pipe=always(Pipe.MTE2),
+        rules=m.LOAD,
+        limits=transfer_limits.LOAD,
+    ),
     Op(
         "tprefetch",
         _LOAD,
@@ -169,16 +188,17 @@ ROWS = (
     ),
     Op(
         "tstore",
-        [reads("src"), writes(kinds=VIEW), *_QUANT],
+        [reads("src")._replace(pitch=pitch.stored_from), writes(kinds=VIEW), *_QUANT],
         "ins($src : types[? fp $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
         pipe=store_pipe,
         attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU],
         rules=m.STORE,
+        limits=transfer_limits.STORE,
         cpp=_store_call,
     ),
     Op(
         "tmov",
-        [reads("src", _moved_from), writes("dst", _moved_to), *_QUANT],
+        [_source(_moved_from), _destination(_moved_to), *_QUANT],
         "ins($src : types[?, $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
         action="move",
         pipe=move_pipe,
@@ -188,7 +208,7 @@ ROWS = (
     ),
     Op(
         "textract",
-        [reads("src", _extracted), *_AT, writes("dst", _extracted_to), *_QUANT],
+        [_source(_extracted), *_AT, _destination(_extracted_to), *_QUANT],
         "ins($src, $row, $col[?, $pre_quant?] : types[? fp $fp : types?]) outs($dst : types)",
         action="move",
         pipe=move_pipe,
@@ -198,7 +218,7 @@ ROWS = (
     ),
     Op(
         "tinsert",
-        [reads("src"), *_AT, writes("dst", _inserted), *_QUANT],
+        [_source(valid), *_AT, writes("dst", _inserted), *_QUANT],
         "ins($src, $row, $col : types[? fp $fp : types?][? pre_quant $pre_quant : types?]) outs($dst : types)",
         action="move",
         pipe=move_pipe,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ptolab.numerics.formats import dtype_of, pad_value
 from ptolab.ops import Effect
+from ptolab.ops.views import ends_of, loaded_shape
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.epilogue import epilogue_of
 from ptolab.steps.tiles import TileRef
@@ -21,7 +22,8 @@ def build_load(b: CommandBuilder) -> int:
     type = ref.type
     if dtype_of(view.element).itemsize != type.element.size:
         b.refuse("invalid", f"{b.name} cannot load {view.element} elements into a tile of {type.element}")
-    shape, pattern = fit(view._replace(element=type.element.name), type, ref.valid)
+    ends = ends_of(b)
+    shape, pattern = fit(view._replace(element=type.element.name), ends.walk, loaded_shape(b, ends))
     written = b.access("dst", rect=(0, 0, *_padded(ref, shape)))
     if not (written and pattern):
         return b.idle()
@@ -50,7 +52,7 @@ def build_store(b: CommandBuilder) -> int:
         if dtype_of(view.element).itemsize != type.element.size:
             b.refuse("invalid", f"{b.name} cannot store a tile of {type.element} as {view.element} elements")
         view = view._replace(element=type.element.name)
-    shape, pattern = fit(view, type, ref.valid)
+    shape, pattern = fit(view, ends_of(b).walk, ref.valid)
     source = b.access("src", rect=(0, 0, *shape))
     if not (source and pattern):
         return b.idle()
