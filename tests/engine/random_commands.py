@@ -38,6 +38,7 @@ class Stream:
         self.loaded = []
         actions = {
             self.k_loop: 5,
+            self.shared_weights: 1,
             self.load_l1: 3,
             self.row_loads: 2,
             self.product: 3,
@@ -92,7 +93,7 @@ class Stream:
         return self.random.randrange(BUFFERS), row * PITCH + self.random.choice([0, 0, 32, 128])
 
     def gm(self, tile, writes=False, transposed=False, atomic=False):
-        strides = (PITCH, tile.dtype.itemsize)
+        strides = (PITCH, tile.dtype.itemsize * (2 if not writes and self.chance(0.1) else 1))
         pattern = AccessShape(tile.dtype, tile.shape, strides[::-1] if transposed else strides)
         if tile.shape == (1, 1):
             pattern = AccessShape(tile.dtype, (), ())
@@ -116,11 +117,15 @@ class Stream:
     def move(self, source, dest):
         self.issue(c.Move(ORIGIN, Pipe.MTE1, src=source, destinations=(c.Destination(dest),), epilogue=PLAIN))
 
+    def factor(self, space, layout):
+        return self.tile(space, "i8", (SIDE, SIDE), layout, self.random.choice([0, 0, 1024, 512]))
+
     def matmul(self, lhs, rhs, dst, start):
-        left = self.tile("left", "i8", (SIDE, SIDE), ZZ, self.random.choice([0, 1024]))
-        right = self.tile("right", "i8", (SIDE, SIDE), ZN, self.random.choice([0, 1024]))
+        left, right = self.factor("left", ZZ), self.factor("right", ZN)
         self.move(lhs, left)
         self.move(rhs, right)
+        if self.chance(0.05):  # the product then takes whatever earlier moves left there
+            left = self.factor("left", ZZ)
         self.issue(c.Matmul(ORIGIN, Pipe.M, lhs=left, rhs=right, dst=dst, start=start))
 
     # What a kernel might do
@@ -160,6 +165,16 @@ class Stream:
             self.store(acc, self.place(self.stored + self.loaded))
         if self.chance(0.5):
             self.next_block()
+
+    def shared_weights(self):
+        """Products of one step each, stored side by side. Some have the very same right factor."""
+        lhs, rhs = (self.tile("mat", "i8", (SIDE, SIDE), NZ, address) for address in (8192, 12288))
+        for column in (0, 128):
+            acc = self.acc()
+            self.load(lhs, (0, column))
+            self.load(rhs, (1, self.random.choice([0, SIDE])))
+            self.matmul(lhs, rhs, acc, None)
+            self.store(acc, (2, column))
 
     def store_acc(self):
         self.store(self.acc(), self.place(self.loaded), c.Epilogue(relu=self.chance(0.2)))
