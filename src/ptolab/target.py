@@ -63,6 +63,12 @@ class Target(NamedTuple):
     spaces: Mapping[str, Space]
     queue_depths: Mapping[CoreKind, Mapping[Pipe, int]]  # a pipe that is not listed does not exist on that core
     is_a5: bool
+    # What turns A5's tile ops into instructions: pto-isa ("emitc"), or ptoas's own expansion ("vpto").
+    backend: Literal["emitc", "vpto", "unknown"] = "emitc"
+
+    @property
+    def uses_pto_isa(self) -> bool:
+        return self.backend == "emitc" or not self.is_a5
 
     def has_pipe(self, kind: CoreKind, pipe: Pipe) -> bool:
         return pipe in (Pipe.S, Pipe.ALL) or pipe in self.queue_depths[kind]

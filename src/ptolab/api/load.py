@@ -12,7 +12,7 @@ from ptolab.diagnostics import InputError, Source
 from ptolab.host import relaxed_gc
 from ptolab.limits import Limits
 from ptolab.ops import read_module
-from ptolab.ops.functions import declared_target
+from ptolab.ops.functions import declared_target, with_backend
 from ptolab.target import TARGETS, Target
 
 
@@ -36,7 +36,7 @@ def load(source: str | os.PathLike[str], arch: str | None = None, limits: Limits
 def load_source(source: Source, arch: str | None = None, limits: Limits = Limits()) -> KernelProgram:
     target = target_named(arch) if arch else None
     module = read_module(source, limits)
-    return KernelProgram(module, target or declared_target(module) or TARGETS["a3"])
+    return KernelProgram(module, with_backend(target or declared_target(module) or TARGETS["a3"], module))
 
 
 def target_named(arch: str) -> Target:

@@ -81,7 +81,8 @@ class CoreListener:
         )
 
     def failed(self, command: Command, error: OperandError) -> None:
-        self.report(fault(error.kind, command.site, f"{short_name(command.site)}: {error.message}"))
+        problem = fault(error.kind, command.site, f"{short_name(command.site)}: {error.message}")
+        self.report(problem.replace(severity=error.severity or problem.severity))
 
     def storing(self, command: Command, address: int, old: Array, new: Array) -> None:
         """Both lanes often run the same code and store the same bytes. That is no race, but only the values show it."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptolab import ir, ops
 from ptolab.diagnostics import InputError, Source
-from ptolab.ops.functions import core_of, declared_target, names_a5_device
+from ptolab.ops.functions import core_of, declared_target, names_a5_device, with_backend
 from ptolab.passes.normalize import normalize
 from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
 from ptolab.passes.verify import verify
@@ -58,6 +58,7 @@ def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> st
         raise InputError(f"emit must be 'cpp', 'ir' or 'vpto', not {emit!r}")
     if names_a5_device(module.attrs):  # as in ptoas, a device that the module names outranks the architecture given
         target = TARGETS["a5"]
+    target = target._replace(backend="emitc") if emit == "cpp" else with_backend(target, module)
     if emit == "vpto":
         _refuse_tile_ops(module)
     verify(module, target, level, for_cpp=emit == "cpp")

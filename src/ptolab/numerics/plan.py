@@ -18,9 +18,18 @@ Shapes = Mapping[str, tuple[int, int]]  # by role
 
 
 class OperandError(Exception):
-    """An op cannot be carried out on these operands. The machine adds the location."""
+    """An op cannot be carried out on these operands. The machine adds the location.
 
-    def __init__(self, kind: Literal["out-of-bounds", "invalid", "unsupported"], message: str) -> None:
+    With a `severity`, the op has been carried out as a device would, and the values are not what its name promises.
+    """
+
+    def __init__(
+        self,
+        kind: Literal["out-of-bounds", "invalid", "unsupported"],
+        message: str,
+        severity: Literal["warning", "note"] | None = None,
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.message = message
+        self.severity = severity

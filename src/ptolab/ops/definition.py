@@ -179,6 +179,22 @@ class Effect(Enum):
         return self in (Effect.WRITE, Effect.UPDATE, Effect.SCRATCH)
 
 
+class SideEffect(NamedTuple):
+    """What a vector op does to a tile besides what it is for, such as working in place on an input."""
+
+    effect: Effect
+    extent: Extent
+
+
+class InnerSync(NamedTuple):
+    """The sync inside pto-isa's code for an op. Each pair of pipes is a flag with id 0, which is set and waited for."""
+
+    before: tuple[tuple[Pipe, Pipe], ...] = ()  # before the op touches its operands
+    during: tuple[tuple[Pipe, Pipe], ...] = ()  # midway: these order earlier work before later work, but not the op
+    after: tuple[tuple[Pipe, Pipe], ...] = ()
+    ends_in_barrier: bool = False  # on the vector pipe
+
+
 class Operand(NamedTuple):
     role: str
     kinds: Kinds
@@ -188,7 +204,13 @@ class Operand(NamedTuple):
     affects_extent: bool = False  # a scalar on which some extent depends
     dataflow: Dataflow | None = None  # where its elements go, if that is not as the op's row says
     is_integer: bool = False  # an offset, size, address or id, so it must be an integer
+    side_effect: SideEffect | None = None
+    by_element: Callable[[OpView], bool] | None = None  # whether a vector op can take this tile at any address
     pitch: Pitch | None = None  # for a tile that the instruction does not lay out as its type says
+
+    def is_written(self, use: OpView, value: Value) -> bool:
+        """Whether the op writes to it, if only as a side effect."""
+        return self.effect.writes or (self.side_effect is not None and 0 not in self.side_effect.extent(use, value)[2:])
 
 
 class Attr(NamedTuple):
@@ -275,6 +297,7 @@ class Op:
     dataflow  which elements of its result each element of an input can reach
     rules     what a target asks of its operands (see `ops.rules`)
     limits    what a device asks besides, though ptoas lets it pass; only a run applies them, so `compile` does not
+    inner_sync  the flags and barriers inside its pto-isa call, as far as the text tells
     cpp       its pto-isa call: a template, or a function that picks one for a use
 
     In a C++ template, each line is a statement; the last gives the result, if the op has one.
@@ -306,6 +329,7 @@ class Op:
         dataflow: Dataflow = Dataflow.ELEMENT,
         rules: Sequence[Rule] = (),
         limits: Sequence[Limit] = (),
+        inner_sync: Callable[[OpView], InnerSync | None] | None = None,
         cpp: str | Callable[[OpView], str] = "",
         aliases: Mapping[str, str] | None = None,
         keywords: Mapping[str, Sequence[str]] | None = None,
@@ -321,6 +345,7 @@ class Op:
         self.dataflow = dataflow
         self.rules = tuple(rules)
         self.limits = tuple(limits)
+        self.inner_sync = inner_sync
         self.cpp = cpp
         self._integer_roles = [operand.role for operand in operands if operand.is_integer]
         slots = [Slot(operand.role, operand.kinds, operand.arity) for operand in operands]
@@ -378,6 +403,7 @@ def tile_op(
     attrs: Sequence[Attr] = (),
     rules: Sequence[Rule] = (),
     limits: Sequence[Limit] = (),
+    inner_sync: Callable[[OpView], InnerSync | None] | None = None,
     cpp: str | Callable[[OpView], str] = "",
     aliases: Mapping[str, str] | None = None,
 ) -> Op:
@@ -393,6 +419,7 @@ def tile_op(
         attrs=attrs,
         rules=rules,
         limits=limits,
+        inner_sync=inner_sync,
         cpp=cpp,
         aliases=aliases,
     )

@@ -11,6 +11,7 @@ from ptolab.ops.sync import named_pipes
 from ptolab.target import TARGETS, CoreKind, Pipe, Target
 
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
+_VPTO_ENTRY_MARKS = ("pto.kernel", "pto.aicore")
 _ARCH_NAMES = {"a2a3": "a3"}
 
 
@@ -24,6 +25,15 @@ def declared_target(module: Module) -> Target | None:
         if names_a5_device(attrs):
             return TARGETS["a5"]
     return None
+
+
+def with_backend(target: Target, module: Module) -> Target:
+    """A module may name its back end. If it does not, an entry that is marked for VPTO may be built either way."""
+    named = {str(attrs.get("pto.backend", "")) for _, attrs in module.functions()}
+    if "vpto" in named:
+        return target._replace(backend="vpto")
+    is_marked = any(mark in function.attrs for function, _ in module.functions() for mark in _VPTO_ENTRY_MARKS)
+    return target._replace(backend="unknown") if is_marked and "emitc" not in named else target
 
 
 def names_a5_device(attrs: Mapping[str, Attribute]) -> bool:

@@ -208,7 +208,7 @@ class FunctionSummary:
         regroups = op.action == "move" and regroups_scales(use)  # which overwrites its inputs too
         by_scalar: list[StaticAccess] = []
         for operand, value in _memory_operands(op, inst):
-            reads, writes = operand.effect.reads, operand.effect.writes or regroups
+            reads, writes = operand.effect.reads, operand.is_written(use, value) or regroups
             if isinstance(value.type, t.Tile):
                 if self._core and (value.type.space == "vec") != (self._core == "vector"):
                     continue  # another core's memory is ordered by signals between the cores
