@@ -20,6 +20,7 @@ and the sync inserter see; scratch tiles count as written. The meaning of each o
 TITLES = {
     "move": "Loads, stores and moves",
     "matmul": "Matrix products",
+    "conv": "Convolution",
     "elementwise": "Element by element",
     "broadcast": "Broadcasts and fills",
     "reduce": "Reductions",
@@ -27,6 +28,9 @@ TITLES = {
     "convert": "Conversions",
     "fifo": "Pipes between cube and vector cores",
     "comm": "Communication",
+    "urma": "Scattered transfers on A5",
+    "l2_cache": "The L2 cache",
+    "dump": "Dumps",
     "sync": "Synchronization",
     "descriptors": "Pointers, views and tiles",
     "scalar": "Scalars",

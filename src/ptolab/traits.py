@@ -17,6 +17,7 @@ class Trait(Flag):
     PUSH = auto()  # hands a fifo's slot to its consumer
     FREE = auto()  # hands a fifo's slot back to its producer
     REMOTE = auto()  # may reach the memory of another device
+    CONV_TILES = auto()  # takes or gives a `!pto.conv_tile_buf` as well as other tiles
     POINT_TO_POINT = auto()  # copies one view of global memory to one other
 
 

@@ -89,7 +89,7 @@ def tile_ops() -> dict[str, Op]:
 
 
 def comm_ops() -> dict[str, Op]:
-    names = (name for name in OPS if name.startswith("pto.comm."))
+    names = (name for name in OPS if name.startswith("pto.comm.") and OPS[name].syntax.results < 2)
     return {re.sub(r"pto\.comm\.(t(?!est_))?", "", name): OPS[name] for name in names}
 
 

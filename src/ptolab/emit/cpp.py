@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ptolab.emit import scalars, spelling, sync, tiles, views
+from ptolab.emit import scalars, spelling, sync, tiles, urma, views
 from ptolab.emit.control import Flow, mismatch, passed
 from ptolab.emit.writer import CppWriter, unsupported
 from ptolab.ir import Function, Inst, Module, Value
@@ -51,11 +51,15 @@ _HANDLERS: Mapping[str, Callable[[CppWriter, OpView], None]] = {
     "multi_tile_get": tiles.slot,
     "declare_tile": tiles.declare_result,
     "tassign": tiles.assign,
+    "copy_tile_descriptor": tiles.copy_descriptor,
     "subview": tiles.subview,
     "retype": tiles.retype,
     "set_validshape": tiles.set_valid,
     **dict.fromkeys(("get_validshape", "valid_extent"), tiles.get_valid),
     "move": tiles.move,
+    "matmul": tiles.matmul,
+    "urma_session": urma.session,
+    "urma_transfer": urma.transfer,
     **dict.fromkeys(("set_flag", "wait_flag"), sync.flag),
     **dict.fromkeys(("get_buf", "rls_buf"), sync.buffer_id),
     "syncall": sync.syncall,

@@ -30,6 +30,8 @@ _QUALIFIERS = {"vec": "ubuf", "mat": "cbuf", "left": "ca", "right": "cb", "acc":
 _HANDLES = {
     "!pto.async_session": "pto::comm::AsyncSession",
     "!pto.async_event": "pto::comm::AsyncEvent",
+    "!pto.async_session<urma>": "pto::comm::AsyncSession",
+    "!pto.async_event<urma>": "pto::comm::AsyncEvent",
     "!pto.prefetch_async_context": "pto::PrefetchAsyncContext",
     "vector<4xi16>": "pto::MrgSortExecutedNumList",
 }
@@ -46,7 +48,8 @@ typeid typename union unsigned using virtual void volatile wchar_t while xor xor
 aicore assert block_idx block_num cache_line_t dcci dsb errno event_t ffts_cross_core_sync get_block_idx get_block_num
 get_buf get_subblockdim get_subblockid getFFTSMsg GetScaleAddr GlobalTensor linux main mem_dsb_t pipe_barrier rls_buf
 set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask stderr stdin stdout Tile TPipe trap unix
-wait_flag wait_flag_dev wait_intra_block BaseShape2D FixpipeParams TileShape2D
+wait_flag wait_flag_dev wait_intra_block BaseShape2D ConvTile FixpipeParams TileShape2D get_ctrl get_l2_cache_offset
+sbitset0 sbitset1 set_ctrl
 """
 _RESERVED = frozenset((*_TAKEN.split(), *_SCALARS.values()))
 _ODD_CHARACTER = re.compile(r"\W", re.ASCII)
@@ -106,7 +109,14 @@ def packed_axis(tile: t.Tile) -> int | None:
     return int(tile.blayout == "row_major") if packed else None
 
 
+def layout(name: str) -> str:
+    return ENUMS["conv_layout" if name in t.CONV_LAYOUTS else "layout"].cpp[name]
+
+
 def tile_type(tile: t.Tile) -> str:
+    if isinstance(tile, t.ConvTile):
+        dims = f"pto::ConvTileShape<{', '.join(map(str, tile.dims))}>"
+        return f"ConvTile<TileType::Mat, {plain_type(tile.element)}, {tile.buffer_size}, {layout(tile.layout)}, {dims}>"
     shape, valid = list(tile.shape), list(tile.valid)
     role = ENUMS["address_space"].cpp[tile.space]
     if tile.space == "scaling" and tile.element.name == "f8E8M0" and tile.blayout == tile.slayout:

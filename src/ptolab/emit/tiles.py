@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ptolab.emit import scalars, spelling
+from ptolab.emit import conv, scalars, spelling
 from ptolab.emit.writer import CppWriter, Term, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
@@ -79,6 +79,9 @@ def declare_result(w: CppWriter, use: OpView) -> None:
 
 def allocate(w: CppWriter, use: OpView) -> None:
     result = use.inst.result
+    if isinstance(result.type, t.ConvTile):
+        conv.allocate(w, use)
+        return
     if "addr" not in use:
         declare_result(w, use)
         return
@@ -98,6 +101,13 @@ def slot(w: CppWriter, use: OpView) -> None:
 def assign(w: CppWriter, use: OpView) -> None:
     w.line(f"TASSIGN({w.names[use.inst['tile']]}, {_address_text(w.term(use.inst['addr']))});")
     w.share(use.inst.result, use.inst["tile"])
+
+
+def copy_descriptor(w: CppWriter, use: OpView) -> None:
+    source, result = use.inst["src"], use.inst.result
+    name = w.bind(result, w.types[source])
+    w.tiles[result] = tile_of(w, source)
+    w.line(f"{w.types[source]} {name} = {w.names[source]};", only_for=name)
 
 
 def _strides(tile: t.Tile) -> tuple[int, int]:
@@ -163,6 +173,18 @@ def move(w: CppWriter, use: OpView) -> None:
         reshaping = f"TRESHAPE({{}}, {w.names[value]});"
         names.append(declare(w, Value(f"{value.name}_rows", turned), turned, _valid_of(w, value)[::-1], reshaping))
     w.line(f"TMOV({', '.join(names)});")
+
+
+def matmul(w: CppWriter, use: OpView) -> None:
+    """TF32 is a mode of the core: bit 46 of its control register turns it on, and bit 47 rounds ties away from zero."""
+    mode = use.inst.attrs.get("tf32_mode")
+    if not mode:
+        w.call(use)
+        return
+    saved, ties = w.claim("saved_ctrl"), "sbitset1" if mode == "round_away" else "sbitset0"
+    w.line(f"const uint64_t {saved} = get_ctrl();", f"set_ctrl({ties}(sbitset1({saved}, 46), 47));")
+    w.call(use)
+    w.line(f"set_ctrl({saved});")
 
 
 def _is_vec_by_columns(tile: t.Tile) -> bool:

@@ -8,9 +8,8 @@ from ptolab.emit import spelling
 from ptolab.emit.writer import CppWriter, Term, ViewTerms, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
-from ptolab.ops import OpView
+from ptolab.ops import OpView, l2_cache
 from ptolab.ops.descriptor_rules import MAX_RANK
-from ptolab.ops.enums import ENUMS
 from ptolab.ops.mx import scale_layout
 from ptolab.ops.rules import dims, round_up
 
@@ -69,7 +68,7 @@ def _spelled(w: CppWriter, element: t.Scalar, static: t.Shape, window: ViewTerms
     shown = ", ".join(map(str, extents)), ", ".join(map(str, strides if fixed else [-1] * MAX_RANK))
     type = (
         f"GlobalTensor<{spelling.plain_type(element)}, pto::Shape<{shown[0]}>, pto::Stride<{shown[1]}>, "
-        f"{ENUMS['layout'].cpp[window.layout]}>"
+        f"{spelling.layout(window.layout)}>"
     )
     sizes = "" if fixed else "".join(f", {{{', '.join(map(str, terms))}}}" for terms in (shape, strides))
     return w.alias(wish, type), window.data + sizes
@@ -80,7 +79,7 @@ def _scales_spelled(element: t.Scalar, window: ViewTerms, fixed: bool) -> tuple[
     units = (16, 2) if window.layout == "mx_a_zz" else (2, 16)
     whole = [round_up(n, unit) if isinstance(n, int) else n for n, unit in zip(window.shape, units, strict=True)]
     extents = ", ".join(map(str, whole))
-    name, layout = spelling.plain_type(element), ENUMS["layout"].cpp[window.layout]
+    name, layout = spelling.plain_type(element), spelling.layout(window.layout)
     arguments = f"<{name}, {extents if fixed else '-1, -1'}, {layout}>"
     sizes = "" if fixed else f", {{{extents}}}" * 2
     return f"GlobalTensor<{name}, TileShape2D{arguments}, BaseShape2D{arguments}, {layout}>", sizes
@@ -125,9 +124,25 @@ def transfer(w: CppWriter, use: OpView) -> None:
     """A load or a store. If the library counts the tile in 4-bit numbers, the view is recounted to match."""
     view_role, tile_role = ("dst", "src") if use.op.action == "tstore" else ("src", "dst")
     view, axis = use.inst[view_role], spelling.packed_axis(use.tile(tile_role))
-    if axis is None or len(_view_type(view).shape) <= 1 - axis:
-        w.call(use)
-        return
+    if l2_cache.bypasses(use):
+        view = _uncached(w, view, use.inst["l2_offset"])
+    if axis is not None and len(_view_type(view).shape) > 1 - axis:
+        view = _in_halves(w, view, axis)
+    w.call(use, use.op.template(use).replace(f"${view_role}", w.names[view]).replace(f"^{view_role}", w.types[view]))
+
+
+def _uncached(w: CppWriter, view: Value, offset: Value) -> Value:
+    """A copy of the view that lies `offset` bytes further on."""
+    alias = Value(f"{view.name}_uncached", view.type)
+    name, pointer = w.bind(alias, w.types[view]), spelling.plain_type(t.Pointer(_view_type(view).element))
+    address = f"({pointer})((__gm__ uint8_t*){w.names[view]}.data() + {w.operand(offset)})"
+    w.line(f"{w.types[view]} {name} = {w.names[view]};", f"TASSIGN({name}, {address});")
+    w.windows[alias] = w.windows[view]._replace(data=f"{name}.data()")
+    return alias
+
+
+def _in_halves(w: CppWriter, view: Value, axis: int) -> Value:
+    """The view, with 4-bit numbers counted along one axis instead of pairs of them."""
     window, static = w.windows[view], list(_view_type(view).shape)
     shape, strides = list(window.shape), [times(stride, 2) for stride in window.strides]
     shape[axis - 2] = times(shape[axis - 2], 2)
@@ -136,8 +151,8 @@ def transfer(w: CppWriter, use: OpView) -> None:
         strides[-1] = window.strides[-1]
     halves = Value(f"{view.name}_halves", view.type)
     recounted = window._replace(shape=tuple(shape), strides=tuple(strides))
-    name = _declare(w, halves, tuple(static), recounted, None not in static and _all_numbers(strides))
-    w.call(use, use.op.template(use).replace(f"${view_role}", name).replace(f"^{view_role}", w.types[halves]))
+    _declare(w, halves, tuple(static), recounted, None not in static and _all_numbers(strides))
+    return halves
 
 
 def declare_slot(w: CppWriter, value: Value, like: ViewTerms | None) -> None:

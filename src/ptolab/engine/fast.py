@@ -66,7 +66,7 @@ class FastEngine(ReferenceEngine):
                 return self._bind_store(command, plain)
             case c.Move():
                 return self._bind_move(command, plain)
-            case c.Matmul() if not command.scales:
+            case c.Matmul() if not (command.scales or command.tf32):
                 return self._bind_matmul(command)
             case c.ScalarAccess() if command.gm and command.gm[0].reads:
                 return self._bind_scalar_load(command, plain)

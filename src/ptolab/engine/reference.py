@@ -15,6 +15,7 @@ from ptolab.numerics.encodings import DType
 from ptolab.numerics.formats import scalar, widen
 from ptolab.numerics.matmul import scaled, sum_of_products
 from ptolab.numerics.plan import Array
+from ptolab.numerics.tf32 import to_tf32
 from ptolab.trace import Access, Command, GlobalAccess, LocalAccess
 from ptolab.trace import commands as c
 from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
@@ -172,6 +173,8 @@ class ReferenceEngine:
         if command.scales:
             lhs_scales, rhs_scales = map(self.read, command.scales)
             lhs, rhs = scaled(lhs, lhs_scales), scaled(rhs.T, rhs_scales.T).T
+        if command.tf32:
+            lhs, rhs = to_tf32(lhs, command.tf32), to_tf32(rhs, command.tf32)
         start = widen(self.read(command.start)) if command.start else None
         self.write(command.dst, sum_of_products([(lhs, rhs)], start).astype(command.dst.dtype))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from math import prod
 
 from ptolab.ir import types as t
 
@@ -34,6 +35,8 @@ def parse_type(text: str) -> t.Type:
     match head:
         case "!pto.tile_buf":
             return _tile(parts)
+        case "!pto.conv_tile_buf" if len(parts) > 2:
+            return _conv_tile(parts)
         case "!pto.multi_tile_buf" if len(parts) > 1 and parts[-1].startswith("count="):
             tile = parse_type(parts[0]) if parts[0].startswith("!") else _tile(parts[:-1])
             if isinstance(tile, t.Tile):
@@ -114,6 +117,28 @@ def _choice(key: str, value: str, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise ValueError(f"{key} must be one of {', '.join(choices)}, not '{value}'")
     return value
+
+
+def _conv_tile(parts: list[str]) -> t.ConvTile:
+    keys = {key: value for key, _, value in (part.partition("=") for part in parts[2:])}
+    if unknown := keys.keys() - {"buffer_size", "layout", "valid_shape"}:
+        raise ValueError(f"a conv tile type has no field '{min(unknown)}'")
+    shape, element = _shaped(parts[1])
+    dims = _static(shape)
+    size = _count(keys["buffer_size"].partition(":")[0]) if "buffer_size" in keys else prod(dims)
+    if _space(parts[0]) != "mat" or not 1 <= len(dims) <= 6 or not 0 < prod(dims) <= size:
+        raise ValueError("a conv tile lies in mat, has one to six axes, and fits its buffer_size")
+    return t.ConvTile(
+        "mat",
+        -(-size // dims[-1]),
+        dims[-1],
+        element,
+        (prod(dims[:-1]), dims[-1]),
+        dims=dims,
+        valid_dims=tuple(map(_extent, keys["valid_shape"].split("x"))) if "valid_shape" in keys else dims,
+        layout=_choice("layout", _inner(keys.get("layout", "")), t.CONV_LAYOUTS),
+        buffer_size=size,
+    )
 
 
 def _tile(parts: list[str]) -> t.Tile:

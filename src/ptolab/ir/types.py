@@ -19,6 +19,7 @@ FLOAT_BITS = {
 }
 PTO_FLOATS = ("f8E8M0", "hif8", "f4E2M1x2", "f4E1M2x2")  # spelled `!pto.NAME`
 PADS = ("null", "zero", "max", "min")
+CONV_LAYOUTS = ("nc1hwc0", "ndc1hwc0", "fractal_z", "fractal_z_3d", "nchw", "nhwc", "ncdhw", "gnchw", "gnc1hwc0")
 POINTER_SPACES = {"vec": "ub", "mat": "l1", "left": "l0a", "right": "l0b", "acc": "l0c", "bias": "bt", "scaling": "fb"}
 
 Shape = tuple[int | None, ...]  # None is an extent known only at run time
@@ -94,7 +95,8 @@ class View(Type):
         return shape, tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
     def __str__(self) -> str:
-        layout = f", #pto.layout<{self.layout}>" if self.layout else ""
+        family = "conv_layout" if self.layout in CONV_LAYOUTS else "layout"
+        layout = f", #pto.{family}<{self.layout}>" if self.layout else ""
         return f"!pto.{'partition_' * self.partition}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
 
 
@@ -154,6 +156,25 @@ class Tile(Type):
         )
         parts += [f"{key}={value}" for key, value, default in options if value != default]
         return f"!pto.tile_buf<{', '.join(parts)}>"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ConvTile(Tile):
+    """A feature map or its weights in L1. As a `Tile`, it has a row for each run along its last axis."""
+
+    dims: tuple[int, ...]
+    valid_dims: Shape
+    layout: str
+    buffer_size: int  # in elements
+
+    @property
+    def count(self) -> int:
+        return prod(self.dims)
+
+    def __str__(self) -> str:
+        valid = "" if self.valid_dims == self.dims else f", valid_shape={_dims(self.valid_dims)}"
+        options = f"buffer_size={self.buffer_size} : i64, layout=#pto.conv_layout<{self.layout}>{valid}"
+        return f"!pto.conv_tile_buf<{self.space}, {_dims(self.dims)}x{self.element}, {options}>"
 
 
 @dataclass(frozen=True, repr=False)

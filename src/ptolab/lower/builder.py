@@ -9,6 +9,7 @@ from ptolab.diagnostics import Kind
 from ptolab.ir import Attribute, Block, Enum, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Number
+from ptolab.ops import OPS, OpView
 from ptolab.target import EVENT_IDS, CoreKind, Pipe, Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -44,6 +45,25 @@ class InstBuilder:
         inst = self.add(name, operands, **attrs)
         inst.results = [result if isinstance(result, Value) else Value("t", result, inst)]
         return inst.result
+
+    def check_rules(self) -> None:
+        """Holds the site to its op's rules, as far as the text tells."""
+        op = OPS[self.site.name]
+        for message in op.faults(OpView(op, self.site, self.target)):
+            raise CannotLower(message)
+
+    # Variables, as small arrays of the scalar unit
+
+    def array(self, element: t.Scalar, count: int) -> Value:
+        """It starts as zeros."""
+        return self.value("pto.declare_local_array", {}, t.Array("!pto.local_array", (count,), element))
+
+    def get(self, array: Value, at: int) -> Value:
+        assert isinstance(array.type, t.Array)
+        return self.value("pto.local_array_get", {"array": array, "indices": self.index(at)}, array.type.element)
+
+    def set(self, array: Value, at: int, value: Value) -> None:
+        self.add("pto.local_array_set", {"array": array, "indices": self.index(at), "value": value})
 
     # Integers, all of type index
 

@@ -9,11 +9,12 @@ from ptolab import ir
 from ptolab.diagnostics import InputError
 from ptolab.ir import Block, Enum, Function, Inst
 from ptolab.ir.control import TERMINATORS
-from ptolab.lower import comm, syncall
+from ptolab.lower import comm, conv, dump, syncall, urma
 from ptolab.lower.builder import CannotLower, InstBuilder
 from ptolab.lower.fifo import FifoEnd
 from ptolab.lower.ops import ALL_OPS
 from ptolab.ops import OPS
+from ptolab.ops.conv import has_conv_tile
 from ptolab.ops.functions import core_of
 from ptolab.ops.rings import Ring
 from ptolab.target import CoreKind, Target
@@ -47,6 +48,9 @@ _LOWERINGS: dict[str, Callable[[InstBuilder, Inst], None]] = {
     "notify": comm.notify,
     "syncall": syncall.syncall,
     "fence": _fence,
+    "tdump": dump.dump,
+    "urma_session": urma.session,
+    "urma_transfer": urma.transfer,
 }
 _FIFO_LOWERINGS = {
     "alloc_entry": FifoEnd.alloc_entry,
@@ -70,6 +74,12 @@ class _Lowering:
         self._auto_sync = auto_sync
         self._ops = {OPS[inst.name] for inst in function.walk() if inst.name in OPS}
         self.result = Lowered([], {}, {})
+        self._lowerings = dict(_LOWERINGS)
+        if any(op.action in ("img2col", "set_img2col") for op in self._ops):
+            b = self._builder(function)
+            registers = conv.Img2colRegisters(b)
+            self._lowerings |= {"img2col": registers.img2col, "set_img2col": registers.set_up}
+            self.result.prologue.extend(b.insts)
         entry, *others = function.regions[0]
         ends = self._block(entry, {}, is_entry=True)
         for block in others:
@@ -103,12 +113,13 @@ class _Lowering:
 
     def _op(self, inst: Inst, ends: dict[Ring, FifoEnd]) -> None:
         action = OPS[inst.name].action
-        if action != "open_fifo" and action not in _LOWERINGS and action not in _FIFO_LOWERINGS:
+        lowering = conv.extract_weights if action == "move" and has_conv_tile(inst) else self._lowerings.get(action)
+        if action != "open_fifo" and lowering is None and action not in _FIFO_LOWERINGS:
             return
         b = self._builder(inst)
         try:
-            if action in _LOWERINGS:
-                _LOWERINGS[action](b, inst)
+            if lowering:
+                lowering(b, inst)
             elif action == "open_fifo":
                 ends[self._ring(inst)] = FifoEnd(b, self._ring(inst))
             elif end := ends.get(self._ring(inst)):

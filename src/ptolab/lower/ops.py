@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ptolab.ops import OPS
-from ptolab.ops.definition import VIEW, Attr, Op, integer, reads, scratch, takes, updates, writes
+from ptolab.ops.definition import VIEW, Attr, Op, always, integer, reads, scratch, takes, tile_op, updates, writes
+from ptolab.target import Pipe
 
 _ROWS = (
     # Stops the core with a finding. A `{}` in the message stands for the operand.
@@ -18,6 +19,15 @@ _ROWS = (
         action="notify",
         attrs=[Attr("notifyOp", "atomic_add")],
         results=1,
+    ),
+    Op("ptolab.handle", (), "", action="handle", results=1),  # a session or an event, which holds nothing here
+    # `timg2col`, with the registers and the config that it reads as operands.
+    tile_op(
+        "ptolab.img2col",
+        "conv.img2col",
+        [writes(), reads("src"), *map(takes, ("start*", "fmatrix*", "pad_value", "window*", "channels"))],
+        "$dst, $src start($start) fmatrix($fmatrix) pad($pad_value) window($window) channels($channels)",
+        pipe=always(Pipe.MTE1),
     ),
     # From here on, the consumer's pipes see the data that the producer wrote into a slot of a local ring.
     Op("ptolab.slot_arrival", [writes()], "@pipe $dst : types", attrs=[Attr("pipe")]),

@@ -2,28 +2,49 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+
 from ptolab import ir
 from ptolab.diagnostics import Source
 from ptolab.limits import Limits
 from ptolab.ops import (
     broadcast,
     comm,
+    conv,
     convert,
     descriptors,
+    dump,
     elementwise,
     fifo,
+    l2_cache,
     matmul,
     move,
     rearrange,
     reduce,
     scalar,
     sync,
+    urma,
 )
 from ptolab.ops.definition import Effect, Op, OpView
+from ptolab.traits import Trait
 
 __all__ = ["OPS", "Effect", "Op", "OpView", "read_module", "write_module"]
 
-_FAMILIES = (scalar, descriptors, move, matmul, elementwise, broadcast, reduce, rearrange, convert, sync, fifo, comm)
+_FAMILIES: tuple[ModuleType, ...] = (
+    scalar,
+    descriptors,
+    move,
+    matmul,
+    elementwise,
+    broadcast,
+    reduce,
+    rearrange,
+    convert,
+    sync,
+    fifo,
+    comm,
+)
+_FAMILIES += (conv, dump, l2_cache, urma)
 OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}
 _SYNTAXES = {name: op.syntax for name, op in OPS.items()}
 
@@ -31,10 +52,13 @@ _SYNTAXES = {name: op.syntax for name, op in OPS.items()}
 def read_module(source: Source, limits: Limits = Limits()) -> ir.Module:
     """Parses a text, and checks what needs no target: syntax, SSA, types, and the form of the attributes."""
     module = ir.parse(source, _SYNTAXES, limits)
+    has_conv_tiles = "conv_tile_buf" in source.text
     for inst in module.walk():
         if op := OPS.get(inst.name):
             for message in op.malformed(inst):
                 raise inst.error(message)
+            if has_conv_tiles and Trait.CONV_TILES not in op.traits and conv.has_conv_tile(inst):
+                raise inst.error(f"{inst.name} does not work on conv tiles")
     return module
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
+from ptolab.ops import urma
 from ptolab.ops.definition import (
     ANY,
     HANDLE,
@@ -97,6 +98,7 @@ _SESSION_RULES = (
         "comm_block_offset and channel_group_idx must not be negative",
     ),
 )
+_NOT_URMA = r.require(lambda use: use.inst["session"].type != urma.SESSION, "it cannot use a URMA session")
 _SDMA = "<pto::comm::DmaEngine::SDMA>"
 
 ROWS = (
@@ -213,7 +215,7 @@ ROWS = (
             action="async_transfer",
             traits=Trait.REMOTE,
             results=1,
-            rules=(flat("dst src"), r.same_element("dst src"), _same_extents),
+            rules=(flat("dst src"), r.same_element("dst src"), _same_extents, _NOT_URMA),
             cpp=f"pto::comm::{name.upper()}_ASYNC{_SDMA}($dst, $src, $session)",
         )
         for name in ("tput", "tget")
@@ -224,6 +226,7 @@ ROWS = (
             [takes("event", HANDLE), _SESSION],
             "($event, $session : types){} -> results",
             action="await_transfer",
+            rules=[urma.awaitable],
             results=1,
             cpp=f"$event.{name.title()}($session)",
         )

@@ -5,9 +5,11 @@ from __future__ import annotations
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops import conv
 from ptolab.ops import descriptor_rules as d
 from ptolab.ops import rules as r
 from ptolab.ops.definition import ANY, POINTER, TILE, VIEW, Attr, Op, integer, like, takes, typed
+from ptolab.traits import Trait
 
 _PLACEMENT = (integer("addr?"), integer("valid_row?"), integer("valid_col?"))
 _ALLOC = "[? addr = $addr?][? valid_row = $valid_row?][? valid_col = $valid_col?]{} : results"
@@ -68,7 +70,9 @@ ROWS = (
         for name in ("dim", "stride")
     ),
     Op("declare_global", (), "{} -> results", results=1, rules=[r.gives_a(t.View)]),
-    Op("alloc_tile", _PLACEMENT, _ALLOC, results=1, rules=d.ALLOC),
+    Op(
+        "alloc_tile", _PLACEMENT, _ALLOC, results=1, traits=Trait.CONV_TILES, rules=conv.or_else(conv.ALLOCATE, d.ALLOC)
+    ),
     Op("alloc_multi_tile", _PLACEMENT, _ALLOC, results=1, rules=d.ALLOC_MANY),
     Op(
         "multi_tile_get",
@@ -84,7 +88,18 @@ ROWS = (
         "$tile, $addr{} : ^tile -> results",
         results=1,
         rebinds="tile",
+        traits=Trait.CONV_TILES,
         rules=d.ASSIGN,
+    ),
+    # The same bytes, with an address and a valid shape that can change apart from those of the source.
+    Op(
+        "copy_tile_descriptor",
+        [takes("src", TILE)],
+        "$src{} : types",
+        results=1,
+        infer=like("src"),
+        traits=Trait.CONV_TILES,
+        rules=[r.gives(lambda use: use.inst["src"].type)],
     ),
     Op(
         "subview",

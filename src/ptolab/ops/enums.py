@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ptolab import ir
+from ptolab.ir.types import CONV_LAYOUTS
 
 
 class Enumeration(NamedTuple):
@@ -39,6 +40,7 @@ _PIPES = (
     " VIRTUAL_PIPE_MTE2_L1A VIRTUAL_PIPE_MTE2_L1B PIPE_NUM PIPE_UNASSIGNED"
 )
 _OP_TYPES = "TLOAD TSTORE_ACC TSTORE_VEC TMOV_M2L TMOV_M2S TMOV_M2B TMOV_M2V TMOV_V2M TMATMUL TVEC TVECWAIT_EVENT"
+_CACHED = "normal_first_victim normal_last_victim normal_persistent"
 _QUANT_TYPES = "INT8_SYM INT8_ASYM MXFP8 MXFP4_E2M1"
 _DIVISIONS = (
     "default high_precision intrinsic diff_compensation precision_0ulp_ftz_false precision_0ulp_ftz_true"
@@ -52,16 +54,33 @@ _ALL = (
         "pto::AccToVecMode::",
     ),
     _dotted("address_space", "gm mat left right acc vec bias scaling", "TileType::"),
+    _dotted(
+        "async_submit_mode",
+        "immediate defer defer_and_submit",
+        "pto::comm::AsyncSubmitMode::",
+        "IMMEDIATE DEFER DEFER_AND_SUBMIT",
+    ),
+    _dotted("conv_layout", " ".join(CONV_LAYOUTS), "pto::Layout::", " ".join(CONV_LAYOUTS).upper()),
     _dotted("event", _EVENTS, "", _EVENTS),
     _dotted("fence_scope", "local_memory gm all"),
+    _dotted(
+        "fmatrix_mode",
+        "a_auto b_auto a_manual b_manual",
+        "pto::SetFmatrixMode::FMATRIX_",
+        "A_AUTO B_AUTO A_MANUAL B_MANUAL",
+    ),
     _dotted("kernel_kind", "cube vector"),
     _dotted("layout", "nd dn nz mx_a_zz mx_b_nn", "pto::Layout::", "ND DN NZ MX_A_ZZ MX_B_NN"),
+    _dotted("load_cache_policy", "default l2_bypass"),
+    _dotted("load_l2_hint", f"{_CACHED} not_alloc_keep not_alloc_clean not_alloc_drop", "pto::TLoadL2Hint::"),
     _dotted("mask_pattern", _MASKS, "MaskPattern::", _MASKS),
     _dotted("pipe", _PIPES, "", _PIPES),
+    _dotted("store_l2_hint", f"{_CACHED} not_alloc_clean", "pto::TStoreL2Hint::"),
     _dotted("sync_all_mode", "hard soft", "SyncAllMode::"),
     _dotted("sync_core_type", "aiv_only aic_only mix", "SyncCoreType::", "AIVOnly AICOnly Mix"),
     _dotted("sync_op_type", _OP_TYPES),
     _dotted("tinsert_mode", "split2 split4", "pto::TInsertMode::", "SPLIT2 SPLIT4"),
+    _dotted("urma_cqe_policy", "no_cqe one_cqe final", "pto::comm::urma::UrmaCqePolicy::"),
     _spaced("acc_phase", "unspecified partial final", "pto::AccPhase::"),
     _spaced("atomic_type", "atomic_none atomic_add", "AtomicType::"),
     _spaced("cmp", "eq ne lt le gt ge", "CmpMode::", "EQ NE LT LE GT GE"),
@@ -96,6 +115,7 @@ _ALL = (
     _spaced("scatter_conflict", "default last", "pto::ScatterConflict::"),
     _spaced("scatter_oob", "undefined skip clamp wrap", "pto::ScatterOOB::"),
     _spaced("st_phase", "unspecified partial final", "STPhase::"),
+    _spaced("tf32_mode", "round_even round_away"),
     _spaced("vec_store_mode", "nd nz", "pto::VecStoreMode::", "ND NZ"),
     _spaced("wait_cmp", "eq ne gt ge lt le", "pto::comm::WaitCmp::", "EQ NE GT GE LT LE"),
     *(

@@ -13,7 +13,7 @@ MEMORY = (t.Tile, t.MultiTile, t.View, t.Pointer)
 # The actions whose result lies in the memory of their first operand.
 _DERIVING = frozenset(
     ("addptr", "castptr", "make_tensor_view", "partition_view", "multi_tile_get", "subview", "retype", "tile_buf_addr")
-)
+) | {"copy_tile_descriptor"}
 
 
 def parent(value: Value) -> Value | None:

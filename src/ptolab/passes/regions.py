@@ -328,7 +328,7 @@ class RegionAnalysis:
         if isinstance(source, list):
             return source
         action, span = OPS[inst.name].action, source.span()
-        if action == "tassign":
+        if action in ("tassign", "copy_tile_descriptor"):
             return source
         if action in ("subview", "partition_view"):
             offsets = [self.integers[offset] for offset in inst.all("offsets")]

@@ -175,6 +175,7 @@ class Matmul(Work):
     dst: TileSlice
     start: TileSlice | None = None
     scales: tuple[TileSlice, TileSlice] | None = None  # of the two MX factors
+    tf32: str = ""  # how the factors are rounded to TF32 first, if they are
 
 
 @_command
