@@ -16,7 +16,6 @@ from ptolab.inputs.arguments import as_array, as_scalar
 from ptolab.inputs.parameters import Parameter
 from ptolab.report import Report
 from ptolab.report.wording.phrases import plural
-from ptolab.runtime.devices import Devices
 from ptolab.runtime.pypto import config
 from ptolab.runtime.pypto.chip import KernelGroups
 from ptolab.runtime.pypto.folder import ArrayArgument, Folder
@@ -33,9 +32,7 @@ def _checked(parameter: config.EntryParameter, value: Any) -> ArrayArgument | fl
     if shape is None:
         return as_scalar(value, name, element)
     array = as_array(value, name, element)
-    if array.ndim != len(shape) or any(
-        ours not in (None, theirs) for ours, theirs in zip(shape, array.shape, strict=True)
-    ):
+    if not parameter.accepts(array.shape):
         raise InputError(f"{name} must have shape {config.spell_shape(shape)}, not {config.spell_shape(array.shape)}")
     return ArrayArgument(array, array.shape)
 
@@ -91,7 +88,7 @@ class FolderProgram(TaskProgram):
             chips = self.folder.prepare(executables)
         else:
             chips = self._chips = self._chips or self.folder.prepare(executables)
-        return lambda machine: self.folder.start(Devices(machine, options.stand_ins), chips, entry, values)
+        return lambda machine: self.folder.start(self.devices(machine, options), chips, entry, values)
 
     def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
         from ptolab.search.folder_inputs import generate_inputs

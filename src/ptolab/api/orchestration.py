@@ -68,9 +68,9 @@ class Orchestration(TaskProgram):
         groups = _KernelGroups(self.executables(options).values())
 
         def start(machine: Machine) -> None:
-            devices = Devices(machine)
+            devices = self.devices(machine, options)
             for rank, values in enumerate(_attach(machine, names, given, windows)):
-                machine.spawn(self._orchestrate(devices, rank, groups, values))
+                devices.spawn(self._orchestrate(devices, rank, groups, values))
 
         return start
 

@@ -14,7 +14,7 @@ import numpy as np
 from ptolab.cli import launch, viewing
 from ptolab.diagnostics import InputError
 from ptolab.inputs.arguments import Window
-from ptolab.inputs.compare import Tolerance, as_numbers, mismatches
+from ptolab.inputs.compare import Tolerance, as_numbers, compares_anything, mismatches
 from ptolab.inputs.npz import read_arrays, write_arrays
 from ptolab.inputs.parameters import Parameter
 from ptolab.numerics.plan import Array
@@ -39,6 +39,8 @@ def execute(args: argparse.Namespace) -> int:
     program, options = launch.open_program(args.source, args), launch.options_of(args, check=not args.no_check)
     parameters = program.parameters(options)
     given, expected = (read_arrays(path, launch.limits_of(args)) if path else {} for path in (args.inputs, args.expect))
+    if args.expect and not compares_anything(expected):
+        raise InputError(f"{args.expect} has no element to compare: its arrays are missing, empty or masked out")
     arguments = launch.arguments_of(args, parameters, given)
     missing = [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
     if args.inputs and missing:

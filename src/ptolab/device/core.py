@@ -25,6 +25,7 @@ from ptolab.trace import commands as c
 from ptolab.trace.faults import Halt, core_fact
 
 Routine = Callable[..., Coroutine]  # a generator function of a core and the kernel's parameters
+MAX_DEFERRED_POLLS = 64  # `MAX_COMPLETIONS_PER_TASK` in simpler
 _Kind = TypeVar("_Kind", bound=Command)
 
 
@@ -61,6 +62,8 @@ class Core:
         self._call_depth = 0
         self.stalled: Pending | None = None
         self.program: Coroutine | None = None
+        self.is_free = False  # its kernel has ended, though its task may still be waiting for deferred polls
+        self._deferred_polls: list[tuple[int, int, int]] = []
         calls.engine.begin(state.memory, listener)
 
     @property
@@ -74,6 +77,9 @@ class Core:
             yield from routine(self, *arguments)
             while self.queue:
                 yield self.queue[0]
+            self.is_free = True
+            for poll in self._deferred_polls:
+                yield from self.poll(*poll, blocking=True)
             self.trace.whole = True
 
         self.program = program()
@@ -242,6 +248,12 @@ class Core:
         word[...] = (total + (1 << 31)) % (1 << 32) - (1 << 31)
         self._record_signal(value, word.tolist())
         return before
+
+    def defer_poll(self, number: int, address: int, value: int) -> None:
+        """Leaves a poll to the runtime, which makes it once the kernel has ended and needs no core for it."""
+        if len(self._deferred_polls) == MAX_DEFERRED_POLLS:
+            raise Halt("invalid", f"a task can defer at most {MAX_DEFERRED_POLLS} waits")
+        self._deferred_polls.append((number, address, value))
 
     def poll(self, number: int, address: int, value: int, blocking: bool) -> Coroutine:
         """Says whether all the words passed. It logs the command itself, because a test that fails orders nothing."""

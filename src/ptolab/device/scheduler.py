@@ -173,11 +173,12 @@ class Machine(MachineState):
                     moved = True
                     # A core that polls memory gives the other blocks a turn.
                     moving |= len(cores) > 1 and not deadlock.is_spinning(core)
+        if block.seats and all(core.is_free or not core.program for core in cores):
+            self._vacate(block)
         if not any(core.program for core in cores):
             self.blocks.remove(block)
             self._close(block)
             launch = block.launch
-            self._devices[launch.task.device].release(block.seats)
             launch.unfinished -= 1
             if not launch.unfinished:
                 launch.done()
@@ -192,11 +193,18 @@ class Machine(MachineState):
             core.program, self._halted = None, True
             return True
 
-    def _close(self, block: RunningBlock) -> None:
-        block.end()
+    def _vacate(self, block: RunningBlock) -> None:
+        """Gives the block's cores back."""
+        self._devices[block.launch.task.device].release(block.seats)
+        block.seats = []
         if self.dispatcher:
             for core in block.cores:
                 self.dispatcher.finish(core.id.device, core.id.kind, core.trace.place)
+
+    def _close(self, block: RunningBlock) -> None:
+        block.end()
+        if block.seats:
+            self._vacate(block)
         for observer in self.observers:
             observer.block_ended([core.trace for core in block.cores], self.memory.info)
 

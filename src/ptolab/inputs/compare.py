@@ -62,6 +62,15 @@ def mismatch(name: str, element: str, got: Array, want: Array, mask: Array | Non
     return f"{name}: {wrong.size} of {want.size} values differ: {'; '.join(shown)}"
 
 
+def _is_mask(key: str, expected: Mapping[str, Array]) -> bool:
+    return key.endswith("_mask") and key.removesuffix("_mask") in expected
+
+
+def compares_anything(expected: Mapping[str, Array]) -> bool:
+    arrays = ((key, want) for key, want in expected.items() if not _is_mask(key, expected))
+    return any(want.size and np.any(expected.get(f"{key}_mask", True)) for key, want in arrays)
+
+
 def mismatches(
     parameters: Sequence[Parameter],
     results: Sequence[object],
@@ -72,7 +81,7 @@ def mismatches(
     """Compares each expected array with its argument. `NAME_mask` says which elements of `NAME` count."""
     found = []
     for key, want in expected.items():
-        if not (key.endswith("_mask") and key.removesuffix("_mask") in expected):
+        if not _is_mask(key, expected):
             position = position_of(key, parameters, where)
             got = results[position]
             got = np.stack(got) if isinstance(got, list) else got

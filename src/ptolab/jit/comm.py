@@ -45,6 +45,9 @@ def _notify(w: PyEmitter, inst: Inst) -> None:
 
 def _poll(w: PyEmitter, inst: Inst) -> None:
     """`twait` blocks, and `ttest` gives a result."""
+    if w.expanding and inst.attrs.get("deferred"):
+        w.emit(f"core.defer_poll({w.codes([w.built(build_poll), w['signal'].address, w['value']])})")
+        return
     operands = w.codes([w.built(build_poll), w["signal"].address, w["value"], not inst.results])
     passed = w.assign(f"yield from core.poll({operands})", 1)
     if inst.results:

@@ -11,6 +11,8 @@ from ptolab.ir.control import TERMINATORS
 from ptolab.jit import descriptors, inspection
 from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.values import Code
+from ptolab.lower.builder import CannotLower, InstBuilder
+from ptolab.lower.comm import DEFERRED_WAIT, deferred_wait
 from ptolab.lower.ops import ALL_OPS
 from ptolab.ops import OPS
 from ptolab.ops.functions import callee_name, core_of, declared_kind, is_section
@@ -280,6 +282,14 @@ def _call(w: PyEmitter, inst: Inst) -> None:
     callee = unit.symbols[callee_name(inst)]
     if declared_kind(unit.attrs[callee]) not in (None, kind):
         return _skip(w, inst)
+    if not callee.defined and callee.symbol == DEFERRED_WAIT:
+        builder = InstBuilder(inst, kind, unit.target)
+        try:
+            deferred_wait(builder, inst)
+        except CannotLower as error:
+            raise Untranslatable(str(error), error.kind) from None
+        _expansion(w, inst, builder.insts)
+        return None
     if not callee.defined:
         raise Untranslatable(f"@{callee.symbol} is only declared, so there is nothing to run")
     # Looked up at the call, as the callee may be this very function.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ptolab.ir import Inst
+from ptolab.ir import Enum, Inst, Value
 from ptolab.ir import types as t
-from ptolab.lower.builder import InstBuilder, pipe_attribute
+from ptolab.lower.builder import CannotLower, InstBuilder, pipe_attribute
 from ptolab.ops import OPS
 from ptolab.target import Pipe
 
+DEFERRED_WAIT = "pypto_register_counter_completion"  # a function that PyPTO's kernel wrapper defines
 _REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
@@ -35,3 +36,19 @@ def notify(b: InstBuilder, inst: Inst) -> None:
     b.insts.append(inst)
     b.dsb()
     b.barrier()
+
+
+def deferred_wait(b: InstBuilder, call: Inst) -> None:
+    """Makes the task complete only once `counters[index]` has reached `expected`. The kernel itself goes on.
+
+    Source: `_DEFERRED_COMPLETION_ADAPTER` in PyPTO's `backend/pto_backend.py`.
+    """
+    if call.results or [value.type for value in call.operands[1:]] != [t.Pointer(t.I32), t.I64, t.I64]:
+        raise CannotLower(f"@{DEFERRED_WAIT} takes the task's arguments, a pointer to i32, an index and a value")
+    counters, index, expected = call.operands[1], b.index(call.operands[2]), b.index(call.operands[3])
+    with b.when(b.compare(index, "slt", 0)):
+        b.halt("out-of-bounds", "the counter of this deferred wait is outside its tensor")
+    with b.when(b.compare(expected, "uge", 1 << 31)):
+        b.halt("invalid", "a deferred wait cannot expect {}; the value must be from 0 to 2147483647", expected)
+    counter = b.view_at(counters, b.times(index, t.I32.size), [1], [1], Value(counters.name, t.View((1,), t.I32)))
+    b.add("pto.comm.twait", {"signal": counter, "value": expected}, cmp=Enum("ge"), deferred=True)

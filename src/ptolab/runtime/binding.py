@@ -1,8 +1,8 @@
 """From a task's tensors and scalars to a kernel's parameters: the work of the wrapper that PyPTO puts around a kernel.
 
 The parameters are, in order: a pointer for each tensor; the scalars; an index for each dynamic extent; pointers to
-workspaces of the runtime; and the block's index, the number of blocks and the lane, which are known by name.
-A kernel written by hand may also mix its pointers with its scalars.
+workspaces of the runtime; the offset of global memory's uncached alias; and the block's index, the number of blocks
+and the lane. The last four are known by name. A kernel written by hand may also mix its pointers with its scalars.
 Source: `_generate_arg_unpacking` in PyPTO's `backend/pto_backend.py`.
 """
 
@@ -11,14 +11,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ptolab.ir import Function, Value
+from ptolab.ir import Function, Inst, Value
 from ptolab.ir.nodes import constant_of
 from ptolab.ir.types import I64, Pointer, Scalar
+from ptolab.ops import OPS
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.scalars import can_carry, from_bits
 from ptolab.runtime.tensors import TaskTensor
 
 _IDENTITY = tuple(f"__pypto_spmd_{name}" for name in ("block_idx", "block_num", "subblock_idx"))
+_L2_OFFSET = "__pypto_l2_cache_offset"  # it gets 0, as on a device that has no such alias
 
 # How to get x back from `x OP constant`, and from `constant OP x`.
 Inverse = Callable[[int, int], int]
@@ -49,11 +51,15 @@ class Extent(NamedTuple):
         return self.inverse(tensor.shape[self.axis] * (2 if packed else 1), self.constant)
 
 
+def _action(inst: Inst) -> str | None:
+    return OPS[inst.name].action if inst.name in OPS else None
+
+
 def _extents(function: Function, pointers: Sequence[Value]) -> dict[Value, Extent]:
     """The first view of a tensor whose shape uses a parameter tells how to work that parameter out."""
     found: dict[Value, Extent] = {}
     for inst in function.body.insts:
-        if inst.name != "pto.make_tensor_view" or inst["ptr"] not in pointers:
+        if _action(inst) != "make_tensor_view" or inst["ptr"] not in pointers:
             continue
         tensor = pointers.index(inst["ptr"])
         for axis, extent in enumerate(inst.all("shape")):
@@ -86,11 +92,15 @@ def pipe_workspace(function: Function) -> int | None:
     pointers = _pointers(function)
     for inst in function.walk():
         value = inst.get("gm_slot_buffer")
-        while value and value.maker and value.maker.name == "pto.addptr":
+        while value and value.maker and _action(value.maker) == "addptr":
             value = value.maker["ptr"]
         if value in pointers:
             return pointers.index(value)
     return None
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 class Binding:
@@ -100,7 +110,7 @@ class Binding:
         declared = function.body.args
         pointers = _pointers(function)[:tensors]
         others = [value for value in declared if value not in pointers and value.name not in _IDENTITY]
-        given = f"the task gives {tensors} tensor{'s' * (tensors != 1)} and {scalars} scalar{'s' * (scalars != 1)}"
+        given = f"the task gives {_counted(tensors, 'tensor')} and {_counted(scalars, 'scalar')}"
 
         def misfit(parameter: Value, problem: str) -> RuntimeFault:
             return RuntimeFault(
@@ -129,7 +139,7 @@ class Binding:
                 self.rest.append(extents[parameter])
             elif isinstance(parameter.type, Pointer) and _is_workspace(function, parameter):
                 self.rest.append(parameter.type)
-            elif _is_used(function, parameter):
+            elif parameter.name != _L2_OFFSET and _is_used(function, parameter):
                 raise misfit(parameter, "nothing")
             else:
                 self.rest.append(None)
@@ -146,5 +156,5 @@ class Binding:
 
 def _is_workspace(function: Function, pointer: Value) -> bool:
     """The runtime's own memory only goes to a prefetch, or to the C++ function that registers a deferred wait."""
-    users = {inst.name for inst in function.walk() if pointer in inst.operands}
-    return bool(users) and users <= {"pto.make_prefetch_async_context", "func.call"}
+    users = [inst for inst in function.walk() if pointer in inst.operands]
+    return bool(users) and all(_action(inst) == "handle" or inst.name == "func.call" for inst in users)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ptolab.device import Machine, Until
+from ptolab.findings import Problem
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
 from ptolab.runtime.faults import RuntimeFault
+from ptolab.runtime.outputs import OutputWrites
+from ptolab.runtime.starvation import StarvationCheck
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.target import CoreKind
 
@@ -22,13 +25,45 @@ _WORKSPACE_BYTES = 16 << 10
 
 
 class Devices:
-    def __init__(self, machine: Machine, stand_ins: StandIns | None = None) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        checks: bool,
+        refusals: Callable[[], Iterable[Problem]],
+        stand_ins: StandIns | None = None,
+    ) -> None:
+        """With `checks`, the whole program is examined once it has run. That includes asking for the `refusals`."""
         self.machine = machine
         self.stand_ins = stand_ins or {}
         self._clusters = machine.target.clusters
         self._cores = [Cores(self._clusters + machine.target.cores("vector")) for _ in range(machine.devices)]
         self._workspaces: dict[int, int] = {}
+        self.checks = checks and not machine.silent
+        self.outputs = OutputWrites()
+        self._starvation = StarvationCheck(machine.target)
+        self._refusals = refusals
+        self._actors = 0
         machine.dispatcher = self
+        if self.checks:
+            machine.observers = [*machine.observers, self.outputs, self._starvation]
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether some kernel may have stopped early."""
+        return any(problem.severity == "error" or problem.kind == "unsupported" for problem in self.machine.problems)
+
+    def spawn(self, actor: Actor) -> None:
+        """Starts an orchestration, or a device's queue of them. When the last has ended, the whole graph is known."""
+
+        def run() -> Actor:
+            yield from actor
+            self._actors -= 1
+            if not self._actors and self.checks and not self.has_failed:
+                for problem in (*self._refusals(), *self._starvation.problems()):
+                    self.machine.report(problem)
+
+        self._actors += 1
+        self.machine.spawn(run())
 
     def start(self, device: int, kind: CoreKind, place: int) -> None:
         self._cores[device].dispatch(place if kind == "cube" else self._clusters + place, place + 1)
@@ -46,7 +81,7 @@ class Devices:
         return self._workspaces[device]
 
     def address(self, tensor: TaskTensor) -> int:
-        """Memory is only taken here, when it is first needed, so that what waits in the graph costs none."""
+        """A buffer gets its memory at the first call, so the buffers of tasks that have not started take none."""
         buffer = tensor.buffer
         if buffer.address is None:
             memory = self.machine.memory
@@ -67,6 +102,8 @@ class Devices:
         dtype = dtype_of(tensor.element.name)
         if not tensor.size:
             return np.empty(tensor.shape, dtype)
+        if write:
+            self.outputs.host_writes(tensor)
         strides = [stride * tensor.itemsize for stride in tensor.strides]
         try:
             return self.machine.memory.array(self.address(tensor), dtype, tensor.shape, strides, write)

@@ -14,13 +14,12 @@ from ptolab.device import Until
 from ptolab.diagnostics import InputError, Location
 from ptolab.inputs.arguments import as_scalar
 from ptolab.ir.types import Pointer, Scalar
-from ptolab.numerics.formats import dtype_of, scalar
 from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.orchestrator import Orchestrator
 from ptolab.runtime.pypto.c_library import ELEMENTS
 from ptolab.runtime.requests import Predicate, Request, Role
-from ptolab.runtime.scalars import to_bits
+from ptolab.runtime.scalars import element_bits, to_bits
 from ptolab.runtime.tensors import Blueprint, TaskTensor
 
 _COMPARISONS = {"==": "EQ", "!=": "NE", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
@@ -62,10 +61,6 @@ def _caller() -> Location:
     return python_line(frame, frame.f_lineno)
 
 
-def _bits(value: float, element: Scalar) -> int:
-    return int.from_bytes(scalar(value, dtype_of(element.name)).tobytes(), "little")
-
-
 class _Waiting:
     """Lets `await` hand a wait on to the machine."""
 
@@ -104,8 +99,8 @@ class Graph:
         if element is None:
             raise InputError(f"unknown element type {dtype!r}", at)
         blueprint = Blueprint(name or f"the buffer from line {at.line}", tuple(map(int, shape)), element)
-        blueprint.fill = None if fill is None else _bits(fill, element)
-        return self._orchestrator.allocate([blueprint]).tensors[0]
+        blueprint.fill = None if fill is None else element_bits(fill, element)
+        return self._orchestrator.allocate([blueprint], at).tensors[0]
 
     def scope(self, *, manual: bool = False) -> _Scope:
         """For `with`. In a manual scope no edges are inferred."""
@@ -182,7 +177,9 @@ class Graph:
 
     def write(self, tensor: TaskTensor, *indices: int, value: float) -> _Waiting:
         """To be awaited. Sets one element, once the tensor's known writers and their successors have ended."""
-        return _Waiting(self._orchestrator.write(tensor, tensor.at(indices), _bits(value, tensor.element), _caller()))
+        return _Waiting(
+            self._orchestrator.write(tensor, tensor.at(indices), element_bits(value, tensor.element), _caller())
+        )
 
 
 def _fits(given: Scalar, wanted: Scalar) -> bool:

@@ -6,21 +6,33 @@ between tasks, and no other is, because the race checker knows nothing else.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from ptolab.device import Until
 from ptolab.diagnostics import Location
-from ptolab.findings.runtime import HostRace
+from ptolab.findings.runtime import HostRace, UnorderedClaims
+from ptolab.runtime.capacity import MAX_SCOPE_DEPTH, CapacityUse
+from ptolab.runtime.claims import unordered_claims
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
-from ptolab.runtime.requests import MAX_SCALARS, MAX_TENSORS, Request, Role
-from ptolab.runtime.scheduler import KernelJob, Scheduler, Tail
+from ptolab.runtime.reachability import Reachability
+from ptolab.runtime.requests import (
+    MAX_GRAPH_SCALARS,
+    MAX_GRAPH_TASKS,
+    MAX_GRAPH_TENSORS,
+    MAX_SCALARS,
+    MAX_TENSORS,
+    Request,
+    Role,
+)
+from ptolab.runtime.scheduler import KernelJob, ScalarArguments, Scheduler
 from ptolab.runtime.tensors import Blueprint, TaskTensor, TensorBuffer
-from ptolab.runtime.writers import ViewOverlap, overlap
+from ptolab.runtime.writers import ViewOverlap, Writers, overlap
 from ptolab.trace import Task
 
 _WINDOW = 16384  # tasks in flight, past which the orchestration waits, as it does for the real task ring
@@ -81,17 +93,19 @@ class Orchestrator:
         self._scheduler = Scheduler(devices)
         self._scopes = [OpenScope(False, [])]
         self._infers = variant.infers
-        self._jobs: list[RuntimeJob] = []
+        self._jobs: list[KernelJob] = []
         self._steps = self._submitted = 0
-        self._past: set[RuntimeJob] = set()  # some of those that the floor follows
-        # All that the orchestration has waited for so far. Whatever it submits next comes after this.
+        self._past: set[RuntimeJob] = set()  # a cache of jobs that are known to precede the frontier
+        self._capacity = CapacityUse(variant.whole)
+        self._in_subgraph = False
+        # The frontier follows every task that the orchestration has waited for. Each new task follows the frontier.
         start = self.machine.task(f"start of {name}", device, 0, after, None, True)
-        self._floor: RuntimeJob = self._add(KernelJob(start), ())
+        self._frontier: RuntimeJob = self._add(KernelJob(start), ())
 
     @property
     def end(self) -> Task:
         """After `finish`, a task that follows all others."""
-        return self._floor.task
+        return self._frontier.task
 
     def fail(self, fault: RuntimeFault, location: Location | None) -> None:
         self.machine.report(fault.problem(location))
@@ -108,18 +122,37 @@ class Orchestrator:
     def finish(self) -> Actor:
         while self._scopes:
             self._free(self._scopes.pop())
-        self._floor = self._join(f"end of {self.name}", [job for job in self._jobs if not job.successors])
+        self._frontier = self._join(f"end of {self.name}", [job for job in self._jobs if not job.successors])
         yield from self._until(lambda: not self._scheduler.unfinished, f"the tasks of {self.name}", None)
         self.devices.shut_down(self.device)
+        for problem in (*self._capacity.problems(), *self._stand_in_races()):
+            self.machine.report(problem)
+
+    def _stand_in_races(self) -> Iterable[UnorderedClaims]:
+        """A stand-in leaves no trace for the race checker, so its task is judged by its claims."""
+        if not (self.devices.checks and self.devices.stand_ins):
+            return ()
+        untraced = {job.task for job in self._jobs if job.group and job.group.externals}
+        order = Reachability([job.task for job in self._jobs], lambda task: task.after, untraced)
+
+        def may_race(earlier: KernelJob, later: KernelJob) -> bool:
+            if earlier.task in untraced:
+                return not order.are_ordered(earlier.task, later.task)
+            return later.task in untraced and not order.are_ordered(later.task, earlier.task)
+
+        return unordered_claims(self._jobs, may_race)
 
     def open_scope(self, manual: bool) -> None:
         if self._scopes[-1].manual and not manual:
             raise RuntimeFault("invalid", "an automatic scope cannot open inside a manual one")
+        if len(self._scopes) == MAX_SCOPE_DEPTH:
+            raise RuntimeFault("invalid", f"the runtime's scopes nest at most {MAX_SCOPE_DEPTH - 1} deep")
         self._scopes.append(OpenScope(manual, []))
         self._infers = self.variant.infers and not manual
 
     def close_scope(self) -> None:
         self._free(self._scopes.pop())
+        self._capacity.end_scope(len(self._scopes))
         self._infers = self.variant.infers and not self._scopes[-1].manual
 
     def _free(self, scope: OpenScope) -> None:
@@ -132,9 +165,16 @@ class Orchestrator:
         self._scopes[0 if self.variant.whole else -1].buffers.append(tensor.buffer)
         return tensor
 
-    def allocate(self, blueprints: Iterable[Blueprint]) -> Outputs:
-        """The real runtime makes this a task that ends at once, so to follow it adds nothing."""
-        return Outputs(self._floor, [self._own(blueprint.build(self.device)) for blueprint in blueprints])
+    def _occupy(self, created: Sequence[TaskTensor], location: Location | None) -> None:
+        """Counts a task and its new buffers. The tasks inside a recorded graph take no slot in the task window."""
+        slots = 0 if self._in_subgraph else 1
+        self._capacity.take(len(self._scopes) - 1, slots, [tensor.buffer.size for tensor in created], location)
+
+    def allocate(self, blueprints: Iterable[Blueprint], location: Location | None) -> Outputs:
+        """simpler makes this a task that ends at once. An edge from it would order nothing, so no task is made."""
+        created = [self._own(blueprint.build(self.device)) for blueprint in blueprints]
+        self._occupy(created, location)
+        return Outputs(self._frontier, created)
 
     def _add(self, job: KernelJob, after: Sequence[RuntimeJob]) -> KernelJob:
         self._jobs.append(job)
@@ -163,44 +203,74 @@ class Orchestrator:
         self._submitted += 1
         if self._submitted > self.machine.limits.tasks:
             raise self._past_limit("tasks")
-        tensors, roles = zip(*request.tensors, strict=True) if request.tensors else ((), ())
-        tails = self._bind(group, request, tensors) if group else {}
-        infers = self._infers
-        after = [self._floor, *request.after]
-        held, created = [], []
-        for tensor, role in request.tensors:
-            buffer = tensor.buffer
-            if buffer.owned:
-                held.append(buffer)
-            if role is Role.NEW:
-                created.append(self._own(tensor))
-            elif infers:
-                if buffer.creator:
-                    after.append(buffer.creator)
-                if tensor.tracked and (role is Role.INPUT or role is Role.INOUT):
-                    after += self._writers(tensor, role is Role.INOUT)
+        tensors = [tensor for tensor, _ in request.tensors]
+        by_slot = self._bind(group, request, tensors) if group else {}
+        created = [self._own(tensor) for tensor, role in request.tensors if role is Role.NEW]
+        self._occupy(created, location)
+        held = [tensor.buffer for tensor in tensors if tensor.buffer.owned]
         if request.predicate and request.predicate.element.buffer.owned:
             held.append(request.predicate.element.buffer)
         for buffer in held:
             self._check_alive(buffer, location)
             buffer.holds += 1
         name, blocks = (group.name, request.blocks) if group else ("a dummy task", 0)
-        job = self._job(name, blocks, list(dict.fromkeys(after)), location, request.together)
-        job.group, job.tensors, job.roles, job.held, job.tails = group, tensors, roles, held, tails
-        job.scalars, job.predicate = tuple(request.scalars), request.predicate
+        job = self._job(name, blocks, self._predecessors(request), location, request.together)
+        job.group, job.tensors, job.claims, job.held = group, tensors, tuple(request.tensors), held
+        job.scalars, job.scalar_arguments, job.predicate = tuple(request.scalars), by_slot, request.predicate
+        self._record(request, job)
+        return Outputs(job, created)
+
+    def _predecessors(self, request: Request) -> list[RuntimeJob]:
+        after = [self._frontier, *request.after]
+        if self._infers:
+            for tensor, role in request.tensors:
+                if tensor.buffer.creator and role is not Role.NEW:
+                    after.append(tensor.buffer.creator)
+                if tensor.tracked and (role is Role.INPUT or role is Role.INOUT):
+                    after += self._writers(tensor, role is Role.INOUT)
+        return list(dict.fromkeys(after))
+
+    def _record(self, request: Request, job: RuntimeJob) -> None:
+        """Notes the job's claims, for later tasks and for the orchestration's own accesses."""
         for tensor, role in request.tensors:
             if role is Role.INPUT:
                 tensor.buffer.readers.append((tensor, job))
             elif role is Role.NEW:
                 tensor.buffer.creator = job
             elif role is not Role.NO_DEP:
-                if infers and tensor.tracked:
+                if self._infers and tensor.tracked:
                     tensor.buffer.writers.add(tensor, job)
                 else:
                     tensor.buffer.unrecorded.append((tensor, job))
-        return Outputs(job, created)
 
-    def _bind(self, group: KernelGroup, request: Request, tensors: Sequence[TaskTensor]) -> dict[int, Tail]:
+    @contextmanager
+    def subgraph(self, request: Request, location: Location | None) -> Iterator[None]:
+        """The tasks submitted inside count as one with the claims of `request`, and have edges of their own."""
+        if not self.variant.whole:
+            raise RuntimeFault("invalid", "only the runtime host_build_graph has rt_submit_graph")
+        if not 1 <= len(request.tensors) <= MAX_GRAPH_TENSORS or len(request.scalars) > MAX_GRAPH_SCALARS:
+            limit = f"1 to {MAX_GRAPH_TENSORS} tensors, and at most {MAX_GRAPH_SCALARS} scalars"
+            raise RuntimeFault("invalid", f"a graph takes {limit}")
+        self._occupy((), location)
+        start = self._join("the start of a graph", self._predecessors(request), location)
+        outer_writers = {tensor.buffer: tensor.buffer.writers for tensor, _ in request.tensors}
+        for buffer in outer_writers:
+            buffer.writers = Writers()
+        outer_frontier, first_job, submitted = self._frontier, len(self._jobs), self._submitted
+        self._frontier, self._in_subgraph = start, True
+        # A recording starts in an automatic scope of its own, even if it is called in a manual one.
+        self._scopes.append(OpenScope(False, []))
+        self._infers = True
+        yield
+        self.close_scope()
+        self._frontier, self._in_subgraph = outer_frontier, False
+        for buffer, writers in outer_writers.items():
+            buffer.writers = writers
+        if (tasks := self._submitted - submitted) > MAX_GRAPH_TASKS:
+            raise RuntimeFault("invalid", f"the graph has {tasks} tasks, but a recording holds {MAX_GRAPH_TASKS}")
+        self._record(request, self._join("the end of a graph", [start, *self._jobs[first_job:]], location))
+
+    def _bind(self, group: KernelGroup, request: Request, tensors: Sequence[TaskTensor]) -> dict[int, ScalarArguments]:
         blocks, scalars = request.blocks, request.scalars
         if blocks < 1:
             raise RuntimeFault("invalid", f"{group.name} is submitted with {blocks} blocks; a task has at least one")
@@ -216,12 +286,12 @@ class Orchestrator:
         if group.externals:
             return {}
         workspace = partial(self.devices.workspace, self.device)
-        tails, last = {}, None
+        by_slot, last = {}, None
         for slot, binding in group.bindings(len(tensors), len(scalars)).items():
             if binding is not last:
-                tail, last = (binding.values(tensors, scalars, workspace), binding.order), binding
-            tails[slot] = tail
-        return tails
+                arguments, last = (binding.values(tensors, scalars, workspace), binding.order), binding
+            by_slot[slot] = arguments
+        return by_slot
 
     def _check_alive(self, buffer: TensorBuffer, location: Location | None) -> None:
         if buffer.expired:
@@ -246,7 +316,7 @@ class Orchestrator:
             yield until
 
     def _is_past(self, job: RuntimeJob) -> bool:
-        if job.done and job not in self._past and _precedes(job.task, self._floor.task):
+        if job.done and job not in self._past and _precedes(job.task, self._frontier.task):
             self._past.add(job)
         return job in self._past
 
@@ -258,8 +328,8 @@ class Orchestrator:
         if self.variant.whole:
             message = f"the orchestration waits for {what}, but under host_build_graph no task starts before it ends"
             raise RuntimeFault("deadlock", message)
-        floor = self._floor = self._join(f"the wait for {what}", [self._floor, *new], location)
-        yield from self._until(lambda: floor.done, what, location)
+        frontier = self._frontier = self._join(f"the wait for {what}", [self._frontier, *new], location)
+        yield from self._until(lambda: frontier.done, what, location)
 
     def _producers(self, tensor: TaskTensor) -> list[RuntimeJob]:
         return self._writers(tensor) + ([tensor.buffer.creator] if tensor.buffer.creator else [])

@@ -11,6 +11,7 @@ from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.tensors import TaskTensor
 
 MAX_TENSORS, MAX_SCALARS = 32, 16  # of one task
+MAX_GRAPH_TENSORS, MAX_GRAPH_SCALARS, MAX_GRAPH_TASKS = 128, 64, 1024  # of one recorded graph
 COMPARISONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
 
 

@@ -6,6 +6,7 @@ import struct
 from math import copysign, inf
 
 from ptolab.ir.types import Scalar
+from ptolab.numerics.formats import dtype_of, scalar
 from ptolab.ops.arithmetic import wrap
 
 MASK = (1 << 64) - 1
@@ -18,12 +19,16 @@ class Bits(int):
     value: float
 
 
+def element_bits(value: float, element: Scalar) -> int:
+    """The bits with which a tensor of that element type holds the value."""
+    return int.from_bytes(scalar(value, dtype_of(element.name)).tobytes(), "little")
+
+
 def _pattern(value: float, type: Scalar) -> int:
     if not type.is_float:
         return int(value) & ((1 << 8 * type.size) - 1)
     if type.name == "bf16":
-        wide = _pattern(value, Scalar("f32"))
-        return (wide + 0x7FFF + (wide >> 16 & 1)) >> 16
+        return element_bits(value, type)
     try:
         packed = _FORMATS[type.name].pack(value)
     except OverflowError:

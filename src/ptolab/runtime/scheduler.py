@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
+from ptolab.diagnostics import Location
 from ptolab.findings.runtime import KernelSkipped
 from ptolab.ir.types import Scalar
 from ptolab.runtime.devices import Devices
@@ -19,7 +20,7 @@ from ptolab.runtime.scalars import Bits, from_bits
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.trace import Task
 
-Tail = tuple[list[float], list[int]]  # `Binding.values` and `Binding.order`
+ScalarArguments = tuple[list[float], list[int]]  # `Binding.values` and `Binding.order`
 
 NO_KERNELS = None, None, None
 
@@ -31,17 +32,25 @@ def no_arguments(block: int, slot: int) -> Sequence[float]:
 class KernelJob(RuntimeJob):
     """A task, and what the scheduler needs to run it. One with no kernels only joins others."""
 
-    __slots__ = ("group", "held", "predicate", "roles", "scalars", "tails", "tensors")
+    __slots__ = ("claims", "group", "held", "predicate", "scalar_arguments", "scalars", "tensors")
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.group: KernelGroup | None = None
         self.tensors: Sequence[TaskTensor] = ()
-        self.roles: Sequence[Role] = ()
+        self.claims: Sequence[tuple[TaskTensor, Role]] = ()
         self.scalars: Sequence[int] = ()
-        self.tails: dict[int, Tail] = {}  # by slot
+        self.scalar_arguments: dict[int, ScalarArguments] = {}  # by slot
         self.predicate: Predicate | None = None
-        self.held: list[TensorBuffer] = []
+        self.held: list[TensorBuffer] = []  # the runtime's buffers that must stay until it ends
+
+    @property
+    def name(self) -> str:
+        return self.task.name
+
+    @property
+    def location(self) -> Location | None:
+        return self.task.location
 
 
 class Scheduler:
@@ -61,7 +70,8 @@ class Scheduler:
         self.unfinished += 1
         for other in after:
             other.successors.append(job)
-            job.pending += not other.done
+            if not other.done:
+                job.pending += 1
         if not job.pending:
             self._enqueue(job)
 
@@ -92,6 +102,7 @@ class Scheduler:
             self.machine.report(fault.problem(job.task.location))
             group = None
         if group:
+            self.devices.outputs.task_takes(job.task, job.tensors)
             self.machine.launch(job.task, group.kernels, self._arguments(job, group), partial(self._finish, job))
         else:
             self.machine.launch(job.task, NO_KERNELS, no_arguments, partial(self._finish, job))
@@ -115,13 +126,13 @@ class Scheduler:
 
     def _arguments(self, job: KernelJob, group: KernelGroup) -> Callable[[int, int], Sequence[float]]:
         pointers: list[float] = list(map(self.devices.address, job.tensors))
-        tails, blocks, shared = job.tails, job.task.blocks, group.shared_workspace
+        scalar_arguments, blocks, shared = job.scalar_arguments, job.task.blocks, group.shared_workspace
         share = 0
         if shared is not None and shared < len(pointers):
             share = job.tensors[shared].shape[0] // blocks * job.tensors[shared].itemsize
 
         def arguments(block: int, slot: int) -> Sequence[float]:
-            values, order = tails[slot]
+            values, order = scalar_arguments[slot]
             known = [*pointers, *values, block, blocks, max(slot - 1, 0)]
             if share and shared is not None:
                 known[shared] += block * share
@@ -132,17 +143,17 @@ class Scheduler:
     def _stand_in(self, job: KernelJob, group: KernelGroup) -> None:
         """Python does the work of the whole task, on all its blocks and cores, in one call."""
         given = self.devices.stand_ins
-        arrays = [self.devices.array(t, role is not Role.INPUT) for t, role in zip(job.tensors, job.roles, strict=True)]
+        arrays = [self.devices.array(t, role is not Role.INPUT) for t, role in job.claims]
         functions = [
             given[name] for name in (group.name, *(kernel.name for kernel in group.externals)) if name in given
         ]
         if functions:
-            for array, role in zip(arrays, job.roles, strict=True):
+            for array, (_, role) in zip(arrays, job.claims, strict=True):
                 array.flags.writeable = role is not Role.INPUT
             scalars = (s.value if isinstance(s, Bits) else from_bits(s, Scalar("i64")) for s in job.scalars)
             functions[0](*arrays, *scalars)
             return
-        for array, tensor, role in zip(arrays, job.tensors, job.roles, strict=True):
+        for array, (tensor, role) in zip(arrays, job.claims, strict=True):
             if role is Role.OUTPUT or (tensor.buffer.owned and role is not Role.INPUT):
                 array[...] = np.zeros((), array.dtype)  # so that its readers are not blamed for undefined data
         problem = KernelSkipped(

@@ -1,7 +1,7 @@
 """Which tasks declared that they write which views of a buffer: the source of inferred edges.
 
-The overlap test must be no sharper and no blunter than the real one (simpler, `pto_tensormap.h`), because an edge that
-only one of them has hides a race or invents one.
+The overlap test must give the same answers as simpler's (`pto_tensormap.h`): an extra edge would hide a race, and a
+missing one would invent a race.
 """
 
 from __future__ import annotations

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from ptolab.findings.runtime import DroppedSlice, HostRace, KernelSkipped
+from ptolab.findings.runtime import (
+    DroppedSlice,
+    HostRace,
+    KernelSkipped,
+    OutputPartlyWritten,
+    RuntimeCapacityExceeded,
+    UnorderedClaims,
+    WaitersTakeEveryCore,
+)
 from ptolab.report.wording.languages import Language
 from ptolab.report.wording.phrases import Words
 
@@ -13,7 +21,9 @@ def host_race(problem: HostRace, language: Language) -> Words:
     return Words(
         f"the orchestration {does} an element of {problem.buffer} while {problem.task} may still {may} it",
         [place.labelled(label) for place, label in zip(problem.places, labels, strict=False)],
-        "the runtime makes it wait only for recorded writers, and before a write for their successors",
+        "a host script waits for nothing that it has submitted"
+        if problem.never_waits
+        else "the runtime makes it wait only for recorded writers, and before a write for their successors",
     )
 
 
@@ -31,4 +41,55 @@ def dropped_slice(problem: DroppedSlice, language: Language) -> Words:
         why="an op that needs such a slice in another shape gets a dense tile at the slice's address, "
         "which holds the wrong elements, on a device as here",
         help="load the slice from global memory by itself, or reduce the whole tile to it",
+    )
+
+
+def unordered_claims(problem: UnorderedClaims, language: Language) -> Words:
+    first, second = problem.tasks
+    verbs = ["write" if writes else "read" for writes in problem.writes]
+    labels = (f"submits {task}, to {verb} it" for task, verb in zip(problem.tasks, verbs, strict=True))
+    return Words(
+        f"{second} may {verbs[1]} {problem.buffer} before {first} is done with it",
+        [place.labelled(label) for place, label in zip(problem.places, labels, strict=False)],
+        "no edge orders them: readers are not recorded, and a pure output waits for nobody",
+        "pass it to both as inout, or give the later task an explicit dependency",
+    )
+
+
+def runtime_capacity_exceeded(problem: RuntimeCapacityExceeded, language: Language) -> Words:
+    holder = "the graph" if problem.whole else "one scope"
+    held, room, option = f"{problem.used} tasks", f"task window has {problem.size} slots", "ring_task_window"
+    if problem.is_heap:
+        held, room, option = f"{problem.used} bytes of buffers", f"heap has {problem.size}", "ring_heap"
+    setting = f"set {problem.variable}={problem.needed} here and on the device (PyPTO's RunConfig calls it {option})"
+    when = "before the graph has run" if problem.whole else "while its scope is open"
+    return Words(
+        f"{holder} holds {held}, but the runtime's {room}",
+        [place.labelled("this is the first that does not fit") for place in problem.places],
+        f"nothing is given back {when}, so the runtime stops with a deadlock error",
+        setting if problem.whole else f"spread the work over several scopes, or {setting}",
+    )
+
+
+def output_partly_written(problem: OutputPartlyWritten, language: Language) -> Words:
+    return Words(
+        f"{problem.missing} of the {problem.elements} elements of the output {problem.name} are never written; "
+        f"the first is {list(problem.first)}",
+        why="the runtime does not upload a pure output, but copies all of it back, so on a device those are undefined",
+        help="write them too, or declare the parameter InOut to keep what the caller put there",
+    )
+
+
+def waiters_take_every_core(problem: WaitersTakeEveryCore, language: Language) -> Words:
+    wait, signal = problem.places
+    places = [wait.labelled(f"{problem.waiters} blocks can be waiting"), signal.labelled("this may never get a core")]
+    if problem.submitted:
+        places.append(problem.submitted.labelled(f"submits {problem.sender}"))
+    sender = "another of its blocks" if problem.same_task else problem.sender
+    help = f"make the waiting task depend on {problem.sender}, give it fewer blocks, or use a deferred wait"
+    return Words(
+        f"{problem.waiter} can take every core that {sender} could run on, and then waits for its signal",
+        places,
+        "the runtime starts ready blocks in any order, and a block keeps its core while it waits",
+        "give it no more blocks than the device has cores" if problem.same_task else help,
     )

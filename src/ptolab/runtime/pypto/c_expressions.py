@@ -15,15 +15,18 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ptolab.diagnostics import InputError, Location, Source
-from ptolab.runtime.pypto import c_values
 from ptolab.runtime.pypto.c_library import (
     BITS,
+    BOUNDARY_SCALAR,
     CALLS,
     CLASSES,
     CONSTANTS,
     FIELDS,
+    GRAPH_ARGS,
+    GRAPH_FUNCTION,
     KERNEL_ID,
     OVERLOADS,
+    SYNONYMS,
     TASK_ID,
     TENSOR,
     Call,
@@ -41,6 +44,8 @@ from ptolab.runtime.pypto.c_values import (
 
 _INTEGER = re.compile(r"([-+]?)(0x[0-9a-f]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19})(u?l{0,2}|l{1,2}u)")
 _FLOAT = re.compile(r"([-+]?(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)(f?)")
+_VECTOR = re.compile(r"std::vector<(\w+)>")
+_FUNCTION = re.compile(r"(?:(?P<space>\w+)::)?(?P<name>\w+)(?:<(?P<generic>.*)>)?")
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -48,6 +53,10 @@ class CVariable(NamedTuple):
     code: CExpression
     constant: bool
     depth: int  # of the lambdas around its declaration
+
+
+def _as_number(code: CExpression) -> CExpression:
+    return CExpression(f"{code.text}.read()", "uint64_t") if code.type == BOUNDARY_SCALAR else code
 
 
 def children(node: Node) -> list[Node]:
@@ -61,6 +70,13 @@ def part(node: Node, field: str) -> Node:
     return child
 
 
+class GraphFunction(NamedTuple):
+    """A function that `rt_submit_graph` can record."""
+
+    name: str  # in the translated code
+    config: str | None  # the type of its second parameter, if it has one
+
+
 class Expressions(ABC):
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -69,6 +85,8 @@ class Expressions(ABC):
         self.depth = 0
         self.locations: list[Location] = []  # the translated code's `at`
         self.kernel_ids: dict[int, Location] = {}
+        self.graph_functions: dict[str, GraphFunction] = {}
+        self.configs: dict[str, dict[str, CExpression]] = {}  # the fields of each graph's struct, with their defaults
 
     @abstractmethod
     def call_lambda(self, node: Node) -> CExpression: ...
@@ -89,10 +107,10 @@ class Expressions(ABC):
 
     def type_name(self, node: Node) -> str:
         name = "".join(self.text(node).split())
-        name = c_values.SYNONYMS.get(name, name)
-        if name == f"std::vector<{TASK_ID}>":
+        name = SYNONYMS.get(name, name)
+        if (vector := _VECTOR.fullmatch(name)) and SYNONYMS.get(vector[1], vector[1]) == TASK_ID:
             return TASK_ID + "[]"
-        if name not in ARITHMETIC and name not in CLASSES and name not in ("void", "auto"):
+        if name not in (*ARITHMETIC, *CLASSES, *self.configs, "void", "auto"):
             raise self.error(node, f"unknown type `{self.text(node)}`")
         return name
 
@@ -103,7 +121,7 @@ class Expressions(ABC):
         return method(node)
 
     def number(self, node: Node) -> CExpression:
-        code = self.expression(node)
+        code = _as_number(self.expression(node))
         if code.type not in ARITHMETIC:
             raise self.error(node, f"expected a number, found {code.type}")
         return code
@@ -114,6 +132,9 @@ class Expressions(ABC):
     def coerce(self, node: Node, code: CExpression, type: str) -> CExpression:
         if code.type == type:
             return code
+        if code.type == BOUNDARY_SCALAR and type == BITS:
+            return CExpression(f"{code.text}.bits", BITS)
+        code = _as_number(code)
         if code.type in ARITHMETIC:
             if type in ARITHMETIC:
                 return convert(code, type)
@@ -210,7 +231,7 @@ class Expressions(ABC):
         indices = children(part(subscript, "indices"))
         if len(indices) != 1:
             raise self.unknown(subscript)
-        code = self.expression(indices[0])
+        code = _as_number(self.expression(indices[0]))
         if code.type not in RANGES:
             raise self.error(indices[0], f"expected an integer, found {code.type}")
         lowest = RANGES[code.type][0] if code.value is None else code.value
@@ -224,6 +245,8 @@ class Expressions(ABC):
 
     def _field_expression(self, node: Node) -> CExpression:
         owner, field = self.expression(part(node, "argument")), part(node, "field")
+        if default := self.configs.get(owner.type, {}).get(self.text(field)):
+            return CExpression(f"{owner.text}[{self.text(field)!r}]", default.type)
         if (owner.type, self.text(field)) not in FIELDS:
             raise self.error(field, f"unknown field `{self.text(field)}` of {owner.type}")
         type, template = FIELDS[owner.type, self.text(field)]
@@ -250,21 +273,46 @@ class Expressions(ABC):
         function, arguments = part(node, "function"), children(part(node, "arguments"))
         if function.type == "lambda_expression" and not arguments:
             return self.call_lambda(function)
-        owner, generic = CExpression("", ""), ""
+        owner = CExpression("", "")
         if function.type == "field_expression":
             owner, function = self.expression(part(function, "argument")), part(function, "field")
-        name, _, rest = self.text(function).partition("<")
-        call = CALLS.get((owner.type, name))
-        if call is None:
-            raise self.error(function, f"unknown function `{name}`" + (f" of {owner.type}" if owner.type else ""))
-        if "T" in (call.result, *call.parameters):
-            generic = rest.removesuffix(">").strip()
-            generic = c_values.SYNONYMS.get(generic, generic)
-            if generic not in ARITHMETIC:
-                raise self.error(function, f"`{name}` needs a type of number between `<` and `>`")
+        name, call, generic = self._callee(function, owner.type)
+        if name == "rt_submit_graph":
+            return self._submit_graph(node, call, arguments)
         codes = [self.expression(argument) for argument in arguments]
-        call = OVERLOADS.get((name, tuple(code.type for code in codes)), call)
+        call = OVERLOADS.get((owner.type, name, tuple(code.type for code in codes)), call)
         return self.apply(node, name, call, arguments, codes, owner.text, generic)
+
+    def _callee(self, function: Node, owner: str) -> tuple[str, Call, str]:
+        """The function's name, its entry in the table, and its template argument or else an empty string."""
+        name, generic = "".join(self.text(function).split()), None
+        if match := _FUNCTION.fullmatch(name):
+            space, name, generic = match.group("space", "name", "generic")
+            name = f"{SYNONYMS.get(space, space)}::{name}" if space else name
+        plain, template = CALLS.get((owner, name)), CALLS.get((owner, f"{name}<>"))
+        if plain and generic is None:
+            return name, plain, ""
+        if template and (type := SYNONYMS.get(generic or "", generic)) in ARITHMETIC:
+            return name, template, str(type)
+        if template:
+            raise self.error(function, f"`{name}` needs a type of number between `<` and `>`")
+        if plain:
+            raise self.error(function, f"`{name}` takes no template argument")
+        raise self.error(function, f"unknown function `{name}`" + (f" of {owner}" if owner else ""))
+
+    def _submit_graph(self, node: Node, call: Call, arguments: Sequence[Node]) -> CExpression:
+        if self.depth:
+            raise self.error(node, "cannot call `rt_submit_graph` inside a lambda or a graph")
+        function = self.graph_functions.get(self.text(arguments[0]).lstrip("& ")) if arguments else None
+        if function is None:
+            wanted = f"a function that is defined above and takes a `const {GRAPH_ARGS}&`"
+            raise self.error(node, f"the first argument of `rt_submit_graph` must be {wanted}")
+        codes = [CExpression(function.name, GRAPH_FUNCTION), *map(self.expression, arguments[1:])]
+        # A function that reads no config may still be given one, which then only tells its recordings apart.
+        config = function.config or next((code.type for code in codes[2:] if code.type in self.configs), None)
+        if config:
+            call = Call((*call.parameters, config), "void", "graphs.submit({0}, {1}, {2}, {at})")
+        return self.apply(node, "rt_submit_graph", call, arguments, codes)
 
     def apply(
         self,
@@ -283,7 +331,7 @@ class Expressions(ABC):
         if not 0 <= missing <= len(call.defaults):
             raise self.error(node, f"`{name}` takes {len(types)} arguments, not {len(codes)}")
         if self.depth and "yield" in call.template:
-            raise self.error(node, f"cannot call `{name}` inside a lambda")
+            raise self.error(node, f"cannot call `{name}` inside a lambda or a graph")
         texts = [self.coerce(*given).text for given in zip(arguments, codes, types, strict=False)]
         texts += call.defaults[len(call.defaults) - missing :]
         if "{at}" in call.template:

@@ -1,4 +1,4 @@
-"""What orchestration code can name: simpler's `pto_orchestration_api.h`, as a table of Python spellings.
+"""What orchestration code can name: simpler's `orchestration_api.h`, as a table of Python spellings.
 
 In a template, `{self}` is the object, `{0}` the first argument and `{all}` every argument, `{T}` the template's type,
 `{at}` the location of the call and `{name}` the variable that is being declared. `rt` is the `Orchestrator`.
@@ -13,15 +13,33 @@ from ptolab.ir.types import Scalar
 from ptolab.runtime import scalars
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto import c_values
+from ptolab.runtime.recorded_graphs import boundary_layout
 from ptolab.runtime.requests import COMPARISONS, Predicate, Request, Role
 from ptolab.runtime.tensors import MAX_RANK, Blueprint, TaskTensor
 
 Item = TypeVar("Item")
 
 MAX_ARRAY = 1 << 20
-TENSOR, TASK_ID, ARGS, OUTPUTS = "ChipTensor", "PTO2TaskId", "CoreTaskArgs", "TaskOutputTensors"
+TENSOR, TASK_ID, ARGS, OUTPUTS = "Tensor", "TaskId", "CoreTaskArgs", "TaskOutputTensors"
 INFO, PREDICATE, KERNEL_ID, EXTENTS = "TensorCreateInfo", "CoreTaskPredicate", "kernel id", "uint32_t[]"
 BITS = "bits"  # any number, passed through `to_u64`
+ENTRY_ARGS = "ChipTaskArgs"
+
+# For recorded graphs: the arguments as their caller builds them, and as the graph's function sees them.
+GRAPH_ARGS, BOUNDARY = "GraphTaskArgs", "const GraphTaskArgs"
+GRAPH_FUNCTION, BOUNDARY_SCALAR, BOUNDARY_LAYOUT = "graph function", "InheritableScalar", "std::vector<uint64_t>"
+
+# Other names of a type. simpler dropped the prefix PTO2 and renamed its tensor in the weeks up to September 2026.
+SYNONYMS = {
+    "int": "int32_t",
+    "unsigned": "uint32_t",
+    "long": "int64_t",
+    "size_t": "uint64_t",
+    "ChipTensor": TENSOR,
+    "TaskTensor": TENSOR,
+    "PTO2TaskId": TASK_ID,
+    "PTO2ScopeMode": "ScopeMode",
+}
 
 # simpler's name for each element type, PyPTO's, torch's, and the IR's.
 ELEMENTS = tuple(
@@ -34,6 +52,7 @@ ELEMENTS = tuple(
         ("FP8E5M2", "fp8e5m2", "float8_e5m2", "f8E5M2"),
         ("FP8E8M0", "fp8e8m0", "float8_e8m0fnu", "f8E8M0"),
         ("FP4E2M1", "fp4", "float4_e2m1fn_x2", "f4E2M1x2"),
+        ("FP4E2M1", "fp4e2m1x2", "float4_e2m1fn_x2", "f4E2M1x2"),
         ("BOOL", "bool", "bool", "i1"),
         *((f"INT{bits}", f"int{bits}", f"int{bits}", f"i{bits}") for bits in (8, 16, 32, 64)),
         *((f"UINT{bits}", f"uint{bits}", f"uint{bits}", f"ui{bits}") for bits in (8, 16, 32, 64)),
@@ -52,13 +71,26 @@ def _adds(role: Role) -> Call:
     return Call((TENSOR,), "void", f"{{self}}.tensors.append(({{0}}, {role.name}))")
 
 
+# The methods that a task's arguments and a graph's have in common.
+_ARGUMENT_CALLS = {
+    "add_input": _adds(Role.INPUT),
+    "add_inout": _adds(Role.INOUT),
+    "add_no_dep": _adds(Role.NO_DEP),
+    "add_output": _adds(Role.OUTPUT),
+    "add_scalar": Call((BITS,), "void", "{self}.scalars.append({0})"),
+    "dump": Call((TENSOR + "*",), "void", "None"),
+}
 _BLOCKS = Call(("int32_t",), "void", "setattr({self}, 'blocks', {0})")
 _ELEMENT = "{0}.at(first({2}, {1}))"
 
-# By the type of the object (none for a function) and the name.
+# By the type of the object (none for a function) and the name. A name that ends in `<>` takes a type of number.
 CALLS: dict[tuple[str, str], Call] = {
-    ("ChipTaskArgs", "tensor"): Call(("uint32_t",), "TensorRef", "argument(tensors, {0}, 'tensor')"),
-    ("ChipTaskArgs", "scalar"): Call(("uint32_t",), "uint64_t", "argument(scalars, {0}, 'scalar')"),
+    (ENTRY_ARGS, "tensor"): Call(("uint32_t",), "TensorRef", "argument(tensors, {0}, 'tensor')"),
+    (ENTRY_ARGS, "scalar"): Call(("uint32_t",), "uint64_t", "argument(scalars, {0}, 'scalar')"),
+    (ENTRY_ARGS, "scalar<>"): Call(("uint32_t",), "T", "from_bits(argument(scalars, {0}, 'scalar'), {T})"),
+    (BOUNDARY, "tensor"): Call(("uint32_t",), "TensorRef", "argument(tensors, {0}, 'tensor')"),
+    (BOUNDARY, "scalar"): Call(("uint32_t",), BOUNDARY_SCALAR, "argument(scalars, {0}, 'scalar')"),
+    (BOUNDARY, "scalar<>"): Call(("uint32_t",), "T", "from_bits(argument(scalars, {0}, 'scalar').read(), {T})"),
     ("TensorRef", "ref"): Call((), TENSOR, "{self}"),
     (TENSOR, "view"): Call((EXTENTS, EXTENTS), TENSOR, "{self}.view({0}, {1})"),
     (TENSOR, "reshape"): Call((EXTENTS, "uint32_t"), TENSOR, "{self}.reshape(first({0}, {1}))"),
@@ -69,47 +101,47 @@ CALLS: dict[tuple[str, str], Call] = {
     (OUTPUTS, "task_id"): Call((), TASK_ID, "{self}.job"),
     (TASK_ID, "is_valid"): Call((), "bool", "({self} is not None)"),
     (TASK_ID + "[]", "data"): Call((), TASK_ID + "[]", "{self}"),
-    (ARGS, "add_input"): _adds(Role.INPUT),
-    (ARGS, "add_inout"): _adds(Role.INOUT),
-    (ARGS, "add_no_dep"): _adds(Role.NO_DEP),
-    (ARGS, "add_output"): _adds(Role.OUTPUT),
-    (ARGS, "add_scalar"): Call((BITS,), "void", "{self}.scalars.append({0})"),
+    **{(owner, name): call for owner in (ARGS, GRAPH_ARGS) for name, call in _ARGUMENT_CALLS.items()},
     (ARGS, "set_dependencies"): Call(
         (TASK_ID + "[]", "uint32_t"), "void", "setattr({self}, 'after', valid(first({0}, {1})))"
     ),
     (ARGS, "set_predicate"): Call((PREDICATE,), "void", "setattr({self}, 'predicate', {0}.resolve())"),
     (ARGS, "set_allow_early_resolve"): Call(("bool",), "void", "None"),
-    (ARGS, "dump"): Call((TENSOR + "*",), "void", "None"),
+    (ARGS, "set_task_timing_slot"): Call(("int32_t",), "void", "None"),
     ("LaunchSpec", "set_block_num"): _BLOCKS,
     ("LaunchSpec", "set_core_num"): _BLOCKS,
     ("LaunchSpec", "set_require_sync_start"): Call(("bool",), "void", "setattr({self}, 'together', {0})"),
-    ("", "PTO2TaskId::invalid"): Call((), TASK_ID, "None"),
-    ("", "alloc_tensors"): Call((INFO + "*",), OUTPUTS, "rt.allocate([{all}])"),
+    # This pins each block to a core, which is one of the placements that are legal without it.
+    ("LaunchSpec", "set_static_block_mapping"): Call(("bool",), "void", "None"),
+    ("", "TaskId::invalid"): Call((), TASK_ID, "None"),
+    ("", "alloc_tensors"): Call((INFO + "*",), OUTPUTS, "rt.allocate([{all}], {at})"),
     ("", "rt_submit_aic_task"): Call((KERNEL_ID, ARGS), OUTPUTS, "rt.submit(groups[{0}, -1, -1], {1}, {at})"),
     ("", "rt_submit_aiv_task"): Call((KERNEL_ID, ARGS), OUTPUTS, "rt.submit(groups[-1, {0}, -1], {1}, {at})"),
     ("", "rt_submit_task"): Call(("MixedKernels", ARGS), OUTPUTS, "rt.submit(groups[{0}], {1}, {at})"),
     ("", "rt_submit_dummy_task"): Call((ARGS,), OUTPUTS, "rt.submit(None, {0}, {at})"),
+    ("", "rt_submit_graph"): Call((GRAPH_FUNCTION, GRAPH_ARGS), "void", "graphs.submit({0}, {1}, {{}}, {at})"),
+    ("", "pypto_graph_boundary_layout"): Call((GRAPH_ARGS,), BOUNDARY_LAYOUT, "boundary_layout({0})"),
     ("", "rt_available_cluster_count"): Call((), "int32_t", "rt.target.clusters"),
     ("", "rt_available_aiv_count"): Call((), "int32_t", "rt.target.cores('vector')"),
-    ("", "get_tensor_data"): Call(
+    ("", "get_tensor_data<>"): Call(
         (TENSOR, "uint32_t", EXTENTS), "T", f"from_bits((yield from rt.read({{0}}, {_ELEMENT}, {{at}})), {{T}})"
     ),
-    ("", "set_tensor_data"): Call(
+    ("", "set_tensor_data<>"): Call(
         (TENSOR, "uint32_t", EXTENTS, "T"),
         "void",
         f"(yield from rt.write({{0}}, {_ELEMENT}, to_bits({{3}}, {{T}}), {{at}}))",
     ),
-    ("", "from_u64"): Call(("uint64_t",), "T", "from_bits({0}, {T})"),
+    ("", "from_u64<>"): Call(("uint64_t",), "T", "from_bits({0}, {T})"),
     ("", "to_u64"): Call((BITS,), "uint64_t", "{0}"),
-    ("", "static_cast"): Call(("T",), "T", "{0}"),
-    ("", "std::min"): Call(("T", "T"), "T", "min({0}, {1})"),
-    ("", "std::max"): Call(("T", "T"), "T", "max({0}, {1})"),
+    ("", "static_cast<>"): Call(("T",), "T", "{0}"),
+    ("", "std::min<>"): Call(("T", "T"), "T", "min({0}, {1})"),
+    ("", "std::max<>"): Call(("T", "T"), "T", "max({0}, {1})"),
     ("", "always_assert"): Call(("bool",), "void", "require({0})"),
 }
 
-# Taken instead if the arguments have exactly these types.
-OVERLOADS: dict[tuple[str, tuple[str, ...]], Call] = {
-    ("add_output", (INFO,)): Call((INFO,), "void", "{self}.tensors.append(({0}.build(rt.device), NEW))")
+# Taken instead, by the type of the object, the name and the exact types of the arguments.
+OVERLOADS: dict[tuple[str, str, tuple[str, ...]], Call] = {
+    (ARGS, "add_output", (INFO,)): Call((INFO,), "void", "{self}.tensors.append(({0}.build(rt.device), NEW))")
 }
 
 # How a variable of each class starts, from the arguments in its declaration.
@@ -117,6 +149,7 @@ CONSTRUCTORS = {
     TASK_ID: Call((), TASK_ID, "None"),
     TASK_ID + "[]": Call(("uint64_t",), TASK_ID + "[]", "vector({0})"),
     ARGS: Call((), ARGS, "Request()"),
+    GRAPH_ARGS: Call((), GRAPH_ARGS, "Request()"),
     PREDICATE: Call((), PREDICATE, "Condition()"),
     "MixedKernels": Call((KERNEL_ID,) * 3, "MixedKernels", "({all})"),
     INFO: Call(
@@ -221,7 +254,7 @@ def require(condition: bool) -> None:
 def namespace() -> dict[str, object]:
     """All that translated code can reach."""
     functions = (
-        *(Blueprint, Condition, Request, argument, edited, first, index, require, valid, vector),
+        *(Blueprint, Condition, Request, argument, boundary_layout, edited, first, index, require, valid, vector),
         *(c_values.quotient, c_values.ratio, c_values.remainder, c_values.shift_count),
         *(c_values.single, c_values.truncate, scalars.from_bits, scalars.to_bits),
         *(float, len, max, min, setattr),

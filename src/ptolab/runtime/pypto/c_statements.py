@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tree_sitter import Node
 
 from ptolab.diagnostics import Source
-from ptolab.runtime.pypto.c_expressions import CVariable, Expressions, children, part
-from ptolab.runtime.pypto.c_library import CONSTRUCTORS, MAX_ARRAY, OUTPUTS, TASK_ID, TENSOR
+from ptolab.runtime.pypto.c_expressions import CVariable, Expressions, GraphFunction, children, part
+from ptolab.runtime.pypto.c_library import (
+    BOUNDARY,
+    BOUNDARY_LAYOUT,
+    BOUNDARY_SCALAR,
+    CONSTRUCTORS,
+    ENTRY_ARGS,
+    MAX_ARRAY,
+    OUTPUTS,
+    SYNONYMS,
+    TASK_ID,
+    TENSOR,
+)
 from ptolab.runtime.pypto.c_values import ARITHMETIC, CExpression, integer
 
-SCOPE = "PTO2_SCOPE"
-_SCOPE_MODES = {f"{SCOPE}()": False, f"{SCOPE}(PTO2ScopeMode::AUTO)": False, f"{SCOPE}(PTO2ScopeMode::MANUAL)": True}
+SCOPE_MACRO = r"(?:SIMPLER|PTO2)_SCOPE"
+_SCOPE = re.compile(SCOPE_MACRO + r"\((?:(?P<enum>\w+)::(?P<mode>AUTO|MANUAL))?\)")
 _STEPS_A_LINE = 4  # a statement is several instructions
-_COPIED = (
-    *ARITHMETIC,
-    TENSOR,
-    TASK_ID,
-    OUTPUTS,
-    "MixedKernels",
-)  # their Python values never change, so copies are free
+# The Python values of these types never change, so a copy costs nothing.
+_COPIED = (*ARITHMETIC, TENSOR, TASK_ID, OUTPUTS, BOUNDARY_SCALAR, BOUNDARY_LAYOUT, "MixedKernels")
 
 
 class Statements(Expressions):
@@ -33,13 +40,44 @@ class Statements(Expressions):
         self._names = 0
         self._result = "void"
 
-    def function(self, node: Node, parameter: str) -> str:
-        self.variables[parameter] = CVariable(CExpression("None", "ChipTaskArgs"), True, 0)
-        self.emit(node, "def orchestrate(rt, groups, tensors, scalars):")
+    def entry(self, node: Node, parameter: str) -> None:
+        self.emit(node, "def orchestrate(rt, groups, graphs, tensors, scalars):")
         with self.indented(node):
+            self.variables[parameter] = CVariable(CExpression("None", ENTRY_ARGS), True, 0)
             self.emit(node, "yield from ()")
             self.statement(part(node, "body"))
-        return "\n".join(self.lines)
+
+    def graph_function(self, node: Node, name: str, boundary: str, config: tuple[str, str] | None) -> None:
+        """`config` is the type and the name of the second parameter. A graph cannot wait, so this is no generator."""
+        function = GraphFunction(self.fresh(), config[0] if config else None)
+        self.depth += 1
+        self.emit(node, f"def {function.name}(rt, groups, tensors, scalars, config):")
+        with self.indented(node):
+            self.variables[boundary] = CVariable(CExpression("None", BOUNDARY), True, self.depth)
+            if config:
+                self.variables[config[1]] = CVariable(CExpression("config", config[0]), True, self.depth)
+            self.statement(part(node, "body"))
+        self.depth -= 1
+        self.graph_functions[name] = function
+
+    def config_struct(self, node: Node) -> None:
+        """Its methods only hash and compare the fields, so they are not read."""
+        fields = {}
+        for member in children(part(node, "body")):
+            if member.type == "function_definition":
+                continue
+            name = member.child_by_field_name("declarator")
+            if member.type != "field_declaration" or name is None or name.type != "field_identifier":
+                raise self.unknown(member)
+            if "".join(self.text(part(member, "type")).split()) == BOUNDARY_LAYOUT:
+                fields[self.text(name)] = CExpression("()", BOUNDARY_LAYOUT)
+                continue
+            type, value = self.type_name(part(member, "type")), member.child_by_field_name("default_value")
+            fields[self.text(name)] = self.typed(value, type) if value else self._zero(member, type)
+        self.configs[self.text(part(node, "name"))] = fields
+
+    def _zero(self, node: Node, type: str) -> CExpression:
+        return self.coerce(node, integer(0, "bool"), type)
 
     def emit(self, node: Node, line: str) -> None:
         self.lines.append(" " * self._indent + line)
@@ -84,9 +122,12 @@ class Statements(Expressions):
         """A scope, whose macro was shown to the parser as `switch`."""
         body = part(node, "body")
         head = "".join(self.data[node.start_byte : body.start_byte].decode().split())
-        if head not in _SCOPE_MODES:
-            raise self.error(node, f"unknown kind of scope `{head}`") if SCOPE in head else self.unknown(node)
-        self.emit(node, f"rt.open_scope({_SCOPE_MODES[head]})")
+        if head.startswith("switch"):
+            raise self.unknown(node)
+        scope = _SCOPE.fullmatch(head)
+        if scope is None or (scope["enum"] and SYNONYMS.get(scope["enum"], scope["enum"]) != "ScopeMode"):
+            raise self.error(node, f"unknown kind of scope `{head}`")
+        self.emit(node, f"rt.open_scope({scope['mode'] == 'MANUAL'})")
         self.statement(body)
         self.emit(node, "rt.close_scope()")
 
@@ -202,13 +243,20 @@ class Statements(Expressions):
         if declarator.type not in ("identifier", "reference_declarator"):
             raise self.unknown(declarator)
         if value and value.type not in ("argument_list", "initializer_list"):
-            code = self.expression(value) if type == "auto" else self.typed(value, type)
+            code = self.expression(value)
+            # A reference to a graph's scalar stays that argument, where a copy would be a number.
+            is_reference = declarator.type == "reference_declarator"
+            if type != "auto" and not (code.type == BOUNDARY_SCALAR and is_reference and type == "uint64_t"):
+                code = self.coerce(value, code, type)
             if code.type not in _COPIED:
                 raise self.error(value, f"cannot copy a value of type {code.type}")
             return code
         arguments = children(value) if value else []
         if type in ARITHMETIC and len(arguments) <= 1:
-            return self.typed(arguments[0], type) if arguments else self.coerce(declarator, integer(0, "bool"), type)
+            return self.typed(arguments[0], type) if arguments else self._zero(declarator, type)
+        if type in self.configs and not arguments:
+            fields = ", ".join(f"{name!r}: {default.text}" for name, default in self.configs[type].items())
+            return CExpression(f"{{{fields}}}", type)
         if type not in CONSTRUCTORS:
             raise self.error(declarator, f"a variable of type {type} needs a value after `=`")
         codes = [self.expression(argument) for argument in arguments]
@@ -222,5 +270,6 @@ class Statements(Expressions):
         length = self.number(size).value if size else len(items)
         if length is None or not len(items) <= length <= MAX_ARRAY:
             raise self.error(declarator, f"the length of this array must be a number from {len(items)} to {MAX_ARRAY}")
-        padding = f" + [{'None' if type == TASK_ID else 0}] * {length - len(items)}" * (length > len(items))
+        default = "None" if type == TASK_ID else "0"
+        padding = f" + [{default}] * {length - len(items)}" if length > len(items) else ""
         return CExpression(f"[{', '.join(items)}]{padding}", type + "[]")

@@ -17,7 +17,6 @@ ARITHMETIC = {
     **{f"int{bits}_t": Scalar(f"i{bits}") for bits in (8, 16, 32, 64)},
     **{f"uint{bits}_t": Scalar(f"ui{bits}") for bits in (8, 16, 32, 64)},
 }
-SYNONYMS = {"int": "int32_t", "unsigned": "uint32_t", "long": "int64_t", "size_t": "uint64_t"}
 RANGES = {name: limits(type) for name, type in ARITHMETIC.items() if not type.is_float}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -21,10 +21,12 @@ from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
 from ptolab.runtime.pypto.config import KernelEntry, read_config
 from ptolab.runtime.pypto.miscompiles import dropped_slices
 from ptolab.runtime.pypto.orchestration import ENTRY, CppOrchestration
-from ptolab.runtime.tensors import TaskTensor
+from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.trace import CUBE, Task
 
 Ids = tuple[int, int, int]
+
+_TEMPLATE_PREFIX = "__builtin_"  # of a collective inside a device program, which the manifest does not mark as external
 
 # A comment that names a task's kernel or group, or else the ids that the next task is submitted with.
 _MENTION = re.compile(
@@ -60,6 +62,9 @@ class Chip:
         self.variant = VARIANTS[runtime or DEFAULT_VARIANT]
         self.name = Path(source.name).stem
         self.orchestration = CppOrchestration(source, entry)
+        for id, kernel in self.kernels.items():
+            if kernel.name.startswith(_TEMPLATE_PREFIX) and kernel.name not in self.homes:
+                self.kernels[id] = kernel._replace(external="a C++ template of PyPTO's")
         for id, location in self.orchestration.kernel_ids.items():
             if id not in self.kernels:
                 raise InputError(f"the folder has no kernel with the id {id}", location)
@@ -85,7 +90,10 @@ class Chip:
             if match["kernel"] or match["group"]:
                 comment = match
             elif comment:
-                ids = match["ids"].split(",") if match["ids"] else [""] * (match["core"] == "v") + [match["id"]]
+                if match["ids"]:
+                    ids = match["ids"].split(",")
+                else:
+                    ids = [match["id"]] if match["core"] == "c" else ["", match["id"]]
                 for slot, id in enumerate(map(str.strip, ids)):
                     if id.isdecimal():
                         name = comment["kernel"] or self._member(comment["group"], slot)
@@ -126,11 +134,18 @@ class KernelGroups(dict[Ids, KernelGroup]):
         tensors: Sequence[TaskTensor],
         scalars: Sequence[int],
         after: Sequence[Task] = (),
+        resident: Collection[TensorBuffer] = (),
     ) -> Generator[Until, None, Task]:
-        """Runs the whole program, and returns a task that follows all of it."""
+        """Runs the whole program, and returns a task that follows all of it. `resident` buffers are not copied."""
+        directions = list(zip(tensors, self.chip.directions, strict=False))
+        kept = {*resident, *(tensor.buffer for tensor, direction in directions if direction != "OUT")}
+        outputs = [devices.outputs.follow(t) for t, _ in directions if devices.checks and t.buffer not in kept]
         for problem in self.chip.miscompiles:
             devices.machine.report(problem)
         orchestrator = Orchestrator(devices, device, self.chip.variant, self.chip.name, after)
         yield from self.chip.orchestration.run(orchestrator, self, tensors, scalars)
         yield from orchestrator.finish()
+        for output in outputs:
+            if not devices.has_failed and (unwritten := output.problem()):
+                devices.machine.report(unwritten)
         return orchestrator.end

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 from collections.abc import Sequence
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ptolab.ir.types import Scalar
 from ptolab.runtime.pypto.c_library import ELEMENTS
 
 _ARCHES = {"Ascend910B": "a3", "Ascend950": "a5"}
+_NZ_ROWS, _NZ_LINE_BYTES = 16, 32  # of one block
 _TYPES = {name: element for _, name, _, element in ELEMENTS} | {"index": Scalar("i64")}
 
 
@@ -21,10 +23,26 @@ class EntryParameter(NamedTuple):
     direction: str  # "In", "Out" or "InOut"
     element: Scalar
     shape: tuple[int | None, ...] | None  # None for a scalar; an extent of None is dynamic
+    layout: str = "ND"
 
     @property
     def name(self) -> str:
         return self.key.removesuffix("__ssa_v0")
+
+    def accepts(self, shape: Sequence[int]) -> bool:
+        """An NZ tensor is declared in blocks, but its caller may pass the same bytes in their logical shape."""
+        assert self.shape is not None
+        shapes = [shape]
+        block_columns = _NZ_LINE_BYTES // self.element.size
+        if self.layout == "NZ" and len(shape) >= 2 and not (shape[-2] % _NZ_ROWS or shape[-1] % block_columns):
+            shapes.append(
+                [prod(shape[:-2]), shape[-1] // block_columns, shape[-2] // _NZ_ROWS, _NZ_ROWS, block_columns]
+            )
+        return any(
+            len(given) == len(self.shape)
+            and all(ours in (None, theirs) for ours, theirs in zip(self.shape, given, strict=True))
+            for given in shapes
+        )
 
 
 def spell_shape(shape: Sequence[int | None]) -> str:
@@ -71,7 +89,9 @@ def _parameter(record: object, where: str) -> EntryParameter:
     if shape is None:
         return EntryParameter(name, direction, _TYPES[dtype], None)
     extents = [None if extent == -1 else extent for extent in shape]
-    return EntryParameter(name, direction, _TYPES[dtype], tuple(extents))
+    assert isinstance(record, dict)
+    layout = _field({"layout": None} | record, "layout", str | None, where)
+    return EntryParameter(name, direction, _TYPES[dtype], tuple(extents), layout or "ND")
 
 
 def read_meta(path: Path) -> Meta:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ptolab.device import Until
+from ptolab.runtime.claims import unordered_claims
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.chip import KernelGroups
@@ -15,6 +16,7 @@ from ptolab.runtime.pypto.collectives import Collective
 from ptolab.runtime.pypto.host import HOST, Host, Member, Submission
 from ptolab.runtime.pypto.sub_workers import run_sub_worker
 from ptolab.runtime.pypto.user_code import Script
+from ptolab.runtime.reachability import Reachability
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scheduler import NO_KERNELS, no_arguments
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
@@ -55,11 +57,29 @@ class HostRun:
 
     def start(self, arguments: Mapping[str, TaskTensor | float]) -> None:
         self._host.execute(arguments)
+        if self._devices.checks:
+            self._report_unordered()
         queues: dict[int, list[Submission]] = {}
         for submission in self._host.submissions:
             queues.setdefault(submission.device, []).append(submission)
         for device, queue in queues.items():
-            self._machine.spawn(self._work(device, queue))
+            self._devices.spawn(self._work(device, queue))
+
+    def _report_unordered(self) -> None:
+        """The race checker sees neither sub-workers nor collectives, and sees a device's programs in one order only."""
+        submissions = self._host.submissions
+        order = Reachability(submissions, lambda submission: submission.after, submissions)
+
+        def may_race(earlier: Submission, later: Submission) -> bool:
+            if order.precedes(earlier, later):
+                return False
+            if earlier.device == later.device != HOST:
+                # A device takes programs as they become ready, so the later one is first only if it is ready sooner.
+                return not all(order.precedes(awaited, later) for awaited in earlier.after)
+            return not (earlier.name in self._chips and later.name in self._chips)
+
+        for problem in unordered_claims(submissions, may_race):
+            self._machine.report(problem)
 
     def _work(self, device: int, queue: list[Submission]) -> Actor:
         def first_ready() -> Submission | None:
@@ -75,7 +95,10 @@ class HostRun:
                 submission.end = yield from self._sub_worker(submission, after)
             elif submission.name in self._chips:
                 groups, tensors = self._chips[submission.name], self._upload(submission)
-                submission.end = yield from groups.run(self._devices, device, tensors, submission.scalars, after)
+                pairs = zip(tensors, submission.claims, strict=True)
+                windows = [own.buffer for own, (given, _) in pairs if given.buffer.device != HOST]
+                run = groups.run(self._devices, device, tensors, submission.scalars, after, windows)
+                submission.end = yield from run
             else:
                 submission.end = yield from self._collective(submission, after)
             # Sub-workers may run side by side, so only a device orders its programs.
@@ -86,7 +109,7 @@ class HostRun:
         memory, device = self._machine.memory, submission.device
         buffers: dict[tuple[int, int], TensorBuffer] = {}
         tensors = []
-        for tensor, _ in submission.tensors:
+        for tensor, _ in submission.claims:
             address, size, name = self._devices.address(tensor), tensor.end - tensor.start, tensor.buffer.name
             if tensor.buffer.device == HOST:
                 key = address, size, device
@@ -107,7 +130,7 @@ class HostRun:
 
     def _sub_worker(self, submission: Submission, after: Sequence[Task]) -> Step:
         name = submission.name
-        arrays = [self._devices.array(tensor, write=role is not Role.INPUT) for tensor, role in submission.tensors]
+        arrays = [self._devices.array(tensor, write=role is not Role.INPUT) for tensor, role in submission.claims]
         if name in self._devices.stand_ins:
             self._devices.stand_ins[name](*arrays)
         elif failure := run_sub_worker(self._program.sub_workers[name], name, arrays, submission.location):
@@ -136,7 +159,7 @@ class HostRun:
         entries = [meeting.entered[rank] for rank in range(len(last.devices))]
         submission = meeting.entered[last.rank][0]
         try:
-            collective.run([[self._devices.array(t, write=True) for t, _ in entry.tensors] for entry, _ in entries])
+            collective.run([[self._devices.array(t, write=True) for t, _ in entry.claims] for entry, _ in entries])
         except RuntimeFault as fault:
             self._machine.report(fault.problem(submission.location))
         return self._mark(submission, list(dict.fromkeys(task for _, after in entries for task in after)))

@@ -116,4 +116,4 @@ class Folder:
                 devices, 0, [t for t in arguments.values() if isinstance(t, TaskTensor)], scalars
             )
 
-        devices.machine.spawn(run())
+        devices.spawn(run())

@@ -17,6 +17,7 @@ import numpy as np
 
 from ptolab.device.comm_context import attach_context
 from ptolab.diagnostics import InputError, Location
+from ptolab.findings.runtime import HostRace
 from ptolab.ir.types import F32, Scalar
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
@@ -25,6 +26,7 @@ from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scalars import MASK, to_bits
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
+from ptolab.runtime.writers import ViewOverlap, overlap
 from ptolab.trace import Task
 
 HOST = -1  # the device of a buffer in the host's memory, and of a sub-worker
@@ -35,6 +37,12 @@ class TaskArgs:
     def __init__(self) -> None:
         self.tensors: list[tuple[TaskTensor, Role]] = []
         self.scalars: list[int] = []
+        self.after: list[Submission] = []
+
+    def add_dep_wait(self, submission: Submission) -> None:
+        if not isinstance(submission, Submission):
+            raise TypeError("add_dep_wait takes what _submit_chip returns")
+        self.after.append(submission)
 
     def add_tensor(self, tensor: TaskTensor, role: Role = Role.INPUT) -> None:
         if not isinstance(tensor, TaskTensor):
@@ -45,16 +53,21 @@ class TaskArgs:
         self.scalars.append(to_bits(value, F32) if isinstance(value, float) else operator.index(value) & MASK)
 
 
+def _add_chip_tensor_arg(arguments: TaskArgs, worker: object, host: HostTensor, role: Role, *callee: object) -> None:
+    """The callee decides whether the tensor is uploaded or read in place. Both give the same values."""
+    arguments.add_tensor(host.tensor, role)
+
+
 class Submission:
     """A device program, collective or sub-worker that the host has submitted."""
 
     def __init__(self, name: str, device: int, arguments: TaskArgs, location: Location) -> None:
         self.name = name
         self.device = device
-        self.tensors = list(arguments.tensors)
+        self.claims = list(arguments.tensors)
         self.scalars = list(arguments.scalars)
         self.location = location
-        self.after: list[Submission] = []
+        self.after: list[Submission] = list(arguments.after)
         self.end: Task | None = None  # once it has ended
 
 
@@ -69,16 +82,16 @@ class Member(NamedTuple):
 class HostTensor:
     """What generated host code does with a torch tensor: takes its shape, slices it and assigns to slices."""
 
-    def __init__(self, devices: Devices, tensor: TaskTensor) -> None:
-        self._devices = devices
+    def __init__(self, host: Host, tensor: TaskTensor) -> None:
+        self._host = host
         self.tensor = tensor
         self.shape = tensor.shape
 
     def __getitem__(self, key: Any) -> HostTensor:
-        return HostTensor(self._devices, self.tensor[key])
+        return HostTensor(self._host, self.tensor[key])
 
     def __setitem__(self, key: Any, value: HostTensor) -> None:
-        self._devices.array(self.tensor[key], write=True)[...] = self._devices.array(value.tensor)
+        self._host.copy(self.tensor[key], value.tensor)
 
     def share_memory_(self) -> HostTensor:
         return self
@@ -112,7 +125,7 @@ class Host:
         self._turns = count()
 
     def execute(self, arguments: Mapping[str, TaskTensor | float]) -> None:
-        tensors = {k: HostTensor(self._devices, v) if isinstance(v, TaskTensor) else v for k, v in arguments.items()}
+        tensors = {k: HostTensor(self, v) if isinstance(v, TaskTensor) else v for k, v in arguments.items()}
         world_size = self._devices.machine.devices
         try:
             names = self._script.execute(self._modules())
@@ -142,19 +155,26 @@ class Host:
             TensorArgType=_ROLES,
         )
         return {
-            "torch": SimpleNamespace(zeros=self._zeros, **{name: element for _, _, name, element in ELEMENTS}),
+            "torch": SimpleNamespace(
+                zeros=self._zeros, full=self._full, **{name: element for _, _, name, element in ELEMENTS}
+            ),
             "simpler.task_interface": interface,
             "pypto.runtime.tensor_arg": SimpleNamespace(make_tensor_arg=lambda _, host: host.tensor),
-            "pypto.runtime.distributed_runner": SimpleNamespace(_submit_chip=Host.submit_next_level),
+            "pypto.runtime.distributed_runner": SimpleNamespace(
+                _submit_chip=Host.submit_next_level, add_chip_tensor_arg=_add_chip_tensor_arg
+            ),
         }
 
     def _zeros(self, shape: Sequence[int], dtype: Scalar = F32) -> HostTensor:
         name = f"the tensor made on line {self._script.current_line().line} of host_orch.py"
         data = np.zeros(prod(shape) * dtype.size, np.uint8)
-        return HostTensor(
-            self._devices,
-            TaskTensor(TensorBuffer(name, len(data), HOST, self._memory.attach(data, name)), dtype, shape),
-        )
+        buffer = TensorBuffer(name, len(data), HOST, self._memory.attach(data, name))
+        return HostTensor(self, TaskTensor(buffer, dtype, shape))
+
+    def _full(self, shape: Sequence[int], fill_value: float, *, dtype: Scalar) -> HostTensor:
+        made = self._zeros(shape, dtype)
+        self._devices.array(made.tensor, write=True)[...] = fill_value
+        return made
 
     def _device(self, worker: int) -> int:
         if not 0 <= worker < self._devices.machine.devices:
@@ -181,24 +201,48 @@ class Host:
                 address += spec.nbytes
         return nullcontext(handles)
 
-    def submit_next_level(self, name: str, arguments: TaskArgs, config: object, worker: int | None) -> None:
+    def submit_next_level(self, name: str, arguments: TaskArgs, config: object, worker: int | None) -> Submission:
         turn = next(self._turns) % self._devices.machine.devices if worker is None else worker
-        self._submit(name, self._device(turn), arguments)
+        return self._submit(name, self._device(turn), arguments)
 
     def submit_sub(self, name: str, arguments: TaskArgs) -> None:
         self._submit(name, HOST, arguments)
 
-    def _submit(self, name: str, device: int, arguments: TaskArgs) -> None:
+    def _submit(self, name: str, device: int, arguments: TaskArgs) -> Submission:
         """The host infers edges by the same rules as a device (simpler, `hierarchical/orchestrator.cpp`)."""
         submission = Submission(name, device, arguments, self._script.current_line())
-        for tensor, role in submission.tensors:
+        for tensor, role in submission.claims:
             if role in (Role.INPUT, Role.INOUT):
                 groups = tensor.buffer.writers.find(tensor, replace=role is Role.INOUT)
                 submission.after += [writer for group in groups for writer in group]
-        for tensor, role in submission.tensors:
+        for tensor, role in submission.claims:
             if role in (Role.INOUT, Role.OUTPUT):
                 tensor.buffer.writers.add(tensor, submission)
         self.submissions.append(submission)
+        return submission
+
+    def copy(self, target: TaskTensor, source: TaskTensor) -> None:
+        """An assignment to a slice. The host does it at once, and waits for nothing that it has submitted."""
+        self._devices.array(target, write=True)[...] = self._devices.array(source)
+        for tensor, host_writes in ((target, True), (source, False)):
+            for submission in self.submissions:
+                for view, role in submission.claims:
+                    task_writes = role is not Role.INPUT
+                    conflicts = (
+                        view.buffer is tensor.buffer and role is not Role.NO_DEP and (host_writes or task_writes)
+                    )
+                    if conflicts and overlap(view, tensor) is not ViewOverlap.NONE:
+                        problem = HostRace(
+                            kind="race",
+                            severity="warning",
+                            places=(self._script.current_line(), submission.location),
+                            buffer=tensor.buffer.name,
+                            task=submission.name,
+                            host_writes=host_writes,
+                            task_writes=task_writes,
+                            never_waits=True,
+                        )
+                        self._devices.machine.report(problem)
 
 
 class _Names:

@@ -1,4 +1,4 @@
-"""IR that is valid, but that PyPTO only writes by mistake."""
+"""IR that is valid, but that PyPTO only writes by mistake. Seen with PyPTO e2d0f78ae (August 2026)."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ptolab.findings.runtime import DroppedSlice
 from ptolab.ir import Inst, Module
 from ptolab.ir.types import Tile
+from ptolab.ops import OPS
 
 
 def _is_strided(subview: Inst) -> bool:
@@ -20,9 +21,10 @@ def _is_strided(subview: Inst) -> bool:
 
 def dropped_slices(module: Module) -> Iterator[DroppedSlice]:
     """PyPTO lowers a reshape to a new tile at the same address. After a slice with gaps, that reads the gaps."""
-    if "pto.subview" not in module.source.text:
+    if "subview" not in module.source.text:
         return
-    slices = [inst for inst in module.walk() if inst.name == "pto.subview" and _is_strided(inst)]
+    subviews = (inst for inst in module.walk() if inst.name in OPS and OPS[inst.name].action == "subview")
+    slices = [inst for inst in subviews if _is_strided(inst)]
     used = {value for inst in module.walk() for value in inst.operands} if slices else set()
     for inst in slices:
         if inst.result not in used:

@@ -14,7 +14,8 @@ from ptolab.diagnostics import InputError, Location, Source
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.c_expressions import children, part
 from ptolab.runtime.pypto.c_library import namespace
-from ptolab.runtime.pypto.c_statements import SCOPE, Statements
+from ptolab.runtime.pypto.c_statements import SCOPE_MACRO, Statements
+from ptolab.runtime.recorded_graphs import RecordedGraphs
 from ptolab.runtime.tensors import TaskTensor
 
 if TYPE_CHECKING:
@@ -23,13 +24,17 @@ if TYPE_CHECKING:
     from ptolab.runtime.orchestrator import Orchestrator
 
 ENTRY = "aicpu_orchestration_entry"
-_CONTAINERS = ("translation_unit", "linkage_specification", "declaration_list")
+_CONTAINERS = ("translation_unit", "linkage_specification", "declaration_list", "namespace_definition")
+_REFERENCE = r"const\s+%s\s*&\s*(\w+)"
+_ENTRY_PARAMETERS = re.compile(_REFERENCE % "ChipTaskArgs")
+_GRAPH_PARAMETERS = re.compile(_REFERENCE % "GraphTaskArgs" + r"(?:, " + _REFERENCE % r"(\w+)" + ")?")
 
 
 def _parse(data: bytes) -> Node:
     """The grammar knows no macros and no type names, so two forms are respelled, each in as many bytes."""
-    data = re.sub(rb"\b%b\(\)" % SCOPE.encode(), b"switch(AUTO)", data)
-    data = re.sub(rb"\b%b\(" % SCOPE.encode(), b"switch    (", data)
+    macro = SCOPE_MACRO.encode()
+    data = re.sub(rb"\b%b\(\)" % macro, lambda match: b"switch(0)".ljust(len(match[0])), data)
+    data = re.sub(rb"\b%b(?=\()" % macro, lambda match: b"switch".ljust(len(match[0])), data)
     data = re.sub(rb"(std::vector<\w+> \w+)\(([^;\n]{1,999})\);", rb"\1{\2};", data)
     return Parser(Language(tree_sitter_cpp.language())).parse(data).root_node
 
@@ -40,12 +45,13 @@ def _first_error(node: Node) -> Node:
     return node
 
 
-def _functions(node: Node) -> Iterator[Node]:
+def _definitions(node: Node) -> Iterator[Node]:
+    """The functions and structs of the file, in order."""
     for child in node.named_children:
-        if child.type == "function_definition":
+        if child.type in ("function_definition", "struct_specifier"):
             yield child
         elif child.type in _CONTAINERS:
-            yield from _functions(child)
+            yield from _definitions(child)
 
 
 class CppOrchestration:
@@ -55,27 +61,37 @@ class CppOrchestration:
         if root.has_error:
             node = _first_error(root)
             raise translator.error(node, f"expected `{node.type}`" if node.is_missing else "this is not valid C++")
-        function, parameter = self._find(root, entry)
-        self.location = translator.locate(part(function, "declarator"))
         try:
-            code = compile(translator.function(function, parameter), "<orchestration>", "exec")
+            self._translate(root, entry)
+            code = compile("\n".join(translator.lines), "<orchestration>", "exec")
         except (RecursionError, SyntaxError, MemoryError):  # each is how Python refuses some kind of depth
             raise translator.error(translator.origins[-1], "the orchestration code is nested too deeply") from None
         self.kernel_ids = {id: location for id, location in translator.kernel_ids.items() if id != -1}
         self._globals: dict[str, Any] = namespace() | {"at": translator.locations}
         exec(code, self._globals)
 
-    def _find(self, root: Node, entry: str) -> tuple[Node, str]:
+    def _translate(self, root: Node, entry: str) -> None:
+        """Translates the entry, and the graphs and their configs above it. A call of any other function is refused."""
         translator = self._translator
-        for function in _functions(root):
-            declarator = part(function, "declarator")
-            if declarator.type != "function_declarator" or translator.text(part(declarator, "declarator")) != entry:
+        for node in _definitions(root):
+            if node.type == "struct_specifier":
+                if any(c.type == "base_class_clause" and "ConfigBase" in translator.text(c) for c in children(node)):
+                    translator.config_struct(node)
                 continue
-            parameters = [translator.text(node) for node in children(part(declarator, "parameters"))]
-            match = re.fullmatch(r"const\s+ChipTaskArgs\s*&\s*(\w+)", ", ".join(parameters))
-            if not match:
-                raise translator.error(declarator, f"`{entry}` must take one `const ChipTaskArgs&`")
-            return function, match[1]
+            declarator = part(node, "declarator")
+            if declarator.type != "function_declarator":
+                continue
+            name = translator.text(part(declarator, "declarator"))
+            parameters = ", ".join(map(translator.text, children(part(declarator, "parameters"))))
+            if name == entry:
+                if not (match := _ENTRY_PARAMETERS.fullmatch(parameters)):
+                    raise translator.error(declarator, f"`{entry}` must take one `const ChipTaskArgs&`")
+                return translator.entry(node, match[1])
+            result = node.child_by_field_name("type")
+            if result and translator.text(result) == "void" and (match := _GRAPH_PARAMETERS.fullmatch(parameters)):
+                if match[2] and match[2] not in translator.configs:
+                    raise translator.error(declarator, f"unknown type `{match[2]}`")
+                translator.graph_function(node, name, match[1], (match[2], match[3]) if match[2] else None)
         raise InputError(f"{translator.source.name}: there is no function `{entry}`")
 
     def run(
@@ -86,7 +102,8 @@ class CppOrchestration:
         scalars: Sequence[int],
     ) -> Actor:
         try:
-            yield from self._globals["orchestrate"](orchestrator, groups, tensors, scalars)
+            graphs = RecordedGraphs(orchestrator, groups)
+            yield from self._globals["orchestrate"](orchestrator, groups, graphs, tensors, scalars)
         except RuntimeFault as fault:
             orchestrator.fail(fault, self._line_of(fault))
         except IndexError as error:
