@@ -35,6 +35,14 @@ def ptolab(tmp_path, monkeypatch, capsys):
     return call
 
 
+@pytest.mark.parametrize("arrays", [{}, {"out": X[:0]}, {"out": X, "out_mask": X < 0}])
+def test_an_expectation_that_compares_nothing_is_refused(ptolab, arrays):
+    np.savez("nothing.npz", **arrays)
+    status, text = ptolab(f"{RUN} --expect nothing.npz")
+    assert status == 2
+    assert "no element to compare" in text
+
+
 def test_run_saves_and_compares(ptolab):
     np.savez("right.npz", out=2 * X)
     np.savez("wrong.npz", out=2 * X + (X == 3))
