@@ -122,6 +122,12 @@ class GlobalMemory:
         elements: Array = buffer.views[pattern][address & OFFSET_MASK]
         return elements
 
+    def holds(self, address: int, pattern: AccessShape) -> bool:
+        """Whether an access lies inside one live buffer."""
+        buffer = self.buffers.get((address + pattern.lead) >> BUFFER_BITS)
+        end = ((address + pattern.lead) & OFFSET_MASK) + pattern.box.end - pattern.lead
+        return buffer is not None and end <= len(buffer.data)
+
     def entries(self, pattern: AccessShape, addresses: Array) -> tuple[Array, Array]:
         """For many accesses to one buffer, whose ends `view` has accepted: an array, and their indices in it."""
         lowest = addresses + pattern.lead

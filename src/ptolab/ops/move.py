@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
+from ptolab.ops import move_limits, pitch, transfer_limits
 from ptolab.ops import move_rules as m
-from ptolab.ops import pitch, transfer_limits
 from ptolab.ops import rules as r
 from ptolab.ops.definition import (
     HANDLE,
@@ -23,10 +23,10 @@ from ptolab.ops.definition import (
     reads,
     scratch,
     takes,
-    valid,
     whole,
     writes,
 )
+from ptolab.ops.move_rules import split_factors
 from ptolab.target import Pipe, Target
 from ptolab.traits import Trait
 
@@ -61,18 +61,12 @@ def _gather_pipe(inst: Inst, target: Target) -> Pipe:
     return Pipe.V if target.is_a5 else Pipe.S
 
 
-def split_factors(use: OpView) -> tuple[int, int]:
-    """Into how many parts, by rows and by columns, an accumulator is cut on its way to the vector cores."""
-    mode = use.attr("accToVecMode")
-    return 1 + (mode == "dual_mode_split_m"), 1 + (mode == "dual_mode_split_n")
-
-
 def _moved(use: OpView) -> tuple[int, int]:
     """The shape that `tmov` reads: what is valid in both tiles."""
     (rows, cols), (dst_rows, dst_cols), (by_rows, by_cols) = use.valid("src"), use.valid("dst"), split_factors(use)
     if use.tile("src").space == "mat":
         return dst_rows, dst_cols
-    return min(rows, dst_rows * by_rows), min(cols, dst_cols * by_cols)
+    return move_limits.copied_in_blocks(use, min(rows, dst_rows * by_rows), min(cols, dst_cols * by_cols))
 
 
 def _moved_from(use: OpView, tile: Value) -> Rect:
@@ -101,8 +95,17 @@ def _extracted_to(use: OpView, tile: Value) -> Rect:
     return 0, 0, rows // by_rows, cols // by_cols
 
 
+def _inserted_from(use: OpView, tile: Value) -> Rect:
+    """Into boxes, the fixpipe writes every row of an accumulator and whole blocks (pto-isa `npu/*/TInsert.hpp`)."""
+    rows, cols = use.valid("src")
+    if move_limits.fills_whole_rows(use) and rows:
+        source = use.tile("src")
+        return 0, 0, source.rows, min(r.round_up(cols, use.tile("dst").box[1]), source.cols)
+    return 0, 0, rows, cols
+
+
 def _inserted(use: OpView, tile: Value) -> Rect:
-    (rows, cols), (by_rows, by_cols) = use.valid("src"), split_factors(use)
+    (rows, cols), (by_rows, by_cols) = _inserted_from(use, tile)[2:], split_factors(use)
     return _window(use, rows // by_rows, cols // by_cols)
 
 
@@ -204,6 +207,7 @@ ROWS = (
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU, _PHASE, Attr("grpAxis", "axis1", "mx_group_axis")],
         rules=m.MOVE,
+        limits=move_limits.MOVE,
         cpp=_move_call,
     ),
     Op(
@@ -214,16 +218,18 @@ ROWS = (
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU],
         rules=m.EXTRACT,
+        limits=move_limits.MOVE,
         cpp=_move_call,
     ),
     Op(
         "tinsert",
-        [_source(valid), *_AT, writes("dst", _inserted), *_QUANT],
+        [_source(_inserted_from), *_AT, writes("dst", _inserted), *_QUANT],
         "ins($src, $row, $col : types[? fp $fp : types?][? pre_quant $pre_quant : types?]) outs($dst : types)",
         action="move",
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU, Attr("tinsertMode", "", "tinsert_mode")],
         rules=m.INSERT,
+        limits=move_limits.MOVE,
         cpp=_move_call,
     ),
     Op(
@@ -232,6 +238,7 @@ ROWS = (
         pipe=_gather_pipe,
         attrs=[Attr("coalesce", "", "coalesce"), Attr("gatherOob", "undefined", "gather_oob")],
         rules=m.GATHER,
+        limits=transfer_limits.INDEXED,
         cpp="MGATHER<@coalesce, @gatherOob?>($dst, $mem, $idx, $scratch)",
     ),
     Op(
@@ -245,6 +252,7 @@ ROWS = (
             Attr("scatterConflict", "default", "scatter_conflict"),
         ],
         rules=m.SCATTER,
+        limits=transfer_limits.INDEXED,
         cpp=_scatter_call,
     ),
     Op(

@@ -40,6 +40,12 @@ def _from(source: str, *rules: Rule) -> Rule:
     return r.when(lambda use: use.tile("src").space == source, *rules)
 
 
+def split_factors(use: OpView) -> tuple[int, int]:
+    """Into how many parts, by rows and by columns, an accumulator is cut on its way to the vector cores."""
+    mode = use.attr("accToVecMode")
+    return 2 if mode == "dual_mode_split_m" else 1, 2 if mode == "dual_mode_split_n" else 1
+
+
 def _scaled(use: OpView) -> bool:
     return "fp" in use or "pre_quant" in use
 
@@ -95,7 +101,7 @@ def _fixpipe_options(use: OpView) -> Iterator[str]:
 _FIXPIPE = (_fixpipe_options, r.in_space("fp", "scaling"), _from("acc", r.elements("src", "f32 i32")))
 
 
-def _conversion(use: OpView) -> Iterator[str]:
+def conversion_faults(use: OpView) -> Iterator[str]:
     source, dest = use.element("src"), use.element("dst")
     allowed = _CONVERSIONS[use.target.is_a5, _scaled(use)][not source.is_float]
     if not r.is_one_of(dest, allowed):
@@ -252,7 +258,7 @@ STORE = (
         "acc",
         r.when(
             "pre_quant",
-            _conversion,
+            conversion_faults,
             r.require(lambda use: use.element("dst").name != "f8E5M2", "a store cannot convert to f8E5M2"),
         ),
         r.when(lambda use: not _scaled(use), r.elements("dst", "i32 f32 f16 bf16")),
@@ -297,7 +303,7 @@ EXTRACT = (
         r.same_element("src dst"),
         r.elements("dst", "i8 f16 bf16 f32", a5=r.LOW_PRECISION),
     ),
-    _from("acc", r.layout("src", "NZ"), _conversion),
+    _from("acc", r.layout("src", "NZ"), conversion_faults),
     _ACC_TO_MAT,
     _between("acc", "vec", r.layout("dst", "ND")),
     _between("mat", "left", r.layout("src", "row_major NZ"), r.layout("dst", "ZZ NZ")),
@@ -310,7 +316,7 @@ INSERT = (
     _route,
     _window("src", "dst"),
     *_FIXPIPE,
-    _from("acc", r.layout("src", "NZ"), r.layout("dst", "ND NZ"), _conversion),
+    _from("acc", r.layout("src", "NZ"), r.layout("dst", "ND NZ"), conversion_faults),
     _ACC_TO_MAT,
     _from("vec", r.same_element("src dst"), r.elements("src", "i8 f16 bf16 f32", a5=f"i32 {r.LOW_PRECISION}")),
     r.on_a5(_from("vec", r.layout("src dst", "ND NZ"))),

@@ -1,8 +1,9 @@
-"""What a device asks of a load or a store. Paths are below pto-isa's `include/pto`."""
+"""What a device asks of an op that moves data to or from global memory. Paths are below pto-isa's `include/pto`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
@@ -11,9 +12,11 @@ from ptolab.ops.views import (
     Ends,
     converts_to_boxes,
     count,
+    dense_strides,
     device_shape,
     ends_of,
     needs_own_expansion,
+    picks_rows,
     uses_box_instruction,
 )
 
@@ -193,7 +196,7 @@ def _wide_elements(use: RunView, ends: Ends) -> Iterator[Breach]:
         )
 
 
-def geometry(use: RunView) -> Iterator[Breach]:
+def _geometry(use: RunView) -> Iterator[Breach]:
     """An empty transfer does nothing, and MX scales have an order of their own."""
     ends = ends_of(use)
     tile = use.tile(ends.tile)
@@ -236,5 +239,72 @@ def _store_results(source: t.Scalar, scaled: bool, a5: bool) -> str:
     return "i8 f16 bf16" if a5 else "i8 f16"
 
 
-LOAD = (geometry,)
-STORE = (_stored_type, geometry)
+def _indexed(use: RunView) -> Iterator[Breach]:
+    """`mgather` and `mscatter`."""
+    role = "dst" if "dst" in use else "src"
+    tile, table, cols = use.tile(role), use.extents("mem"), use.valid(role)[1]
+    header = f"pto-isa `npu/{r.folder(use)}/{'MGather' if role == 'dst' else 'MScatter'}.hpp`"
+    if not use.target.is_a5 and tile.space == "vec":
+        for name in (role, "idx"):
+            if not r.has_layout(use.tile(name), "ND"):
+                yield Breach(f"on A2/A3 {r.named(use, name)} must be row_major", f"this does not compile ({header})")
+    atomic = use.attr("scatterAtomicOp") if role == "src" and not use.target.is_a5 else "none"
+    if atomic in ("max", "min") or (atomic == "add" and r.is_one_of(tile.element, "ui32")):
+        yield Breach(f"A2/A3 has no atomic {atomic} of {tile.element}", f"this does not compile ({header})")
+    if min(*use.valid(role), *table.shape) <= 0:
+        return
+    dims = list(zip(table.shape, table.strides, strict=True))
+    if not picks_rows(use):
+        wanted, manner = dense_strides(table.shape), "an index counts elements from the table's first, with no strides"
+    elif use.target.is_a5 and tile.space == "vec":
+        wanted, manner = [*table.strides[:-2], cols, 1], "A5 takes the rows to be as long as the tile's valid ones"
+    else:
+        pitch = (0, *table.strides)[-2]
+        wanted = [*(stride * pitch for stride in dense_strides(table.shape[:-1])), 1]
+        manner = "a row moves as one run of bytes, and only the stride between the last rows is read"
+    if any(extent > 1 and stride != used for (extent, stride), used in zip(dims, wanted[-len(dims) :], strict=True)):
+        yield Breach(
+            f"{r.named(use, 'mem')} has the strides {list(table.strides)}, but a device goes by {wanted[-len(dims) :]}",
+            f"{manner} ({header})",
+        )
+
+
+def _staged(use: RunView) -> Iterator[Breach]:
+    """A copy through UB loads and stores one chunk after another, each of the staging tile's valid shape."""
+    why = "pto-isa `comm/a2a3/TPut.hpp`"
+    values = [*use.inst.all("src"), *use.inst.all("dst")]
+    views, staging = [use.extents(value) for value in values], use.inst.all("staging")[0]
+    if any(min(view.shape) <= 0 for view in views):
+        return
+    tile, (chunk_rows, chunk_cols) = use.tile(staging), use.valid(staging)
+    if not r.has_layout(tile, "ND"):
+        return
+    for value, view in zip(values, views, strict=True):
+        if view.shape[-1] > 1 and view.strides[-1] != 1:
+            message = (
+                f"the elements of a row of {value} are {view.strides[-1]} apart, but a device takes them side by side"
+            )
+            yield Breach(message, f"each row moves as one run of bytes ({why})")
+    *outer, rows, cols = (1, *min((view.shape for view in views), key=prod))
+    if min(chunk_rows, chunk_cols) <= 0:
+        yield Breach(f"{staging} has no valid elements to copy through", f"the loop over chunks never ends ({why})")
+    elif prod(outer) * rows <= chunk_rows and cols <= chunk_cols:
+        if cols < chunk_cols:
+            yield Breach(
+                f"{staging} has {chunk_cols} valid columns, but the views have {cols}",
+                f"a copy that fits in the tile is one load and one store, of all its valid columns ({why})",
+                f"give {staging} a valid shape of {prod(outer) * rows}x{cols}",
+            )
+    elif (tile.valid[1] is not None and cols % chunk_cols) or (tile.valid[0] is not None and rows % chunk_rows):
+        yield Breach(
+            f"the {rows}x{cols} elements of the views are no whole number of chunks of {chunk_rows}x{chunk_cols}",
+            f"the library can shorten the last chunk only if the tile's type leaves its valid shape open ({why})",
+            f"give {staging} the type valid=?x?, or a shape that divides the views",
+            "error" if cols % chunk_cols else "warning",  # a load and a store count their rows by the view
+        )
+
+
+LOAD = (_geometry,)
+STORE = (_stored_type, _geometry)
+INDEXED = (_indexed,)
+STAGED = (_staged,)

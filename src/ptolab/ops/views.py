@@ -169,3 +169,14 @@ def loaded_shape(use: RunView, ends: Ends) -> Shape:
         return valid
     rows, cols = device_shape(use, ends)
     return (max(rows, valid[0]), max(cols, valid[1])) if rows <= tile.rows and cols <= tile.cols else valid
+
+
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def picks_rows(use: RunView) -> bool:
+    """Whether a gather or a scatter has an index for each row, and not for each element."""
+    if use.attr("coalesce"):
+        return bool(use.attr("coalesce") == "row")
+    return isinstance(use.inst["idx"].type, t.Tile) and use.valid("idx") != use.valid("dst" if "dst" in use else "src")

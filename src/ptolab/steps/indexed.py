@@ -7,6 +7,7 @@ from math import prod
 from ptolab.ir import types as t
 from ptolab.numerics.formats import dtype_of
 from ptolab.ops import Effect
+from ptolab.ops.views import picks_rows
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.view_layout import pattern_of
 from ptolab.trace import OFFSET_MASK, GlobalAccess, LocalAccess
@@ -21,10 +22,7 @@ def build_indexed(b: CommandBuilder) -> int:
     gathering = "dst" in b
     role, table = "dst" if gathering else "src", b.extents("mem")
     rows, cols = b.valid(role)
-    if b.attr("coalesce"):
-        by_row = b.attr("coalesce") == "row"
-    else:
-        by_row = isinstance(b.inst["idx"].type, t.Tile) and b.valid("idx") != (rows, cols)
+    by_row = picks_rows(b)
     moved = b.access(role)
     if moved is None:
         return b.idle()

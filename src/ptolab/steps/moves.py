@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 from ptolab.ir import types as t
 from ptolab.ops import Effect
-from ptolab.ops.move import split_factors
+from ptolab.ops.definition import Breach
+from ptolab.ops.move_rules import split_factors
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.epilogue import epilogue_of
 from ptolab.target import Pipe
-from ptolab.trace import CUBE
+from ptolab.trace import CUBE, LocalAccess
 from ptolab.trace.commands import Compute, Destination, Move, SlotArrival
+from ptolab.trace.footprint import first_common_byte
+from ptolab.trace.tiles import TileSlice
 
 _BYTE = t.Scalar("ui8")
 _LANES_OF = {
@@ -42,11 +45,29 @@ def build_move(b: CommandBuilder) -> int:
     )
     if not (source and destinations):
         return b.idle()
+    if spaces == ("vec", "vec"):
+        _check_overlap(b, source, destinations[0].tile)
     epilogue = epilogue_of(b, source.shape[1])
     has_unit_flag = b.inst.attrs.get("stPhase", "unspecified") != "unspecified"
     return b.finish(
         Move(*b.common(), src=source.tile, destinations=destinations, epilogue=epilogue, has_unit_flag=has_unit_flag)
     )
+
+
+def _check_overlap(b: CommandBuilder, source: LocalAccess, dest: TileSlice) -> None:
+    """A move within UB may leave every element where it is. Any other overlap changes the source as it is read."""
+    tile = source.tile
+    if b.faults or first_common_byte(tile.footprint, dest.footprint) is None:
+        return
+    if tile.grid() == dest.grid():
+        return
+    runs_ahead = dest.start > tile.start or dest.end > tile.end or tile.layout.plain != dest.layout.plain
+    if runs_ahead:
+        message = f"dst {b.inst['dst']} lies over src {source.name}, and overwrites parts before they are read"
+    else:
+        message = f"dst {b.inst['dst']} lies over src {source.name}, which the move rearranges and so destroys"
+    why = "the move streams through UB with no copy in between"
+    b.report(Breach(message, why, "give dst bytes of its own", "error" if runs_ahead else "warning"))
 
 
 def _build_scale_packing(b: CommandBuilder) -> int:
