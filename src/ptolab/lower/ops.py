@@ -5,6 +5,7 @@ from __future__ import annotations
 from ptolab.ops import OPS
 from ptolab.ops.definition import VIEW, Attr, Op, always, integer, reads, scratch, takes, tile_op, updates, writes
 from ptolab.target import Pipe
+from ptolab.ops.transfer_limits import STAGED
 
 _ROWS = (
     # Stops the core with a finding. A `{}` in the message stands for the operand.
@@ -37,6 +38,7 @@ _ROWS = (
         [reads("src*", kinds=VIEW), writes("dst*", kinds=VIEW), scratch("staging*")],
         "@pipe from($src) to($dst) through($staging)",
         attrs=[Attr("pipe"), Attr("route", "broadcast"), Attr("atomic", False)],
+        limits=STAGED,
     ),
 )
 

@@ -31,6 +31,8 @@ def _transfer(b: CommandBuilder, route: str = "broadcast", atomic: bool = False)
 
 def build_stage(b: CommandBuilder, pipe: Pipe) -> int:
     """One stage of a copy through UB: MTE2 reads the sources, V reduces them, and MTE3 writes the destinations."""
+    if pipe is Pipe.MTE2:
+        b.check_rules()
     for tile in b.inst.all("staging"):
         b.access("staging", tile)
     transfer = _transfer(b, b.attr("route"), b.attr("atomic"))
