@@ -29,7 +29,8 @@ def view(name, pointer, rows, cols, element="f32", row="%c0", pitch=None):
     shape = f"[%{name}_rows, %{name}_cols]"
     whole = f"!pto.tensor_view<?x?x{element}>"
     text = (
-        f"{numbers}  %{name}_all = pto.make_tensor_view {pointer}, shape = {shape},"
+        f"{numbers}  %{name}_end = arith.addi {row}, %{name}_rows : index\n"
+        f"  %{name}_all = pto.make_tensor_view {pointer}, shape = [%{name}_end, %{name}_cols],"
         f" strides = [%{name}_pitch, %c1] : {whole}\n"
         f"  %{name} = pto.partition_view %{name}_all, offsets = [{row}, %c0], sizes = {shape} : {whole}\n"
     )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptolab.device.core import Core
+from ptolab.diagnostics import Severity
 from ptolab.findings.views import OutsideView
 from ptolab.ir import Inst, Value
 from ptolab.jit.emitter import PyEmitter
@@ -13,16 +15,25 @@ from ptolab.jit.values import Code
 from ptolab.ops import OPS
 
 
+class _Axis(NamedTuple):
+    """One axis of a window: its own offset and size, and the extent and the stride of its view."""
+
+    offset: int
+    size: int
+    extent: int
+    stride: int
+
+
 def guard_window(w: PyEmitter, view: Value, number: Any, address: str) -> None:
     """`number` is the command that goes through the view, at `address`. An unused partition may lie anywhere."""
     while (cut := view.maker) and cut.name in OPS and OPS[cut.name].action == "partition_view":
         view = cut["source"]
         offsets, sizes = ([w[value] for value in cut.all(role)] for role in ("offsets", "sizes"))
-        axes = list(zip(offsets, sizes, w[view].shape, strict=False))
-        if tests := [test for axis in axes if (test := _leaves(w, *axis))]:
+        axes = list(zip(offsets, sizes, w[view].shape, w[view].strides, strict=False))
+        if tests := [test for axis in axes if (test := _leaves(w, *axis[:3]))]:
             listed = ", ".join(f"({w.codes(axis)})" for axis in axes)
             report = w.code(partial(_report, w.site, cut))
-            w.emit(f"if {' or '.join(tests)}: {report}(core, {w.code(number)}, {address}, [{listed}])")
+            w.emit(f"if {' or '.join(tests)}: {report}(core, {w.code(number)}, {address}, {listed})")
 
 
 def _leaves(w: PyEmitter, offset: Any, size: Any, extent: Any) -> str:
@@ -36,28 +47,44 @@ def _leaves(w: PyEmitter, offset: Any, size: Any, extent: Any) -> str:
     return f"not 0 <= {w.code(offset)} <= {w.code(extent)} - {w.code(size)}"
 
 
-def _report(site: Inst, cut: Inst, core: Core, number: int, address: int, axes: list[tuple[int, int, int]]) -> None:
+def _report(site: Inst, cut: Inst, core: Core, number: int, address: int, *axes: tuple[int, int, int, int]) -> None:
     """An access that leaves its buffer too is reported as that."""
     command = core.table[number]
     if not command.gm or not core.calls.engine.memory.holds(address, command.gm[0].pattern):
         return
-    access = command.gm[0]
-    if len(axes) == 2 and not access.indexed:  # the tile's valid shape may keep the transfer inside
-        axes = [
-            (offset, min(size, moved), extent) for (offset, size, extent), moved in zip(axes, access.shape, strict=True)
-        ]
-    for axis, (offset, size, extent) in enumerate(axes):
-        if not 0 <= offset <= extent - size:
+    access, window = command.gm[0], [_Axis(*axis) for axis in axes]
+    if len(window) == 2 and not access.indexed:  # the tile's valid shape may keep the transfer inside
+        window = [axis._replace(size=min(axis.size, moved)) for axis, moved in zip(window, access.shape, strict=True)]
+    for index, axis in enumerate(window):
+        if severity := _severity(axis, [*window[:index], *window[index + 1 :]], access.writes):
             problem = OutsideView(
                 kind="out-of-bounds",
+                severity=severity,
                 places=(site.location, cut.location),
                 op=site.name,
                 view=repr(cut["source"]),
                 writes=access.writes,
-                axis=axis,
-                start=offset,
-                end=offset + size,
-                extent=extent,
+                axis=index,
+                start=axis.offset,
+                end=axis.offset + axis.size,
+                extent=axis.extent,
             )
             core.report(problem)
-            return
+
+
+def _severity(axis: _Axis, others: Sequence[_Axis], writes: bool) -> Severity | None:
+    """Past the end of an inner axis lie other elements of the view. Past the outermost, it may just be declared short.
+
+    A load there may be of padding that goes unused, so it weighs one step less than a store.
+    """
+    if axis.offset < 0:
+        return "error"
+    if axis.offset + axis.size <= axis.extent:
+        return None
+    outer = [other for other in others if other.extent > 1 and abs(other.stride) > abs(axis.stride)]
+    if not outer:
+        return "warning" if writes else None
+    is_whole_rounds = axis.offset == 0 and axis.extent > 0 and axis.size % axis.extent == 0
+    if is_whole_rounds and any(other.size == 1 and other.stride == axis.extent * axis.stride for other in outer):
+        return None  # PyPTO takes two dense axes as one in this way
+    return "error" if writes else "warning"

@@ -57,9 +57,8 @@ def build_move(b: CommandBuilder) -> int:
 def _check_overlap(b: CommandBuilder, source: LocalAccess, dest: TileSlice) -> None:
     """A move within UB may leave every element where it is. Any other overlap changes the source as it is read."""
     tile = source.tile
-    if b.faults or first_common_byte(tile.footprint, dest.footprint) is None:
-        return
-    if tile.grid() == dest.grid():
+    stays = tile.footprint == dest.footprint and tile.layout.plain == dest.layout.plain
+    if b.faults or stays or first_common_byte(tile.footprint, dest.footprint) is None:
         return
     runs_ahead = dest.start > tile.start or dest.end > tile.end or tile.layout.plain != dest.layout.plain
     if runs_ahead:
