@@ -18,11 +18,12 @@ VIEW = "!pto.tensor_view<?x?xf32>"
 ROWS = 256  # of each of the arrays %x and %y, which have 64 columns
 PARAMETERS = "%x: !pto.ptr<f32>, %y: !pto.ptr<f32>, %n0: index, %n1: index, %p0: i1, %p1: i1"
 HELPER = f"""func.func private @helper(%t: {VEC}, %y: !pto.ptr<f32>) {{
+  %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c8 = arith.constant 8 : index
   %c64 = arith.constant 64 : index
   %Y = pto.make_tensor_view %y, shape = [%c64, %c64], strides = [%c64, %c1] : {VIEW}
-  %g = pto.partition_view %Y, offsets = [%c1, %c1], sizes = [%c8, %c64] : {VIEW} -> !pto.partition_tensor_view<8x64xf32>
+  %g = pto.partition_view %Y, offsets = [%c1, %c0], sizes = [%c8, %c64] : {VIEW} -> !pto.partition_tensor_view<8x64xf32>
   pto.tabs ins(%t : {VEC}) outs(%t : {VEC})
   pto.tstore ins(%t : {VEC}) outs(%g : !pto.partition_tensor_view<8x64xf32>)
   return

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ptolab.ops import OPS
 from ptolab.ops.definition import VIEW, Attr, Op, always, integer, reads, scratch, takes, tile_op, updates, writes
-from ptolab.target import Pipe
 from ptolab.ops.transfer_limits import STAGED
+from ptolab.target import Pipe
 
 _ROWS = (
     # Stops the core with a finding. A `{}` in the message stands for the operand.

@@ -269,9 +269,21 @@ _ROUTES: Mapping[tuple[str, str], Check] = {
 }
 
 
+def starts_on_blocks(use: RunView) -> Iterator[Breach]:
+    """Only a subview can start elsewhere."""
+    for role, value, tile in r.tiles(use, ("src", "dst")):
+        if tile.element.name != "f8E8M0" and (offset := use.start(value) % r.BLOCK_BYTES):
+            yield Breach(
+                f"{role} {value} starts {offset} bytes into a block of {r.BLOCK_BYTES}",
+                "the instructions that move data reach a local buffer only at the start of a block",
+                "move the whole tile, or cut it at a multiple of 32 bytes",
+            )
+
+
 def _on_route(use: RunView) -> Iterator[Breach]:
     if regroups_scales(use) or min(use.valid(_inner_and_outer(use)[0])) <= 0:
         return
+    yield from starts_on_blocks(use)
     yield from _window_inside(use)
     if check := _ROUTES.get((use.tile("src").space, use.tile("dst").space)):
         yield from check(use)

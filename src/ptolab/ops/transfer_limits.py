@@ -8,6 +8,7 @@ from math import prod
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
 from ptolab.ops.definition import Breach, RunView
+from ptolab.ops.move_limits import starts_on_blocks
 from ptolab.ops.views import (
     Ends,
     converts_to_boxes,
@@ -203,6 +204,7 @@ def _geometry(use: RunView) -> Iterator[Breach]:
     is_scale = ends.walk.order.startswith("mx") or r.is_one_of(tile.element, "f8E8M0")
     if is_scale or min(*use.valid(ends.tile), *use.extents(ends.view).shape) <= 0:
         return
+    yield from starts_on_blocks(use)
     for limit in (
         _layouts_pair,
         _wide_elements,
