@@ -5,7 +5,6 @@ import pytest
 
 import ptolab
 from ptolab import In, NoDep, Out
-from ptolab.driver import poison
 
 
 def kernel(name, *body):
@@ -138,14 +137,3 @@ def test_the_arguments_keep_the_results_of_the_first_run():
     with pytest.raises(ptolab.KernelError, match="uninitialized"):
         ptolab.Orchestration(leak, ptolab.load(KERNELS)).run(a, b)
     assert (b[:, :16] == 3).all() and (b[:, 16:] == 2).all()
-
-
-def test_a_long_run_says_that_it_did_not_follow_padding(monkeypatch):
-    def relay(graph, a, b, c):
-        partly = graph.alloc((4, 64), np.float32)
-        graph.submit("copy", In(a), partly, 0)
-        graph.submit("copy", In(partly), Out(c), 8)
-
-    monkeypatch.setattr(poison, "LONG_RUN", 0)
-    assert only(check(relay)).severity == "note"
-    assert only(check(relay, strict=True)).severity == "error"

@@ -89,6 +89,8 @@ class Checker:
             trace.signals,
             trace.indexed,
             trace.duplicate_stores,
+            trace.resumptions,
+            trace.selectors,
         )
 
     @cached_property

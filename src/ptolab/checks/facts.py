@@ -14,7 +14,7 @@ from ptolab.ordering.arrays import Ints, grouped
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import Target
-from ptolab.trace import BUFFER_BITS, Access, BufferInfo, Command, Site
+from ptolab.trace import BUFFER_BITS, Access, Box, BufferInfo, Command, Site
 from ptolab.trace import commands as c
 from ptolab.trace.faults import core_fact
 from ptolab.trace.footprint import span
@@ -103,18 +103,28 @@ def side_of(table: AccessTable, rows: Rows, row: int) -> Side:
     _, access, box = table.boxes[rows.box_index[row]]
     if rows.slot[row] < 0:
         return local_side(record, position, access, table.target)
-    buffer = table.buffers.get(int(table.addresses[record.offset + rows.slot[row]]) >> BUFFER_BITS, _NOWHERE)
-    start = int(rows.start[row]) - buffer.origin
+    return _global_side(table, record, position, access, box, int(rows.slot[row]), int(rows.start[row]))
+
+
+def global_side(table: AccessTable, record: TraceRecord, position: int, access: Access) -> Side:
+    """For an access that need not have a row in the table."""
+    slot = int(np.searchsorted(record.analysis.slots, position)) + record.analysis.path[position].gm.index(access)
+    box, address = access.footprint[0], table.resolve(table.addresses[[record.offset + slot]])
+    return _global_side(table, record, position, access, box, slot, int(address[0]) + box.start)
+
+
+def _global_side(
+    table: AccessTable, record: TraceRecord, position: int, access: Access, box: Box, slot: int, start: int
+) -> Side:
+    buffer = table.buffers.get(int(table.addresses[record.offset + slot]) >> BUFFER_BITS, _NOWHERE)
+    start -= buffer.origin
     runs = (prod(count for count, _ in box.dims), box.length) if box.dims else None
     return _side(record, position, access, "gm", buffer.name, (max(start, 0), start + box.end - box.start), runs)
 
 
 def by_sites(path: Path, *positions: Ints) -> list[Ints]:
     """Groups tuples of positions by their ops. Gives the indices in each group."""
-    sites: dict[int, int] = {}
     key = np.zeros(len(positions[0]), np.int64)
     for column in positions:
-        key = key * len(path.commands) + path.column(
-            lambda command: sites.setdefault(id(command.site), len(sites)), column
-        )
+        key = key * len(path.commands) + path.sites(column)
     return sorted((rows for _, rows in grouped(key)), key=lambda rows: int(rows[0]))

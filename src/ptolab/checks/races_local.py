@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from ptolab.checks.causes import on_one_core
 from ptolab.checks.facts import by_sites, local_side
 from ptolab.findings.races import NoPipeSync, PipeRace
 from ptolab.ordering.arrays import Ints, Mask, grouped, heads
-from ptolab.ordering.edges import ISSUE, Edges, is_load
+from ptolab.ordering.cells import nearest
+from ptolab.ordering.edges import ISSUE, THREADS, Edges, is_load
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.interlocks import clashes, interlocked
 from ptolab.ordering.path import CellAccesses, Path
@@ -43,7 +45,17 @@ def _moves_data(step: Command) -> bool:
 
 def hazards(analysis: PathAnalysis, target: Target, strict: bool) -> Hazards:
     """The conflicts that the program's own sync has to order."""
-    path, uses = analysis.path, analysis.path.local
+    path = analysis.path
+
+    def merged(*parts: Hazards) -> Hazards:
+        found = Hazards(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        kin = (path.sites(found.earlier) * THREADS + found.source) * 2 + found.loads
+        return found.select(nearest(found.earlier, found.later, kin))
+
+    return reduce(merged, (_hazards_in(path, uses, target, strict) for uses in path.local_uses()))
+
+
+def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) -> Hazards:
     first, second = uses.conflicts(is_posted=path.pipes(uses.position) == Pipe.S)
     earlier, later = uses.position[first], uses.position[second]
     source, dest = path.pipes(earlier), path.pipes(later)
@@ -77,14 +89,12 @@ def unordered(analysis: PathAnalysis, order: CoreOrder, found: Hazards, target: 
 
 def _loads_meet(path: Path) -> bool:
     """A quick test for what ptoas leaves open: two loads of one cell with no other use between them."""
-    operands = path.operands
-    loads = np.array([is_load(step) for step in path.commands], bool)
-    rows = np.isin(operands.cell, operands.cell[loads[operands.command_index]], kind="table")
-    uses = path.uses(
-        CellAccesses(operands.cell[rows], operands.command_index[rows], operands.reads[rows], operands.writes[rows])
-    )
-    is_loaded = loads[path.command_index[uses.position]]
-    return bool((is_loaded[1:] & is_loaded[:-1] & (uses.cell[1:] == uses.cell[:-1])).any())
+    loads = np.array([is_load(command) for command in path.commands], bool)
+    for uses in path.local_uses(touched_by=is_load):
+        is_loaded = loads[path.command_index[uses.position]]
+        if (is_loaded[1:] & is_loaded[:-1] & (uses.cell[1:] == uses.cell[:-1])).any():
+            return True
+    return False
 
 
 @per_path

@@ -1,4 +1,4 @@
-"""Uninitialized data: the reads that may matter, and the finding for them once a second run has shown that they do."""
+"""Uninitialized data: where it ends up, and the findings for that."""
 
 from __future__ import annotations
 
@@ -7,117 +7,173 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.checks.facts import Side, local_side, side_of, step_fact
-from ptolab.checks.taint import Escape, escapes
+from ptolab.checks.facts import Side, global_side, local_side, step_fact
+from ptolab.checks.taint.marks import CERTAIN, COPIED, GRADE, ORIGIN, POSSIBLE, FirstRead, Step, distinct_marks
+from ptolab.checks.taint.walk import Use, Walk
 from ptolab.diagnostics import Severity
 from ptolab.findings import Problem
-from ptolab.findings.memory import PaddingNotFollowed, UninitializedRead
-from ptolab.ordering.access_table import AccessTable, Rows
-from ptolab.ordering.arrays import Ints, Mask, grouped, ints
+from ptolab.findings.memory import Spoiled, UninitializedRead, UninitializedReadUndecided
+from ptolab.ordering.access_table import AccessTable
+from ptolab.ordering.arrays import Mask, distinct
 from ptolab.ordering.conflicts import exact_cells
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.path import Path
-from ptolab.ordering.path_analysis import Field, PathAnalysis, TraceRecord, per_path
-from ptolab.target import Pipe
-from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, BufferInfo, Task, Trace
+from ptolab.ordering.path_analysis import Field
+from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, BufferInfo, LocalAccess, Task, Trace
 from ptolab.trace.commands import Compute
 from ptolab.trace.footprint import span
-from ptolab.traits import Trait
 
-PACKING = ("masks.compare", "sorting.sort32")
+PACKING = ("masks.compare", "sorting.sort32")  # these never fill the whole of their result's valid shape
 MORE_SUSPECTS = 4  # how many other reads a finding lists, when it cannot tell which is to blame
 
 
-class Suspect(NamedTuple):
-    """A read of bytes that nothing had written."""
+class Flow(NamedTuple):
+    """Unwritten bytes that reach an argument, or a use that is followed no further."""
 
-    read: Side
-    is_padding: bool  # they travel beside real data, and on their own reach no argument and no scalar
-    escape: tuple[TraceRecord, int] | None = None  # the step that takes them out of the core's buffers
-    stores: Rows | None = None  # that step's writes to global memory
-    buffer: int = 0  # that it reads, if that is a global one
-    severity: Severity = "error"  # if they do reach a result
-
-
-def _is_packed(path: Path, tile: Access) -> bool:
-    """Whether the tile holds the result of an op that never fills the whole of its valid shape."""
-    results = (
-        access
-        for step in path.commands
-        if isinstance(step, Compute) and step.function in PACKING
-        for access in step.local
-        if access.role == "dst"
-    )
-    return any(span(result.footprint)[0] == span(tile.footprint)[0] for result in results)
+    read: FirstRead
+    grade: int
+    last: Step | None  # stores them in the argument, or uses them
+    use: Use | None = None
+    result: Spoiled | None = None
+    argument: int = 0
 
 
-@per_path
-def _escapes(analysis: PathAnalysis) -> list[Escape]:
-    return list(escapes(analysis.path))
-
-
-def _local_suspects(table: AccessTable, arguments: Collection[int]) -> Iterator[Suspect]:
-    for number, analysis in enumerate(table.analyses):
-        if not _escapes(analysis):
-            continue
-        record = table.records[int(np.argmax(table.analysis == number))]
-        rows = table.rows.select((table.analysis == number)[table.rows.record])
-        rows = rows.select(table.flag(Field.WRITES, rows) & (rows.slot >= 0))
-        for (position, operand), kind, leaves, partly in _escapes(analysis):
-            step, access = analysis.path[leaves], analysis.path[position].local[operand]
-            stores = rows.select(analysis.path.command_index[rows.position] == kind)
-            to_result = np.isin(stores.start >> BUFFER_BITS, list(arguments)).any()
-            is_padding = partly and step.pipe is not Pipe.S and (Trait.PUSH in step.traits or not to_result)
-            is_copy = partly and leaves == position and any(not access.atomic for access in step.gm)
-            severity: Severity = "error" if not is_copy else "note" if _is_packed(analysis.path, access) else "warning"
-            read = local_side(record, position, access, table.target)
-            yield Suspect(read, is_padding, (record, leaves), stores, severity=severity)
-
-
-def _global_suspects(happens_before: HappensBefore) -> Iterator[Suspect]:
-    """Reads of bytes that no write has covered yet. They may be padding if other parts of the buffer are written."""
+def _read_unwritten(happens_before: HappensBefore) -> set[int]:
+    """The global buffers of which some step reads, or adds to, bytes that no write has covered yet."""
     table = happens_before.table
     undefined = np.zeros(table.first_local + 1, bool)
     undefined[[number for number, buffer in table.buffers.items() if not buffer.defined]] = True
     if not undefined.any():
-        return
+        return set()
     buffer = np.minimum(table.rows.start >> BUFFER_BITS, table.first_local)
-    read = np.zeros(len(undefined), bool)
-    read[buffer[~table.flag(Field.WRITES, table.rows) | table.flag(Field.ATOMIC, table.rows)]] = True
-    rows = table.rows.select((undefined & read)[buffer])
+    reads = ~table.flag(Field.WRITES, table.rows) | table.flag(Field.ATOMIC, table.rows)
+    is_read = np.zeros(len(undefined), bool)
+    is_read[buffer[reads]] = True
+    rows = table.rows.select((undefined & is_read)[buffer])
     if not len(rows.record):
-        return
+        return set()
     rows = rows.select(np.lexsort((rows.position, rows.record, happens_before.times(rows))))
-    row, cell = exact_cells(table, rows, rows.start >> BUFFER_BITS, only_first=True)
-    first = np.full(int(cell.max()) + 1, len(rows.record))
-    np.minimum.at(first, cell, row)
-    first = np.sort(first[first < len(rows.record)])
-    defines = table.flag(Field.WRITES, rows) & ~table.flag(Field.ATOMIC, rows)
-    defined_at = np.full(len(undefined), len(rows.record))
-    np.minimum.at(defined_at, rows.start[defines] >> BUFFER_BITS, np.flatnonzero(defines))
-    first = first[~defines[first]]
-    for _, same in grouped(table.sites(rows.select(first))):
-        buffers = rows.start[first[same]] >> BUFFER_BITS
-        untouched = defined_at[buffers] > first[same]
-        shown = int(np.argmax(untouched))
-        access = side_of(table, rows, int(first[same[shown]]))
-        yield Suspect(
-            access,
-            not (untouched.any() or access.access.atomic or access.access.cached),
-            buffer=int(buffers[shown]),
+    is_first = np.zeros(len(rows.record) + 1, bool)
+    for row, cell in exact_cells(table, rows, rows.start >> BUFFER_BITS, only_first=True):
+        first = np.full(int(cell.max(initial=0)) + 1, len(rows.record))
+        np.minimum.at(first, cell, row)
+        is_first[first] = True
+    rows = rows.select(is_first[:-1])
+    rows = rows.select(~table.flag(Field.WRITES, rows) | table.flag(Field.ATOMIC, rows))
+    return set(distinct(rows.start >> BUFFER_BITS).tolist())
+
+
+def _is_packed(path: Path, tile: Access) -> bool:
+    packing = (command for command in path.commands if isinstance(command, Compute) and command.function in PACKING)
+    results = (access for command in packing for access in command.local if access.role == "dst")
+    return any(span(result.footprint)[0] == span(tile.footprint)[0] for result in results)
+
+
+class UninitializedData:
+    """`arguments` are the numbers of the buffers that the caller sees."""
+
+    def __init__(self, happens_before: HappensBefore, arguments: Collection[int]) -> None:
+        table = self._table = happens_before.table
+        arguments = [number for number in arguments if number in table.buffers]  # none is, if no block ran
+        homes = {table.buffers[number].origin >> BUFFER_BITS for number in arguments}
+        self.unwritten = _read_unwritten(happens_before)
+        self._walk = Walk(table, self.unwritten, homes)
+        self._explained: dict[int, Mask] = {}  # the bytes of each argument that are known to depend on unwritten ones
+        flows = [*(flow for number in arguments for flow in self._in_argument(number)), *self._consumed()]
+        flows.sort(key=lambda flow: (flow.grade != CERTAIN, flow.read.step))
+        self._known = [flow for flow in flows if flow.grade != POSSIBLE]
+        decided = {flow.read for flow in flows if flow.grade == CERTAIN}
+        self.undecided = [flow for flow in flows if flow.grade == POSSIBLE and flow.read not in decided]
+
+    def _in_argument(self, number: int) -> Iterator[Flow]:
+        buffer, walk = self._table.buffers[number], self._walk
+        home, start = buffer.origin >> BUFFER_BITS, buffer.origin & OFFSET_MASK
+        if home not in walk.shadows or not any(stored_in == home for stored_in, _ in walk.stores):
+            return
+        shadow = walk.shadows[home]
+        marks = shadow.stored()
+        if not marks.any():
+            return
+        marks = marks.repeat(shadow.unit)[start : start + buffer.size]
+        self._explained[number] = (marks != 0) & (marks & GRADE != POSSIBLE)
+        for mark in distinct_marks(marks):
+            where = marks == mark
+            result = Spoiled(buffer.name, int(where.sum()), int(where.argmax()))
+            store = walk.stores.get((home, mark & ORIGIN))
+            yield Flow(walk.pool.origins[mark & ORIGIN], mark & GRADE, store, result=result, argument=number)
+
+    def _consumed(self) -> Iterator[Flow]:
+        """An index or a signal takes effect at once. What becomes of a value in a register is in no trace."""
+        for mark, (use, step) in self._walk.consumers.items():
+            is_certain = use in ("address", "signal") and mark & GRADE != POSSIBLE
+            yield Flow(self._walk.pool.origins[mark & ORIGIN], CERTAIN if is_certain else POSSIBLE, step, use)
+
+    def _side(self, read: FirstRead) -> Side:
+        table, (record, position) = self._table, read.step
+        if isinstance(read.access, LocalAccess):
+            return local_side(table.records[record], position, read.access, table.target)
+        return global_side(table, table.records[record], position, read.access)
+
+    def _severity(self, flow: Flow) -> Severity:
+        if flow.grade != COPIED:
+            return "error"
+        path = self._table.records[flow.read.step.record].analysis.path
+        return "note" if _is_packed(path, flow.read.access) else "warning"
+
+    def _finding(self, flow: Flow, diverged: str = "", others: Sequence[Flow] = ()) -> UninitializedRead:
+        read, last = self._side(flow.read), flow.last
+        more = dict.fromkeys(self._side(other.read).location for other in others if other.read != flow.read)
+        spoiler = flow.read.spoiler
+        return UninitializedRead(
+            kind="uninitialized",
+            severity=self._severity(flow),
+            places=(read.location,),
+            accesses=(read.fact,),
+            escape=step_fact(self._table.records[last.record], last.position)
+            if last and last != flow.read.step
+            else None,
+            result=flow.result,
+            steers=diverged or {"address": "an address", "signal": "a wait"}.get(flow.use or "", ""),
+            scratch_of=(spoiler.site.name, spoiler.site.location) if spoiler else None,
+            accumulates=read.access.role == "acc",
+            others=tuple(more)[:MORE_SUSPECTS],
         )
 
+    def known(self) -> list[Problem]:
+        """The findings that the dataflow proves."""
+        firsts: dict[int, Flow] = {}
+        for flow in self._known:
+            record, position = flow.read.step
+            firsts.setdefault(id(self._table.records[record].analysis.path[position].site), flow)
+        return [self._finding(flow) for flow in firsts.values()]
 
-def suspects(happens_before: HappensBefore, arguments: Collection[int]) -> list[Suspect]:
-    """The likeliest come first. `arguments` are the numbers of the buffers that the caller sees."""
-    found = [*_local_suspects(happens_before.table, arguments), *_global_suspects(happens_before)]
-    return sorted(found, key=lambda suspect: suspect.is_padding)
+    def confirmed(self, changed: Mapping[int, Mask], diverged: str) -> list[Problem]:
+        """`changed` marks the bytes of each argument that differed in another run; `diverged` is `Replay.changed`."""
+        used = [flow for flow in self.undecided if flow.use]
+        if diverged and used:
+            return [self._finding(used[0], diverged, used)]
+        findings: dict[FirstRead, Problem] = {}
+        for number, differs in changed.items():
+            where = differs & ~self._explained[number] if number in self._explained else differs
+            flows = [flow for flow in self.undecided if flow.argument == number] or used
+            if flows and where.any():
+                result = Spoiled(self._table.buffers[number].name, int(where.sum()), int(where.argmax()))
+                findings.setdefault(flows[0].read, self._finding(flows[0]._replace(result=result), others=flows))
+        return list(findings.values())
 
-
-def not_followed(found: Sequence[Suspect]) -> Problem:
-    reads = tuple({suspect.read.location: suspect.read.fact for suspect in found}.values())[:MORE_SUSPECTS]
-    places = tuple(read.step.location for read in reads)
-    return PaddingNotFollowed(kind="uninitialized", severity="note", places=places, accesses=reads)
+    def unconfirmed(self) -> list[Problem]:
+        """For when other contents changed nothing. The scalar unit may still compare them with one special value."""
+        problems: list[Problem] = []
+        for flow in {flow.read: flow for flow in self.undecided if flow.use == "scalar"}.values():
+            assert flow.last
+            read, use = self._side(flow.read), step_fact(self._table.records[flow.last.record], flow.last.position)
+            places, accesses = (read.location,), (read.fact,)
+            problems.append(
+                UninitializedReadUndecided(
+                    kind="uninitialized", severity="warning", places=places, accesses=accesses, use=use
+                )
+            )
+        return problems
 
 
 class Replay:
@@ -140,56 +196,3 @@ class Replay:
                 self.changed = "a branch or a tile's address"
             elif self._table.addresses[record.offset :][: len(trace.addresses)].tolist() != trace.addresses:
                 self.changed = "an address"
-
-
-def _hits(table: AccessTable, stores: Rows, changed: Mapping[int, Mask]) -> int | None:
-    """A buffer in which one of the stores covers a changed byte."""
-    for number, mask in changed.items():
-        origin = table.buffers[number].origin
-        own = stores.select(stores.start >> BUFFER_BITS == origin >> BUFFER_BITS)
-        offsets: Ints = np.flatnonzero(mask) + (origin & OFFSET_MASK)
-        for kind, rows in grouped(own.box_index):
-            box = table.boxes[kind].box
-            runs = np.add.outer(own.start[rows] & OFFSET_MASK, ints(box.starts()) - box.start)
-            if (np.searchsorted(offsets, runs + box.length) > np.searchsorted(offsets, runs)).any():
-                return number
-    return None
-
-
-def _finding(
-    suspect: Suspect, changed: tuple[str, int, int] | None, diverged: str = "", others: Sequence[Suspect] = ()
-) -> UninitializedRead:
-    read, escape = suspect.read, suspect.escape
-    more = dict.fromkeys(other.read.location for other in others if other.read.location != read.location)
-    return UninitializedRead(
-        kind="uninitialized",
-        severity=max((other.severity for other in (suspect, *others)), key=["note", "warning", "error"].index),
-        places=(read.location,),
-        accesses=(read.fact,),
-        escape=step_fact(*escape) if escape and escape[1] != read.position else None,
-        changed=changed,
-        diverged=diverged,
-        accumulates=read.access.role == "acc",
-        others=tuple(more)[:MORE_SUSPECTS],
-    )
-
-
-def confirmed(
-    table: AccessTable, found: Sequence[Suspect], changed: Mapping[int, Mask], diverged: str
-) -> list[Problem]:
-    """`changed` marks the bytes of each argument that differed in the second run; `diverged` is `Replay.changed`."""
-
-    def result(number: int) -> tuple[str, int, int]:
-        return table.buffers[number].name, int(changed[number].sum()), int(changed[number].argmax())
-
-    if diverged:
-        scalar = [s for s in found if s.stores is not None and not len(s.stores.record)]
-        return [_finding((scalar or found)[0], None, diverged, scalar or found)]
-    findings: dict[int, Problem] = {}
-    for suspect in found:
-        number = None if suspect.stores is None else _hits(table, suspect.stores, changed)
-        if number is not None:
-            findings.setdefault(id(suspect.read.command.site), _finding(suspect, result(number)))
-    if changed and not findings:
-        return [_finding(found[0], result(min(changed)), others=found)]
-    return list(findings.values())

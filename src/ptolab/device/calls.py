@@ -6,20 +6,27 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ptolab.engine import Call, ReferenceEngine
 from ptolab.findings import Problem
 from ptolab.target import CoreKind
+from ptolab.trace import Command, Trace
+from ptolab.trace.records import selecting
 from ptolab.trace.table import CommandTable
 
 
 class BoundCommands(dict[int, Call]):
     """Maps a command's number to the call that performs it on one engine."""
 
-    report: Callable[[Problem], None]  # of the core that has the engine now
+    # Of the core that has the engine now.
+    report: Callable[[Problem], None]
+    trace: Trace
 
-    def __init__(self, table: CommandTable, engine: ReferenceEngine) -> None:
+    def __init__(self, table: CommandTable, engine: ReferenceEngine, poisons: bool) -> None:
         self.table = table
         self.engine = engine
+        self.poisons = poisons  # it fills scratch tiles with the byte that undefined memory holds
 
     def __missing__(self, number: int) -> Call:
         command, faults = self.table.commands[number], self.table.faults.get(number)
@@ -32,8 +39,41 @@ class BoundCommands(dict[int, Call]):
             except (ValueError, TypeError, IndexError):  # operands that break a rule need not fit together
                 return 0
 
-        call = self[number] = report_and_perform if faults else self.engine.bind(command)
+        call = self[number] = report_and_perform if faults else self._bind(command)
         return call
+
+    def _bind(self, command: Command) -> Call:
+        call = self.engine.bind(command)
+        if self.poisons and any(access.scratch and not access.based for access in command.local):
+            call = self._poisoning(command, call)
+        return self._recording(command, call) if selecting(command) else call
+
+    def _recording(self, command: Command, call: Call) -> Call:
+        """Masks and indices decide where unwritten data goes, so their values go in the trace."""
+        tiles, read = [access.tile for access in selecting(command)], self.engine.read
+
+        def record_and_perform(*operands: Any) -> Any:
+            values = tuple([read(tile).tobytes() for tile in tiles])
+            log = self.trace.selectors.setdefault(command, [])
+            log.append(log[-1] if log and log[-1] == values else values)
+            return call(*operands)
+
+        return record_and_perform
+
+    def _poisoning(self, command: Command, call: Call) -> Call:
+        engine, written = self.engine, [a for a in command.local if a.writes and a.owner is None and not a.based]
+
+        def perform_and_poison(*operands: Any) -> Any:
+            result = call(*operands)
+            results = [(access.tile, engine.read(access.tile).copy()) for access in written if not access.scratch]
+            for tile in (access.tile for access in written if access.scratch):
+                poison = np.full((*tile.shape, tile.dtype.itemsize), engine.memory.fill, np.uint8)
+                engine.write(tile, poison.view(tile.dtype)[..., 0])
+            for tile, values in results:
+                engine.write(tile, values)
+            return result
+
+        return perform_and_poison
 
 
 class EnginePool:
@@ -41,15 +81,15 @@ class EnginePool:
 
     def __init__(self, table: CommandTable) -> None:
         self.table = table
-        self._idle: defaultdict[tuple[type[ReferenceEngine], CoreKind], list[BoundCommands]] = defaultdict(list)
+        self._idle: defaultdict[tuple[type[ReferenceEngine], CoreKind, bool], list[BoundCommands]] = defaultdict(list)
 
-    def take(self, engine: type[ReferenceEngine], kind: CoreKind) -> BoundCommands:
+    def take(self, engine: type[ReferenceEngine], kind: CoreKind, poisons: bool) -> BoundCommands:
         try:
-            return self._idle[engine, kind].pop()
+            return self._idle[engine, kind, poisons].pop()
         except IndexError:
-            return BoundCommands(self.table, engine(self.table.storage))
+            return BoundCommands(self.table, engine(self.table.storage), poisons)
 
     def give_back(self, calls: BoundCommands, kind: CoreKind) -> None:
         calls.engine.end()
-        del calls.report
-        self._idle[type(calls.engine), kind].append(calls)
+        del calls.report, calls.trace
+        self._idle[type(calls.engine), kind, calls.poisons].append(calls)

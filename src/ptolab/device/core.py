@@ -23,6 +23,7 @@ from ptolab.target import FLAG_IDS, QUEUES, Pipe
 from ptolab.trace import Command, Signal, Site, Trace
 from ptolab.trace import commands as c
 from ptolab.trace.faults import Halt, core_fact
+from ptolab.trace.records import Resumption
 
 Routine = Callable[..., Coroutine]  # a generator function of a core and the kernel's parameters
 MAX_DEFERRED_POLLS = 64  # `MAX_COMPLETIONS_PER_TASK` in simpler
@@ -52,6 +53,7 @@ class Core:
         self.router = router
         self.launch_values = launch_values
         self.report = calls.report = listener.report
+        calls.trace = self.trace
         self._listener = listener
         self._counters = counters
         self._pipes = PipeQueues(state.target.queue_depths[self.id.kind])
@@ -131,15 +133,22 @@ class Core:
 
     def issue(self, number: int, *operands: Any) -> Coroutine:
         """Puts a work command behind whatever holds its pipe."""
-        listener, issued_at = self._listener, len(self.trace.addresses)
+        listener, issued_at, position = self._listener, len(self.trace.addresses), len(self.trace.steps) - 1
 
         def perform() -> bool:
+            self._resume(position)
             listener.issued_at = issued_at
             self.calls[number](*operands)
             listener.issued_at = None
             return True
 
         return self._pipes.submit(Pending(self.table[number], perform))
+
+    def _resume(self, position: int | None = None) -> int:
+        """Logs that the core goes on after a wait, and gives the time."""
+        tick = next(self.state.clock)
+        self.trace.resumptions.append(Resumption(len(self.trace.steps), tick, position))
+        return tick
 
     def settle(self, number: int) -> Coroutine:
         """Holds the scalar unit until a command of its own, or a barrier on all pipes, may go ahead."""
@@ -207,7 +216,7 @@ class Core:
             if not credits:
                 return False
             trace.matched_sends[position] = credits.popleft()
-            trace.received[position] = next(self.state.clock)
+            trace.received[position] = self._resume()
             return True
 
         return () if not self.queue and attempt() else self._pipes.submit(Pending(command, attempt), self._stalls_first)
@@ -237,7 +246,7 @@ class Core:
         return self.calls.engine.view(command, command.gm[0], address) if command.gm else None
 
     def _record_signal(self, operand: int, words: list[int]) -> None:
-        self.trace.signals.append(Signal(len(self.trace.steps) - 1, next(self.state.clock), operand, tuple(words)))
+        self.trace.signals.append(Signal(len(self.trace.steps) - 1, self._resume(), operand, tuple(words)))
 
     def notify(self, number: int, address: int, value: int) -> int:
         word = self._signal_words(number, address)

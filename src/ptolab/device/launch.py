@@ -97,7 +97,7 @@ class RunningBlock:
                 "cores_per_block": len(seats),
                 "capacity": launch.capacity,
             }
-            calls = kernel.engines.take(state.engine, kind)
+            calls = kernel.engines.take(state.engine, kind, poisons=state.memory.fill != 0)
             neighbours.engines[slot] = calls.engine
             listener = CoreListener(state, own.trace, neighbours, has_twin=launch_values["subblock_num"] > 1)
             core = Core(state, calls, listener, own, router, launch_values)

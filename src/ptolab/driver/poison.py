@@ -1,54 +1,52 @@
-"""A run with the hazard analysis on. It is run again only if it may have used uninitialized data."""
+"""A run with the hazard analysis on. It is run again only if values decide where uninitialized data goes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ptolab.checks import Checker
-from ptolab.checks.uninitialized import Replay, Suspect, confirmed, not_followed, suspects
+from ptolab.checks.uninitialized import Replay, UninitializedData
 from ptolab.device import Machine
 from ptolab.diagnostics import InputError
 from ptolab.driver.runner import Runner
 from ptolab.engine.buffers import GlobalBuffer
 from ptolab.findings import Problem
 
-# All ones is a NaN, which survives even a product with zero. The second is large, and so survives a maximum.
-OTHER_FILLS = 0xFF, 0x7F
-LONG_RUN = 20_000  # steps; a longer run is not repeated for padding alone
+# In every float format the first is a NaN, which survives a product with zero. The others are far above and below zero.
+OTHER_FILLS = 0xFF, 0x7F, 0xF0
+# An op that was refused, a hang, or a read that ran before its producer leaves bytes unwritten.
+_LEAVE_BYTES_UNWRITTEN = "invalid", "out-of-bounds", "unsupported", "deadlock", "race"
 
 
-def checked_problems(runner: Runner, memo: dict[Any, Any]) -> list[Problem]:
+def checked_problems(runner: Runner, memo: dict[Any, Any], is_waived: Callable[[Problem], bool]) -> list[Problem]:
     checker = Checker(runner.target, strict=runner.options.strict, notes=runner.options.notes, memo=memo)
     machine = runner.run([checker], undoable=True)
     problems = [*machine.problems, *checker.problems()]
-    # An op that was refused, or that ran before its producer, leaves bytes unwritten: that fault is the one to fix.
-    if any(problem.severity == "error" for problem in problems):
+    causes = [p for p in problems if p.severity == "error" and p.kind in _LEAVE_BYTES_UNWRITTEN and not is_waived(p)]
+    if any(cause.kind != "race" for cause in causes):
         return problems
-    found = suspects(checker.happens_before, _arguments(machine))
-    if not found:
-        return problems
-    is_long = sum(len(record.analysis.path) for record in checker.happens_before.table.records) > LONG_RUN
-    if is_long and not runner.options.strict and all(suspect.is_padding for suspect in found):
-        return [*problems, not_followed(found)]
-    for fill in OTHER_FILLS[: 1 if is_long else None]:
-        if shown := _uninitialized(runner, machine, checker, found, fill):
-            return [*problems, *shown]
-    return problems
+    data = UninitializedData(checker.happens_before, _arguments(machine))
+    found = data.known()
+    if data.undecided:
+        tries = (_with_other_contents(runner, machine, checker, data, fill) for fill in OTHER_FILLS)
+        found += next((shown for shown in tries if shown), data.unconfirmed())
+    racing = {str(place) for cause in causes for place in cause.places}
+    return [*problems, *(problem for problem in found if str(problem.places[0]) not in racing)]
 
 
 def _arguments(machine: Machine) -> dict[int, GlobalBuffer]:
     return {number: buffer for number, buffer in machine.memory.buffers.items() if not buffer.allocated}
 
 
-def _uninitialized(
-    runner: Runner, machine: Machine, checker: Checker, found: Sequence[Suspect], fill: int
+def _with_other_contents(
+    runner: Runner, machine: Machine, checker: Checker, data: UninitializedData, fill: int
 ) -> list[Problem]:
     """Runs again with other bytes in undefined memory and compares. The arguments keep the first run's results."""
     memory, arguments = machine.memory, _arguments(machine)
-    undefined = {suspect.buffer for suspect in found} & arguments.keys()
+    undefined = data.unwritten & arguments.keys()
     written = {number for number, buffer in arguments.items() if buffer.snapshot is not None}
     results = {number: arguments[number].data.copy() for number in written | undefined}
     replay = Replay(checker.happens_before.table)
@@ -63,10 +61,10 @@ def _uninitialized(
         except InputError:
             replay.changed = "the orchestration"
         for number, result in results.items():
-            data, original = arguments[number].data, arguments[number].snapshot
-            differs = data != result
+            now, original = arguments[number].data, arguments[number].snapshot
+            differs = now != result
             if number in undefined:  # what neither run wrote is no result
-                differs &= (data != fill) | (original is not None and result != original)
+                differs &= (now != fill) | (original is not None and result != original)
             if np.any(differs):
                 changed[number] = differs
     finally:
@@ -74,4 +72,4 @@ def _uninitialized(
             second.memory.undo()
         for number, result in results.items():
             arguments[number].data[...] = result
-    return confirmed(checker.happens_before.table, found, changed, replay.changed)
+    return data.confirmed(changed, replay.changed)

@@ -28,7 +28,7 @@ def execute(
     if options.check:
         from ptolab.driver.poison import checked_problems
 
-        problems = checked_problems(runner, memo)
+        problems = checked_problems(runner, memo, lambda problem: not Report.of([worded(problem, language)]).findings)
     else:
         problems = runner.run().problems
     return Report.of(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ptolab.diagnostics import Location
 from ptolab.findings.facts import StepFact
 from ptolab.findings.problem import Problem
@@ -19,15 +21,26 @@ class OutsideBuffer(Problem):
     size: int | None  # of the buffer; None if it has been freed
 
 
+class Spoiled(NamedTuple):
+    """The bytes of an argument that depend on unwritten ones."""
+
+    buffer: str
+    size: int
+    first: int
+
+
 class UninitializedRead(Problem):
     """`accesses` holds the read."""
 
-    escape: StepFact | None  # takes the bytes out of the core's buffers
-    changed: tuple[str, int, int] | None  # the result that they change: its name, how many bytes, and the first
-    diverged: str  # or else what they steer
+    escape: StepFact | None  # takes the bytes to the result, or to what they steer
+    result: Spoiled | None
+    steers: str  # if they reach no result
+    scratch_of: tuple[str, Location] | None  # the op that left the bytes undefined
     accumulates: bool  # the read is that of a matmul's accumulator
     others: tuple[Location, ...]  # reads that may be to blame too
 
 
-class PaddingNotFollowed(Problem):
-    """`accesses` holds reads of unwritten padding, which a long run does not repeat itself for."""
+class UninitializedReadUndecided(Problem):
+    """Unwritten bytes reach the scalar unit, and the other contents that were tried changed nothing."""
+
+    use: StepFact

@@ -70,6 +70,7 @@ class AccessTable:
         self.origins = np.zeros(self.first_local, np.int64)
         self.origins[list(buffers)] = [buffer.origin for buffer in buffers.values()]
         self.task = ints(record.task.number for record in self.records)
+        self.block = np.arange(len(blocks)).repeat(ints(map(len, blocks)))
         analyses: dict[PathAnalysis, int] = {}
         self.analysis = ints(analyses.setdefault(record.analysis, len(analyses)) for record in self.records)
         self.analyses = list(analyses)

@@ -52,30 +52,6 @@ def grouped(keys: Ints) -> Iterator[tuple[int, Ints]]:
         yield int(keys[order[start]]), order[start:stop]
 
 
-def cells(owner: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
-    """Splits memory into cells: sets of bytes that lie in the intervals of just the same owners.
-
-    Returns (owner, cell) pairs, in the order of the intervals. Two owners overlap exactly if they share a cell.
-    """
-    bounds = distinct(np.concatenate([start, end]))
-    low, high = np.searchsorted(bounds, start), np.searchsorted(bounds, end)
-    # A set of owners is known by the sum of their 64-bit hashes (the finalizer of SplitMix64).
-    weight = (owner.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        weight = (weight ^ (weight >> np.uint64(shift))) * np.uint64(factor)
-    weight ^= weight >> np.uint64(31)
-    change = np.zeros(len(bounds), np.uint64)
-    np.add.at(change, low, weight)
-    np.subtract.at(change, high, weight)
-    signature = np.cumsum(change)
-    order = np.argsort(signature)
-    stands_for_cell = np.zeros(len(bounds) + 1, np.int64)
-    stands_for_cell[order[heads(signature[order])] + 1] = 1
-    before = np.cumsum(stands_for_cell)
-    interval, cell = ranges(before[low], before[high] - before[low])
-    return owner[interval], cell
-
-
 def neighbours(cell: Ints, writes: Mask, is_posted: Mask | None = None) -> tuple[Ints, Ints]:
     """Of accesses sorted by cell and then by time, the conflicting pairs that are next to each other.
 

@@ -6,17 +6,21 @@ the accesses that cannot conflict, and splits the rest into smaller groups.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
 
 import numpy as np
 
 from ptolab.ordering.access_table import AccessTable, Rows
-from ptolab.ordering.arrays import Ints, Mask, cells, distinct, heads, ranges, runs
+from ptolab.ordering.arrays import Ints, Mask, distinct, heads, ranges, runs
+from ptolab.ordering.cells import PART_ROWS, Cells, nearest
 from ptolab.ordering.path_analysis import Field
 from ptolab.ordering.task_order import TaskOrder
-from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Box
+from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Box, Command
+from ptolab.trace import commands as c
 
 READ, ADD, WRITE = range(3)
+STAND_INS = 3  # this many cores that run one op cannot all be in one block
 
 
 def _clumps(group: Ints, start: Ints, end: Ints) -> tuple[Ints, Mask]:
@@ -81,8 +85,8 @@ def _by_column(table: AccessTable, rows: Rows, clump: Ints) -> tuple[Rows, Ints]
     return _sieve(table, rows, clump, np.where(wraps, 0, column), np.where(wraps, 1, end))
 
 
-def exact_cells(table: AccessTable, rows: Rows, clump: Ints, only_first: bool = False) -> tuple[Ints, Ints]:
-    """(row, cell) pairs. Rows of one clump overlap exactly if they share a cell.
+def exact_cells(table: AccessTable, rows: Rows, clump: Ints, only_first: bool = False) -> Iterator[tuple[Ints, Ints]]:
+    """(row, cell) pairs, some cells at a time. Rows of one clump overlap exactly if they share a cell.
 
     With `only_first`, a row is left out if an earlier one covers just the same bytes.
     """
@@ -98,26 +102,82 @@ def exact_cells(table: AccessTable, rows: Rows, clump: Ints, only_first: bool = 
     box, low, high = runs(list(boxes))
     counts = np.bincount(box)
     owner, run = ranges((np.cumsum(counts) - counts)[shapes], counts[shapes])
-    region, cell = cells(owner, start[owner] + low[run], start[owner] + high[run])
-    if only_first:
-        return order[regions[region]], cell
-    pair, index = ranges(regions[region], np.diff(regions, append=len(order))[region])
-    return order[index], cell[pair]
+    uses = np.ones(len(regions), np.int64) if only_first else np.diff(regions, append=len(order))
+    for region, cell in Cells(owner, start[owner] + low[run], start[owner] + high[run]).parts(uses):
+        pair, index = ranges(regions[region], uses[region])
+        yield order[index], cell[pair]
 
 
-def _phases(cell: Ints, manner: Ints, thread: Ints) -> tuple[Ints, Ints]:
-    """Pairs each access with those of the phase before it: one write, or a stretch of reads, or of atomic adds."""
-    head = heads(cell, manner) | (manner == WRITE)
-    phase = np.cumsum(head) - 1
-    # Of a thread's accesses in a phase, the last ends last and the first starts first.
-    order = np.lexsort((thread, phase))
-    first = heads(phase[order], thread[order])
-    openers, closers = order[first], order[np.append(first[1:], True)]
-    counts = np.bincount(phase[closers])
-    openers = openers[~heads(cell)[head][phase[openers]]]
-    before = phase[openers] - 1
-    owner, index = ranges((np.cumsum(counts) - counts)[before], counts[before])
-    return closers[index], openers[owner]
+def _meets_other_blocks(command: Command) -> bool:
+    return isinstance(command, c.Send) and command.mode in (0, 1)
+
+
+class _Pairing:
+    """Pairs rows that are sorted by time.
+
+    Where many cores meet on the same bytes, most pairs say the same. Only the task graph can order the accesses of a
+    block that signals no other, so a few such blocks stand in for the rest of their task.
+    """
+
+    def __init__(self, table: AccessTable, rows: Rows) -> None:
+        self._table, self._rows = table, rows
+        writes = np.where(table.flag(Field.WRITES, rows), WRITE, READ)
+        self._manner = np.where(table.flag(Field.ATOMIC, rows), ADD, writes)
+        is_async = rows.done != rows.position
+        self._thread = rows.record.astype(np.int64) << 4 | table.field(Field.ENDS, rows) << 1 | is_async
+
+    def _kin(self, signal: type[Command]) -> Ints:
+        """Equal for the rows of one op on one thread, and in all of a task's blocks that have no such signal."""
+        table, rows = self._table, self._rows
+        signalling = np.array(
+            [a.path.has(signal) or any(map(_meets_other_blocks, a.path.commands)) for a in table.analyses]
+        )
+        is_linked = np.isin(table.block, table.block[signalling[table.analysis]])[rows.record]
+        group = np.where(is_linked | table.flag(Field.CACHED, rows), self._thread, -1 - table.task[rows.record])
+        return group << 24 | table.sites(rows)
+
+    @cached_property
+    def _kin_as_earlier(self) -> Ints:
+        return self._kin(c.Notify)
+
+    @cached_property
+    def _kin_as_later(self) -> Ints:
+        return self._kin(c.Poll)
+
+    def of_part(self, row: Ints, cell: Ints) -> tuple[Ints, Ints]:
+        """Pairs each access with those of the phase before it: one write, or a stretch of reads, or of atomic adds."""
+        count = len(self._thread)
+        cell, row = np.divmod(np.sort(cell * count + row), count)
+        manner, thread = self._manner[row], self._thread[row]
+        head = heads(cell, manner) | (manner == WRITE)
+        phase = np.cumsum(head) - 1
+        # Of a thread's accesses in a phase, the last ends last and the first starts first.
+        order = np.lexsort((thread, phase))
+        first = heads(phase[order], thread[order])
+        openers, closers = order[first], order[np.roll(first, -1)]
+        openers = openers[~heads(cell)[head][phase[openers]]]
+        if np.bincount(phase[closers])[phase[openers] - 1].sum() > 2 * max(len(row), PART_ROWS):
+            closers = closers[_stand_ins(phase[closers], self._kin_as_earlier[row[closers]])]
+            openers = openers[_stand_ins(phase[openers], self._kin_as_later[row[openers]])]
+        counts, before = np.bincount(phase[closers]), phase[openers] - 1
+        opener, closer = ranges((np.cumsum(counts) - counts)[before], counts[before])
+        return np.divmod(distinct(row[closers[closer]] * count + row[openers[opener]]), count)
+
+    def merged(self, *parts: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
+        earlier, later = (np.concatenate(column) for column in zip(*parts, strict=True))
+        record, block = self._rows.record, self._table.block
+        in_one_block = block[record[earlier]] == block[record[later]]
+        kin = self._kin_as_earlier[earlier]
+        kin[in_one_block] = self._thread[earlier[in_one_block]] << 24 | kin[in_one_block] & 0xFFFFFF
+        kept = nearest(earlier, later, kin)
+        return earlier[kept], later[kept]
+
+
+def _stand_ins(phase: Ints, kin: Ints) -> Ints:
+    """The indices of the first few of each kin in each phase, in the order of the phases."""
+    order = np.lexsort((kin, phase))
+    index = np.arange(len(order))
+    return order[index - np.maximum.accumulate(index * heads(phase[order], kin[order])) < STAND_INS]
 
 
 def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
@@ -140,12 +200,7 @@ def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[
         return rows, rows
     order = np.lexsort((rows.position, rows.record, times(rows)))
     rows = rows.select(order)
-    row, cell = exact_cells(table, rows, group[order])
-    key = np.sort(cell * len(order) + row)
-    cell, row = np.divmod(key, len(order))
-    manner = np.where(table.flag(Field.ATOMIC, rows), ADD, np.where(table.flag(Field.WRITES, rows), WRITE, READ))
-    thread = rows.record.astype(np.int64) << 4 | table.field(Field.ENDS, rows) << 1 | (rows.done != rows.position)
-    earlier, later = _phases(cell, manner[row], thread[row])
-    earlier, later = np.divmod(distinct(row[earlier] * len(order) + row[later]), len(order))
+    pairing = _Pairing(table, rows)
+    earlier, later = reduce(pairing.merged, (pairing.of_part(*part) for part in exact_cells(table, rows, group[order])))
     apart = (rows.record[earlier] != rows.record[later]) | (rows.position[earlier] != rows.position[later])
     return rows.select(earlier[apart]), rows.select(later[apart])

@@ -9,11 +9,13 @@ which are still on their way when it moves on.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ptolab.ordering.arrays import Ints, grouped, joined
+from ptolab.ordering.cells import nearest
 from ptolab.ordering.path import CellAccesses, Path
 from ptolab.target import Pipe
 from ptolab.trace import Command
@@ -133,12 +135,18 @@ def _by_root(path: Path) -> CellAccesses:
 
 
 def _auto_sync_edges(path: Path) -> Iterator[Edges]:
-    if not any(command.auto_sync for command in path.commands):
-        return
-    for uses in (path.local, _by_root(path)):
+    def of_part(uses: CellAccesses) -> Edges:
         earlier, later = (uses.position[rows] for rows in uses.conflicts())
         ordered = path.both(lambda command: command.auto_sync, earlier, later) & ~path.both(is_load, earlier, later)
-        yield between(path, earlier[ordered], later[ordered])
+        return between(path, earlier[ordered], later[ordered])
+
+    def merged(*parts: Edges) -> Edges:
+        edges = Edges.join(parts)
+        return edges.select(nearest(edges.upto, edges.since, edges.source))
+
+    if any(command.auto_sync for command in path.commands):
+        yield reduce(merged, map(of_part, path.local_uses()))
+        yield of_part(_by_root(path))
 
 
 def local_edges(path: Path) -> Edges:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, Mask, cells, heads, ints, neighbours, ranges, runs
+from ptolab.ordering.arrays import Ints, Mask, heads, ints, neighbours, ranges
+from ptolab.ordering.cells import LocalCells
 from ptolab.ordering.loop_summary import KEPT, find_loop_summary
 from ptolab.trace import Command, LocalAccess
-from ptolab.trace.footprint import Footprint
 
 Kind = TypeVar("Kind", bound=Command)
-SPACE_BITS = 56  # local buffers are laid this far apart in one range of addresses
 
 
 class CellAccesses(NamedTuple):
@@ -28,18 +27,6 @@ class CellAccesses(NamedTuple):
     def conflicts(self, is_posted: Mask | None = None) -> tuple[Ints, Ints]:
         """Pairs of rows, the earlier first, whose order implies that of all conflicting rows."""
         return neighbours(self.cell, self.writes, is_posted)
-
-
-class Operands(NamedTuple):
-    """The accesses of a core's own buffers by each command, with a row for each cell of each."""
-
-    accesses: list[LocalAccess]
-    access: Ints
-    command_index: Ints
-    cell: Ints
-    reads: Mask
-    writes: Mask
-    scratch: Mask
 
 
 class Path:
@@ -152,25 +139,38 @@ class Path:
         return CellAccesses(cell[item], position[order], reads[item], writes[item])
 
     @cached_property
-    def operands(self) -> Operands:
-        accesses = [(kind, t) for kind, command in enumerate(self.commands) for t in command.local if t.owner is None]
-        regions: dict[tuple[str, Footprint], int] = {}
-        region = ints(regions.setdefault((access.space, access.footprint), len(regions)) for _, access in accesses)
-        spaces: dict[str, int] = {}
-        base = ints(spaces.setdefault(space, len(spaces)) << SPACE_BITS for space, _ in regions)
-        box, start, end = runs([box for _, footprint in regions for box in footprint])
-        owner: Ints = np.arange(len(regions)).repeat(ints(len(footprint) for _, footprint in regions))[box]
-        owner, cell = cells(owner, base[owner] + start, base[owner] + end)
-        counts = np.bincount(owner, minlength=len(regions))
-        operand, index = ranges((counts.cumsum() - counts)[region], counts[region])
-        effects = np.array([(kind, t.reads, t.writes, t.scratch) for kind, t in accesses], np.int64).reshape(-1, 4)
-        kind, reads, writes, scratch = effects[operand].T
-        return Operands(
-            [access for _, access in accesses], operand, kind, cell[index], reads > 0, writes > 0, scratch > 0
-        )
+    def own_accesses(self) -> list[tuple[int, LocalAccess]]:
+        """The accesses to this core's own buffers, each with the index of its command."""
+        return [
+            (i, access) for i, command in enumerate(self.commands) for access in command.local if access.owner is None
+        ]
 
     @cached_property
-    def local(self) -> CellAccesses:
-        """What the steps do to this core's own buffers."""
-        operands = self.operands
-        return self.uses(CellAccesses(operands.cell, operands.command_index, operands.reads, operands.writes))
+    def cells(self) -> LocalCells:
+        return LocalCells(access for _, access in self.own_accesses)
+
+    def local_uses(self, touched_by: Callable[[Command], bool] | None = None) -> Iterator[CellAccesses]:
+        """What the steps do to this core's own buffers, some cells at a time: to all, or to those of some commands."""
+        cells = self.cells
+        effects = [(index, access.reads, access.writes) for index, access in self.own_accesses]
+        command, reads, writes = np.array(effects, np.int64).reshape(-1, 3).T
+        by_region = np.argsort(cells.region_of, kind="stable")
+        counts = np.bincount(cells.region_of, minlength=cells.regions)
+        steps = np.bincount(self.command_index, minlength=len(self.commands))[command]
+        chosen = np.array([touched_by is None or touched_by(command) for command in self.commands], bool)
+        for region, cell in cells.parts(np.bincount(cells.region_of, steps, cells.regions)):
+            pair, index = ranges((counts.cumsum() - counts)[region], counts[region])
+            access, cell = by_region[index], cell[pair]
+            if touched_by:
+                kept = np.isin(cell, cell[chosen[command[access]]], kind="table")
+                access, cell = access[kept], cell[kept]
+            yield self.uses(CellAccesses(cell, command[access], reads[access] > 0, writes[access] > 0))
+
+    def sites(self, positions: Ints) -> Ints:
+        """A small number for the op of each step."""
+        return self._sites[self.command_index[positions]]
+
+    @cached_property
+    def _sites(self) -> Ints:
+        numbers: dict[int, int] = {}
+        return ints(numbers.setdefault(id(command.site), len(numbers)) for command in self.commands)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property, wraps
 from math import gcd
@@ -17,6 +17,7 @@ from ptolab.ordering.vector_clocks import NEVER, CoreOrder
 from ptolab.target import Pipe
 from ptolab.trace import Access, Box, Command, CoreId, Signal, Site, Task, Trace
 from ptolab.trace import commands as c
+from ptolab.trace.records import Resumption
 from ptolab.traits import Trait
 
 MEMO_STEPS = 1 << 19  # how many steps' worth of paths a program keeps between runs
@@ -196,6 +197,8 @@ class TraceRecord(NamedTuple):
     signals: Sequence[Signal]
     indexed: dict[int, Sequence[int]]
     duplicate_stores: set[int]
+    resumptions: Sequence[Resumption]
+    selectors: Mapping[Command, Sequence[tuple[bytes, ...]]]
 
 
 def _stuck(trace: Trace, path: Path) -> Iterator[int]:

@@ -8,7 +8,9 @@ from typing import NamedTuple, Protocol
 from ptolab.diagnostics import Location
 from ptolab.findings.names import slot_name
 from ptolab.target import CoreKind
+from ptolab.trace.access import LocalAccess
 from ptolab.trace.commands import Command, Site
+from ptolab.traits import Dataflow
 
 CUBE = 0  # the slot of the cube core in its cluster; the lanes are 1 and 2
 BUFFER_BITS = 40  # a global address is its buffer's number shifted by this, plus an offset
@@ -78,6 +80,19 @@ class Signal(NamedTuple):
     values: tuple[int, ...]  # of the signal's words, afterwards
 
 
+class Resumption(NamedTuple):
+    """A wait for another core has ended, or work that stood behind a wait has run."""
+
+    issued: int  # how many steps the core had issued by then
+    tick: int  # on the clock of `Signal.order`
+    position: int | None = None  # of that work
+
+
+def selecting(command: Command) -> list[LocalAccess]:
+    """The masks and indices by which a command routes data."""
+    return [access for access in command.local if access.dataflow in (Dataflow.MASK, Dataflow.INDEX)]
+
+
 class Trace:
     """A *step* is one issue of a command, and its *position* is its index in `steps`."""
 
@@ -92,6 +107,7 @@ class Trace:
         "matched_sends",
         "place",
         "received",
+        "resumptions",
         "selectors",
         "signals",
         "steps",
@@ -110,13 +126,13 @@ class Trace:
         self.addresses: list[int] = []  # one for each `Command.gm` of each step, in order; 0 if it was refused
         self.indexed: dict[int, Sequence[int]] = {}  # by index in `addresses`: all the addresses of an indexed access
         self.loops: list[tuple[int, int]] = []  # the first index and the stride, for each `LoopStart`
-        self.matched_sends: dict[
-            int, Sequence[tuple[Trace, int]]
-        ] = {}  # for each `Receive` that ended: the sends that it took
+        # For each `Receive` that ended: the sends that it took.
+        self.matched_sends: dict[int, Sequence[tuple[Trace, int]]] = {}
         self.began = 0  # when it started, on the clock of `Signal.order`
         self.received: dict[int, int] = {}  # when each `Receive` ended, on the same clock
+        self.resumptions: list[Resumption] = []
         self.signals: list[Signal] = []
-        # For each command that routes data by masks or indices: the bytes of those operands, at each of its steps.
+        # For each command that routes data by masks or indices: the bytes of `selecting`, at each of its steps.
         self.selectors: dict[Command, list[tuple[bytes, ...]]] = {}
         # Indices in `addresses` of the stores that repeated what the other lane had put there.
         self.duplicate_stores: set[int] = set()

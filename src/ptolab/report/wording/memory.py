@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptolab.findings.memory import OutsideBuffer, PaddingNotFollowed, UninitializedRead
+from ptolab.findings.memory import OutsideBuffer, UninitializedRead, UninitializedReadUndecided
 from ptolab.report.wording.languages import Language
 from ptolab.report.wording.phrases import Words, access_at, at, memory_name, op_name
 
@@ -19,29 +19,36 @@ def outside_buffer(problem: OutsideBuffer, language: Language) -> Words:
 
 def uninitialized_read(problem: UninitializedRead, language: Language) -> Words:
     (read,) = problem.accesses
-    outcome, evidence = problem.diverged, "the run goes another way"
-    if problem.changed:
-        outcome, count, first = problem.changed
-        evidence = f"{count} bytes of {outcome} change, from byte {first} on"
-    if problem.accumulates:
+    labels = [access_at(read), *([at(problem.escape, "passes them along")] if problem.escape else [])]
+    state, why = "nothing has written", "they hold whatever an earlier kernel left there"
+    if problem.scratch_of:
+        op, place = problem.scratch_of
+        state, why = f"{op.removeprefix('pto.')} has left undefined", "a device leaves its working values there"
+        labels.append(place.labelled("overwrites them"))
+        help = "give that op a tile of its own to work in, or write those bytes again"
+    elif problem.accumulates:
         help = f"start the sum with {language.first_matmul}, and accumulate only after it"
     elif read.space == "gm":
         help = "have an earlier task fill the buffer, or read only the part that has been written"
     else:
         help = "write those bytes first, or narrow the valid shape to what has been written"
+    if result := problem.result:
+        why += f"; {result.size} bytes of {result.buffer} depend on them, from byte {result.first} on"
     return Words(
-        f"{op_name(read.step)} reads bytes of {memory_name(read)} that nothing has written, and they reach {outcome}",
-        [access_at(read), *([at(problem.escape, "passes them along")] if problem.escape else [])],
-        f"they hold whatever an earlier kernel left there; with other contents, {evidence}",
+        f"{op_name(read.step)} reads bytes of {memory_name(read)} that {state}, "
+        f"and they reach {result.buffer if result else problem.steers}",
+        labels,
+        why,
         help,
         [f"the read of unwritten bytes at {place} may be to blame too" for place in problem.others],
     )
 
 
-def padding_not_followed(problem: PaddingNotFollowed, language: Language) -> Words:
+def uninitialized_read_undecided(problem: UninitializedReadUndecided, language: Language) -> Words:
+    (read,) = problem.accesses
     return Words(
-        "unwritten padding passes between kernels, and was not followed further",
-        [access_at(read) for read in problem.accesses],
-        "only a second run can tell whether it reaches a result, and this run is a long one",
-        "a strict check makes that second run",
+        f"{op_name(read.step)} reads undefined bytes of {memory_name(read)}, and they reach the scalar unit",
+        [access_at(read), *([at(problem.use, "takes their value")] if problem.use != read.step else [])],
+        "the other contents that were tried changed nothing, but a comparison may depend on one special value",
+        "write those bytes first, or read only those that have been written",
     )

@@ -1,0 +1,5 @@
+"""Follows bytes that nothing has written through a whole run, element by element, from its traces.
+
+`marks` has the labels that elements carry, and `rules` says how each command passes them on. `local` keeps those in a
+core's buffers, `shadow` those in global memory, and `walk` replays the steps that can meet any.
+"""

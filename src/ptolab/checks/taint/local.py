@@ -1,0 +1,184 @@
+"""The marks in one core's buffers, as a machine with few states, which all cores on one path share.
+
+Real kernels compute on padding in every trip of every block. The marks soon repeat, so a step mostly costs one look-up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.checks.taint.marks import CERTAIN, COPIED, FirstRead, MarkArray, MarkPool, Marks, Step
+from ptolab.checks.taint.rules import all_ones_where, bits, result_marks
+from ptolab.ordering.cells import LocalCells
+from ptolab.ordering.path_analysis import PathAnalysis, per_path
+from ptolab.trace import Access, Command, LocalAccess
+from ptolab.trace import commands as c
+
+
+class Effects:
+    """The cells that each command of a path reads, defines and spoils. A set of cells is the bits of an integer.
+
+    `foreign` are the writes of other cores into this one's buffers.
+    """
+
+    def __init__(self, analysis: PathAnalysis, foreign: tuple[LocalAccess, ...]) -> None:
+        path = self.path = analysis.path
+        accesses = [*(access for _, access in path.own_accesses), *foreign]
+        self.cells = LocalCells(accesses) if foreign else path.cells
+        sets = self.cells.bit_sets(self.cells.regions)
+        self.cells_of = {a: sets[region] for a, region in zip(accesses, self.cells.region_of.tolist(), strict=True)}
+        self.reads, self.defines, self.spoils = ([0] * len(path.commands) for _ in range(3))
+        for index, access in path.own_accesses:
+            if access.reads:
+                self.reads[index] |= self.cells_of[access]
+            if access.scratch:
+                self.spoils[index] |= self.cells_of[access]
+            elif access.writes and not isinstance(path.commands[index], c.SlotArrival):
+                self.defines[index] |= self.cells_of[access]
+        self.read_undefined = self._read_undefined()
+
+    def _read_undefined(self) -> int:
+        """The cells that a step reads when the core has not written them, or has last used them as scratch."""
+        path, reads, defines, spoils = self.path.shortened or self.path, self.reads, self.defines, self.spoils
+        found, undefined = 0, -1
+        for index in path.command_index[path.where(lambda command: command.local)].tolist():
+            found |= reads[index] & undefined
+            undefined = (undefined | spoils[index]) & ~defines[index]
+        return found
+
+
+@per_path
+def effects_of(analysis: PathAnalysis, foreign: tuple[LocalAccess, ...]) -> Effects:
+    return Effects(analysis, foreign)
+
+
+class Layer(NamedTuple):
+    """What is left of one write that put marks or undefined bytes in a buffer, or of the buffer's first contents."""
+
+    cells: int
+    write: LocalAccess | None = None
+    marks: Marks | None = None  # None for undefined bytes
+    spoiler: Command | None = None
+
+
+class Outcome(NamedTuple):
+    state: State
+    exports: tuple[tuple[Access, Marks | None], ...] = ()  # what it writes to global memory or to another core
+    consumed: tuple[tuple[LocalAccess, Marks], ...] = ()  # marked inputs that go somewhere other than memory
+
+
+class State:
+    def __init__(self, layers: frozenset[Layer]) -> None:
+        self.layers = layers
+        self.cells = sum(layer.cells for layer in layers)  # no two layers share a cell
+        self.outcomes: dict[object, Outcome] = {}  # by a command's index, with what else it was given if anything
+
+
+def _is_consumed(command: Command, access: LocalAccess) -> bool:
+    if isinstance(command, c.Indexed):
+        return access is command.indices
+    return not isinstance(command, c.Inspect) and not any(a.writes for a in (*command.local, *command.gm))
+
+
+class LocalTaint:
+    def __init__(self, effects: Effects, pool: MarkPool) -> None:
+        self._effects = effects
+        self._pool = pool
+        self._states: dict[frozenset[Layer], State] = {}
+        self._inputs: dict[object, Marks | None] = {}
+        self._results: dict[object, Marks | None] = {}
+        self.start = self._state([Layer(effects.read_undefined)])
+
+    def _state(self, layers: Sequence[Layer]) -> State:
+        key = frozenset(layer for layer in layers if layer.cells)
+        return self._states.get(key) or self._states.setdefault(key, State(key))
+
+    def _covered(self, state: State, new: Layer) -> State:
+        is_kept = new.marks or new.spoiler
+        if not (is_kept or state.cells & new.cells):
+            return state
+        layers = [old._replace(cells=old.cells & ~new.cells) if old.cells & new.cells else old for old in state.layers]
+        if new.spoiler:
+            new = new._replace(cells=new.cells & self._effects.read_undefined)
+        return self._state([*layers, new] if is_kept else layers)
+
+    def written(self, state: State, write: LocalAccess, marks: Marks | None) -> State:
+        return self._covered(state, Layer(self._effects.cells_of[write], write, marks))
+
+    def outcome(
+        self, state: State, step: Step, index: int, loaded: Marks | None, selectors: Sequence[bytes]
+    ) -> Outcome:
+        """`loaded` are the marks of what the command reads from global memory."""
+        command = self._effects.path.commands[index]
+        if isinstance(command, c.SlotArrival):
+            return Outcome(state)
+        inputs: list[tuple[Access, Marks]] = [(command.gm[0], loaded)] if loaded else []
+        consumed = []
+        if state.cells & self._effects.reads[index]:
+            for access in command.local:
+                if access.reads and access.owner is None and (marks := self._read(state, step, command, access)):
+                    if _is_consumed(command, access):
+                        consumed.append((access, marks))
+                    else:
+                        inputs.append((access, marks))
+        for access in command.local:
+            if access.scratch and access.owner is None:
+                state = self._covered(state, Layer(self._effects.cells_of[access], spoiler=command))
+        exports = []
+        for dest in (*command.local, *command.gm):
+            if dest.writes and not dest.scratch:
+                marks = self._result(command, inputs, dest, selectors) if inputs else None
+                if isinstance(dest, LocalAccess) and dest.owner is None:
+                    state = self.written(state, dest, marks)
+                else:
+                    exports.append((dest, marks))
+        return Outcome(state, tuple(exports), tuple(consumed))
+
+    def _result(
+        self, command: Command, inputs: list[tuple[Access, Marks]], dest: Access, selectors: Sequence[bytes]
+    ) -> Marks | None:
+        if isinstance(command, c.Indexed) and dest.indexed:
+            return inputs[0][1]
+        key = dest, *inputs, *selectors
+        if key not in self._results:
+            arrays = [(access, marks.array) for access, marks in inputs]
+            self._results[key] = self._pool.of(result_marks(command, arrays, dest, selectors))
+        return self._results[key]
+
+    def _read(self, state: State, step: Step, command: Command, read: LocalAccess) -> Marks | None:
+        cells = self._effects.cells_of[read]
+        met = [layer._replace(cells=layer.cells & cells) for layer in state.layers if layer.cells & cells]
+        if not met:
+            return None
+        if met[0].cells == cells and met[0].write and met[0].write.tile is read.tile:
+            return met[0].marks
+        is_first_read = any(layer.marks is None for layer in met)
+        key = read if is_first_read else read.tile, frozenset(met)
+        if key not in self._inputs:
+            self._inputs[key] = self._pool.of(self._gathered(met, step, command, read))
+        return self._inputs[key]
+
+    def _gathered(self, layers: list[Layer], step: Step, command: Command, read: LocalAccess) -> MarkArray:
+        """The layers may have been written through other layouts and types, so they meet the read as bytes."""
+        tile, cells = read.tile, self._effects.cells
+        result, undefined = np.zeros(tile.shape, np.uint16), []
+        for layer in sorted(layers, key=lambda layer: layer.cells):
+            other = layer.write.tile if layer.write else tile
+            start, end = min(tile.start, other.start), max(tile.end, other.end)
+            is_left = cells.bytes_in(layer.cells, cells.bases[read.space] + start, end - start)
+            if layer.marks is None:
+                undefined.append((layer, bits(tile.gather(is_left, start)) != 0))
+                continue
+            for mark in layer.marks.distinct:
+                canvas = np.zeros(end - start, np.uint8)
+                other.scatter(all_ones_where(layer.marks.array == mark, other.dtype), canvas, start)
+                np.maximum(result, mark, out=result, where=bits(tile.gather(canvas & is_left, start)) != 0)
+        is_plain_store = isinstance(command, c.Store) and not command.gm[0].atomic
+        has_data = sum(layer.cells for layer in layers if layer.marks is None) != self._effects.cells_of[read]
+        for layer, where in undefined:
+            origin = self._pool.origin(command, FirstRead(step, read, layer.spoiler))
+            np.maximum(result, origin | (COPIED if is_plain_store and has_data else CERTAIN), out=result, where=where)
+        return result

@@ -1,0 +1,64 @@
+"""The marks in one buffer of global memory."""
+
+from __future__ import annotations
+
+from math import gcd
+
+import numpy as np
+
+from ptolab.checks.taint.marks import ORIGIN, MarkArray, computed
+from ptolab.trace.access import AccessShape
+
+_WIDEST = 8  # bytes in an element
+
+
+class Shadow:
+    """One mark for each `unit` of bytes, which is as many as every access so far has taken together.
+
+    The array holds each mark XOR `blank`, the mark of what is unwritten, so that untouched pages take no memory.
+    """
+
+    def __init__(self, size: int, blank: int) -> None:
+        self.blank = blank
+        self.unit = _WIDEST
+        self._size = size
+        self._array: MarkArray = np.zeros(0, np.uint16)
+        self._layouts: dict[AccessShape, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+
+    def _refine(self, unit: int) -> None:
+        if not len(self._array):
+            self._array = np.zeros(-(-self._size // unit), np.uint16)
+        elif unit < self.unit:
+            self._array = self._array.repeat(self.unit // unit)
+            self._layouts.clear()
+        self.unit = unit
+
+    def view(self, offset: int, pattern: AccessShape) -> MarkArray:
+        """The array over an access, with a last axis for the units of each element."""
+        if pattern not in self._layouts or offset % self.unit:
+            self._refine(gcd(self.unit, offset, pattern.dtype.itemsize, *pattern.strides))
+            strides = (stride // self.unit * 2 for stride in pattern.strides)
+            self._layouts[pattern] = (*pattern.shape, pattern.dtype.itemsize // self.unit), (*strides, 2)
+        shape, byte_strides = self._layouts[pattern]
+        return np.ndarray(shape, np.uint16, self._array, offset // self.unit * 2, byte_strides)
+
+    def decoded(self, view: MarkArray) -> MarkArray:
+        marks = view ^ np.uint16(self.blank)
+        return marks.max(axis=-1) if view.shape[-1] > 1 else marks[..., 0]
+
+    def write(self, offset: int, pattern: AccessShape, marks: MarkArray | None) -> None:
+        view = self.view(offset, pattern)
+        view[...] = self.blank if marks is None else marks.reshape(*pattern.shape, 1) ^ self.blank
+
+    def stored(self) -> MarkArray:
+        """The marks that steps have put there, for each unit."""
+        marks = self._array ^ self.blank
+        return np.where(marks & ORIGIN, marks, np.uint16(0))
+
+
+def summed(old: MarkArray | None, new: MarkArray | None) -> MarkArray | None:
+    """The marks that an atomic add leaves."""
+    if old is None or new is None:
+        either = new if old is None else old
+        return None if either is None else computed(either)
+    return computed(np.maximum(old, new.reshape(old.shape)))
