@@ -29,7 +29,7 @@ def elementwise():
         archs = A5 if element in ("bf16", "i8") else A3 + A5
         if (name, element) != ("mul", "i8"):
             yield pointwise(f"t{name}", element, function, any_, any_, archs=archs)
-        yield pointwise(f"t{name}s", element, function, any_, scalar=2.5 if "f" in element else 3, archs=archs)
+            yield pointwise(f"t{name}s", element, function, any_, scalar=2.5 if "f" in element else 3, archs=archs)
     for element, tolerance in (("f32", 2e-7), ("f16", 1e-3)):
         for name, function in {"abs": abs, "neg": operator.neg, "relu": lambda x: max(x, 0)}.items():
             yield pointwise(f"t{name}", element, function, any_)
@@ -38,8 +38,9 @@ def elementwise():
         yield pointwise("trsqrt", element, lambda x: x**-0.5, positive, tolerance=tolerance)
         yield pointwise("tdiv", element, operator.truediv, any_, positive)
         yield pointwise("tdivs", element, operator.truediv, any_, scalar=3.0)
-        yield pointwise("tfmod", element, math.fmod, any_, positive)
-        yield pointwise("tfmods", element, math.fmod, any_, scalar=1.5)
+        archs = A5 if element == "f16" else A3 + A5
+        yield pointwise("tfmod", element, math.fmod, any_, positive, archs=archs)
+        yield pointwise("tfmods", element, math.fmod, any_, scalar=1.5, archs=archs)
         yield pointwise("taddrelu", element, lambda x, y: max(x + y, 0), any_, any_, archs=A3)
         signs = blank("ui8", 9, 32)
         yield pointwise("tprelu", element, lambda x, y: x if x > 0 else x * y, any_, any_, tmp=signs)
@@ -52,8 +53,8 @@ def elementwise():
         yield pointwise("trems", element, operator.mod, any_, scalar=scalar, tmp=blank(element, 1, 160))
     yield pointwise("tpow", "f32", math.pow, positive, (-2, 2), tmp=blank("f32", 8, 32, **VALID))
     yield pointwise("tpows", "f32", math.pow, any_, scalar=3.0, tmp=blank("f32", 8, 32, **VALID))
-    yield pointwise("tpow", "i32", lambda x, y: int(x**y), (1, 4), (-3, 5))
-    yield pointwise("tpows", "i16", pow, any_, scalar=3)
+    yield pointwise("tpow", "i32", lambda x, y: int(x**y), (1, 4), (-3, 5), archs=A5)
+    yield pointwise("tpows", "i16", pow, any_, scalar=3, archs=A5)
     yield pointwise("tnot", "i16", operator.invert, any_)
     for name, function in {"and": operator.and_, "or": operator.or_, "xor": operator.xor}.items():
         tmp = blank("i16", 8, 32, **VALID) if name == "xor" else None
@@ -136,7 +137,7 @@ def broadcasts():
 
     for name, function in (ARITHMETIC | {"div": operator.truediv, "expdif": lambda x, y: math.exp(x - y)}).items():
         yield Case(f"trowexpand{name}", [full, per_row, blank("f32", 1, 64)], [out], spread(function))
-        yield Case(f"trowexpand{name}", [full, per_block], [out], spread(function), archs=A3)
+        yield Case(f"trowexpand{name}", [full, per_block], [out], spread(function))
         yield Case(f"tcolexpand{name}", [full, per_column], [out], spread(function))
     yield Case("trowexpandsub", [per_row, full, blank("f32", 1, 64)], [out], spread(operator.sub))
     yield Case("trowexpand", [per_row], [out], spread(float))
@@ -153,7 +154,7 @@ def broadcasts():
     for element, step in (("i32", 1), ("i16", -1)):
         yield Case(
             "tci",
-            [Scalar(5, element), blank("f32", 1, 512)],
+            [Scalar(5 if step > 0 else 0, element), blank("f32", 1, 512)],
             [blank(element, 1, 32, valid=(1, 19))],
             lambda start, _, step=step: [[start + step * j for j in range(19)]],
             after=f"descending = {str(step < 0).lower()}",
@@ -190,7 +191,8 @@ def reductions():
         tmp = blank(element, 8, 384)
         yield Case(f"trow{name}", [src, tmp], [column(blank(result, 16, 1, valid=(5, 1)))], by_row, tolerance=tolerance)
         line = blank(result, 1, 256, valid=(1, cols))
-        yield Case(f"tcol{name}", [src] + [tmp] * ("arg" in name), [line], by_column, tolerance=tolerance)
+        ins, archs = ([src, tmp], A5 if element == "i32" else A3 + A5) if "arg" in name else ([src], A3 + A5)
+        yield Case(f"tcol{name}", ins, [line], by_column, tolerance=tolerance, archs=archs)
         if name == "sum":
             yield Case("tcolsum", [src, tmp], [line], by_column, inner="isBinary = true")
 

@@ -118,7 +118,7 @@ class Case:
         ins, outs = listed(0, self.ins, self.inner, self.tail), listed(len(self.ins), self.outs)
         return f"pto.{self.op} ins{ins} outs{outs} {f'{{{self.after}}}' if self.after else ''}"
 
-    def text(self, arch, transfers=True):
+    def text(self, arch, transfers=True, before="", module="", function=""):
         parameters, setup, loads, stores = (
             [],
             ["%zero = arith.constant 0 : index", "%one = arith.constant 1 : index"],
@@ -152,16 +152,23 @@ class Case:
                 ]
                 loads.insert(0, f"pto.tload ins(%g{n} : {part}) outs(%b{n} : {row})\n    pto.barrier <PIPE_ALL>")
                 stores.append(f"pto.tstore ins(%b{n} : {row}) outs(%g{n} : {part})")
-        body = "\n    ".join([*setup, *loads, self.statement(), "pto.barrier <PIPE_ALL>", *stores, "return"])
-        attributes = "pto.kernel_kind = #pto.kernel_kind<vector>"
+        body = "\n    ".join([*setup, *loads, before, self.statement(), "pto.barrier <PIPE_ALL>", *stores, "return"])
+        attributes = f"pto.kernel_kind = #pto.kernel_kind<vector>{function}"
         return (
-            f'module attributes {{pto.target_arch = "{arch}"}} {{\n'
+            f'module attributes {{pto.target_arch = "{arch}"{module}}} {{\n'
             f"  func.func @kernel({', '.join(parameters)}) attributes {{{attributes}}} {{\n"
             f"    {body}\n  }}\n}}\n"
         )
 
     def run(self, arch):
         """What the tiles of `outs` hold afterwards, whole."""
+        report, tiles = self.outcome(arch)
+        if report.verdict == "error":
+            raise ptolab.KernelError(report)
+        return tiles[sum(isinstance(operand, Tile) for operand in self.ins) :]
+
+    def outcome(self, arch, **text):
+        """The report, and what every tile holds afterwards. Scratch is stored too, so the run is not checked."""
         orders = ["F" if "col_major" in getattr(operand, "options", "") else "C" for operand in self.operands]
         arguments = {
             n: np.frombuffer(operand.data.tobytes(orders[n]), np.uint8).copy()
@@ -170,9 +177,12 @@ class Case:
             for n, operand in enumerate(self.operands)
             if isinstance(operand, Tile) or operand.type.startswith("ui")
         }
-        ptolab.load(self.text(arch)).run(*arguments.values())
-        return [
+        try:
+            report = ptolab.load(self.text(arch, **text)).run(*arguments.values(), check=False)
+        except ptolab.KernelError as error:
+            report = error.report
+        return report, [
             arguments[n].view(tile.data.dtype).reshape(tile.data.shape, order=orders[n])
             for n, tile in enumerate(self.operands)
-            if n >= len(self.ins) and isinstance(tile, Tile)
+            if isinstance(tile, Tile)
         ]

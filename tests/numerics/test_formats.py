@@ -110,7 +110,7 @@ def test_rounding_towards_zero_never_overflows():
 @pytest.mark.parametrize(("a5", "wanted"), [(False, -math.inf), (True, -65504)])
 def test_only_a5_saturates_floats(a5, wanted):
     out = np.zeros((1, 1), np.float16)
-    lookup("quantize.cvt")(src=np.float32([[-1e9]]), dst=out, rmode="RINT", satmode="ON", a5=a5)()
+    lookup("quantize.cvt")(src=np.float32([[-1e9]]), dst=out, rmode="RINT", satmode="ON", a5=a5, valid={})()
     assert out[0, 0] == wanted
 
 

@@ -37,6 +37,17 @@ def test_large_bf16_products_keep_subnormals_and_infinities(value, wanted):
     assert (sum_of_products([(a, b)]) == wanted).all()
 
 
+@pytest.mark.parametrize("rows", [16, 256])
+@pytest.mark.parametrize("tiny", ["row", "column"])
+def test_one_line_of_subnormals_counts_among_ordinary_ones(rows, tiny):
+    a, b = np.full((rows, 1024), 2.0**-120, BF16), np.full((1024, 64), 2.0**120, BF16, "F")
+    if tiny == "row":
+        a[3] = 2.0**-127
+    else:
+        a[:], b[:], b[:, 3] = 2.0**120, 2.0**-120, 2.0**-127
+    np.testing.assert_array_equal(sum_of_products([(a, b)]), a.astype(float) @ b.astype(float))
+
+
 def test_an_mx_scale_covers_32_elements():
     ones, exponents = np.ones((1, 40), ml_dtypes.float8_e4m3fn), np.array([[128, 126]], np.uint8)
     assert scaled(ones, exponents).tolist() == [[2.0] * 32 + [0.5] * 8]

@@ -6,11 +6,11 @@ The functions whose last bit depends on the CPU (`exp`, `log`, `pow`) are comput
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 
+from ptolab.numerics import remainders
 from ptolab.numerics.encodings import (
     F16,
     F32,
@@ -23,15 +23,8 @@ from ptolab.numerics.encodings import (
     recast_half,
     widen,
 )
-from ptolab.numerics.operands import arithmetic, as_type, in_turn
+from ptolab.numerics.operands import Kernel, apply, arithmetic, as_type, in_turn
 from ptolab.numerics.plan import Array, OperandError, Planner, Step
-
-Kernel = Callable[..., Step]  # takes the sources and then the destination, all of one type
-
-
-def apply(kernel: Kernel, dst: Array, *sources: Array) -> Step:
-    arithmetic(dst)
-    return as_type(dst.dtype, lambda *typed: kernel(*typed, dst), *sources)
 
 
 def _unary(kernel: Kernel) -> Planner:
@@ -148,15 +141,48 @@ def _then_add(first: np.ufunc) -> Planner:
     return lambda src0, src1, src2, dst: apply(kernel, dst, src0, src1, src2)
 
 
-def axpy(src: Array, scalar: Array, dst: Array) -> Step:
-    """The source may be f16 where the destination is f32."""
+def axpy(src: Array, scalar: Array, dst: Array, a5: bool) -> Step:
+    """The source may be f16 where the destination is f32. As in pto-isa's tests, only A2/A3 rounds the product."""
     arithmetic(src, dst)
-    wide = F64 if dst.itemsize >= 4 else F32
+    wide = (F64 if dst.itemsize >= 4 else F32) if a5 else dst.dtype
 
     def plan(factor: Array) -> Step:
         return lambda: np.add(np.multiply(src, factor, dtype=wide), dst, dst, dtype=wide, casting="unsafe")
 
     return as_type(src.dtype, plan, scalar)
+
+
+def subs(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
+    """A2/A3 negates the scalar as an f32, and adds it (pto-isa `TSubS.hpp`)."""
+    if a5 or dst.dtype != np.int32:
+        return sub(src0, src1, dst)
+
+    def kernel(left: Array, scalar: Array, result: Array) -> Step:
+        def run() -> None:
+            rounded = int(scalar.astype(F32))
+            result[...] = left.astype(np.int64) - rounded
+            if rounded != scalar:
+                raise OperandError(
+                    "invalid",
+                    f"A2/A3 subtracts {rounded}, not {scalar}, since the scalar passes through f32 "
+                    "(pto-isa `npu/a2a3/TSubS.hpp`); add its negative with tadds",
+                    "warning",
+                )
+
+        return run
+
+    return apply(kernel, dst, src0, src1)
+
+
+def divs(src0: Array, src1: Array, dst: Array, a5: bool, in_place: bool) -> Step:
+    """In place, A2/A3 multiplies by the scalar's reciprocal (pto-isa `TDivS.hpp`)."""
+    if a5 or not in_place or src1.ndim or not is_float(dst.dtype):
+        return div(src0, src1, dst)
+
+    def kernel(left: Array, scalar: Array, result: Array) -> Step:
+        return lambda: np.multiply(left, (1 / scalar.astype(F32)).astype(result.dtype), result)
+
+    return apply(kernel, dst, src0, src1)
 
 
 absolute = _unary(partial(partial, np.absolute))
@@ -180,8 +206,8 @@ bit_or = _binary(_bitwise(np.bitwise_or))
 bit_xor = _binary(_bitwise(np.bitwise_xor))
 shl = _binary(_shift(np.left_shift))
 shr = _binary(_shift(np.right_shift))
-fmod = _binary(_ufunc(np.fmod))
-rem = _binary(_ufunc(np.remainder))
+fmod = remainders.fmod
+rem = remainders.rem
 power = _binary(_power)
 prelu = _binary(_leaky)
 addrelu = _binary(_add_relu)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptolab.numerics.encodings import bits_of, widen
+from ptolab.numerics.encodings import F16, bits_of, is_float, widen
 from ptolab.numerics.operands import arithmetic, as_type
-from ptolab.numerics.plan import Array, Step
+from ptolab.numerics.plan import Array, OperandError, Step
 
 COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal,
@@ -18,16 +18,25 @@ COMPARISONS: dict[str, np.ufunc] = {
 }
 
 
-def compare(src0: Array, src1: Array, dst: Array, cmp_mode: str) -> Step:
+def compare(src0: Array, src1: Array, dst: Array, cmp_mode: str, a5: bool) -> Step:
     arithmetic(src0)
+    as_f16 = not a5 and src0.itemsize == 2 and not is_float(src0.dtype)
     holds, words = COMPARISONS[cmp_mode], bits_of(dst)
     rows, cols = src0.shape
 
     def plan(right: Array) -> Step:
         def run() -> None:
             truth = np.zeros((rows, dst.shape[1] * dst.itemsize * 8), bool)
-            holds(widen(src0), widen(right), truth[:, :cols])
+            sides = (src0.view(F16), right.view(F16)) if as_f16 else (src0, right)
+            holds(widen(sides[0]), widen(sides[1]), truth[:, :cols])
             words[...] = np.packbits(truth, bitorder="little").view(words.dtype).reshape(rows, -1)
+            if as_f16 and (truth[:, :cols] != holds(src0, right)).any():
+                raise OperandError(
+                    "invalid",
+                    "A2/A3 compares the bits of 16-bit integers as f16 (pto-isa `npu/a2a3/TCmps.hpp`), "
+                    "which is wrong for these values; it is right from 0 to 31744",
+                    "warning",
+                )
 
         return run
 

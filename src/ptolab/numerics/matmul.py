@@ -17,6 +17,7 @@ from ptolab.numerics.plan import Array, Step
 _DEPTH = 1024
 _WORTH_PACKING = 1 << 16  # elements of the right factor
 _WORTH_SIFTING = 16  # rows of the left one
+_LARGEST_SUBNORMAL = 0x7F  # the bits of that bf16
 
 
 def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None = None) -> Array:
@@ -56,8 +57,28 @@ def _narrow_product(lhs: Array, rhs: Array) -> Array | None:
         result = np.asarray(numkong.dots_packed(rhs.T, numkong.dots_pack(lhs))).T.copy()
     else:
         result = np.asarray(numkong.dots_packed(lhs, numkong.dots_pack(rhs.T)))
-    # The bf16 instructions take subnormals as zero, which shows only in a result this small.
-    return result if result.dtype.kind == "i" or 1e-20 < np.abs(result).max() < np.inf else None
+    if result.dtype.kind == "i":
+        return result
+    small, large, by_small = (lhs, rhs, result) if lhs.size < rhs.size else (rhs.T, lhs.T, result.T)
+    return result if _mend_subnormals(small, large, by_small) else None
+
+
+def _mend_subnormals(small: Array, large: Array, result: Array) -> bool:
+    """The bf16 instructions take subnormals as zero. Works out again the columns of `small @ large` where that shows.
+
+    Only the small factor is searched for them. False if it has some, or if the result is not finite.
+    """
+    magnitudes, sizes = small.view(np.uint16) & 0x7FFF, np.abs(result)
+    if (magnitudes - 1).min() < _LARGEST_SUBNORMAL or not sizes.max() < np.inf:
+        return False
+    # A term that is lost is below 2**-126, times the row's largest factor if that is above 1.
+    peaks = widen(magnitudes.max(axis=1, keepdims=True).view(small.dtype))
+    floors = np.where(peaks > 0, np.maximum(peaks, 1) * np.float32(2.0 ** (24 - 126) * len(large)), 0)
+    columns = np.flatnonzero((sizes < floors).any(axis=0))
+    columns = columns[large.T[columns].view(np.uint16).any(axis=1)]
+    if len(columns):
+        result[:, columns] = plain_product(small, large.T[columns].T)
+    return True
 
 
 def plain_product(lhs: Array, rhs: Array) -> Array:

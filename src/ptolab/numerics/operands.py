@@ -11,6 +11,8 @@ from ptolab.numerics.encodings import DType, bits_of, is_float, name_of
 from ptolab.numerics.plan import Array, OperandError, Step
 from ptolab.numerics.rounding import converter
 
+Kernel = Callable[..., Step]  # takes the sources and then the destination, all of one type
+
 
 def arithmetic(*arrays: Array) -> None:
     """Refuses the types that are only ever stored, moved and converted."""
@@ -39,6 +41,11 @@ def as_type(dtype: DType, plan: Callable[..., Step], *sources: Array) -> Step:
     held = [source if source.dtype == dtype else np.empty(source.shape, dtype) for source in sources]
     casts = [_cast(source, copy) for source, copy in zip(sources, held, strict=True) if copy is not source]
     return in_turn(*casts, plan(*held))
+
+
+def apply(kernel: Kernel, dst: Array, *sources: Array) -> Step:
+    arithmetic(dst)
+    return as_type(dst.dtype, lambda *typed: kernel(*typed, dst), *sources)
 
 
 def _cast(src: Array, dst: Array) -> Step:

@@ -6,18 +6,27 @@ from functools import partial
 
 import numpy as np
 
-from ptolab.numerics.encodings import F32, PAIRS, bits_of, dtype_of, is_float, largest, name_of, widen
+from ptolab.numerics.encodings import F16, F32, PAIRS, bits_of, dtype_of, is_float, largest, name_of, widen
 from ptolab.numerics.operands import arithmetic, pour
-from ptolab.numerics.plan import Array, OperandError, Step
+from ptolab.numerics.plan import Array, OperandError, Shapes, Step
 from ptolab.numerics.rounding import converter, to_integral
 
 _GROUP = 32  # the elements that share an MX scale
 _MX_ELEMENTS = {"MXFP8": "f8E4M3FN", "MXFP4_E2M1": "f4E2M1x2"}
 
 
-def cvt(src: Array, dst: Array, rmode: str, satmode: str, a5: bool) -> Step:
-    """On A2/A3 the saturation mode governs only conversions to integers (pto-isa `npu/a2a3/TCvt.hpp`)."""
+def cvt(src: Array, dst: Array, rmode: str, satmode: str, a5: bool, valid: Shapes) -> Step:
+    """The modes are taken as in pto-isa's `TCvt.hpp`.
+
+    On A2/A3 the saturation mode governs only conversions to integers, and with no tmp a float always saturates on its
+    way to 32 or 64 bits. A float is cut to an integer if the rounding mode is not one that the instruction has.
+    """
+    to_integer = is_float(src.dtype) and not is_float(dst.dtype)
     saturate = satmode == "ON" and (a5 or not is_float(dst.dtype))
+    if to_integer and not a5 and dst.itemsize >= 4 and "tmp" not in valid:
+        saturate = True
+    if rmode == "NONE" or (rmode == "ODD" and (src.dtype, dst.dtype) != (F32, F16)):
+        rmode = "TRUNC" if to_integer else "RINT"
     if src.dtype == dst.dtype == F32:
         rounded = to_integral(rmode)
         return lambda: np.copyto(dst, rounded(src))

@@ -5,11 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptolab.ir import Inst, Value
+from ptolab.ir import types as t
+from ptolab.ops import library as lib
 from ptolab.ops import rules as r
-from ptolab.ops.definition import Attr, Op, OpView, Rect, ins_outs, like_dst, reads, takes, tile_op, writes
-from ptolab.ops.extents import Need, Scratch, ceil_div, clipped, first_column, first_row
+from ptolab.ops.definition import (
+    Attr,
+    Breach,
+    InnerSync,
+    Op,
+    OpView,
+    Rect,
+    RunView,
+    ins_outs,
+    like_dst,
+    reads,
+    takes,
+    tile_op,
+    writes,
+)
+from ptolab.ops.extents import ceil_div, clipped, first_column, first_row
+from ptolab.ops.library import a3_sync, is_a3, must_build
 from ptolab.ops.move import space_of
 from ptolab.ops.overlap import Overlap, never
+from ptolab.ops.scratch import TOP_OF_UB_BYTES, Need, Scratch, vec_tile
 from ptolab.target import REPEAT_BYTES, Pipe, Target
 from ptolab.traits import Dataflow
 
@@ -48,16 +66,76 @@ def _spread_role(use: OpView) -> str:
 
 
 def _row_source(use: OpView, tile: Value) -> Rect:
-    """A column-major tile gives each row a single value. A row-major one gives a block of 32 bytes on A2/A3.
+    """A column-major tile gives each row a single value, and a row-major one a block of 32 bytes.
 
-    On A5 the two back ends differ: pto-isa repeats the block, while PTOAS's own expansion, its manual and its device
-    tests take the block's first value. That is followed here; they agree when a block holds one value throughout.
+    pto-isa repeats that block along the row (`TRowExpandBinOp.hpp`). ptoas's own expansion takes its first value.
     """
     if tile is not use.operand(_spread_role(use)) or use.operand("src0") is use.operand("src1"):
         return like_dst(use, tile)
     rows, cols = use.valid("dst")
-    is_block = use.tile(tile).blayout == "row_major" and use.valid(tile)[1] > 1 and not use.target.is_a5
+    is_block = use.tile(tile).blayout == "row_major" and use.target.uses_pto_isa
     return 0, 0, rows, min(r.BLOCK_BYTES // use.element(tile).size, cols) if is_block else 1
+
+
+def _spreads_column(use: OpView) -> bool:
+    return use.tile(_spread_role(use)).blayout != "row_major"
+
+
+def _blocks_are_packed(use: RunView) -> Iterator[Breach]:
+    role = _spread_role(use)
+    if (
+        use.target.uses_pto_isa
+        and not _spreads_column(use)
+        and use.valid("dst")[0] > 1
+        and lib.blocks_per_row(use, role) > 1
+    ):
+        yield Breach(
+            f"the rows of {r.named(use, role)} must lie {r.BLOCK_BYTES} bytes apart",
+            why=f"each row takes the next block, whatever the tile's width ({lib.header(use, 'TRowExpandBinOp')})",
+            help="pass a col_major tile of one column, or a row_major one that is a single block wide",
+        )
+
+
+def _backends_agree(use: RunView) -> Iterator[Breach]:
+    role = _spread_role(use)
+    if use.target.backend == "unknown" and use.target.is_a5 and not _spreads_column(use) and use.valid(role)[1] > 1:
+        yield Breach(
+            f"each row takes the first value of its block of {r.named(use, role)}, as in ptoas's VPTO back end",
+            why=f"built as C++, it repeats the whole block ({lib.header(use, 'TRowExpandBinOp')})",
+            help='say which is meant with the module attribute pto.backend = "vpto" or "emitc"',
+            severity="note",
+        )
+
+
+def _fits_one_instruction(use: RunView) -> Iterator[Breach]:
+    """If its type says that all of dst is valid, A2/A3 makes a repeat of each row."""
+    dst, rows = use.tile("dst"), use.valid("dst")[0]
+    if use.target.is_a5 or dst.valid[1] != use.allocated_shape("dst")[1] or rows < 2:
+        return
+    whole = "src0" if _spread_role(use) == "src1" else "src1"
+    pitch = max(lib.blocks_per_row(use, role) for role in ("dst", whole))
+    if max(rows, pitch) > lib.MAX_FIELD:
+        yield Breach(
+            f"A2/A3 takes up to {lib.MAX_FIELD} rows that lie up to {lib.MAX_FIELD * r.BLOCK_BYTES} bytes apart, "
+            f"but here {rows} rows lie {pitch * r.BLOCK_BYTES} bytes apart",
+            why=f"both numbers are cut to 8 bits ({lib.header(use, 'TColExpandBinOp')})",
+            help="use smaller tiles, or give dst a dynamic number of valid columns, which makes it go row by row",
+        )
+
+
+def _copied_row(use: OpView, tile: Value) -> Rect:
+    """A2/A3 copies whole blocks, and so whatever follows the valid columns (pto-isa `TColExpand.hpp`)."""
+    rows, cols = use.valid("dst")
+    unit = r.BLOCK_BYTES // use.element(tile).size if is_a3(use) else 1
+    return 0, 0, rows, r.round_up(cols, unit)
+
+
+def _is_block_broadcast(use: OpView) -> bool:
+    """The one form of `trowexpand` that A2/A3 has an instruction for. Otherwise the scalar unit fetches each value."""
+    src, dst = use.tile("src"), use.tile("dst")
+    line = (1, dst.rows) if src.blayout == "row_major" else (dst.rows, 1)
+    is_whole = src.valid == src.shape == line and dst.valid == dst.shape
+    return is_whole and dst.element.size > 1 and dst.cols * dst.element.size == r.BLOCK_BYTES
 
 
 def _column_source(use: OpView, tile: Value) -> Rect:
@@ -86,24 +164,39 @@ def _spread_fits(use: OpView) -> Iterator[str]:
         yield from r.valid_extent(role, 1, r.BLOCK_BYTES // use.element(role).size if is_block else 1)(use)
 
 
+def _row_blocks_tile(use: OpView) -> t.Tile | None:
+    element = use.element("dst")
+    return vec_tile(1, TOP_OF_UB_BYTES // element.size, element) if _spreads_column(use) else None
+
+
+_ROW_BLOCKS = Scratch(
+    _row_blocks, _row_blocks_tile, apart="src0 src1 dst", idle_on_a5=False, optional=True, top_of_ub=_spreads_column
+)
+
+
+def _precision(name: str) -> list[Attr]:
+    return [Attr("precisionType", "default", "div_precision")] if name == "div" else []
+
+
 def _row_binary(name: str) -> Op:
     compute, types = _BINARY[name]
-    blocks = Scratch(_row_blocks)
     # ptoas lets any shapes through for the three oldest of these ops, and kernels rely on that.
     shapes = () if name in ("sub", "mul", "div") else (_spread_fits,)
+    spread = lib.by_element(reads("src1", _row_source), lambda use: use.target.is_a5 and _spreads_column(use))
     return tile_op(
         f"trowexpand{name}",
         f"broadcast.{compute}",
-        [reads("src0", _row_source), reads("src1", _row_source), blocks.operand, writes()],
-        attrs=[Attr("precisionType", "default", "div_precision")] * (name == "div"),
+        [reads("src0", _row_source), spread, _ROW_BLOCKS.operand, writes()],
+        attrs=_precision(name),
         rules=(
             *_ALIKE,
             types,
             *shapes,
             r.on_a3(r.when("tmp", _spread_by_column)),
-            blocks,
+            _ROW_BLOCKS,
             Overlap("src1", _spreads_second),
         ),
+        limits=(lib.signed_on_a3(f"TRowExpand{name.title()}"), _blocks_are_packed, _backends_agree),
         dataflow=Dataflow.PRODUCT if name == "mul" else Dataflow.ELEMENT,
     )
 
@@ -114,7 +207,7 @@ def _column_binary(name: str) -> Op:
         f"tcolexpand{name}",
         f"elementwise.{compute}",
         [reads("src0", _column_source), reads("src1", _column_source), writes()],
-        attrs=[Attr("precisionType", "default", "div_precision")] * (name == "div"),
+        attrs=_precision(name),
         rules=(
             *_ALIKE,
             types,
@@ -123,6 +216,7 @@ def _column_binary(name: str) -> Op:
             r.same_valid("src0 dst"),
             Overlap("src1", _spreads_second),
         ),
+        limits=(lib.signed_on_a3("TColExpandBinOp"), _fits_one_instruction),
         dataflow=Dataflow.PRODUCT if name == "mul" else Dataflow.ELEMENT,
     )
 
@@ -136,8 +230,20 @@ def _is_empty_on_both_axes_or_none(use: OpView) -> bool:
     return use.tile("dst").valid.count(0) != 1
 
 
+def _pads_last_block(use: OpView) -> bool:
+    """A2/A3 takes it that a source with the same pad value has it already, as after a load (`TFillPad.hpp`)."""
+    return use.target.is_a5 or use.tile("dst").space != "vec" or use.tile("src").pad != use.tile("dst").pad
+
+
 def _kept(use: OpView, tile: Value) -> Rect:
-    return clipped(use, use.operand("dst"), *use.valid("src"))
+    rows, cols = use.valid("src")
+    unit = 1 if _pads_last_block(use) else r.BLOCK_BYTES // use.element(tile).size
+    return clipped(use, use.operand("dst"), rows, r.round_up(cols, unit))
+
+
+def _pads_bytes(use: OpView) -> bool:
+    """The scalar unit fills the last block of a row of 8-bit elements."""
+    return use.tile("dst").space == "vec" and use.element("dst").size == 1 and _pads_last_block(use)
 
 
 def _padded(use: OpView, tile: Value) -> Rect:
@@ -180,7 +286,18 @@ def _pad_call(use: OpView) -> str:
     return f"TFILLPAD<{mode}>($dst, $src)"
 
 
-_IOTA_SCRATCH = Scratch(lambda use: (1, 768 if use.element("dst").size == 4 else 1792))
+def _iota_scratch(use: OpView) -> Need:
+    return 1, 768 if use.element("dst").size == 4 else 1792
+
+
+def _iota_tile(use: OpView) -> t.Tile | None:
+    """The vector form counts down rightly only from 0 (pto-isa `TCI.hpp`), so others keep the scalar loop."""
+    if use.attr("descending") and r.constant(use, "start") != 0:
+        return None
+    return vec_tile(1, _iota_scratch(use)[1] // t.F32.size, t.F32)
+
+
+_IOTA_SCRATCH = Scratch(_iota_scratch, _iota_tile, apart="dst", idle_on_a5=False, optional=True)
 
 ROWS = (
     tile_op(
@@ -203,6 +320,7 @@ ROWS = (
             pipe=_fill_pipe,
             attrs=[Attr("padValue", "")],
             rules=(r.in_space(_DATA, "vec mat"), _pad_rules, Overlap()),
+            inner_sync=a3_sync(InnerSync(during=(lib.V_TO_S,)), _pads_bytes),
             cpp=_pad_call,
             dataflow=Dataflow.OVERLAY,
         )
@@ -211,21 +329,25 @@ ROWS = (
     tile_op(
         "trowexpand",
         "broadcast.expand",
-        [reads("src", first_column), writes()],
+        [
+            lib.by_element(reads("src", first_column), lambda use: use.target.is_a5 or not _is_block_broadcast(use)),
+            lib.in_whole_units(writes(), 2),
+        ],
         rules=(
             *_ALIKE,
             _MOVABLE,
             r.same_valid(_DATA, 0),
             r.require(_is_empty_on_both_axes_or_none, "dst must have valid rows and valid columns, or neither"),
-            Overlap("src", lambda use: use.tile("src").blayout == "col_major"),
+            Overlap("src", lambda use: use.tile("src").blayout == "col_major", staged=True),
         ),
+        inner_sync=a3_sync(InnerSync(before=(lib.V_TO_S, lib.S_TO_V)), lambda use: not _is_block_broadcast(use)),
         dataflow=Dataflow.ELEMENT,
     ),
     tile_op(
         "tcolexpand",
         "broadcast.expand",
-        [reads("src", first_row), writes()],
-        rules=(*_ALIKE, _MOVABLE, r.layout(_DATA, "ND"), r.same_valid(_DATA, 1), Overlap("src", never)),
+        [reads("src", lambda use, tile: (0, 0, 1, _copied_row(use, tile)[3])), writes(extent=_copied_row)],
+        rules=(*_ALIKE, _MOVABLE, r.layout(_DATA, "ND"), r.same_valid(_DATA, 1), Overlap("src", never, staged=True)),
         dataflow=Dataflow.ELEMENT,
     ),
     *map(_row_binary, _BINARY),
@@ -233,7 +355,7 @@ ROWS = (
     tile_op(
         "tci",
         "broadcast.iota",
-        [takes("start"), _IOTA_SCRATCH.operand, writes(extent=first_row)],
+        [takes("start"), _IOTA_SCRATCH.operand, lib.by_element(writes(extent=first_row), lambda use: "tmp" not in use)],
         pipe=_iota_pipe,
         attrs=[Attr("descending", False)],
         rules=(
@@ -244,6 +366,7 @@ ROWS = (
             r.on_a3(r.elements("tmp", "i32 f32")),
             _IOTA_SCRATCH,
         ),
+        limits=[must_build("TCI", r.require(lambda use: use.tile("dst").rows == 1, "dst must have one row"))],
         cpp=lambda use: f"TCI<^dst, ^tmp, ^dst.element, {int(bool(use.attr('descending')))}>($dst, $start, $tmp)",
     ),
     tile_op(
@@ -253,6 +376,7 @@ ROWS = (
         ins_outs(_TRI, "upperOrLower"),
         attrs=[Attr("upperOrLower", 0)],
         rules=(*_ALIKE, _NUMBERS, r.elements("diagonal", f"{r.INTS} i64 index"), r.attr_in("upperOrLower", (0, 1))),
+        inner_sync=a3_sync(lib.ENDS_IN_BARRIER),
         cpp="TTRI<^dst, @upperOrLower>($dst, $diagonal)",
     ),
     tile_op(

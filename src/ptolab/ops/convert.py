@@ -5,12 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptolab.ir import Value
+from ptolab.ir import types as t
+from ptolab.ops import library as lib
 from ptolab.ops import microscaling
 from ptolab.ops import rules as r
 from ptolab.ops.conversions import conversion_chain, converts_directly
-from ptolab.ops.definition import Attr, OpView, Rect, ins_outs, reads, reads_like_dst, tile_op, writes
-from ptolab.ops.extents import Need, Scratch, ceil_div, first_column
+from ptolab.ops.definition import (
+    Attr,
+    Effect,
+    InnerSync,
+    OpView,
+    Rect,
+    SideEffect,
+    ins_outs,
+    reads,
+    reads_like_dst,
+    tile_op,
+    writes,
+)
+from ptolab.ops.extents import NOTHING, ceil_div, first_column
+from ptolab.ops.library import a3_sync, is_a3, must_build
 from ptolab.ops.overlap import Overlap
+from ptolab.ops.scratch import Need, Scratch, shaped_like, vec_tile
 from ptolab.target import REPEAT_BYTES
 from ptolab.traits import Dataflow
 
@@ -44,28 +60,62 @@ def _same_numbers(use: OpView) -> Iterator[str]:
         yield f"{r.named(use, 'src')} is valid over {r.dims(src.valid)}, but dst over {r.dims(dst.valid)}"
 
 
-def _wrapping_scratch(use: OpView) -> Need:
+def _wraps_in_steps(use: OpView) -> bool:
     """To wrap as PyTorch does, A2/A3 narrows in steps, through 32-bit integers (pto-isa manual, TCVT)."""
-    (rows, cols), src, dst = use.valid("dst"), use.element("src"), use.element("dst")
-    if use.attr("satmode") == "ON" or dst.is_float or not rows * cols:
-        return 0, 0
-    if (src.name, dst.bits) == ("f32", 16):
+    results = {"f32": "si16", "f16": "si16 si8"}.get(use.element("src").name, "")
+    return use.attr("satmode") == "OFF" and r.is_one_of(use.element("dst"), results)
+
+
+def _wrapping_bytes(use: OpView, rows: int, cols: int) -> int:
+    if use.element("src") == t.F32:
         repeats, rest = divmod(4 * cols, REPEAT_BYTES)
-        tail = rest and (min(rows, 255) - 1) * 4 * use.tile("src").cols + r.round_up(rest, r.BLOCK_BYTES)
-        return 1, max(min(repeats, 255) * REPEAT_BYTES, tail)
-    if src.name == "f16" and dst.bits <= 16:
-        count = min(cols, 64)
-        masks = 128 + r.round_up(2 * count, r.BLOCK_BYTES) if dst.bits == 8 else 0
-        return 1, max(r.round_up(4 * count, r.BLOCK_BYTES), masks)
-    return 0, 0
+        last_row = (min(rows, lib.MAX_FIELD) - 1) * 4 * use.tile("src").cols
+        tail = last_row + r.round_up(rest, r.BLOCK_BYTES) if rest else 0
+        return max(min(repeats, lib.MAX_FIELD) * REPEAT_BYTES, tail)
+    count = min(cols, 64)
+    masks = 128 + r.round_up(2 * count, r.BLOCK_BYTES) if use.element("dst").bits == 8 else 0
+    return max(r.round_up(4 * count, r.BLOCK_BYTES), masks)
+
+
+def _wrapping_scratch(use: OpView) -> Need:
+    rows, cols = use.valid("dst")
+    return (1, _wrapping_bytes(use, rows, cols)) if rows * cols and _wraps_in_steps(use) else (0, 0)
+
+
+def _wrapping_tile(use: OpView) -> t.Tile | None:
+    """If only a run can tell the valid columns, they may leave a tail of any length."""
+    if not _wraps_in_steps(use):
+        return None
+    rows, cols = use.valid("dst")
+    widths = (cols,) if use.tile("dst").valid[1] is not None else (cols, min(cols, 63))
+    return vec_tile(1, max(_wrapping_bytes(use, rows, width) for width in widths), t.Scalar("i8"))
+
+
+def _worked_in(use: OpView, tile: Value) -> Rect:
+    """A2/A3 scales the source where it lies, and then lays its f16 form over it (pto-isa `TQuant.hpp`)."""
+    return (0, 0, use.valid("dst")[0], use.tile(tile).cols) if is_a3(use) else NOTHING
+
+
+def _has_the_modes_sign(use: OpView) -> Iterator[str]:
+    return r.elements("dst", "ui8" if "offset" in use else "si8")(use)
+
+
+def _quant_call(use: OpView) -> str:
+    offset = ", &$offset" if "offset" in use else ""
+    return f"TQUANT<@quant_type, ^dst, ^src, ^scale, ^tmp>($dst, $src, $scale, $tmp{offset})"
 
 
 def _has_offset_if_asymmetric(use: OpView) -> bool:
     return ("offset" in use) == (str(use.attr("quant_type")) == "INT8_ASYM")
 
 
-_CVT_SCRATCH = Scratch(_wrapping_scratch)
-_QUANT_SCRATCH = Scratch(lambda use: (use.valid("dst")[0], 4 * use.valid("dst")[1]))
+_CVT_SCRATCH = Scratch(_wrapping_scratch, _wrapping_tile, idle_on_a5=False)
+_QUANT_SCRATCH = Scratch(
+    lambda use: (use.valid("dst")[0], 4 * use.valid("dst")[1]),
+    shaped_like("src"),
+    apart="src scale offset",
+    idle_on_a5=False,
+)
 _CVT = [reads("src", _converted), _CVT_SCRATCH.operand, writes()]
 _PER_ROW = (r.in_space("src dst scale offset"), r.layout("src dst"), r.elements("scale offset", "f32"))
 
@@ -85,7 +135,7 @@ ROWS = (
         "tquant",
         "quantize.quant",
         [
-            reads_like_dst("src"),
+            reads_like_dst("src")._replace(side_effect=SideEffect(Effect.SCRATCH, _worked_in)),
             reads("scale", first_column),
             reads("offset?", first_column),
             _QUANT_SCRATCH.operand,
@@ -108,9 +158,9 @@ ROWS = (
             ),
             _QUANT_SCRATCH,
         ),
-        cpp=lambda use: (
-            f"TQUANT<@quant_type, ^dst, ^src, ^scale, ^tmp>($dst, $src, $scale, $tmp{', &$offset' * ('offset' in use)})"
-        ),
+        limits=[must_build("TQuant", _has_the_modes_sign)],
+        inner_sync=a3_sync(lib.ENDS_IN_BARRIER),
+        cpp=_quant_call,
         dataflow=Dataflow.ELEMENT,
     ),
     tile_op(
@@ -130,8 +180,10 @@ ROWS = (
     tile_op(
         "tdequant",
         "quantize.dequant",
-        [reads_like_dst("src"), reads("scale", first_column), reads("offset", first_column), writes()],
+        [reads_like_dst("src"), *(lib.by_element(reads(role, first_column)) for role in ("scale", "offset")), writes()],
         rules=(*_PER_ROW, r.elements("src", "i8 i16"), r.elements("dst", "f32"), Overlap("src scale offset")),
+        limits=[must_build("TDequant", r.elements("src", "si8 si16"))],
+        inner_sync=a3_sync(InnerSync(during=(lib.V_TO_S, lib.S_TO_V), ends_in_barrier=True)),
         cpp="TDEQUANT<^dst, ^src, ^scale>($dst, $src, $scale, $offset)",
         dataflow=Dataflow.ELEMENT,
     ),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptolab.ir import Value
-from ptolab.ops.definition import Effect, OpView
+from ptolab.ops.definition import Effect, OpView, RunView
 from ptolab.ops.rules import Test, named, tiles
 
 
@@ -24,7 +24,7 @@ class _Bytes(NamedTuple):
         return self.start + (self.runs - 1) * self.pitch + self.size
 
     def meets(self, other: _Bytes) -> bool:
-        if not (self.runs and self.size and other.runs and other.size) or self.end <= other.start:
+        if min(self.runs, self.size, other.runs, other.size) <= 0 or self.end <= other.start:
             return False
         for start in range(self.start, min(self.end, other.end), self.pitch):
             first = max(0, (start - other.start - other.size) // other.pitch + 1)  # the first run to end after `start`
@@ -36,67 +36,71 @@ class _Bytes(NamedTuple):
 def _touched(use: OpView, role: str, value: Value, start: int) -> _Bytes:
     tile = use.tile(value)
     _, _, rows, cols = use.op.by_role[role].extent(use, value)
-    runs, length, pitch = (rows, cols, tile.cols) if tile.blayout == "row_major" else (cols, rows, tile.rows)
+    height, width = use.allocated_shape(value) if isinstance(use, RunView) else tile.shape
+    runs, length, pitch = (rows, cols, width) if tile.blayout == "row_major" else (cols, rows, height)
     return _Bytes(start, runs, length * tile.element.size, pitch * tile.element.size)
 
 
-def _has_own_pitch(value: Value) -> bool:
-    """A subview has its parent's pitch, which its type does not tell."""
-    return value.maker is None or value.maker.name != "pto.subview"
+def _starts(use: OpView, first: Value, second: Value) -> tuple[int, int] | None:
+    """Where two tiles start, if enough is known to tell which bytes they share. The text alone places no subview."""
+    if isinstance(use, RunView):
+        return use.start(first), use.start(second)
+    one, other = (0, 0) if first is second else (use.address(first), use.address(second))
+    if one is None or other is None or (one != other and None in (*use.known_valid(first), *use.known_valid(second))):
+        return None
+    return one, other
 
 
-def _shared(use: OpView, role: str, value: Value) -> tuple[_Bytes, _Bytes] | None:
-    """What the op writes to `dst` and reads from an input, if the two are known to meet."""
-    dst = use.operand("dst")
-    starts = (0, 0) if value is dst else (use.address(dst), use.address(value))
-    if starts[0] is None or starts[1] is None or not -use.tile(dst).size < starts[0] - starts[1] < use.tile(value).size:
+def _shared(use: OpView, written_role: str, role: str, value: Value) -> tuple[_Bytes, _Bytes] | None:
+    """What the op writes to one tile and touches of another, if the two are known to meet."""
+    target = use.operand(written_role)
+    starts = _starts(use, target, value)
+    if starts is None:
         return None
-    if None in (*use.known_valid(dst), *use.known_valid(value)) and starts[0] != starts[1]:
-        return None
-    written, read = _touched(use, "dst", dst, starts[0]), _touched(use, role, value, starts[1])
-    exact = starts[0] == starts[1] or (_has_own_pitch(dst) and _has_own_pitch(value))
-    return (written, read) if exact and written.meets(read) else None
+    written, other = _touched(use, written_role, target, starts[0]), _touched(use, role, value, starts[1])
+    return (written, other) if written.meets(other) else None
+
+
+def share_bytes(use: OpView, written_role: str, role: str, value: Value) -> bool:
+    return _shared(use, written_role, role, value) is not None
 
 
 def _overtakes(use: OpView, value: Value, written: _Bytes, read: _Bytes) -> bool:
     """Whether the writes get ahead of the reads: from the start, within a row, or by the last row."""
     lead = written.start - read.start
     growth = read.size // use.element(value).size * use.element("dst").size - read.size
-    drift = (read.runs - 1) * (written.pitch - read.pitch) * (_has_own_pitch(value) and _has_own_pitch(use.inst["dst"]))
+    drift = (min(read.runs, written.runs) - 1) * (written.pitch - read.pitch)
     return lead + max(growth, 0) + max(drift, 0) > 0
+
+
+def never(use: OpView) -> bool:
+    return False
 
 
 @dataclass(frozen=True, slots=True)
 class Overlap:
     """A vector op streams through its operands, so it may write where it has just read, but not where it is yet to.
 
-    apart   the inputs that it reads out of step with its writes, or again after the first of them
-    fatal   whether that is so on this target and in this form, if not always; a planner keeps them apart anyway
+    apart    the inputs that it reads out of step with its writes, or again after the first of them
+    fatal    whether that is so on this target and in this form, if not always; a planner keeps them apart anyway
+    staged   whether, where it is not so, the op does not stream either, but reads what it overwrites beforehand
     """
 
     apart: str = ""
     fatal: Test | None = None
+    staged: bool = False
 
     def __call__(self, use: OpView) -> Iterator[str]:
         inputs = [operand.role for operand in use.op.operands if operand.effect is Effect.READ]
         for role, value, _ in tiles(use, inputs):
-            shared = _shared(use, role, value)
+            shared = _shared(use, "dst", role, value)
             if shared is None:
                 continue
-            written, read = shared
-            if role in self.apart.split():
-                if self.fatal is None or self.fatal(use):
-                    yield f"{named(use, 'dst')} lies over {role} {value}, which is still read after the first write"
-            elif _overtakes(use, value, written, read):
+            is_apart = role in self.apart.split()
+            if is_apart and (self.fatal is None or self.fatal(use)):
+                yield f"{named(use, 'dst')} lies over {role} {value}, which is still read after the first write"
+            elif not (is_apart and self.staged) and _overtakes(use, value, *shared):
                 yield f"{named(use, 'dst')} lies over {role} {value}, and overwrites parts before they are read"
-
-
-def on_a3(use: OpView) -> bool:
-    return not use.target.is_a5
-
-
-def never(use: OpView) -> bool:
-    return False
 
 
 def may_overwrite(use: OpView, value: Value) -> bool:

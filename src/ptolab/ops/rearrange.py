@@ -6,13 +6,19 @@ from collections.abc import Iterator
 
 from ptolab.ir import Value
 from ptolab.ir import types as t
+from ptolab.ops import library as lib
 from ptolab.ops import rules as r
 from ptolab.ops.definition import (
     Attr,
+    Breach,
+    Effect,
+    InnerSync,
     Operand,
     OpView,
     Rect,
     Rule,
+    RunView,
+    SideEffect,
     like_dst,
     position,
     reads,
@@ -23,8 +29,10 @@ from ptolab.ops.definition import (
     whole,
     writes,
 )
-from ptolab.ops.extents import NOTHING, Need, Scratch, ceil_div, clipped, first_column, leading
-from ptolab.ops.overlap import Overlap
+from ptolab.ops.extents import NOTHING, ceil_div, clipped, first_column, leading
+from ptolab.ops.library import a3_sync, must_build
+from ptolab.ops.overlap import Overlap, never
+from ptolab.ops.scratch import Need, Scratch, always_used, shaped_like, vec_tile
 from ptolab.traits import Dataflow
 
 _DATA = "src src0 src1 srcs dst dst1"
@@ -51,14 +59,38 @@ def _turned(use: OpView, tile: Value) -> Rect:
     return 0, 0, cols, rows
 
 
-def _transpose_scratch(use: OpView) -> Need:
+def _strip(use: OpView) -> int:
+    """The rows that one instruction transposes."""
+    return 32 if use.element("src").size == 1 else 16
+
+
+def _transposes_in_scalars(use: OpView) -> bool:
     """Unless the pitches suit its vector transpose, A2/A3 copies element by element (pto-isa `TTrans.hpp`)."""
+    src, dst = (
+        use.allocated_shape(role) if isinstance(use, RunView) else use.tile(role).shape for role in ("src", "dst")
+    )
+    blocks, rest = divmod(src[1] * use.element("src").size, r.BLOCK_BYTES)
+    return bool(dst[1] % _strip(use) or rest or blocks > lib.MAX_FIELD)
+
+
+def _transpose_scratch(use: OpView) -> Need:
+    """The transpose of whole strips and whole blocks, from which dst is then copied."""
     (rows, cols), size = use.valid("src"), use.element("src").size
-    strip = 32 if size == 1 else 16
-    blocks, rest = divmod(use.tile("src").cols * size, r.BLOCK_BYTES)
-    if use.tile("dst").cols % strip or rest or blocks > 255:
+    if _transposes_in_scalars(use):
         return 0, 0
-    return 1, cols * r.round_up(rows, strip) * size
+    return 1, r.round_up(cols * size, r.BLOCK_BYTES) * r.round_up(rows, _strip(use))
+
+
+def _joins_in_scalars(use: OpView) -> bool:
+    """If src0 ends within a block, the scalar unit copies src1, and nothing waits for it (pto-isa `TConcat.hpp`)."""
+    return bool((use.known_valid("src0")[1] or 0) * use.element("dst").size % r.BLOCK_BYTES)
+
+
+def _joins_past_the_end(use: OpView) -> bool:
+    """Each source that starts a block is copied in whole blocks."""
+    per_block = r.BLOCK_BYTES // use.element("dst").size
+    first, second = use.valid("src0")[1], use.valid("src1")[1]
+    return first % per_block == 0 or first % per_block + second < per_block
 
 
 def _part(use: OpView, tile: Value) -> Rect:
@@ -150,6 +182,10 @@ def _gather_scratch(use: OpView) -> Need:
     return 1, use.tile("src").rows * use.element("src").size if use.target.is_a5 else use.tile("tmp").size
 
 
+def _gather_tile(use: OpView) -> t.Tile | None:
+    return shaped_like("indices")(use) if "indices" in use else None
+
+
 def _threshold_call(use: OpView) -> str:
     """pto-isa takes a tile with a threshold for each row. It goes where this target writes nothing until later."""
     src = use.tile("src")
@@ -231,6 +267,13 @@ def _index_width(use: OpView) -> Iterator[str]:
     return r.elements("indices", f"i{bits}")(use)
 
 
+def _scatter_sync(use: OpView) -> InnerSync | None:
+    """A2/A3 clears dst on the vector pipe. The scalar unit then places the elements, unless they are whole rows."""
+    if use.target.is_a5 or use.attr("maskPattern") == "P1111":
+        return None
+    return lib.SCALAR_FINISH._replace(ends_in_barrier=use.attr("axis") != "col")
+
+
 def _scatter_call(use: OpView) -> str:
     if "indices" in use:
         return "TSCATTER($dst, $src, $indices)"
@@ -250,6 +293,41 @@ def _sorted_indices(use: OpView, tile: Value) -> Rect:
 
 def _sorted_records(use: OpView, tile: Value) -> Rect:
     return 0, 0, use.valid("dst")[0], use.valid("src")[1] * _RECORD // use.element(tile).size
+
+
+def _rest_of_run(use: OpView, tile: Value) -> Rect:
+    """The instruction writes 32 records, however few values the last run has (pto-isa `TSort32.hpp`).
+
+    What runs past the end of a row is overwritten by the next one. `_runs_fit` sees to the last.
+    """
+    _, _, rows, cols = _sorted_records(use, tile)
+    return 0, cols, rows, min(_run_elements(use), use.tile(tile).cols) - cols
+
+
+def _run_elements(use: OpView) -> int:
+    """The elements of a row of dst that the records of whole runs fill."""
+    return r.round_up(use.valid("src")[1], _RUN) * _RECORD // use.element("dst").size
+
+
+def _runs_fit(use: RunView) -> Iterator[Breach]:
+    rows, (height, width) = use.valid("dst")[0], use.allocated_shape("dst")
+    excess = (rows - 1) * width + _run_elements(use) - height * width
+    if rows and excess > 0:
+        yield Breach(
+            f"it writes {excess * use.element('dst').size} bytes past the end of {r.named(use, 'dst')}",
+            why=f"a short last run is written as {_RUN} whole records ({lib.header(use, 'TSort32')})",
+            help=f"give dst {_run_elements(use)} columns; its valid shape can stay",
+            kind="out-of-bounds",
+        )
+
+
+def _sort_tile(use: OpView) -> t.Tile | None:
+    """Only a last run of fewer than 32 needs one."""
+    source = use.operand("src")
+    cols = use.known_valid(source)[1]
+    if cols is None and source.maker and source.maker.name == "pto.alloc_tile":
+        cols = r.constant(use, source.maker["valid_col"])
+    return None if cols is not None and cols % _RUN == 0 else shaped_like("src")(use)
 
 
 def _sort_scratch(use: OpView) -> Need:
@@ -281,6 +359,26 @@ def _merged(use: OpView, tile: Value) -> Rect:
     return 0, 0, 1, min(use.valid(tile)[1], _merged_count(use))
 
 
+def _copied_beyond_merge(use: OpView, tile: Value) -> Rect:
+    """The copy from tmp covers all valid columns of dst, in whole blocks (pto-isa `TMrgSort.hpp`)."""
+    if "block_len" in use or not use.target.uses_pto_isa:
+        return NOTHING
+    merged = _merged(use, tile)[3]
+    return 0, merged, 1, r.round_up(use.valid(tile)[1], r.BLOCK_BYTES // use.element(tile).size) - merged
+
+
+def _merge_tile(use: OpView) -> t.Tile | None:
+    if "executed" not in use:
+        return None
+    total = sum(use.tile(source).cols for source in use.inst.all("srcs"))
+    return vec_tile(1, max(total, use.tile("dst").cols), use.element("dst"))
+
+
+def _merge_sync(use: OpView) -> InnerSync | None:
+    """The scalar unit waits for the counts of a merge that stops early."""
+    return InnerSync(during=(lib.V_TO_S,)) if use.attr("exhausted") and use.target.uses_pto_isa else None
+
+
 def _merge_rules(use: OpView) -> Iterator[str]:
     lists, length = r.tiles(use, ("srcs",)), use.integer("block_len") if "block_len" in use else None
     if len(lists) not in ((1,) if "block_len" in use else (2, 3, 4)):
@@ -299,33 +397,46 @@ def _merge_call(use: OpView) -> str:
     return "TMRGSORT<^dst, ^tmp, ^srcs, @exhausted>($dst, $executed, $tmp, $srcs)"
 
 
-_TRANSPOSE_SCRATCH = Scratch(_transpose_scratch)
-_GATHER_SCRATCH = Scratch(_gather_scratch, on_a5=True)
-_SORT_SCRATCH = Scratch(_sort_scratch, on_a5=True)
+_TRANSPOSE_SCRATCH = Scratch(_transpose_scratch, shaped_like("src"), apart="src")
+_GATHER_SCRATCH = Scratch(_gather_scratch, _gather_tile, apart="src", on_a5=lambda use: "indices" not in use)
+_SORT_SCRATCH = Scratch(_sort_scratch, _sort_tile, apart="idx dst", on_a5=always_used)
 _MERGE_SCRATCH = Scratch(
-    lambda use: (1, max(_merged_count(use), use.valid("dst")[1]) * use.element("dst").size), on_a5=True
+    lambda use: (1, max(_merged_count(use), use.valid("dst")[1]) * use.element("dst").size),
+    _merge_tile,
+    apart="srcs",
+    on_a5=always_used,
 )
 
 ROWS = (
     tile_op(
         "ttrans",
         "rearrange.transpose",
-        [reads("src"), _TRANSPOSE_SCRATCH.operand, writes(extent=_turned)],
+        [
+            reads("src"),
+            _TRANSPOSE_SCRATCH.operand,
+            lib.in_whole_units(writes(extent=_turned), test=lambda use: not _transposes_in_scalars(use)),
+        ],
         rules=(
             r.in_space(_DATA),
             r.same_element(f"{_DATA} tmp"),
             _MOVABLE,
             r.on_a3(r.layout("src")),
             _TRANSPOSE_SCRATCH,
-            Overlap("src", lambda use: use.target.is_a5 or not _transpose_scratch(use)[0]),
+            Overlap("src", lambda use: use.target.is_a5 or _transposes_in_scalars(use), staged=True),
         ),
+        inner_sync=a3_sync(lib.SCALAR_LOOP, _transposes_in_scalars),
         dataflow=Dataflow.TRANSPOSE,
     ),
     tile_op(
         "tconcat",
         "rearrange.concat",
-        [reads("src0", _part), reads("src1", _part), writes(extent=_joined)],
+        [
+            reads("src0", _part),
+            reads("src1", _part),
+            lib.in_whole_units(writes(extent=_joined), test=_joins_past_the_end),
+        ],
         rules=(*_ALIKE, _MOVABLE, r.same_valid(_DATA, 0), _parts_fit, Overlap("src1")),
+        inner_sync=a3_sync(InnerSync(during=(lib.V_TO_S, lib.MTE2_TO_S)), _joins_in_scalars),
         dataflow=Dataflow.ROUTE,
     ),
     tile_op(
@@ -333,7 +444,7 @@ ROWS = (
         "rearrange.concat_by_length",
         [
             *(reads(role, _prefixes) for role in ("src0", "src1")),
-            *(_index(reads(role, first_column)) for role in ("idx0", "idx1")),
+            *(lib.by_element(_index(reads(role, first_column))) for role in ("idx0", "idx1")),
             writes(),
         ],
         rules=(
@@ -344,6 +455,7 @@ ROWS = (
             r.same_valid(f"{_DATA} idx0 idx1", 0),
             Overlap("src1 idx0 idx1"),
         ),
+        inner_sync=a3_sync(InnerSync(before=(lib.MTE2_TO_S, lib.S_TO_V))),
         cpp="TCONCAT($dst, $src0, $src1, $idx0, $idx1)",
         dataflow=Dataflow.ROUTE,
     ),
@@ -352,11 +464,14 @@ ROWS = (
             f"t{name}",
             f"rearrange.{name}",
             [reads("src0", _split_from), reads_like_dst(second), writes(), writes("dst1", like_dst)],
-            rules=(r.only_a5, *_ALIKE, _MOVABLE, r.same_valid("dst dst1"), _splits_evenly),
+            rules=(r.only_a5, *_ALIKE, _MOVABLE, r.same_valid("dst dst1"), _splits_evenly, overlap),
             cpp=f"T{name.upper()}($dst1, $dst, $src1, $src0)",
             dataflow=Dataflow.ROUTE,
         )
-        for name, second in (("interleave", "src1"), ("deinterleave", "src1?"))
+        for name, second, overlap in (
+            ("interleave", "src1", Overlap("src0 src1")),
+            ("deinterleave", "src1?", Overlap("src0 src1", never, staged=True)),
+        )
     ),
     tile_op(
         "tgather",
@@ -364,7 +479,7 @@ ROWS = (
         [
             reads("src", _gathered_from),
             writes(extent=_gathered),
-            writes("counts?", lambda use, tile: leading(use, tile, use.valid("src")[0])),
+            lib.by_element(writes("counts?", lambda use, tile: leading(use, tile, use.valid("src")[0]))),
             _index(reads_like_dst("indices?")),
             _GATHER_SCRATCH.operand,
             takes("threshold?"),
@@ -373,14 +488,15 @@ ROWS = (
         _BY_MASK,
         "ins($src, $threshold[?, $tmp?] : types) outs($dst, $counts : types)",
         attrs=[*_MASK, Attr("cmpMode", "eq", "cmp"), Attr("offset", 0)],
-        rules=(*_GATHERS, _GATHER_SCRATCH, Overlap("src indices", lambda use: "indices" in use)),
+        rules=(*_GATHERS, _GATHER_SCRATCH, Overlap("src indices", lambda use: "indices" in use, staged=True)),
+        inner_sync=a3_sync(InnerSync(during=(lib.S_TO_V, lib.V_TO_S)), lambda use: "threshold" in use),
         cpp=_gather_call,
         dataflow=Dataflow.ROUTE,
     ),
     tile_op(
         "tgatherb",
         "rearrange.gather_blocks",
-        [reads("src", whole), _index(reads("offsets", _block_offsets)), writes()],
+        [reads("src", whole), _index(reads("offsets", _block_offsets)), lib.in_whole_units(writes())],
         rules=(*_IN_UB, _MOVABLE, r.elements("offsets", "i32"), _offsets_suffice, Overlap("src offsets")),
         dataflow=Dataflow.ROUTE,
     ),
@@ -399,6 +515,7 @@ ROWS = (
             r.when(_by_mask, _thinned("src", "dst")),
             Overlap("src indices", lambda use: use.attr("maskPattern") != "P1111"),
         ),
+        inner_sync=_scatter_sync,
         cpp=_scatter_call,
         dataflow=Dataflow.ROUTE,
     ),
@@ -409,9 +526,11 @@ ROWS = (
             reads("src", _sorted_values),
             reads("idx", _sorted_indices),
             _SORT_SCRATCH.operand,
-            writes(extent=_sorted_records),
+            writes(extent=_sorted_records)._replace(side_effect=SideEffect(Effect.SCRATCH, _rest_of_run)),
         ],
         rules=(*_ALIKE, _SORTABLE, r.elements("idx", "i32"), _SORT_SCRATCH, Overlap("src idx")),
+        limits=(must_build("TSort32", r.elements("idx", "ui32")), _runs_fit),
+        inner_sync=a3_sync(lib.ENDS_IN_BARRIER),
         dataflow=Dataflow.ROW,
     ),
     tile_op(
@@ -420,7 +539,7 @@ ROWS = (
         [
             reads("srcs*", _list),
             position("block_len?"),
-            writes(extent=_merged),
+            writes(extent=_merged)._replace(side_effect=SideEffect(Effect.SCRATCH, _copied_beyond_merge)),
             _MERGE_SCRATCH.operand,
             takes("executed?", (t.Array,)),
         ],
@@ -428,7 +547,14 @@ ROWS = (
         "ins($srcs, $tmp{exhausted} : types) outs($dst, $executed : types)",
         "ins($srcs no_tmp{exhausted} : types) outs($dst, $executed : types)",
         attrs=[Attr("exhausted", False)],
-        rules=(*_ALIKE, _SORTABLE, _merge_rules, _MERGE_SCRATCH, Overlap("srcs", lambda use: "block_len" in use)),
+        rules=(
+            *_ALIKE,
+            _SORTABLE,
+            _merge_rules,
+            _MERGE_SCRATCH,
+            Overlap("srcs", lambda use: "block_len" in use, staged=True),
+        ),
+        inner_sync=_merge_sync,
         cpp=_merge_call,
     ),
 )

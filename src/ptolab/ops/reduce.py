@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ptolab.ir import Value
+from ptolab.ir import types as t
+from ptolab.ops import library as lib
 from ptolab.ops import rules as r
-from ptolab.ops.definition import Attr, Op, OpView, Rect, Rule, reads, tile_op, writes
-from ptolab.ops.extents import NOTHING, Need, Scratch, ceil_div
-from ptolab.ops.overlap import Overlap, never
+from ptolab.ops.definition import (
+    Attr,
+    Breach,
+    InnerSync,
+    Limit,
+    Op,
+    Operand,
+    OpView,
+    Rect,
+    Rule,
+    RunView,
+    reads,
+    tile_op,
+    writes,
+)
+from ptolab.ops.extents import NOTHING, ceil_div
+from ptolab.ops.library import ENDS_IN_BARRIER, a3_sync, is_a3, must_build
+from ptolab.ops.overlap import Overlap, never, share_bytes
+from ptolab.ops.scratch import Need, Scratch, always_used, shaped_like, vec_tile
 from ptolab.target import REPEAT_BYTES
 from ptolab.traits import Dataflow
 
 _ROWS, _COLUMNS = 0, 1  # the axis that survives
 _BINS = 256
+_EXACT_IN_F16 = 2048  # f16 holds every integer up to this
 _NUMBERS = r.elements("src", f"i16 i32 {r.FLOATS}", a5="i8 bf16")
 _SOURCE = (r.in_space("src dst values"), r.layout("src", "ND"))
 # The f32 shapes that pto-isa's `TRowReduceOps.hpp` reduces block by block, when the types alone show them.
@@ -41,11 +60,37 @@ def _line_fits(axis: int, *, may_be_empty: bool) -> Rule:
     return rule
 
 
+def _ends_in_scalars(use: OpView) -> bool:
+    """A2/A3 folds a row of integers, or any product, into one block, and leaves the rest to the scalar unit."""
+    return not use.element("src").is_float or use.op.name == "pto.trowprod"
+
+
+def _row_sync(use: OpView) -> InnerSync | None:
+    return (lib.SCALAR_LOOP if _ends_in_scalars(use) else ENDS_IN_BARRIER) if is_a3(use) else None
+
+
+def _row_scratch_suits(use: RunView) -> Iterator[Breach]:
+    if use.target.is_a5 or "tmp" not in use:
+        return
+    source = lib.header(use, "TRowReduceOps")
+    if _ends_in_scalars(use):
+        if share_bytes(use, "tmp", "src", use.operand("src")):
+            yield Breach(f"{r.named(use, 'tmp')} lies over {r.named(use, 'src')}", "tmp is filled before src is read")
+    elif (
+        REPEAT_BYTES < use.valid("src")[1] * use.element("src").size < 2 * REPEAT_BYTES
+        and lib.blocks_per_row(use, "tmp") * r.BLOCK_BYTES < REPEAT_BYTES
+    ):
+        yield Breach(
+            f"each row of {r.named(use, 'tmp')} must have {REPEAT_BYTES} bytes or more",
+            why=f"otherwise the call returns without writing dst ({source})",
+        )
+
+
 def _row_scratch(use: OpView) -> Need:
     """A row of more than one repeat is first folded into the same row of tmp. Integers and products take a block."""
     (rows, cols), src, dst = use.valid("src"), use.tile("src"), use.tile("dst")
     size = cols * src.element.size
-    if not src.element.is_float or use.op.name == "pto.trowprod":
+    if _ends_in_scalars(use):
         return 1, r.BLOCK_BYTES
     if src.valid == src.shape in _TUNED_SHAPES and (src.element.size, dst.blayout, dst.valid[1]) == (4, "col_major", 1):
         return 1, rows * size // 8
@@ -59,6 +104,11 @@ def _tree_scratch(use: OpView) -> Need:
     return (rows // 2, cols * use.element("src").size) if use.attr("isBinary") else (0, 0)
 
 
+def _tree_tile(use: OpView) -> t.Tile | None:
+    rows, cols = use.valid("src")
+    return vec_tile(ceil_div(rows, 2), cols, use.element("src")) if use.attr("isBinary") else None
+
+
 def _candidates(use: OpView) -> int:
     """The bytes that hold a value and an index for each repeat of a row, and then the values by themselves."""
     size = use.element("src").size
@@ -70,45 +120,84 @@ def _row_search_scratch(use: OpView) -> Need:
     (rows, cols), size = use.valid("src"), use.element("src").size
     if cols * size > REPEAT_BYTES:
         return rows, _candidates(use)
-    return 1, 2 * rows * size * ("values" in use)
+    return (1, 2 * rows * size) if "values" in use else (0, 0)
+
+
+def _row_search_sync(use: OpView) -> InnerSync | None:
+    """The scalar unit puts the answer together if a row has several repeats, or if values go to a row-major tile."""
+    cols = use.known_valid("src")[1]
+    if use.target.is_a5 or cols is None:
+        return None
+    scatters = "values" in use and max(use.tile("values").cols, use.tile("dst").cols) > 1
+    return lib.SCALAR_FINISH if scatters or cols * use.element("src").size > REPEAT_BYTES else ENDS_IN_BARRIER
 
 
 def _column_search_scratch(use: OpView) -> Need:
-    """A repeat of row numbers; with 16-bit elements, also of the best values and of their rows."""
+    """A repeat of row numbers and one of the best values. 16-bit indices that are to be widened take a third."""
     size = use.element("src").size
-    return 1, min(r.round_up(use.valid("src")[1] * size, r.BLOCK_BYTES), REPEAT_BYTES) * (3 if size == 2 else 1)
+    parts = 3 if size == 2 and "values" not in use else 2
+    return 1, parts * min(r.round_up(use.valid("src")[1] * size, r.BLOCK_BYTES), REPEAT_BYTES)
 
 
-def _fold(axis: int, name: str, scratch: Scratch | None, *rules: Rule) -> Op:
-    prefix = ("row", "col")[axis]
-    is_tree = scratch is not None and axis == _COLUMNS
+def _indices_fit_f16(use: RunView) -> Iterator[Breach]:
+    if is_a3(use) and use.element("src").size == 2 and "values" not in use and use.valid("src")[0] > _EXACT_IN_F16 + 1:
+        yield Breach(
+            f"on A2/A3, {r.named(use, 'src')} can have at most {_EXACT_IN_F16 + 1} valid rows",
+            why=f"the indices pass through f16, which rounds larger ones ({lib.header(use, 'TColReduceIdx')})",
+        )
+
+
+def _result(axis: int, role: str = "dst") -> Operand:
+    """A row's result is stored as one element."""
+    result = writes(role, partial(_line, axis))
+    return lib.by_element(result) if axis == _ROWS else result
+
+
+def _fold(
+    axis: int,
+    name: str,
+    scratch: Scratch | None,
+    *rules: Rule,
+    limits: Sequence[Limit],
+    forms: Sequence[str] = (),
+    attrs: Sequence[Attr] = (),
+    cpp: str | Callable[[OpView], str] = "",
+) -> Op:
+    """A2/A3 starts the result for the columns as a copy of the first row, in whole blocks (`TColReduceOps.hpp`)."""
+    prefix, by_rows = ("row", "col")[axis], axis == _ROWS
+    scratches = [scratch] if scratch else []
     return tile_op(
         f"t{prefix}{name}",
         f"reduce.{prefix}{name}",
-        [reads("src"), *([scratch.operand] if scratch else []), writes(extent=partial(_line, axis))],
-        *["ins($src, $tmp{isBinary} : types) outs($dst : types)", "ins($src : types) outs($dst : types)"] * is_tree,
-        attrs=[Attr("isBinary", False)] * is_tree,
+        [
+            reads("src"),
+            *(s.operand for s in scratches),
+            _result(axis) if by_rows else lib.in_whole_units(_result(axis)),
+        ],
+        *forms,
+        attrs=attrs,
         rules=(
             *_SOURCE,
             r.same_element("src dst"),
             _NUMBERS,
             _line_fits(axis, may_be_empty=True),
             *rules,
-            *([scratch] if scratch else []),
-            Overlap("src", never),
+            *scratches,
+            Overlap("src", never, staged=by_rows),
         ),
-        cpp=(lambda use: f"TCOLSUM($dst, $src{', $tmp, @isBinary' * ('tmp' in use)})") if is_tree else "",
-        dataflow=Dataflow.ROW if prefix == "row" else Dataflow.COLUMN,
+        limits=limits,
+        inner_sync=_row_sync if by_rows else a3_sync(ENDS_IN_BARRIER),
+        cpp=cpp,
+        dataflow=Dataflow.ROW if by_rows else Dataflow.COLUMN,
     )
 
 
-def _search(axis: int, name: str, scratch: Scratch, *rules: Rule) -> Op:
-    prefix = ("row", "col")[axis]
-    line = partial(_line, axis)
+def _search(axis: int, name: str, scratch: Scratch, *rules: Rule, limits: Sequence[Limit]) -> Op:
+    prefix, by_rows = ("row", "col")[axis], axis == _ROWS
     return tile_op(
         f"t{prefix}{name}",
         f"reduce.{prefix}{name}",
-        [reads("src"), scratch.operand, writes(extent=line), writes("values?", line)],
+        [reads("src"), scratch.operand, _result(axis), _result(axis, "values?")],
         rules=(
             *_SOURCE,
             *rules,
@@ -118,10 +207,12 @@ def _search(axis: int, name: str, scratch: Scratch, *rules: Rule) -> Op:
             r.same_element("src values"),
             _line_fits(axis, may_be_empty=False),
             scratch,
-            Overlap("src", never),
+            Overlap("src", lambda use: is_a3(use) and not by_rows, staged=True),
         ),
+        limits=limits,
+        inner_sync=_row_search_sync if by_rows else a3_sync(ENDS_IN_BARRIER),
         cpp=f"T{prefix.upper()}{name.upper()}($values, $dst, $src, $tmp)",
-        dataflow=Dataflow.ROW if prefix == "row" else Dataflow.COLUMN,
+        dataflow=Dataflow.ROW if by_rows else Dataflow.COLUMN,
     )
 
 
@@ -162,21 +253,52 @@ _ROW_RESULT = r.require(
 )
 _COLUMN_RESULT = r.layout("dst tmp", "ND")
 
+_SIGNED = f"si16 si32 {r.FLOATS}"
+_ROW_BUILDS = must_build("TRowReduceOps", r.elements("src", _SIGNED, a5="i8"))
+_COLUMN_BUILDS = lib.signed_on_a3("TColReduceOps", "src")
+_PRODUCT_BUILDS = must_build("TColProd", r.elements("src", f"i16 i32 bf16 {r.FLOATS}"))
+_WIDE_INDICES = r.when(lambda use: use.element("src").size == 4, r.elements("dst", "i32"))
+_NARROW_INDICES = r.when(lambda use: "values" in use and use.element("src").size == 2, r.elements("dst", "i16"))
+_ROW_SEARCH_BUILDS = must_build("TRowReduceIdxOps", r.elements("src", _SIGNED), _WIDE_INDICES)
+_COLUMN_SEARCH_BUILDS = must_build(
+    "TColReduceIdx", r.on_a3(r.elements("src", f"ui16 ui32 {r.FLOATS}")), _WIDE_INDICES, _NARROW_INDICES
+)
+_ROW_SCRATCH = Scratch(_row_scratch, shaped_like("src"))
+_ROW_SEARCH_SCRATCH = Scratch(_row_search_scratch, shaped_like("src"))
+_COLUMN_SEARCH_SCRATCH = Scratch(_column_search_scratch, shaped_like("src"), apart="src dst values")
+
 ROWS = (
     *(
-        _fold(_ROWS, name, Scratch(_row_scratch), _ROW_TYPES, _ROW_RESULT, _TMP_LIKE_SRC)
+        _fold(
+            _ROWS, name, _ROW_SCRATCH, _ROW_TYPES, _ROW_RESULT, _TMP_LIKE_SRC, limits=[_ROW_BUILDS, _row_scratch_suits]
+        )
         for name in ("sum", "max", "min", "prod")
     ),
-    *(_fold(_COLUMNS, name, None, _COLUMN_RESULT) for name in ("max", "min", "prod")),
-    _fold(_COLUMNS, "sum", Scratch(_tree_scratch, on_a5=True), _COLUMN_RESULT, r.same_element("src tmp")),
-    *(_search(_ROWS, name, Scratch(_row_search_scratch), _ROW_TYPES, _ROW_RESULT) for name in ("argmax", "argmin")),
+    *(_fold(_COLUMNS, name, None, _COLUMN_RESULT, limits=[_COLUMN_BUILDS]) for name in ("max", "min")),
+    _fold(_COLUMNS, "prod", None, _COLUMN_RESULT, limits=[_COLUMN_BUILDS, _PRODUCT_BUILDS]),
+    _fold(
+        _COLUMNS,
+        "sum",
+        Scratch(_tree_scratch, _tree_tile, on_a5=always_used),
+        _COLUMN_RESULT,
+        r.same_element("src tmp"),
+        limits=[_COLUMN_BUILDS],
+        forms=["ins($src, $tmp{isBinary} : types) outs($dst : types)", "ins($src : types) outs($dst : types)"],
+        attrs=[Attr("isBinary", False)],
+        cpp=lambda use: "TCOLSUM($dst, $src, $tmp, @isBinary)" if "tmp" in use else "TCOLSUM($dst, $src)",
+    ),
+    *(
+        _search(_ROWS, name, _ROW_SEARCH_SCRATCH, _ROW_TYPES, _ROW_RESULT, limits=[_ROW_SEARCH_BUILDS])
+        for name in ("argmax", "argmin")
+    ),
     *(
         _search(
             _COLUMNS,
             name,
-            Scratch(_column_search_scratch),
+            _COLUMN_SEARCH_SCRATCH,
             r.elements("src", f"{r.INTS} bf16 {r.FLOATS}"),
             _COLUMN_RESULT,
+            limits=[_COLUMN_SEARCH_BUILDS, _indices_fit_f16],
         )
         for name in ("argmax", "argmin")
     ),
@@ -196,6 +318,11 @@ ROWS = (
             r.same_valid("src dst", 0),
             _histogram_rules,
         ),
+        limits=[
+            must_build(
+                "THistogram", r.elements("src", "ui16 ui32"), r.elements("idx", "ui8"), r.elements("dst", "ui32")
+            )
+        ],
         cpp=lambda use: f"THISTOGRAM<HistByte::BYTE_{_byte(use)}>($dst, $src, $idx)",
     ),
 )

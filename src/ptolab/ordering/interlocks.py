@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ptolab.target import Pipe, Target, long_chain, matmuls_interlock
 from ptolab.trace import Access, Command
+from ptolab.trace.access import LIBRARY_SCRATCH
 from ptolab.trace.commands import Work
 from ptolab.trace.footprint import first_common_byte
 
@@ -43,4 +44,7 @@ def interlocked(first: Command, second: Command, target: Target, strict: bool) -
     if first.pipe is Pipe.M:
         large = all(matmuls_interlock(*b.shape) for _, b in clashes(first, second))
         return large or (target.is_a5 and not strict)
+    # pto-isa shares these bytes among its own calls, and no producer puts a barrier between two of them.
+    if all(a.name == b.name == LIBRARY_SCRATCH for a, b in clashes(first, second)):
+        return True
     return first.pipe is Pipe.V and not strict and _chained(first, second)

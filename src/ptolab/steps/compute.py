@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,15 @@ from ptolab import numerics
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.numerics.formats import dtype_of, pad_value, scalar
+from ptolab.ops.definition import Breach, Effect, Operand
+from ptolab.ops.rules import BLOCK_BYTES
+from ptolab.ops.scratch import TOP_OF_UB, scratch_of, vec_tile
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.tiles import TileRef
 from ptolab.steps.transfer import BURST
+from ptolab.trace.access import LIBRARY_SCRATCH, LocalAccess
 from ptolab.trace.commands import Compute, Runtime
+from ptolab.trace.footprint import first_common_byte
 
 
 @cache
@@ -29,6 +35,7 @@ def _parameters(function: Callable[..., Any]) -> frozenset[str]:
 def build_compute(b: CommandBuilder, given: tuple[Value, ...]) -> int:
     """`given` are the operands that come with each issue: scalars that are not constants, and short vectors."""
     b.check_rules()
+    _check_placement(b)
     arguments = _facts(b)
     for role, value in zip(b.inst.roles, b.inst.operands, strict=True):
         argument = _argument(b, role, value, given)
@@ -37,7 +44,57 @@ def build_compute(b: CommandBuilder, given: tuple[Value, ...]) -> int:
         return b.idle()
     wanted = _parameters(numerics.lookup(b.op.compute))
     arguments = {name: argument for name, argument in arguments.items() if name in wanted}
+    _record_side_effects(b)
+    if spoiled := _spoiled(b):
+        arguments["spoiled"] = spoiled
     return b.finish(Compute(*b.common(), function=b.op.compute, arguments=arguments))
+
+
+def _tiles(b: CommandBuilder) -> Iterator[tuple[Operand, Value]]:
+    for role, value in zip(b.inst.roles, b.inst.operands, strict=True):
+        if isinstance(value.type, t.Tile):
+            yield b.op.by_role[role], value
+
+
+def _check_placement(b: CommandBuilder) -> None:
+    """Reports the first tile that lies where the op cannot use it."""
+    scratch = scratch_of(b.op)
+    breaches = chain(_misaligned(b), scratch.limit(b) if scratch else ())
+    if not b.faults and (breach := next(breaches, None)):
+        b.report(breach)
+
+
+def _misaligned(b: CommandBuilder) -> Iterator[Breach]:
+    for operand, value in _tiles(b):
+        excess = b.start(value) % BLOCK_BYTES
+        if excess and min(operand.extent(b, value)[2:]) > 0 and not (operand.by_element and operand.by_element(b)):
+            yield Breach(
+                f"{operand.role} {value} starts {excess} bytes into a block of {BLOCK_BYTES}",
+                why="a vector instruction raises an exception unless each of its operands starts a block",
+                help=f"start the window at a multiple of {BLOCK_BYTES // b.element(value).size} elements",
+            )
+
+
+def _record_side_effects(b: CommandBuilder) -> None:
+    for operand, value in _tiles(b):
+        if side := operand.side_effect:
+            b.access_tile(repr(value), operand.role, b.ref(value), side.extent(b, value), side.effect)
+    scratch = scratch_of(b.op)
+    # If the tiles have no addresses, the compiler that gives them some also supplies a tmp.
+    if scratch and scratch.takes_top_of_ub(b) and b.address("dst") is not None:
+        size = scratch.needed(b)[1]
+        top = b.context.tiles.whole(vec_tile(1, size, t.Scalar("ui8")), TOP_OF_UB)
+        b.access_tile(LIBRARY_SCRATCH, "tmp", top, (0, 0, 1, size), Effect.SCRATCH)
+
+
+def _spoiled(b: CommandBuilder) -> list[LocalAccess]:
+    """What the op leaves undefined, apart from tiles that hold a result too."""
+    results = [access.footprint for access in b.local if access.writes and not access.scratch]
+    return [
+        access
+        for access in b.local
+        if access.scratch and all(first_common_byte(access.footprint, result) is None for result in results)
+    ]
 
 
 def _argument(b: CommandBuilder, role: str, value: Value, given: tuple[Value, ...]) -> Any:
@@ -55,6 +112,7 @@ def _facts(b: CommandBuilder) -> dict[str, Any]:
     return {
         **{re.sub("[A-Z]+", lambda match: "_" + match[0].lower(), name): b.attr(name) for name in b.op.attrs},
         "a5": b.target.is_a5,
+        "in_place": any(tile.address == tiles["dst"].address for role, tile in tiles.items() if role.startswith("src")),
         "pad": tiles["dst"].type.pad,
         "valid": {role: tile.valid for role, tile in tiles.items()},
         "shape": {role: tile.type.shape for role, tile in tiles.items()},

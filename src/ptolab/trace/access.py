@@ -12,6 +12,9 @@ from ptolab.trace.footprint import Box, Footprint
 from ptolab.trace.tiles import TileSlice
 from ptolab.traits import Dataflow
 
+# The name of an access to the bytes that a library op takes for scratch when it is given none.
+LIBRARY_SCRATCH = "the library's scratch"
+
 
 class AccessShape:
     """The elements of an access to global memory, apart from its address. Strides are in bytes."""
