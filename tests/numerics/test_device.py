@@ -114,7 +114,6 @@ DETOURS = [
         0,
         255,
     ),
-    (Case("tci", [Scalar(5, "i32"), blank("f32", 1, 192)], [filled(0, "i4")], after="descending = true"), -5, 5),
 ]
 
 
@@ -124,6 +123,12 @@ def test_a_detour_that_changes_a_value_gives_the_devices_value_and_a_warning(cas
     assert (report.verdict, tiles[-1][0, 0]) == ("warning", on_a3)
     report, tiles = case.outcome("a5")
     assert (report.verdict, tiles[-1][0, 0]) == ("clean", promised)
+
+
+@pytest.mark.parametrize(("start", "verdict"), [(0, "clean"), (5, "warning")])
+def test_the_vector_form_of_tci_may_count_down_wrongly(start, verdict):
+    case = Case("tci", [Scalar(start, "i32"), blank("f32", 1, 192)], [filled(0, "i4")], after="descending = true")
+    assert case.outcome("a3")[0].verdict == verdict
 
 
 def test_taxpy_rounds_its_product_on_a3():
@@ -195,9 +200,9 @@ def test_scratch_loses_its_data(arch, survives):
     ("module", "entry", "row", "notes"),
     [
         ("", "", [0, 1, 2], 0),
-        (', pto.backend = "emitc"', ", pto.kernel", [0, 1, 2], 0),
+        (', pto.backend = "emitc"', ", pto.entry", [0, 1, 2], 0),
         (', pto.backend = "vpto"', "", [0, 0, 0], 0),
-        ("", ", pto.kernel", [0, 0, 0], 1),
+        (', pto.backend = "emitc"', ", pto.kernel", [0, 0, 0], 1),
     ],
 )
 def test_a5_spreads_a_block_as_the_modules_back_end_does(module, entry, row, notes):

@@ -8,7 +8,7 @@ from ptolab.numerics import elementwise
 from ptolab.numerics.encodings import bits_of, is_float
 from ptolab.numerics.formats import pad_value
 from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, same_width, unsigned
-from ptolab.numerics.plan import Array, OperandError, Planner, Shapes, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step
 
 _PHILOX_FACTORS = np.array([0xD2511F53, 0xCD9E8D57], np.uint64)[:, None, None]
 _PHILOX_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32)[:, None, None]
@@ -52,26 +52,8 @@ def _by_row(binary: Planner) -> Planner:
     return plan
 
 
-def _negated_iota(start: Array, dst: Array) -> Step:
-    """A2/A3's vector form counts down by negating the ascending row, start and all (pto-isa `TCI.hpp`)."""
-
-    def run() -> None:
-        dst[0] = -(int(start) + np.arange(dst.shape[1]))
-        if start:
-            raise OperandError(
-                "invalid",
-                f"with a tmp, A2/A3 counts down from {-int(start)}, not from {start} "
-                "(pto-isa `npu/a2a3/TCI.hpp`); leave the tmp out",
-                "warning",
-            )
-
-    return run
-
-
-def iota(start: Array, dst: Array, descending: bool, a5: bool, valid: Shapes) -> Step:
+def iota(start: Array, dst: Array, descending: bool) -> Step:
     arithmetic(dst)
-    if descending and "tmp" in valid and not a5:
-        return _negated_iota(start, dst)
     wide = np.float64 if is_float(dst.dtype) else dst.dtype
     steps = (np.arange(dst.shape[1]) * (-1 if descending else 1)).astype(wide)
     return as_type(dst.dtype, lambda first: lambda: np.add(first, steps, dst[0], casting="unsafe"), start)

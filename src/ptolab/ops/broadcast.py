@@ -102,7 +102,7 @@ def _backends_agree(use: RunView) -> Iterator[Breach]:
         yield Breach(
             f"each row takes the first value of its block of {r.named(use, role)}, as in ptoas's VPTO back end",
             why=f"built as C++, it repeats the whole block ({lib.header(use, 'TRowExpandBinOp')})",
-            help='say which is meant with the module attribute pto.backend = "vpto" or "emitc"',
+            help='give the module pto.backend = "vpto", or else mark the entry with pto.entry, as C++ kernels are',
             severity="note",
         )
 
@@ -290,9 +290,23 @@ def _iota_scratch(use: OpView) -> Need:
     return 1, 768 if use.element("dst").size == 4 else 1792
 
 
+def _may_negate_start(use: OpView) -> bool:
+    return is_a3(use) and bool(use.attr("descending")) and r.constant(use, "start") != 0
+
+
+def _counts_down_rightly(use: RunView) -> Iterator[Breach]:
+    if "tmp" in use and _may_negate_start(use):
+        yield Breach(
+            "with a tmp, pto-isa of August 2026 counts down from -start on A2/A3; this run counts from start",
+            why=f"it negates the ascending row ({lib.header(use, 'TCI')}; pto-isa issue 256)",
+            help="leave the tmp out, or build with a version of pto-isa that has mended this",
+            severity="warning",
+        )
+
+
 def _iota_tile(use: OpView) -> t.Tile | None:
-    """The vector form counts down rightly only from 0 (pto-isa `TCI.hpp`), so others keep the scalar loop."""
-    if use.attr("descending") and r.constant(use, "start") != 0:
+    """Without a tile it stays a scalar loop, which counts down rightly in every version of pto-isa."""
+    if _may_negate_start(use):
         return None
     return vec_tile(1, _iota_scratch(use)[1] // t.F32.size, t.F32)
 
@@ -366,7 +380,10 @@ ROWS = (
             r.on_a3(r.elements("tmp", "i32 f32")),
             _IOTA_SCRATCH,
         ),
-        limits=[must_build("TCI", r.require(lambda use: use.tile("dst").rows == 1, "dst must have one row"))],
+        limits=[
+            must_build("TCI", r.require(lambda use: use.tile("dst").rows == 1, "dst must have one row")),
+            _counts_down_rightly,
+        ],
         cpp=lambda use: f"TCI<^dst, ^tmp, ^dst.element, {int(bool(use.attr('descending')))}>($dst, $start, $tmp)",
     ),
     tile_op(

@@ -28,12 +28,14 @@ def declared_target(module: Module) -> Target | None:
 
 
 def with_backend(target: Target, module: Module) -> Target:
-    """A module may name its back end. If it does not, an entry that is marked for VPTO may be built either way."""
-    named = {str(attrs.get("pto.backend", "")) for _, attrs in module.functions()}
-    if "vpto" in named:
+    """An entry that is marked for VPTO may be built either way, unless the module says `pto.backend = "vpto"`.
+
+    "emitc" settles nothing, since ptoas writes it into any module that it prints.
+    """
+    if any(attrs.get("pto.backend") == "vpto" for _, attrs in module.functions()):
         return target._replace(backend="vpto")
     is_marked = any(mark in function.attrs for function, _ in module.functions() for mark in _VPTO_ENTRY_MARKS)
-    return target._replace(backend="unknown") if is_marked and "emitc" not in named else target
+    return target._replace(backend="unknown") if is_marked else target
 
 
 def names_a5_device(attrs: Mapping[str, Attribute]) -> bool:
