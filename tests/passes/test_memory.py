@@ -8,6 +8,7 @@ from ptolab.ops.functions import declared_target
 from ptolab.passes.memory import plan_memory
 
 BIG = "!pto.tile_buf<vec, 256x64xf32>"  # a third of A3's UB
+FIRST = "%first = arith.cmpi eq, %i, %c0 : index\nscf.if %first {\n"
 
 
 def planned(body, **options):
@@ -70,7 +71,7 @@ def test_a_reserved_buffer_is_never_shared():
         fill("a") + "for i n0 {\n" + read("a") + use(*"bcd") + "}",
         "for i n0 {\n" + read("a") + fill("a") + use(*"bcd") + "}",
         "for i n0 {\n" + use(*"bcd") + "scf.if %p0 {\n" + fill("a") + "}\n}\n" + read("a"),
-        "for i n0 {\nscf.if %p0 {\n" + fill("a") + "}\n" + read("a") + use(*"bcd") + "}",
+        "for i n0 {\n" + FIRST + fill("a") + "}\n" + read("a") + use(*"bcd") + "}",
         f"%s = pto.treshape %a : {BIG} -> {BIG}\n" + fill("a") + use(*"bcd") + read("s"),
         f"%s = arith.select %p0, %a, %a : {BIG}\n" + fill("a") + use(*"bcd") + read("s"),
         fill("a") + f"%s = scf.for %i = %c0 to %n0 step %c1 iter_args(%t = %a) -> ({BIG}) {{\n"

@@ -17,7 +17,8 @@ from ptolab.driver.options import Keywords, Options
 from ptolab.files import replacing
 from ptolab.findings import Finding
 from ptolab.ir import Module
-from ptolab.passes.sync.complete import Races, missing_drains, missing_halves, missing_order
+from ptolab.ops.kinds import action_of
+from ptolab.passes.sync.complete import OpPlace, Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.sync.insert import SyncPlan
 from ptolab.passes.sync.splice import SharedLine, SourceLine, splice, unified_diff
 from ptolab.report import Report
@@ -89,10 +90,10 @@ class _Draft(NamedTuple):
     def findings(self, *kinds: str) -> list[Finding]:
         return [finding for finding in self.report.findings if finding.kind in kinds]
 
-    def races(self) -> dict[frozenset[int], frozenset[int]]:
-        """The lines of each race: in this text, by those in the original."""
-        pairs = (frozenset(at.line for at in finding.locations[:2]) for finding in self.findings("race"))
-        return {frozenset(self.lines[line - 1].number for line in pair): pair for pair in pairs}
+    def races(self) -> dict[frozenset[OpPlace], frozenset[OpPlace]]:
+        """The two ops of each race. The key has their places in the original text, and the value those in this one."""
+        pairs = (frozenset(map(OpPlace.of, finding.locations[:2])) for finding in self.findings("race"))
+        return {frozenset(OpPlace(self.lines[at.line - 1].number, at.column) for at in pair): pair for pair in pairs}
 
 
 class _Fixer:
@@ -112,8 +113,8 @@ class _Fixer:
         """Supplies missing sets and waits. A flag that is only held up by something else is left alone."""
         draft = original
         for _ in range(_ROUNDS):
-            lines = {at.line for finding in draft.findings(*_FLAG_FAULTS) for at in finding.locations}
-            plan = missing_halves(draft.program.module, draft.program.target, lines) if lines else {}
+            places = {OpPlace.of(at) for finding in draft.findings(*_FLAG_FAULTS) for at in finding.locations}
+            plan = missing_halves(draft.program.module, draft.program.target, places) if places else {}
             if not plan:
                 break
             draft = self._with(draft, plan)
@@ -126,9 +127,9 @@ class _Fixer:
 
     def _mend(self, draft: _Draft, missing: Callable[[Module, Target, bool, Races], SyncPlan]) -> _Draft:
         """What is added for a race that stays, as one between cores does, is taken out again."""
-        stubborn: set[frozenset[int]] = set()
+        stubborn: set[frozenset[OpPlace]] = set()
         for _ in range(_ROUNDS):
-            races = {key: lines for key, lines in draft.races().items() if key not in stubborn}
+            races = {key: places for key, places in draft.races().items() if key not in stubborn}
             plan = missing(draft.program.module, draft.program.target, self._options.insert_sync, set(races.values()))
             if not plan:
                 break
@@ -150,7 +151,9 @@ def _remarks(fixed: _Draft, added: int) -> tuple[str, ...]:
     ]
     if others := [kind for kind in kinds if kind not in _LEFT_TO_THE_AUTHOR]:
         remarks.append(f"cannot repair what is not a lack of sync: {', '.join(others)}")
-    allocations = (inst for inst in fixed.program.module.walk() if inst.name.startswith("pto.alloc_"))
+    allocations = (
+        inst for inst in fixed.program.module.walk() if action_of(inst) in ("alloc_tile", "alloc_multi_tile")
+    )
     if added and any("addr" not in inst.roles for inst in allocations):
         remarks.append(
             "tiles with no address were taken not to overlap; if a memory planner lets two of them share bytes, "

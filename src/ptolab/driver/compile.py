@@ -67,7 +67,10 @@ def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> st
     if level < 3:
         from ptolab.passes.memory import plan_memory
 
-        plan_memory(module, target)
+        if sharing := plan_memory(module, target):
+            from ptolab.passes.sync.sharing import order_shared_bytes
+
+            order_shared_bytes(module, target, sharing, insert_sync)
     if insert_sync:
         from ptolab.passes.sync.insert import insert_sync as synchronize
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
@@ -12,8 +12,18 @@ MEMORY = (t.Tile, t.MultiTile, t.View, t.Pointer)
 
 # The actions whose result lies in the memory of their first operand.
 _DERIVING = frozenset(
-    ("addptr", "castptr", "make_tensor_view", "partition_view", "multi_tile_get", "subview", "retype", "tile_buf_addr")
-) | {"copy_tile_descriptor"}
+    (
+        "addptr",
+        "castptr",
+        "make_tensor_view",
+        "partition_view",
+        "multi_tile_get",
+        "subview",
+        "retype",
+        "tile_buf_addr",
+        "copy_tile_descriptor",
+    )
+)
 
 
 def parent(value: Value) -> Value | None:
@@ -37,12 +47,22 @@ class Aliases:
         self._roots: dict[Value, Value] = {}
         self._groups: dict[Value, list[Value]] = {}
         flows: list[tuple[Value, Value]] = []
+        to_integer = from_integer = False
         for inst in function.walk():
             op = OPS.get(inst.name)
+            if inst.name == "func.call" and inst.results:
+                to_integer |= _has_global(inst.operands)
+                from_integer |= _has_global(inst.results)
+            elif op and (op.action == "castptr" or op.compute == "cast"):
+                takes, gives = _has_global(inst.operands), _has_global(inst.results)
+                to_integer |= takes and not gives
+                from_integer |= gives and not takes
             if op is None or op.compute == "select":
                 flows += (flow for flow in _flows(inst) if isinstance(flow[0].type, MEMORY))
             elif op.rebinds:
                 self.rebound.setdefault(self.root(inst[op.rebinds]), []).append(inst)
+        # A pointer may then come from any other, by way of an integer or a call.
+        self.launders_pointers = to_integer and from_integer
         for join, source in flows:
             self.joins.add(join)
             self._unite(join, self.root(source))
@@ -69,6 +89,11 @@ class Aliases:
             self._groups |= dict.fromkeys([large[0], *small], large)
 
 
+def _has_global(values: Iterable[Value]) -> bool:
+    types = (value.type for value in values)
+    return any(isinstance(type, t.View) or (isinstance(type, t.Pointer) and type.space == "gm") for type in types)
+
+
 def _flows(inst: Inst) -> Iterator[tuple[Value, Value]]:
     """Pairs of a join and a value that may arrive in it."""
     if inst.name == "func.call":
@@ -79,7 +104,7 @@ def _flows(inst: Inst) -> Iterator[tuple[Value, Value]]:
         yield from zip(target.args, inst.all(role), strict=True)
     if not inst.name.startswith("scf.") or not inst.regions:
         return
-    carried = inst.body.args[inst.name == "scf.for" :]
+    carried = inst.body.args[1:] if inst.name == "scf.for" else inst.body.args
     arrivals = [(carried, inst.all("inits"))]
     for last in (block.insts[-1] for region in inst.regions for block in region if block.insts):
         if last.name == "scf.condition":

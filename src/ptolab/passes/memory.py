@@ -7,25 +7,27 @@ that fails are they packed tightly.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import inf
 
 from ptolab.diagnostics import InputError
 from ptolab.ir import Function, Inst, Module, Number
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops.kinds import action_of
 from ptolab.ops.move import is_mx_scale
 from ptolab.ops.rules import round_up
 from ptolab.passes.aliases import Aliases
-from ptolab.passes.calls import callee_of, callees_first
+from ptolab.passes.calls import call_counts, callee_of, callees_first, calls_in
 from ptolab.passes.liveness import LiveRange, TileLiveness
 from ptolab.passes.storage import allocated_size
 from ptolab.target import Space, Target
 
-_ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
-_NAMED = 8  # tiles in a message
+_ALLOCATIONS = ("alloc_tile", "alloc_multi_tile")
+_NAMED = 8  # the most tiles that an error names
 
 # The scales of an MX matmul follow their factors in L0A and L0B, so the addresses given here only tell them apart.
 _MX_SCALES = Space("the MX scale buffer", "cube", 64 << 10, 32, 64 << 10)
@@ -43,8 +45,23 @@ class _Claim:
     fixed: bool = False
 
     @property
+    def is_tile(self) -> bool:
+        return action_of(self.inst) in _ALLOCATIONS
+
+    @property
+    def is_call(self) -> bool:
+        return self.inst.name == "func.call"
+
+    @property
+    def end(self) -> int:
+        assert self.address is not None
+        return self.address + self.size
+
+    @property
     def name(self) -> str:
-        return f"the call of @{self.inst.attrs['callee']}" if "callee" in self.inst.attrs else str(self.inst.result)
+        if isinstance(self.inst, Function):
+            return "the tiles that outlive a call"
+        return f"the call of @{self.inst.attrs['callee']}" if self.is_call else str(self.inst.result)
 
     def may_replace(self, other: _Claim) -> bool:
         """Whether one op reads `other` for the last time and may write this one over it, byte for byte."""
@@ -52,51 +69,88 @@ class _Claim:
         return meet and self.size == other.size
 
 
-def plan_memory(module: Module, target: Target) -> None:
-    """Places each tile with no address and each `reserve_buffer` with no base. Raises InputError if it cannot."""
-    symbols = module.symbols()
+def plan_memory(module: Module, target: Target) -> set[Function]:
+    """Places each tile with no address and each `reserve_buffer` with no base. Raises InputError if it cannot.
+
+    Returns the functions in which different tiles have come to share bytes.
+    """
+    symbols, counts, functions = module.symbols(), call_counts(module), list(callees_first(module))
+    floors = _place_lasting_tiles([function for function in functions if counts[function]], counts, target)
     tops: dict[Function, dict[Space, int]] = {}
-    for function in callees_first(module):
-        claims = _plan(function, target, symbols, tops)
-        tops[function] = {}
+    sharing = set()
+    for function in functions:
+        claims, calls = list(_claims(function, target)), calls_in(function)
+        if calls or counts[function]:
+            claims += [_Claim(function, space, floor, _forever(), 0, fixed=True) for space, floor in floors.items()]
+        for call in calls:
+            for space, top in tops.get(callee_of(call, symbols), {}).items():
+                if top > (floor := floors.get(space, 0)):
+                    claims.append(_Claim(call, space, top - floor, _forever(), floor, fixed=True))
+        by_space: dict[Space, list[_Claim]] = {}
         for claim in claims:
-            assert claim.address is not None
-            tops[function][claim.space] = max(tops[function].get(claim.space, 0), claim.address + claim.size)
+            by_space.setdefault(claim.space, []).append(claim)
+        _place(function, target, list(by_space.values()), called_again=counts[function] > 1)
+        tops[function] = {space: max(claim.end for claim in group) for space, group in by_space.items()}
+        if any(map(_shares_bytes, by_space.values())):
+            sharing.add(function)
         _write_addresses(function, [claim for claim in claims if not claim.fixed])
+    return sharing
 
 
-def _plan(
-    function: Function, target: Target, symbols: dict[str, Function], tops: dict[Function, dict[Space, int]]
-) -> list[_Claim]:
-    claims = list(_claims(function, target))
-    calls = [inst for inst in function.walk() if inst.name == "func.call"]
-    for call in calls:
-        for space, top in tops.get(callee_of(call, symbols), {}).items():
-            claims.append(_Claim(call, space, top, LiveRange(-inf, inf), 0, fixed=True))
-    by_space: dict[Space, list[_Claim]] = {}
-    for claim in claims:
-        by_space.setdefault(claim.space, []).append(claim)
-    crowded = [group for group in by_space.values() if not _lay_end_to_end(group)]
-    if crowded:
-        aliases = Aliases(function)
-        for fresh in (False, True):
-            liveness = TileLiveness(function, target, aliases, fresh)
-            times = dict(liveness.calls)
-            for claim in (claim for group in crowded for claim in group):
-                if claim.inst in times:
-                    claim.life = LiveRange(times[claim.inst], times[claim.inst])
-                elif claim.inst.name in _ALLOCATIONS and not claim.fixed:
-                    claim.life = liveness[claim.inst.result]
-            crowded = [group for group in crowded if not _reuse(group)]
-            if not crowded:
-                return claims
-        raise _overflow(function, crowded[0])
-    return claims
+def _place_lasting_tiles(callees: Sequence[Function], counts: Counter[Function], target: Target) -> dict[Space, int]:
+    """A tile that its function returns, or keeps for its next call, gets bytes that no other function uses.
+
+    They lie at the bottom of each buffer. Returns where they end.
+    """
+    floors: dict[Space, int] = {}
+    for function in callees:
+        tiles = [claim for claim in _claims(function, target) if claim.is_tile and not claim.fixed]
+        if not tiles:
+            continue
+        liveness = TileLiveness(function, target, Aliases(function), called_again=counts[function] > 1)
+        lasting = [claim for claim in tiles if liveness[claim.inst.result].outlives_call]
+        for claim in lasting:
+            claim.address = floors.get(claim.space, 0)
+            floors[claim.space] = claim.end
+            if claim.end > claim.space.usable:
+                message = f"{claim.name} does not fit in {claim.space.label} beside the other tiles that outlive a call"
+                raise claim.inst.error(message)
+        _write_addresses(function, lasting)
+    return floors
+
+
+def _place(function: Function, target: Target, groups: Sequence[list[_Claim]], called_again: bool) -> None:
+    """Each group has the claims on one buffer."""
+    crowded = [group for group in groups if not _lay_end_to_end(group)]
+    if not crowded:
+        return
+    liveness = TileLiveness(function, target, Aliases(function), called_again)
+    for group in crowded:
+        for claim in group:
+            if claim.inst in liveness.calls:
+                claim.life = LiveRange(liveness.calls[claim.inst], liveness.calls[claim.inst])
+            elif claim.is_tile and not claim.fixed:
+                claim.life = liveness[claim.inst.result]
+        if not _reuse(group):
+            raise _overflow(function, group)
+
+
+def _shares_bytes(claims: Sequence[_Claim]) -> bool:
+    """Two calls of one function use the same tiles, and a tile that nothing accesses shares nothing."""
+    placed = (claim for claim in claims if (claim.is_call or not claim.fixed) and claim.life.start <= claim.life.end)
+    owners = {claim.inst.attrs["callee"] if claim.is_call else claim.inst: claim for claim in placed}
+    spans = sorted((claim.end - claim.size, claim.end) for claim in owners.values())
+    return any(start < end for (_, end), (start, _) in pairwise(spans))
+
+
+def _forever() -> LiveRange:
+    return LiveRange(-inf, inf)
 
 
 def _claims(function: Function, target: Target) -> Iterator[_Claim]:
     for inst in function.walk():
-        if inst.name in _ALLOCATIONS:
+        action = action_of(inst)
+        if action in _ALLOCATIONS:
             type = inst.result.type
             if not isinstance(type, t.Tile | t.MultiTile):
                 raise inst.error(f"{inst.name} must give a tile")
@@ -107,14 +161,14 @@ def _claims(function: Function, target: Target) -> Iterator[_Claim]:
                 size = _align(type.cols * type.element.size, space)  # the fixpipe reads only its first row
             address = constant_of(inst.get("addr"))
             if "addr" not in inst.roles:
-                yield _Claim(inst, space, size, LiveRange(-inf, inf))
+                yield _Claim(inst, space, size, _forever())
             elif isinstance(address, int):
-                yield _Claim(inst, space, size, LiveRange(-inf, inf), int(address), fixed=True)
-        elif inst.name == "pto.reserve_buffer":
+                yield _Claim(inst, space, size, _forever(), int(address), fixed=True)
+        elif action == "reserve_buffer":
             space = _space(inst, str(inst.attrs["location"]), target)
             size, base = _align(inst.attrs.get("size", 0), space), inst.attrs.get("base", -1)
             fixed = not inst.attrs.get("auto") and base >= 0
-            yield _Claim(inst, space, size, LiveRange(-inf, inf), int(base) if fixed else None, fixed)
+            yield _Claim(inst, space, size, _forever(), int(base) if fixed else None, fixed)
 
 
 def _space(inst: Inst, name: str, target: Target) -> Space:
@@ -128,7 +182,7 @@ def _align(size: int, space: Space) -> int:
 
 
 def _lay_end_to_end(claims: Sequence[_Claim]) -> bool:
-    top = max(((claim.address or 0) + claim.size for claim in claims if claim.fixed), default=0)
+    top = max((claim.end for claim in claims if claim.fixed), default=0)
     top = _align(top, claims[0].space)
     loose = [claim for claim in claims if not claim.fixed]
     for claim in loose:
@@ -147,7 +201,7 @@ def _reuse(claims: Sequence[_Claim]) -> bool:
         for other in alive:
             neighbours[claim].append(other)
             neighbours[other].append(claim)
-    # Those that never end go first, or they would cut the buffer in pieces.
+    # The claims that never end go first, or they would cut the buffer in pieces.
     by_start.sort(key=lambda claim: claim.life.end < inf)
     by_size = sorted(by_start, key=lambda claim: -claim.size)
     by_length = sorted(by_size, key=lambda claim: claim.life.start - claim.life.end)
@@ -215,7 +269,8 @@ def _overflow(function: Function, claims: Sequence[_Claim]) -> InputError:
     totals = list(accumulate(claim.size for claim in worst))
     blamed = next((claim for claim, total in zip(worst, totals, strict=True) if total > space.usable), worst[-1])
     names = [f"{claim.name} ({claim.size})" for claim in sorted(worst, key=lambda claim: -claim.size)[:_NAMED]]
-    names += [f"{len(worst) - _NAMED} more"] * (len(worst) > _NAMED)
+    if len(worst) > _NAMED:
+        names.append(f"{len(worst) - _NAMED} more")
     gaps = "" if totals[-1] > space.usable else ", but no gap is left that is large enough"
     return blamed.inst.error(
         f"{blamed.name} does not fit in {space.label}: @{function.symbol} needs {totals[-1]} of its {space.usable} "
@@ -228,7 +283,7 @@ def _write_addresses(function: Function, claims: Sequence[_Claim]) -> None:
     for claim in claims:
         inst, address = claim.inst, claim.address
         assert address is not None
-        if inst.name == "pto.reserve_buffer":
+        if not claim.is_tile:
             inst.attrs |= {"auto": False, "base": Number(address)}
             continue
         if address not in constants:

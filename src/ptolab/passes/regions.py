@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -10,15 +11,16 @@ from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Op, OpView
 from ptolab.ops.definition import Rect
+from ptolab.ops.kinds import action_of
 from ptolab.ops.move import is_mx_scale, space_of
 from ptolab.ops.rings import Ring
 from ptolab.ops.rules import round_up
 from ptolab.passes.affine import ZERO, Affine, Integers, LoopBounds, differ_as_remainders, distance
-from ptolab.passes.aliases import MEMORY, Aliases, parent
+from ptolab.passes.aliases import Aliases, parent
 from ptolab.passes.storage import allocated_size
 from ptolab.target import Target
 
-_APART = 1 << 32  # between the made-up addresses of tiles that have none
+_PRIVATE_PITCH = 1 << 32  # between the made-up addresses of tiles that have none
 _MOST_CHOICES = 16  # a value that may be any of more tiles than this counts as its whole buffer
 _MX_SIDE = 1 << 47  # between the made-up addresses of the scales beside L0A and of those beside L0B
 _MX_SHIFT = 16  # a scale lies at its factor's address divided by this (pto-isa `GetScaleAddr`)
@@ -61,7 +63,8 @@ class ByteRegion(NamedTuple):
     def is_local(self) -> bool:
         return isinstance(self.memory, str) and self.memory != "gm"
 
-    def blurred(self) -> ByteRegion:
+    def bounds_only(self) -> ByteRegion:
+        """The same bounds, with nothing known of where it lies between them."""
         return ByteRegion(self.memory, self.low, self.high)
 
 
@@ -118,40 +121,47 @@ class _Array(NamedTuple):
             moves = bool(span[0].terms)  # then the bounds of the whole may be the tighter ones
             low, high = (max(exact.low, region.low), min(exact.high, region.high)) if moves else exact[1:3]
             region = ByteRegion(region.memory, low, high, span, slot=region.slot)
-        if not self._is_box():
+        order = self._nesting()
+        if order is None:
             return region
         depth = max(value.depth for value in (self.base, *(self.strides or ())))
-        frame = self.base, self.itemsize, self.strides, self.layout
+        frame = self.base, self.itemsize, self.strides, self.layout, order
         return region._replace(span=region.span or (ZERO, inf), frame=frame, axes=self.axes, depth=depth)
 
-    def _is_box(self) -> bool:
-        """Whether other indices mean other bytes: no axis repeats elements, or runs on into the next."""
-        for (start, size), extent in zip(self.axes, self.shape, strict=True):
-            if size < inf and (0 if start.terms else start.constant) + size > extent:
-                return False
-        reach: float = 1
-        known = [
-            (s.constant, n) for s, n in zip(self.strides or (), self.shape, strict=False) if n != 1 and not s.terms
-        ]
-        for stride, extent in sorted(known):
-            if stride < reach:
-                return False
-            reach = stride * (extent if extent < inf else 1)
-        return True
+    def _nesting(self) -> tuple[int, ...] | None:
+        """The axes from the innermost out, if other indices are sure to mean other bytes; otherwise None.
+
+        That is so if the window never runs on from one axis into the next. Nothing keeps a window within the shape of
+        its view, so this must follow from its offsets and sizes, and from the strides.
+        """
+        ends = [start.bounds()[1] + size for start, size in self.axes]
+        if self.strides is None:  # a window that leaves a tile of fractal blocks is a fault in itself
+            beyond = any(inf > end > extent for end, extent in zip(ends, self.shape, strict=True))
+            return None if beyond else ()
+        if any(extent == 1 and axis != (ZERO, 1) for extent, axis in zip(self.shape, self.axes, strict=True)):
+            return None
+        strides = [stride.bounds() for stride in self.strides]
+        order = sorted((axis for axis, extent in enumerate(self.shape) if extent != 1), key=strides.__getitem__)
+        if order and strides[order[0]][0] < 1:
+            return None
+        for inner, outer in pairwise(order):
+            if self.axes[inner][0].bounds()[0] < 0 or ends[inner] * strides[inner][1] > strides[outer][0]:
+                return None
+        return tuple(order)
 
 
 class StaticOpView(OpView):
-    """A use that also knows the valid shapes and positions that follow from constants."""
+    """A view of an op that also knows the valid shapes and positions that follow from constants."""
 
-    def __init__(self, op: Op, inst: Inst, places: RegionAnalysis) -> None:
-        super().__init__(op, inst, places.target)
-        self._places = places
+    def __init__(self, op: Op, inst: Inst, analysis: RegionAnalysis) -> None:
+        super().__init__(op, inst, analysis.target)
+        self._analysis = analysis
 
     def known_valid(self, role: str | Value) -> tuple[int | None, int | None]:
-        return self._places.valid(self.operand(role))
+        return self._analysis.valid(self.operand(role))
 
     def integer(self, role: str | Value) -> int | None:
-        return self._places.integers[self.operand(role)].known
+        return self._analysis.integers[self.operand(role)].known
 
 
 class RegionAnalysis:
@@ -163,14 +173,14 @@ class RegionAnalysis:
         self.integers = Integers(function)
         self.aliases = Aliases(function)
         self._rings = rings
-        self._one_gm = one_gm
+        self._one_gm = one_gm or self.aliases.launders_pointers
         self._found: dict[Value, _Array | list[ByteRegion]] = {}
         self._placed: dict[tuple[Affine, t.Tile], _Array | list[ByteRegion]] = {}  # PyPTO declares each tile many times
         self._regions: dict[tuple[int, Rect | None], list[ByteRegion]] = {}
         self._valid: dict[Value, tuple[int | None, int | None]] = {}
         self._choices: dict[Value, list[ByteRegion]] = {}
         self._private: dict[Hashable, Affine] = {}
-        self._turns: dict[Inst, int | None] = {}
+        self._pop_slots: dict[Inst, int | None] = {}
         self._body = function.body
         self._blocks = _blocks_of_pops(function) if rings else {}
         self._reshaped = {self.aliases.group(root)[0] for root in self.aliases.rebound}
@@ -183,7 +193,7 @@ class RegionAnalysis:
     def _find_valid(self, tile: Value) -> tuple[int | None, int | None]:
         assert isinstance(tile.type, t.Tile)
         (rows, cols), maker = tile.type.valid, tile.maker
-        if maker and maker.name == "pto.subview" and "valid_row" not in maker.roles:
+        if maker and action_of(maker) == "subview" and "valid_row" not in maker.roles:
             return (rows, cols) if maker.attrs["sizes"] == list(tile.type.shape) else (None, None)
         if (rows is None or cols is None) and maker and self.aliases.group(tile)[0] not in self._reshaped:
             given = [maker.get("valid_row"), maker.get("valid_col")]
@@ -203,7 +213,7 @@ class RegionAnalysis:
         return self._regions[key]
 
     def memories(self, value: Value) -> list[Hashable]:
-        return [region.memory for region in self._hulls(self.aliases.root(value))]
+        return [region.memory for region in self._bounding_regions(self.aliases.root(value))]
 
     def element(self, pointer: Value, offset: Value) -> list[ByteRegion]:
         found = self._find(pointer)
@@ -213,8 +223,8 @@ class RegionAnalysis:
         """All of the local slots of a ring."""
         buffer = ring.to_vector if space == "vec" else ring.to_cube
         base = self.integers[buffer].known if buffer else None
-        start = self._apart((ring, space)) if base is None else Affine(base)
-        return ByteRegion.at(space, start, ring.slot_size * (ring.local_slots if ring.gm else ring.slots)).blurred()
+        start = self._private_address((ring, space)) if base is None else Affine(base)
+        return ByteRegion.at(space, start, ring.slot_size * (ring.local_slots if ring.gm else ring.slots)).bounds_only()
 
     def _find(self, value: Value) -> _Array | list[ByteRegion]:
         path = []
@@ -227,25 +237,27 @@ class RegionAnalysis:
             step = child
         return self._found[value]
 
-    def _apart(self, key: Hashable) -> Affine:
-        return self._private.setdefault(key, Affine(_APART * (len(self._private) + 1)))
+    def _private_address(self, key: Hashable) -> Affine:
+        return self._private.setdefault(key, Affine(_PRIVATE_PITCH * (len(self._private) + 1)))
 
-    def _hulls(self, value: Value) -> list[ByteRegion]:
+    def _bounding_regions(self, value: Value) -> list[ByteRegion]:
         found = self._find(value)
-        return found if isinstance(found, list) else [found.whole.blurred()]
+        return found if isinstance(found, list) else [found.whole.bounds_only()]
 
     def _root(self, value: Value) -> _Array | list[ByteRegion]:
         type, maker = value.type, value.maker
         tile = type.tile if isinstance(type, t.MultiTile) else type
-        space = "mx_scale" if is_mx_scale(tile) else tile.space if isinstance(tile, t.Tile) else space_of(value)
+        space = tile.space if isinstance(tile, t.Tile) else space_of(value)
+        space = "mx_scale" if is_mx_scale(tile) else space
         anywhere = ByteRegion(space, -inf, inf)
         if value in self.aliases.joins:
             group = self.aliases.group(value)
-            if len(group) > _MOST_CHOICES and space != "gm":
+            is_returned = any(root.maker and root.maker.name == "func.call" for root in group)
+            if space != "gm" and (len(group) > _MOST_CHOICES or is_returned):
                 return [anywhere]
             if group[0] not in self._choices:
                 roots = (root for root in group if root not in self.aliases.joins)
-                self._choices[group[0]] = list({hull: None for root in roots for hull in self._hulls(root)})
+                self._choices[group[0]] = list({hull: None for root in roots for hull in self._bounding_regions(root)})
             return self._choices[group[0]] or [anywhere]
         if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
             start = self.integers[maker["addr"]]
@@ -254,7 +266,7 @@ class RegionAnalysis:
                     ByteRegion.at(space, start, type.stored_size), start, type
                 )
             return found
-        movers = [inst for inst in self.aliases.rebound.get(value, ()) if inst.name != "pto.set_validshape"]
+        movers = [inst for inst in self.aliases.rebound.get(value, ()) if action_of(inst) != "set_validshape"]
         movers += [maker] if maker and maker in self._rings else []
         if space == "gm":
             return self._global(value, self._rings.get(movers[0]) if movers else None)
@@ -262,62 +274,54 @@ class RegionAnalysis:
             return [anywhere]
         size = allocated_size(type, self._alignment(tile))
         homes = [self._moved(inst, value, space, size) for inst in movers]
-        if maker.name in ("pto.alloc_tile", "pto.alloc_multi_tile"):
+        if action_of(maker) in ("alloc_tile", "alloc_multi_tile"):
             address = maker.get("addr")
-            homes.append(ByteRegion.at(space, self.integers[address] if address else self._apart(value), size))
+            homes.append(
+                ByteRegion.at(space, self.integers[address] if address else self._private_address(value), size)
+            )
         if len(homes) == 1 and homes[0].span and not (movers and homes[0].span[0].terms):
             return _tile_array(homes[0], homes[0].span[0], tile)
-        return [home.blurred() for home in homes] if 0 < len(homes) <= _MOST_CHOICES else [anywhere]
+        return [home.bounds_only() for home in homes] if 0 < len(homes) <= _MOST_CHOICES else [anywhere]
 
     def _global(self, value: Value, ring: Ring | None) -> _Array | list[ByteRegion]:
-        memory: Hashable = "gm" if self._one_gm else ring or value
-        if value.maker and value.maker.operands and ring is None:  # made from an integer
-            memory = "gm" if self._one_gm else self._provenance(value.maker.operands[0]) or "gm"
+        """Each parameter and each ring is a memory of its own. All pointers made from integers share one."""
+        is_made = ring is None and value.maker is not None and bool(value.maker.operands)
+        memory: Hashable = "gm" if self._one_gm or is_made else ring or value
         whole = ByteRegion(memory, -inf, inf)
         if memory is not value or not isinstance(value.type, t.Pointer):
             return [whole]
         return _Array(whole, ZERO, value.type.element.size, (Affine(1),), (inf,), ((ZERO, inf),))
-
-    def _provenance(self, address: Value) -> Hashable:
-        """The memory of the pointer that an integer was worked out from, a few steps back."""
-        values = [address]
-        for value in values:
-            if isinstance(value.type, MEMORY):
-                return self._hulls(value)[0].memory
-            if value.maker and value.maker.name in OPS and not OPS[value.maker.name].pipe and len(values) < 64:
-                values += value.maker.operands
-        return None
 
     def _moved(self, inst: Inst, tile: Value, space: str, size: int) -> ByteRegion:
         """Where an op puts a tile."""
         if inst in self._rings:
             ring = self._rings[inst]
             slots = self.slots(ring, space)
-            turn = self._turn(inst, ring) if len(self.aliases.group(tile)) == 1 else None
+            turn = self._pop_slot(inst, ring) if len(self.aliases.group(tile)) == 1 else None
             if turn is None:
                 return slots
             return ByteRegion.at(space, Affine(int(slots.low) + turn * ring.slot_size), min(size, ring.slot_size))
         if "addr" in inst.roles:
             return ByteRegion.at(space, self.integers[inst["addr"]], size)
-        factors = self._hulls(inst["src"])
+        factors = self._bounding_regions(inst["src"])
         low, high = min(region.low for region in factors), max(region.high for region in factors)
-        side = _MX_SIDE * (1 + (space_of(inst["src"]) == "right"))
+        side = 2 * _MX_SIDE if space_of(inst["src"]) == "right" else _MX_SIDE
         return ByteRegion(space, side + low / _MX_SHIFT, side + high / _MX_SHIFT)
 
-    def _turn(self, pop: Inst, ring: Ring) -> int | None:
-        """A slot that can stand for those that a pop fills.
+    def _pop_slot(self, pop: Inst, ring: Ring) -> int | None:
+        """One slot by which a pop can be ordered; None if it must be ordered against all of them.
 
-        Pops take the slots in turn. Say that one block holds all k of them, and there are n slots. If n divides k,
-        each pop keeps to one slot. If k is below n, a pop that waits for the users of its own last tile is safe, as
-        the slot's next filling comes later still.
+        Pops take the n slots in turn. Suppose that one block holds all k pops of the ring. If n divides k, each pop
+        always gets the same slot. If k is below n, the slot that a pop gets was last filled no later than that pop's
+        previous run, so it is enough to wait for the readers of that run.
         """
-        if pop not in self._turns:
+        if pop not in self._pop_slots:
             pops = [inst for inst in ring.users if inst in self._blocks]
             count = ring.local_slots if ring.gm else ring.slots
             blocks = {self._blocks[inst] for inst in pops}
             regular = len(blocks) == 1 and (self._body in blocks or len(pops) <= count or len(pops) % count == 0)
-            self._turns |= {inst: index % count if regular else None for index, inst in enumerate(pops)}
-        return self._turns.get(pop)
+            self._pop_slots |= {inst: index % count if regular else None for index, inst in enumerate(pops)}
+        return self._pop_slots.get(pop)
 
     def _alignment(self, tile: t.Tile) -> int:
         return self.target.spaces[tile.space].alignment if tile.space in self.target.spaces else 1
@@ -332,7 +336,7 @@ class RegionAnalysis:
             return source
         if action in ("subview", "partition_view"):
             offsets = [self.integers[offset] for offset in inst.all("offsets")]
-            sizes = type.shape if isinstance(type, t.Tile) else [self._most(size) for size in inst.all("sizes")]
+            sizes = type.shape if isinstance(type, t.Tile) else [self._upper_bound(size) for size in inst.all("sizes")]
             if len(offsets) == len(sizes) == len(source.axes):
                 return source.window(offsets, sizes)
         elif action == "multi_tile_get" and isinstance(type, t.Tile):
@@ -349,20 +353,20 @@ class RegionAnalysis:
             base = span[0].plus(step, type.element.size)
             return _Array(source.whole, base, type.element.size, (Affine(1),), (inf,), ((ZERO, inf),))
         elif span and action == "make_tensor_view" and isinstance(type, t.View):
-            shape = tuple(self._most(extent) for extent in inst.all("shape"))
+            shape = tuple(self._upper_bound(extent) for extent in inst.all("shape"))
             strides = tuple(self.integers[stride] for stride in inst.all("strides"))
             # The strides of the fractal layouts do not say where an element lies.
             if len(shape) == len(strides) and inst.attrs.get("layout", type.layout or "nd") in ("nd", "dn"):
                 return _Array(source.whole, span[0], type.element.size, strides, shape, tuple((ZERO, n) for n in shape))
-        return [source.whole.blurred()]
+        return [source.whole.bounds_only()]
 
-    def _most(self, size: Value) -> float:
+    def _upper_bound(self, size: Value) -> float:
         return max(self.integers[size].bounds()[1], 1)
 
 
 def _tile_array(whole: ByteRegion, start: Affine, tile: t.Tile) -> _Array | list[ByteRegion]:
     if tile.compact:
-        return [whole.blurred()]
+        return [whole.bounds_only()]
     strides = (Affine(tile.cols), Affine(1)) if tile.blayout == "row_major" else (Affine(1), Affine(tile.rows))
     layout = tile.shape, tile.blayout, tile.slayout, tile.fractal
     axes = (ZERO, tile.rows), (ZERO, tile.cols)
@@ -372,4 +376,4 @@ def _tile_array(whole: ByteRegion, start: Affine, tile: t.Tile) -> _Array | list
 
 def _blocks_of_pops(function: Function) -> dict[Inst, Block]:
     blocks = (block for owner in (function, *function.walk()) for region in owner.regions for block in region)
-    return {inst: b for b in blocks for inst in b.insts if inst.name in OPS and OPS[inst.name].action == "pop"}
+    return {inst: b for b in blocks for inst in b.insts if action_of(inst) == "pop"}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ptolab.passes.sync.flag_ids import Addition, Rank, flag
+from ptolab.ops.kinds import make_flag
+from ptolab.passes.sync.flag_ids import Addition, Rank
 from ptolab.passes.sync.solver import InsertionPoint
 from ptolab.passes.sync.summary import FlagKey, SyncNode, leaves
 
@@ -29,9 +30,10 @@ class _Balancer:
             uses = list(self._uses([node]))
             if not uses:
                 continue
-            needs = not uses[0]
+            needs = not uses[0]  # whether the flag should be up when the node starts
             if node.loop:  # a loop must leave the flag as it found it
-                needs = up + needs + uses[-1] >= 2
+                # Of the state before it, the one that its first use needs, and the one that its last leaves, most win.
+                needs = [up, needs, uses[-1]].count(True) >= 2
             elif node.blocks and up:
                 needs = any(not next(self._uses(block), True) for block in node.blocks)
             elif node.blocks:
@@ -47,6 +49,7 @@ class _Balancer:
             self._lower(nodes, since, len(nodes))
 
     def _inner(self, node: SyncNode, up: bool) -> bool:
+        """Balances the blocks of a loop or a branch, and gives the state in which all of them leave the flag."""
         endings = {[up, *self._uses(block)][-1] for block in node.blocks}
         leave = endings.pop() if len(endings) == 1 and not node.loop else up
         for block in node.blocks:
@@ -54,14 +57,14 @@ class _Balancer:
         return leave
 
     def _lower(self, nodes: Sequence[SyncNode], since: int, until: int) -> None:
+        """Adds a wait between two gaps: before the first work on the waiting pipe, or else at once."""
         held = next((node for node in nodes[since:until] if node.work >> self._flag.dest & 1), None)
-        at = (
-            InsertionPoint(held.inst, False)
-            if held
-            else InsertionPoint(nodes[since - 1].inst, True)
-            if since
-            else InsertionPoint(nodes[0].inst, False)
-        )
+        if held:
+            at = InsertionPoint(held.inst, False)
+        elif since:
+            at = InsertionPoint(nodes[since - 1].inst, True)
+        else:
+            at = InsertionPoint(nodes[0].inst, False)
         self._add("wait_flag", at, Rank.WAIT)
 
     def _uses(self, nodes: Sequence[SyncNode]) -> Iterator[bool]:
@@ -69,4 +72,4 @@ class _Balancer:
         return (leaf.sets is not None for leaf in leaves([nodes]) if self._flag in (leaf.sets, leaf.waits))
 
     def _add(self, name: str, at: InsertionPoint, rank: Rank) -> None:
-        self.added.append(Addition(at, rank, [flag(name, *self._flag, at.inst)]))
+        self.added.append(Addition(at, rank, [make_flag(name, *self._flag, at.inst)]))

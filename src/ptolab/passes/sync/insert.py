@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ptolab.ir import UNIT, Block, Function, Inst, Module
+from ptolab.ir import UNIT, Function, Inst, Module
 from ptolab.ops import OPS
-from ptolab.ops.functions import declared_kind, kinds_used, syncs_itself
+from ptolab.ops.functions import declared_kind, is_section, kinds_used, syncs_itself
+from ptolab.ops.kinds import TAIL_BARRIER, is_full_barrier, make_barrier, make_flag, make_section, wants_flag_tail
 from ptolab.ops.rings import find_rings
-from ptolab.ops.sync import named_pipe
 from ptolab.passes.aliases import MEMORY, Aliases
-from ptolab.passes.calls import callee_of, callees_first
+from ptolab.passes.calls import callee_of, callees_first, calls_in
 from ptolab.passes.regions import RegionAnalysis
-from ptolab.passes.sync.flag_ids import Addition, additions, barrier, flag
+from ptolab.passes.sync.flag_ids import Addition, additions
 from ptolab.passes.sync.solver import InsertionPoint, SyncSolver, Wanted
 from ptolab.passes.sync.summary import Callee, FunctionSummary, SyncNode
 from ptolab.target import CoreKind, Pipe, Target
+
+_WORK_WITHOUT_PIPE = ("set_flag", "wait_flag", "async_transfer", "urma_transfer")
 
 SyncPlan = dict[InsertionPoint, list[Inst]]  # what to put at each spot, in order
 
@@ -24,29 +26,34 @@ def insert_sync(module: Module, target: Target) -> None:
     """Synchronizes each function that does not set or wait for flags itself, and ends it by draining the pipes."""
     planner = SyncPlanner(module, target, lambda function: not syncs_itself(function))
     for function in callees_first(module):
-        if planner.is_ours(function):
+        if planner.gets_auto_sync(function):
             plan = planner.plan(function)
             # A function that only makes calls, or that others call for its scalar results, leaves nothing in flight.
             if planner.works_itself(function) or function not in planner.in_calls:
                 add_tail(function, plan)
-            _apply(function, plan)
+            apply_plan(function, plan)
 
 
 class SyncPlanner:
-    """Works out the sync that the functions of a module lack. `is_ours` picks those that will be given a tail."""
+    """Works out the sync that the functions of a module lack.
 
-    def __init__(self, module: Module, target: Target, is_ours: Callable[[Function], bool]) -> None:
-        self.is_ours = is_ours
+    `gets_auto_sync` picks the functions that are given all their sync, and so will end with their pipes drained.
+    """
+
+    def __init__(self, module: Module, target: Target, gets_auto_sync: Callable[[Function], bool]) -> None:
+        self.gets_auto_sync = gets_auto_sync
         self.in_calls: set[Function] = set()  # callers and callees
         self._target = target
         self._rings = find_rings(module, target)
         self._symbols = module.symbols()
         self._kinds = {function: declared_kind(attrs) for function, attrs in module.functions()}
         self._idle: set[Function] = set()
-        self._one_gm: set[Function] = set()
+        self._one_gm: set[Function] = set()  # those that may be given one pointer twice
+        self._callers: dict[Function, set[Function]] = {}  # direct or not
+        self._regions: dict[Function, RegionAnalysis] = {}
         functions = list(callees_first(module))
         for function in functions:
-            callees = (callee_of(inst, self._symbols) for inst in function.walk() if inst.name == "func.call")
+            callees = (callee_of(call, self._symbols) for call in calls_in(function))
             if not self.works_itself(function) and not any(map(self.works, callees)):
                 self._idle.add(function)
         for function in reversed(functions):
@@ -61,29 +68,46 @@ class SyncPlanner:
     def works_itself(self, function: Function) -> bool:
         return any(map(self._is_work, function.walk()))
 
-    def plan(self, function: Function, wanted: Wanted | None = None, drains: bool = True) -> SyncPlan:
-        """With `wanted`, only the conflicts that it picks are ordered. `drains` adds barriers at calls and jumps."""
+    def plan(
+        self, function: Function, wanted: Wanted | None = None, drains: bool = True, flags: bool = True
+    ) -> SyncPlan:
+        """What to add to one function.
 
-        def solve(blocks: list[list[SyncNode]], places: RegionAnalysis) -> Iterable[Addition]:
+        wanted  picks the conflicts to order; left out, all are
+        drains  whether to put full barriers at calls and jumps
+        flags   whether flags may be added; otherwise full barriers take their place
+        """
+
+        def solve(blocks: list[list[SyncNode]], analysis: RegionAnalysis) -> Iterable[Addition]:
             solver = SyncSolver(blocks, self._target, wanted)
-            return additions(function, places.integers, solver.pairs, solver.barriers + solver.drains * drains)
+            barriers = solver.barriers + solver.drains if drains else solver.barriers
+            callers = self._callers.get(function, ())
+            return additions(function, callers, analysis.integers, solver.pairs, barriers, flags)
 
         return self.for_each_core(function, solve)
+
+    def regions(self, function: Function) -> RegionAnalysis:
+        if function not in self._regions:
+            self._regions[function] = RegionAnalysis(function, self._target, self._rings, function in self._one_gm)
+        return self._regions[function]
 
     def for_each_core(
         self, function: Function, add: Callable[[list[list[SyncNode]], RegionAnalysis], Iterable[Addition]]
     ) -> SyncPlan:
-        """Gathers what `add` makes of the function's outline, for each kind of core that runs it."""
-        places = RegionAnalysis(function, self._target, self._rings, function in self._one_gm)
-        sections = [inst for inst in function.walk() if inst.name.startswith("pto.section.")]
+        """Gathers what `add` makes of the function's summary, for each kind of core that runs it."""
+        analysis = self.regions(function)
+        sections = [inst for inst in function.walk() if is_section(inst)]
         declared, used = self._kinds[function], sorted(kinds_used(function))
-        cores: list[CoreKind | None] = [declared] if declared else [*used] if sections or len(used) == 1 else [None]
+        cores: list[CoreKind | None] = [declared]  # None stands for a core that has every pipe
+        if not declared and (sections or len(used) == 1):
+            cores = [*used]
         guarded = {inst for section in sections for inst in section.walk()}
         found: list[Addition] = []
         for core in cores:
-            for addition in add(FunctionSummary(function, core, places, self._rings, self._callee).blocks, places):
-                if sections and not declared and addition.at.inst not in guarded:
-                    addition = addition._replace(insts=[_section(f"pto.section.{core}", addition.insts)])
+            for addition in add(FunctionSummary(function, core, analysis, self._rings, self._callee).blocks, analysis):
+                # Code outside the sections runs on every core, and the other kind lacks these pipes.
+                if core and sections and not declared and addition.at.inst not in guarded:
+                    addition = addition._replace(insts=[make_section(core, addition.insts)])
                 found.append(addition)
         plan: SyncPlan = {}
         for at, _, insts in sorted(found, key=lambda addition: addition.rank):
@@ -92,40 +116,35 @@ class SyncPlanner:
 
     def _callee(self, call: Inst) -> Callee:
         function = callee_of(call, self._symbols)
-        drains = function.defined and (_ends_drained(function) or (self.is_ours(function) and not _is_hinted(function)))
+        drains = function.defined and (
+            _ends_drained(function) or (self.gets_auto_sync(function) and not wants_flag_tail(function.attrs))
+        )
         return Callee(self.works(function), drains)
 
     def _is_work(self, inst: Inst) -> bool:
         op = OPS.get(inst.name)
-        return op is not None and (op.pipe is not None or inst in self._rings or op.action.endswith("_flag"))
+        return op is not None and (op.pipe is not None or inst in self._rings or op.action in _WORK_WITHOUT_PIPE)
 
     def _follow_calls(self, function: Function) -> None:
-        """Notes the functions that may be given one pointer twice."""
-        calls = [inst for inst in function.walk() if inst.name == "func.call"]
+        """Passes on to its callees what is known of a function's callers and pointers."""
+        calls = calls_in(function)
         if not calls:
             return
         aliases = Aliases(function)
         for call in calls:
             callee = callee_of(call, self._symbols)
             self.in_calls |= {function, callee}
+            self._callers.setdefault(callee, set()).update({function}, self._callers.get(function, ()))
             groups = [aliases.group(value)[0] for value in call.operands if isinstance(value.type, MEMORY)]
-            if len(set(groups)) < len(groups) or function in self._one_gm:
+            if len(set(groups)) < len(groups) or function in self._one_gm or aliases.launders_pointers:
                 self._one_gm.add(callee)
 
 
-def _section(name: str, insts: Iterable[Inst]) -> Inst:
-    """Code outside the sections runs on every core, and the other kind lacks these pipes."""
-    body = Block(insts=insts)
-    section = Inst.build(name, at=body.insts[0])
-    section.regions = [[body]]
-    return section
-
-
-def _apply(owner: Inst, plan: SyncPlan) -> None:
+def apply_plan(owner: Inst, plan: SyncPlan) -> None:
     def expanded(insts: list[Inst]) -> Iterator[Inst]:
         for inst in insts:
             if inst.regions:
-                _apply(inst, plan)
+                apply_plan(inst, plan)
             yield from plan.get(InsertionPoint(inst, False), ())
             yield inst
             yield from plan.get(InsertionPoint(inst, True), ())
@@ -134,28 +153,20 @@ def _apply(owner: Inst, plan: SyncPlan) -> None:
         block.insts = list(expanded(block.insts))
 
 
-def _is_hinted(function: Function) -> bool:
-    return bool(function.attrs.get("pto.auto_sync_tail_hint") == "mte3-to-s-event0")
-
-
-def _is_full_barrier(inst: Inst) -> bool:
-    return inst.name == "pto.barrier" and named_pipe(inst) is Pipe.ALL
-
-
 def _ends_drained(function: Function) -> bool:
     exits = [block.insts for block in function.regions[0] if block.insts[-1].name == "func.return"]
-    return all(len(insts) > 1 and _is_full_barrier(insts[-2]) for insts in exits)
+    return all(len(insts) > 1 and is_full_barrier(insts[-2]) for insts in exits)
 
 
 def add_tail(function: Function, plan: SyncPlan) -> None:
     """Drains the pipes before each return, unless the author has."""
     for insts in (block.insts for block in function.regions[0]):
         last = insts[-1]
-        if last.name != "func.return" or (len(insts) > 1 and _is_full_barrier(insts[-2])):
+        if last.name != "func.return" or (len(insts) > 1 and is_full_barrier(insts[-2])):
             continue
-        if _is_hinted(function):
-            tail = [flag(name, Pipe.MTE3, Pipe.S, 0, last) for name in ("set_flag", "wait_flag")]
+        if wants_flag_tail(function.attrs):
+            tail = [make_flag(name, Pipe.MTE3, Pipe.S, 0, last) for name in ("set_flag", "wait_flag")]
         else:
-            tail = [barrier(Pipe.ALL, last)]
-            tail[0].attrs["pto.auto_sync_tail_barrier"] = UNIT
+            tail = [make_barrier(Pipe.ALL, last)]
+            tail[0].attrs[TAIL_BARRIER] = UNIT
         plan.setdefault(InsertionPoint(last, False), []).extend(tail)

@@ -3,7 +3,7 @@
 Each block is solved on its own, inner blocks first. Going through its nodes in order, an access that conflicts with an
 earlier one, and that no sync so far orders after it, gets a flag: set straight after the earlier node, and waited for
 straight before its own. A loop's body is gone through a second time for conflicts with the iteration before. Then the
-block is summed up as one node of the block around it.
+block is summarized as one node of the block around it.
 
 Both halves of a flag thus lie in one block, so they pair up on every path, whichever branches and trip counts it takes.
 """
@@ -67,10 +67,10 @@ class SyncSolver:
         for nodes in blocks:
             self._solve(nodes, None, {})
 
-    def _solve(self, nodes: list[SyncNode], owner: SyncNode | None, homes: dict[Pipe, Inst]) -> list[SyncEdge]:
-        """`homes` has, for some pipes, a loop further out than `owner` around which to prime and drain their flags."""
+    def _solve(self, nodes: list[SyncNode], owner: SyncNode | None, priming_loops: dict[Pipe, Inst]) -> list[SyncEdge]:
+        """`priming_loops` has, for some pipes, a loop outside `owner` around which to prime and drain their flags."""
         loop = owner.repeats if owner else None
-        shared = once = 0
+        shared = once = 0  # the pipes that several of the nodes use, and those that any does
         for node in nodes:
             shared |= once & node.work
             once |= node.work
@@ -79,8 +79,9 @@ class SyncSolver:
                 if loop and not node.work & shared & ~(1 << Pipe.S) and _has_separate_branches(node):
                     node.repeats = loop
                 # If only one inner block uses a pipe, its flags stay up from one run of that block to the next.
-                alone = pipes_in(0 if not (loop and node.repeats) else node.work & ~shared if node.loop else EVERY_PIPE)
-                self._sum_up(node, {pipe: homes.get(pipe, owner.inst) for pipe in alone if owner})
+                exclusive = node.work & ~shared if node.loop else EVERY_PIPE
+                alone = pipes_in(exclusive if loop and node.repeats else 0)
+                self._summarize(node, {pipe: priming_loops.get(pipe, owner.inst) for pipe in alone if owner})
             elif node.drains:
                 self.drains.append(PlacedBarrier(Pipe.ALL, InsertionPoint(node.inst, node.drains == "after")))
         if not nodes:
@@ -94,9 +95,11 @@ class SyncSolver:
             history.add(index, node.accesses)
             clocks.pass_node(node)
         if loop:
-            self._carry(nodes, edges, history, loop, alternates=bool(owner and sum(map(bool, owner.blocks)) > 1))
+            self._order_iterations(
+                nodes, edges, history, loop, alternates=bool(owner and sum(map(bool, owner.blocks)) > 1)
+            )
         edges = merge(nodes, edges, loop)
-        self._record(nodes, edges, owner, homes)
+        self._record(nodes, edges, owner, priming_loops)
         return edges
 
     def _order(
@@ -129,7 +132,7 @@ class SyncSolver:
                 edges[edge.source, pipe] = edge
         return edges.values()
 
-    def _carry(
+    def _order_iterations(
         self, nodes: list[SyncNode], edges: list[SyncEdge], history: AccessHistory, loop: LoopBounds, alternates: bool
     ) -> None:
         """Adds the edges for conflicts between iterations: first the plain ones, then those within one slot."""
@@ -187,31 +190,33 @@ class SyncSolver:
         return self._is_read[region]
 
     def _record(
-        self, nodes: list[SyncNode], edges: list[SyncEdge], owner: SyncNode | None, homes: dict[Pipe, Inst]
+        self, nodes: list[SyncNode], edges: list[SyncEdge], owner: SyncNode | None, priming_loops: dict[Pipe, Inst]
     ) -> None:
         for edge in edges:
             source, dest, start, end, slot, written, _ = edge
-            wait = InsertionPoint(nodes[end].inst, False) if end < len(nodes) else _behind(nodes[-1])
+            wait = InsertionPoint(nodes[end].inst, False) if end < len(nodes) else _point_after(nodes[-1])
             if written:
                 continue
             if source is dest:
                 self.barriers.append(PlacedBarrier(dest, wait))
                 continue
-            around = (owner.inst if slot else homes.get(source, owner.inst)) if owner and edge.is_carried else None
+            around = (
+                (owner.inst if slot else priming_loops.get(source, owner.inst)) if owner and edge.is_carried else None
+            )
             gap = start + len(nodes) if edge.is_carried else start
-            at = _behind(nodes[gap - 1]) if gap else InsertionPoint(nodes[0].inst, False)
+            at = _point_after(nodes[gap - 1]) if gap else InsertionPoint(nodes[0].inst, False)
             self.pairs.append(FlagPair(source, dest, at, wait, around, slot))
 
-    def _sum_up(self, node: SyncNode, homes: dict[Pipe, Inst]) -> None:
+    def _summarize(self, node: SyncNode, priming_loops: dict[Pipe, Inst]) -> None:
         """Solves the blocks of a loop or branch, and describes it as if it were one op."""
         accesses: dict[Hashable, StaticAccess] = {}
         links = dict.fromkeys(QUEUES, EVERY_PIPE)
         busy: dict[Pipe, tuple[float, float]] = {}
         for nodes in node.blocks:
-            edges = self._solve(nodes, node, homes)
-            primed = [e for e in edges if e.is_carried and not e.written and (e.slot or e.source not in homes)]
+            edges = self._solve(nodes, node, priming_loops)
+            primed = [e for e in edges if e.is_carried and not e.written and (e.slot or e.source not in priming_loops)]
             inner, clocks = _replay(nodes, edges, primed)
-            for access in _leaving(node.inst, inner):
+            for access in _as_seen_outside(node.inst, inner):
                 accesses[(*access[:6], access.after, access.seen, self._wanted and access.inst)] = access
             for pipe in QUEUES:
                 links[pipe] &= mask_of(clocks.now[pipe])
@@ -244,11 +249,11 @@ def _has_separate_branches(node: SyncNode) -> bool:
 
 
 def _orders_its_own_runs(node: SyncNode, earlier: ByteRegion, later: ByteRegion) -> bool:
-    """To the flags of an inner block that repeats, its next run is just one more iteration."""
+    """Whether the flags that order an inner block's iterations also order its next run after its last."""
     return bool(node.repeats and (node.loop or earlier.is_local)) and earlier.is_static and later.is_static
 
 
-def _behind(node: SyncNode) -> InsertionPoint:
+def _point_after(node: SyncNode) -> InsertionPoint:
     return InsertionPoint(node.inst, node.drains != "before")
 
 
@@ -302,7 +307,7 @@ def _replay(
     return accesses, clocks
 
 
-def _leaving(owner: Inst, accesses: list[StaticAccess]) -> Iterator[StaticAccess]:
+def _as_seen_outside(owner: Inst, accesses: list[StaticAccess]) -> Iterator[StaticAccess]:
     """Forgets the slots whose index cannot be named outside `owner`."""
     if not any(access.region.slot for access in accesses):
         yield from accesses

@@ -102,7 +102,9 @@ def unified_diff(name: bytes, lines: Sequence[SourceLine]) -> bytes:
         added = sum(line.added for line in lines[start:end])
         parts.append(b"@@ -%d,%d +%d,%d @@\n" % (start + 1 - shift, end - start - added, start + 1, end - start))
         for data, number in lines[start:end]:
-            parts += [b" " if number else b"+", data, b"\n\\ No newline at end of file\n" * (data[-1:] not in b"\r\n")]
+            parts += [b" " if number else b"+", data]
+            if not data.endswith((b"\r", b"\n")):
+                parts.append(b"\n\\ No newline at end of file\n")
         shift += added
     return b"".join([b"--- %b\n+++ %b\n" % (name, name), *parts]) if parts else b""
 

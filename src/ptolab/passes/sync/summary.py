@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Effect, Op
+from ptolab.ops import OPS, Effect, Op, OpView
 from ptolab.ops.definition import Operand, Rect
 from ptolab.ops.durations import cycles
-from ptolab.ops.functions import core_of
+from ptolab.ops.functions import core_of, is_section
+from ptolab.ops.kinds import action_of
 from ptolab.ops.matmul import sizes
 from ptolab.ops.move import space_of
 from ptolab.ops.move_rules import regroups_scales
@@ -27,6 +29,9 @@ EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks
 FULL_BARRIER = tuple((pipe, EVERY_PIPE) for pipe in QUEUES)
 SIGNAL = "signal"  # the interlock key of a signal about an access, which waits for its own pipe's work
 LONG_CHAIN = "long chain"
+
+# Indices may reach past a table, and a dump is longer than its view.
+_BEYOND_THEIR_VIEWS = ("mgather", "mscatter", "tdump")
 
 
 class StaticAccess(NamedTuple):
@@ -92,13 +97,13 @@ class FunctionSummary:
         self,
         function: Function,
         core: CoreKind | None,
-        places: RegionAnalysis,
+        analysis: RegionAnalysis,
         rings: Mapping[Inst, Ring],
         callee: Callable[[Inst], Callee],
     ) -> None:
         self._core = core
-        self._places = places
-        self._target = places.target
+        self._analysis = analysis
+        self._target = analysis.target
         self._rings = rings
         self._callee = callee
         self._written = {
@@ -107,8 +112,9 @@ class FunctionSummary:
             if inst.name in OPS
             for operand, value in _memory_operands(OPS[inst.name], inst)
             if operand.effect.writes and not isinstance(value.type, t.Tile)
-            for memory in places.memories(value)
+            for memory in analysis.memories(value)
         }
+        self._written |= {*rings.values(), "gm"} if rings else set()  # by the other end of a fifo
         self._scales: dict[Ring, dict[ByteRegion, None]] = {}  # the tiles that its pushes may convert with
         self.blocks = self._region(function.regions[0], outermost=True)
 
@@ -126,7 +132,7 @@ class FunctionSummary:
             op = OPS.get(inst.name)
             if inst.regions:
                 node = self._compound(inst)
-            elif op:
+            elif op and op.action != "urma_transfer":  # its tables may name any memory
                 node = self._op(op, inst)
             else:
                 nodes += self._call(inst, nodes, first)
@@ -137,13 +143,15 @@ class FunctionSummary:
 
     def _insts(self, block: Block) -> Iterator[Inst]:
         for inst in block.insts:
-            if not inst.name.startswith("pto.section."):
+            if not is_section(inst):
                 yield inst
             elif OPS[inst.name].compute == self._core:
                 yield from self._insts(inst.body)
 
     def _call(self, inst: Inst, earlier: list[SyncNode], first: bool) -> Iterator[SyncNode]:
-        """A function is synchronized on its own, so nothing may be in flight around it. Nor around an unknown op."""
+        """A function is synchronized on its own, so nothing may be in flight around it. The same holds for an op
+        whose accesses are not known.
+        """
         if inst.name == "func.call":
             callee = self._callee(inst)
         else:
@@ -158,7 +166,7 @@ class FunctionSummary:
         node = SyncNode(inst)
         regions = [self._region(region) or [[]] for region in inst.regions]
         node.blocks = [block for region in regions for block in region]
-        node.loop = self._places.integers.loops.get(inst)
+        node.loop = self._analysis.integers.loops.get(inst)
         if inst.name == "scf.while":
             test, body = node.blocks
             node.blocks = [body]
@@ -177,7 +185,8 @@ class FunctionSummary:
         if op.action == "barrier":
             pipe = named_pipe(inst)
             node = SyncNode(inst)
-            node.links = FULL_BARRIER if pipe is Pipe.ALL else [(pipe, 1 << pipe)] if pipe is not None else ()
+            if pipe is not None:
+                node.links = FULL_BARRIER if pipe is Pipe.ALL else [(pipe, 1 << pipe)]
             return node
         if op.action in ("set_flag", "wait_flag"):
             node, flag = SyncNode(inst), flag_of(inst)
@@ -186,21 +195,23 @@ class FunctionSummary:
         if op.pipe and self._core and core_of(inst) not in (None, self._core):
             return None
         if inst in self._rings:
-            accesses = list(self._fifo(op, inst, self._rings[inst]))
+            accesses = list(self._fifo_accesses(op, inst, self._rings[inst]))
         elif op.pipe or op.action in ("async_transfer", "syncall"):
-            accesses = self._work(op, inst)
+            accesses = self._work_accesses(op, inst)
         else:
             return None
-        pipe = op.pipe(inst, self._target) if op.pipe else accesses[0].pipe if accesses else Pipe.S
+        pipe = accesses[0].pipe if accesses else Pipe.S
+        if op.pipe and inst not in self._rings:
+            pipe = op.pipe(inst, self._target)
         if not accesses and pipe is Pipe.S:
             return None
         node = SyncNode(inst)
         node.accesses, node.work = accesses, 1 << pipe
-        node.busy = [(pipe, 0, cycles(StaticOpView(op, inst, self._places), pipe))]
+        node.busy = [(pipe, 0, cycles(StaticOpView(op, inst, self._analysis), pipe))]
         return node
 
-    def _work(self, op: Op, inst: Inst) -> list[StaticAccess]:
-        use = StaticOpView(op, inst, self._places)
+    def _work_accesses(self, op: Op, inst: Inst) -> list[StaticAccess]:
+        use = StaticOpView(op, inst, self._analysis)
         pipe = op.pipe(inst, self._target) if op.pipe else Pipe.S
         last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
         placed = all(use.integer(o.role) is not None for o in op.operands if o.affects_extent and o.role in use)
@@ -214,17 +225,20 @@ class FunctionSummary:
                     continue  # another core's memory is ordered by signals between the cores
                 if is_idle_scratch(use, operand, value):
                     continue
-                part = operand.extent(use, value) if placed and operand.effect is not Effect.SCRATCH else None
-                regions = self._places.regions(value, _in_blocks(part, value.type) if part else None)
+                is_exact = placed and operand.effect is not Effect.SCRATCH and _has_own_pitch(use, operand)
+                part = operand.extent(use, value) if is_exact else None
+                regions = self._analysis.regions(value, _in_blocks(part, value.type) if part else None)
                 # pto-isa reports device faults when two pipes read one accumulator at once.
                 writes = writes or (pipe is Pipe.M and value.type.space == "acc")
                 interlock_key = self._interlock_key(use, operand, value, pipe, part)
-            elif not writes and space_of(value) == "gm" and self._written.isdisjoint(self._places.memories(value)):
+            elif not writes and space_of(value) == "gm" and self._written.isdisjoint(self._analysis.memories(value)):
                 continue
             elif op.action in ("load", "store"):
-                regions, interlock_key = self._places.element(value, inst["offset"]), None
+                regions, interlock_key = self._analysis.element(value, inst["offset"]), None
             else:
-                regions = self._places.regions(value)
+                regions = self._analysis.regions(value)
+                if op.action in _BEYOND_THEIR_VIEWS:
+                    regions = [ByteRegion(region.memory, -inf, inf) for region in regions]
                 interlock_key = (
                     "atomic" if inst.attrs.get("atomicType") == "atomic_add" and writes and last is pipe else None
                 )
@@ -250,53 +264,42 @@ class FunctionSummary:
             if self._target.is_a5:
                 return "accumulator"
             known = None not in (use.known_valid("lhs")[0], use.known_valid("rhs")[1])
-            starts = tuple(region.span and region.span[0] for region in self._places.regions(tile))
+            starts = tuple(region.span and region.span[0] for region in self._analysis.regions(tile))
             one_place = len(starts) == 1 and starts[0] is not None and not starts[0].terms
             return starts if known and one_place and matmuls_interlock(*sizes(use)[::2]) else None
         if pipe is not Pipe.V or part is None or self._target.orders_itself(pipe) or type.slayout != "none_box":
             return None
         if not long_chain(part[2] * part[3] * type.element.size):
             return None
-        regions = self._places.regions(tile, part)
+        regions = self._analysis.regions(tile, part)
         tiles = (value for value in use.inst.operands if isinstance(value.type, t.Tile))
         if len(regions) > 1 or any(None in use.known_valid(value) for value in tiles):
             return None
         span = regions[0].span
         return (LONG_CHAIN, span) if span and span[1] == part[2] * part[3] * type.element.size else None
 
-    def _fifo(self, op: Op, inst: Inst, ring: Ring) -> Iterator[StaticAccess]:
-        """What a fifo op does to this core's memory (pto-isa `TPush.hpp`, `TPop.hpp` and `TFree.hpp`)."""
+    def _fifo_accesses(self, op: Op, inst: Inst, ring: Ring) -> Iterator[StaticAccess]:
+        """What a fifo op does to this core's memory. A signal about a slot is ordered like a write to that slot."""
         entry = inst.get("entry") or (inst.result if inst.results else None)
-        is_tile = entry is not None and isinstance(entry.type, t.Tile)
-
-        def signal(regions: Sequence[ByteRegion], pipe: Pipe) -> Iterator[StaticAccess]:
-            return (StaticAccess(region, pipe, pipe, False, True, SIGNAL, inst, seen=1 << pipe) for region in regions)
-
+        pipes = ring.pipes(self._core or core_of(inst) or "vector", self._target)
+        pipe = {"alloc_entry": pipes.push, "push": pipes.push, "pop": pipes.pop, "free": pipes.free}.get(op.action)
+        regions = self._analysis.regions(entry) if entry and pipe is not None else []
         if op.action == "set_quant" and isinstance(inst["scale"].type, t.Tile):
-            self._scales.setdefault(ring, {}).update(dict.fromkeys(self._places.regions(inst["scale"])))
-        elif op.action == "push" and entry and op.pipe:
-            pipe = op.pipe(inst, self._target)
-            if not is_tile:
-                yield from signal(self._places.regions(entry), pipe)
-                return
-            for region in (*self._places.regions(entry), *self._scales.get(ring, ())):
+            self._scales.setdefault(ring, {}).update(dict.fromkeys(self._analysis.regions(inst["scale"])))
+        if pipe is None:
+            return
+        if op.action == "free" and not ring.gm:
+            pops = (user for user in ring.users if action_of(user) == "pop")
+            regions = [self._analysis.slots(ring, space_of(pop.get("entry") or pop.result)) for pop in pops][:1]
+        is_tile = entry is not None and isinstance(entry.type, t.Tile)
+        if op.action == "push" and is_tile:
+            for region in (*regions, *self._scales.get(ring, ())):
                 yield StaticAccess(region, pipe, pipe, True, False, None, inst)
-        elif op.action == "pop" and entry and is_tile:
-            regions = self._places.regions(entry)
-            if ring.gm:
-                yield from (StaticAccess(region, Pipe.MTE2, Pipe.MTE2, False, True, None, inst) for region in regions)
-            else:
-                yield from signal(regions, _consumer_pipe(space_of(entry)))
-        elif op.action == "free" and not ring.gm:
-            pop = next((user for user in ring.users if OPS[user.name].action == "pop"), None)
-            if pop:
-                space = space_of(pop.get("entry") or pop.result)
-                yield from signal([self._places.slots(ring, space)], _consumer_pipe(space))
-
-
-def _consumer_pipe(space: str) -> Pipe:
-    """The pipe that waits for a slot of an A5 local ring, and that frees it."""
-    return Pipe.V if space == "vec" else Pipe.MTE1
+        elif op.action == "pop" and is_tile and ring.gm:
+            yield from (StaticAccess(region, pipe, pipe, False, True, None, inst) for region in regions)
+        elif not (is_tile and ring.gm):  # the pop of a tile from global memory has already freed the slot
+            for region in regions:
+                yield StaticAccess(region, pipe, pipe, False, True, SIGNAL, inst, seen=1 << pipe)
 
 
 def _memory_operands(op: Op, inst: Inst) -> Iterator[tuple[Operand, Value]]:
@@ -304,6 +307,11 @@ def _memory_operands(op: Op, inst: Inst) -> Iterator[tuple[Operand, Value]]:
         operand = op.by_role[role]
         if operand.effect is not Effect.NONE and isinstance(value.type, MEMORY):
             yield operand, value
+
+
+def _has_own_pitch(use: OpView, operand: Operand) -> bool:
+    """Whether the instruction lays the tile out as its type says."""
+    return operand.pitch is None or operand.pitch(use) is None
 
 
 def _in_blocks(part: Rect, tile: t.Tile) -> Rect:

@@ -1,0 +1,68 @@
+"""Which of the loops around a value can change it from one iteration to the next.
+
+A set of loops is a bit mask. Bit 0 stands for the calls of the function, and bit n for the n-th loop from the outside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ptolab.ir import Function, Inst, Value
+from ptolab.ir import types as t
+from ptolab.ops import OPS
+from ptolab.passes.affine import Integers
+from ptolab.passes.calls import repeats
+
+# The actions whose result follows from their operands alone.
+_PURE = ("constant", "scalar", "launch_value", "alloc_tile", "alloc_multi_tile", "multi_tile_get", "subview", "retype")
+
+
+def outermost(count: int) -> int:
+    """The set of the outermost `count` loops, the calls of the function among them."""
+    return (1 << count) - 1
+
+
+class Variation:
+    """For a scalar, this is about its value; for a tile, its place and valid shape; for a view, its shape alone."""
+
+    def __init__(self, function: Function) -> None:
+        self._loops: dict[Value, int] = {}
+        self._visit(function, 1)
+
+    def of(self, values: Iterable[Value]) -> int:
+        loops = 0
+        for value in values:
+            loops |= self._loops.get(value, -1)  # one that a jump leads back from is not known yet
+        return loops
+
+    def _visit(self, owner: Inst, depth: int) -> None:
+        depth += repeats(owner)
+        blocks = [block for region in owner.regions for block in region]
+        self._loops |= {value: outermost(depth) for block in blocks for value in block.args}
+        if owner.name == "scf.for":
+            self._loops[owner.body.args[0]] = 1 << depth - 1 | self.of((owner["lower"], owner["step"]))
+        for inst in (inst for block in blocks for inst in block.insts):
+            if inst.regions:
+                self._visit(inst, depth)
+            for value in inst.results:
+                self._loops[value] = self._of_result(inst, value) & outermost(depth)
+
+    def _of_result(self, inst: Inst, value: Value) -> int:
+        action = OPS[inst.name].action if inst.name in OPS else ""
+        if action in ("partition_view", "make_tensor_view"):
+            return self.of((*inst.all("sizes"), *inst.all("shape")))
+        return self.of(inst.operands) if action in _PURE and not isinstance(value.type, t.View) else -1
+
+
+def first_iteration_branch(branch: Inst, integers: Integers) -> tuple[int, int] | None:
+    """For an `scf.if` that asks whether a loop is in its first iteration: the side taken then, and the loop's depth."""
+    test = branch["condition"].maker
+    if test is None or test.name not in OPS or "predicate" not in test.attrs or test["lhs"].type == t.I1:
+        return None
+    difference = integers[test["lhs"]].plus(integers[test["rhs"]], -1)
+    if difference.constant or len(difference.terms) != 1:
+        return None
+    ((unknown, factor),) = difference.terms
+    sides = {"eq": 0, "ne": 1} | ({"sle": 0, "ule": 0, "sgt": 1, "ugt": 1} if factor > 0 else {})
+    side = sides.get(test.attrs["predicate"])
+    return (side, unknown.depth) if side is not None and unknown.is_counter else None
