@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ptolab.api.program import Program
     from ptolab.diagnostics import InputError, Location
     from ptolab.findings import Finding
-    from ptolab.inputs.arguments import COMM_CONTEXT, Window
+    from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
     from ptolab.jit.watch import Snapshot, Watch
     from ptolab.limits import Limits
     from ptolab.report import KernelError, Report
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "COMM_CONTEXT",
+    "NULL",
     "Finding",
     "Graph",
     "In",
@@ -44,7 +45,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "inputs.arguments": ("COMM_CONTEXT", "Window"),
+    "inputs.arguments": ("COMM_CONTEXT", "NULL", "Window"),
     "api.fix": ("fix",),
     "api.orchestration": ("Orchestration",),
     "runtime.graph": ("Graph", "In", "NoDep", "Out"),

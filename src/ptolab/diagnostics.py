@@ -28,7 +28,10 @@ MAX_FILE_BYTES = 64 << 20
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A place in a source text. `label` says what happens there; `origin` is the Python line it came from."""
+    """A place in a source text. `label` says what happens there; `origin` is the line that led to it.
+
+    That is the Python line that the text came from, or in C++ the call of the function around it.
+    """
 
     file: str
     line: int
@@ -45,6 +48,9 @@ class Location:
     def labelled(self, label: str, moment: tuple[int, int, int, int] | None = None) -> Location:
         return Location(self.file, self.line, self.column, label, self.origin, self.text, moment)
 
+    def origins(self) -> list[Location]:
+        return [self.origin, *self.origin.origins()] if self.origin else []
+
     def excerpt(self, width: int = 110) -> tuple[str, int]:
         """The source line cut to `width` around the column, and the column's offset in what is left."""
         text = "".join(char if char.isprintable() else " " for char in self.text.rstrip())
@@ -55,6 +61,8 @@ class Location:
 
 class Source:
     """A named text in which offsets can be turned into locations."""
+
+    is_cpp = False  # whether the instructions at its offsets were lifted from C++
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
@@ -107,6 +115,5 @@ class InputError(Exception):
         shown, column = at.excerpt()
         if shown.strip():
             lines += [f"{at.line} | {shown}", f"{' ' * len(str(at.line))} | {' ' * column}^"]
-        if at.origin:
-            lines.append(f"from {at.origin}")
+        lines += [f"from {origin}" for origin in at.origins()]
         return "\n".join(lines)

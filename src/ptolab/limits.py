@@ -16,6 +16,8 @@ class Limits(NamedTuple):
     devices: int = 64  # what a communication context can hold
     allocation: int = 16 << 30  # bytes of global memory that a run may allocate itself, at one time
     call_depth: int = 128
+    clang_seconds: int = 60  # for one run of clang on a C++ kernel
+    clang_bytes: int = 4 << 30  # of memory for that run, on Linux
 
     def admit(self, name: str, count: int, location: Location | None = None) -> None:
         if count > getattr(self, name):

@@ -14,8 +14,8 @@ from ptolab.api.load import load, load_source
 from ptolab.api.program import Program
 from ptolab.cli import viewing
 from ptolab.diagnostics import InputError, Source
-from ptolab.driver.options import ENGINE_NAMES, Options
-from ptolab.inputs.arguments import COMM_CONTEXT, Window
+from ptolab.driver.options import CORES, ENGINE_NAMES, Options
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
@@ -29,11 +29,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a scalar; for a pointer, `window` or `context`",
+        help="a scalar; for a pointer, `null`, `window` or `context`",
     )
     add(
         "--entry", action="append", metavar="FUNCTION", help="the function to launch; twice for a cube and a vector one"
     )
+    add("--cores", choices=CORES, help="what a block of a C++ kernel runs on (default: it follows from the source)")
+    add("-I", dest="include", action="append", default=[], metavar="DIR", help="where a C++ kernel's headers are")
+    add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro for a C++ kernel")
     add("--blocks", type=int, default=1, metavar="N", help="the number of blocks (default 1)")
     add("--devices", type=int, default=1, metavar="N", help="the number of devices; arrays then have a first axis of N")
     add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
@@ -50,7 +53,17 @@ def open_program(source: str, args: argparse.Namespace) -> Program:
     limits = limits_of(args)
     if source == "-":
         return load_source(Source.read(0, limits.file_bytes), args.pto_arch, limits)
-    return load(Path(source), args.pto_arch, limits)
+    return load(Path(source), args.pto_arch, limits, include=args.include, defines=defines_of(args))
+
+
+def defines_of(args: argparse.Namespace) -> dict[str, str]:
+    parts = (text.partition("=") for text in args.defines)
+    return {name: value if equals else "1" for name, equals, value in parts}
+
+
+def _entry_names(text: str) -> list[str]:
+    """Commas part two functions, except among the arguments of a template."""
+    return [text] if "<" in text else text.split(",")
 
 
 def _pairs(texts: Sequence[str], option: str) -> Iterator[tuple[str, str]]:
@@ -84,7 +97,8 @@ def limits_of(args: argparse.Namespace) -> Limits:
 def options_of(args: argparse.Namespace, check: bool = True) -> Options:
     return Options.of(
         {
-            "entry": [name for names in args.entry for name in names.split(",")] if args.entry else None,
+            "entry": [name for names in args.entry for name in _entry_names(names)] if args.entry else None,
+            "cores": args.cores,
             "blocks": args.blocks,
             "devices": args.devices,
             "insert_sync": args.enable_insert_sync,
@@ -117,13 +131,15 @@ def arguments_of(args: argparse.Namespace, parameters: Sequence[Parameter], arra
         if not parameters[position].is_array:
             numbers = [_number(part, f"--arg {name}") for part in (value.split(",") if args.devices > 1 else [value])]
             arguments[position] = numbers if numbers[1:] else numbers[0]
+        elif value == "null":
+            arguments[position] = NULL
         elif value == "context":
             arguments[position] = COMM_CONTEXT
         elif value == "window" and given is not None:
             arguments[position] = Window(given if isinstance(given, list) else [given])
         else:
             raise InputError(
-                f"--arg {name}: an array comes from --inputs; here it can only be marked `window` or `context`"
+                f"--arg {name}: an array comes from --inputs; here it can only be `null`, `window` or `context`"
             )
     return arguments
 

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from ptolab.trace import Observer
 
 ENGINE_NAMES = ("fast", "reference")
+CORES = ("vector", "cube", "mix")
 
 
 class Keywords(TypedDict, total=False):
     entry: str | Sequence[str] | None
+    cores: str | None
     blocks: int
     devices: int
     insert_sync: bool
@@ -35,6 +37,7 @@ class Keywords(TypedDict, total=False):
 
 class Options(NamedTuple):
     entry: str | Sequence[str] | None = None  # a function, or a cube and a vector function launched together
+    cores: str | None = None  # what a block of a C++ kernel runs on; left out, it follows from the source
     blocks: int = 1
     devices: int = 1
     insert_sync: bool = False  # take as ordered what `--enable-insert-sync` would order
@@ -59,6 +62,8 @@ class Options(NamedTuple):
             value = getattr(options, name)
             if not hasattr(value, "__index__") or value < least:
                 raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
+        if options.cores not in (None, *CORES):
+            raise InputError(f"cores must be 'vector', 'cube' or 'mix', not {options.cores!r}")
         if options.engine not in ENGINE_NAMES:
             raise InputError(f"engine must be 'fast' or 'reference', not {options.engine!r}")
         for name in ("blocks", "devices"):

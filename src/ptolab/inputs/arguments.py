@@ -27,9 +27,11 @@ class Window:
 
 class _Marker(Enum):
     COMM_CONTEXT = "ptolab.COMM_CONTEXT"
+    NULL = "ptolab.NULL"
 
 
 COMM_CONTEXT = _Marker.COMM_CONTEXT  # stands for the pointer to the rank's communication context
+NULL = _Marker.NULL  # a null pointer
 
 
 def numpy_view(value: Any) -> Any:
@@ -57,6 +59,10 @@ def as_array(value: Any, name: str, element: str, at: Location | None = None) ->
     if not array.dtype.isnative or (array.dtype != wanted and not (holds_bits and array.itemsize == wanted.itemsize)):
         bits = f", or uint{8 * wanted.itemsize} holding its bits" if lacking else ""
         raise InputError(f"{name} must have {element} elements{bits}, not {array.dtype}", at)
+    return _in_place(array, name, at)
+
+
+def _in_place(array: Array, name: str, at: Location | None) -> Array:
     if not array.flags.c_contiguous:
         raise InputError(
             f"{name} must be contiguous in C order, as it is updated in place; use np.ascontiguousarray", at
@@ -64,6 +70,16 @@ def as_array(value: Any, name: str, element: str, at: Location | None = None) ->
     if not array.flags.writeable:
         raise InputError(f"{name} is read-only, but arguments are updated in place; pass a copy", at)
     return np.asarray(array)
+
+
+def as_bytes(value: Any, name: str, at: Location | None = None) -> Array:
+    """For a pointer of C++, which a kernel may cast as it likes."""
+    array = numpy_view(value)
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"{name} takes a NumPy array, a CPU torch tensor or NULL, not {type(value).__name__}", at)
+    if array.dtype == np.float64 or array.dtype.kind in "OUSc" or not array.dtype.isnative:
+        raise InputError(f"{name} holds {array.dtype}, which a device does not compute with; give it another type", at)
+    return _in_place(array, name, at)
 
 
 def as_scalar(value: Any, name: str, element: str, at: Location | None = None) -> int | float:

@@ -12,7 +12,7 @@ from ptolab.device.comm_context import attach_context
 from ptolab.device.launch import Arguments
 from ptolab.diagnostics import InputError
 from ptolab.engine.memory import GlobalMemory
-from ptolab.inputs.arguments import COMM_CONTEXT, Window, as_array, as_scalar
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window, as_array, as_bytes, as_scalar
 from ptolab.inputs.entries import candidates
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir import Value
@@ -103,7 +103,7 @@ class Entry:
         if isinstance(type, t.Scalar):
             checked: list[Any] = [as_scalar(item, name, element, at) for item in items]
         else:
-            checked = [item if item is COMM_CONTEXT else as_array(item, name, element, at) for item in items]
+            checked = [self._array(item, name, element) for item in items]
         if isinstance(arg, Window) and len({getattr(array, "nbytes", -1 - n) for n, array in enumerate(checked)}) != 1:
             raise InputError(f"the window {name} must be an array of one size on every device", at)
         if isinstance(type, t.View):
@@ -112,6 +112,13 @@ class Entry:
             if any(getattr(array, "size", 0) < prod(extent or 0 for extent in type.shape) for array in checked):
                 raise InputError(f"{name} is too short for {type}", at)
         return checked if listed else checked * devices
+
+    def _array(self, item: Any, name: str, element: str) -> Any:
+        if item is COMM_CONTEXT or item is NULL:
+            return item
+        if self.executable.module.source.is_cpp and element != "f64":
+            return as_bytes(item, name, self.location)
+        return as_array(item, name, element, self.location)
 
     def _arguments(self, bound: dict[Value, Any], blocks: int) -> Arguments:
         overrides = {self.filled[value]: number for value, number in bound.items() if value in self.filled}
@@ -148,7 +155,7 @@ def _filled_by_launch(cube: CompiledKernel | None, vector: CompiledKernel | None
     # lacks.
     if len(lists) == 2 and len(lists[1]) == len(lists[0]) + 1:
         last = lists[1][-1]
-        if last.type == t.I32 and last.name == f"arg{len(lists[0])}":
+        if last.type == t.I32 and last.name in (f"arg{len(lists[0])}", f"v{len(lists[1])}"):
             filled[last] = "subblock_idx"
     return filled
 
@@ -166,6 +173,8 @@ def _attach(
         if item is COMM_CONTEXT:
             bases, size = (bound[windows[0]], given[windows[0]][0].nbytes) if windows else ([0] * devices, 0)
             bound[value][rank] = attach_context(memory, rank, rank, bases, size)
+        elif item is NULL:
+            bound[value][rank] = 0
         elif rank and item is given[value][0] and value not in windows:
             bound[value][rank] = bound[value][0]
         elif not isinstance(value.type, t.Scalar):

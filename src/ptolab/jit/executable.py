@@ -10,7 +10,7 @@ from ptolab.device.core import Routine
 from ptolab.diagnostics import InputError
 from ptolab.ir import Function, Module, Value
 from ptolab.ir import types as t
-from ptolab.jit import comm, control, descriptors, memory_ops, scalars, sync
+from ptolab.jit import comm, control, descriptors, frame, memory_ops, scalars, sync
 from ptolab.jit.emitter import PyEmitter
 from ptolab.jit.unit import TranslationUnit
 from ptolab.jit.watch import Watch
@@ -20,7 +20,7 @@ from ptolab.target import CoreKind, Target
 
 HANDLERS = {
     action: handler
-    for module in (comm, control, descriptors, memory_ops, scalars, sync)
+    for module in (comm, control, descriptors, frame, memory_ops, scalars, sync)
     for action, handler in module.HANDLERS.items()
 }
 

@@ -17,6 +17,7 @@ from ptolab.ops import (
     elementwise,
     fifo,
     l2_cache,
+    lifted,
     matmul,
     move,
     rearrange,
@@ -44,7 +45,7 @@ _FAMILIES: tuple[ModuleType, ...] = (
     fifo,
     comm,
 )
-_FAMILIES += (conv, dump, l2_cache, urma)
+_FAMILIES += (conv, dump, l2_cache, lifted, urma)
 OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}
 _SYNTAXES = {name: op.syntax for name, op in OPS.items()}
 
@@ -55,6 +56,8 @@ def read_module(source: Source, limits: Limits = Limits()) -> ir.Module:
     has_conv_tiles = "conv_tile_buf" in source.text
     for inst in module.walk():
         if op := OPS.get(inst.name):
+            if not op.is_in_dialect:
+                raise inst.error(f"{inst.name} exists only inside ptolab, and no file may hold it")
             for message in op.malformed(inst):
                 raise inst.error(message)
             if has_conv_tiles and Trait.CONV_TILES not in op.traits and conv.has_conv_tile(inst):

@@ -351,18 +351,22 @@ class Op:
         slots = [Slot(operand.role, operand.kinds, operand.arity) for operand in operands]
         self.syntax = Syntax(forms or [ins_outs(operands)], slots, results, infer, aliases, keywords)
 
+    @property
+    def is_in_dialect(self) -> bool:
+        return not self.name.startswith("ptolab.")
+
     @cached_property
     def by_role(self) -> dict[str, Operand]:
         return {operand.role: operand for operand in self.operands}
 
     def template(self, use: OpView) -> str:
         """The C++ template for this use."""
-        return self.cpp(use) if callable(self.cpp) else self.cpp or self._plain_call
+        return self.cpp(use) if callable(self.cpp) else self.cpp or self.plain_call
 
     @cached_property
-    def _plain_call(self) -> str:
+    def plain_call(self) -> str:
         ordered = sorted(self.operands, key=lambda operand: operand.effect not in (Effect.WRITE, Effect.UPDATE))
-        callee = self.name.removeprefix("pto.").replace(".", "_").upper()
+        callee = self.name.partition(".")[2].replace(".", "_").upper()
         precision = "<@precisionType?>" if "precisionType" in self.attrs else ""
         return f"{callee}{precision}({', '.join(f'${operand.role}' for operand in ordered)})"
 

@@ -15,7 +15,7 @@ from ptolab.target import EVENT_IDS, CoreKind, Pipe, Target
 TO_VECTOR, TO_CUBE, BOTH_WAYS = 1, 2, 3  # the values of `dir_mask`
 NO_SPLIT, BY_ROWS, BY_COLS, BY_ROWS_ODD, BY_COLS_ODD = range(5)  # the values of `split`
 
-_USERS = ("alloc_entry", "push", "pop", "free", "set_quant")
+_USERS = ("alloc_entry", "push", "pop", "free", "set_quant", "close_fifo")
 
 
 class FifoPipes(NamedTuple):

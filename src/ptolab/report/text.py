@@ -51,8 +51,8 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
         marks = _painted(("-" if index else "^") * length, "gutter" if index else role, colour)
         yield f"{_painted(str(at.line).rjust(width), 'gutter', colour)} {bar} {shown}"
         yield f"{margin} {bar} {' ' * column}{marks} {_harmless(at.label)}".rstrip()
-        if at.origin:
-            yield f"{margin} {bar} {' ' * column}from {_harmless(str(at.origin))}"
+        for origin in at.origins():
+            yield f"{margin} {bar} {' ' * column}from {_harmless(str(origin))}"
     remarks = [("why: ", finding.why), ("help: ", finding.help), *(("note: ", note) for note in finding.notes)]
     if finding.count > 1:
         remarks.append(("", f"seen {finding.count} times at {'these lines' if finding.locations[1:] else 'this line'}"))

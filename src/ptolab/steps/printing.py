@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import cycle
 from typing import Any
 
 from ptolab.device.core import Core
@@ -18,12 +19,14 @@ from ptolab.trace.commands import Inspect
 _CONVERSION = re.compile(r"%%|%([-+ #0]{0,5}\d{0,3}(?:\.\d{1,3})?)(?:hh|h|ll|l|z)?([diufFeEgGxXo])")
 
 
-def printf(format: str, value: Any) -> str:
-    """C's printf for one value. What is not a conversion of a number stays as it is."""
+def printf(format: str, *values: Any) -> str:
+    """C's printf for numbers, which repeats them if they run out. Any other conversion stays as it is."""
+    numbers = cycle(values or [0])
 
     def convert(match: re.Match[str]) -> str:
         if not match[2]:
             return "%"
+        value = next(numbers)
         whole = match[2] in "diuxXo" and value - value == 0
         return f"%{match[1]}{match[2] if whole or match[2] in 'fFeEgG' else 'f'}" % (int(value) if whole else value)
 

@@ -30,4 +30,12 @@ _DSL = Language(
     first_matmul="pto.tile.matmul",
     can_be_fixed=False,
 )
-LANGUAGES = {"ir": _IR, "dsl": _DSL}
+_CPP = Language(
+    barrier="pipe_barrier(PIPE_{});",
+    fence="pipe_barrier(PIPE_ALL); dsb(DSB_DDR);",
+    flush="dcci(address, SINGLE_CACHE_LINE);",
+    await_copy="event.Wait(session)",
+    first_matmul="TMATMUL",
+    can_be_fixed=False,
+)
+LANGUAGES = {"ir": _IR, "dsl": _DSL, "cpp": _CPP}

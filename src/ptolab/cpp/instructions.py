@@ -1,0 +1,182 @@
+"""Lifts one call of pto-isa's library to the op of its row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ptolab.cpp.builder import CannotLift, LiftedBuilder
+from ptolab.cpp.enums import CPP_ENUMS, ir_case
+from ptolab.cpp.operands import (
+    HANDLE,
+    CallArgument,
+    EnumArgument,
+    NumberArgument,
+    TileArgument,
+    argument_names,
+    declared,
+    static,
+)
+from ptolab.cpp.signatures import CallParameter, Overload, overloads
+from ptolab.ir import Attribute, Enum, Value
+from ptolab.ir import types as t
+from ptolab.ir.attributes import Number
+from ptolab.ir.nodes import constant_of
+from ptolab.ops import Effect, Op
+from ptolab.ops.enums import ENUMS
+
+Attributes = dict[str, Attribute]
+
+# Unless it is told to, TCVT does not saturate between these types (pto-isa `npu/*/TCvt.hpp`).
+_WRAPPING = {("f16", "i8"), ("f16", "ui8"), ("f16", "i16"), ("f32", "i16"), ("i32", "i16"), ("i64", "i32")}
+# The enumerations that stand for no attribute of the same cases.
+_SPECIAL_ENUMS: dict[str, Callable[[str], Attributes]] = {
+    "GatherAxis": lambda case: {"axis": case.removeprefix("GATHER_").lower()},
+    "ScatterAxis": lambda case: {"axis": case.removeprefix("SCATTER_").lower()},
+    "HistByte": lambda case: {"byte": Number(int(case[-1]))},
+    "MxQuantAlg": lambda case: {
+        "quantScaleAlg": Enum("nv" if case.startswith("Nv") else "ocp"),
+        "quant_type": Enum("MXFP8" if "Fp8" in case else "MXFP4_E2M1"),
+    },
+    # The operands tell these, or they change no value.
+    **{name: lambda case: {} for name in ("TFillPadMode", "PadValue", "GatherExec")},
+}
+
+
+class LibraryCall(NamedTuple):
+    name: str
+    template: Sequence[NumberArgument]
+    arguments: Sequence[CallArgument]
+    enums: Sequence[EnumArgument]
+
+
+def for_each_value(b: LiftedBuilder, value: Value, cases: Sequence[int], lift: Callable[[int], None]) -> None:
+    """For what the IR has as an attribute, and C++ may choose at run time."""
+    number = constant_of(value)
+    if number is not None or not cases:
+        if number not in cases:
+            raise CannotLift("an argument has a value that this call does not take", "invalid")
+        lift(int(number or 0))
+        return
+    taken, others = b.conditional(b.compare(value, "eq", cases[0]))
+    for block, rest in ((taken, partial(lift, cases[0])), (others, partial(for_each_value, b, value, cases[1:], lift))):
+        with b.arm(block):
+            try:
+                rest()
+            except CannotLift as error:
+                b.halt(error)
+
+
+class InstructionLifter:
+    def __init__(self, b: LiftedBuilder) -> None:
+        self.b = b
+
+    def lift(self, call: LibraryCall) -> Value | None:
+        """Gives the op's result, if it has one."""
+        for index, (enum, value) in enumerate(call.enums):
+            if constant_of(value) is None:
+                cases = list(dict.fromkeys(CPP_ENUMS[enum].values.values()))
+                for_each_value(self.b, value, cases, partial(self._lift_case, call, index))
+                return None
+        types = [argument.type for argument in call.arguments]
+        for overload in overloads().get(call.name, ()):
+            if (parameters := overload.match(types)) is not None:
+                return self._add(call, overload, parameters)
+        raise CannotLift(f"this form of {call.name}, with {len(types)} operands, is not modelled")
+
+    def _lift_case(self, call: LibraryCall, index: int, number: int) -> None:
+        enums = list(call.enums)
+        enums[index] = enums[index]._replace(value=self.b.constant(number))
+        self.lift(call._replace(enums=enums))
+
+    def _add(self, call: LibraryCall, overload: Overload, parameters: Sequence[CallParameter]) -> Value | None:
+        b, op = self.b, overload.op
+        attrs = self._attributes(call, overload)
+        names = argument_names(b, call.name.rpartition("::")[2], len(parameters))
+        operands: dict[str, list[Value]] = {operand.role: [] for operand in op.operands}
+        numbers = []
+        for parameter, argument, name in zip(parameters, call.arguments, names, strict=True):
+            if isinstance(argument, NumberArgument):
+                numbers.append((parameter, argument))
+                continue
+            is_scratch = op.by_role[parameter.name].effect is Effect.SCRATCH
+            if isinstance(argument, TileArgument) and argument.is_unassigned and not is_scratch:
+                message = f"{call.name} uses {name or f'its {parameter.name}'} before TASSIGN has given it an address"
+                raise CannotLift(message, "invalid")
+            operands[parameter.name].append(declared(b, argument, name or parameter.name))
+        for parameter, argument in numbers:
+            if parameter.sigil == "@":
+                attrs[parameter.name] = _attribute(op, parameter.name, argument)
+            else:
+                operands[parameter.name].append(argument.converted(b, _scalar_type(op, parameter, operands)))
+        for parameter in overload.parameters:
+            if parameter.default is not None and not operands[parameter.name]:
+                operands[parameter.name].append(b.constant(parameter.default, t.INDEX))
+        _library_defaults(op, operands, attrs)
+        inst = b.add(op.name, operands, **attrs)
+        for message in op.malformed(inst):
+            b.block.insts.pop()
+            raise CannotLift(message, "invalid")
+        if not op.syntax.results:
+            return None
+        if op.action == "async_transfer":
+            b.result(inst, HANDLE)
+            return None
+        return b.result(inst, _element(inst["src"]) if "src" in inst.roles else t.I1)
+
+    def _attributes(self, call: LibraryCall, overload: Overload) -> Attributes:
+        op, attrs = overload.op, Attributes()
+        if len(call.template) > len(overload.template):
+            raise CannotLift(f"this form of {call.name}, with {len(call.template)} numbers in <>, is not modelled")
+        for parameter, argument in zip(overload.template, call.template, strict=False):
+            if parameter.sigil == "@":
+                attrs[parameter.name] = _attribute(op, parameter.name, argument)
+        for enum, value in call.enums:
+            case = CPP_ENUMS[enum].case(static(value, enum)) or "?"
+            matches = ((name, ir_case(attr.enum, enum, case)) for name, attr in op.attrs.items() if attr.enum)
+            if found := {name: ENUMS[op.attrs[name].enum](known) for name, known in matches if known}:
+                attrs |= found
+            elif enum.endswith("Algorithm"):  # the library takes the enumeration of any op for any other
+                attrs["precisionType"] = Enum(case.lower())
+            elif enum in _SPECIAL_ENUMS and case != "Hif4":
+                attrs |= _SPECIAL_ENUMS[enum](case)
+            else:
+                raise CannotLift(f"{call.name} with {enum}::{case} is not modelled")
+        return attrs
+
+
+def _element(value: Value) -> t.Scalar:
+    assert isinstance(value.type, t.Tile | t.View)
+    return value.type.element
+
+
+def _attribute(op: Op, name: str, argument: NumberArgument) -> Attribute:
+    number, attr = static(argument.value, f"the {name} of this call"), op.attrs[name]
+    if attr.enum:
+        return ENUMS[attr.enum](ENUMS[attr.enum].cases[bool(number)])
+    return bool(number) if isinstance(attr.default, bool) else Number(number)
+
+
+def _scalar_type(op: Op, parameter: CallParameter, operands: dict[str, list[Value]]) -> t.Scalar:
+    if parameter.element or op.by_role[parameter.name].is_integer:
+        return parameter.element or t.I32
+    roles = (role for role in ("src", "src0", "src1", "dst") if operands.get(role))
+    return next(_element(operands[role][0]) for role in roles if isinstance(operands[role][0].type, t.Tile))
+
+
+def _library_defaults(op: Op, operands: dict[str, list[Value]], attrs: Attributes) -> None:
+    """What a call means by the arguments that it leaves out, where the op's own defaults say otherwise."""
+    if "satmode" in op.attrs and "satmode" not in attrs:
+        wraps = (_element(operands["src"][0]).name, _element(operands["dst"][0]).name) in _WRAPPING
+        attrs["satmode"] = ENUMS["saturation_mode"]("OFF" if wraps else "ON")
+    if "coalesce" in op.attrs:
+        attrs.setdefault("coalesce", ENUMS["coalesce"]("row"))
+    if "maskPattern" in op.attrs and not operands["indices"]:
+        attrs.setdefault("maskPattern", ENUMS["mask_pattern"]("P1111"))
+    if "core_type" in op.attrs:
+        attrs.setdefault("core_type", ENUMS["sync_core_type"]("aiv_only"))
+        if attrs.setdefault("mode", ENUMS["sync_all_mode"]("hard")) == "hard":
+            operands.clear()
+    if op.action == "matmul" and "acc" in operands and not operands["acc"]:
+        operands["acc"] = operands["dst"]

@@ -1,0 +1,185 @@
+"""From a C++ file to a module of the IR: finds the entries, and lifts each for the kinds of core that it runs on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import NamedTuple
+
+from ptolab.cpp.builder import CannotLift, CppValue, lifted_type
+from ptolab.cpp.clang import ENTRY_SECTION, ENTRY_SYMBOL, ClangJob, compile_to_llvm
+from ptolab.cpp.debug_info import DebugInfo, InlinedSource, SourcePosition
+from ptolab.cpp.function import FunctionLifter
+from ptolab.cpp.llvm import LlvmFunction, LlvmModule
+from ptolab.cpp.sources import KernelSources
+from ptolab.diagnostics import InputError
+from ptolab.ir import Attribute, Block, Function, Inst, Module, Value
+from ptolab.ir import types as t
+from ptolab.limits import Limits
+from ptolab.ops import OPS
+from ptolab.ops.enums import ENUMS
+from ptolab.ops.functions import core_of, core_of_pipes
+from ptolab.target import CoreKind, Target
+
+_KINDS: Mapping[str, tuple[CoreKind, ...]] = {"vector": ("vector",), "cube": ("cube",), "mix": ("cube", "vector")}
+
+
+class _Build(NamedTuple):
+    """An entry, as clang built it for one kind of core."""
+
+    function: LlvmFunction
+    debug: DebugInfo
+
+
+class CppKernels:
+    """The kernels of one file, for one target."""
+
+    def __init__(self, sources: KernelSources, target: Target, defines: Mapping[str, object], limits: Limits) -> None:
+        self.sources = sources
+        self.target = target
+        self.defines = defines
+        self.limits = limits
+        self.name = sources.files[sources.main].name
+        self._builds: dict[tuple[str, CoreKind], _Build] = {}
+
+    def _compile(self, entry: str | None, kinds: Sequence[CoreKind]) -> Iterator[tuple[CoreKind, LlvmModule]]:
+        """A source that never asks for its kind of core is compiled only once."""
+        differs = (
+            re.search(r"__DAV_\w*(CUBE|VEC)", self.sources.text + str(self.defines)) or not self.sources.is_complete
+        )
+        jobs = [ClangJob(self.sources, self.target, kind, self.defines, entry, self.limits) for kind in kinds]
+        with ThreadPoolExecutor() as pool:
+            modules = [LlvmModule(text) for text in pool.map(compile_to_llvm, jobs if differs else jobs[-1:])]
+        return zip(kinds, modules if differs else modules * len(kinds), strict=True)
+
+    @cached_property
+    def entries(self) -> list[str]:
+        """The `__global__` functions and the instances that are launched, or else the outermost that use the device."""
+        names = []
+        for kind, module in self._compile(None, _KINDS["mix"]):
+            debug = DebugInfo(module, self.sources.files)
+            functions = [function for function in module.functions.values() if debug.definition(function)]
+            marked = [function for function in functions if f'section "{ENTRY_SECTION}"' in function.head]
+            using = (
+                function for function in functions if re.search(r"@(__ptolab_|set_flag|pipe_barrier)", function.text)
+            )
+            for function in marked or [function for function in using if not debug.is_inlined(function)]:
+                self._builds[debug.name(function), kind] = _Build(function, debug)
+                names.append(debug.name(function))
+        return list(dict.fromkeys(names))
+
+    def _built(self, entry: str, kinds: Sequence[CoreKind]) -> list[_Build]:
+        if re.search(r"[\n\r;{}#]", entry) or not entry.strip():
+            raise InputError(f"{entry!r} is not the name of a function; write it as `f` or `f<float, 64>`")
+        if missing := [kind for kind in kinds if (entry, kind) not in self._builds]:
+            for kind, module in self._compile(entry, missing):
+                pointer = module.variable(f"@{ENTRY_SYMBOL}")
+                function = pointer and pointer.initializer and module.functions.get(str(pointer.initializer.value))
+                if not function:
+                    raise InputError(f"{self.name} does not define a function {entry}")
+                self._builds[entry, kind] = _Build(function, DebugInfo(module, self.sources.files))
+        return [self._builds[entry, kind] for kind in kinds]
+
+    def module(self, entries: Sequence[str], cores: str | None, is_paired: bool) -> Module:
+        """A function for each entry. Of a pair, one is for the cube core and one for the vector cores."""
+        module = Module("builtin.module", [], (), {"pto.target_arch": self.target.name})
+        module.source = InlinedSource(self.sources.files[self.sources.main], None)
+        module.regions = [[Block((), [self._function(entry, cores, is_paired) for entry in entries])]]
+        return module
+
+    def _function(self, entry: str, cores: str | None, is_paired: bool) -> Function:
+        kinds = _KINDS["mix" if is_paired else cores or "mix"]
+        builds = self._built(entry, kinds)
+        first, debug = builds[0]
+        start = debug.definition(first) or SourcePosition(InlinedSource(self.sources.files[self.sources.main], None), 0)
+        parameters = _parameters(first, start)
+        bodies, elements = {}, dict[str, t.Scalar]()
+        for kind, build in zip(kinds, builds, strict=True):
+            if [term.type for term in build.function.parameters] != [term.type for term in first.parameters]:
+                raise InputError(f"{entry} has other parameters on a cube core than on a vector core", start.location)
+            lifter = FunctionLifter(build.function, build.debug, start, self.target)
+            try:
+                bodies[kind] = Block((), lifter.body(parameters))
+            except RecursionError:
+                raise InputError(f"the loops and branches of {entry} nest too deeply", start.location) from None
+            elements = lifter.memory.elements | elements
+        for term, value in zip(first.parameters, parameters, strict=True):
+            if isinstance(value.type, t.Pointer):
+                value.type = t.Pointer(elements.get(term.value, t.Scalar("ui8")))
+        if len(bodies) > 1:
+            for kind, body in bodies.items():
+                _drop_foreign_work(body, kind)
+        if cores is None or is_paired:
+            bodies = {kind: bodies[kind] for kind in _kinds_needed(bodies, is_paired)}
+        return _assembled(entry, parameters, bodies, start)
+
+
+def _parameters(function: LlvmFunction, start: SourcePosition) -> list[Value]:
+    values: list[Value] = []
+    for position, term in enumerate(function.parameters):
+        name = term.value[1:].strip('"')
+        try:
+            if ".coerce" in name:
+                raise CannotLift(name)
+            values.append(CppValue(f"arg{position}" if name.isdigit() else name, lifted_type(term.type)))
+        except CannotLift:
+            message = f"{name.partition('.')[0]} is neither a number nor a pointer, so a launch cannot give it"
+            raise InputError(message, start.location) from None
+    return values
+
+
+def _drop_foreign_work(block: Block, kind: CoreKind) -> None:
+    """In a mixed build, code with no `__DAV_` guard runs on both kinds of core, and each keeps its own part."""
+    block.insts = [inst for inst in block.insts if core_of_pipes(inst) in (None, kind)]
+    for inst in list(block.insts):
+        if core_of(inst) not in (None, kind) and not inst.results:
+            block.insts.remove(inst)
+        for inner in (inner for region in inst.regions for inner in region):
+            _drop_foreign_work(inner, kind)
+
+
+def _walk(block: Block) -> Iterator[Inst]:
+    for inst in block.insts:
+        yield inst
+        yield from inst.walk()
+
+
+def _kinds_needed(bodies: Mapping[CoreKind, Block], is_paired: bool) -> Sequence[CoreKind]:
+    """The kinds with work or events of their own. A kernel that takes the number of lanes for granted needs both."""
+    actions = {kind: {OPS[i.name].action for i in _walk(body) if i.name in OPS} for kind, body in bodies.items()}
+    working = [kind for kind, body in bodies.items() if any(core_of(inst) == kind for inst in _walk(body))]
+    if is_paired:
+        return working[:1] or ["vector"]
+    names = {inst.name for inst in _walk(bodies["vector"])}
+    in_cluster = any(
+        inst.name in ("pto.set_intra_block", "pto.wait_intra_block")
+        or inst.attrs.get("ffts_mode", 0)
+        or inst.attrs.get("core_type") == "mix"
+        for body in bodies.values()
+        for inst in _walk(body)
+    )
+    counts_lanes = working != ["cube"] and "pto.get_subblock_idx" in names and "pto.get_subblock_num" not in names
+    if in_cluster or counts_lanes or "open_fifo" in actions["cube"]:
+        return _KINDS["mix"]
+    return working or ["vector"]
+
+
+def _assembled(
+    name: str, parameters: Sequence[Value], bodies: Mapping[CoreKind, Block], start: SourcePosition
+) -> Function:
+    attrs: dict[str, Attribute] = {
+        "sym_name": name,
+        "function_type": t.Signature(tuple(p.type for p in parameters), ()),
+    }
+    function = Function("func.func", [], (), attrs, *start)
+    if len(bodies) == 1:
+        ((kind, body),) = bodies.items()
+        attrs["pto.kernel_kind"], insts = ENUMS["kernel_kind"](kind), body.insts
+    else:
+        insts = [Inst.build(f"pto.section.{kind}", at=function) for kind in bodies]
+        for section, body in zip(insts, bodies.values(), strict=True):
+            section.regions = [[body]]
+    function.regions = [[Block(parameters, [*insts, Inst.build("func.return", at=function)])]]
+    return function

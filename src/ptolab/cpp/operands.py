@@ -1,0 +1,146 @@
+"""The operands of an instruction, as the thin header passes them, and the values of the IR that they become."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ptolab.cpp.builder import CannotLift, LiftedBuilder
+from ptolab.cpp.enums import CPP_ENUMS, ir_case
+from ptolab.cpp.header import UNASSIGNED
+from ptolab.ir import Value
+from ptolab.ir import types as t
+from ptolab.ir.nodes import constant_of
+from ptolab.ops.enums import ENUMS
+
+HANDLE = t.Opaque("!ptolab.handle")
+_DYNAMIC = -1
+
+
+class TileArgument(NamedTuple):
+    type: t.Tile
+    address: Value
+    valid: tuple[Value | None, Value | None]  # None where the type says it
+
+    @property
+    def is_unassigned(self) -> bool:
+        return constant_of(self.address) == UNASSIGNED
+
+    def declare(self, b: LiftedBuilder, name: str) -> Value:
+        operands = {"addr": self.address, "valid_row": self.valid[0], "valid_col": self.valid[1]}
+        return b.value("pto.alloc_tile", operands, self.type, name)
+
+
+class TensorArgument(NamedTuple):
+    type: t.View
+    pointer: Value
+    shape: tuple[Value, ...]
+    strides: tuple[Value, ...]
+
+    def declare(self, b: LiftedBuilder, name: str) -> Value:
+        pointer = b.convert(self.pointer, t.Pointer(self.type.element))
+        operands = {"ptr": [pointer], "shape": self.shape, "strides": self.strides}
+        return b.value("pto.make_tensor_view", operands, self.type, name)
+
+
+class NumberArgument(NamedTuple):
+    type: t.Scalar
+    value: Value  # an i64 or an f64
+    is_unsigned: bool = False
+
+    def converted(self, b: LiftedBuilder, type: t.Scalar) -> Value:
+        number = constant_of(self.value)
+        if isinstance(number, int) and not type.is_float:
+            half = 0 if type.is_unsigned else 1 << type.bits - 1
+            return b.constant((number + half) % (1 << type.bits) - half, type)
+        return b.convert(self.value, type, type.is_unsigned if self.type.is_float else self.is_unsigned)
+
+
+class HandleArgument(NamedTuple):
+    type: t.Opaque = HANDLE
+
+    def declare(self, b: LiftedBuilder, name: str) -> Value:
+        return b.value("ptolab.handle", {}, self.type, name)
+
+
+class EnumArgument(NamedTuple):
+    enum: str
+    value: Value
+
+
+CallArgument = TileArgument | TensorArgument | NumberArgument | HandleArgument
+
+
+def static(value: Value, what: str) -> int:
+    number = constant_of(value)
+    if not isinstance(number, int):
+        raise CannotLift(f"{what} must be known when the kernel is compiled")
+    return int(number)
+
+
+def _case(enum: str, value: Value) -> str:
+    case = CPP_ENUMS[enum].case(static(value, f"a {enum}"))
+    if case is None:
+        raise CannotLift(f"the {enum} {constant_of(value):#x} is not modelled")
+    return case
+
+
+def _element(name: str) -> t.Scalar:
+    if name == "?":
+        raise CannotLift("this type of element is not modelled")
+    return t.Scalar(name)
+
+
+def tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
+    """From the arguments of `__ptolab_tile`."""
+    space, rows, cols, outer, inner, fractal, pad, packing, static_rows, static_cols, address, *given = values
+    location = _case("TileType", space)
+    name = "scaling" if location.startswith("Scale") else ir_case("address_space", "TileType", location)
+    compact = static(packing, "a CompactMode")
+    if name is None or compact > 2:
+        raise CannotLift(f"a tile with {_case('CompactMode', packing) if name else location} is not modelled")
+    valid_rows, valid_cols = (
+        None if (n := static(v, "a shape")) == _DYNAMIC else n for v in (static_rows, static_cols)
+    )
+    type = t.Tile(
+        name,
+        static(rows, "a shape"),
+        static(cols, "a shape"),
+        _element(element),
+        (valid_rows, valid_cols),
+        ("row_major", "col_major")[static(outer, "a BLayout")],
+        ("none_box", "row_major", "col_major")[static(inner, "an SLayout")],
+        static(fractal, "a fractal size"),
+        _case("PadValue", pad).lower(),
+        compact,
+    )
+    if type.pad not in t.PADS:
+        raise CannotLift("a custom PadValue is not modelled")
+    dynamic = given[0] if valid_rows is None else None, given[1] if valid_cols is None else None
+    return TileArgument(type, address, dynamic)
+
+
+def tensor_argument(element: str, values: Sequence[Value]) -> TensorArgument:
+    """From the arguments of `__ptolab_tensor`."""
+    order, pointer, *numbers = values
+    layout = _case("Layout", order).lower()
+    if layout not in ENUMS["layout"].cases:
+        raise CannotLift(f"a GlobalTensor with Layout::{layout.upper()} is not modelled")
+    shape = tuple(None if (extent := constant_of(value)) is None else int(extent) for value in numbers[:5])
+    return TensorArgument(
+        t.View(shape, _element(element), True, layout), pointer, tuple(numbers[:5]), tuple(numbers[5:])
+    )
+
+
+def argument_names(b: LiftedBuilder, callee: str, count: int, skip: int = 0) -> list[str]:
+    """The author's text for each argument, as far as it is known and short."""
+    texts = b.position.argument_texts(callee)[skip:]
+    return [text if len(text) <= 40 else "" for text in texts[:count]] + [""] * (count - len(texts))
+
+
+def declared(b: LiftedBuilder, argument: TileArgument | TensorArgument | HandleArgument, name: str) -> Value:
+    """Uses of one tile, or of one tensor, share a value for as long as it is in scope."""
+    key = "operand", argument, name
+    if key not in b.scope:
+        b.scope[key] = argument.declare(b, name)
+    return b.scope[key]

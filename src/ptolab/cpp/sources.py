@@ -1,0 +1,104 @@
+"""A kernel's own files: the one that is named and those that it includes, in a form that plain clang reads."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ptolab.diagnostics import InputError, Source
+
+_COMMENT_OR_LITERAL = re.compile(r'//(?:\\\n|.)*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n]){1,4}\'')
+_INCLUDE = re.compile(
+    r'(?:^[ \t]*#[ \t]*include|__has_include\s*\()[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w))', re.MULTILINE
+)
+# Headers of pto-isa and of the vendor's toolkit. The thin header stands in for all of them.
+_REPLACED = re.compile(r"(?:pto|acl|runtime|hccl)/[\w/-]+\.h(?:pp)?")
+_ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
+_LAUNCH = re.compile(rf"<<<[^;]*?>>>[\s\\]*{_ARGUMENTS}")
+_KERNEL_NAME = re.compile(r"[\w:]+(?:[\s\\]*##[\s\\]*\w+)*[\s\\]*$")
+_FOREIGN = re.compile(r"\[(?:aicore|host)(?:, *\w+)?\](?<!\]\])|(?<=\btemplate) +__global__")
+
+
+def _blanked(text: str) -> str:
+    """Spaces in place of everything, so that what follows keeps its line and column."""
+    return re.sub(r"[^\n\\]", " ", text)
+
+
+def _without_comments(text: str) -> str:
+    return _COMMENT_OR_LITERAL.sub(lambda found: _blanked(found[0]) if found[0][0] == "/" else found[0], text)
+
+
+def _kernel_start(code: str, end: int) -> int:
+    """Where the kernel that is launched at `end` starts to be named."""
+    head = code[max(0, end - 2000) : end]
+    cut, depth = len(head.rstrip(" \t\n\\")), 0
+    while cut and (depth or head[cut - 1] == ">"):
+        cut -= 1
+        depth += {">": 1, "<": -1}.get(head[cut], 0)
+    name = _KERNEL_NAME.search(head, max(0, cut - 300), cut)
+    return end - len(head) + name.start() if name else end
+
+
+def _without_launches(code: str, keep_instances: bool) -> str:
+    """`f<...><<<...>>>(...)` is blanked. Or else only `f<...>` stays, which makes clang build that instance."""
+    pieces, done = [], 0
+    for launch in _LAUNCH.finditer(code):
+        start = max(done, _kernel_start(code, launch.start()))
+        kernel = code[start : launch.start()]
+        pieces += [code[done:start], kernel if keep_instances else _blanked(kernel), _blanked(launch[0])]
+        done = launch.end()
+    return "".join([*pieces, code[done:]])
+
+
+class KernelSources:
+    """Includes are followed through every branch of an `#if`, so these are at least the files that clang reads."""
+
+    def __init__(self, main: Source, include: Sequence[Path], limit: int) -> None:
+        self.main = os.path.realpath(main.name)
+        self.include = include
+        self.files: dict[str, Source] = {}  # by real path
+        self.code: dict[str, str] = {}  # the text of each, with its comments blanked
+        self.replaced: set[str] = set()  # the included names that get an empty file
+        self.is_complete = True  # false if a macro names an included file
+        self._room = limit
+        pending = [main]
+        while pending:
+            pending += self._add(pending.pop())
+
+    def _add(self, source: Source) -> list[Source]:
+        path = os.path.realpath(source.name)
+        if path in self.files:
+            return []
+        self._room -= len(source.text)
+        if self._room < 0:
+            raise InputError(f"{source.name}: the kernel and its headers are larger than the limit on file_bytes")
+        self.files[path], self.code[path] = source, _without_comments(source.text)
+        included = []
+        for found in _INCLUDE.finditer(self.code[path]):
+            name, folders = found[1] or found[2], [*([Path(source.name).parent] if found[1] else []), *self.include]
+            if not name:
+                self.is_complete = False
+            elif file := self._find(name, folders):
+                included += [] if os.path.realpath(file) in self.files else [Source.read(file, self._room)]
+            elif _REPLACED.fullmatch(name):
+                self.replaced.add(name)
+        return included
+
+    @staticmethod
+    def _find(name: str, folders: Sequence[Path]) -> Path | None:
+        candidates = () if name.startswith("pto/") else (folder / name for folder in folders)
+        return next((Path(os.path.normpath(path)) for path in candidates if os.path.isfile(path)), None)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.code.values())
+
+    def rewritten(self, keep_instances: bool) -> dict[str, str]:
+        """The files that hold syntax of the device's compiler, with that taken out."""
+        texts = {
+            path: _FOREIGN.sub(lambda found: _blanked(found[0]), _without_launches(code, keep_instances))
+            for path, code in self.code.items()
+        }
+        return {path: text for path, text in texts.items() if text != self.code[path]}
