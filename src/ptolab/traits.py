@@ -15,6 +15,7 @@ class Trait(Flag):
     FENCE = auto()  # makes earlier writes visible to other devices
     SYNCALL = auto()  # a barrier among the cores of a launch
     PUSH = auto()  # hands a fifo's slot to its consumer
+    POP = auto()  # takes a fifo's next slot from its producer
     FREE = auto()  # hands a fifo's slot back to its producer
     REMOTE = auto()  # may reach the memory of another device
     CONV_TILES = auto()  # takes or gives a `!pto.conv_tile_buf` as well as other tiles

@@ -61,13 +61,29 @@ class FifoEnd:
         )
         return b.times(slot, ring.slot_size)
 
-    def _local_address(self, b: InstBuilder, direction: int, field: int) -> Value:
-        ring = self.ring
-        buffer = ring.to_vector if direction == TO_VECTOR else ring.to_cube
+    def _local_buffer(self, direction: int) -> Value:
+        buffer = self.ring.to_vector if direction == TO_VECTOR else self.ring.to_cube
         if buffer is None:
             raise CannotLower("this pipe has no local buffer for tiles in that direction")
-        slot = b.remainder(self._get(b, field), ring.local_slots if ring.gm else ring.slots)
-        return b.plus(buffer, b.times(slot, ring.slot_size))
+        return buffer
+
+    def _local_offset(self, b: InstBuilder, field: int, pitch: int) -> Value:
+        ring = self.ring
+        return b.times(b.remainder(self._get(b, field), ring.local_slots if ring.gm else ring.slots), pitch)
+
+    def _popped_address(self, b: InstBuilder, tile: t.Tile) -> Value:
+        """From global memory, A5 lays the popped tiles end to end. Elsewhere each has a slot of `slot_size` bytes."""
+        ring, buffer = self.ring, self._local_buffer(self.inward)
+        pitch = tile.size if ring.gm and b.target.is_a5 else ring.slot_size
+        offset = self._local_offset(b, _POPPED, pitch)
+        if tile.size > pitch:
+            with b.when(b.compare(offset, "sgt", 0)):
+                b.halt("out-of-bounds", f"the popped tile has {tile.size} bytes, but its slots are {pitch} apart")
+        if buffer.maker and (size := int(buffer.maker.attrs.get("size", 0))):
+            end = b.plus(offset, tile.size)
+            with b.when(b.compare(end, "sgt", size)):
+                b.halt("out-of-bounds", f"the popped tile ends at byte {{}} of {buffer}, which reserves {size}", end)
+        return b.plus(buffer, offset)
 
     def _await_room(self, b: InstBuilder) -> None:
         """The first round of the ring is free. After it, each credit opens one batch of slots."""
@@ -107,7 +123,8 @@ class FifoEnd:
                 slot = slots.slot_view(b, inst, ring, offset, tile, slots.pushed_element(ring, tile.type))
                 b.add("pto.tstore", {"src": tile, "dst": slot, **scale}, **slots.epilogue_attributes(ring))
             else:
-                slots.write_local_slot(b, inst, ring, self._local_address(b, self.outward, _PUSHED), scale)
+                address = b.plus(self._local_buffer(self.outward), self._local_offset(b, _PUSHED, ring.slot_size))
+                slots.write_local_slot(b, inst, ring, address, scale)
             self._count_push(b)
         self._signal(b, "set", self.pipes.push, self.outward)
 
@@ -120,7 +137,7 @@ class FifoEnd:
             slots.point_at_slot(b, inst, ring, self._global_offset(b, self.inward, _POPPED))
             self._count(b, _POPPED)
             return
-        address = self._local_address(b, self.inward, _POPPED)
+        address = self._popped_address(b, entry.type)
         if inst.results:
             valid = {role: inst.get(role) for role in ("valid_row", "valid_col")}
             b.value("pto.alloc_tile", {"addr": address, **valid}, entry)

@@ -180,7 +180,7 @@ ROWS = (
     ),
     *(
         op
-        for peer, lane in (("aiv", ()), ("aic", (_LANE,)))
+        for peer, lane, on_lane in (("aiv", (), ""), ("aic", (_LANE,), _ON_LANE))
         for op in (
             Op(
                 f"talloc_to_{peer}",
@@ -194,7 +194,7 @@ ROWS = (
             Op(
                 f"tpush_to_{peer}",
                 [reads("entry", kinds=_ENTRY), *lane],
-                "($entry : types)" + _BY_ID + _ON_LANE * len(lane),
+                "($entry : types)" + _BY_ID + on_lane,
                 action="push",
                 traits=Trait.PUSH,
                 pipe=_push_pipe,
@@ -204,9 +204,9 @@ ROWS = (
             Op(
                 f"tpop_from_{peer}",
                 [*_VALID, *lane],
-                "[?($valid_row, $valid_col)?]" + _BY_ID + _ON_LANE * len(lane) + "{} -> results",
+                "[?($valid_row, $valid_col)?]" + _BY_ID + on_lane + "{} -> results",
                 action="pop",
-                traits=Trait.SYNCHRONIZES | Trait.STATEFUL,
+                traits=Trait.POP | Trait.SYNCHRONIZES | Trait.STATEFUL,
                 attrs=_FRONT,
                 rules=_TRANSFERS,
                 results=1,
@@ -246,7 +246,7 @@ ROWS = (
         [writes("entry", kinds=_ENTRY), _FIFO, _LANE],
         "($entry, $fifo : types)bare{split}" + _ON_LANE,
         action="pop",
-        traits=Trait.SYNCHRONIZES | Trait.STATEFUL,
+        traits=Trait.POP | Trait.SYNCHRONIZES | Trait.STATEFUL,
         attrs=_LOWERED,
         rules=_TRANSFERS,
         rebinds="entry",

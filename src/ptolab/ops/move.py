@@ -110,8 +110,11 @@ def _inserted(use: OpView, tile: Value) -> Rect:
 
 
 def _one_element(use: OpView, tile: Value) -> Rect:
-    """The offset counts elements in the order in which they are stored."""
+    """The offset counts elements in the order in which they are stored, which in a subview is its source's."""
     type, offset = use.tile(tile), use.integer("offset") or 0
+    is_window = tile.maker is not None and tile.maker.name == "pto.subview"
+    if type.slayout != "none_box" or (is_window and 1 not in type.shape):
+        return whole(use, tile)
     if type.blayout == "row_major":
         return *divmod(offset, max(type.cols, 1)), 1, 1
     return *divmod(offset, max(type.rows, 1))[::-1], 1, 1
@@ -122,7 +125,8 @@ def _store_call(use: OpView) -> str:
     relu = use.attr("reluPreMode") != "no_relu"
     atomic = use.attr("atomicType") != "atomic_none"
     if "fp" in use:
-        return f"TSTORE_FP<{'^src, ^dst, ^fp, @atomicType, @reluPreMode' * (atomic or relu)}>($dst, $src, $fp)"
+        options = "^src, ^dst, ^fp, @atomicType, @reluPreMode" if atomic or relu else ""
+        return f"TSTORE_FP<{options}>($dst, $src, $fp)"
     if relu or "pre_quant" in use:
         return "TSTORE<@stPhase?, ^src, ^dst, @atomicType, @reluPreMode>($dst, $src, $pre_quant)"
     return f"TSTORE<@stPhase?{', ^src, ^dst, @atomicType' * atomic}>($dst, $src)"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ptolab.findings import Problem
 from ptolab.ir import types as t
 from ptolab.ops.move import is_mx_scale
+from ptolab.trace.faults import Halt
 from ptolab.trace.storage import MX_RIGHT_SIDE
 from ptolab.trace.tiles import Axis, Layout
 
@@ -30,7 +31,7 @@ def layout_of(type: t.Tile, address: int) -> Layout:
 class TileRef:
     """A window, at `row` and `col`, on a layout."""
 
-    __slots__ = ("col", "faults", "layout", "row", "type", "valid")
+    __slots__ = ("address", "col", "faults", "layout", "row", "type", "valid")
 
     def __init__(
         self, type: t.Tile, layout: Layout, row: int, col: int, valid: tuple[int, int], faults: tuple[Problem, ...]
@@ -41,18 +42,22 @@ class TileRef:
         self.col = col
         self.valid = valid
         self.faults = faults  # reported if an op uses it
-
-    @property
-    def address(self) -> int:
-        return self.layout.offset(self.row, self.col)
+        self.address = layout.offset(row, col)
 
     def element_address(self, offset: int) -> int:
-        """The offset counts elements in the order in which they are stored."""
-        if self.type.blayout == "row_major":
-            row, col = divmod(offset, self.type.cols or 1)
+        """The offset counts elements in the order in which they are stored, from the tile's first.
+
+        pto-isa adds it to the tile's address (`common/pto_tile.hpp`), so in a subview it runs along the source's rows.
+        """
+        type = self.type
+        if type.blayout == "row_major":
+            row, col = divmod(offset, self.layout.shape[1] or 1)
         else:
-            col, row = divmod(offset, self.type.rows or 1)
-        return self.layout.offset(self.row + row, self.col + col)
+            col, row = divmod(offset, self.layout.shape[0] or 1)
+        if offset < 0 or row >= type.rows or col >= type.cols:
+            message = f"element {offset} is at row {row} and column {col}, outside a tile of {type.rows}x{type.cols}"
+            raise Halt("out-of-bounds", message, "in a subview, count the offset by the rows of the whole tile")
+        return self.address + offset * type.element.size
 
 
 class TileRefs:
