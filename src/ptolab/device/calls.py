@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,19 @@ class BoundCommands(dict[int, Call]):
 
     def __missing__(self, number: int) -> Call:
         command, faults = self.table.commands[number], self.table.faults.get(number)
+        if not faults:
+            return self.setdefault(number, self._bind(command))
+        bound = cache(partial(self._bind, command))
 
         def report_and_perform(*operands: Any) -> Any:
-            for problem in faults or ():
+            for problem in faults:
                 self.report(problem)
             try:
-                return self.engine.bind(command)(*operands)
+                return bound()(*operands)
             except (ValueError, TypeError, IndexError):  # operands that break a rule need not fit together
                 return 0
 
-        call = self[number] = report_and_perform if faults else self._bind(command)
-        return call
+        return self.setdefault(number, report_and_perform)
 
     def _bind(self, command: Command) -> Call:
         call = self.engine.bind(command)

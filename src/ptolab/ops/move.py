@@ -120,6 +120,11 @@ def _one_element(use: OpView, tile: Value) -> Rect:
     return *divmod(offset, max(type.rows, 1))[::-1], 1, 1
 
 
+def _scale_argument(use: OpView) -> str:
+    """Uncast, a signed scale would pick the overload that takes events (pto-isa `common/pto_instr.hpp`)."""
+    return "(uint64_t)$pre_quant" if "pre_quant" in use and not use.element("pre_quant").is_float else "$pre_quant"
+
+
 def _store_call(use: OpView) -> str:
     """The library's overloads take the options in a fixed order, after the operands' types."""
     relu = use.attr("reluPreMode") != "no_relu"
@@ -128,24 +133,29 @@ def _store_call(use: OpView) -> str:
         options = "^src, ^dst, ^fp, @atomicType, @reluPreMode" if atomic or relu else ""
         return f"TSTORE_FP<{options}>($dst, $src, $fp)"
     if relu or "pre_quant" in use:
-        return "TSTORE<@stPhase?, ^src, ^dst, @atomicType, @reluPreMode>($dst, $src, $pre_quant)"
-    return f"TSTORE<@stPhase?{', ^src, ^dst, @atomicType' * atomic}>($dst, $src)"
+        return f"TSTORE<@stPhase?, ^src, ^dst, @atomicType, @reluPreMode>($dst, $src, {_scale_argument(use)})"
+    options = ", ^src, ^dst, @atomicType" if atomic else ""
+    return f"TSTORE<@stPhase?{options}>($dst, $src)"
 
 
 def _move_call(use: OpView) -> str:
     if m.regroups_scales(use):
         return "TMOV<@grpAxis?>($dst, $src, $fp)"
-    place = ", (uint16_t)$row, (uint16_t)$col" * ("row" in use)  # wider, they would pick the overload with a scale
+    # A wider position would pick the overload with a scale.
+    place = ", (uint16_t)$row, (uint16_t)$col" if "row" in use else ""
     if "tinsertMode" in use.inst.attrs and "tinsertMode" in use.op.attrs:
         return f"TINSERT<@tinsertMode>($dst, $src{place})"
-    name = use.inst.name.removeprefix("pto.").upper()
-    mode = "accToVecMode" in use.inst.attrs
-    options = ", @accToVecMode, @reluPreMode" if mode else ", @reluPreMode" * (use.attr("reluPreMode") != "no_relu")
-    if name == "TINSERT" and "pre_quant" in use:
-        options = options or ", @reluPreMode"
-    typed = options or (name == "TMOV" and ("fp" in use or "pre_quant" in use))
-    suffix = "_FP" * ("fp" in use and not mode)
-    return f"{name}{suffix}<{f'^dst, ^src, ^fp{options}' if typed else ''}>($dst, $src, $fp, $pre_quant{place})"
+    name, has_mode = use.inst.name.removeprefix("pto.").upper(), "accToVecMode" in use.inst.attrs
+    if has_mode:
+        options = "^dst, ^src, ^fp, @accToVecMode, @reluPreMode"
+    elif use.attr("reluPreMode") != "no_relu" or (name == "TINSERT" and "pre_quant" in use):
+        options = "^dst, ^src, ^fp, @reluPreMode"
+    elif name == "TMOV" and ("fp" in use or "pre_quant" in use):
+        options = "^dst, ^src, ^fp"
+    else:
+        options = ""
+    suffix = "_FP" if "fp" in use and not has_mode else ""
+    return f"{name}{suffix}<{options}>($dst, $src, $fp, {_scale_argument(use)}{place})"
 
 
 def _scatter_call(use: OpView) -> str:
@@ -158,7 +168,7 @@ def _scatter_call(use: OpView) -> str:
 
 
 def _print_call(use: OpView) -> str:
-    return f"TPRINT<{'@printFormat' * ('printFormat' in use.inst.attrs)}>($src, $tmp)"
+    return "TPRINT<@printFormat>($src, $tmp)" if "printFormat" in use.inst.attrs else "TPRINT($src, $tmp)"
 
 
 def _source(extent: Extent) -> Operand:
