@@ -13,7 +13,8 @@ from ptolab.checks.cache import lost_writes, stale_reads
 from ptolab.checks.counter_overflow import counter_faults
 from ptolab.checks.credits import credit_faults
 from ptolab.checks.flags import flag_faults, in_flight
-from ptolab.checks.layouts import overwritten_pops, pitch_faults, pop_faults
+from ptolab.checks.layouts import overwritten_pops, pitch_faults
+from ptolab.checks.pops import pop_faults
 from ptolab.checks.races_local import lacks_sync, pipe_races, unsynchronized
 from ptolab.checks.races_shared import Pairs, shared_races, split, unpublished
 from ptolab.checks.redundant import redundant_sync
@@ -134,7 +135,7 @@ class Checker:
         ended = all(record.whole for record in happens_before.table.records)
         for blocks in alike.values():
             yield from _times(credit_faults(blocks[0]), len(blocks))
-            yield from _times(pop_faults(blocks[0], self._target), len(blocks))
+            yield from _times(pop_faults(blocks[0], happens_before.table), len(blocks))
             if ended:
                 yield from _times(counter_faults(happens_before, blocks[0]), len(blocks))
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ptolab.checks.facts import local_side
 from ptolab.findings import AccessFact, Problem
-from ptolab.findings.layouts import PitchMismatch, PopMismatch, PoppedTileOverwritten
-from ptolab.ordering.arrays import Ints
+from ptolab.findings.layouts import PitchMismatch, PoppedTileOverwritten
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
-from ptolab.target import EVENT_IDS, Target
-from ptolab.trace import CUBE, Command, LocalAccess
+from ptolab.target import Target
+from ptolab.trace import Command, LocalAccess
 from ptolab.trace import commands as c
 from ptolab.trace.footprint import first_common_byte
 from ptolab.trace.tiles import Layout
@@ -151,55 +150,3 @@ def overwritten_pops(record: TraceRecord, target: Target) -> Iterator[Problem]:
         yield PoppedTileOverwritten(
             kind="invalid", places=(read.step.location, pop.step.location), accesses=(read, pop)
         )
-
-
-def _slot_pitch(command: Command) -> int:
-    """The bytes between the rows of a slot, or between its lines of boxes; 0 if the command moves at most one."""
-    if command.gm:
-        return command.gm[0].pattern.strides[0]
-    if not isinstance(command, c.Move | c.SlotArrival) or not command.local:
-        return 0
-    tile = command.destinations[0].tile if isinstance(command, c.Move) else command.local[0].tile
-    by_rows = tile.layout.rows.outer >= tile.layout.cols.outer
-    axis = tile.layout.rows if by_rows else tile.layout.cols
-    return axis.outer if tile.shape[not by_rows] > axis.box else 0
-
-
-@per_path
-def _handovers(analysis: PathAnalysis, pushing: bool) -> dict[int, tuple[Ints, Ints]]:
-    """By event id: where each push or pop moves its data, and at what pitch. The event stands next to that step."""
-    path, (kind, trait) = analysis.path, (c.Send, Trait.PUSH) if pushing else (c.Receive, Trait.POP)
-    events = path.where(lambda command: isinstance(command, kind) and command.internal and trait in command.traits)
-    ids = path.field(c.EventCommand, lambda event: event.id, events)
-    events, ids = events[ids < EVENT_IDS], ids[ids < EVENT_IDS]  # A5's cube core repeats each event for lane 1
-    data = path.where(lambda command: isinstance(command, c.Work) and command.internal and trait in command.traits)
-    if not len(data):
-        return {}
-    steps = data[np.clip(data.searchsorted(events) - pushing, 0, len(data) - 1)]
-    pitches = np.where(abs(steps - events) <= 2, path.column(_slot_pitch, steps), 0)
-    return {int(id): (steps[ids == id], pitches[ids == id]) for id in np.unique(ids)}
-
-
-def pop_faults(block: Sequence[TraceRecord], target: Target) -> Iterator[Problem]:
-    """The n-th pop of a fifo gets the n-th push, and both use one event id for it."""
-    pairs = [(a, b) for a in block for b in block if (a.core.slot == CUBE) != (b.core.slot == CUBE)]
-    for producer, consumer in pairs:
-        pushes = _handovers(producer.analysis, True)
-        for id, (pops_at, pop_pitches) in _handovers(consumer.analysis, False).items():
-            if id not in pushes:
-                continue
-            pushes_at, push_pitches = pushes[id]
-            count = min(len(pops_at), len(pushes_at))
-            ours, theirs = pop_pitches[:count], push_pitches[:count]
-            for first in np.flatnonzero((ours != theirs) & (ours > 0) & (theirs > 0))[:1]:
-                pop, push = (
-                    local_side(record, position, record.analysis.path[position].local[0], target).fact
-                    for record, position in ((consumer, int(pops_at[first])), (producer, int(pushes_at[first])))
-                )
-                yield PopMismatch(
-                    kind="invalid",
-                    places=(pop.step.location, push.step.location),
-                    accesses=(pop, push),
-                    pop_pitch=int(ours[first]),
-                    push_pitch=int(theirs[first]),
-                )

@@ -14,11 +14,18 @@ class PitchMismatch(Problem):
     moved_out: bool  # the reader is a move, which may ignore `compact`
 
 
-class PopMismatch(Problem):
+class PopPitchMismatch(Problem):
     """`accesses` holds the write of a pop's tile, and the read of the push's."""
 
     pop_pitch: int  # bytes from one row of the slot to the next
     push_pitch: int
+
+
+class PopRowsOverlap(Problem):
+    """Lane 1's half of a tile that is split by rows starts inside lane 0's. `accesses` are as above."""
+
+    start: int  # the row of the slot at which lane 1 starts
+    above: int  # the rows that lane 0 takes
 
 
 class PoppedTileOverwritten(Problem):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptolab.findings.layouts import PitchMismatch, PopMismatch, PoppedTileOverwritten
+from ptolab.findings.layouts import PitchMismatch, PoppedTileOverwritten, PopPitchMismatch, PopRowsOverlap
 from ptolab.report.wording.languages import Language
 from ptolab.report.wording.phrases import Words, access_at, at, op_name
 
@@ -25,7 +25,7 @@ def pitch_mismatch(problem: PitchMismatch, language: Language) -> Words:
     )
 
 
-def pop_mismatch(problem: PopMismatch, language: Language) -> Words:
+def pop_pitch_mismatch(problem: PopPitchMismatch, language: Language) -> Words:
     pop, push = problem.accesses
     return Words(
         f"{op_name(pop.step)} takes the rows of its slot to be {problem.pop_pitch} bytes apart, but "
@@ -33,6 +33,16 @@ def pop_mismatch(problem: PopMismatch, language: Language) -> Words:
         [at(pop.step, f"pops {pop.operand}"), at(push.step, f"pushes {push.operand}")],
         "a slot holds no shape: each end works out where the rows lie from its own tile (pto-isa `npu/*/TPush.hpp`)",
         "pop as many columns as were pushed, and narrow the valid shape afterwards",
+    )
+
+
+def pop_rows_overlap(problem: PopRowsOverlap, language: Language) -> Words:
+    pop, push = problem.accesses
+    return Words(
+        f"on lane 1, {op_name(pop.step)} starts at row {problem.start} of its slot, among lane 0's {problem.above}",
+        [at(pop.step, f"pops {pop.operand}"), at(push.step, f"pushes {push.operand}")],
+        "lane 1 takes lane 0 to have as many valid rows as it has itself (pto-isa `npu/*/TPush.hpp`)",
+        "pop half of the pushed rows on both lanes, and narrow the valid shape afterwards",
     )
 
 
