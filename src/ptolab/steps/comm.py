@@ -70,4 +70,4 @@ def build_notify(b: CommandBuilder) -> int:
 
 def build_poll(b: CommandBuilder) -> int:
     _access_signal(b, b.extents("signal"), Effect.READ)
-    return b.finish(Poll(*b.common(), relation=str(b.attr("cmp"))))
+    return b.finish(Poll(*b.common(), relation=str(b.attr("cmp")), blocks=not b.inst.results))

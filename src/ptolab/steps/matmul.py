@@ -20,7 +20,5 @@ def build_matmul(b: CommandBuilder) -> int:
     scales = (tiles["lhs_scale"], tiles["rhs_scale"]) if "lhs_scale" in tiles else None
     if any(tile.dtype.itemsize > 1 for tile in scales or ()):
         b.refuse("invalid", f"the scales of {b.name} must be one-byte exponents (f8E8M0), which is all the cube reads")
-    start, has_unit_flag = tiles.get("acc") or tiles.get("bias"), b.attr("accPhase") != "unspecified"
-    return b.finish(
-        Matmul(*b.common(), lhs=lhs, rhs=rhs, dst=dst, start=start, scales=scales, has_unit_flag=has_unit_flag)
-    )
+    start, unit_flag = tiles.get("acc") or tiles.get("bias"), b.attr("accPhase")
+    return b.finish(Matmul(*b.common(), lhs=lhs, rhs=rhs, dst=dst, start=start, scales=scales, unit_flag=unit_flag))

@@ -48,9 +48,9 @@ def build_move(b: CommandBuilder) -> int:
     if spaces == ("vec", "vec"):
         _check_overlap(b, source, destinations[0].tile)
     epilogue = epilogue_of(b, source.shape[1])
-    has_unit_flag = b.inst.attrs.get("stPhase", "unspecified") != "unspecified"
+    unit_flag = str(b.inst.attrs.get("stPhase", "unspecified"))
     return b.finish(
-        Move(*b.common(), src=source.tile, destinations=destinations, epilogue=epilogue, has_unit_flag=has_unit_flag)
+        Move(*b.common(), src=source.tile, destinations=destinations, epilogue=epilogue, unit_flag=unit_flag)
     )
 
 

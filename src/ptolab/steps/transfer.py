@@ -31,7 +31,8 @@ def build_load(b: CommandBuilder) -> int:
     dst, padding = b.storage.slice(ref.layout, (ref.row, ref.col, *shape)), None
     if dst is not written.tile:
         padding = Padding(written.tile, pad_value(dst.dtype, type.pad if type.space == "vec" else "zero"))
-    return b.finish(Load(*b.common(), dst=dst, padding=padding, transient=b.context.origin.internal))
+    transient, bypasses_l2 = b.context.origin.internal, b.inst.attrs.get("cache_policy") == "l2_bypass"
+    return b.finish(Load(*b.common(), dst=dst, padding=padding, transient=transient, bypasses_l2=bypasses_l2))
 
 
 def _padded(tile: TileRef, shape: tuple[int, int]) -> tuple[int, int]:
@@ -57,5 +58,5 @@ def build_store(b: CommandBuilder) -> int:
     if not (source and pattern):
         return b.idle()
     b.access_gm("dst", view, pattern, Effect.WRITE, atomic=b.attr("atomicType") == "atomic_add", shape=shape)
-    epilogue, has_unit_flag = epilogue_of(b, shape[1]), b.attr("stPhase") != "unspecified"
-    return b.finish(Store(*b.common(), src=source.tile, epilogue=epilogue, has_unit_flag=has_unit_flag))
+    epilogue, unit_flag = epilogue_of(b, shape[1]), b.attr("stPhase")
+    return b.finish(Store(*b.common(), src=source.tile, epilogue=epilogue, unit_flag=unit_flag))

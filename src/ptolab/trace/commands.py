@@ -88,7 +88,13 @@ class Command:
 class Work(Command):
     """Used as it is, it makes its accesses and changes no value, like the first stage of a copy through UB."""
 
-    has_unit_flag: bool = False  # by which a matmul and the store of its result interlock
+    # Its phase in the handshake by which a matmul and the store of its result interlock: "partial" only waits for the
+    # unit flag, and "final" also flips it.
+    unit_flag: str = "unspecified"
+
+    @property
+    def has_unit_flag(self) -> bool:
+        return self.unit_flag != "unspecified"
 
 
 class Runtime(NamedTuple):
@@ -122,6 +128,7 @@ class Load(Work):
     dst: TileSlice
     padding: Padding | None = None
     transient: bool = False  # the source will soon be overwritten, as a fifo's slot is
+    bypasses_l2: bool = False
 
 
 class Epilogue(NamedTuple):
@@ -299,6 +306,7 @@ class Poll(Command):
     """The scalar unit has found that every signal word of `gm[0]` stands in this relation to its last operand."""
 
     relation: str  # "eq", "ne", "lt", "le", "gt" or "ge"
+    blocks: bool = True  # or else it is a test, which may fail
 
 
 class Flush(Command):
