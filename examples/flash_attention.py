@@ -31,27 +31,26 @@ def attention(q, k, v, out, scores, weights, mixes, ffts):
     with pto.section("vector"):
         first = pto.get_subblock_idx() * HALF
         mine = slice(first, first + HALF)
-        # One number for each row. Elementwise ops want these as a row, and broadcasts want them as a column.
-        peak = pto.alloc_tile([1, HALF], pto.f32).fill(-np.inf)
-        total = pto.alloc_tile([1, HALF], pto.f32).fill(0)
+        peak = pto.alloc_tile([HALF, 1], pto.f32).fill(-np.inf)
+        total = pto.alloc_tile([HALF, 1], pto.f32).fill(0)
         result = pto.alloc_tile([HALF, depth], pto.f32).fill(0)
         for _ in pto.range(0, length, KEYS):
             pto.sync_wait(SCORED, pipe=Pipe.MTE2)
             s = pto.load(scores[block, mine]) * depth**-0.5
-            new_peak = pto.tile.max(peak, pto.tile.rowmax(s).reshape([1, HALF]))
-            p = pto.tile.exp(s - new_peak.reshape([HALF, 1]))
+            new_peak = pto.tile.max(peak, pto.tile.rowmax(s))
+            p = pto.tile.exp(s - new_peak)
             weights[block, mine] = p.astype(pto.f16)
             pto.sync_set(WEIGHTED, pipe=Pipe.MTE3)
 
             decay = pto.tile.exp(peak - new_peak)
             peak[:] = new_peak
             total *= decay
-            total += pto.tile.rowsum(p).reshape([1, HALF])
-            result *= decay.reshape([HALF, 1])
+            total += pto.tile.rowsum(p)
+            result *= decay
             pto.sync_wait(MIXED, pipe=Pipe.MTE2)
             result += pto.load(mixes[block, mine])
         row = block * QUERIES + first
-        out[row : row + HALF] = result / total.reshape([HALF, 1])
+        out[row : row + HALF] = result / total
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ptolab.dsl import comm, pipe, tile
 from ptolab.dsl.access import load, store
 from ptolab.dsl.aggregates import LocalArray, declare_struct, struct_get, struct_set, struct_type
+from ptolab.dsl.allocation import Tiles, alloc_tile, alloc_tiles
 from ptolab.dsl.choices import (
     BLayout,
     CmpMode,
@@ -55,6 +56,7 @@ from ptolab.dsl.kernel import Kernel, func, jit, merge_jit_modules
 from ptolab.dsl.parameters import const_expr
 from ptolab.dsl.peers import CommContext
 from ptolab.dsl.pipe import import_reserved_buffer, reserve_buffer
+from ptolab.dsl.pointers import Pointer, addptr, castptr, ptr
 from ptolab.dsl.printing import assert_, print, trap
 from ptolab.dsl.scalars import (
     Scalar,
@@ -104,8 +106,9 @@ from ptolab.dsl.sync import (
     wait_intra_block,
 )
 from ptolab.dsl.table import missing, tile_ops
-from ptolab.dsl.tensors import Pointer, Tensor, addptr, castptr, make_tensor_view, partition_view, ptr
-from ptolab.dsl.tiles import Tile, Tiles, alloc_tile, alloc_tiles, tile_type
+from ptolab.dsl.tensors import Tensor, make_tensor_view, partition_view
+from ptolab.dsl.tile_types import tile_type
+from ptolab.dsl.tiles import Tile
 from ptolab.target import Pipe
 
 __all__ = [

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import overload
 
 from ptolab.dsl.places import misuse
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.scalars import Index, Number, Scalar, as_value
-from ptolab.dsl.tensors import Pointer, Tensor, load_tile, store_tile
+from ptolab.dsl.tensors import Tensor, load_tile, store_any
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import current
 from ptolab.ir import Inst
@@ -49,4 +50,4 @@ def store(value: Tile | Number, dest: Tensor | Pointer | Scalar, offset: Index =
         name, old, new = _WRITES[made[0].name]
         trace.emit(name, {new: made[0][old], "offset": made[0]["offset"], "value": as_value(value, dest.element)})
     else:
-        store_tile(value, dest)  # type: ignore[arg-type]
+        store_any(value, dest)  # type: ignore[arg-type]

@@ -5,8 +5,9 @@
 from collections.abc import Sequence
 
 from ptolab.dsl.choices import Choice
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.scalars import DType, Number, Scalar
-from ptolab.dsl.tensors import Pointer, Tensor, load_tile, store_tile
+from ptolab.dsl.tensors import Tensor, load_tile, store_tile
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import Handle, Traced
 

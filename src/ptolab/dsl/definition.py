@@ -10,7 +10,7 @@ from ptolab.diagnostics import InputError
 from ptolab.dsl.parameters import Constant, Kind, const_expr, ir_type, kind_of, received
 from ptolab.dsl.places import Place, Places, misuse, user_frame
 from ptolab.dsl.rewrite import rewritten
-from ptolab.dsl.trace import Trace, Unit, describe
+from ptolab.dsl.trace import FunctionTrace, Unit, describe
 from ptolab.ir import UNIT, Block, Function, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops.enums import ENUMS
@@ -75,7 +75,7 @@ class Definition:
         attrs |= {"pto.entry": UNIT} if entry else {}
         attrs |= {"pto.kernel_kind": ENUMS["kernel_kind"](self.core)} if self.core else {}
         function = unit.functions[self, kinds] = Function("func.func", [], (), attrs, place.source, place.offset)
-        trace = Trace(unit, place, self.core)
+        trace = FunctionTrace(unit, place, self.core)
 
         def body() -> None:
             given = {n: k.value if isinstance(k, Constant) else received(k, values[n]) for n, k in named.items()}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Protocol, overload
 
 from ptolab.dsl import scalars
 from ptolab.dsl.places import misuse
 from ptolab.dsl.scalars import DType, Number, Scalar, apply, arithmetic, cast, common_type, element_of, scalar_of
+from ptolab.dsl.tiles import Tile, issue_elementwise
 from ptolab.dsl.trace import current
 from ptolab.ir import types as t
 
@@ -39,8 +41,23 @@ minimum = _binary("minimum", "The smaller; a NaN wins.")
 maximum = _binary("maximum", "The larger; a NaN wins.")
 
 
-def _of_float(name: str) -> Callable[[Number], Scalar]:
-    def function(value: Number) -> Scalar:
+class _FloatFunction(Protocol):
+    @overload
+    def __call__(self, value: Tile) -> Tile: ...
+    @overload
+    def __call__(self, value: Number) -> Scalar: ...
+
+
+def _of_float(name: str) -> _FloatFunction:
+    @overload
+    def function(value: Tile) -> Tile: ...
+    @overload
+    def function(value: Number) -> Scalar: ...
+    def function(value: Tile | Number) -> Tile | Scalar:
+        if isinstance(value, Tile):
+            result = value.like()
+            issue_elementwise(f"pto.t{name}", {"src": value, "dst": result})
+            return result
         dtype = common_type(value, 0.0)
         return apply(f"pto.{name}", dtype, src=cast(value, dtype))
 

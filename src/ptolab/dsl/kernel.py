@@ -15,7 +15,7 @@ from ptolab.dsl.expected import Expected
 from ptolab.dsl.parameters import Constant, passed
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rewrite import rewritten
-from ptolab.dsl.trace import Trace, Unit, active
+from ptolab.dsl.trace import FunctionTrace, Unit, active
 from ptolab.ir import Symbol
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Kernel:
 
     run = __call__
 
-    def _call(self, trace: Trace, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def _call(self, trace: FunctionTrace, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         """A kernel for a kind of core of its own becomes a function of the module. Any other is traced in place."""
         for member in self._members:
             if member.core in (None, trace.core):

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from ptolab.dsl import scalars
 from ptolab.dsl.peers import CommContext
 from ptolab.dsl.places import misuse
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.scalars import DTYPES, DType, Scalar, as_value, scalar_of
-from ptolab.dsl.tensors import Pointer, Tensor, TensorType, make_tensor_view
+from ptolab.dsl.tensors import Tensor, TensorType, make_tensor_view
 from ptolab.dsl.trace import Traced, describe
 from ptolab.ir import Value
 from ptolab.ir import types as t

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TypeVar
 
 from ptolab.dsl.places import misuse
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.scalars import Index, Scalar
-from ptolab.dsl.tensors import Pointer, Tensor
+from ptolab.dsl.tensors import Tensor
 from ptolab.dsl.trace import describe
 
 Memory = TypeVar("Memory", Pointer, Tensor)

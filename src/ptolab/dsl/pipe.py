@@ -9,9 +9,10 @@ from typing import Any
 
 from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.rows import issue
 from ptolab.dsl.scalars import Index, Scalar, as_value, scalar_of
-from ptolab.dsl.tensors import Pointer, Tensor
+from ptolab.dsl.tensors import Tensor
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import Handle, current, describe
 from ptolab.ir import Symbol, Value
@@ -35,7 +36,7 @@ def import_reserved_buffer(name: str, *, peer_func: Any) -> Scalar:
 
 
 @dataclass(frozen=True, eq=False)
-class Ring:
+class FifoHandle:
     """Each core calls its `init_` method once. The producer pushes, and the consumer pops and then frees.
 
     With `split` 1, each lane takes half of the rows; with 2, half of the columns.
@@ -49,14 +50,14 @@ class Ring:
     slot: Tensor | None = None  # the model of a slot, where the cores pass global memory and not tiles
 
     @property
-    def c2v(self) -> Ring:
+    def c2v(self) -> FifoHandle:
         return self._way("c2v")
 
     @property
-    def v2c(self) -> Ring:
+    def v2c(self) -> FifoHandle:
         return self._way("v2c")
 
-    def _way(self, direction: str) -> Ring:
+    def _way(self, direction: str) -> FifoHandle:
         if self.direction not in ("both", direction):
             raise misuse(f"this pipe is {self.direction}, so it has no {direction} side")
         return replace(self, direction=direction)
@@ -142,7 +143,7 @@ class _OneWay:
         slot_num: int | None = None,
         local_slot_num: int | None = None,
         nosplit: bool | None = None,
-    ) -> Ring:
+    ) -> FifoHandle:
         """A ring of tiles, which land at `consumer_buf`; on A2/A3 they pass through `gm_slot_buffer`.
 
         Or a ring of slots in global memory, each shaped like `gm_slot_tensor`.
@@ -155,7 +156,7 @@ class _OneWay:
             slot_size = prod(gm_slot_tensor.shape) * gm_slot_tensor.dtype.element.size
         options = {"slot_num": slot_num, "local_slot_num": local_slot_num, "nosplit": nosplit}
         buffers = {"gm_slot_buffer": gm_slot_buffer, f"{self._direction}_consumer_buf": consumer_buf}
-        return Ring(self._direction, id, int(slot_size), options, buffers, gm_slot_tensor)
+        return FifoHandle(self._direction, id, int(slot_size), options, buffers, gm_slot_tensor)
 
 
 c2v = _OneWay("c2v")  # from the cube core to the vector cores
@@ -172,8 +173,8 @@ def bidirectional(
     slot_num: int | None = None,
     local_slot_num: int | None = None,
     nosplit: bool | None = None,
-) -> Ring:
+) -> FifoHandle:
     """A ring each way: use its `c2v` and its `v2c`."""
     options = {"slot_num": slot_num, "local_slot_num": local_slot_num, "nosplit": nosplit}
     buffers = {"gm_slot_buffer": gm_slot_buffer, "c2v_consumer_buf": c2v_consumer_buf}
-    return Ring("both", id, slot_size, options, buffers | {"v2c_consumer_buf": v2c_consumer_buf})
+    return FifoHandle("both", id, slot_size, options, buffers | {"v2c_consumer_buf": v2c_consumer_buf})

@@ -8,8 +8,8 @@ from numbers import Real
 from typing import Any
 
 from ptolab.dsl.places import misuse, user_frame
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.scalars import Scalar, cast, common_type, scalar_of
-from ptolab.dsl.tensors import Pointer
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import Scope, Traced, current, describe
 from ptolab.ir import Block, Inst, Value

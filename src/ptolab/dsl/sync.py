@@ -7,9 +7,10 @@ from contextlib import nullcontext
 from ptolab.dsl.choices import choose
 from ptolab.dsl.control import section
 from ptolab.dsl.places import misuse
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.rows import attribute, issue
 from ptolab.dsl.scalars import Index, as_value, static
-from ptolab.dsl.tensors import Pointer, Tensor
+from ptolab.dsl.tensors import Tensor
 from ptolab.dsl.trace import current
 from ptolab.ir import Attribute, Enum, Number
 from ptolab.ir import types as t

@@ -9,7 +9,17 @@ from typing import Any, NamedTuple
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import KIND_NAMES, issue
 from ptolab.dsl.scalars import scalar_of
-from ptolab.dsl.tiles import Tile, accumulator, fitted
+from ptolab.dsl.tiles import (
+    Tile,
+    accumulator,
+    by_columns,
+    by_rows,
+    convert,
+    fitted,
+    issue_elementwise,
+    scratch,
+    unit_axes,
+)
 from ptolab.dsl.trace import Handle, Traced, current, describe
 from ptolab.ir import Inst
 from ptolab.ir import types as t
@@ -93,7 +103,7 @@ def comm_ops() -> dict[str, Op]:
     return {re.sub(r"pto\.comm\.(t(?!est_))?", "", name): OPS[name] for name in names}
 
 
-class Parameter(NamedTuple):
+class OpParameter(NamedTuple):
     name: str
     key: str  # the role of an operand, or the name of an attribute
     optional: bool
@@ -123,17 +133,17 @@ def _tile(given: Mapping[str, Any], *roles: str) -> Tile:
 def _reduced(src: Tile, by_row: bool) -> Tile:
     (rows, cols), type = src.extents(), src.type
     if not by_row:
-        return fitted((1, cols), (1, type.cols), type.element, "vec")
-    return fitted((rows, 1), (type.rows, 1), type.element, "vec", transposed=True)
+        return fitted((1, cols), (1, type.cols), type.element, "vec", "nd")
+    return fitted((rows, 1), (type.rows, 1), type.element, "vec", "dn")
 
 
-def _parameters(op: Op) -> tuple[list[Parameter], list[Parameter]]:
+def _parameters(op: Op) -> tuple[list[OpParameter], list[OpParameter]]:
     """Those that are positional, and the keywords."""
     required = " ".join(slot.role for slot in op.operands if slot.arity != "?")
     positional = []
     for word in _POSITIONAL.get(_short(op), required).split():
         name, _, key = word.removesuffix("?").partition("=")
-        positional.append(Parameter(name, key or name, word.endswith("?") or (name == "dst" and bool(_maker(op)))))
+        positional.append(OpParameter(name, key or name, word.endswith("?") or (name == "dst" and bool(_maker(op)))))
     placed = {parameter.key for parameter in positional}
     keywords = []
     for key in (*op.by_role, *op.attrs):
@@ -141,11 +151,11 @@ def _parameters(op: Op) -> tuple[list[Parameter], list[Parameter]]:
             name = (
                 _KEYWORDS.get(f"{_short(op)}.{key}") or _KEYWORDS.get(key) or re.sub("(?<=[a-z])([A-Z])", r"_\1", key)
             )
-            keywords.append(Parameter(name.lower(), key, key in op.by_role or op.attrs[key].default is not None))
+            keywords.append(OpParameter(name.lower(), key, key in op.by_role or op.attrs[key].default is not None))
     return positional, keywords
 
 
-def _annotation(op: Op, parameter: Parameter) -> str:
+def _annotation(op: Op, parameter: OpParameter) -> str:
     if slot := op.by_role.get(parameter.key):
         text = " | ".join(KIND_NAMES.get(kind, "Traced") for kind in slot.kinds)
         text = f"{text} | Sequence[{text}]" if slot.arity == "*" else text
@@ -153,7 +163,7 @@ def _annotation(op: Op, parameter: Parameter) -> str:
         _, default, enum = op.attrs[parameter.key]
         plain = {bool: "bool", int: "int | str" if parameter.key == "upperOrLower" else "int"}.get(type(default), "str")
         text = "str | Choice" if enum else plain
-    return text + " | None" * parameter.optional
+    return f"{text} | None" if parameter.optional else text
 
 
 def _returned(op: Op) -> str:
@@ -170,10 +180,10 @@ def _documented(op: Op) -> Iterator[str]:
         verb: [names[slot.role] for slot in op.operands if slot.effect is effect] for effect, verb in verbs.items()
     }
     effects = "; ".join(f"{verb} {', '.join(roles)}" for verb, roles in touched.items() if roles)
-    yield f"`{op.name}`{': ' * bool(effects)}{effects}."
-    notes = ["Left out, dst is allocated." if "acc" not in op.by_role else "Left out, dst is acc_in."] * bool(
-        _maker(op)
-    )
+    yield f"`{op.name}`: {effects}." if effects else f"`{op.name}`."
+    notes = []
+    if _maker(op):
+        notes.append("Left out, dst is acc_in." if "acc" in op.by_role else "Left out, dst is allocated.")
     for name, _, enum in op.attrs.values():
         if enum:
             notes += _wrapped(f"{names[name]}: {', '.join(ENUMS[enum].cases)}")
@@ -189,21 +199,34 @@ def definition(name: str, op: Op) -> str:
     """The `def` line and the docstring: all of a stub, and the head of the real function."""
     positional, keywords = _parameters(op)
     last_required = max((at for at, parameter in enumerate(positional) if not parameter.optional), default=-1)
-    parts = [f"{p.name}: {_annotation(op, p)}{' = None' * (at > last_required)}" for at, p in enumerate(positional)]
+
+    def declared(parameter: OpParameter, has_default: bool) -> str:
+        text = f"{parameter.name}: {_annotation(op, parameter)}"
+        return f"{text} = None" if has_default else text
+
+    parts = [declared(parameter, at > last_required) for at, parameter in enumerate(positional)]
     if op.action == "tsync":
         parts = [f"*{positional[0].name}: Traced"]
-    parts += ["*"] * bool(keywords) + [f"{p.name}: {_annotation(op, p)}{' = None' * p.optional}" for p in keywords]
+    if keywords:
+        parts += ["*", *(declared(parameter, parameter.optional) for parameter in keywords)]
     doc = re.sub(r"\n +\n", "\n\n", "\n    ".join(_documented(op)))
     return f'def {name}({", ".join(parts)}) -> {_returned(op)}:\n    """{doc}"""\n'
 
 
 def _scratch(src: Tile) -> Tile | None:
     """The compiler supplies a reduction's scratch tile, but ptoas does so only if the valid shape is static."""
-    if None not in src.type.valid:
-        return None
-    scratch = fitted(src.type.shape, src.type.shape, src.type.element, "vec")
-    current().incidental(scratch.value, "scratch")
-    return scratch
+    return scratch(src.type.shape, src.type.element) if None in src.type.valid else None
+
+
+def _with_usable_layouts(op: Op, given: dict[str, Any]) -> dict[str, Any]:
+    """A reduction or a broadcast takes its matrix by rows, and a lone column by columns. Others are copied first."""
+
+    def usable(role: str, tile: object) -> object:
+        if not isinstance(tile, Tile) or role not in ("src", "src0", "src1"):
+            return tile
+        return by_columns(tile) if role == "src1" and "rowexpand" in op.name and unit_axes(tile)[1] else by_rows(tile)
+
+    return {role: usable(role, tile) for role, tile in given.items()}
 
 
 def _merge_counts() -> Handle:
@@ -221,17 +244,25 @@ def _result(op: Op, given: Mapping[str, Any]) -> Traced:
 
 def function(name: str, op: Op, module: str) -> Callable[..., Any]:
     maker, gives_tile = _maker(op), _returned(op) == "Tile"
+    is_elementwise = op.compute.startswith("elementwise.") and "expand" not in op.name
 
     def call(given: dict[str, Any]) -> Any:
         if op.syntax.results:
             return _result(op, given)
         if maker and given["dst"] is None:
+            if op.compute.startswith("reduce.") or "expand" in op.name:
+                given = _with_usable_layouts(op, given)
             given["dst"] = maker(given)
         if op.compute.startswith("reduce.row") and given["tmp"] is None:
             given["tmp"] = _scratch(_tile(given, "src"))
         if "executed" in given and given["executed"] is given["block_len"] is None:
             given["executed"] = _merge_counts()
-        issue(op.name, given)
+        if op.name == "pto.tcvt":
+            convert(given)
+        elif is_elementwise:
+            issue_elementwise(op.name, given)
+        else:
+            issue(op.name, given)
         return given["dst"] if gives_tile else None
 
     # Compiled from text so that Python itself binds the arguments, and `help` shows what the stub does.

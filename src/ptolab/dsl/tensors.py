@@ -1,34 +1,31 @@
-"""Global memory: pointers, tensors over them, and moving data between a tensor and a tile."""
+"""Tensors in global memory, and moving data between a tensor and a tile."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
 from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
+from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.rows import issue
 from ptolab.dsl.scalars import (
-    DTYPES,
     DType,
     Index,
     Number,
-    Scalar,
     as_index,
-    as_value,
     element_of,
-    i64,
-    scalar_of,
     static,
 )
 from ptolab.dsl.slices import window
-from ptolab.dsl.tiles import Tile, fitted
+from ptolab.dsl.tiles import Tile, by_columns, by_rows, fitted, flipped, is_plain, transposed_by_rows, unit_axes
 from ptolab.dsl.trace import Traced, current, describe
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.rules import dims
+from ptolab.ops.views import layout_from_strides
 
 Key = Any  # what may stand in square brackets
 
@@ -38,38 +35,6 @@ class TensorType(NamedTuple):
 
     element: t.Scalar
     shape: tuple[int, ...] | None
-
-
-def ptr(elem: DType, space: str = "gm") -> t.Pointer:
-    """The type of a pointer, to annotate a parameter with."""
-    return t.Pointer(element_of(elem), choose(space, ENUMS["address_space"].cases, "space"))
-
-
-class Pointer(Traced):
-    """An address. `p + n` moves it by n elements, and `p[n]` is one element, reached through the scalar cache."""
-
-    def __init__(self, value: Value) -> None:
-        self._bind(value)
-        assert isinstance(value.type, t.Pointer)
-        self.type = value.type
-
-    @property
-    def dtype(self) -> DType:
-        return DTYPES[self.type.element]
-
-    def __add__(self, count: Index) -> Pointer:
-        return Pointer(issue("pto.addptr", {"ptr": self, "offset": count}, [self.type], self.value.name).result)
-
-    def __getitem__(self, offset: Index) -> Scalar:
-        if isinstance(offset, slice | tuple):
-            raise misuse("a pointer has no shape to slice; give it one with pto.make_tensor_view(...)")
-        return scalar_of(issue("pto.load", {"ptr": self, "offset": offset}, [self.type.element]).result)
-
-    def __setitem__(self, offset: Index, value: Number) -> None:
-        issue("pto.store", {"ptr": self, "offset": offset, "value": value})
-
-    def __iter__(self) -> NoReturn:
-        raise misuse("a pointer cannot be iterated; loop over offsets with pto.range(...)")
 
 
 def _sum(lhs: Index, rhs: Index) -> Index:
@@ -85,6 +50,11 @@ def _product(lhs: Index, rhs: Index) -> Index:
 
 def _known(extents: Sequence[Index]) -> t.Shape:
     return tuple(extent if isinstance(extent, int) else None for extent in extents)
+
+
+def _key(extent: Index) -> Hashable:
+    """Equal for two extents only if they must have the same value."""
+    return extent if isinstance(extent, int) else extent.value
 
 
 def _dense_strides(shape: Sequence[Index]) -> list[Index]:
@@ -141,9 +111,62 @@ class Tensor(Traced):
         """The same memory with the last two axes swapped."""
         if len(self._axes) < 2:
             raise misuse("only a tensor of two or more axes can be transposed")
-        shape, strides = list(self.shape), list(self.strides)
-        shape[-2:], strides[-2:] = shape[:-3:-1], strides[:-3:-1]
-        return Tensor(self.as_ptr(), shape, strides, "dn" if _known(strides)[-2] == 1 != _known(strides)[-1] else None)
+        *outer, rows, cols = self._axes
+        result = self._rearranged([*outer, cols, rows], "dn" if self._is_by_columns(cols, rows) else None)
+        result.is_part = False
+        return result
+
+    def _is_by_columns(self, rows: int, cols: int) -> bool:
+        """Whether, with these two axes as its rows and its columns, each column lies side by side in memory."""
+        strides = _known(self._strides)
+        return strides[rows] == 1 and strides[cols] != 1
+
+    def _rearranged(self, axes: Sequence[int | None], layout: str | None) -> Tensor:
+        """The same window, with `axes` last and as its only axes. None adds an axis; any other must be of size 1."""
+        order = [*(axis for axis in range(len(self._whole)) if axis not in axes), *axes]
+
+        def reordered(values: Sequence[Index], added: int) -> list[Index]:
+            return [added if axis is None else values[axis] for axis in order]
+
+        if order == list(range(len(self._whole))) and (layout or "nd") == (self._layout or self._implied_layout()):
+            result = self._copy()
+        else:
+            result = Tensor(self._base(), reordered(self._whole, 1), reordered(self._strides, 1), layout)
+        result._offsets, result._sizes = reordered(self._offsets, 0), reordered(self._sizes, 1)
+        result._axes, result.is_part = list(range(len(order) - len(axes), len(order))), True
+        return result
+
+    def _implied_layout(self) -> str:
+        return layout_from_strides([*map(_key, self._whole)], [*map(_key, self._strides)]) or "nd"
+
+    def _can_be_rearranged(self) -> bool:
+        return self._addressed and self._layout in (None, "nd", "dn") and bool(self._axes)
+
+    def for_cube(self) -> Tensor:
+        """The same window, as L1 and the accumulator take it: with its two axes last, and its layout named."""
+        if len(self._axes) != 2 or not self._can_be_rearranged():
+            return self
+        return self._rearranged(self._axes, "dn" if self._layout == "dn" or self._is_by_columns(*self._axes) else "nd")
+
+    def for_row_major_tile(self, as_column: bool = False) -> tuple[Tensor, bool]:
+        """The same window, as a row-major tile in UB can move it, and whether that is its transpose.
+
+        A device moves each row of the tile as one run of bytes. Elements with gaps between them need a row each,
+        which `as_column` asks for even if there are none.
+        """
+        if not self._can_be_rearranged():
+            return self, False
+        last = self._axes[-1]
+        long = [axis for axis in self._axes if _known(self._sizes)[axis] != 1]
+        if len(long) == 1:
+            (axis,) = long
+            if _known(self._strides)[axis] == 1 and not as_column:
+                return self._rearranged([axis], "nd"), axis != last
+            has_unit_column = axis == len(self._whole) - 2 and _known(self._strides)[-1] == 1
+            return self._rearranged([axis, axis + 1 if has_unit_column else None], "nd"), axis == last
+        if len(long) == 2 and long[1] == last and self._is_by_columns(*long):
+            return self._rearranged(long[::-1], "nd"), True
+        return self._rearranged(self._axes, "nd"), False
 
     def reshape(self, *shape: Index) -> Tensor:
         """The same memory with another shape. One extent may be -1."""
@@ -214,7 +237,7 @@ class Tensor(Traced):
         if isinstance(value, Tile):
             part._require_alike(value)
         if part._axes or isinstance(value, Tile):
-            store_tile(value, part)  # type: ignore[arg-type]
+            store_any(value, part)  # type: ignore[arg-type]
         else:
             self._base()[part._first()] = value
 
@@ -276,21 +299,9 @@ def partition_view(tv: Tensor, *, offsets: Sequence[Index], sizes: Sequence[Inde
     return _tensor(tv).part(offsets, sizes)
 
 
-def addptr(base_ptr: Pointer, index_offset: Index) -> Pointer:
-    return base_ptr + index_offset
-
-
-def castptr(int_addr: Pointer | Index, result_ptr_type: t.Pointer | DType) -> Any:
-    """Converts between pointers of two element types, or between a pointer and an address in bytes."""
-    source = int_addr.operand() if isinstance(int_addr, Pointer) else as_value(int_addr, t.I64)
-    type = result_ptr_type if isinstance(result_ptr_type, t.Pointer) else t.I64
-    result = current().emit("pto.castptr", {"src": source}, None, [type]).result
-    return Pointer(result) if isinstance(type, t.Pointer) else scalar_of(result, i64)
-
-
 def _tensor(given: object) -> Tensor:
     if not isinstance(given, Tensor):
-        hint = "; give it a shape with pto.make_tensor_view(...)" * isinstance(given, Pointer)
+        hint = "; give it a shape with pto.make_tensor_view(...)" if isinstance(given, Pointer) else ""
         raise misuse(f"expected a Tensor, not {describe(given)}{hint}")
     return given
 
@@ -328,6 +339,47 @@ def _transferred(
     return tensor.part([0] * rank if offsets is None else offsets, sizes)
 
 
+def _load_new(src: Tensor, memory_space: str) -> Tile:
+    """In UB, a column and a transposed matrix come out column-major, and anything else row-major."""
+    is_for_ub = choose(memory_space, current().target.spaces, "memory_space") == "vec"
+    view, is_transposed = src.for_row_major_tile() if is_for_ub else (src.for_cube(), False)
+    shape = _matrix(view.shape)
+    loaded = fitted(shape, shape, src.dtype.element, memory_space, "dn" if view._layout == "dn" else "nd")
+    issue("pto.tload", {"src": _transferred(view, loaded, None, None), "dst": loaded})
+    is_column = is_for_ub and unit_axes(loaded) == (False, True)
+    if is_column and not is_transposed and src.dtype.element.size == 8:
+        return loaded  # no op transposes 64-bit elements
+    if not (is_transposed or is_column):
+        return loaded
+    name = loaded.value.name
+    is_named = loaded.value not in current().unnamed
+    current().incidental(loaded.value, f"{name}_loaded")
+    if not is_column:
+        return flipped(loaded)
+    result = transposed_by_rows(loaded) if is_transposed else by_columns(loaded)
+    if is_named:
+        current().name(result.value, name)
+    return result
+
+
+def store_any(tile: Tile, dst: Tensor) -> None:
+    """Stores a tile of either layout to a window of any strides, by way of a transposed copy if need be."""
+    view = _tensor(dst)
+    if isinstance(tile, Tile) and len(view.shape) == 1 and not view.is_part and unit_axes(tile) == (False, True):
+        view = view.part([0], tile.extents()[:1])
+    view = _transferred(view, tile, None, None)
+    if is_plain(tile):
+        is_line = sum(extent != 1 for extent in _known(view.shape)) == 1
+        is_thin_column = unit_axes(tile) == (False, True) and tile.type.blayout == "row_major"
+        view, is_transposed = view.for_row_major_tile(as_column=is_thin_column)
+        if is_line and any(unit_axes(tile)):  # a row may go to a column, and a column to a row
+            is_transposed = unit_axes(tile)[1] != (_known(view.shape)[-1] == 1)
+        tile = transposed_by_rows(tile) if is_transposed else by_rows(tile)
+    elif tile.type.space == "acc":
+        view = view.for_cube()
+    issue("pto.tstore", {"src": tile, "dst": view})
+
+
 def load_tile(
     src: Tensor,
     tile: Tile | None = None,
@@ -341,9 +393,7 @@ def load_tile(
     if tile is None:
         if offsets is not None or sizes is not None:
             src = src.part(offsets or [0] * len(src.shape), sizes or src.shape)
-            offsets = sizes = None
-        shape = _matrix(src.shape)
-        tile = fitted(shape, shape, src.dtype.element, memory_space, transposed=src._layout == "dn")
+        return _load_new(src, memory_space)
     issue("pto.tload", {"src": _transferred(src, tile, offsets, sizes), "dst": tile})
     return tile
 
@@ -360,6 +410,6 @@ def store_tile(
     relu_pre_mode: str | None = None,
     st_phase: str | None = None,
 ) -> None:
-    """`pto.tstore`: copies to global memory. With `atomic_type="add"` it adds to what is there."""
+    """`pto.tstore`, with the tile and the tensor as they are. With `atomic_type="add"` it adds to what is there."""
     given = {"src": tile, "dst": _transferred(_tensor(dst), tile, offsets, sizes), "fp": fp, "pre_quant": pre_quant}
     issue("pto.tstore", given | {"atomicType": atomic_type, "reluPreMode": relu_pre_mode, "stPhase": st_phase})

@@ -46,7 +46,7 @@ class Unit:
         self.functions: dict[Any, Function] = {}
 
 
-class Trace:
+class FunctionTrace:
     def __init__(self, unit: Unit, place: Place, core: str | None) -> None:
         self.unit = unit
         self.target = unit.target
@@ -130,6 +130,11 @@ class Trace:
         value.name = name
         self.unnamed.add(value)
 
+    def name(self, value: Value, variable: str) -> None:
+        """Marks a value as the one that a variable of the user's holds."""
+        value.name = variable
+        self.unnamed.discard(value)
+
     def run(self, body: Callable[[], None]) -> Block:
         token = _ACTIVE.set(self)
         try:
@@ -173,11 +178,11 @@ class Trace:
         block.insts = kept[::-1]
 
 
-_ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+_ACTIVE: ContextVar[FunctionTrace | None] = ContextVar("trace", default=None)
 active = _ACTIVE.get
 
 
-def current() -> Trace:
+def current() -> FunctionTrace:
     trace = active()
     if trace is None:
         raise misuse("this works only while a kernel is traced; call it from a function marked @pto.jit")
@@ -199,8 +204,7 @@ class Traced:
         """Its value, for use at the user's current line."""
         trace, scope = current(), self.scope
         if self.value in trace.unnamed and (name := variable_holding(self)):
-            self.value.name = name
-            trace.unnamed.remove(self.value)
+            trace.name(self.value, name)
         if scope not in trace.scopes:
             what = "this value" if self.value in trace.unnamed else f"`{self.value.name}`"
             if scope.kind == "kernel":
