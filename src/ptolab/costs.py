@@ -15,6 +15,9 @@ _RATES = "pto-isa, costmodel/arch_config.hpp"
 _A3_OPS = "pto-isa, costmodel/a2a3/cce_costmodel"
 _A5_OPS = "pto-isa, costmodel/a5/VfSim/params"
 _A5_MANUAL = "Ascend C manual, architecture 3510"
+_MATMUL_GUIDE = "pto-dsl, examples/aot/matmul_optimization_guide"
+_A5_COPY = "pto-kernels, examples/jit_cpp/fast_hadamard_a5"
+_TGET = "pto-isa, kernels/manual/a2a3/tget_bandwidth"
 
 
 class Figure(NamedTuple):
@@ -152,12 +155,23 @@ SCALAR_GLOBAL = Figure("a scalar access to global memory", 10, "cycles")
 EVENT = Figure("an event on its way to another core", 100, "cycles")
 SIGNAL = Figure("a signal on its way to another core", 200, "cycles")
 LINK = Figure("a signal on its way to another device", 2000, "cycles")
-LINK_RATE = Figure("a copy by a comm op, each way", 16, "bytes a cycle")
+LINK_RATE = Figure("a copy by a comm op, through UB", 3, "bytes a cycle", f"fitted to {_TGET}")
+DMA_RATE = Figure("an asynchronous copy by a comm op", 6, "bytes a cycle", f"fitted to {_TGET}")
 DISPATCH = Figure("the runtime's start of a task after those that it follows", 1000, "cycles")
 
 
 def clock(target: Target) -> Figure:
     return Figure("clock", 1850, "MHz", "" if target.is_a5 else _RATES)
+
+
+def l2_size(target: Target) -> Figure:
+    return Figure("L2", 128, "MiB") if target.is_a5 else Figure("L2", 192, "MiB", _MATMUL_GUIDE)
+
+
+def hbm_rate(target: Target) -> Figure:
+    """The cores that load at one time share it, and none gets more than one cluster's share."""
+    value, source = (1376, _A5_COPY) if target.is_a5 else (720, _MATMUL_GUIDE)
+    return Figure("HBM to all cores together", value, "bytes a cycle", f"fitted to {source}")
 
 
 def matmul_blocks(rows: int, depth: int, cols: int, itemsize: int) -> int:

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from ptolab.diagnostics import Location
 from ptolab.report.as_json import location_to_json
+from ptolab.report.wording.bounds import advice
 from ptolab.timeline import Timeline
 from ptolab.timeline.profile import TimeShare
+from ptolab.timeline.throughput import Throughput
 
 _ROWS = 10
 _BAR = 20
+_WIDTH = 110
+_ADVISED = 5  # kernels
 
 
 class Row(NamedTuple):
     cells: tuple[str, ...]
     fraction: float  # for its bar
     location: Location | None = None
+    task: int | None = None  # the number of the task that it stands for
 
 
 class Table(NamedTuple):
@@ -47,6 +53,32 @@ def _row(share: TimeShare, numbers: Sequence[str], fraction: float) -> Row:
     return Row((*numbers, f"{share.times:,}", share.pipe, share.what, line), fraction, at)
 
 
+def _throughput_table(title: str, totals: Sequence[Throughput], timeline: Timeline, per_task: bool) -> Table:
+    rows = []
+    for total in totals[:_ROWS]:
+        share, seconds = total.critical / max(timeline.cycles, 1), max(total.cycles, 1) / timeline.megahertz / 1e6
+        moved = total.loaded + total.stored
+        cells = (
+            f"{share:.1%}",
+            f"{total.cycles:,}",
+            f"{total.number if per_task else total.tasks:,}",
+            f"{total.cores}",
+            f"{moved / 1e6:,.3f}",
+            f"{moved / seconds / 1e9:,.1f}",
+            f"{total.flops / seconds / 1e12:,.3f}",
+            f"{total.busiest.kind} {total.busiest.pipe} {total.busiest.share:.0%}",
+            total.name,
+        )
+        rows.append(Row(cells, share, task=total.number))
+    columns = "critical", "cycles", "task" if per_task else "tasks", "cores", "GM MB", "GB/s", "TFLOPS"
+    return Table(title, (*columns, "busiest pipe", "kernel"), len(columns), rows, len(totals[_ROWS:]))
+
+
+def bounds(timeline: Timeline) -> list[str]:
+    """For the kernels that matter most: what bounds each, and what to try."""
+    return [advice(total, timeline.target) for total in timeline.kernels[:_ADVISED]]
+
+
 def tables(timeline: Timeline) -> list[Table]:
     pipes, critical, waits, _ = timeline.profile
     uses = [
@@ -58,7 +90,10 @@ def tables(timeline: Timeline) -> list[Table]:
     path = [_row(op, [f"{op.cycles / whole:.1%}", f"{op.cycles:,}"], op.cycles / whole) for op in critical[:_ROWS]]
     held = [_row(wait, [f"{wait.critical:,}", f"{wait.cycles:,}"], wait.critical / whole) for wait in waits[:_ROWS]]
     by_line = "times", "pipe", "what", "line"
-    every = [
+    every = [_throughput_table("Kernels", timeline.kernels, timeline, per_task=False)]
+    if len(timeline.tasks) > 1:
+        every.append(_throughput_table("Tasks", timeline.tasks, timeline, per_task=True))
+    every += [
         Table("Pipe use, while a core has a block", ("busy", "waiting", "ops", "cycles", "core", "pipe"), 4, uses),
         Table("Critical path", ("share", "cycles", *by_line), 3, path, len(critical[_ROWS:])),
         Table("Waits, in idle cycles", ("critical", "all cores", *by_line), 3, held, len(waits[_ROWS:])),
@@ -83,8 +118,11 @@ def _lines(table: Table) -> list[str]:
 
 
 def render(timeline: Timeline) -> str:
-    lines = [f"Estimate: {headline(timeline)}. It comes from published costs, not from a device.", ""]
+    lines = [f"Estimate: {headline(timeline)}. It comes from a model, not from a device.", ""]
     lines += [line for table in tables(timeline) for line in _lines(table)]
+    if timeline.kernels:
+        wrapped = (textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ") for text in bounds(timeline))
+        lines += ["What bounds each kernel:", *(line for text in wrapped for line in text), ""]
     lines += ["Figures that are guesses:", *(f"  {figure}" for figure in timeline.guesses), ""]
     # Names from a user's file must not drive the terminal.
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
@@ -92,6 +130,15 @@ def render(timeline: Timeline) -> str:
 
 def _share_to_json(share: TimeShare) -> dict[str, Any]:
     return share._asdict() | {"location": share.location and location_to_json(share.location)}
+
+
+def _throughput_to_json(total: Throughput, timeline: Timeline) -> dict[str, Any]:
+    return total._asdict() | {
+        "location": total.location and location_to_json(total.location),
+        "busiest": total.busiest._asdict(),
+        "bound": total.bound.name.lower(),
+        "advice": advice(total, timeline.target),
+    }
 
 
 def to_json(timeline: Timeline, tables: bool) -> dict[str, Any]:
@@ -102,6 +149,8 @@ def to_json(timeline: Timeline, tables: bool) -> dict[str, Any]:
         "guesses": [str(figure) for figure in timeline.guesses],
     }
     if tables:
+        facts["kernels"] = [_throughput_to_json(total, timeline) for total in timeline.kernels]
+        facts["tasks"] = [_throughput_to_json(total, timeline) for total in timeline.tasks]
         facts["pipes"] = [use._asdict() for use in timeline.profile.pipes]
         facts["critical_path"] = [_share_to_json(share) for share in timeline.profile.critical]
         facts["waits"] = [_share_to_json(share) for share in timeline.profile.waits]

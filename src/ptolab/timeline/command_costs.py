@@ -24,12 +24,41 @@ class Cost(NamedTuple):
     tail: int
 
 
+class Workload(NamedTuple):
+    """Bytes from and to global memory, and arithmetic."""
+
+    loaded: int
+    stored: int
+    flops: int
+
+
 def op_name(step: Command) -> str:
     return step.site.name.removeprefix("pto.").removeprefix("comm.").removeprefix("func.")
 
 
 def size(access: Access) -> int:
     return sum(box.length * prod(count for count, _ in box.dims) for box in access.footprint)
+
+
+def workload(step: Command) -> Workload:
+    """A product of the cube counts as two operations, and an element of a vector op as one."""
+    if not isinstance(step, c.Work | c.AsyncCopy):
+        return Workload(0, 0, 0)
+    flops = 0
+    if isinstance(step, c.Matmul):
+        flops = 2 * prod(step.dst.shape) * step.lhs.shape[1]
+    elif isinstance(step, c.Compute):
+        flops = max((prod(access.shape) for access in step.local if not access.scratch), default=0)
+    loaded = stored = 0
+    for access in step.gm:
+        moved = size(access)
+        if isinstance(step, c.Indexed) and access.indexed:
+            moved = prod(step.tile.shape) * step.tile.dtype.itemsize
+        if access.writes:
+            stored += moved
+        else:
+            loaded += moved
+    return Workload(loaded, stored, flops)
 
 
 def _largest(accesses: Iterable[Access], otherwise: str) -> str:
@@ -58,6 +87,15 @@ class CostModel:
             self._known[id(step)] = self._work_out(step)
         return self._known[id(step)]
 
+    def with_misses(self, step: Command, share: float, sharers: float) -> Cost:
+        """The cost of a load of which a share comes from HBM, while so many cores load from there."""
+        cost = self.of(step)
+        if not share:
+            return cost
+        rate = self.use(costs.hbm_rate(self.target)) // max(round(sharers), self.target.clusters)
+        from_hbm = max(_parts(size(step.gm[0]), rate), cost.body)
+        return cost._replace(body=round(share * from_hbm + (1 - share) * cost.body))
+
     def _work_out(self, step: Command) -> Cost:
         if isinstance(step, c.Notify | c.Poll):
             return Cost(0, self.use(costs.SCALAR_GLOBAL), 0)
@@ -67,7 +105,8 @@ class CostModel:
             return Cost(0, 0, 0)
         if step.gm and Trait.REMOTE in step.traits:
             moved = sum(size(access) for access in step.gm if access.writes or isinstance(step, c.Work))
-            return Cost(0, _parts(moved, self.use(costs.LINK_RATE)), 0)
+            rate = costs.DMA_RATE if isinstance(step, c.AsyncCopy) else costs.LINK_RATE
+            return Cost(0, _parts(moved, self.use(rate)), 0)
         if step.pipe is Pipe.S and isinstance(step, c.Work):
             elements = max((prod(access.shape) for access in step.local if not access.scratch), default=1)
             return Cost(0, max(elements, 1) * self.use(costs.SCALAR_GLOBAL if step.gm else costs.SCALAR_LOCAL), 0)

@@ -11,11 +11,13 @@ from ptolab.costs import Figure
 from ptolab.diagnostics import Location
 from ptolab.ordering.path import Path
 from ptolab.timeline.command_costs import CostModel, op_name
+from ptolab.timeline.l2 import mark_misses
 from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.placement import Placement, TimedBlock, TimedTask
 from ptolab.timeline.profile import Profile, profile
 from ptolab.timeline.recording import Recording
 from ptolab.timeline.runs import TimedTrace, connect
+from ptolab.timeline.throughput import Throughput, by_kernel, by_task
 from ptolab.trace import Trace
 
 
@@ -46,14 +48,16 @@ class Timeline:
         for job in jobs.values():
             job.after = [jobs[task] for task in dict.fromkeys(job.task.after) if task in jobs]
         for traces in sorted(recording.blocks, key=lambda traces: traces[0].core.block):
-            jobs[traces[0].task].blocks.append(TimedBlock([TimedTrace(trace, self._course(trace)) for trace in traces]))
+            jobs[traces[0].task].blocks.append(TimedBlock([TimedTrace(trace, self._path_timing(trace)) for trace in traces]))
         self.jobs = sorted(jobs.values(), key=lambda job: job.task.number)
-        self.runs = [run for job in self.jobs for block in job.blocks for run in block.runs]
+        self.runs = [run for job in self.jobs for run in job.runs]
+        capacity = self._cost_model.use(costs.l2_size(self.target)) << 20
+        mark_misses(((job.task, job.runs) for job in self.jobs), capacity, self.target.clusters)
         connect(self.runs, recording.buffers, self._cost_model)
         Placement(self.jobs, self._cost_model).run()
         self.cycles = max((job.end for job in self.jobs), default=0)
 
-    def _course(self, trace: Trace) -> PathTiming:
+    def _path_timing(self, trace: Trace) -> PathTiming:
         key = id(trace.table), trace.core.kind, tuple(trace.steps)
         path_timing = self._path_timings.get(key)
         if path_timing is None:
@@ -83,6 +87,16 @@ class Timeline:
     @cached_property
     def profile(self) -> Profile:
         return profile(self.jobs, self.cycles)
+
+    @cached_property
+    def tasks(self) -> list[Throughput]:
+        """What each task moves and computes, and what bounds it. Those on the critical path come first."""
+        return by_task(self.jobs, self.profile.path, self.target)
+
+    @cached_property
+    def kernels(self) -> list[Throughput]:
+        """Like `tasks`, with all the tasks of one kernel summed up."""
+        return by_kernel(self.jobs, self.profile.path, self.target)
 
     def task_rows(self) -> dict[TimedTask, int]:
         """For drawing: a row for each task that has blocks, so that no two on a device overlap."""

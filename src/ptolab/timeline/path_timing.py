@@ -12,7 +12,7 @@ from ptolab.ordering.edges import flags, local_edges
 from ptolab.ordering.interlocks import interlocked
 from ptolab.ordering.path import Path
 from ptolab.target import QUEUES, CoreKind, Pipe, Target
-from ptolab.timeline.command_costs import CostModel
+from ptolab.timeline.command_costs import CostModel, Workload, workload
 from ptolab.trace import Command
 from ptolab.trace import commands as c
 
@@ -37,6 +37,8 @@ def _needs_no_sync(target: Target, earlier: Command, later: Command) -> bool:
 
 class PathTiming:
     """
+    work    what all its steps move and compute
+    loaded  for each command, the bytes that all its issues read from global memory
     issued  the positions of the steps that take time, which are all but the marks of loops
     queues  those of each track
     needs   for a position, those that must have ended first, along with all before them on their tracks
@@ -48,7 +50,10 @@ class PathTiming:
     def __init__(self, path: Path, kind: CoreKind, cost_model: CostModel) -> None:
         self.path = path
         self.kind = kind
-        self.costs = [cost_model.of(step) for step in path.commands]
+        issues = np.bincount(path.command_index, minlength=len(path.commands))
+        each = np.array([workload(step) for step in path.commands], np.int64).reshape(-1, len(Workload._fields))
+        self.loaded: Ints = issues * each[:, 0]
+        self.work = Workload(*(issues @ each).tolist())
         self.track: Ints = ints(map(track_of, path.commands))[path.command_index]
         self.issued = path.where(lambda step: not isinstance(step, _MARKS))
         self.queues = {track: self.issued[rows] for track, rows in grouped(self.track[self.issued])}

@@ -10,7 +10,7 @@ from itertools import count
 
 from ptolab import costs
 from ptolab.target import LANES
-from ptolab.timeline.command_costs import CostModel
+from ptolab.timeline.command_costs import Cost, CostModel
 from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import Timing
 from ptolab.trace import CUBE, Task
@@ -53,14 +53,18 @@ class TimedTask:
     def begin(self) -> int:
         return self.blocks[0].begin if self.blocks else self.ready
 
+    @property
+    def runs(self) -> list[TimedTrace]:
+        return [run for block in self.blocks for run in block.runs]
+
 
 class _Device:
     def __init__(self, clusters: int) -> None:
         self.clusters = clusters
         self.free = [set(range(clusters)) for _ in range(1 + LANES)]  # by slot
-        self.waiting: dict[
-            tuple[int, ...], deque[tuple[TimedTask, deque[TimedBlock]]]
-        ] = {}  # a queue for each `TimedBlock.slots`
+        self.running: set[TimedTrace] = set()
+        # A queue for each `TimedBlock.slots`.
+        self.waiting: dict[tuple[int, ...], deque[tuple[TimedTask, deque[TimedBlock]]]] = {}
 
     def options(self, slots: tuple[int, ...]) -> list[Seat]:
         """Where a block's first core could be, the lowest first."""
@@ -73,7 +77,19 @@ class _Device:
         block.seats = [first, *((run.trace.core.slot, first[1]) for run in block.runs[1:])]
         for run, (slot, cluster) in zip(block.runs, block.seats, strict=True):
             self.free[slot].remove(cluster)
+            self.running.add(run)
             run.place = cluster if slot == CUBE else cluster * LANES + slot - 1
+
+    def release(self, block: TimedBlock) -> None:
+        self.running.difference_update(block.runs)
+        for slot, cluster in block.seats:
+            self.free[slot].add(cluster)
+
+    def sharers(self, run: TimedTrace) -> float:
+        """How many cores share HBM with this one, itself included. One that loads less from there counts in part."""
+        if not run.from_hbm:
+            return 0
+        return sum(min(other.from_hbm, run.from_hbm) for other in self.running) / run.from_hbm
 
     def grow(self) -> None:
         for free in self.free:
@@ -92,6 +108,7 @@ class Placement:
         self.pending = Counter({job: len(job.after) for job in jobs})  # first its predecessors, then its blocks
         self.open: list[TimedBlock] = []  # their end depends on a block that has no place yet
         self.alike: dict[object, list[Timing]] = {}
+        self.known_costs: dict[object, tuple[Cost, ...]] = {}
         self.moments: list[tuple[int, int, TimedTask | TimedBlock]] = []
         self.order = count()
         self.now = 0
@@ -141,8 +158,7 @@ class Placement:
 
     def _retire(self, block: TimedBlock) -> None:
         job, self.freed = self.jobs[block.runs[0].trace.task], block
-        for slot, cluster in block.seats:
-            self.devices[job.task.device].free[slot].add(cluster)
+        self.devices[job.task.device].release(block)
         job.end = max(job.end, block.end)
         self.pending[job] -= 1
         if not self.pending[job]:
@@ -157,33 +173,43 @@ class Placement:
 
     def _fill(self, device: _Device) -> bool:
         """The task that has been ready for longest goes first, of those that the free cores suit."""
-        started, queues = False, dict(device.waiting)
+        seated, queues = [], dict(device.waiting)
         while queues:
             slots = min(queues, key=lambda slots: (queues[slots][0][0].ready, queues[slots][0][0].task.number))
             (job, blocks), seats = queues[slots][0], device.options(slots)
             for seat in seats[: len(blocks)] if len(seats) >= len(blocks) or not job.task.together else ():
-                block, started = blocks.popleft(), True
+                block = blocks.popleft()
                 block.after = self.freed if self.now > job.ready else None
                 device.seat(block, seat)
-                self._start(block)
+                seated.append(block)
             if not blocks:
                 queues[slots].popleft()
             if not queues[slots]:
                 del device.waiting[slots]
             if blocks or not queues[slots]:
                 del queues[slots]
-        return started
+        for block in seated:
+            self._start(block, device)
+        return bool(seated)
 
-    def _start(self, block: TimedBlock) -> None:
-        """A block that waits for no other block reuses the times of the first one that took the same paths."""
+    def _costs(self, run: TimedTrace, sharers: float) -> tuple[Cost, ...]:
+        key = run.path_timing, run.misses, round(sharers)
+        if key not in self.known_costs:
+            steps = zip(run.path_timing.path.commands, run.misses, strict=True)
+            self.known_costs[key] = tuple(self.cost_model.with_misses(step, share, sharers) for step, share in steps)
+        return self.known_costs[key]
+
+    def _start(self, block: TimedBlock, device: _Device) -> None:
+        """A block that waits for no other block reuses the times of the first one that took the same paths at the same costs."""
         runs = block.runs
         alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
         plain = alone and all(run.trace.whole and not run.trace.signals for run in runs)
-        key = tuple(run.path_timing for run in runs)
+        each = [self._costs(run, device.sharers(run)) for run in runs]
+        key = *(run.path_timing for run in runs), *each
         timings = self.alike.get(key) if plain else None
         for index, run in enumerate(runs):
             run.begin = self.now
-            run.timing = timings[index] if timings else Timing(run.path_timing, self.cost_model, run.arrival)
+            run.timing = timings[index] if timings else Timing(run.path_timing, each[index], self.cost_model, run.arrival)
         if plain and not timings:
             while sum(run.timing.advance() for run in runs):
                 pass

@@ -31,6 +31,10 @@ class PipeUse(NamedTuple):
     waiting: int
     span: int
 
+    @property
+    def share(self) -> float:
+        return self.busy / max(self.span, 1)
+
 
 class TimeShare(NamedTuple):
     """The cycles that go to one source line. `location` is None for time that belongs to no op."""
@@ -60,9 +64,9 @@ class Profile(NamedTuple):
 
 
 def profile(jobs: list[TimedTask], cycles: int) -> Profile:
-    timings = Counter(run.timing for job in jobs for block in job.blocks for run in block.runs)
+    timings = Counter(run.timing for job in jobs for run in job.runs)
     path = [stretch for stretch in _Walk(jobs, cycles).stretches() if stretch.end > stretch.start][::-1]
-    return Profile(_pipes(timings), _critical(path), _waits(timings, path), path)
+    return Profile(pipe_uses(timings), _critical(path), _waits(timings, path), path)
 
 
 def awaited(step: Command, cause: Command | None) -> str:
@@ -99,7 +103,7 @@ class _Tally:
         return sorted(every, key=lambda share: (-share.critical, -share.cycles))
 
 
-def _pipes(timings: Counter[Timing]) -> list[PipeUse]:
+def pipe_uses(timings: Counter[Timing]) -> list[PipeUse]:
     spans: Counter[CoreKind] = Counter()
     totals: dict[tuple[CoreKind, int], np.typing.NDArray[np.int64]] = {}
     for timing, times in timings.items():

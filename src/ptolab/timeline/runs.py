@@ -6,6 +6,7 @@ import operator
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +42,18 @@ class TimedTrace:
         self.trace = trace
         self.path_timing = path_timing
         self.links: dict[int, Sequence[Link]] = {}  # for each wait for other cores that ended
+        self.misses: tuple[float, ...] = ()  # for each command of the path, the share of its bytes that is not in L2
         self.begin = UNKNOWN
         self.place = 0  # which of the device's cores of its kind
 
     @property
     def end(self) -> int:
         return self.begin + self.timing.cycles
+
+    @cached_property
+    def from_hbm(self) -> int:
+        """How many bytes it loads that are not in L2."""
+        return round(self.path_timing.loaded @ np.array(self.misses))
 
     @property
     def core(self) -> str:

@@ -7,7 +7,7 @@ wait can stand before its set, or depend on a core that has not been placed.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 from ptolab import costs
 from ptolab.ordering.arrays import Ints
 from ptolab.target import Pipe
-from ptolab.timeline.command_costs import CostModel
+from ptolab.timeline.command_costs import Cost, CostModel
 from ptolab.timeline.path_timing import FROM_AFAR, WORKING, PathTiming
 from ptolab.trace import commands as c
 
@@ -44,8 +44,9 @@ class Spans(NamedTuple):
 class Timing:
     """The lists are by position. A step could start at the time `ready`, and `cause` is what it waited for last."""
 
-    def __init__(self, path_timing: PathTiming, cost_model: CostModel, arrival: Arrival) -> None:
+    def __init__(self, path_timing: PathTiming, each: Sequence[Cost], cost_model: CostModel, arrival: Arrival) -> None:
         self.path_timing = path_timing
+        self._costs = each  # of each command of the path
         count = len(path_timing.path)
         self.issue, self.start, self.end, self.ready = ([UNKNOWN] * count for _ in range(4))
         self.cause = [ISSUED] * count
@@ -123,7 +124,7 @@ class Timing:
                     self.idle[position], self.cause[position], self.ready[position] = time - now, cause, left
                     now = time
             start[position] = now
-            now += max(path_timing.costs[self._kind[position]].body, self._issue_cost)
+            now += max(self._costs[self._kind[position]].body, self._issue_cost)
             self.end[position], self.latest[position] = now, position
             self.holds.append((position, position, now))
 
@@ -143,7 +144,7 @@ class Timing:
                     self.idle[position] = max(time - max(gate, free), 0)
                     gate, opener, opened = time, cause, left
             kind = self._kind[position]
-            head, body, tail = self.path_timing.costs[kind]
+            head, body, tail = self._costs[kind]
             start, cause, ready = gate, opener, opened
             if isinstance(self._commands[kind], WORKING):
                 start = max(gate, free)
@@ -196,5 +197,6 @@ class Timing:
             if self.start[position] != UNKNOWN and isinstance(command, c.WaitFlag | c.LockCommand):
                 arrows += [(need, position) for need in needs]
             elif isinstance(command, c.Work) and self.idle[position] and cause >= 0:
-                arrows += [(cause, position)] * int(self.path_timing.track[cause] != self.path_timing.track[position])
+                if self.path_timing.track[cause] != self.path_timing.track[position]:
+                    arrows.append((cause, position))
         return sorted(arrows, key=lambda arrow: arrow[1])
