@@ -155,7 +155,7 @@ SCALAR_GLOBAL = Figure("a scalar access to global memory", 10, "cycles")
 EVENT = Figure("an event on its way to another core", 100, "cycles")
 SIGNAL = Figure("a signal on its way to another core", 200, "cycles")
 LINK = Figure("a signal on its way to another device", 2000, "cycles")
-LINK_RATE = Figure("a copy by a comm op, through UB", 3, "bytes a cycle", f"fitted to {_TGET}")
+LINK_RATE = Figure("a copy by a comm op, each way through UB", 5, "bytes a cycle", f"fitted to {_TGET}")
 DMA_RATE = Figure("an asynchronous copy by a comm op", 6, "bytes a cycle", f"fitted to {_TGET}")
 DISPATCH = Figure("the runtime's start of a task after those that it follows", 1000, "cycles")
 

@@ -66,6 +66,16 @@ def test_slices_nest(example):
         assert all(a[0] != b[0] or a[2] <= b[1] for a, b in pairwise(spans))
 
 
+def test_a_long_run_shows_the_ops_of_some_blocks(example):
+    file = io.BytesIO()
+    assert example.write_trace(file, max_ops=1) == 1
+    events = json.loads(file.getvalue())["traceEvents"]
+    blocks = Counter(event["args"].get("ops") for event in events if "block" in event.get("args", ()))
+    assert blocks == {None: 3, "not shown": 3}
+    assert sum(event["name"] == "tmatmul" for event in events) == 1
+    assert {e["bind_id"] for e in events if e.get("flow_in")} == {e["bind_id"] for e in events if e.get("flow_out")}
+
+
 def test_an_empty_run_is_still_json():
     assert events_of(tasks(lambda graph, launch: None)) == []
 

@@ -17,16 +17,16 @@ def test_all_three_at_once(command, tmp_path, capsys):
     trace, page = tmp_path / "trace.json", tmp_path / "page.html"
     assert main([command, EXAMPLE, "--profile", "--trace", str(trace), "--report", str(page)]) == 0
     printed = capsys.readouterr().out
-    for part in ("Estimate: 1,160 cycles", "Pipe use", "Critical path", "matmul_relu.pto:", "Waits", "are guesses"):
+    for part in ("Estimate: 1,496 cycles", "Pipe use", "Critical path", "matmul_relu.pto:", "Waits", "are guesses"):
         assert part in printed
-    assert json.loads(trace.read_text())["otherData"]["estimate"].startswith("1,160 cycles")
+    assert json.loads(trace.read_text())["otherData"]["estimate"].startswith("1,496 cycles")
     assert "matmul_relu.pto</h1>" in page.read_text(encoding="utf-8")
 
 
 def test_json_has_every_row(capsys):
     assert main(["check", EXAMPLE, "--profile", "--json"]) == 0
     estimate = json.loads(capsys.readouterr().out)["estimate"]
-    assert sum(row["cycles"] for row in estimate["critical_path"]) == estimate["cycles"] == 1160
+    assert sum(row["cycles"] for row in estimate["critical_path"]) == estimate["cycles"] == 1496
     assert estimate["waits"][0]["location"]["file"] == EXAMPLE
 
 

@@ -10,6 +10,7 @@ from timeline.recorded import CHAIN, CHAIN_CYCLES, LOAD, diamond, recorded, task
 import ptolab
 from ptolab.timeline.hangs import wait_graph
 
+pytestmark = pytest.mark.usefixtures("all_in_l2")
 EXAMPLE = Path(__file__).parents[2] / "examples" / "matmul_relu.pto"
 TILE = "!pto.tile_buf<vec, 8x64xf32>"
 EVENT, SIGNAL, LINK, DISPATCH, SCALAR = 100, 200, 2000, 1000, 10

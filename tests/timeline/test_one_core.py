@@ -7,6 +7,7 @@ from timeline.recorded import ADD, CHAIN, CHAIN_CYCLES, LOAD, STORE, UNPRIMED, a
 import ptolab
 from ptolab.timeline.hangs import wait_graph
 
+pytestmark = pytest.mark.usefixtures("all_in_l2")
 CUBE_TILES = "tile m0 0\ntile l0 0\ntile r0 0\ntile a0 0\n"  # of 4,096 bytes each
 WIDE_TILES = "tile w0 0\ntile w1 8192\ntile w2 16384\n"  # of 32 repeats each
 UNSYNCHRONIZED = "load v0 x 0\ntadd v0 v0 v1\nstore v1 y 0"
@@ -67,7 +68,7 @@ def test_a_full_queue_holds_the_scalar_unit():
     assert (add.name, add.pipe, add.start) == ("tadd", "V", 3 * LOAD + 1)
 
 
-def test_sync_left_to_the_assembler_costs_what_it_would_insert():
+def test_sync_left_to_ptoas_costs_what_it_would_insert():
     assert cycles(UNSYNCHRONIZED, insert_sync=True) == CHAIN_CYCLES + 1  # and the closing barrier
     assert cycles("tadd v0 v0 v1\ntadd v1 v1 v2", insert_sync=True) == ADD + 1 + ADD + 1
     assert cycles("tadd w0 w0 w1\ntadd w1 w1 w2", tiles=WIDE_TILES, insert_sync=True) == 10 + 64 + 64 + 14 + 1
@@ -116,7 +117,7 @@ def test_random_kernels_keep_the_invariants(seed):
 
 def test_guesses_are_those_figures_without_a_source():
     on_a3, on_a5 = ({figure.what for figure in recorded(CHAIN, arch).timeline().guesses} for arch in ("a3", "a5"))
-    assert on_a5 - on_a3 == {"clock", "GM to UB", "UB to GM"}
+    assert on_a5 - on_a3 == {"clock", "L2", "GM to UB", "UB to GM"}
 
 
 def test_a_hang_gives_its_cycle_of_waits():

@@ -6,13 +6,14 @@ import argparse
 import sys
 
 from ptolab.files import replacing
-from ptolab.report import Report
+from ptolab.report.report import TRACE_OPS, Report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("estimated times, from published costs").add_argument
-    add("--profile", action="store_true", help="print each pipe's use, the critical path and the costliest waits")
+    add = parser.add_argument_group("estimated times").add_argument
+    add("--profile", action="store_true", help="print where the time goes, and what bounds each kernel")
     add("--trace", metavar="OUT.json", help="write the timeline for Perfetto")
+    add("--trace-ops", type=int, default=TRACE_OPS, metavar="N", help="the most ops to show there (%(default)s)")
     add("--report", metavar="OUT.html", help="write one page with the findings, the timeline and the tiles")
 
 
@@ -28,8 +29,10 @@ def show(report: Report, args: argparse.Namespace) -> dict[str, object]:
 
     if args.trace:
         with replacing(args.trace) as file:
-            report.write_trace(file)
+            omitted = report.write_trace(file, args.trace_ops)
         print(f"wrote {args.trace}, which opens in Perfetto", file=sys.stderr)
+        if omitted:
+            print(f"{omitted:,} blocks are shown without their ops; --trace-ops makes room", file=sys.stderr)
     if args.report:
         with replacing(args.report) as file:
             file.write(report.to_html(args.source if "source" in args else args.sources[0]).encode())

@@ -2,11 +2,14 @@
 
 A set or a wait is a slice of no length, which nests in whatever its pipe is doing. Times are rounded to whole
 nanoseconds first, so that slices that touch do not come to overlap.
+
+Every block has a slice, but a long run shows the ops of only some blocks: most repeat another, op for op.
 """
 
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import count
@@ -18,9 +21,9 @@ from ptolab.report.profile import brief, headline
 from ptolab.timeline import Timeline
 from ptolab.timeline.command_costs import op_name
 from ptolab.timeline.path_timing import TRACKS, PathTiming
-from ptolab.timeline.placement import TimedTask
+from ptolab.timeline.placement import TimedBlock, TimedTask
 from ptolab.timeline.profile import awaited
-from ptolab.timeline.runs import TimedTrace
+from ptolab.timeline.runs import Link, TimedTrace
 from ptolab.trace import commands as c
 
 _BLOCKS = -1  # a core's thread for its blocks, before those of its tracks
@@ -35,38 +38,69 @@ def _fields(**fields: Any) -> str:
     return _json(fields)[1:-1]
 
 
-def write(timeline: Timeline, file: BinaryIO) -> None:
+def _detailed(timeline: Timeline, max_ops: int) -> set[TimedTrace]:
+    """The cores whose ops there is room for.
+
+    A block that is unlike those before it goes before any that repeats one, and among either the critical path goes first.
+    """
+    critical = {stretch.run for stretch in timeline.profile.path}
+    blocks = [block for job in timeline.jobs for block in job.blocks]
+    blocks.sort(key=lambda block: critical.isdisjoint(block.runs))
+    seen: Counter[object] = Counter()
+    repeats: dict[TimedBlock, int] = {}
+    for block in blocks:
+        paths = tuple(run.path_timing for run in block.runs)
+        repeats[block] = seen[paths]
+        seen[paths] += 1
+    chosen: set[TimedTrace] = set()
+    for block in sorted(blocks, key=repeats.__getitem__):
+        ops = sum(len(run.path_timing.issued) for run in block.runs)
+        if ops <= max_ops or not chosen:
+            chosen.update(block.runs)
+            max_ops -= ops
+    return chosen
+
+
+def write(timeline: Timeline, file: BinaryIO, max_ops: int) -> int:
+    """Gives the number of blocks whose ops were left out."""
+    detailed = _detailed(timeline, max_ops)
     about = {"estimate": headline(timeline), "guesses": "; ".join(map(str, timeline.guesses))}
     file.write(f'{{"displayTimeUnit":"ns","otherData":{_json(about)},"traceEvents":['.encode())
     comma = ""
-    for events in _Writer(timeline).batches():
+    for events in _Writer(timeline, detailed).batches():
         if events:
             file.write((f"{comma}\n" + ",\n".join(events)).encode())
             comma = ","
     file.write(b"\n]}\n")
+    return sum(block.runs[0] not in detailed for job in timeline.jobs for block in job.blocks)
 
 
 class _Writer:
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, detailed: set[TimedTrace]) -> None:
         self.timeline = timeline
+        self.detailed = detailed
         self.names = cache(self._names)
         self.numbers = count(_FIRST_ARROW)
         self.rows = timeline.task_rows()
         names = {(job.task.device, "", row, 0): "tasks" for job, row in self.rows.items()}
         for run in timeline.runs:
             names[self._key(run, _BLOCKS)] = run.core
-            names |= {self._key(run, track): f"{run.core} {TRACKS[track]}" for track in run.timing.spans}
+            if run in detailed:
+                names |= {self._key(run, track): f"{run.core} {TRACKS[track]}" for track in run.timing.spans}
         # Perfetto lists a process's threads by their numbers, which have to differ from those of the processes.
         self.devices = sorted({device for device, *_ in names})
         numbers = enumerate(sorted(names), max(self.devices, default=0) + 2)
         self.threads = {key: f'"pid":{key[0] + 1},"tid":{number}' for number, key in numbers}
         self.thread_names = {thread: names[key] for key, thread in self.threads.items()}
-        self.sent: dict[TimedTrace, dict[int, int]] = {
-            run: {} for run in timeline.runs
-        }  # the number of each set's arrows
+        # The number of the arrows from each set to other cores.
+        self.sent: dict[TimedTrace, dict[int, int]] = {run: {} for run in timeline.runs}
         for run in timeline.runs:
-            for link, _ in run.arrows():
+            for link, _ in self._links(run):
                 self.sent[link.run].setdefault(link.position, next(self.numbers))
+
+    def _links(self, run: TimedTrace) -> list[tuple[Link, int]]:
+        """The arrows from other cores, where the ops at both ends are shown."""
+        return [(link, at) for link, at in run.arrows() if link.run in self.detailed] if run in self.detailed else []
 
     @staticmethod
     def _key(run: TimedTrace, track: int) -> tuple[int, str, int, int]:
@@ -91,7 +125,8 @@ class _Writer:
             for thread, name in self.thread_names.items()
         ]
         yield [self._task(job, row) for job, row in self.rows.items()]
-        yield from map(self._run, self.timeline.runs)
+        yield [self._block(run) for run in self.timeline.runs]
+        yield from (self._ops(run) for run in self.timeline.runs if run in self.detailed)
 
     def _task(self, job: TimedTask, row: int) -> str:
         task = job.task
@@ -109,11 +144,17 @@ class _Writer:
             names.append((_fields(name=op_name(step), args=at), waiting))
         return names
 
-    def _run(self, run: TimedTrace) -> list[str]:
+    def _block(self, run: TimedTrace) -> str:
+        facts: dict[str, object] = {"block": run.trace.core.block}
+        if run not in self.detailed:
+            facts["ops"] = "not shown"
+        rest = _fields(name=run.trace.task.name, args=facts)
+        return self._slice(self.threads[self._key(run, _BLOCKS)], run.begin, run.end, rest)
+
+    def _ops(self, run: TimedTrace) -> list[str]:
         timing, path_timing, names = run.timing, run.path_timing, self.names(run.path_timing)
-        threads = {track: self.threads[self._key(run, track)] for track in (_BLOCKS, *timing.spans)}
-        rest = _fields(name=run.trace.task.name, args={"block": run.trace.core.block})
-        events = [self._slice(threads[_BLOCKS], run.begin, run.end, rest)]
+        threads = {track: self.threads[self._key(run, track)] for track in timing.spans}
+        events = []
         sent, received, inserted = self._arrows(run)
         waits = []  # these go last, as a reader must meet the tail of an arrow first even within one nanosecond
         for track, spans in timing.spans.items():
@@ -150,7 +191,7 @@ class _Writer:
         sent, path = dict(self.sent[run]), run.path_timing.path
         received: dict[int, list[int]] = {}
         inserted = []
-        for link, position in run.arrows():
+        for link, position in self._links(run):
             received.setdefault(position, []).append(self.sent[link.run][link.position])
         for source, position in run.timing.arrows:
             if isinstance(path[position], c.Work):

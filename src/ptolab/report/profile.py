@@ -121,7 +121,9 @@ def render(timeline: Timeline) -> str:
     lines = [f"Estimate: {headline(timeline)}. It comes from a model, not from a device.", ""]
     lines += [line for table in tables(timeline) for line in _lines(table)]
     if timeline.kernels:
-        wrapped = (textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ") for text in bounds(timeline))
+        wrapped = (
+            textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ") for text in bounds(timeline)
+        )
         lines += ["What bounds each kernel:", *(line for text in wrapped for line in text), ""]
     lines += ["Figures that are guesses:", *(f"  {figure}" for figure in timeline.guesses), ""]
     # Names from a user's file must not drive the terminal.

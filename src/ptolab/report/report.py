@@ -8,6 +8,8 @@ from ptolab.report import text
 from ptolab.report.as_json import finding_to_json, location_to_json
 from ptolab.report.outcome import RunOutcome
 
+TRACE_OPS = 100_000  # about 13 MB
+
 
 class Report(RunOutcome):
     def to_json(self) -> dict[str, Any]:
@@ -27,11 +29,14 @@ class Report(RunOutcome):
 
         return profile.render(self.timeline())
 
-    def write_trace(self, file: BinaryIO) -> None:
-        """The timeline in the Trace Event format, which Perfetto opens."""
+    def write_trace(self, file: BinaryIO, max_ops: int = TRACE_OPS) -> int:
+        """Writes the timeline in the Trace Event format, which Perfetto opens.
+
+        It shows the ops of as many blocks as `max_ops` has room for, and gives the number of the other blocks.
+        """
         from ptolab.report import perfetto
 
-        perfetto.write(self.timeline(), file)
+        return perfetto.write(self.timeline(), file, max_ops)
 
     def to_html(self, title: str = "ptolab report") -> str:
         """One page that needs no other file. Without `record=True` it has only the verdict and the findings."""

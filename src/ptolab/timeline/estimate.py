@@ -37,7 +37,7 @@ class TimedOp(NamedTuple):
 
 
 class Timeline:
-    """An estimate from published costs, and not a measurement. `guesses` lists the figures that have no source."""
+    """An estimate from a model, and not a measurement. `guesses` lists the figures that have no source."""
 
     def __init__(self, recording: Recording) -> None:
         self.target = recording.target
@@ -48,11 +48,12 @@ class Timeline:
         for job in jobs.values():
             job.after = [jobs[task] for task in dict.fromkeys(job.task.after) if task in jobs]
         for traces in sorted(recording.blocks, key=lambda traces: traces[0].core.block):
-            jobs[traces[0].task].blocks.append(TimedBlock([TimedTrace(trace, self._path_timing(trace)) for trace in traces]))
+            jobs[traces[0].task].blocks.append(
+                TimedBlock([TimedTrace(trace, self._path_timing(trace)) for trace in traces])
+            )
         self.jobs = sorted(jobs.values(), key=lambda job: job.task.number)
         self.runs = [run for job in self.jobs for run in job.runs]
-        capacity = self._cost_model.use(costs.l2_size(self.target)) << 20
-        mark_misses(((job.task, job.runs) for job in self.jobs), capacity, self.target.clusters)
+        mark_misses(self.jobs, recording.buffers, self._cost_model)
         connect(self.runs, recording.buffers, self._cost_model)
         Placement(self.jobs, self._cost_model).run()
         self.cycles = max((job.end for job in self.jobs), default=0)

@@ -1,28 +1,35 @@
 """Which loads find their data in L2, and which have to go to HBM.
 
-L2 starts empty and drops what was used longest ago. It is modelled in whole transfers, not in lines: a load hits if the
-same window is there, or if its buffer was stored to lately. The blocks that a device runs at once advance in step.
+L2 starts empty and drops what was used longest ago. It is modelled in whole transfers, not in lines. A load hits if the
+same window is there, if most of its buffer was stored lately, or if the other kind of core hands it over in the same
+task. The blocks that a device runs at once advance in step.
 """
 
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ptolab import costs
 from ptolab.ordering.arrays import ints, joined
-from ptolab.timeline.command_costs import size
+from ptolab.target import CoreKind
+from ptolab.timeline.command_costs import CostModel, size
+from ptolab.timeline.placement import TimedTask
 from ptolab.timeline.runs import TimedTrace
-from ptolab.trace import BUFFER_BITS, Command, Task
+from ptolab.trace import BUFFER_BITS, BufferInfo, Command
 from ptolab.trace import commands as c
 
 _STEPS = 32  # shares are rounded to this many steps, so that like tasks come out alike and share one timing
 
 
 class _Cache:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, buffers: Mapping[int, BufferInfo]) -> None:
         self.room = capacity
+        self.buffers = buffers
+        self.stored: Counter[int] = Counter()  # bytes, by buffer
         self.sizes: OrderedDict[object, int] = OrderedDict()  # the least recently used comes first
 
     def touch(self, key: object, length: int) -> bool:
@@ -38,45 +45,59 @@ class _Cache:
 
     def store(self, address: int, length: int) -> None:
         self.touch((address, length), length)
-        self.touch(address >> BUFFER_BITS, 0)
+        buffer = address >> BUFFER_BITS
+        self.stored[buffer] += length
+        if buffer in self.buffers and 2 * self.stored[buffer] > self.buffers[buffer].size:
+            self.touch(buffer, 0)
 
     def load(self, address: int, length: int) -> bool:
         return address >> BUFFER_BITS in self.sizes or self.touch((address, length), length)
 
 
-def _transfers(runs: Sequence[TimedTrace], width: int) -> Iterable[tuple[Command, int]]:
-    """The loads and stores of a task with their addresses, in the order in which L2 meets them."""
-    commands: list[Command] = []
-    waves, turns, addresses = [], [], []
+class _Transfer(NamedTuple):
+    command: Command
+    address: int
+    kind: CoreKind
+
+
+def _transfers(runs: Sequence[TimedTrace], width: int) -> list[_Transfer]:
+    """The loads and stores of a task, in the order in which L2 meets them."""
+    transfers: list[_Transfer] = []
+    waves, turns = [], []
     for run in runs:
         path = run.path_timing.path
         positions = path.spread(ints(len(command.gm) for command in path.commands))[0]
         is_transfer = np.array([isinstance(command, c.Load | c.Store) for command in path.commands], bool)
         slots = np.flatnonzero(is_transfer[path.command_index[positions]])
-        commands += [path.commands[index] for index in path.command_index[positions[slots]].tolist()]
-        waves.append(np.full(len(slots), run.trace.core.block // width))
+        indices, core = path.command_index[positions[slots]].tolist(), run.trace.core
+        transfers += [
+            _Transfer(path.commands[index], run.trace.addresses[slot], core.kind)
+            for index, slot in zip(indices, slots.tolist(), strict=True)
+        ]
+        waves.append(np.full(len(slots), core.block // width))
         turns.append(slots)
-        addresses.append(ints(run.trace.addresses)[slots])
-    order = np.lexsort((joined(turns), joined(waves)))
-    return zip(map(commands.__getitem__, order.tolist()), joined(addresses)[order].tolist(), strict=True)
+    return [transfers[index] for index in np.lexsort((joined(turns), joined(waves))).tolist()]
 
 
-def mark_misses(tasks: Iterable[tuple[Task, Sequence[TimedTrace]]], capacity: int, clusters: int) -> None:
+def _missing_shares(transfers: Sequence[_Transfer], cache: _Cache) -> dict[Command, float]:
+    lengths = {command: size(command.gm[0]) for command in {transfer.command for transfer in transfers}}
+    stored = {(address >> BUFFER_BITS, kind) for command, address, kind in transfers if isinstance(command, c.Store)}
+    issued: Counter[Command] = Counter()
+    missed: Counter[Command] = Counter()
+    for command, address, kind in transfers:
+        if isinstance(command, c.Store):
+            cache.store(address, lengths[command])
+        elif (address >> BUFFER_BITS, "vector" if kind == "cube" else "cube") not in stored:
+            issued[command] += 1
+            missed[command] += not cache.load(address, lengths[command])
+    return {command: round(_STEPS * missed[command] / count) / _STEPS for command, count in issued.items()}
+
+
+def mark_misses(jobs: Sequence[TimedTask], buffers: Mapping[int, BufferInfo], cost_model: CostModel) -> None:
     """Fills in `TimedTrace.misses`. All the issues of one load in one task get the same share."""
-    caches: dict[int, _Cache] = defaultdict(lambda: _Cache(capacity))
-    lengths: dict[Command, int] = {}
-    for task, runs in tasks:
-        cache = caches[task.device]
-        issued: Counter[Command] = Counter()
-        missed: Counter[Command] = Counter()
-        for command, address in _transfers(runs, clusters):
-            if command not in lengths:
-                lengths[command] = size(command.gm[0])
-            if isinstance(command, c.Store):
-                cache.store(address, lengths[command])
-            else:
-                issued[command] += 1
-                missed[command] += not cache.load(address, lengths[command])
-        shares = {command: round(_STEPS * missed[command] / count) / _STEPS for command, count in issued.items()}
-        for run in runs:
+    capacity = cost_model.use(costs.l2_size(cost_model.target)) << 20
+    caches: dict[int, _Cache] = defaultdict(lambda: _Cache(capacity, buffers))
+    for job in jobs:
+        shares = _missing_shares(_transfers(job.runs, cost_model.target.clusters), caches[job.task.device])
+        for run in job.runs:
             run.misses = tuple(shares.get(command, 0.0) for command in run.path_timing.path.commands)

@@ -209,7 +209,9 @@ class Placement:
         timings = self.alike.get(key) if plain else None
         for index, run in enumerate(runs):
             run.begin = self.now
-            run.timing = timings[index] if timings else Timing(run.path_timing, each[index], self.cost_model, run.arrival)
+            run.timing = (
+                timings[index] if timings else Timing(run.path_timing, each[index], self.cost_model, run.arrival)
+            )
         if plain and not timings:
             while sum(run.timing.advance() for run in runs):
                 pass
