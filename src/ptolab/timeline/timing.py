@@ -191,12 +191,11 @@ class Timing:
     @cached_property
     def arrows(self) -> list[tuple[int, int]]:
         """From each set to its wait, and between two pipes' ops where ptoas's sync holds the second back."""
-        arrows = []
+        arrows, track = [], self.path_timing.track
         for position, needs in self.path_timing.needs.items():
             command, cause = self._commands[self._kind[position]], self.cause[position]
             if self.start[position] != UNKNOWN and isinstance(command, c.WaitFlag | c.LockCommand):
                 arrows += [(need, position) for need in needs]
-            elif isinstance(command, c.Work) and self.idle[position] and cause >= 0:
-                if self.path_timing.track[cause] != self.path_timing.track[position]:
-                    arrows.append((cause, position))
+            elif isinstance(command, c.Work) and self.idle[position] and cause >= 0 and track[cause] != track[position]:
+                arrows.append((cause, position))
         return sorted(arrows, key=lambda arrow: arrow[1])
