@@ -75,10 +75,7 @@ def _total(jobs: Sequence[TimedTask], critical: Counter[TimedTrace], target: Tar
     busiest = max(pipe_uses(timings), key=lambda use: use.share, default=idle)
     cycles = sum(job.end - job.begin for job in jobs)
     task = jobs[0].task
-    if task.managed and cycles < len(jobs) * costs.DISPATCH.number:
-        bound = Bound.DISPATCH
-    else:
-        bound = _bound(runs, busiest)
+    is_short = task.managed and cycles < len(jobs) * costs.DISPATCH.number
     return Throughput(
         name=task.name,
         location=task.location,
@@ -92,7 +89,7 @@ def _total(jobs: Sequence[TimedTask], critical: Counter[TimedTrace], target: Tar
         stored=sum(run.path_timing.work.stored for run in runs),
         flops=sum(run.path_timing.work.flops for run in runs),
         busiest=busiest,
-        bound=bound,
+        bound=Bound.DISPATCH if is_short else _bound(runs, busiest),
     )
 
 
