@@ -41,7 +41,7 @@ def _fields(**fields: Any) -> str:
 def _detailed(timeline: Timeline, max_ops: int) -> set[TimedTrace]:
     """The cores whose ops there is room for.
 
-    A block that is unlike those before it goes before any that repeats one, and among either the critical path goes first.
+    A block that is unlike those before it goes before any that repeats one. After that, the critical path goes first.
     """
     critical = {stretch.run for stretch in timeline.profile.path}
     blocks = [block for job in timeline.jobs for block in job.blocks]

@@ -200,7 +200,7 @@ class Placement:
         return self.known_costs[key]
 
     def _start(self, block: TimedBlock, device: _Device) -> None:
-        """A block that waits for no other block reuses the times of the first one that took the same paths at the same costs."""
+        """A block that waits for no other block reuses the times of the first one with its paths and costs."""
         runs = block.runs
         alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
         plain = alone and all(run.trace.whole and not run.trace.signals for run in runs)
