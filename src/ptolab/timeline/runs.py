@@ -53,7 +53,7 @@ class TimedTrace:
     @cached_property
     def from_hbm(self) -> int:
         """How many bytes it loads that are not in L2."""
-        return round(self.path_timing.loaded @ np.array(self.misses))
+        return round(float(self.path_timing.loaded @ np.array(self.misses)))
 
     @property
     def core(self) -> str:
