@@ -12,6 +12,7 @@ import ptolab
 
 F32, I32 = noise("f32", 8, 64, 1), noise("i32", 8, 64, 1)
 TALL, MASK = column(noise("f32", 8, 1, 1)), blank("ui8", 8, 32)
+GAPPED = column(noise("f32", 16, 4, valid=(9, 4)))
 REM_TMP = blank("f32", 1, 256)
 
 
@@ -56,6 +57,7 @@ REFUSED = [
     (Case("trsqrt", [F32], [at(F32, 256)]), "a5", "before they are read"),
     (Case("tcolmax", [F32], [at(blank("f32", 1, 64), 512)]), "a3", "before they are read"),
     (Case("tpartadd", [replace(F32, valid=(8, 16)), F32], [at(F32, 0)]), "a3", "the narrower source"),
+    (Case("trowmax", [F32, F32], [at(TALL, 768)]), "a5", "overwrites rows before they are read"),
     # Scratch
     (Case("trowexpandmul", [F32, TALL, at(F32, 0)], [F32]), "a3", "tmp %x2 lies over src0"),
     (Case("trowsum", [I32, at(I32, 0)], [column(blank("i32", 8, 1))]), "a3", "tmp %x1 lies over src"),
@@ -63,6 +65,8 @@ REFUSED = [
     (Case("trowmax", [noise("f32", 1, 96), blank("f32", 8, 8)], [blank("f32", 1, 8, valid=(1, 1))]), "a3", "each row"),
     (Case("tcolargmax", [F32, blank("f32", 1, 64)], [blank("i32", 1, 64)]), "a3", "uses 512"),
     # Fields and pitches
+    (Case("tmuls", [GAPPED, Scalar(2.0, "f32")], [GAPPED]), "a3", "no gaps between their valid elements"),
+    (Case("trowexpandmul", [replace(F32, valid=(8, 8)), TALL], [blank("f32", 8, 8)]), "a5", "as far apart"),
     (Case("tcolexpandadd", [noise("f32", 256, 8), noise("f32", 1, 8)], [blank("f32", 256, 8)]), "a3", "up to 255 rows"),
     (Case("trowexpandmul", [F32, noise("f32", 8, 16, valid=(8, 8))], [F32]), "a5", "32 bytes apart"),
     (
@@ -89,6 +93,8 @@ def test_what_a_device_gets_wrong_is_an_error(case, arch, words):
     ("case", "arch"),
     [
         (same("tadd", "ui32"), "a5"),
+        (Case("tmuls", [TALL, Scalar(2.0, "f32")], [TALL]), "a3"),
+        (Case("trowmax", [F32, F32], [at(TALL, 32)]), "a5"),
         (Case("tcmp", [I32, I32], [MASK], inner="cmpMode = #pto<cmp ne>"), "a3"),
         (Case("tcmp", [I32, I32], [MASK], inner="cmpMode = #pto<cmp lt>"), "a5"),
         (Case("trem", [F32, F32, REM_TMP], [at(F32, 0)]), "a5"),
@@ -129,6 +135,11 @@ def test_a_detour_that_changes_a_value_gives_the_devices_value_and_a_warning(cas
 def test_the_vector_form_of_tci_may_count_down_wrongly(start, verdict):
     case = Case("tci", [Scalar(start, "i32"), blank("f32", 1, 192)], [filled(0, "i4")], after="descending = true")
     assert case.outcome("a3")[0].verdict == verdict
+
+
+@pytest.mark.parametrize(("valid", "verdict"), [((3, 64), "clean"), ((1, 5), "clean"), ((3, 5), "warning")])
+def test_texpands_may_miss_the_gaps_of_a_static_valid_shape(valid, verdict):
+    assert Case("texpands", [Scalar(1.0, "f32")], [replace(F32, valid=valid)]).outcome("a3")[0].verdict == verdict
 
 
 def test_taxpy_rounds_its_product_on_a3():
@@ -264,8 +275,37 @@ def test_tquant_destroys_its_source_on_a3(arch, survives):
         f"  pto.tquant ins(%a, %c : {TILE}, {COLUMN}) outs(%q, %b : {CODES}, {TILE})"
         " {quant_type = #pto<quant_type INT8_SYM>}"
     )
-    _, stored = run(placed("q", CODES, 16384) + quant, arch)
+    report, stored = run(placed("q", CODES, 16384) + quant, arch)
     assert (stored == 3).all() == survives
+    assert kinds(report) == ([] if survives else ["uninitialized"])
+
+
+def test_scratch_that_is_stored_afterwards_is_reported():
+    report, _ = run(f"  pto.trsqrt ins(%b, %a : {TILE}, {TILE}) outs(%d : {TILE})")
+    assert kinds(report) == ["uninitialized"]
+
+
+@pytest.mark.parametrize(("op", "wanted"), [("tadds", ["invalid"]), ("tmuls", [])])
+def test_some_ops_do_nothing_unless_the_valid_shapes_are_equal(op, wanted):
+    short = "!pto.tile_buf<vec, 8x64xf32, valid=?x64>"
+    ops = (
+        f"  %s = pto.alloc_tile addr = %at_a valid_row = %c4 : {short}\n"
+        f"  pto.{op} ins(%b, %two : {TILE}, f32) outs(%s : {short})"
+    )
+    assert kinds(run(ops)[0]) == wanted
+
+
+@pytest.mark.parametrize(
+    ("columns", "added", "verdict"), [("1", 1.0, "clean"), ("?", 1.0, "warning"), ("?", 1e-9, "clean")]
+)
+def test_a_column_whose_width_is_dynamic_is_not_stepped_through(columns, added, verdict):
+    line = f"!pto.tile_buf<vec, 8x1xf32, valid=8x{columns}, blayout=col_major>"
+    width = "valid_col = %c1" if columns == "?" else ""
+    ops = (
+        f"  %s = pto.alloc_tile addr = %at_c {width} : {line}\n  %more = arith.constant {added:.9f} : f32\n"
+        f"  pto.tadds ins(%s, %more : {line}, f32) outs(%s : {line})"
+    )
+    assert run(ops)[0].verdict == verdict
 
 
 def test_a_row_expansion_with_no_tmp_takes_the_top_of_ub():

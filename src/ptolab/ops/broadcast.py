@@ -65,6 +65,10 @@ def _spread_role(use: OpView) -> str:
     return "src0" if second == result != first and use.tile("src1").blayout == "row_major" else "src1"
 
 
+def _whole_role(use: OpView) -> str:
+    return "src0" if _spread_role(use) == "src1" else "src1"
+
+
 def _row_source(use: OpView, tile: Value) -> Rect:
     """A column-major tile gives each row a single value, and a row-major one a block of 32 bytes.
 
@@ -96,6 +100,17 @@ def _blocks_are_packed(use: RunView) -> Iterator[Breach]:
         )
 
 
+def _has_results_pitch(use: RunView) -> Iterator[Breach]:
+    """A5 takes rows that are shorter than a repeat as one run, if the type of dst says that they have no gaps."""
+    whole, dst, width = _whole_role(use), use.tile("dst"), use.allocated_shape("dst")[1]
+    is_run = dst.valid[1] == width and width * dst.element.size < REPEAT_BYTES and use.valid("dst")[0] > 1
+    if use.target.is_a5 and use.target.uses_pto_isa and is_run and use.allocated_shape(whole)[1] != width:
+        yield Breach(
+            f"the rows of {r.named(use, whole)} must lie as far apart as those of {r.named(use, 'dst')}",
+            why=f"for so narrow a dst, both are read at its pitch ({lib.header(use, 'TRowExpandBinOp')})",
+        )
+
+
 def _backends_agree(use: RunView) -> Iterator[Breach]:
     role = _spread_role(use)
     if use.target.backend == "unknown" and use.target.is_a5 and not _spreads_column(use) and use.valid(role)[1] > 1:
@@ -112,14 +127,27 @@ def _fits_one_instruction(use: RunView) -> Iterator[Breach]:
     dst, rows = use.tile("dst"), use.valid("dst")[0]
     if use.target.is_a5 or dst.valid[1] != use.allocated_shape("dst")[1] or rows < 2:
         return
-    whole = "src0" if _spread_role(use) == "src1" else "src1"
-    pitch = max(lib.blocks_per_row(use, role) for role in ("dst", whole))
+    pitch = max(lib.blocks_per_row(use, role) for role in ("dst", _whole_role(use)))
     if max(rows, pitch) > lib.MAX_FIELD:
         yield Breach(
             f"A2/A3 takes up to {lib.MAX_FIELD} rows that lie up to {lib.MAX_FIELD * r.BLOCK_BYTES} bytes apart, "
             f"but here {rows} rows lie {pitch * r.BLOCK_BYTES} bytes apart",
             why=f"both numbers are cut to 8 bits ({lib.header(use, 'TColExpandBinOp')})",
             help="use smaller tiles, or give dst a dynamic number of valid columns, which makes it go row by row",
+        )
+
+
+def _fills_each_line(use: RunView) -> Iterator[Breach]:
+    tile, along = use.tile("dst"), int(use.tile("dst").blayout == "row_major")
+    length, lines = use.valid("dst")[along], use.valid("dst")[1 - along]
+    has_gaps = lines > 1 and 0 < length < use.allocated_shape("dst")[along]
+    if is_a3(use) and tile.space == "vec" and has_gaps and tile.valid[along] is not None:
+        yield Breach(
+            f"pto-isa of August 2026 fills the first {lines * length} elements of {r.named(use, 'dst')} on A2/A3, "
+            "not its valid region; this run fills the valid region",
+            why=f"it takes any static number of valid {r.AXES[along]} for all of them ({lib.header(use, 'TExpandS')})",
+            help=f"fill the whole tile, or give it a dynamic number of valid {r.AXES[along]}",
+            severity="warning",
         )
 
 
@@ -157,9 +185,9 @@ def _spread_by_column(use: OpView) -> Iterator[str]:
 def _spread_fits(use: OpView) -> Iterator[str]:
     role = _spread_role(use)
     is_block = use.tile(role).blayout == "row_major"
-    yield from r.layout("src0" if role == "src1" else "src1")(use)
+    yield from r.layout(_whole_role(use))(use)
     if use.tile("dst").valid != (0, 0):
-        yield from r.same_valid("src0 dst" if role == "src1" else "src1 dst")(use)
+        yield from r.same_valid(f"{_whole_role(use)} dst")(use)
         yield from r.same_valid(f"{role} dst", 0)(use)
         yield from r.valid_extent(role, 1, r.BLOCK_BYTES // use.element(role).size if is_block else 1)(use)
 
@@ -196,7 +224,7 @@ def _row_binary(name: str) -> Op:
             _ROW_BLOCKS,
             Overlap("src1", _spreads_second),
         ),
-        limits=(lib.signed_on_a3(f"TRowExpand{name.title()}"), _blocks_are_packed, _backends_agree),
+        limits=(lib.signed_on_a3(f"TRowExpand{name.title()}"), _blocks_are_packed, _has_results_pitch, _backends_agree),
         dataflow=Dataflow.PRODUCT if name == "mul" else Dataflow.ELEMENT,
     )
 
@@ -324,6 +352,7 @@ ROWS = (
             r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8"),
             r.same_element("dst scalar"),
         ),
+        limits=[_fills_each_line],
     ),
     # The last two are older names for what `tfillpad` now tells from its operands.
     *(

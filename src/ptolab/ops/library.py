@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from ptolab.ir import Value
 from ptolab.ops import rules as r
@@ -54,6 +55,19 @@ def must_build(source: str, *rules: Rule) -> Limit:
                     yield Breach(message, why=f"the C++ does not compile for a device ({header(use, source)})")
 
     return limit
+
+
+@dataclass(frozen=True, slots=True)
+class IfChanged:
+    """A limit whose breach makes the device pass over elements of dst. That is harmless if the op changes none.
+
+    Only the values tell, so it is reported when the op is carried out.
+    """
+
+    limit: Limit
+
+    def __call__(self, use: RunView) -> Iterator[Breach]:
+        return iter(())
 
 
 def signed_on_a3(source: str, role: str = "dst") -> Limit:

@@ -86,6 +86,19 @@ def _row_scratch_suits(use: RunView) -> Iterator[Breach]:
         )
 
 
+def _results_keep_behind(use: RunView) -> Iterator[Breach]:
+    """Unless A2/A3 first folds the rows into tmp, each row's result is stored before the next rows are read."""
+    (rows, cols), size = use.valid("src"), use.element("src").size
+    is_staged = is_a3(use) and cols * size > REPEAT_BYTES and not _ends_in_scalars(use)
+    if is_staged or not share_bytes(use, "dst", "src", use.operand("src")):
+        return
+    pitch = use.allocated_shape("src")[1] * size
+    step = use.element("dst").size * (use.allocated_shape("dst")[1] if use.tile("dst").blayout == "row_major" else 1)
+    places = (divmod(use.start("dst") - use.start("src") + row * step, pitch) for row in range(rows))
+    if any(row < hit < rows and byte < cols * size for row, (hit, byte) in enumerate(places)):
+        yield Breach(f"{r.named(use, 'dst')} lies over {r.named(use, 'src')}, and overwrites rows before they are read")
+
+
 def _row_scratch(use: OpView) -> Need:
     """A row of more than one repeat is first folded into the same row of tmp. Integers and products take a block."""
     (rows, cols), src, dst = use.valid("src"), use.tile("src"), use.tile("dst")
@@ -270,7 +283,13 @@ _COLUMN_SEARCH_SCRATCH = Scratch(_column_search_scratch, shaped_like("src"), apa
 ROWS = (
     *(
         _fold(
-            _ROWS, name, _ROW_SCRATCH, _ROW_TYPES, _ROW_RESULT, _TMP_LIKE_SRC, limits=[_ROW_BUILDS, _row_scratch_suits]
+            _ROWS,
+            name,
+            _ROW_SCRATCH,
+            _ROW_TYPES,
+            _ROW_RESULT,
+            _TMP_LIKE_SRC,
+            limits=[_ROW_BUILDS, _row_scratch_suits, _results_keep_behind],
         )
         for name in ("sum", "max", "min", "prod")
     ),
@@ -288,7 +307,9 @@ ROWS = (
         cpp=lambda use: "TCOLSUM($dst, $src, $tmp, @isBinary)" if "tmp" in use else "TCOLSUM($dst, $src)",
     ),
     *(
-        _search(_ROWS, name, _ROW_SEARCH_SCRATCH, _ROW_TYPES, _ROW_RESULT, limits=[_ROW_SEARCH_BUILDS])
+        _search(
+            _ROWS, name, _ROW_SEARCH_SCRATCH, _ROW_TYPES, _ROW_RESULT, limits=[_ROW_SEARCH_BUILDS, _results_keep_behind]
+        )
         for name in ("argmax", "argmin")
     ),
     *(

@@ -20,9 +20,14 @@ def clashes(first: Command, second: Command) -> Iterator[tuple[Access, Access]]:
                 yield a, b
 
 
+def _own_clashes(first: Command, second: Command) -> list[tuple[Access, Access]]:
+    """pto-isa shares its own scratch among its calls, and no producer puts a barrier between two of them for that."""
+    return [(a, b) for a, b in clashes(first, second) if not a.name == b.name == LIBRARY_SCRATCH]
+
+
 def _chained(first: Command, second: Command) -> bool:
     """ptoas's long-chain rule: the second op reads just what the first wrote, and trails it by 16 repeats or more."""
-    pairs = list(clashes(first, second))
+    pairs = _own_clashes(first, second)
     region = pairs[0][0].footprint
     return (
         len(region) == 1
@@ -44,7 +49,4 @@ def interlocked(first: Command, second: Command, target: Target, strict: bool) -
     if first.pipe is Pipe.M:
         large = all(matmuls_interlock(*b.shape) for _, b in clashes(first, second))
         return large or (target.is_a5 and not strict)
-    # pto-isa shares these bytes among its own calls, and no producer puts a barrier between two of them.
-    if all(a.name == b.name == LIBRARY_SCRATCH for a, b in clashes(first, second)):
-        return True
-    return first.pipe is Pipe.V and not strict and _chained(first, second)
+    return first.pipe is Pipe.V and (not _own_clashes(first, second) or (not strict and _chained(first, second)))

@@ -15,6 +15,7 @@ from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.numerics.formats import dtype_of, pad_value, scalar
 from ptolab.ops.definition import Breach, Effect, Operand
+from ptolab.ops.library import IfChanged
 from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.ops.scratch import TOP_OF_UB, scratch_of, vec_tile
 from ptolab.steps.builder import CommandBuilder
@@ -45,6 +46,8 @@ def build_compute(b: CommandBuilder, given: tuple[Value, ...]) -> int:
     wanted = _parameters(numerics.lookup(b.op.compute))
     arguments = {name: argument for name, argument in arguments.items() if name in wanted}
     _record_side_effects(b)
+    if harm := _harm_if_changed(b):
+        arguments["harm_if_changed"] = harm
     if spoiled := _spoiled(b):
         arguments["spoiled"] = spoiled
     return b.finish(Compute(*b.common(), function=b.op.compute, arguments=arguments))
@@ -85,6 +88,11 @@ def _record_side_effects(b: CommandBuilder) -> None:
         size = scratch.needed(b)[1]
         top = b.context.tiles.whole(vec_tile(1, size, t.Scalar("ui8")), TOP_OF_UB)
         b.access_tile(LIBRARY_SCRATCH, "tmp", top, (0, 0, 1, size), Effect.SCRATCH)
+
+
+def _harm_if_changed(b: CommandBuilder) -> str:
+    breaches = (breach for limit in b.op.limits if isinstance(limit, IfChanged) for breach in limit.limit(b))
+    return next((f"{breach.message}; {breach.why}" for breach in breaches), "")
 
 
 def _spoiled(b: CommandBuilder) -> list[LocalAccess]:
