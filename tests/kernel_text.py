@@ -4,6 +4,10 @@ import ptolab
 
 ROW = "!pto.tile_buf<vec, 1x8xf32>"
 _CONSTANTS = "".join(f"  %c{n} = arith.constant {n} : index\n" for n in (0, 1, 2, 3, 4, 8, 16, 32, 64, 128))
+FFTS = """  %ffts_at = arith.constant 0 : i64
+  %ffts_base = pto.castptr %ffts_at : i64 -> !pto.ptr<i64>
+  pto.set_ffts %ffts_base : !pto.ptr<i64>
+"""  # which A2/A3 needs before any event between cores
 
 
 def function(body, params="", name="k", kind=None):
@@ -13,14 +17,15 @@ def function(body, params="", name="k", kind=None):
         f"  %{name}_i64 = pto.get_{op}\n  %{name} = arith.index_cast %{name}_i64 : i64 to index\n"
         for name, op in (("block", "block_idx"), ("lane", "subblock_idx"))
     )
-    return f"func.func @{name}({params}){attrs} {{\n{_CONSTANTS}{ids}{body}\n  return\n}}\n"
+    ffts = FFTS if "pto.sync." in body or "_block <" in body else ""
+    return f"func.func @{name}({params}){attrs} {{\n{_CONSTANTS}{ids}{ffts}{body}\n  return\n}}\n"
 
 
 def mixed(cube, vector, params=""):
     return function(cube, params, "cube", "cube") + function(vector, params, "vector", "vector")
 
 
-def view(name, pointer, rows, cols, element="f32", row="%c0", pitch=None):
+def view(name, pointer, rows, cols, element="f32", row="%c0", pitch=None, height=None):
     """Defines %name as `rows` by `cols` elements from `row` on. Gives the text and the operand with its type."""
     numbers = "".join(
         f"  %{name}_{key} = arith.constant {value} : index\n"
@@ -29,8 +34,7 @@ def view(name, pointer, rows, cols, element="f32", row="%c0", pitch=None):
     shape = f"[%{name}_rows, %{name}_cols]"
     whole = f"!pto.tensor_view<?x?x{element}>"
     text = (
-        f"{numbers}  %{name}_end = arith.addi {row}, %{name}_rows : index\n"
-        f"  %{name}_all = pto.make_tensor_view {pointer}, shape = [%{name}_end, %{name}_cols],"
+        f"{numbers}  %{name}_all = pto.make_tensor_view {pointer}, shape = [{height or f'%{name}_rows'}, %{name}_cols],"
         f" strides = [%{name}_pitch, %c1] : {whole}\n"
         f"  %{name} = pto.partition_view %{name}_all, offsets = [{row}, %c0], sizes = {shape} : {whole}\n"
     )
@@ -42,8 +46,11 @@ def load(name, pointer, tile, type, rows, cols, element="f32", **where):
     return f"{text}  pto.tload ins({operand}) outs({tile} : {type})\n"
 
 
-def store(name, pointer, tile, type, rows, cols, element="f32", attrs="", **where):
-    text, operand = view(name, pointer, rows, cols, element, **where)
+def store(name, pointer, tile, type, rows, cols, element="f32", attrs="", row="%c0", **where):
+    """The view reaches down to the last row that is stored."""
+    end = "" if row == "%c0" else f"  %{name}_end = arith.addi {row}, %{name}_rows : index\n"
+    text, operand = view(name, pointer, rows, cols, element, row, height=end and f"%{name}_end", **where)
+    text = text.replace(f"  %{name}_all =", f"{end}  %{name}_all =")
     return f"{text}  pto.tstore ins({tile} : {type}) outs({operand}) {attrs}\n"
 
 

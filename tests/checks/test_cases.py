@@ -27,7 +27,7 @@ def check(name, text, **overrides):
     program = load_source(Source(name, text), words.pop("arch"))
     options = {key: ast.literal_eval(value) for key, value in words.items()} | overrides
     elements = re.findall(r"!pto.ptr<(\w+)>", re.search(r"func.func .*", text)[0])
-    arguments = [np.arange(1024, dtype=np.float32) if e == "f32" else np.zeros(16, np.int32) for e in elements]
+    arguments = [np.arange(1024, dtype=np.float32) if e == "f32" else np.zeros(16, f"int{e[1:]}") for e in elements]
     entry = re.findall(r"func.func @(\w+)", text)
     try:
         return program.run(*arguments, entry=entry, **options)

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from checks.schedules import Machine, Op
-from kernel_text import cube_tile, outcome
+from kernel_text import FFTS, cube_tile, outcome
 
 CUBE, LANES = 0, (1, 2)
 PIPES = {CUBE: ("MTE2", "MTE1", "M", "FIX"), 1: ("MTE2", "V", "MTE3"), 2: ("MTE2", "V", "MTE3")}
@@ -224,7 +224,7 @@ class Cluster:
             lines.append(
                 f"func.func @{kind}({PARAMETERS}) attributes {{pto.kernel_kind = #pto.kernel_kind<{kind}>}} {{"
             )
-            lines.extend([*PRELUDE.split("\n"), "%at0 = arith.constant 0 : i64"])
+            lines.extend([*PRELUDE.split("\n"), *FFTS.splitlines(), "%at0 = arith.constant 0 : i64"])
             lines.extend(f"%{tile} = pto.alloc_tile addr = %at0 : {type}" for tile, type in tiles.items())
             for number in range(16 * SQUARES // rows):
                 window = f"offsets = [%c{number * rows}, %c0], sizes = [%c{rows}, %c16]"

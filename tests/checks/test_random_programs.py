@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from checks.schedules import Machine, Op
+from kernel_text import FFTS
 
 import ptolab
 
@@ -132,6 +133,7 @@ class Program:
             *(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 4, 8, 16, 24)),
             *(f"%i{n} = arith.constant {n} : i32" for n in range(max(self.sent.values(), default=0) + 2)),
             *(f"%a{n} = arith.constant {n} : i64" for n in {*ADDRESSES, 1, 2}),
+            *FFTS.splitlines(),
             "%half = arith.constant 0.5 : f32",
             "%block = pto.get_block_idx",
             "%M = pto.make_tensor_view %m, shape = [%c4, %c24], strides = [%c24, %c1] : !pto.tensor_view<?x?xf32>",

@@ -34,7 +34,7 @@ def test_a_store_outside_its_buffer_touches_nothing(row):
 
 def test_a_view_may_be_larger_than_its_buffer():
     tile = "!pto.tile_buf<vec, 8x8xf32, valid=2x8>"
-    loading = load("in", "%x", "%a", tile, 2, 8).replace("shape = [%in_end,", "shape = [%c8,")
+    loading = load("in", "%x", "%a", tile, 2, 8, height="%c8")
     body = f"%a = pto.alloc_tile : {tile}\n" + loading + store("to", "%out", "%a", tile, 2, 8)
     x = np.arange(16, dtype=np.float32)
     assert run(body, x, 16).tolist() == x.tolist()

@@ -173,7 +173,6 @@ def test_arrays_and_records_on_the_stack():
             "unsupported",
             "scf.while",
         ),
-        ("func.call @k() : () -> ()", "unsupported", "func.call"),
     ],
 )
 def test_a_core_that_cannot_go_on_says_where(body, kind, line):

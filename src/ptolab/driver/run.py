@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ptolab.device import Machine
 from ptolab.driver.options import Options
 from ptolab.driver.runner import Runner
+from ptolab.findings import Problem
 from ptolab.host import relaxed_gc
 from ptolab.report import Report
 from ptolab.report.wording import Language, worded
@@ -16,8 +17,14 @@ from ptolab.target import Target
 
 @relaxed_gc()
 def execute(
-    target: Target, options: Options, start: Callable[[Machine], None], memo: dict[Any, Any], language: Language
+    target: Target,
+    options: Options,
+    start: Callable[[Machine], None],
+    memo: dict[Any, Any],
+    language: Language,
+    refusals: Sequence[Problem],
 ) -> Report:
+    """`refusals` are what `compile` would say. The run's own word on the same op knows more, and takes their place."""
     recording = None
     if options.record:
         from ptolab.timeline import Recording
@@ -31,8 +38,11 @@ def execute(
         problems = checked_problems(runner, memo, lambda problem: not Report.of([worded(problem, language)]).findings)
     else:
         problems = runner.run().problems
+    stops = [problem for problem in problems if problem.severity == "error" or problem.kind == "unsupported"]
+    met = {str(problem.places[0]) for problem in stops if problem.places}
+    unmet = [refusal for refusal in refusals if met.isdisjoint(map(str, refusal.places))]
     return Report.of(
-        (worded(problem, language) for problem in problems),
+        (worded(problem, language) for problem in [*problems, *unmet]),
         checked=bool(options.check),
         printed=runner.printed,
         written=runner.written,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptolab.driver.options import Options
@@ -13,6 +14,7 @@ from ptolab.target import Target
 
 if TYPE_CHECKING:
     from ptolab.device import Machine
+    from ptolab.findings import Problem
     from ptolab.report import Report
 
 
@@ -34,7 +36,15 @@ class Runnable(ABC):
         from ptolab.driver.run import execute
         from ptolab.report.wording import LANGUAGES
 
-        return execute(self.target, options, self.bind_arguments(args, options), self.memo, LANGUAGES[self.language])
+        start = self.bind_arguments(args, options)
+        return execute(self.target, options, start, self.memo, LANGUAGES[self.language], self._refusals)
+
+    @cached_property
+    def _refusals(self) -> list[Problem]:
+        """A kernel in C++ does not go through the verifier."""
+        from ptolab.driver.refusals import refusals
+
+        return [] if self.language == "cpp" else list(refusals(self.modules(), self.target))
 
     @abstractmethod
     def modules(self) -> Sequence[Module]: ...

@@ -16,7 +16,7 @@ from ptolab.ops.move import space_of
 from ptolab.ops.sync import named_pipe
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.compute import build_compute, build_l1_padding
-from ptolab.steps.indexed import build_indexed
+from ptolab.steps.indexed import build_index_read, build_indexed
 from ptolab.steps.matmul import build_matmul
 from ptolab.steps.moves import build_move, build_slot_arrival
 from ptolab.steps.printing import build_tprint
@@ -113,6 +113,7 @@ HANDLERS: dict[str, Handler] = {
     "tprint": _plain(build_tprint, "src", last="core"),
     "mgather": _plain(build_indexed, "mem", "idx"),
     "mscatter": _plain(build_indexed, "mem", "idx"),
+    "ptolab.read_indices": _plain(build_index_read),
     "ptolab.slot_arrival": _slot_arrival,
     "tgetval": _tile_element,
     "tsetval": _tile_element,

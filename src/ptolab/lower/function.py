@@ -12,8 +12,8 @@ from ptolab.ir.control import TERMINATORS
 from ptolab.lower import comm, conv, dump, syncall, urma
 from ptolab.lower.builder import CannotLower, InstBuilder
 from ptolab.lower.fifo import FifoEnd
+from ptolab.lower.inner_sync import with_inner_sync
 from ptolab.lower.ops import ALL_OPS
-from ptolab.lower.vector import with_inner_sync
 from ptolab.ops import OPS, OpView
 from ptolab.ops.conv import has_conv_tile
 from ptolab.ops.functions import core_of
@@ -114,8 +114,7 @@ class _Lowering:
 
     def _op(self, inst: Inst, ends: dict[Ring, FifoEnd]) -> None:
         action = OPS[inst.name].action
-        if action == "tile":
-            self._vector_op(inst)
+        self._inner_sync(inst)
         lowering = conv.extract_weights if action == "move" and has_conv_tile(inst) else self._lowerings.get(action)
         if action != "open_fifo" and lowering is None and action not in _FIFO_LOWERINGS:
             return
@@ -134,7 +133,7 @@ class _Lowering:
             b.halt(error.kind, str(error))
         self.result.expansions[inst] = b.insts
 
-    def _vector_op(self, inst: Inst) -> None:
+    def _inner_sync(self, inst: Inst) -> None:
         """Under `auto_sync` there are no flags of the user's to clash with, and no hazards left to order."""
         op = OPS[inst.name]
         if op.inner_sync and not self._auto_sync and (sync := op.inner_sync(OpView(op, inst, self._target))):

@@ -6,6 +6,7 @@ from ptolab.ops import OPS
 from ptolab.ops.definition import VIEW, Attr, Op, always, integer, reads, scratch, takes, tile_op, updates, writes
 from ptolab.ops.transfer_limits import STAGED
 from ptolab.target import Pipe
+from ptolab.traits import Dataflow
 
 _ROWS = (
     # Stops the core with a finding. A `{}` in the message stands for the operand.
@@ -32,6 +33,8 @@ _ROWS = (
     ),
     # From here on, the consumer's pipes see the data that the producer wrote into a slot of a local ring.
     Op("ptolab.slot_arrival", [writes()], "@pipe $dst : types", attrs=[Attr("pipe")]),
+    # The scalar unit's part in a gather by rows, which it issues one row at a time.
+    Op("ptolab.read_indices", [reads("idx")._replace(dataflow=Dataflow.ANY)], "$idx : types", pipe=always(Pipe.S)),
     # The part of a copy through UB that one pipe does.
     Op(
         "ptolab.stage",

@@ -192,7 +192,9 @@ class InnerSync(NamedTuple):
     before: tuple[tuple[Pipe, Pipe], ...] = ()  # before the op touches its operands
     during: tuple[tuple[Pipe, Pipe], ...] = ()  # midway: these order earlier work before later work, but not the op
     after: tuple[tuple[Pipe, Pipe], ...] = ()
+    starts_with_barrier: Pipe | None = None
     ends_in_barrier: bool = False  # on the vector pipe
+    indices: str = ""  # the role of a tile that the scalar unit reads for the op
 
 
 class Operand(NamedTuple):

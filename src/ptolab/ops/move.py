@@ -14,6 +14,7 @@ from ptolab.ops.definition import (
     VIEW,
     Attr,
     Extent,
+    InnerSync,
     Op,
     Operand,
     OpView,
@@ -171,6 +172,40 @@ def _print_call(use: OpView) -> str:
     return "TPRINT<@printFormat>($src, $tmp)" if "printFormat" in use.inst.attrs else "TPRINT($src, $tmp)"
 
 
+def _store_sync(use: OpView) -> InnerSync | None:
+    """On A2/A3 a store waits for the move of its scales (pto-isa `common/arch/memory/tstore_common.hpp`)."""
+    return InnerSync(starts_with_barrier=Pipe.FIX) if "fp" in use and not use.target.is_a5 else None
+
+
+def _window_sync(use: OpView) -> InnerSync | None:
+    """The scalar unit copies a lone element between two flags (pto-isa `common/arch/memory/textract_common.hpp`)."""
+    if not move_limits.is_one_element(use):
+        return None
+    return InnerSync(before=((Pipe.V, Pipe.S),), after=((Pipe.S, Pipe.V),), ends_in_barrier=True)
+
+
+def _gather_sync(use: OpView) -> InnerSync | None:
+    """pto-isa `npu/a2a3/MGather.hpp`. By rows, it does not wait for a load of its indices.
+
+    The flags after a gather by rows are left out, as ptoas 0.80 asks for the form that has none.
+    """
+    if use.target.is_a5 or not isinstance(use.inst["idx"].type, t.Tile):
+        return None
+    if use.attr("coalesce") == "row":
+        return InnerSync(before=((Pipe.V, Pipe.S), (Pipe.MTE3, Pipe.S)), indices="idx")
+    return InnerSync(
+        before=tuple((pipe, Pipe.S) for pipe in _UB_PIPES), after=tuple((Pipe.S, pipe) for pipe in _UB_PIPES)
+    )
+
+
+def _scatter_sync(use: OpView) -> InnerSync | None:
+    """pto-isa `npu/a2a3/MScatter.hpp`."""
+    if use.target.is_a5:
+        return None
+    before = (Pipe.V, Pipe.S), (Pipe.MTE2, Pipe.S), (Pipe.S, Pipe.MTE3)
+    return InnerSync(before, after=((Pipe.MTE3, Pipe.V), (Pipe.MTE3, Pipe.MTE2)))
+
+
 def _source(extent: Extent) -> Operand:
     return reads("src", extent)._replace(pitch=pitch.moved_from)
 
@@ -179,6 +214,7 @@ def _destination(extent: Extent) -> Operand:
     return writes("dst", extent)._replace(pitch=pitch.moved_to)
 
 
+_UB_PIPES = (Pipe.V, Pipe.MTE2, Pipe.MTE3)
 _RELU = Attr("reluPreMode", "no_relu", "relu_pre_mode")
 _PHASE = Attr("stPhase", "unspecified", "st_phase")
 _TO_VEC = Attr("accToVecMode", "single_mode_vec0", "acc_to_vec_mode")
@@ -211,6 +247,7 @@ ROWS = (
         attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU],
         rules=m.STORE,
         limits=transfer_limits.STORE,
+        inner_sync=_store_sync,
         cpp=_store_call,
     ),
     Op(
@@ -233,6 +270,7 @@ ROWS = (
         attrs=[_TO_VEC, _RELU],
         rules=m.EXTRACT,
         limits=move_limits.MOVE,
+        inner_sync=_window_sync,
         cpp=_move_call,
     ),
     Op(
@@ -244,6 +282,7 @@ ROWS = (
         attrs=[_TO_VEC, _RELU, Attr("tinsertMode", "", "tinsert_mode")],
         rules=m.INSERT,
         limits=move_limits.MOVE,
+        inner_sync=_window_sync,
         cpp=_move_call,
     ),
     Op(
@@ -253,6 +292,7 @@ ROWS = (
         attrs=[Attr("coalesce", "", "coalesce"), Attr("gatherOob", "undefined", "gather_oob")],
         rules=m.GATHER,
         limits=transfer_limits.INDEXED,
+        inner_sync=_gather_sync,
         cpp="MGATHER<@coalesce, @gatherOob?>($dst, $mem, $idx, $scratch)",
     ),
     Op(
@@ -267,6 +307,7 @@ ROWS = (
         ],
         rules=m.SCATTER,
         limits=transfer_limits.INDEXED,
+        inner_sync=_scatter_sync,
         cpp=_scatter_call,
     ),
     Op(

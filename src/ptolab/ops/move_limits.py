@@ -207,7 +207,7 @@ def _copy_in_ub(use: RunView) -> Iterator[Breach]:
 
 def is_one_element(use: OpView) -> bool:
     """Whether a window within UB is one element by its type. The scalar unit copies that, from any position."""
-    in_ub = use.tile("src").space == use.tile("dst").space == "vec"
+    in_ub = sum(tile.space == "vec" for _, _, tile in r.tiles(use, ("src", "dst"))) == 2
     return in_ub and use.tile(_inner_and_outer(use)[0]).valid == (1, 1)
 
 

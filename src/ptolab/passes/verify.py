@@ -33,6 +33,16 @@ def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None
             _refuse(inst, _level_faults(inst, level))
         elif for_cpp and inst.name not in OPS and inst.name not in CONTROL:
             _refuse(inst, _unknown_op_faults(inst))
+    _verify_functions(module, target, for_cpp)
+
+
+def verify_at_any_level(module: Module, target: Target) -> None:
+    """Like `verify`, but it asks nothing about addresses, and passes over ops that are not in the table."""
+    _verify_ops(module, target)
+    _verify_functions(module, target, for_cpp=target.backend != "vpto")
+
+
+def _verify_functions(module: Module, target: Target, for_cpp: bool) -> None:
     for function, attrs in module.functions():
         _verify_function(function)
         _verify_cores(function, attrs, target)

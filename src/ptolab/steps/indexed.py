@@ -12,7 +12,7 @@ from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.view_layout import pattern_of
 from ptolab.trace import OFFSET_MASK, GlobalAccess, LocalAccess
 from ptolab.trace.access import AccessShape
-from ptolab.trace.commands import Indexed
+from ptolab.trace.commands import Indexed, Work
 
 _ATOMICS = {"add": "add", "max": "maximum", "min": "minimum"}
 
@@ -51,6 +51,11 @@ def build_indexed(b: CommandBuilder) -> int:
         combine=combine,
     )
     return b.finish(command)
+
+
+def build_index_read(b: CommandBuilder) -> int:
+    b.access("idx")
+    return b.finish(Work(*b.common()))
 
 
 def _indices(b: CommandBuilder, shape: tuple[int, ...]) -> LocalAccess | GlobalAccess | None:

@@ -1,4 +1,4 @@
-"""Puts the flags and barriers of pto-isa's code for a vector op around that op."""
+"""Puts the flags and barriers of pto-isa's code for an op around that op."""
 
 from __future__ import annotations
 
@@ -15,6 +15,10 @@ def with_inner_sync(b: InstBuilder, inst: Inst, sync: InnerSync) -> None:
 
     for pipes in sync.before:
         b.hand_over(*pipes)
+    if sync.starts_with_barrier is not None:
+        b.barrier(sync.starts_with_barrier)
+    if sync.indices:
+        b.add("ptolab.read_indices", {"idx": inst[sync.indices]})
     flags("pto.set_flag")
     b.insts.append(inst)
     flags("pto.wait_flag")
