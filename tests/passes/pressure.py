@@ -104,6 +104,8 @@ class PressureKernel:
 
     def loop(self, scope):
         i, bound = self.name("i"), self.rng.choice(["n0", "n1", "c2", "c3", *scope.counts[3:]])
+        for _ in range(self.rng.choice([0, 0, 1, 2])):  # tiles that only the loop can define
+            self.new_tile(scope)
         self.lines += [
             f"scf.for %{i} = %c0 to %{bound} step %c1 {{",
             f"%{i}a = arith.muli %{i}, %c5 : index",
@@ -112,14 +114,19 @@ class PressureKernel:
             f"%{i}first = arith.cmpi eq, %{i}, %c0 : index",
             f"%{i}later = arith.cmpi sgt, %{i}, %c0 : index",
             f"%{i}second = arith.cmpi eq, %{i}, %c1 : index",
+            f"%{i}parity = arith.remsi %{i}, %c2 : index",
+            f"%{i}even = arith.cmpi eq, %{i}parity, %c0 : index",
+            f"%{i}next = arith.addi %{i}, %c1 : index",
+            f"%{i}more = arith.cmpi slt, %{i}next, %{bound} : index",
         ]
-        conditions = [*scope.conditions, *(i + name for name in ("first", "first", "later", "second"))]
+        conditions = [*scope.conditions, *(i + name for name in ("first", "first", "later", "second", "even", "more"))]
         body = self.block(Scope(scope.tiles, [*scope.counts, f"{i}count", f"{i}count"], conditions, scope.depth + 1))
         self.lines.append("}")
 
         def run(values):
             for n in range(values[bound]):
                 values |= {f"{i}count": 8 - n * 5 % 8, f"{i}first": n == 0, f"{i}later": n > 0, f"{i}second": n == 1}
+                values |= {f"{i}even": n % 2 == 0, f"{i}more": n + 1 < values[bound]}
                 body(values)
 
         return run
@@ -182,7 +189,7 @@ class PressureKernel:
     def define(self, scope):
         if self.rng.random() < 0.5:
             return self.add(scope, new=True)
-        tile, row = self.new_tile(scope), self.rng.randrange(200)
+        tile, row = self.some_tile(scope), self.rng.randrange(200)
         self.lines.append(f"load {tile} x {row}")
         return lambda values: np.copyto(values[tile], values["x"][row : row + 8])
 
@@ -200,7 +207,7 @@ class PressureKernel:
     # Parts of tiles
 
     def some_tile(self, scope):
-        return self.new_tile(scope) if self.rng.random() < 0.4 else self.pick(scope)
+        return self.new_tile(scope) if self.rng.random() < 0.5 else self.pick(scope)
 
     def short_load(self, scope):
         tile, rows, row = self.some_tile(scope), self.rng.choice(scope.counts), self.rng.randrange(200)

@@ -19,13 +19,12 @@ _MAX_FACTOR = 1 << 62  # past this, the machine's integers wrap
 class Unknown:
     """An integer from `low` to `high`. It may change in each iteration of the `depth` outermost loops around it."""
 
-    __slots__ = ("depth", "high", "is_counter", "low", "remainder_of")
+    __slots__ = ("depth", "high", "low", "remainder_of")
 
     def __init__(self, depth: int, low: float = -inf, high: float = inf) -> None:
         self.depth = depth
         self.low = low
         self.high = high
-        self.is_counter = False  # it numbers the iterations of a loop, from 0
         self.remainder_of: tuple[Affine, int] | None = None
 
 
@@ -137,7 +136,6 @@ class Integers:
         else:
             fewest, most = (span if abs(span) == inf else -(-span // step) for span in (shortest, longest))
         counter = Unknown(depth, 0, max(most - 1, 0))
-        counter.is_counter = True
         self.loops[loop] = LoopBounds(depth, counter, fewest, most)
         self._values[loop.body.args[0]] = lower.plus(Affine(0, frozenset([(counter, step)])))
 

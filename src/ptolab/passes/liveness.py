@@ -12,8 +12,9 @@ across whose iterations the data may have been kept:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from math import inf
 from typing import NamedTuple
 
@@ -21,17 +22,19 @@ from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Effect, Op, OpView
 from ptolab.ops.definition import Operand
-from ptolab.ops.functions import core_of
+from ptolab.ops.functions import core_of, is_section
 from ptolab.ops.overlap import may_overwrite
-from ptolab.passes.affine import Integers
-from ptolab.passes.aliases import Aliases, parent
+from ptolab.passes.affine import Integers, Unknown
+from ptolab.passes.aliases import Aliases
 from ptolab.passes.calls import repeats
+from ptolab.passes.conditions import FIRST, LATER, Bounds, decide, overshoot
+from ptolab.passes.covers import Cover, Covers, on_every_side
 from ptolab.passes.extents import Part, ValidShapes, read_part, written_part
-from ptolab.passes.variation import Variation, first_iteration_branch, outermost
+from ptolab.passes.variation import Variation, outermost
 from ptolab.target import Target
 
 _ALWAYS = -1  # as a set of loops: all of them
-_KEPT_COVERS = 4  # for each tile
+_MOST_PEELED = 4  # loops within each other; each doubles the time that its body takes
 
 # These keep a tile's address, and it is then used where it cannot be followed.
 _ESCAPING = ("tile_buf_addr", "set_quant", "handle", "tget_scale_addr", "urma_session")
@@ -58,124 +61,151 @@ class LiveRange:
 Loops = tuple[LiveRange, ...]  # those around an instruction, outermost first; the first is the calls of the function
 
 
-class _Cover(NamedTuple):
-    """A part of a tile that is written on every path to here."""
-
-    part: Part
-    depth: int  # the number of loops around the write
-
-
 class _Write(NamedTuple):
     loops: Loops
     varies: int  # the loops whose iterations differ in whether it runs, or in the bytes that it writes
-    once_in: int  # the loops in whose first iteration alone it runs
     updates: bool  # each element that it writes is computed from the one that was there
 
 
 @dataclass(slots=True)
 class _Uses:
-    """Those of one group of tiles."""
+    """Those of one group of tiles. Accesses that are alike are kept as one, from the first of them to the last."""
 
     range: LiveRange = field(default_factory=LiveRange)
-    spanned: set[LiveRange] = field(default_factory=set)  # loops that it must outlast, whose ends are not known yet
-    writes: dict[_Write, tuple[int, int]] = field(default_factory=dict)  # the first and last of each kind
-    uncovered_reads: dict[Loops, tuple[int, int]] = field(default_factory=dict)  # the first and last in each loop
+    spanned: set[LiveRange] = field(default_factory=set)  # what it must outlast
+    writes: dict[_Write, LiveRange] = field(default_factory=dict)
+    # The reads with no cover, and those with one that holds only if some loop has any iterations.
+    reads: dict[tuple[Loops, LiveRange | None], LiveRange] = field(default_factory=dict)
 
 
 class TileLiveness:
     """The live ranges of a function's groups of tiles, and the numbers of its calls."""
 
     def __init__(self, function: Function, target: Target, aliases: Aliases, called_again: bool) -> None:
-        self.calls: dict[Inst, int] = {}
+        self.calls: dict[Inst, float] = {}
         self._target = target
         self._aliases = aliases
         self._integers = Integers(function)
         self._shapes = ValidShapes(self._integers, aliases)
         self._variation = Variation(function)
+        self._covers = Covers()
         self._uses: dict[Value, _Uses] = {}
-        self._now = 0
+        self._spans: dict[Inst, LiveRange] = {}
+        self._number(function, count())
+        self._now: float = 0
         self._loops: Loops = (LiveRange(-inf, inf, outlives_call=True),)
         self._first_loop = 0 if called_again else 1  # the outermost of `_loops` that does repeat
-        self._counted: dict[int, int] = {}  # for each loop that `Integers` counts, by depth, its index in `_loops`
         self._guards = 0  # the loops whose iterations differ in whether, or how often, the present block runs
-        self._once_in = 0
-        self._covers: dict[Value, tuple[_Cover, ...]] = {}
-        self._undo: list[dict[Value, tuple[_Cover, ...]]] = [{}]  # what `_covers` held before each open block
+        self._counters: dict[Unknown, Bounds] = {}
+        self._peeled: Inst | None = None  # the loop around the present block, if this is its first iteration
         self._regions(function)
         for uses in self._uses.values():
-            for loops, times in uses.uncovered_reads.items():
-                uses.spanned.update(self._kept_across(uses, loops, *times))
-            for loop in uses.spanned:
-                uses.range.include(loop)
+            for (loops, source), reads in uses.reads.items():
+                # If all writes are in a loop that never runs, the tile holds nothing to keep.
+                if source is None or any(source not in write.loops for write in uses.writes):
+                    uses.spanned.update(self._kept_across(uses, loops, reads))
+            for span in uses.spanned:
+                uses.range.include(span)
 
     def __getitem__(self, tile: Value) -> LiveRange:
         uses = self._uses.get(self._aliases.group(tile)[0])
         return uses.range if uses else LiveRange()
 
-    def _kept_across(self, uses: _Uses, around: Loops, first_read: int, last_read: int) -> Iterator[LiveRange]:
+    def _number(self, inst: Inst, numbers: Iterator[int]) -> None:
+        start = next(numbers)
+        for inner in (inner for region in inst.regions for block in region for inner in block.insts):
+            self._number(inner, numbers)
+        self._spans[inst] = LiveRange(start, next(numbers))
+
+    def _kept_across(self, uses: _Uses, around: Loops, reads: LiveRange) -> Iterator[LiveRange]:
         """The loops across which the uncovered reads in one loop may take their data."""
         is_rewritten = is_updated = False
-        for write, (first_write, last_write) in uses.writes.items():
+        for write, writes in uses.writes.items():
             shared = sum(one is other for one, other in zip(around, write.loops, strict=False))
             repeating = outermost(shared) & ~outermost(self._first_loop)
             if repeating and write.updates:
                 is_updated = True
-            elif repeating and (last_write >= first_read or write.varies & repeating):
+            elif repeating and (writes.end >= reads.start or write.varies & repeating):
                 yield around[self._first_loop]
-            else:
-                is_rewritten |= bool(repeating)
-            if first_write < last_read:
+            elif repeating:
+                is_rewritten = True
+            if writes.start < reads.end:
                 yield from (*around[shared : shared + 1], *write.loops[shared : shared + 1])
-                yield from (loop for index, loop in enumerate(write.loops) if write.once_in >> index & 1)
         if is_updated and not is_rewritten:
             yield around[self._first_loop]
 
     # Control flow
 
     def _regions(self, owner: Inst) -> None:
-        outer = self._loops, self._guards, self._once_in
+        outer = self._loops, self._guards, self._peeled
         if repeats(owner):
-            self._enter_loop(owner)
-        sides = [self._block(block) for block in self._blocks(owner)]
-        self._now += 1
-        if repeats(owner):
-            self._loops[-1].end = self._now
-        elif sides and all(owner.regions):  # one of the blocks runs on every path
-            for tile, covers in sides[0].items():
-                for cover in covers:
-                    if all(self._find(side.get(tile, ()), tile, cover.part) for side in sides):
-                        self._cover(tile, cover.part)
-        self._loops, self._guards, self._once_in = outer
-
-    def _enter_loop(self, loop: Inst) -> None:
-        self._loops = (*self._loops, LiveRange(self._now))
-        if loop in self._integers.loops:
-            self._counted[self._integers.loops[loop].depth] = len(self._loops) - 1
-        if loop.name == "scf.for":
-            self._guards |= self._variation.of(loop[role] for role in ("lower", "upper", "step"))
+            self._loops, self._peeled = (*self._loops, self._spans[owner]), None
+        if owner.name == "scf.for":
+            self._for_loop(owner)
+        elif owner.name == "scf.if":
+            self._branch(owner)
+        elif not repeats(owner) and (isinstance(owner, Function) or is_section(owner)):
+            self._covers.add(self._block(owner.body))
         else:
             self._guards = _ALWAYS
+            for block in (block for region in owner.regions for block in region):
+                self._block(block)
+        self._loops, self._guards, self._peeled = outer
 
-    def _blocks(self, owner: Inst) -> Iterator[Block]:
-        """Gives each block once its guards are set. The side of a branch that a first iteration takes comes first."""
-        first = first_iteration_branch(owner, self._integers) if owner.name == "scf.if" else None
-        regions = list(owner.regions)
-        if first:
-            side, depth = first
-            once_in = self._once_in
-            self._once_in |= 1 << self._counted[depth]
-            yield from regions.pop(side)
-            self._once_in = once_in
-        if owner.name == "scf.if":
-            self._guards |= self._variation.of([owner["condition"]])
-        yield from (block for region in regions for block in region)
+    def _for_loop(self, loop: Inst) -> None:
+        """If the first iteration takes other branches than the rest, as where a sum starts, it is walked apart."""
+        bounds = self._integers.loops[loop]
+        assert bounds.counter is not None
+        trips_vary = self._variation.of(loop[role] for role in ("lower", "upper", "step"))
+        self._guards |= trips_vary
+        peels = len(self._counters) < _MOST_PEELED and self._starts_differently(loop, bounds.counter)
+        if peels:
+            self._counters[bounds.counter], self._peeled = FIRST, loop
+        depth = len(self._loops) - 1
+        lasting = [
+            cover._replace(depth=depth, within=loop)
+            for cover in self._block(loop.body)
+            if not self._variation.of([cover.tile]) >> depth and max(n.depth for n in cover.part) < bounds.depth
+        ]
+        if peels:
+            self._counters[bounds.counter], self._peeled = LATER, None
+            self._block(loop.body, [cover._replace(after_iteration=None) for cover in lasting])
+            del self._counters[bounds.counter]
+        lasting = [cover for cover in lasting if not cover.after_iteration]
+        if bounds.fewest >= 1:
+            self._covers.add(lasting)
+        elif not trips_vary >> self._first_loop:
+            self._covers.add(cover._replace(unless_empty=cover.unless_empty or loop) for cover in lasting)
 
-    def _block(self, block: Block) -> dict[Value, tuple[_Cover, ...]]:
-        """Returns the covers that it adds."""
-        self._undo.append({})
+    def _starts_differently(self, loop: Inst, counter: Unknown) -> bool:
+        conditions = [inst["condition"] for inst in loop.walk() if inst.name == "scf.if"]
+        assumed = self._counters | {counter: FIRST}
+        return any(decide(c, self._integers, assumed) != decide(c, self._integers, self._counters) for c in conditions)
+
+    def _branch(self, branch: Inst) -> None:
+        condition = branch["condition"]
+        self._guards |= self._variation.of([condition])
+        taken = decide(condition, self._integers, self._counters)
+        sides = [
+            self._block(region[0]) if region and taken in (None, value) else []
+            for value, region in zip((True, False), branch.regions, strict=True)
+        ]
+        if taken is not None:
+            self._covers.add(sides[0 if taken else 1])
+            return
+        self._covers.add(on_every_side(branch, sides))
+        if self._peeled:  # a load for the next iteration is often guarded by whether there is one
+            taken = decide(condition, self._integers, self._counters, overshoot(self._peeled, self._integers))
+            if taken is not None:
+                self._covers.add(cover._replace(after_iteration=self._peeled) for cover in sides[0 if taken else 1])
+
+    def _block(self, block: Block, given: Iterable[Cover] = ()) -> list[Cover]:
+        """Returns the covers that it adds. The `given` ones hold from its start."""
+        self._covers.open_block()
+        self._covers.add(given)
         self._shapes.forget()
         for inst in block.insts:
-            self._now += 1
+            self._now = self._spans[inst].start
             op = OPS.get(inst.name)
             if inst.regions:
                 self._regions(inst)
@@ -189,10 +219,7 @@ class TileLiveness:
             else:
                 self._operands(op, inst)
         self._shapes.forget()
-        before = self._undo.pop()
-        added = {tile: tuple(cover for cover in self._covers[tile] if cover not in old) for tile, old in before.items()}
-        self._covers |= before
-        return added
+        return self._covers.close_block()
 
     # Accesses
 
@@ -227,14 +254,14 @@ class TileLiveness:
             elif operand.effect.writes:
                 self._write(tile, self._footprint_varies(op, inst), _updates(op, operands, tile))
                 if part := written_part(use, operand, tile, self._shapes):
-                    self._cover(tile, part)
+                    self._covers.add([Cover(tile, part, len(self._loops))])
         self._note_in_place(use, operands)
 
     def _note_in_place(self, use: OpView, operands: list[tuple[Operand, Value]]) -> None:
         for operand, tile in operands:
             group, range = self._aliases.group(tile), self[tile]
             uses = [(other.effect, value) for other, value in operands if self._aliases.group(value)[0] is group[0]]
-            if group == [tile] and set(uses) == {(Effect.READ, tile)}:
+            if group == [tile] and set(uses) == {(Effect.READ, tile)} and range.end == self._now:
                 range.dies_in_place = may_overwrite(use, tile)
             elif group == [tile] and uses == [(Effect.WRITE, tile)] and range.start == self._now:
                 range.born_in_place = operand.role == "dst"
@@ -254,46 +281,26 @@ class TileLiveness:
         return self._uses[name]
 
     def _read(self, tile: Value, part: Part) -> None:
-        uses, base = self._access(tile), _outermost_tile(tile)
-        assert isinstance(base.type, t.Tile)
-        cover = self._find(self._covers.get(tile, ()), tile, part)
-        if cover := cover or self._find(self._covers.get(base, ()), base, Part.whole(base.type)):
+        uses, cover = self._access(tile), self._covers.find(tile, part)
+        if cover:
             uses.spanned.update(self._loops[cover.depth : cover.depth + 1])
-        else:
-            first, _ = uses.uncovered_reads.get(self._loops, (self._now, 0))
-            uses.uncovered_reads[self._loops] = first, self._now
+            uses.spanned.update([self._spans[cover.within]] if cover.within else [])
+        if cover is None or cover.unless_empty:
+            source = self._spans[cover.unless_empty] if cover and cover.unless_empty else None
+            uses.reads.setdefault((self._loops, source), LiveRange()).include(LiveRange(self._now, self._now))
 
     def _write(self, tile: Value, varies: int, updates: bool) -> None:
-        writes, write = self._access(tile).writes, _Write(self._loops, varies | self._guards, self._once_in, updates)
-        first, _ = writes.get(write, (self._now, 0))
-        writes[write] = first, self._now
+        write = _Write(self._loops, varies | self._guards, updates)
+        self._access(tile).writes.setdefault(write, LiveRange()).include(LiveRange(self._now, self._now))
 
     def _pin(self, tile: Value) -> None:
         self._access(tile).spanned.add(LiveRange(-inf, inf))
-
-    def _cover(self, tile: Value, part: Part) -> None:
-        old = self._covers.get(tile, ())
-        self._undo[-1].setdefault(tile, old)
-        new = _Cover(part, len(self._loops))
-        self._covers[tile] = (new, *(cover for cover in old if cover != new))[:_KEPT_COVERS]
-
-    @staticmethod
-    def _find(covers: tuple[_Cover, ...], tile: Value, part: Part) -> _Cover | None:
-        assert isinstance(tile.type, t.Tile)
-        return next((cover for cover in covers if cover.part.contains(part, tile.type)), None)
 
 
 def _updates(op: Op, operands: list[tuple[Operand, Value]], tile: Value) -> bool:
     """Whether the op works on the tile in place, element by element, so that it defines no byte that was undefined."""
     in_place = any(operand.effect is Effect.READ and value is tile for operand, value in operands)
     return in_place and (op.action == "matmul" or op.compute.startswith("elementwise."))
-
-
-def _outermost_tile(tile: Value) -> Value:
-    """The tile that this one is a window on, or another view of; or else itself."""
-    while (above := parent(tile)) and isinstance(above.type, t.Tile):
-        tile = above
-    return tile
 
 
 def is_idle_scratch(use: OpView, operand: Operand, tile: Value) -> bool:

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS
-from ptolab.passes.affine import Integers
 from ptolab.passes.calls import repeats
 
 # The actions whose result follows from their operands alone.
@@ -52,17 +51,3 @@ class Variation:
         if action in ("partition_view", "make_tensor_view"):
             return self.of((*inst.all("sizes"), *inst.all("shape")))
         return self.of(inst.operands) if action in _PURE and not isinstance(value.type, t.View) else -1
-
-
-def first_iteration_branch(branch: Inst, integers: Integers) -> tuple[int, int] | None:
-    """For an `scf.if` that asks whether a loop is in its first iteration: the side taken then, and the loop's depth."""
-    test = branch["condition"].maker
-    if test is None or test.name not in OPS or "predicate" not in test.attrs or test["lhs"].type == t.I1:
-        return None
-    difference = integers[test["lhs"]].plus(integers[test["rhs"]], -1)
-    if difference.constant or len(difference.terms) != 1:
-        return None
-    ((unknown, factor),) = difference.terms
-    sides = {"eq": 0, "ne": 1} | ({"sle": 0, "ule": 0, "sgt": 1, "ugt": 1} if factor > 0 else {})
-    side = sides.get(test.attrs["predicate"])
-    return (side, unknown.depth) if side is not None and unknown.is_counter else None
