@@ -1,14 +1,45 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and never over an input."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from ptolab.diagnostics import InputError
+
+# What the folder of a build or of a test case holds as input.
+_INPUT_SUFFIXES = (".pto", ".cpp", ".hpp", ".h", ".py", ".json", ".npz")
+
+
+def refuse_overwriting(outputs: Iterable[tuple[Path, str]], inputs: Iterable[Path]) -> None:
+    """Raises InputError if an output would replace an input, under whatever name, or another output.
+
+    Each output comes with the suffix that is usual for it. Inside an input folder, a file with that suffix is taken for
+    the result of an earlier run.
+    """
+    inputs = [path for path in inputs if os.path.exists(path)]
+    files = {_identity(path) for path in inputs if os.path.isfile(path)}
+    folders = [path.resolve() for path in inputs if os.path.isdir(path)]
+    written: set[Path] = set()
+    for output, suffix in outputs:
+        if os.path.exists(output) and not os.path.isfile(output):  # such as /dev/stdout
+            continue
+        real = Path(os.path.realpath(output))
+        if real in written:
+            raise InputError(f"two results would be written to {output}")
+        written.add(real)
+        if os.path.isfile(output):
+            in_folder = real.suffix in _INPUT_SUFFIXES and real.suffix != suffix
+            if _identity(output) in files or (in_folder and any(map(real.is_relative_to, folders))):
+                raise InputError(f"{output} is an input, and would be overwritten; write the result somewhere else")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

@@ -9,9 +9,11 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from ptolab import __version__
 from ptolab.diagnostics import InputError
+from ptolab.files import refuse_overwriting
 from ptolab.host import YOUNG_OBJECTS
 
 _COMMANDS = {
@@ -22,6 +24,9 @@ _COMMANDS = {
     "test": "run folders of cases",
     "explore": "check a shared-memory protocol under a weak memory model",
 }
+# The options of any command that name what it reads, and those that name a file to write, with its usual suffix.
+_INPUT_OPTIONS = ("source", "sources", "folders", "inputs", "expect")
+_OUTPUT_OPTIONS = {"output": ".npz", "trace": ".json", "report": ".html", "tsv": ".tsv", "junit": ".xml"}
 _EXITS = "exit status: 0 clean or warning, 1 error or wrong values, 2 bad input or usage, 3 incomplete"
 _INTERRUPTED = 130
 
@@ -50,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        refuse_overwriting(_outputs(args), _inputs(args))
         return int(command.execute(args))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -63,6 +69,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def _outputs(args: argparse.Namespace) -> list[tuple[Path, str]]:
+    given = {option: getattr(args, option, None) for option in _OUTPUT_OPTIONS}
+    return [(Path(path), _OUTPUT_OPTIONS[option]) for option, path in given.items() if path not in (None, "-")]
+
+
+def _inputs(args: argparse.Namespace) -> list[Path]:
+    given = (getattr(args, option, None) or [] for option in _INPUT_OPTIONS)
+    names = (str(name) for value in given for name in (value if isinstance(value, list) else [value]))
+    return [Path("/dev/stdin" if name == "-" else name.partition("::")[0]) for name in names]
 
 
 def _overview() -> argparse.ArgumentParser:

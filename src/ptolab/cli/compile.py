@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.compile import CompileSettings, compile_source
-from ptolab.files import replacing
+from ptolab.files import refuse_overwriting, replacing
 from ptolab.target import TARGETS
 
 _LEVELS = {f"{prefix}{level}": level for prefix in ("level", "") for level in (1, 2, 3)}
@@ -97,8 +97,7 @@ def _jobs(sources: Sequence[str], output: str | None, suffix: str) -> list[tuple
             result = folder / path.relative_to(root).with_suffix(suffix)
             if jobs.setdefault(result, str(path)) != str(path):
                 raise InputError(f"{jobs[result]} and {path} would both be written to {result}")
-            if result.resolve() == path.resolve():
-                raise InputError(f"{path} would be overwritten by its own result; choose another folder")
+    refuse_overwriting([(result, suffix) for result in jobs], map(Path, jobs.values()))
     try:
         for parent in {result.parent for result in jobs}:
             parent.mkdir(parents=True, exist_ok=True)

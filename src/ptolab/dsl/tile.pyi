@@ -379,25 +379,28 @@ def lrelu(src: Tile, slope: Number, dst: Tile | None = None) -> Tile:
 def make_prefetch_async_context(workspace: Pointer) -> Handle:
     """`pto.make_prefetch_async_context`."""
 
-def matmul(lhs: Tile, rhs: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None) -> Tile:
+def matmul(lhs: Tile, rhs: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None, tf32_mode: str | Choice | None = None) -> Tile:
     """`pto.tmatmul`: reads lhs, rhs; writes dst.
 
     Left out, dst is allocated.
     acc_phase: unspecified, partial, final
+    tf32_mode: round_even, round_away
     """
 
-def matmul_acc(acc_in: Tile, lhs: Tile, rhs: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None) -> Tile:
+def matmul_acc(acc_in: Tile, lhs: Tile, rhs: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None, tf32_mode: str | Choice | None = None) -> Tile:
     """`pto.tmatmul.acc`: reads acc_in, lhs, rhs; writes dst.
 
     Left out, dst is acc_in.
     acc_phase: unspecified, partial, final
+    tf32_mode: round_even, round_away
     """
 
-def matmul_bias(lhs: Tile, rhs: Tile, bias: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None) -> Tile:
+def matmul_bias(lhs: Tile, rhs: Tile, bias: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None, tf32_mode: str | Choice | None = None) -> Tile:
     """`pto.tmatmul.bias`: reads lhs, rhs, bias; writes dst.
 
     Left out, dst is allocated.
     acc_phase: unspecified, partial, final
+    tf32_mode: round_even, round_away
     """
 
 def matmul_mx(lhs: Tile, lhs_scale: Tile, rhs: Tile, rhs_scale: Tile, dst: Tile | None = None, *, acc_phase: str | Choice | None = None) -> Tile:

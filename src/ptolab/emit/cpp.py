@@ -13,7 +13,7 @@ from ptolab.emit.writer import CppWriter, unsupported
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
-from ptolab.ops.functions import ENTRY_MARKS, code_kinds, declared_kind
+from ptolab.ops.functions import ENTRY_MARKS, callee_name, code_kinds, declared_kind
 from ptolab.target import CoreKind, Target
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ _HANDLERS: Mapping[str, Callable[[CppWriter, OpView], None]] = {
 
 def to_cpp(module: Module, target: Target, *, builtin_intrinsics: bool = False) -> str:
     """The module must be verified, normalized and planned."""
-    unit = _Unit(module, target, _BUILTIN * builtin_intrinsics)
+    unit = _Unit(module, target, _BUILTIN if builtin_intrinsics else "")
     parts, written = [_PRELUDE], set()
     for function, _ in module.functions():
         if function.defined and unit.symbols[function.symbol] is not function:
@@ -100,7 +100,7 @@ class _Unit:
         self.names = [spelling.symbol(name) for name in self.symbols]
 
     def callee(self, call: Inst) -> Function:
-        return self.symbols[str(call.attrs["callee"]).rpartition("::")[2]]
+        return self.symbols[callee_name(call)]
 
     @cached_property
     def kinds(self) -> Mapping[Function, CoreKind | None]:
@@ -121,7 +121,7 @@ class _FunctionWriter:
         self.flow = flow = Flow(w, self.statement)
         self.section: CoreKind | None = None
         w.moving = tiles.moving_tiles(function)
-        wishes = views.wished_layouts(function)
+        suited = views.suited_layouts(function)
         self.structures: Mapping[str, Callable[[Inst], None]] = {
             "scf.for": flow.for_loop,
             "scf.if": flow.if_else,
@@ -131,7 +131,7 @@ class _FunctionWriter:
         }
         self.handlers: Mapping[str, Callable[[CppWriter, OpView], None]] = {
             **_HANDLERS,
-            "make_tensor_view": lambda w, use: views.make(w, use, wishes),
+            "make_tensor_view": lambda w, use: views.make(w, use, suited),
             "barrier": lambda w, use: sync.barrier(w, use, function),
             "fence": lambda w, use: sync.fence(w, use, self.section or unit.kinds[function]),
             **dict.fromkeys(("set_event", "wait_event"), lambda w, use: sync.event(w, use, unit.intrinsic_prefix)),
@@ -175,8 +175,10 @@ class _FunctionWriter:
             linkage = 'extern "C" __global__ '
         elif function.defined and function.attrs.get("sym_visibility") == "private":
             linkage = "static "
+        elif not function.defined or function.attrs.get("pto.visibility") == "external":
+            linkage = 'extern "C" '
         else:
-            linkage = 'extern "C" ' * (not function.defined or function.attrs.get("pto.visibility") == "external")
+            linkage = ""
         result = self.w.unaliased(self._boundary_type(outputs[0])) if outputs else "void"
         return f"{linkage}AICORE {result} {spelling.symbol(function.symbol)}({parameters})"
 
@@ -199,7 +201,7 @@ class _FunctionWriter:
     def _call(self, inst: Inst) -> None:
         w = self.w
         arguments = ", ".join(self._across_boundary(inst, value) for value in inst.operands)
-        call = f"{spelling.symbol(str(inst.attrs['callee']))}({arguments})"
+        call = f"{spelling.symbol(callee_name(inst))}({arguments})"
         if not inst.results:
             w.line(f"{call};")
             return

@@ -14,7 +14,8 @@ from ptolab.ops.enums import ENUMS
 _SCALARS = {
     "i1": "bool",
     "index": "int64_t",
-    **{f"{sign}i{bits}": f"{'u' * (sign == 'u')}int{bits}_t" for sign in ("", "s", "u") for bits in (8, 16, 32, 64)},
+    **{f"{sign}i{bits}": f"int{bits}_t" for sign in ("", "s") for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}_t" for bits in (8, 16, 32, 64)},
     "f64": "double",
     "f32": "float",
     "f16": "half",
@@ -61,8 +62,10 @@ class NoSpellingError(Exception):
 
 def symbol(name: str) -> str:
     """A function's name, changed only as far as C++ forces."""
-    plain = _ODD_CHARACTER.sub("_", name.rpartition("::")[2])
-    return f"f{plain}" if not plain or plain[0].isdigit() else plain + "_" * (plain in _RESERVED)
+    plain = _ODD_CHARACTER.sub("_", name)
+    if not plain or plain[0].isdigit():
+        return f"f{plain}"
+    return f"{plain}_" if plain in _RESERVED else plain
 
 
 def identifier(name: str) -> str:
@@ -71,7 +74,8 @@ def identifier(name: str) -> str:
     if not plain or plain[0].isdigit():
         return f"v{plain}"
     like_a_type = plain[0].isupper() and plain.endswith("_t")
-    return plain + "_" * (plain in _RESERVED or like_a_type or (len(plain) > 2 and plain.isupper()))
+    like_a_macro = len(plain) > 2 and plain.isupper()
+    return f"{plain}_" if plain in _RESERVED or like_a_type or like_a_macro else plain
 
 
 def string(text: str) -> str:
@@ -95,12 +99,17 @@ def literal(value: Attribute, type: t.Type) -> str:
     if not isinstance(type, t.Scalar):
         return "{" + ", ".join(map(str, value * 4 if len(value) == 1 else value)) + "}"
     if type.is_float:
-        special = '__builtin_nanf("")' if math.isnan(value) else "-" * (value < 0) + "__builtin_inff()"
-        return repr(float(value)) + "f" * (type.name != "f64") if math.isfinite(value) else special
+        if math.isnan(value):
+            return '__builtin_nanf("")'
+        if math.isinf(value):
+            return "-__builtin_inff()" if value < 0 else "__builtin_inff()"
+        return repr(float(value)) if type.name == "f64" else f"{float(value)!r}f"
     number = wrap(int(value), type)
     if type.bits == 1:
         return "true" if number else "false"
-    return "-9223372036854775807 - 1" if number == -(1 << 63) else f"{number}{'u' * (number >= 1 << 63)}"
+    if number == -(1 << 63):
+        return "-9223372036854775807 - 1"
+    return f"{number}u" if number >= 1 << 63 else str(number)
 
 
 def packed_axis(tile: t.Tile) -> int | None:

@@ -7,12 +7,12 @@ from ptolab.emit.writer import CppWriter, unsupported
 from ptolab.ir import Function
 from ptolab.ir import types as t
 from ptolab.ops import OpView
+from ptolab.ops.kinds import TAIL_BARRIER, wants_flag_tail
 from ptolab.ops.sync import SYNCALL_WORDS, named_pipes, sync_id
 from ptolab.target import CoreKind, Pipe
 
 _FULL_BARRIER = "pipe_barrier(PIPE_ALL);"
 _FLUSH_ALL = "dcci((__gm__ void*)0, cache_line_t::ENTIRE_DATA_CACHE);"
-_TAIL_HINT = "pto.auto_sync_tail_hint"
 
 
 def _pipes(use: OpView) -> str:
@@ -32,7 +32,7 @@ def flag(w: CppWriter, use: OpView) -> None:
 
 def barrier(w: CppWriter, use: OpView, function: Function) -> None:
     attrs = function.attrs | use.inst.attrs
-    if "pto.auto_sync_tail_barrier" in attrs and attrs.get(_TAIL_HINT) == "mte3-to-s-event0":
+    if TAIL_BARRIER in attrs and wants_flag_tail(attrs):
         w.line("set_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);", "wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);")
     elif not (w.target.is_a5 and named_pipes(use.inst)["pipe"] is Pipe.V):  # A5's toolchain refuses that one
         w.line(f"pipe_barrier({_pipes(use)});")
@@ -46,7 +46,7 @@ def event(w: CppWriter, use: OpView, prefix: str) -> None:
     """After normalization, an intra-block op is on A5 and anything else is FFTS."""
     pipe, id, a5 = _pipes(use), _id(w, use), w.target.is_a5
     if use.op.compute == "intra":
-        call = f"{use.inst.name.removeprefix('pto.')}({pipe}, {id})"
+        call = f"{use.op.action.removesuffix('_event')}_intra_block({pipe}, {id})"
     elif use.op.action == "wait_event":
         call = f"wait_flag_dev({pipe}, {id})" if a5 else f"wait_flag_dev({id})"
     else:
@@ -77,7 +77,7 @@ def fence(w: CppWriter, use: OpView, kind: CoreKind | None) -> None:
 def dsb(w: CppWriter, use: OpView) -> None:
     domain = str(use.inst.attrs["mem"]).upper()
     if domain not in ("ALL", "DDR", "UB", "SEQ"):
-        raise use.inst.error(f"pto.dsb: the domain must be ALL, DDR, UB or SEQ, not {domain}")
+        raise use.inst.error(f"{use.inst.name}: the domain must be ALL, DDR, UB or SEQ, not {domain}")
     w.line(f"dsb(DSB_{domain});")
 
 

@@ -11,6 +11,7 @@ from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
 from ptolab.ops.descriptor_rules import VALID_ROLES, block_shape, slot_bytes
+from ptolab.ops.kinds import action_of, is_bitcast, is_plain_move
 from ptolab.ops.rules import BLOCK_BYTES, has_layout
 
 
@@ -39,7 +40,7 @@ def _given_valid(w: CppWriter, holder: OpView, whole: Sequence[Term]) -> list[Te
 
 def _valid_of(w: CppWriter, value: Value) -> list[Term]:
     tile, name = tile_of(w, value), w.names[value]
-    halved = [" / 2" * (axis == spelling.packed_axis(tile)) for axis in range(2)]
+    halved = [" / 2" if axis == spelling.packed_axis(tile) else "" for axis in range(2)]
     asked = f"{name}.GetValidRow(){halved[0]}", f"{name}.GetValidCol(){halved[1]}"
     return [text if extent is None else extent for extent, text in zip(tile.valid, asked, strict=True)]
 
@@ -53,7 +54,8 @@ def declare(w: CppWriter, value: Value, tile: t.Tile, valid: Sequence[Term], pla
     ]
     arguments = f"({', '.join(open_extents)})" if open_extents else ""
     declaration = f"{w.types[value]} {name}{arguments};"
-    w.line(declaration, *[placing.replace("{}", name)] * bool(placing), only_for=name)
+    statements = [declaration, placing.replace("{}", name)] if placing else [declaration]
+    w.line(*statements, only_for=name)
     return name
 
 
@@ -91,7 +93,7 @@ def allocate(w: CppWriter, use: OpView) -> None:
 
 def slot(w: CppWriter, use: OpView) -> None:
     maker, tile = use.inst["source"].maker, use.tile(use.inst.result)
-    if maker is None or maker.name != "pto.alloc_multi_tile":
+    if maker is None or action_of(maker) != "alloc_multi_tile":
         raise use.inst.error(f"{use.inst.name}: {use.inst['source']} must come straight from pto.alloc_multi_tile")
     address = plus(w.term(maker["addr"]), times(w.term(use.inst["slot"]), slot_bytes(tile, w.target)))
     valid = _given_valid(w, OpView(OPS[maker.name], maker, w.target), tile.shape)
@@ -112,7 +114,7 @@ def copy_descriptor(w: CppWriter, use: OpView) -> None:
 
 def _strides(tile: t.Tile) -> tuple[int, int]:
     """The elements between a row, or a column, and the next; in a tile of blocks, as averaged over a block."""
-    (block_rows, block_cols), spare = block_shape(tile), tile.compact == 2
+    (block_rows, block_cols), spare = block_shape(tile), 1 if tile.compact == 2 else 0
     return (tile.cols + spare, block_rows) if tile.blayout == "row_major" else (block_cols, tile.rows + spare)
 
 
@@ -138,7 +140,7 @@ def retype(w: CppWriter, use: OpView) -> None:
         scalars.bit_cast(w, use)
         return
     tile, seen = result.type, tile_of(w, source)
-    if use.inst.name == "pto.bitcast":
+    if is_bitcast(use.inst):
         _declare_at(w, result, replace(seen, element=tile.element), _valid_of(w, source), _address_of(w, source))
     elif seen.shape != use.tile(source).shape:  # TRESHAPE would compare its size with that of the subview's source
         _declare_at(w, result, tile, tile.shape, _address_of(w, source))
@@ -156,7 +158,7 @@ def set_valid(w: CppWriter, use: OpView) -> None:
 
 def get_valid(w: CppWriter, use: OpView) -> None:
     extents = _valid_of(w, use.inst["src"])
-    for result, extent in zip(use.inst.results, extents[use.op.compute == "cols" :], strict=False):
+    for result, extent in zip(use.inst.results, extents[1:] if use.op.compute == "cols" else extents, strict=False):
         w.define(result, str(extent))
 
 
@@ -164,7 +166,7 @@ def move(w: CppWriter, use: OpView) -> None:
     """A5 copies within UB by rows only, so tiles that are stored by columns are copied as their transposes."""
     operands = use.inst["dst"], use.inst["src"]
     tiles = [tile_of(w, value) for value in operands]
-    if not (use.inst.name == "pto.tmov" and w.target.is_a5 and all(_is_vec_by_columns(tile) for tile in tiles)):
+    if not (is_plain_move(use.inst) and w.target.is_a5 and all(_is_vec_by_columns(tile) for tile in tiles)):
         w.call(use)
         return
     names = []

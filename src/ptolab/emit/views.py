@@ -10,32 +10,33 @@ from ptolab.ir import Function, Value
 from ptolab.ir import types as t
 from ptolab.ops import OpView, l2_cache
 from ptolab.ops.descriptor_rules import MAX_RANK
+from ptolab.ops.kinds import action_of, is_plain_load_or_store
 from ptolab.ops.mx import scale_layout
 from ptolab.ops.rules import dims, round_up
 
 
-def wished_layouts(function: Function) -> dict[Value, set[str]]:
+def suited_layouts(function: Function) -> dict[Value, set[str]]:
     """For each whole view, the layouts that suit the tiles which are loaded from it or stored to it."""
-    wishes: dict[Value, set[str]] = {}
+    suited: dict[Value, set[str]] = {}
     for inst in function.walk():
-        if inst.name in ("pto.tload", "pto.tstore"):
-            view, held = (inst["src"], inst["dst"]) if inst.name == "pto.tload" else (inst["dst"], inst["src"])
-            while view.maker and view.maker.name == "pto.partition_view":
+        if is_plain_load_or_store(inst):
+            view, held = (inst["src"], inst["dst"]) if action_of(inst) == "tload" else (inst["dst"], inst["src"])
+            while view.maker and action_of(view.maker) == "partition_view":
                 view = view.maker["source"]
-            if isinstance(held.type, t.Tile) and (wish := _wish(held.type)):
-                wishes.setdefault(view, set()).add(wish)
-    return wishes
+            if isinstance(held.type, t.Tile) and (wish := _layout_for(held.type)):
+                suited.setdefault(view, set()).add(wish)
+    return suited
 
 
-def _wish(tile: t.Tile) -> str:
+def _layout_for(tile: t.Tile) -> str:
     if tile.space == "vec":
         return "nd" if tile.blayout == "row_major" else "dn"
     return scale_layout(tile)
 
 
-def _inferred_layout(shape: Sequence[Term], strides: Sequence[Term], wishes: set[str]) -> str:
+def _inferred_layout(shape: Sequence[Term], strides: Sequence[Term], suited: set[str]) -> str:
     """Row-major unless the strides say otherwise. A single column is both, and then its tiles decide."""
-    wish = next(iter(wishes)) if len(wishes) == 1 else ""
+    wish = next(iter(suited)) if len(suited) == 1 else ""
     if wish.startswith("mx"):
         return wish
     (rows, cols), (row_stride, col_stride) = (terms[-2:] for terms in _padded(shape, strides))
@@ -98,10 +99,10 @@ def _declare(w: CppWriter, value: Value, static: t.Shape, window: ViewTerms, fix
     return name
 
 
-def make(w: CppWriter, use: OpView, wishes: Mapping[Value, set[str]]) -> None:
+def make(w: CppWriter, use: OpView, suited: Mapping[Value, set[str]]) -> None:
     inst, view = use.inst, use.view(use.inst.result)
     shape, strides = (tuple(map(w.term, inst.all(role))) for role in ("shape", "strides"))
-    layout = use.attr("layout") or view.layout or _inferred_layout(shape, strides, wishes.get(inst.result, set()))
+    layout = use.attr("layout") or view.layout or _inferred_layout(shape, strides, suited.get(inst.result, set()))
     _declare(w, inst.result, view.shape, ViewTerms(w.names[inst["ptr"]], shape, strides, layout), fixed=False)
 
 

@@ -121,8 +121,8 @@ class CppWriter:
 
     def define(self, value: Value, expression: str, *, pure: bool = True) -> None:
         name, type = self.bind(value), self.types[value]
-        constant = "const " * isinstance(value.type, t.Scalar)
-        self.line(f"{constant}{type} {name} = {expression};", only_for=name * pure)
+        constant = "const " if isinstance(value.type, t.Scalar) else ""
+        self.line(f"{constant}{type} {name} = {expression};", only_for=name if pure else "")
 
     @contextmanager
     def scope(self, opening: str, closing: str = "}") -> Iterator[None]:
@@ -212,7 +212,9 @@ def _attribute(use: OpView, name: str, optional: bool) -> str:
 def plus(*terms: Term) -> Term:
     number = sum(term for term in terms if isinstance(term, int))
     others = [term for term in terms if isinstance(term, str)]
-    return " + ".join(others + [str(number)] * bool(number)) if others else number
+    if not others:
+        return number
+    return " + ".join([*others, str(number)] if number else others)
 
 
 def times(first: Term, second: Term) -> Term:

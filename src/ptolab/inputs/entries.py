@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from ptolab.ir import Function, Module
-from ptolab.ops.functions import ENTRY_MARKS, declared_kind
+from ptolab.ops.functions import ENTRY_MARKS, callee_name, declared_kind
 
 
 def candidates(module: Module) -> list[tuple[str, ...]]:
     """Each is one function, or a cube and a vector function that work together."""
     attrs = {function: merged for function, merged in module.functions() if function.defined}
     called = {
-        str(inst.attrs["callee"]).rpartition("::")[2]
+        callee_name(inst)
         for function in attrs
         for inst in function.walk()
         if inst.name == "func.call" and inst.attrs["callee"] != function.symbol

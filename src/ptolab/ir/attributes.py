@@ -28,6 +28,11 @@ class Symbol(str):
     """`@name`"""
 
 
+def unqualified(symbol: str) -> str:
+    """A reference to a function, without the modules around it."""
+    return str(symbol).rpartition("::")[2]
+
+
 class Number(int):
     """An integer with a type: `2 : i32`."""
 

@@ -203,6 +203,11 @@ def _tassign(w: PyEmitter, inst: Inst) -> None:
         w.define(inst.result, w.assign(w["tile"].text))
 
 
+def _copy_descriptor(w: PyEmitter, inst: Inst) -> None:
+    source = w["src"]
+    w.define(inst.result, source if isinstance(source, TileRef) else w.assign(source.text))
+
+
 def _valid_extent(w: PyEmitter, axis: int) -> Any:
     tile = _source_tile(w)
     return tile.valid[axis] if isinstance(tile, TileRef) else w.assign(f"{tile.text}.valid[{axis}]", _MAX_VALID)
@@ -295,6 +300,7 @@ HANDLERS: dict[str, Handler] = {
         "subview": _subview,
         "retype": _retype,
         "tassign": _tassign,
+        "copy_tile_descriptor": _copy_descriptor,
         "set_validshape": _set_validshape,
         "get_validshape": _get_validshape,
         "valid_extent": lambda w, inst: w.define(inst.result, _valid_extent(w, int(w.op.compute == "cols"))),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
+from ptolab.ir.attributes import unqualified
 from ptolab.ops import OPS
 from ptolab.ops.sync import named_pipes
 from ptolab.target import TARGETS, CoreKind, Pipe, Target
@@ -50,7 +51,7 @@ def declared_kind(attrs: Mapping[str, Attribute]) -> CoreKind | None:
 
 def callee_name(call: Inst) -> str:
     """The symbol that a `func.call` names, without the modules around it."""
-    return str(call.attrs["callee"]).rpartition("::")[2]
+    return unqualified(call.attrs["callee"])
 
 
 def is_section(inst: Inst) -> bool:

@@ -90,6 +90,7 @@ _RULES: tuple[Rule, ...] = (
     r.when(lambda use: use.op.compute == "gemv", r.valid_extent("lhs", 0, 1), r.valid_extent("dst", 0, 1)),
     _shapes_agree,
     r.on_a5(r.layout("lhs", "NZ ZZ"), r.layout("rhs", "ZN"), r.layout("dst", "NZ"), r.layout("bias")),
+    r.when(lambda use: "tf32_mode" in use.inst.attrs, r.only_a5, r.elements("lhs rhs", "f32")),
     r.in_space("bias", "bias"),
     r.when("bias", r.require(lambda use: use.tile("bias").rows == 1, "bias must have one row")),
 )
@@ -167,6 +168,8 @@ def _row(kind: str, mx: str, start: str) -> Op:
         _packed(writes("dst", _product)),
     ]
     attrs = [Attr("accPhase", "unspecified", "acc_phase")]
+    if kind == "matmul" and not mx:
+        attrs.append(Attr("tf32_mode", "", "tf32_mode"))
     callee = f"T{kind}{mx or start}".replace(".", "_").upper()
     return Op(
         f"t{kind}{mx}{start}",

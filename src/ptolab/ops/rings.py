@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
+from ptolab.ir.attributes import unqualified
 from ptolab.ops import OPS
 from ptolab.target import EVENT_IDS, CoreKind, Pipe, Target
 
@@ -77,7 +78,7 @@ def reservation(function: Function, value: Value | None) -> tuple[str, str] | No
     maker = value.maker if value else None
     if maker is None or maker.name not in ("pto.reserve_buffer", "pto.import_reserved_buffer"):
         return None
-    return str(maker.attrs.get("peer_func", function.symbol)).rpartition("::")[2], str(maker.attrs["name"])
+    return unqualified(maker.attrs.get("peer_func", function.symbol)), str(maker.attrs["name"])
 
 
 def reserving(function: Function | None, name: str) -> Inst | None:
@@ -88,7 +89,7 @@ def reserving(function: Function | None, name: str) -> Inst | None:
 
 def imported_buffer(module: Module, function: Function, inst: Inst) -> Inst:
     """The `reserve_buffer` that an import names: in a function of the same module, or else in the one public one."""
-    name = str(inst.attrs["peer_func"]).rpartition("::")[2]
+    name = unqualified(inst.attrs["peer_func"])
     modules = [module, *(inner for inner in module.walk() if isinstance(inner, Module))]
     siblings = next(inner.body.insts for inner in modules if function in inner.body.insts)
     peers = [peer for peer in siblings if isinstance(peer, Function) and peer.symbol == name and peer.defined] or [

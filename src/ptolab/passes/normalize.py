@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from ptolab.ir import Block, Function, Inst, Module, Number, Value
-from ptolab.ir import types as t
+from ptolab.ir import Block, Function, Inst, Module, Value
 from ptolab.ir.control import CONTROL
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.functions import declared_kind, kinds_needed, only_kind, with_sections
-from ptolab.ops.sync import named_pipes
+from ptolab.ops.functions import declared_kind, is_section, kinds_needed, only_kind, with_sections
+from ptolab.ops.kinds import action_of, is_plain_move, make_section
+from ptolab.ops.respelling import respell
 from ptolab.passes.calls import callee_of
 from ptolab.target import CoreKind, Target
-
-_BY_OP_TYPE = ("pto.record_event", "pto.wait_event", "pto.barrier_sync")
 
 
 def normalize(module: Module, target: Target) -> None:
@@ -33,37 +31,20 @@ def blocks_of(function: Function) -> list[Block]:
 
 
 def _rewritten(inst: Inst, target: Target) -> Iterator[Inst]:
-    op = OPS.get(inst.name)
-    if op and inst.name in _BY_OP_TYPE:
-        inst.attrs |= {
-            attr: ENUMS["pipe"](pipe.spelling) for attr, pipe in named_pipes(inst).items() if pipe is not None
-        }
-        inst.name = f"pto.{op.action}"
-    elif op and op.action in ("set_event", "wait_event") and inst.name.endswith("_block"):
-        # Only A5 has intra-block events. Elsewhere they are FFTS mode 2, and the cross-block ops are mode 0 everywhere.
-        stays = op.compute == "intra" and target.is_a5
-        if not stays:
-            inst.attrs["ffts_mode"] = Number(op.attr(inst, "ffts_mode"))
-            inst.name = f"pto.sync.{op.action.removesuffix('_event')}"
-        if (id := inst.get("id")) and (id.type == t.INDEX) == stays:  # ptoas wants an index only on `sync.*`
-            cast = Inst.build("arith.index_cast", {"src": id}, {}, {f"{id.name}_id": t.I32 if stays else t.INDEX}, inst)
-            inst.set("id", cast.result)
-            yield cast
-    elif inst.name == "pto.tmov" and inst.operands == [inst["src"]] * 2:
-        return
-    yield inst
+    if not (is_plain_move(inst) and inst.operands == [inst["src"]] * 2):  # a move onto itself is dropped
+        yield from respell(inst, target)
 
 
 def _bind_scales_first(block: Block) -> None:
     """A scale tile gets its address from `tget_scale_addr`, which producers write after the move that fills it."""
-    if not any(inst.name == "pto.tget_scale_addr" for inst in block.insts):
+    if not any(action_of(inst) == "tget_scale_addr" for inst in block.insts):
         return
     last_use: dict[Value, Inst] = {}
     made_at = {value: index for index, inst in enumerate(block.insts) for value in inst.results}
     position = {inst: float(index) for index, inst in enumerate(block.insts)}
     for inst in block.insts:
-        move = last_use.get(inst["dst"]) if inst.name == "pto.tget_scale_addr" else None
-        if move and move.name == "pto.tmov" and made_at.get(inst["src"], -1) < position[move]:
+        move = last_use.get(inst["dst"]) if action_of(inst) == "tget_scale_addr" else None
+        if move and is_plain_move(move) and made_at.get(inst["src"], -1) < position[move]:
             position[inst] = position[move] - 0.5
         last_use |= dict.fromkeys(inst.operands, inst)
     block.insts.sort(key=position.__getitem__)
@@ -87,7 +68,7 @@ def _need(function: Function, symbols: Mapping[str, Function]) -> CoreKind | Non
     insts = list(function.walk())
     if [inst.name for inst in insts] == ["func.call", "func.return"]:  # a wrapper is what its callee is
         insts = list(callee_of(insts[0], symbols).walk())
-    unknown = any(inst.name.startswith("pto.section.") or _is_micro_op(inst) for inst in insts)
+    unknown = any(is_section(inst) or _is_micro_op(inst) for inst in insts)
     return None if unknown else only_kind(insts)
 
 
@@ -102,27 +83,27 @@ def _divide_into_sections(function: Function) -> None:
     if any(_is_micro_op(inst) for inst, _ in insts):
         return
     kinds = kinds_needed(inst for inst, _ in insts)
-    has_sections = any(inst.name.startswith("pto.section.") for inst, _ in insts)
+    has_sections = any(is_section(inst) for inst, _ in insts)
     if not kinds:
         for inst, _ in insts:
-            if inst.name in ("pto.set_flag", "pto.wait_flag"):
+            if action_of(inst) in ("set_flag", "wait_flag") and not inst.operands:
                 raise _unmarked(function, inst, "names only pipes that both kinds of core have")
     if len(kinds) < 2 and not has_sections:
         return
     for block in function.regions[0]:
         groups = [(kind, list(group)) for kind, group in groupby(block.insts, lambda i: _top_level_kind(function, i))]
-        block.insts = [new for kind, group in groups for new in ([_section(kind, group)] if kind else group)]
+        block.insts = [new for kind, group in groups for new in ([make_section(kind, group)] if kind else group)]
     _check_scopes(function)
 
 
 def _top_level_kind(function: Function, inst: Inst) -> CoreKind | None:
-    if inst.name.startswith("pto.section."):
+    if is_section(inst):
         return None
     inside = [(inst, None), *with_sections(inst)]
-    loose = kinds_needed(inner for inner, section in inside if not (section or inner.name.startswith("pto.section.")))
+    loose = kinds_needed(inner for inner, section in inside if not (section or is_section(inner)))
     if len(loose) > 1:
         raise _unmarked(function, inst, "holds work for both kinds of core")
-    if loose and any(inner.name.startswith("pto.section.") for inner, _ in inside):
+    if loose and any(is_section(inner) for inner, _ in inside):
         raise _unmarked(function, inst, "holds both a section and tile ops outside any section")
     return next(iter(loose), None)
 
@@ -134,12 +115,6 @@ def _unmarked(function: Function, inst: Inst, problem: str) -> Exception:
     )
 
 
-def _section(kind: CoreKind, insts: list[Inst]) -> Inst:
-    section = Inst.build(f"pto.section.{kind}", at=insts[0])
-    section.regions = [[Block(insts=insts)]]
-    return section
-
-
 def _check_scopes(function: Function) -> None:
     """A value that one core makes is not there on the other."""
     homes: dict[Value, Inst] = {}
@@ -148,5 +123,5 @@ def _check_scopes(function: Function) -> None:
             for value in inst.operands:
                 if homes.get(value, top) is not top:
                     raise _unmarked(function, inst, f"uses {value}, which only one kind of core makes")
-            if top.name.startswith("pto.section."):
+            if is_section(top):
                 homes |= dict.fromkeys(inst.results, top)

@@ -45,7 +45,7 @@ class FifoChecks:
         if action == "set_quant":
             yield from _setter_faults(inst, ring)
             return
-        needed = None if inst.name.startswith("pto.initialize") or "fifo" in inst.roles else core_of(inst)
+        needed = None if (action == "open_fifo" and inst.results) or "fifo" in inst.roles else core_of(inst)
         if (needed and kind != needed) or (kind is None and "fifo" in inst.roles):
             yield f"it must be in a function or a pto.section that is marked as {needed or 'cube or vector'} code"
         if action == "open_fifo":

@@ -21,4 +21,7 @@ def build_matmul(b: CommandBuilder) -> int:
     if any(tile.dtype.itemsize > 1 for tile in scales or ()):
         b.refuse("invalid", f"the scales of {b.name} must be one-byte exponents (f8E8M0), which is all the cube reads")
     start, unit_flag = tiles.get("acc") or tiles.get("bias"), b.attr("accPhase")
-    return b.finish(Matmul(*b.common(), lhs=lhs, rhs=rhs, dst=dst, start=start, scales=scales, unit_flag=unit_flag))
+    tf32 = str(b.inst.attrs.get("tf32_mode", ""))
+    return b.finish(
+        Matmul(*b.common(), lhs=lhs, rhs=rhs, dst=dst, start=start, scales=scales, tf32=tf32, unit_flag=unit_flag)
+    )
