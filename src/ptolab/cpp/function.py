@@ -18,6 +18,7 @@ from ptolab.cpp.operands import (
     EnumArgument,
     HandleArgument,
     NumberArgument,
+    conv_tile_argument,
     static,
     tensor_argument,
     tile_argument,
@@ -152,6 +153,8 @@ class FunctionLifter:
         match name:
             case "tile":
                 self._arguments.append(tile_argument(self._text(terms[0]), self._values(terms[1:])))
+            case "conv_tile":
+                self._arguments.append(conv_tile_argument(self._text(terms[0]), self._values(terms[1:])))
             case "tensor":
                 tensor = tensor_argument(self._text(terms[0]), self._values(terms[1:]))
                 self.memory.note_element(terms[2], tensor.type.element)

@@ -35,6 +35,7 @@ _OP_PIPES = {
 _PARTS = {
     "fifo": {"TPipe", "FixpipeParams", "SET_QUANT_SCALAR", "SET_QUANT_VECTOR"},
     "custom_sync": {"TSync_Custom", "TSYNC_CVID", "_getFFTSMsg", "kCvMaxCores"},
+    "conv": {"ConvTile", "ConvTileShape"},
     "comm": {"comm", "TPREFETCH_ASYNC", "PrefetchAsyncContext"},
 }
 # For the explicit template arguments of an instruction: how many values may come first, and how many types next.

@@ -25,6 +25,7 @@ from ptolab.ir.attributes import Number
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import Effect, Op
 from ptolab.ops.enums import ENUMS
+from ptolab.traits import Trait
 
 Attributes = dict[str, Attribute]
 
@@ -80,8 +81,13 @@ class InstructionLifter:
                 for_each_value(self.b, value, cases, partial(self._lift_case, call, index))
                 return None
         types = [argument.type for argument in call.arguments]
+        has_conv_tile = any(isinstance(type, t.ConvTile) for type in types)
+        if has_conv_tile and call.name == "TMOV":
+            call = call._replace(name="TEXTRACT")  # from the start of the weights
         for overload in overloads().get(call.name, ()):
             if (parameters := overload.match(types)) is not None:
+                if has_conv_tile and Trait.CONV_TILES not in overload.op.traits:
+                    raise CannotLift(f"{call.name} of a ConvTile is not modelled")
                 return self._add(call, overload, parameters)
         raise CannotLift(f"this form of {call.name}, with {len(types)} operands, is not modelled")
 

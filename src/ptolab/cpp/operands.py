@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
 
 from ptolab.cpp.builder import CannotLift, LiftedBuilder
 from ptolab.cpp.enums import CPP_ENUMS, ir_case
@@ -11,16 +12,20 @@ from ptolab.cpp.header import UNASSIGNED
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops.conv import ConvConfig
 from ptolab.ops.enums import ENUMS
 
 HANDLE = t.Opaque("!ptolab.handle")
 _DYNAMIC = -1
+# Scales that are not in boxes are walked like those that are, once the axis of their pairs is the third.
+_SCALE_WALKS = {"mx_a_nd": "mx_a_zz", "mx_a_dn": "mx_a_zz", "mx_b_nd": "mx_b_nn", "mx_b_dn": "mx_b_nn"}
 
 
 class TileArgument(NamedTuple):
     type: t.Tile
     address: Value
-    valid: tuple[Value | None, Value | None]  # None where the type says it
+    valid: tuple[Value | None, Value | None] = None, None  # None where the type says it
+    config: tuple[tuple[str, str], ...] = ()  # of a conv tile
 
     @property
     def is_unassigned(self) -> bool:
@@ -28,7 +33,8 @@ class TileArgument(NamedTuple):
 
     def declare(self, b: LiftedBuilder, name: str) -> Value:
         operands = {"addr": self.address, "valid_row": self.valid[0], "valid_col": self.valid[1]}
-        return b.value("pto.alloc_tile", operands, self.type, name)
+        attrs = {"config": dict(self.config)} if self.config else {}
+        return b.value("pto.alloc_tile", operands, self.type, name, **attrs)
 
 
 class TensorArgument(NamedTuple):
@@ -120,11 +126,30 @@ def tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
     return TileArgument(type, address, dynamic)
 
 
+def conv_tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
+    """From the arguments of `__ptolab_conv_tile`."""
+    space, order, address, *others = values
+    layout, numbers = _case("Layout", order).lower(), [constant_of(value) for value in others]
+    settings, dims = numbers[: len(ConvConfig._fields) + 3], numbers[len(ConvConfig._fields) + 3 :]
+    if None in numbers or _DYNAMIC in dims or _case("TileType", space) != "Mat" or layout not in t.CONV_LAYOUTS:
+        raise CannotLift("a ConvTile is modelled only in L1, with extents and settings that are constants")
+    texts = [repr(float(number)) if isinstance(number, float) else str(number) for number in settings]
+    texts[2:6] = ["x".join(texts[2:6])]
+    extents = tuple(int(extent or 0) for extent in dims)
+    rows, cols = prod(extents[:-1]), extents[-1]
+    sizes: dict[str, Any] = {"dims": extents, "valid_dims": extents, "layout": layout, "buffer_size": rows * cols}
+    type = t.ConvTile("mat", rows, cols, _element(element), (rows, cols), **sizes)
+    return TileArgument(type, address, config=tuple(zip(ConvConfig._fields, texts, strict=True)))
+
+
 def tensor_argument(element: str, values: Sequence[Value]) -> TensorArgument:
     """From the arguments of `__ptolab_tensor`."""
     order, pointer, *numbers = values
     layout = _case("Layout", order).lower()
-    if layout not in ENUMS["layout"].cases:
+    if layout in ("mx_a_nd", "mx_b_dn"):
+        numbers = [numbers[axis] for axis in (0, 1, 3, 2, 4, 5, 6, 8, 7, 9)]
+    layout = _SCALE_WALKS.get(layout, layout)
+    if layout not in (*ENUMS["layout"].cases, *t.CONV_LAYOUTS):
         raise CannotLift(f"a GlobalTensor with Layout::{layout.upper()} is not modelled")
     shape = tuple(None if (extent := constant_of(value)) is None else int(extent) for value in numbers[:5])
     return TensorArgument(

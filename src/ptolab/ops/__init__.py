@@ -17,6 +17,7 @@ from ptolab.ops import (
     elementwise,
     fifo,
     l2_cache,
+    library_only,
     lifted,
     matmul,
     move,
@@ -45,7 +46,7 @@ _FAMILIES: tuple[ModuleType, ...] = (
     fifo,
     comm,
 )
-_FAMILIES += (conv, dump, l2_cache, lifted, urma)
+_FAMILIES += (conv, dump, l2_cache, library_only, lifted, urma)
 OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}
 _SYNTAXES = {name: op.syntax for name, op in OPS.items()}
 

@@ -33,7 +33,7 @@ def core_fact(task: Task, core: CoreId) -> CoreFact:
 
 
 def short_name(site: Site) -> str:
-    return site.name.removeprefix("pto.")
+    return site.name.removeprefix("pto.").removeprefix("ptolab.")
 
 
 def site_in(traceback: TracebackType | None) -> Site | None:

@@ -53,7 +53,7 @@ template <class T> void pass(const T& operand) {
     } else if constexpr (__is_base_of(HandleBase, T)) {
         __ptolab_handle();
     } else if constexpr (pto::is_conv_tile_v<T>) {
-        __ptolab_unmodelled("ConvTile");
+        T::ShapeType::__pass(operand);
     } else {
         static_assert(is_event<T> || __is_same(T, decltype(nullptr)) || __is_same(T, pto::MrgSortExecutedNumList),
                       "an instruction takes tiles, tensors, numbers and events");

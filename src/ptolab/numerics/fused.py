@@ -1,0 +1,66 @@
+"""Vector instructions that do several steps at once. As in `axpy`, only A2/A3 rounds a product before adding to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ptolab.numerics.encodings import F32, F64, is_float
+from ptolab.numerics.operands import arithmetic, in_turn, unsigned
+from ptolab.numerics.plan import Array, Planner, Step
+from ptolab.numerics.rearrange import concat_by_length
+from ptolab.numerics.rounding import convert
+
+
+def _multiply_add(factor: Array, other: Array, addend: Array, dst: Array, a5: bool) -> Step:
+    arithmetic(factor, other, addend)
+    wide = F64 if a5 else dst.dtype
+    return lambda: np.add(np.multiply(factor, other, dtype=wide), addend, dst, dtype=wide, casting="unsafe")
+
+
+def scale_and_add(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
+    return _multiply_add(src0, dst, src1, dst, a5)
+
+
+def scale_add_relu(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
+    return in_turn(scale_and_add(src0, src1, dst, a5), lambda: np.maximum(dst, np.zeros((), dst.dtype), out=dst))
+
+
+def add_product(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
+    return _multiply_add(src0, src1, dst, dst, a5)
+
+
+def _then_relu(first: Callable[[Array, Array], Array]) -> Planner:
+    """The result may be narrower than the sources. An integer saturates."""
+
+    def plan(src0: Array, src1: Array, dst: Array) -> Step:
+        arithmetic(src0, src1)
+        zero = np.zeros((), src0.dtype)
+        return lambda: convert(np.maximum(first(src0, src1), zero), dst, saturate=not is_float(dst.dtype))
+
+    return plan
+
+
+add_relu = _then_relu(np.add)
+sub_relu = _then_relu(np.subtract)
+
+
+def add_dequantize_relu(src0: Array, src1: Array, scale: Array, dst: Array) -> Step:
+    arithmetic(src0, src1)
+    return lambda: convert(np.maximum((src0 + src1).astype(F32) * scale, np.zeros((), F32)), dst)
+
+
+def pair_sums(src: Array, dst: Array) -> Step:
+    arithmetic(src, dst)
+    return lambda: np.add(src[:, 0::2], src[:, 1::2], dst, casting="unsafe")
+
+
+def concat_and_count(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Array, dst_idx: Array) -> Step:
+    """`concat_by_length`, which also gives the length of each joined row, in the same unit."""
+    first, second, unit = unsigned(idx0, "the lengths"), unsigned(idx1, "the lengths"), idx0.itemsize
+
+    def count() -> None:
+        dst_idx[...] = np.minimum(first // unit + second // unit, np.int64(dst.shape[1])) * unit
+
+    return in_turn(concat_by_length(src0, src1, idx0, idx1, dst), count)
