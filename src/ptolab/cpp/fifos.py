@@ -10,6 +10,7 @@ from ptolab.cpp.operands import CallArgument, NumberArgument, TileArgument, argu
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Fields, Number
+from ptolab.ir.nodes import constant_of
 from ptolab.ops.fifo import CONVERSIONS
 from ptolab.ops.move import space_of
 from ptolab.ops.rings import BOTH_WAYS, NO_SPLIT, TO_CUBE
@@ -23,6 +24,7 @@ class FifoLifter:
     def __init__(self, b: LiftedBuilder, target: Target) -> None:
         self.b = b
         self.target = target
+        self._with_unit_flag: set[int] = set()
 
     def _handle(self, id: Value) -> Value:
         handle = self.b.scope.get(("fifo", static(id, "a pipe's id")))
@@ -33,8 +35,10 @@ class FifoLifter:
     def open(self, *values: Value) -> None:
         id, direction, slot_size, slots, local_slots, no_split, unit_flag = (static(v, "a TPipe") for v in values[:7])
         ring, to_vector, to_cube = values[7:]
-        if direction == _CONTROL or unit_flag:
-            raise CannotLift(f"a TPipe with {'a unit flag' if unit_flag else 'DIR_V2C_CTRL'} is not modelled")
+        if direction == _CONTROL:
+            raise CannotLift("a TPipe with DIR_V2C_CTRL is not modelled")
+        if unit_flag:
+            self._with_unit_flag.add(id)
         is_in_gm, direction = direction > _CONTROL or not self.target.is_a5, direction % _CONTROL
         operands = {
             "gm_addr": ring if is_in_gm else None,
@@ -90,6 +94,8 @@ class FifoLifter:
             if isinstance(argument, TileArgument) and argument.is_unassigned and not moves:
                 raise CannotLift(f"{name} uses {text} before TASSIGN has given it an address", "invalid")
             operands = {"entry": argument.declare(b, text) if moves else declared(b, argument, text), **operands}
+        if name == "TPUSH" and space_of(operands["entry"]) == "acc" and constant_of(id) in self._with_unit_flag:
+            raise CannotLift("a push of an accumulator through a TPipe with a unit flag is not modelled")
         b.add(f"pto.{name.lower()}", operands, split=Number(axis))
         if not moves:
             return None

@@ -40,7 +40,7 @@ class FunctionLifter:
         self.b = LiftedBuilder(start)
         self.flow = FlowGraph(function.blocks)
         self.memory = MemoryLifter(self.b, function.module, self.flow, self.operand)
-        self.instructions = InstructionLifter(self.b)
+        self.instructions = InstructionLifter(self.b, target)
         self.fifos = FifoLifter(self.b, target)
         # What the header has passed so far for the next instruction
         self._template: list[NumberArgument] = []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ptolab.cpp.builder import CannotLift, LiftedBuilder
 from ptolab.cpp.enums import CPP_ENUMS, ir_case
+from ptolab.cpp.library_calls import Attributes, RoleArguments, as_library_means
 from ptolab.cpp.operands import (
     HANDLE,
     CallArgument,
@@ -25,12 +26,9 @@ from ptolab.ir.attributes import Number
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import Effect, Op
 from ptolab.ops.enums import ENUMS
+from ptolab.target import Target
 from ptolab.traits import Trait
 
-Attributes = dict[str, Attribute]
-
-# Unless it is told to, TCVT does not saturate between these types (pto-isa `npu/*/TCvt.hpp`).
-_WRAPPING = {("f16", "i8"), ("f16", "ui8"), ("f16", "i16"), ("f32", "i16"), ("i32", "i16"), ("i64", "i32")}
 # The enumerations that stand for no attribute of the same cases.
 _SPECIAL_ENUMS: dict[str, Callable[[str], Attributes]] = {
     "GatherAxis": lambda case: {"axis": case.removeprefix("GATHER_").lower()},
@@ -70,8 +68,9 @@ def for_each_value(b: LiftedBuilder, value: Value, cases: Sequence[int], lift: C
 
 
 class InstructionLifter:
-    def __init__(self, b: LiftedBuilder) -> None:
+    def __init__(self, b: LiftedBuilder, target: Target) -> None:
         self.b = b
+        self.target = target
 
     def lift(self, call: LibraryCall) -> Value | None:
         """Gives the op's result, if it has one."""
@@ -99,27 +98,29 @@ class InstructionLifter:
     def _add(self, call: LibraryCall, overload: Overload, parameters: Sequence[CallParameter]) -> Value | None:
         b, op = self.b, overload.op
         attrs = self._attributes(call, overload)
-        names = argument_names(b, call.name.rpartition("::")[2], len(parameters))
-        operands: dict[str, list[Value]] = {operand.role: [] for operand in op.operands}
-        numbers = []
-        for parameter, argument, name in zip(parameters, call.arguments, names, strict=True):
-            if isinstance(argument, NumberArgument):
-                numbers.append((parameter, argument))
-                continue
-            is_scratch = op.by_role[parameter.name].effect is Effect.SCRATCH
-            if isinstance(argument, TileArgument) and argument.is_unassigned and not is_scratch:
-                message = f"{call.name} uses {name or f'its {parameter.name}'} before TASSIGN has given it an address"
-                raise CannotLift(message, "invalid")
-            operands[parameter.name].append(declared(b, argument, name or parameter.name))
-        for parameter, argument in numbers:
-            if parameter.sigil == "@":
+        texts = argument_names(b, call.name.rpartition("::")[2], len(parameters))
+        roles, names = RoleArguments(), dict[str, list[str]]()
+        for parameter, argument, text in zip(parameters, call.arguments, texts, strict=True):
+            if parameter.sigil == "@" and isinstance(argument, NumberArgument):
                 attrs[parameter.name] = _attribute(op, parameter.name, argument)
             else:
-                operands[parameter.name].append(argument.converted(b, _scalar_type(op, parameter, operands)))
+                roles.setdefault(parameter.name, []).append(argument)
+                names.setdefault(parameter.name, []).append(text)
         for parameter in overload.parameters:
-            if parameter.default is not None and not operands[parameter.name]:
-                operands[parameter.name].append(b.constant(parameter.default, t.INDEX))
-        _library_defaults(op, operands, attrs)
+            if parameter.default is not None:
+                roles.setdefault(parameter.name, [NumberArgument(t.I64, b.constant(parameter.default))])
+        as_library_means(b, op, self.target, roles, attrs)
+        operands: dict[str, list[Value]] = {operand.role: [] for operand in op.operands}
+        for role, arguments in roles.items():
+            for argument, text in zip(arguments, names.get(role) or names.get("dst") or [""], strict=False):
+                if isinstance(argument, NumberArgument):
+                    operands[role].append(argument.converted(b, _scalar_type(overload, role, roles)))
+                    continue
+                is_scratch = op.by_role[role].effect is Effect.SCRATCH
+                if isinstance(argument, TileArgument) and argument.is_unassigned and not is_scratch:
+                    message = f"{call.name} uses {text or f'its {role}'} before TASSIGN has given it an address"
+                    raise CannotLift(message, "invalid")
+                operands[role].append(declared(b, argument, text or role))
         inst = b.add(op.name, operands, **attrs)
         for message in op.malformed(inst):
             b.block.insts.pop()
@@ -164,25 +165,9 @@ def _attribute(op: Op, name: str, argument: NumberArgument) -> Attribute:
     return bool(number) if isinstance(attr.default, bool) else Number(number)
 
 
-def _scalar_type(op: Op, parameter: CallParameter, operands: dict[str, list[Value]]) -> t.Scalar:
-    if parameter.element or op.by_role[parameter.name].is_integer:
-        return parameter.element or t.I32
-    roles = (role for role in ("src", "src0", "src1", "dst") if operands.get(role))
-    return next(_element(operands[role][0]) for role in roles if isinstance(operands[role][0].type, t.Tile))
-
-
-def _library_defaults(op: Op, operands: dict[str, list[Value]], attrs: Attributes) -> None:
-    """What a call means by the arguments that it leaves out, where the op's own defaults say otherwise."""
-    if "satmode" in op.attrs and "satmode" not in attrs:
-        wraps = (_element(operands["src"][0]).name, _element(operands["dst"][0]).name) in _WRAPPING
-        attrs["satmode"] = ENUMS["saturation_mode"]("OFF" if wraps else "ON")
-    if "coalesce" in op.attrs:
-        attrs.setdefault("coalesce", ENUMS["coalesce"]("row"))
-    if "maskPattern" in op.attrs and not operands["indices"]:
-        attrs.setdefault("maskPattern", ENUMS["mask_pattern"]("P1111"))
-    if "core_type" in op.attrs:
-        attrs.setdefault("core_type", ENUMS["sync_core_type"]("aiv_only"))
-        if attrs.setdefault("mode", ENUMS["sync_all_mode"]("hard")) == "hard":
-            operands.clear()
-    if op.action == "matmul" and "acc" in operands and not operands["acc"]:
-        operands["acc"] = operands["dst"]
+def _scalar_type(overload: Overload, role: str, roles: RoleArguments) -> t.Scalar:
+    written = next(parameter.element for parameter in overload.parameters if parameter.name == role)
+    if written or overload.op.by_role[role].is_integer:
+        return written or t.I32
+    sources = (argument for name in ("src", "src0", "src1", "dst") for argument in roles.get(name, ()))
+    return next(argument.type.element for argument in sources if isinstance(argument, TileArgument))

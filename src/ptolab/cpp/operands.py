@@ -151,7 +151,7 @@ def tensor_argument(element: str, values: Sequence[Value]) -> TensorArgument:
     layout = _SCALE_WALKS.get(layout, layout)
     if layout not in (*ENUMS["layout"].cases, *t.CONV_LAYOUTS):
         raise CannotLift(f"a GlobalTensor with Layout::{layout.upper()} is not modelled")
-    shape = tuple(None if (extent := constant_of(value)) is None else int(extent) for value in numbers[:5])
+    shape = tuple(int(constant_of(value) or 0) or None for value in numbers[:5])  # only ptoas refuses an empty view
     return TensorArgument(
         t.View(shape, _element(element), True, layout), pointer, tuple(numbers[:5]), tuple(numbers[5:])
     )

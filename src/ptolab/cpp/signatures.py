@@ -78,8 +78,9 @@ class Overload(NamedTuple):
     parameters: tuple[CallParameter, ...]
 
     def match(self, types: Sequence[t.Type]) -> list[CallParameter] | None:
-        """The parameter that each argument is for, if the arguments fit."""
-        return next(self._matches(self.parameters, types), None)
+        """The parameter that each argument is for, if the arguments fit. A tmp is the last to be left out."""
+        matches = self._matches(self.parameters, types)
+        return max(matches, key=lambda match: any(parameter.name == "tmp" for parameter in match), default=None)
 
     def _matches(self, parameters: Sequence[CallParameter], types: Sequence[t.Type]) -> Iterator[list[CallParameter]]:
         if not parameters:

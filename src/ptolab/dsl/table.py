@@ -94,7 +94,7 @@ def _short(op: Op) -> str:
 def tile_ops() -> dict[str, Op]:
     """By the names of their functions."""
     chosen = (op for op in OPS.values() if op.action in _TILE_ACTIONS or re.search("prefetch|scale_addr", op.name))
-    named = {_short(op).removeprefix("t").replace(".", "_"): op for op in chosen}
+    named = {_short(op).removeprefix("t").replace(".", "_"): op for op in chosen if op.is_in_dialect}
     return {_RENAMED.get(name, name): op for name, op in named.items() if name != "load"}
 
 

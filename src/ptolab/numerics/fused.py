@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ptolab.numerics.encodings import F32, F64, is_float
@@ -31,13 +29,13 @@ def add_product(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
     return _multiply_add(src0, src1, dst, dst, a5)
 
 
-def _then_relu(first: Callable[[Array, Array], Array]) -> Planner:
+def _then_relu(first: np.ufunc) -> Planner:
     """The result may be narrower than the sources. An integer saturates."""
 
-    def plan(src0: Array, src1: Array, dst: Array) -> Step:
+    def plan(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
         arithmetic(src0, src1)
-        zero = np.zeros((), src0.dtype)
-        return lambda: convert(np.maximum(first(src0, src1), zero), dst, saturate=not is_float(dst.dtype))
+        wide = src0.dtype if a5 else F32  # A5 takes several instructions, and A2/A3 one
+        return lambda: convert(np.maximum(first(src0, src1, dtype=wide), np.zeros((), wide)), dst, saturate=not is_float(dst.dtype))
 
     return plan
 

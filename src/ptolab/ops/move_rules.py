@@ -135,7 +135,7 @@ def _window(inner: str, outer: str) -> Rule:
             if start is not None and not 0 <= start <= limit - extent:
                 yield f"{r.AXES[axis]} {start} to {start + extent} lie outside {r.named(use, outer)}, which has {limit}"
 
-    return rule
+    return r.ptoas_only(rule)
 
 
 def _fractal(role: str, size: int) -> Rule:

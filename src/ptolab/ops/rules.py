@@ -134,6 +134,11 @@ def when(test: Test | str, *rules: Rule) -> Rule:
     return rule
 
 
+def ptoas_only(*rules: Rule) -> Rule:
+    """Rules of ptoas that pto-isa does not have, and that a kernel written in C++ therefore need not keep."""
+    return when(lambda use: not use.inst.source.is_cpp, *rules)
+
+
 def on_a5(*rules: Rule) -> Rule:
     return when(lambda use: use.target.is_a5, *rules)
 

@@ -33,7 +33,7 @@ template <TileType Space, class T, int Size, Layout L, class Extents> struct Con
     static constexpr auto& staticShape = Extents::staticShape;
 
     TileDType __data = (TileDType)__ptolab::UNASSIGNED;
-    int __pads[4] = {};
+    int __pads[4] = {0, 0, 0, 0};
     PTOLAB_SETTING(int, FmapH, 0) PTOLAB_SETTING(int, FmapW, 0) PTOLAB_SETTING(int, FilterH, 1)
     PTOLAB_SETTING(int, FilterW, 1) PTOLAB_SETTING(int, DilationH, 1) PTOLAB_SETTING(int, DilationW, 1)
     PTOLAB_SETTING(int, StrideH, 1) PTOLAB_SETTING(int, StrideW, 1) PTOLAB_SETTING(T, PadValue, T())

@@ -35,6 +35,9 @@ struct TPipe {
     struct RingFiFo {
         static constexpr uint32_t SLOT_SIZE = SlotSize, SLOT_NUM = SlotNum, LOCAL_SLOT_NUM = LocalSlotNum;
     };
+    static constexpr uint32_t countPendingFreeCredits(uint32_t pushes) {
+        return pushes / SyncPeriod - (pushes > SlotNum ? (pushes - 1) / SyncPeriod - (SlotNum - 1) / SyncPeriod : 0);
+    }
     using Producer = __ptolab::FifoEnd;
     using Consumer = __ptolab::FifoEnd;
     Producer prod;

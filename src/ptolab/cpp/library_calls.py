@@ -1,0 +1,88 @@
+"""Where a call of pto-isa means something else than the op with the same operands, or may do what ptoas refuses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ptolab.cpp.builder import LiftedBuilder
+from ptolab.cpp.operands import CallArgument, TileArgument
+from ptolab.ir import Attribute
+from ptolab.ir import types as t
+from ptolab.ops import Op
+from ptolab.ops.enums import ENUMS
+from ptolab.ops.overlap import never
+from ptolab.ops.rules import has_layout
+from ptolab.ops.scratch import scratch_of
+from ptolab.target import Target
+
+RoleArguments = dict[str, list[CallArgument]]
+Attributes = dict[str, Attribute]
+
+# Unless it is told to, TCVT does not saturate between these types (pto-isa `npu/*/TCvt.hpp`).
+_WRAPPING = {("f16", "i8"), ("f16", "ui8"), ("f16", "i16"), ("f32", "i16"), ("i32", "i16"), ("i64", "i32")}
+
+
+def as_library_means(b: LiftedBuilder, op: Op, target: Target, roles: RoleArguments, attrs: Attributes) -> None:
+    """Changes `roles` and `attrs` in place."""
+    tiles = {role: given[0] for role, given in roles.items() if isinstance(given[0], TileArgument)}
+    if "satmode" in op.attrs:
+        attrs["satmode"] = _saturation(tiles, attrs, target)
+    if "coalesce" in op.attrs:
+        attrs.setdefault("coalesce", ENUMS["coalesce"]("row"))
+    if "maskPattern" in op.attrs and "indices" not in roles:
+        attrs.setdefault("maskPattern", ENUMS["mask_pattern"]("P1111"))
+    if "core_type" in op.attrs:
+        attrs.setdefault("core_type", ENUMS["sync_core_type"]("aiv_only"))
+        if attrs.setdefault("mode", ENUMS["sync_all_mode"]("hard")) == "hard":
+            roles.clear()
+    if attrs.get("quant_type") == "INT8_SYM" and "offset" in roles:
+        roles["tmp"] = roles.pop("offset")
+    if op.action == "matmul":
+        _matmul(b, op, roles, tiles)
+    if "tinsertMode" in op.attrs and has_layout(tiles["src"].type, "NZ") and tiles["dst"].type.space == "mat":
+        roles["dst"] = [_as_nz(tiles["dst"])]
+    if "tmp" in tiles:
+        _scratch(b, op, target, roles, tiles)
+
+
+def _saturation(tiles: dict[str, TileArgument], attrs: Attributes, target: Target) -> Attribute:
+    """With no tmp, A2/A3 can only wrap integers. A float saturates, as pto-kernels' tests of `quantize` expect."""
+    source, result = tiles["src"].type.element, tiles["dst"].type.element
+    may_wrap = (source.name, result.name) in _WRAPPING
+    if not target.is_a5 and "tmp" not in tiles and (source.is_float or not may_wrap):
+        return ENUMS["saturation_mode"]("ON")
+    return attrs.get("satmode") or ENUMS["saturation_mode"]("OFF" if may_wrap else "ON")
+
+
+def _with_open_valid_shape(b: LiftedBuilder, tile: TileArgument) -> TileArgument:
+    rows, cols = (given or b.constant(fixed or 0, t.I32) for given, fixed in zip(tile.valid, tile.type.valid, strict=True))
+    return tile._replace(type=replace(tile.type, valid=(None, None)), valid=(rows, cols))
+
+
+def _matmul(b: LiftedBuilder, op: Op, roles: RoleArguments, tiles: dict[str, TileArgument]) -> None:
+    """M and K come from the left factor and N from the right one. No other valid extent has to agree with them."""
+    for role in ("rhs", "dst", "acc", "lhs_scale", "rhs_scale"):
+        if role in tiles:
+            roles[role] = [_with_open_valid_shape(b, tiles[role])]
+    if "acc" in op.by_role:
+        roles.setdefault("acc", roles["dst"])
+
+
+def _as_nz(tile: TileArgument) -> TileArgument:
+    """TINSERT writes NZ boxes to L1 whatever the type says, and takes its major extent for the rows."""
+    type = tile.type
+    if type.blayout == "col_major":
+        return tile._replace(type=replace(type, slayout="row_major"))
+    shape = type.cols, type.rows
+    return TileArgument(t.Tile("mat", *shape, type.element, shape, "col_major", "row_major"), tile.address)
+
+
+def _scratch(b: LiftedBuilder, op: Op, target: Target, roles: RoleArguments, tiles: dict[str, TileArgument]) -> None:
+    """The library wants a tmp even where it never touches one, and it does not look at a tmp's valid shape."""
+    scratch, tmp = scratch_of(op), tiles["tmp"]
+    is_integer_power = op.compute.endswith(".power") and not tiles["dst"].type.element.is_float
+    if is_integer_power or (scratch and target.is_a5 and scratch.on_a5 is never):
+        del roles["tmp"]
+        return
+    rows, cols = (given and b.binary("minui", given, most) for given, most in zip(tmp.valid, tmp.type.shape, strict=True))
+    roles["tmp"] = [tmp._replace(valid=(rows, cols))]
