@@ -34,12 +34,15 @@ class SourcePosition(NamedTuple):
         return self.source.locate(self.offset)
 
     def argument_texts(self, callee: str) -> list[str]:
-        """The arguments of the call that is written here; none if it stands inside a macro."""
+        """The arguments of the call that is written here, the object of a method first. There are none if it stands inside a macro."""
         text = re.sub(r"/\*.*?\*/|//[^\n]*", "", self.source.text[self.offset : self.offset + 1000], flags=re.DOTALL)
         start = re.match(rf"(?:\w*::)*{callee}\w*\s*(?:<[^;]*?>\s*)?\(", text)
         if not start:
             return []
-        arguments, depth = [""], 0
+        receiver = re.search(
+            r"([\w.]+(?:\[[^\]]*\])*)(?:\.|->)$", self.source.text[max(0, self.offset - 100) : self.offset]
+        )
+        arguments, depth = [receiver[1], ""] if receiver else [""], 0
         for char in text[start.end() :]:
             depth += (char in "([{") - (char in ")]}")
             if depth < 0:

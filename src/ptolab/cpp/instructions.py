@@ -27,7 +27,6 @@ from ptolab.ir.nodes import constant_of
 from ptolab.ops import Effect, Op
 from ptolab.ops.enums import ENUMS
 from ptolab.target import Target
-from ptolab.traits import Trait
 
 # The enumerations that stand for no attribute of the same cases.
 _SPECIAL_ENUMS: dict[str, Callable[[str], Attributes]] = {
@@ -85,7 +84,7 @@ class InstructionLifter:
             call = call._replace(name="TEXTRACT")  # from the start of the weights
         for overload in overloads().get(call.name, ()):
             if (parameters := overload.match(types)) is not None:
-                if has_conv_tile and Trait.CONV_TILES not in overload.op.traits:
+                if has_conv_tile and overload.op.action not in ("tload", "move", "img2col", "set_img2col"):
                     raise CannotLift(f"{call.name} of a ConvTile is not modelled")
                 return self._add(call, overload, parameters)
         raise CannotLift(f"this form of {call.name}, with {len(types)} operands, is not modelled")

@@ -46,16 +46,18 @@ def as_library_means(b: LiftedBuilder, op: Op, target: Target, roles: RoleArgume
 
 
 def _saturation(tiles: dict[str, TileArgument], attrs: Attributes, target: Target) -> Attribute:
-    """With no tmp, A2/A3 can only wrap integers. A float saturates, as pto-kernels' tests of `quantize` expect."""
+    """With no tmp, A2/A3 saturates between all other types, whatever it is told."""
     source, result = tiles["src"].type.element, tiles["dst"].type.element
     may_wrap = (source.name, result.name) in _WRAPPING
-    if not target.is_a5 and "tmp" not in tiles and (source.is_float or not may_wrap):
+    if not target.is_a5 and "tmp" not in tiles and not may_wrap:
         return ENUMS["saturation_mode"]("ON")
     return attrs.get("satmode") or ENUMS["saturation_mode"]("OFF" if may_wrap else "ON")
 
 
 def _with_open_valid_shape(b: LiftedBuilder, tile: TileArgument) -> TileArgument:
-    rows, cols = (given or b.constant(fixed or 0, t.I32) for given, fixed in zip(tile.valid, tile.type.valid, strict=True))
+    rows, cols = (
+        given or b.constant(fixed or 0, t.I32) for given, fixed in zip(tile.valid, tile.type.valid, strict=True)
+    )
     return tile._replace(type=replace(tile.type, valid=(None, None)), valid=(rows, cols))
 
 
@@ -80,9 +82,10 @@ def _as_nz(tile: TileArgument) -> TileArgument:
 def _scratch(b: LiftedBuilder, op: Op, target: Target, roles: RoleArguments, tiles: dict[str, TileArgument]) -> None:
     """The library wants a tmp even where it never touches one, and it does not look at a tmp's valid shape."""
     scratch, tmp = scratch_of(op), tiles["tmp"]
-    is_integer_power = op.compute.endswith(".power") and not tiles["dst"].type.element.is_float
-    if is_integer_power or (scratch and target.is_a5 and scratch.on_a5 is never):
+    if scratch and target.is_a5 and scratch.on_a5 is never:
         del roles["tmp"]
         return
-    rows, cols = (given and b.binary("minui", given, most) for given, most in zip(tmp.valid, tmp.type.shape, strict=True))
+    rows, cols = (
+        given and b.binary("minui", given, most) for given, most in zip(tmp.valid, tmp.type.shape, strict=True)
+    )
     roles["tmp"] = [tmp._replace(valid=(rows, cols))]

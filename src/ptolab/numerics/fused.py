@@ -35,7 +35,9 @@ def _then_relu(first: np.ufunc) -> Planner:
     def plan(src0: Array, src1: Array, dst: Array, a5: bool) -> Step:
         arithmetic(src0, src1)
         wide = src0.dtype if a5 else F32  # A5 takes several instructions, and A2/A3 one
-        return lambda: convert(np.maximum(first(src0, src1, dtype=wide), np.zeros((), wide)), dst, saturate=not is_float(dst.dtype))
+        return lambda: convert(
+            np.maximum(first(src0, src1, dtype=wide), np.zeros((), wide)), dst, saturate=not is_float(dst.dtype)
+        )
 
     return plan
 

@@ -66,7 +66,10 @@ ROWS = (
     _fused("tfusedmuladdrelu", "scale_add_relu", updates(), *_FLOATS),
     _fused("tmuladddst", "add_product", updates(), *_FLOATS),
     _fused("tsubrelu", "sub_relu", writes(), *_FLOATS),
-    *(_fused(f"t{name}reluconv", f"{name}_relu", writes(), r.same_element("src0 src1"), _narrows) for name in ("add", "sub")),
+    *(
+        _fused(f"t{name}reluconv", f"{name}_relu", writes(), r.same_element("src0 src1"), _narrows)
+        for name in ("add", "sub")
+    ),
     tile_op(
         "ptolab.tadddeqrelu",
         "fused.add_dequantize_relu",
@@ -97,7 +100,12 @@ ROWS = (
             writes(),
             lib.by_element(writes("dst_idx", first_column)),
         ],
-        rules=(*_IN_UB, r.same_element(_DATA), r.elements("idx0 idx1 dst_idx", r.INTS), r.same_element("idx0 idx1 dst_idx")),
+        rules=(
+            *_IN_UB,
+            r.same_element(_DATA),
+            r.elements("idx0 idx1 dst_idx", r.INTS),
+            r.same_element("idx0 idx1 dst_idx"),
+        ),
         inner_sync=lib.a3_sync(InnerSync(before=(lib.MTE2_TO_S, lib.S_TO_V))),
         cpp="TCONCAT($dst, $src0, $src1, $dst_idx, $idx0, $idx1)",
         dataflow=Dataflow.ROW,

@@ -120,7 +120,7 @@ class Scratch:
 
     def limit(self, use: RunView) -> Iterator[Breach]:
         if "tmp" not in use:
-            if use.address("dst") is not None:
+            if use.address("dst") is not None and not use.inst.source.is_cpp:  # in C++ it is the call with no tmp
                 yield from map(Breach, self.unplaced(use))
             return
         for role, value, _ in r.tiles(use, self.apart.split()):
