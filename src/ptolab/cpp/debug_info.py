@@ -34,7 +34,7 @@ class SourcePosition(NamedTuple):
         return self.source.locate(self.offset)
 
     def argument_texts(self, callee: str) -> list[str]:
-        """The arguments of the call that is written here, the object of a method first. There are none if it stands inside a macro."""
+        """The arguments of the call that is written here, after the object of a method. None inside a macro."""
         text = re.sub(r"/\*.*?\*/|//[^\n]*", "", self.source.text[self.offset : self.offset + 1000], flags=re.DOTALL)
         start = re.match(rf"(?:\w*::)*{callee}\w*\s*(?:<[^;]*?>\s*)?\(", text)
         if not start:
