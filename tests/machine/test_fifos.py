@@ -93,3 +93,48 @@ def test_the_producer_waits_at_its_end_for_the_credits_that_it_is_owed(arch):
 def test_only_a5_needs_the_free():
     assert run(stream(free=False), 6, 6, arch="a3")[0].verdict == "clean"
     assert kinds(run(stream(free=False), 6, 6, arch="a5")[0]) == ["deadlock"]
+
+
+def codes(report):
+    return [finding.problem.code for finding in report.findings if finding.kind == "invalid"]
+
+
+def narrowed(valid):
+    """The lanes pop with this valid shape, and store nothing."""
+    text = stream().replace("pto.tpop_from_aic {", f"pto.tpop_from_aic({valid}) {{")
+    text = text.replace("-> !pto.tile_buf<vec, 16x32xf32>", "-> !pto.tile_buf<vec, 16x32xf32, valid=?x?>")
+    return "\n".join(line for line in text.split("\n") if "pto.tstore" not in line)
+
+
+def test_a_pop_of_fewer_columns_than_were_pushed_is_reported():
+    assert codes(run(narrowed("%c16, %c16"), 3, 3, check=True)[0]) == ["pop-pitch-mismatch"]
+    assert codes(run(narrowed("%c16, %c32"), 3, 3, check=True)[0]) == []
+
+
+def test_a_pop_of_fewer_rows_on_lane_1_starts_among_those_of_lane_0():
+    fewer = "%less = arith.muli %lane, %c4 : index\n%rows = arith.subi %c16, %less : index\n%t = "
+    (finding,) = run(narrowed("%rows, %c32").replace("%t = ", fewer), 3, 3, check=True)[0].findings
+    assert finding.message == "on lane 1, tpop_from_aic starts at row 12 of its slot, among lane 0's 16"
+
+
+def test_on_a5_the_popped_tile_must_be_as_wide_as_the_pushed_one():
+    text = stream().replace("!pto.tile_buf<vec, 16x32xf32>", "!pto.tile_buf<vec, 16x64xf32, valid=16x32>")
+    assert codes(run(text, 3, 3, arch="a5", check=True)[0]) == ["pop-pitch-mismatch"]
+
+
+@pytest.mark.parametrize(("local_slots", "found"), [(1, ["popped-tile-overwritten"]), (2, [])])
+def test_a_popped_tile_lives_until_its_local_slot_comes_round_again(local_slots, found):
+    second = "%u = pto.tpop_from_aic {split = 1} -> !pto.tile_buf<vec, 16x32xf32>\n  %vo_rows = "
+    text = (
+        stream().replace("%vo_rows = ", second).replace("slot_num = 4", f"slot_num = 4, local_slot_num = {local_slots}")
+    )
+    assert codes(run(text, 4, 2, check=True)[0]) == found
+
+
+@both_archs
+def test_the_local_slots_must_lie_in_the_reserved_buffer(arch):
+    text = stream().replace(
+        "size = 32768, location = <vec>, auto = true", "size = 8192, location = <vec>, auto = false, base = 0"
+    )
+    assert kinds(run(text, 2, 2, arch=arch)[0]) == []
+    assert "which reserves 8192" in run(text, 3, 3, arch=arch)[0].findings[0].message

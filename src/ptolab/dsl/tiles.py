@@ -174,8 +174,12 @@ class Tile(Traced):
             _copy(_expanded(value, part) if is_plain(value) and any(_repeated_axes(value, part)) else value, part)
 
     def _position(self, offsets: Sequence[Index]) -> Index:
-        row, col = offsets
-        return row * self.type.cols + col if self.type.blayout == "row_major" else col * self.type.rows + row
+        """The offset of an element counts along the rows, or the columns, of the tile that a part is cut from."""
+        (row, col), whole = offsets, self.value
+        while whole.maker and whole.maker.name == "pto.subview":
+            whole = whole.maker["source"]
+        assert isinstance(whole.type, t.Tile)
+        return row * whole.type.cols + col if self.type.blayout == "row_major" else col * whole.type.rows + row
 
     __add__, __radd__, __iadd__ = _operator("add"), _operator("add", True), _operator("add", in_place=True)
     __sub__, __rsub__, __isub__ = _operator("sub"), _operator("sub", True), _operator("sub", in_place=True)
