@@ -19,6 +19,10 @@ class Trait(Flag):
     FREE = auto()  # hands a fifo's slot back to its producer
     REMOTE = auto()  # may reach the memory of another device
     CONV_TILES = auto()  # takes or gives a `!pto.conv_tile_buf` as well as other tiles
+    MICRO = auto()  # is below the level of tiles
+    ON_CUBE = auto()  # only a cube core has it, though no tile among its operands says so
+    ON_VECTOR = auto()  # likewise for a vector core
+    UNCACHED = auto()  # the scalar unit makes this access past its cache
     POINT_TO_POINT = auto()  # copies one view of global memory to one other
 
 

@@ -55,7 +55,7 @@ def test_run_saves_and_compares(ptolab):
 
 
 def test_the_exit_status_follows_the_verdict(ptolab):
-    Path("odd.pto").write_text(function("pto.vadd %c0 : index"))
+    Path("odd.pto").write_text(function("%t = pto.get_clock64 : i64"))
     assert ptolab("check k.pto --enable-insert-sync")[0] == 0
     assert ptolab("check k.pto")[0] == 1
     assert ptolab("check odd.pto")[0] == 3

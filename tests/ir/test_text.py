@@ -72,20 +72,11 @@ def test_ptoas_reads_our_text_and_we_read_its_generic_form():
     assert ptolab.load(generic).check().verdict == "clean"
 
 
-def test_an_op_of_unknown_syntax_is_kept_as_written():
-    text = """func.func @k(%p: !pto.ptr<f32, ub>) {
-      pto.vecscope {
-        %v, %m = pto.vlds %p[%p] {dist = "NORM"}
-            : !pto.ptr<f32, ub> -> !pto.vreg<64xf32>, !pto.mask<b32>
-        pto.vsts %v, %m : !pto.vreg<64xf32>
-      }
-      return
-    }"""
-    assert statements(text)[2:5] == [
-        "pto.vecscope {",
-        '%v, %m = pto.vlds %p[%p] {dist = "NORM"} : !pto.ptr<f32, ub> -> !pto.vreg<64xf32>, !pto.mask<b32>',
-        "pto.vsts %v, %m : !pto.vreg<64xf32>",
-    ]
+def test_an_unknown_op_loads_only_in_the_generic_form():
+    text = "func.func @k() {\n%s\nreturn\n}"
+    assert '"pto.novel"() : () -> ()' in statements(text % '"pto.novel"() : () -> ()')
+    with pytest.raises(ptolab.InputError, match=r"2:1: pto.vldz is not an op that ptolab knows; did you mean pto.vld"):
+        ptolab.load(text % "pto.vldz")
 
 
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path):

@@ -162,7 +162,7 @@ def test_arrays_and_records_on_the_stack():
         ("scf.for %i = %c0 to %c4 step %block {\n}", "invalid", "scf.for"),
         ('%no = arith.constant false\npto.assert %no {message = "too big"} : i1', "invalid", "pto.assert"),
         ("pto.trap", "invalid", "pto.trap"),
-        ("pto.vadd %c0, %c1 : index, index", "unsupported", "pto.vadd"),
+        ("%t = pto.get_clock64 : i64", "unsupported", "pto.get_clock64"),
         (
             "%far = arith.constant 1000000000000 : index\nscf.for %i = %c0 to %far step %c1 {\n}",
             "unsupported",
@@ -183,4 +183,6 @@ def test_a_core_that_cannot_go_on_says_where(body, kind, line):
 
 
 def test_what_does_not_run_is_not_held_against_a_kernel():
-    assert outcome(function("%no = arith.constant false\nscf.if %no {\npto.vadd %c0 : index\n}")).verdict == "clean"
+    assert (
+        outcome(function("%no = arith.constant false\nscf.if %no {\n%t = pto.get_clock64 : i64\n}")).verdict == "clean"
+    )

@@ -52,6 +52,7 @@ class Core:
         self.calls = calls
         self.router = router
         self.launch_values = launch_values
+        self.registers: dict[str, Any] = {}  # the state that micro-ops keep outside SSA
         self.report = calls.report = listener.report
         calls.trace = self.trace
         self._listener = listener

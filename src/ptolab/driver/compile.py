@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ptolab import ir, ops
 from ptolab.diagnostics import InputError, Source
-from ptolab.ops.functions import core_of, declared_target, names_a5_device, with_backend
+from ptolab.ops.functions import core_of, declared_target, is_micro_op, names_a5_device, with_backend
+from ptolab.ops.scalar import is_thread_conversion
 from ptolab.passes.normalize import normalize
 from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
 from ptolab.passes.verify import verify
@@ -61,6 +62,8 @@ def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> st
     target = target._replace(backend="emitc") if emit == "cpp" else with_backend(target, module)
     if emit == "vpto":
         _refuse_tile_ops(module)
+    elif emit == "cpp":
+        _refuse_micro_ops(module)
     verify(module, target, level, for_cpp=emit == "cpp")
     normalize(module, target)
     add_scratch(module, target, level)
@@ -85,9 +88,15 @@ def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> st
     return to_cpp(module, target, builtin_intrinsics=builtin_intrinsics)
 
 
+def _refuse_micro_ops(module: ir.Module) -> None:
+    for inst in module.walk():
+        if is_micro_op(inst) or is_thread_conversion(inst):
+            raise inst.error(f"{inst.name} is a micro-op, which has no C++ form; compile it with --emit-vpto")
+
+
 def _refuse_tile_ops(module: ir.Module) -> None:
     for inst in module.walk():
-        if core_of(inst) and not inst.name.startswith("pto.section."):
+        if core_of(inst) and not is_micro_op(inst) and not inst.name.startswith("pto.section."):
             raise inst.error(
                 f"{inst.name} is a tile op, and ptolab does not expand those to micro-ops; "
                 "compile to C++, or use --emit-pto-ir"

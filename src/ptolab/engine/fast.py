@@ -66,11 +66,19 @@ class FastEngine(ReferenceEngine):
                 return self._bind_store(command, plain)
             case c.Move():
                 return self._bind_move(command, plain)
-            case c.Matmul() if not (command.scales or command.tf32):
+            case c.Matmul() if not (command.scales or command.tf32 or command.saturates):
                 return self._bind_matmul(command)
             case c.ScalarAccess() if command.gm and command.gm[0].reads:
                 return self._bind_scalar_load(command, plain)
         return plain
+
+    def _bind_scope(self, command: c.Scope) -> Call:
+        from ptolab.engine.batching import bind_scope
+        from ptolab.trace.vector import VectorScope
+
+        if isinstance(command, VectorScope) and not command.shows:
+            return bind_scope(command, self.bytes_of)
+        return super()._bind_scope(command)
 
     # Memory
 

@@ -13,7 +13,7 @@ from ptolab.engine.memory import GlobalMemory
 from ptolab.numerics import fixpipe, routing
 from ptolab.numerics.encodings import DType
 from ptolab.numerics.formats import scalar, widen
-from ptolab.numerics.matmul import scaled, sum_of_products
+from ptolab.numerics.matmul import saturated, scaled, sum_of_products
 from ptolab.numerics.plan import Array
 from ptolab.numerics.tf32 import to_tf32
 from ptolab.trace import Access, Command, GlobalAccess, LocalAccess
@@ -22,6 +22,8 @@ from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
 from ptolab.trace.tiles import TileSlice
 
 Call = Callable[..., Any]
+
+_ATOMICS = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
 
 class Listener(Protocol):
@@ -66,7 +68,20 @@ class ReferenceEngine:
 
     def bind(self, command: Command) -> Call:
         """The function that performs a command, given its operands."""
+        if isinstance(command, c.Scope):
+            return self._bind_scope(command)
         return partial(getattr(self, _METHODS.get(type(command), "_check_bounds")), command)
+
+    def _bind_scope(self, command: c.Scope) -> Call:
+        from ptolab.engine.threads import run_threads
+        from ptolab.engine.vector import run_scope
+        from ptolab.trace.threads import ThreadLaunch
+        from ptolab.trace.vector import VectorScope
+
+        if isinstance(command, ThreadLaunch):
+            return partial(run_threads, command, self)
+        assert isinstance(command, VectorScope)
+        return partial(run_scope, command, self.bytes_of)
 
     # Memory
 
@@ -139,6 +154,9 @@ class ReferenceEngine:
     def _converted(self, tile: TileSlice, dtype: DType, epilogue: c.Epilogue, *scale: Any) -> Array:
         """A tile's values as they leave it. Only the fixpipe converts; other pipes copy bits."""
         values = self.read(tile)
+        if epilogue.write_back:
+            words, slopes = (self.read(tile) if tile else None for tile in (epilogue.scales, epilogue.slopes))
+            return epilogue.write_back.finish(values, dtype, words, slopes)
         if epilogue.scales:
             return fixpipe.finish(values, dtype, epilogue.relu, self.read(epilogue.scales))
         if epilogue.scalar:
@@ -155,7 +173,8 @@ class ReferenceEngine:
 
     def _deposit(self, command: Command, address: int, target: Array, values: Array) -> None:
         if command.gm[0].atomic:
-            target += values
+            combine = command.combine if isinstance(command, c.Store) else "add"
+            _ATOMICS[combine](target, values, out=target)
             return
         if self.listener.has_twin:
             self.listener.storing(command, address, target, values)
@@ -170,13 +189,16 @@ class ReferenceEngine:
 
     def _matmul(self, command: c.Matmul) -> None:
         lhs, rhs = self.read(command.lhs), self.read(command.rhs)
+        if command.saturates:
+            lhs, rhs = saturated(lhs), saturated(rhs.T).T
         if command.scales:
             lhs_scales, rhs_scales = map(self.read, command.scales)
-            lhs, rhs = scaled(lhs, lhs_scales), scaled(rhs.T, rhs_scales.T).T
+            lhs, rhs = scaled(lhs, lhs_scales, command.scale_group), scaled(rhs.T, rhs_scales.T, command.scale_group).T
         if command.tf32:
             lhs, rhs = to_tf32(lhs, command.tf32), to_tf32(rhs, command.tf32)
         start = widen(self.read(command.start)) if command.start else None
-        self.write(command.dst, sum_of_products([(lhs, rhs)], start).astype(command.dst.dtype))
+        total = sum_of_products([(lhs, rhs)], start).astype(command.dst.dtype)
+        self.write(command.dst, saturated(total) if command.saturates else total)
 
     def _indexed(self, command: c.Indexed, address: int, *index_address: int) -> None:
         table, tile, given = command.gm[0], command.tile, command.indices

@@ -45,9 +45,8 @@ class Entry:
                 raise module.error(f"choose an entry from: {choices}" if found else "there is no function to run")
             names = found[0]
         self.executable = executable
-        self.members = [
-            executable.kernel(name.removeprefix("@")) for name in ([names] if isinstance(names, str) else names)
-        ]
+        listed = dict.fromkeys([names] if isinstance(names, str) else names)
+        self.members = [kernel for name in listed for kernel in executable.kernels(name.removeprefix("@"))]
         self.name = " + ".join(kernel.function.symbol for kernel in self.members)
         cubes, vectors = ([kernel for kernel in self.members if kind in kernel.kinds] for kind in ("cube", "vector"))
         if len(cubes) > 1 or len(vectors) > 1:

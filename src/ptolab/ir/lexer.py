@@ -30,7 +30,7 @@ def _nested(opener: str, plain: str, closer: str, depth: int) -> str:
 _ANGLES = _nested("<", "[^<>{}%]++", ">", 6)
 _LOCATION = "loc" + _nested(r"\(", '[^()"]++|' + _STRING, r"\)", 6)
 _TOKEN = re.compile(
-    rf"(%[\w.$-]++(?:#\d++)?|[(),:=]|{_LOCATION}|[A-Za-z_!#][\w.$]*+(?:{_ANGLES})?|{_ANGLES}|->"
+    rf"(%[\w.$-]++(?:#\d++)?|[(),:=]|{_LOCATION}|[A-Za-z_!#][\w.$]*+(?:(?!<<<){_ANGLES})?|<<<|>>>|{_ANGLES}|->"
     rf"|-?(?:0x[0-9a-fA-F]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|{_STRING}|[@^][\w.$-]++|@{_STRING}|\S)",
     re.ASCII,
 )
@@ -76,9 +76,6 @@ class Lexer:
         for token in tokens:
             if not self.accept(token):
                 raise self.expected(f"'{token}'")
-
-    def starts_line(self, at: int) -> bool:
-        return "\n" in self.text[self.offsets[at - 1] + len(self.tokens[at - 1]) : self.offsets[at]]
 
     def descend(self) -> None:
         self.depth += 1

@@ -41,19 +41,7 @@ Region = list[Block]
 class Inst:
     """One use of an op. Each operand has a role, named in the op's row; a role repeats if it takes a list."""
 
-    __slots__ = (
-        "attrs",
-        "loc",
-        "name",
-        "offset",
-        "operands",
-        "regions",
-        "results",
-        "roles",
-        "source",
-        "targets",
-        "text",
-    )
+    __slots__ = ("attrs", "loc", "name", "offset", "operands", "regions", "results", "roles", "source", "targets")
 
     def __init__(
         self,
@@ -74,7 +62,6 @@ class Inst:
         self.regions: Sequence[Region] = ()
         self.targets: Sequence[Block] = ()  # of a branch
         self.loc = ""  # the `loc(...)` as written
-        self.text: Sequence[str] = ()  # for an op of unknown syntax, what stands around its operands
 
     @classmethod
     def build(
@@ -193,7 +180,7 @@ def constant_of(value: Value | None) -> Attribute | None:
 
 def _copy(inst: Inst, values: dict[Value, Value], blocks: dict[Block, Block]) -> Inst:
     clone = type(inst)(inst.name, [values[v] for v in inst.operands], inst.roles, dict(inst.attrs), inst.source)
-    clone.offset, clone.loc, clone.text = inst.offset, inst.loc, inst.text
+    clone.offset, clone.loc = inst.offset, inst.loc
     clone.results = [values.setdefault(value, Value(value.name, value.type, clone)) for value in inst.results]
     if inst.targets:
         clone.targets = [blocks[block] for block in inst.targets]

@@ -1,13 +1,13 @@
-"""Reads statements: ops in their own syntax, in MLIR's generic form, or of a syntax that is not known."""
+"""Reads statements: ops in their own syntax, or in MLIR's generic form."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from ptolab.diagnostics import Source
+from ptolab.diagnostics import InputError, Source
 from ptolab.ir import syntax as s
 from ptolab.ir import types as t
-from ptolab.ir.attributes import Enum, Number, Real, unquote
+from ptolab.ir.attributes import UNIT, Enum, Number, Real, unquote
 from ptolab.ir.control import CONTROL, SHORT_NAMES
 from ptolab.ir.lexer import END
 from ptolab.ir.nodes import Block, Function, Inst, Module, Value
@@ -17,15 +17,29 @@ from ptolab.ir.type_parser import parse_type
 from ptolab.limits import Limits
 
 _NODES: dict[str, type[Inst]] = {"builtin.module": Module, "func.func": Function}
-_KIND_NAMES = {t.Tile: "tile", t.View: "tensor view", t.Pointer: "pointer", t.Scalar: "scalar", t.Opaque: "handle"}
+_KIND_NAMES = {
+    t.Tile: "tile",
+    t.View: "tensor view",
+    t.Opaque: "handle",
+    t.VReg: "vector register",
+    t.VMask: "mask",
+    t.Align: "!pto.align value",
+}
+_TYPE_STEPS = (s.TYPES, s.TYPE_OF, s.TYPES_OF)
 _MAX_RESULTS = 4096
 
 Mismatch = tuple[int, str]  # where a form stopped fitting, and what it wanted there
 
 
-def parse(source: Source, syntaxes: Mapping[str, s.Syntax], limits: Limits = Limits()) -> Module:
-    """Raises InputError unless the text is sound in syntax, SSA and types."""
-    parser = Parser(source, syntaxes, limits.nesting)
+MoreSyntaxes = Callable[[], Mapping[str, s.Syntax]]
+
+
+def parse(source: Source, syntaxes: Mapping[str, s.Syntax], more: MoreSyntaxes, limits: Limits = Limits()) -> Module:
+    """Raises InputError unless the text is sound in syntax, SSA and types.
+
+    `more` gives a larger table of syntaxes. It is called only for an op that `syntaxes` lacks.
+    """
+    parser = Parser(source, syntaxes, more, limits.nesting)
     parser.expand_aliases()
     top = []
     while parser.peek() != END:
@@ -41,9 +55,10 @@ def parse(source: Source, syntaxes: Mapping[str, s.Syntax], limits: Limits = Lim
 
 
 class Parser(Reader):
-    def __init__(self, source: Source, syntaxes: Mapping[str, s.Syntax], nesting: int) -> None:
+    def __init__(self, source: Source, syntaxes: Mapping[str, s.Syntax], more: MoreSyntaxes, nesting: int) -> None:
         super().__init__(source, nesting)
         self.syntaxes = syntaxes
+        self.more = more
 
     def statement(self) -> Inst:
         tokens, start = self.tokens, self.at
@@ -54,7 +69,7 @@ class Parser(Reader):
         if syntax := self.syntaxes.get(name):
             types = self._custom(inst, syntax)
         else:
-            inst, types = self._other(inst, len(names))
+            inst, types = self._other(inst)
         if tokens[self.at] == "{":
             inst.attrs |= self.dictionary()
         inst.loc = self.location()
@@ -82,30 +97,40 @@ class Parser(Reader):
         self.expect("=")
         return names
 
-    def _other(self, inst: Inst, result_count: int) -> tuple[Inst, Sequence[t.Type]]:
+    def _other(self, inst: Inst) -> tuple[Inst, Sequence[t.Type]]:
         generic = inst.name[0] == '"' and len(inst.name) > 2
         name = unquote(inst.name) if generic else SHORT_NAMES.get(inst.name, inst.name)
         if not all(part.isidentifier() for part in name.split(".")) or "." not in name:
             raise self.expected("an op or '}'" if self.depth else "a module or a function", self.at - 1)
         inst = _NODES.get(name, Inst)(name, [], (), {}, self.source, inst.offset)
+        if name not in CONTROL and name not in self.syntaxes:
+            self.syntaxes = self.more()
         if generic:
             return inst, self._generic(inst)
         if name in CONTROL:
             return inst, CONTROL[name][0](self, inst)
-        self._unknown(inst)
-        return inst, [t.UNKNOWN] * result_count
+        if name not in self.syntaxes:
+            raise self._unknown_op(name)
+        return inst, self._custom(inst, self.syntaxes[name])
+
+    def _unknown_op(self, name: str) -> InputError:
+        from difflib import get_close_matches
+
+        guess = "".join(f"; did you mean {close}?" for close in get_close_matches(name, [*self.syntaxes], 1, 0.85))
+        return self.error(f"{name} is not an op that ptolab knows{guess}", self.at - 1)
 
     def _custom(self, inst: Inst, syntax: s.Syntax) -> Sequence[t.Type]:
         start, types = self.at, list[t.Type]()
         misses = []
         for form in syntax.forms:
-            miss = self._match(inst, form, types)
+            inst.roles = roles = list[str]()
+            miss = self._match(inst, form, types, roles)
             if miss is None:
                 if syntax.keywords:
                     _spell_keywords(inst, syntax)
                 if form.has_results:
-                    if len(types) != syntax.results:
-                        raise self.error(f"{inst.name} has {syntax.results} results, not {len(types)}", start - 1)
+                    if fault := syntax.result_count_fault(inst.name, len(types)):
+                        raise self.error(fault, start - 1)
                     return types
                 return syntax.infer(inst) if syntax.infer else ()
             misses.append(miss)
@@ -115,10 +140,9 @@ class Parser(Reader):
         wanted = " or ".join(dict.fromkeys(what for at, what in misses if at == furthest))
         raise self.expected(f"{wanted} in {inst.name}", furthest)
 
-    def _match(self, inst: Inst, form: s.Form, results: list[t.Type]) -> Mismatch | None:
+    def _match(self, inst: Inst, form: s.Form, results: list[t.Type], roles: list[str]) -> Mismatch | None:
         """Reads the op as `form` has it. This is the parser's inner loop, hence one function and local names."""
         tokens, scope, operands, at = self.tokens, self.scope, inst.operands, self.at
-        roles: list[str] = []
         typed = 0
         for step, what, _ in form.steps:
             if step == s.LITERAL:
@@ -131,7 +155,7 @@ class Parser(Reader):
                     return at, "a value"
                 while tokens[at][0] == "%":
                     value = scope.get(tokens[at]) or self.lookup(at)
-                    if not isinstance(value.type, what.kinds) and value.type is not t.UNKNOWN:
+                    if not isinstance(value.type, what.kinds):
                         return at, f"{_describe(what)} as {what.role}"
                     operands.append(value)
                     roles.append(what.role)
@@ -141,8 +165,13 @@ class Parser(Reader):
                     if step == s.ALL_BUT_LAST and tokens[at + 2] != ",":
                         break
                     at += 1
-            elif step in (s.TYPES, s.TYPE_OF):
-                values = operands[typed:] if step == s.TYPES else [operands[roles.index(what)]]
+            elif step in _TYPE_STEPS:
+                if step == s.TYPES_OF:
+                    values = inst.all(what)
+                elif step == s.TYPE_OF and what not in roles:
+                    return at, "no more types"
+                else:
+                    values = operands[typed:] if step == s.TYPES else [operands[roles.index(what)]]
                 typed = len(operands)
                 for index, value in enumerate(values):
                     if index:
@@ -155,17 +184,37 @@ class Parser(Reader):
                         self.at = at
                         type = self.type()
                     if type is not value.type:
+                        if type != value.type and step == s.TYPE_OF and _may_be_another(what, type, tokens[at + 1]):
+                            return at, f"the type of {value}"
                         self.declare(value, type, at)
                     at += 1
+            elif step == s.FLAG:
+                name, word = what
+                if tokens[at] != word:
+                    return at, f"'{word}'"
+                inst.attrs[name or word] = Enum(word, word) if name else UNIT
+                at += 1
+            elif step == s.CLAUSE:
+                self.at = at
+                self._clauses(inst, what, roles)
+                at = self.at
             elif step != s.DICTIONARY or tokens[at] == "{":
                 self.at = at
                 if step == s.ATTRIBUTE and tokens[at][0] in "%:]){":
                     return at, f"the {what}"
                 self._read_part(inst, step, what, results)
                 at = self.at
-        inst.roles = roles
         self.at = at
         return None
+
+    def _clauses(self, inst: Inst, clause: s.Form, roles: list[str]) -> None:
+        """Reads a clause as often as it stands here."""
+        while self.tokens[self.at] not in (":", END):
+            start, count, attrs = self.at, len(roles), dict(inst.attrs)
+            if self._match(inst, clause, [], roles):
+                self.at, inst.attrs = start, attrs
+                del roles[count:], inst.operands[count:]
+                return
 
     def _read_part(self, inst: Inst, step: int, name: str, results: list[t.Type]) -> None:
         if step == s.RESULTS:
@@ -202,34 +251,13 @@ class Parser(Reader):
             _adopt(inst, syntax, len(signature.outputs))
         return signature.outputs
 
-    def _unknown(self, inst: Inst) -> None:
-        """Keeps an op as text. Without its syntax, only the layout of the lines says where it ends."""
-        tokens, pieces, depth = self.tokens, [], 0
-        cut = self.offsets[self.at - 1] + len(inst.name)
-        while depth or not self._ends_statement():
-            token = self.take()
-            depth += (token in "([{") - (token in ")]}")
-            if token[0] == "%" and len(token) > 1:
-                inst.operands.append(self.lookup(self.at - 1))
-                pieces.append(self.text[cut : self.offsets[self.at - 1]])
-                cut = self.offsets[self.at - 1] + len(token)
-        inst.text = [*pieces, self.text[cut : self.offsets[self.at - 1] + len(tokens[self.at - 1])]]
-        inst.roles = [""] * len(inst.operands)
-        if self.peek() == "{":
-            inst.regions = [self.region()]
-            if self.accept(":"):
-                inst.text = [*inst.text, ", ".join(map(str, self.separated(self.type)))]
 
-    def _ends_statement(self) -> bool:
-        at = self.at
-        token, following = self.tokens[at : at + 2]
-        if token == "{":
-            return self.starts_line(at + 1) and (following[0] == "%" or self.tokens[at + 2] != "=")
-        if token in ("}", END) or token.startswith("loc("):
-            return True
-        if not self.starts_line(at) or self.tokens[at - 1] in (",", ":", "->", "="):
-            return False
-        return token[0] in '%^"' or token in SHORT_NAMES or (token[0].isalpha() and "." in token.partition("<")[0])
+def _may_be_another(role: str, type: t.Type, following: str) -> bool:
+    """Whether a type that is not this operand's may belong to another form of the op.
+
+    August's syntax gives an offset no type, and a select may give that of its condition first.
+    """
+    return role == "offset" or (type == t.I1 and following == ",")
 
 
 def _describe(slot: s.Slot) -> str:
@@ -241,8 +269,8 @@ def _adopt(inst: Inst, syntax: s.Syntax, results: int) -> None:
     regions = sum(step == s.REGION for step, _, _ in syntax.forms[0].steps)
     _assign_roles(inst, syntax.slots, regions)
     inst.attrs = {syntax.aliases.get(name, name): value for name, value in inst.attrs.items()}
-    if results != syntax.results:
-        raise inst.error(f"{inst.name} has {syntax.results} results, not {results}")
+    if fault := syntax.result_count_fault(inst.name, results):
+        raise inst.error(fault)
     if missing := frozenset.intersection(*(form.positional for form in syntax.forms)) - inst.attrs.keys():
         raise inst.error(f"{inst.name} needs the attribute '{min(missing)}'")
     _spell_keywords(inst, syntax)

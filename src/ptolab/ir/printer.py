@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from ptolab.ir import syntax as s
@@ -32,7 +33,7 @@ class Printer:
             name = stem = "v" + stem
         while name in self.taken:
             self.taken[stem] += 1
-            name = f"{'v' * stem.isdigit()}{stem}_{self.taken[stem]}"
+            name = f"{'v' if stem.isdigit() else ''}{stem}_{self.taken[stem]}"
         self.taken[name] = 0
         return "%" + name
 
@@ -65,7 +66,7 @@ class Printer:
                 text = f"{name}:{len(inst.results)} = {text}"
             else:
                 text = f"{', '.join(map(self.define, inst.results))} = {text}"
-        return f"{self.indent}{text.rstrip()}{' ' * bool(inst.loc)}{inst.loc}\n"
+        return f"{self.indent}{text.rstrip()}{f' {inst.loc}' if inst.loc else ''}\n"
 
     def forget(self, known: int) -> None:
         while len(self.taken) > known:
@@ -86,25 +87,28 @@ class Printer:
     def custom(self, inst: Inst) -> str:
         syntax, given = self.syntaxes[inst.name], set(inst.roles)
         lists = {slot.role for slot in syntax.slots if slot.arity == "*"}
-        forms = [f for f in syntax.forms if given <= f.roles <= given | lists and f.positional <= inst.attrs.keys()]
-        if not forms:
+        form = next((form for form in syntax.forms if _fits(form, inst, given, lists)), None)
+        if form is None:
             return self.generic(inst, syntax.slots)
-        form = forms[0]
         placed = form.positional.union(*(what for step, what, _ in form.steps if step == s.DICTIONARY))
         rest = {name: value for name, value in inst.attrs.items() if name not in placed}
-        parts, untyped = [], list[Value]()
+        parts, untyped, unprinted = [], list[Value](), Counter(inst.roles) if form.clauses else Counter()
         for step, what, piece in form.steps:
             if s.OPERAND <= step <= s.OPERANDS:
                 untyped += inst.all(what.role)
                 piece = self.use(inst.all(what.role))
             elif step in (s.TYPES, s.TYPE_OF):
                 piece, untyped = self.types(untyped if step == s.TYPES else [inst[what]]), []
+            elif step == s.TYPES_OF:
+                piece = self.types(inst.all(what))
             elif step == s.ATTRIBUTE:
                 piece = spell(inst.attrs[what], typed=what == "value")
             elif step == s.RESULTS:
                 piece = self.types(inst.results)
             elif step == s.REGION:
-                piece = self.region(inst.regions[0])
+                piece = self.region(inst.regions[0], label_entry=True)
+            elif step == s.CLAUSE:
+                piece = self.clauses(inst, what, untyped, unprinted, rest)
             elif step == s.DICTIONARY and what:
                 piece = _dictionary({n: inst.attrs[n] for n in what if n in inst.attrs}, typed=piece[0] == "{")
             elif step == s.DICTIONARY:
@@ -113,12 +117,43 @@ class Printer:
         text = "".join(parts).lstrip()
         return f"{inst.name}{'' if text[:1] in '([' else ' '}{text}{_dictionary(rest)}"
 
+    def clauses(
+        self, inst: Inst, clause: s.Form, untyped: list[Value], unprinted: Counter[str], rest: dict[str, Attribute]
+    ) -> str:
+        """A clause, as often as it applies. It takes its operands from `unprinted`, and its attributes from `rest`."""
+        flags = {what[0] or what[1]: what for step, what, _ in clause.steps if step == s.FLAG}
+        if not clause.positional <= rest.keys():
+            return ""
+        if any(key not in rest or (name and rest[key] != word) for key, (name, word) in flags.items()):
+            return ""
+        typed = [inst.roles.count(what) for step, what, _ in clause.steps if step == s.TYPE_OF]
+        counts = [unprinted[role] for role in clause.roles] + typed
+        count = min(counts, default=1 if flags or clause.positional else 0)
+        parts = []
+        for index in range(count):
+            for step, what, piece in clause.steps:
+                if step == s.OPERAND:
+                    untyped.append(inst.all(what.role)[index])
+                    piece = self.use(untyped[-1:])
+                elif step == s.TYPE_OF:
+                    piece = self.types([inst.all(what)[index]])
+                elif step == s.ATTRIBUTE:
+                    piece = str(rest[what])
+                elif step == s.FLAG:
+                    piece = what[1]
+                parts.append(piece)
+        if count:
+            unprinted.subtract(dict.fromkeys(clause.roles, count))
+            for name in (*flags, *clause.positional):
+                del rest[name]
+        return "".join(parts)
+
     def generic(self, inst: Inst, slots: Sequence[s.Slot] = ()) -> str:
         operands, attrs = inst.operands, spell(inst.attrs)[1:-1]
         if slots:
             operands = [value for slot in slots for value in inst.all(slot.role)]
             counts = ", ".join(str(inst.roles.count(slot.role)) for slot in slots)
-            attrs += f"{', ' * bool(attrs)}operandSegmentSizes = array<i32: {counts}>"
+            attrs += f"{', ' if attrs else ''}operandSegmentSizes = array<i32: {counts}>"
         text = f"{quote(inst.name)}({self.use(operands)})"
         if inst.targets:
             text += f" [{', '.join('^' + block.label for block in inst.targets)}]"
@@ -167,7 +202,7 @@ class Printer:
                     f"^{b.label}{f'({self.typed(v)})' if v else ''}" for b, v in zip(inst.targets, passed, strict=False)
                 )
                 return f"{inst.name} {', '.join([*(self.use([c]) for c in inst.all('condition')), *jumps])}"
-        return self.unknown(inst) + attrs if inst.text else self.generic(inst)
+        return self.generic(inst)
 
     def bindings(self, carried: Sequence[Value], inst: Inst) -> str:
         pairs = zip(carried, inst.all("inits"), strict=True)
@@ -182,13 +217,13 @@ class Printer:
         text += f"{f' -> {outputs}' if function.signature.outputs else ''}{attrs}"
         return f"{text} {self.region(function.regions[0])}" if function.defined else text
 
-    def unknown(self, inst: Inst) -> str:
-        count = len(inst.operands)
-        text = "".join(piece + self.use([value]) for piece, value in zip(inst.text, inst.operands, strict=False))
-        text = inst.name + re.sub(r"\s*\n\s*", " ", text + inst.text[count])
-        if inst.regions:
-            text += " " + " : ".join([self.region(inst.regions[0], label_entry=True), *inst.text[count + 1 :]])
-        return text
+
+def _fits(form: s.Form, inst: Inst, given: set[str], lists: set[str]) -> bool:
+    """Whether the form has a place for each of the instruction's operands, and asks for nothing that it lacks."""
+    roles = form.roles | form.optional_roles if form.clauses else form.roles
+    if not (given <= roles and form.roles <= given | lists and form.positional <= inst.attrs.keys()):
+        return False
+    return bool(inst.results) or not form.has_results
 
 
 def _dictionary(attrs: dict[str, Attribute], typed: bool = True) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ptolab.diagnostics import Source
 from ptolab.ir.lexer import Lexer
 from ptolab.ir.nodes import Block, Inst, Region, Value
-from ptolab.ir.types import UNKNOWN, Type
+from ptolab.ir.types import Type
 
 
 class Reader(Lexer, ABC):
@@ -48,9 +48,7 @@ class Reader(Lexer, ABC):
 
     def declare(self, value: Value, type: Type, at: int) -> None:
         """Checks the type that the text gives for a use of `value`."""
-        if value.type is UNKNOWN:
-            value.type = type
-        elif value.type != type:
+        if value.type != type:
             raise self.error(f"{value} is used as {type}, but it is defined as {value.type}", at)
 
     def declare_all(self, values: Sequence[Value], types: Sequence[Type], at: int) -> None:

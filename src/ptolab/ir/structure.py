@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ptolab.ir.control import TERMINATORS
 from ptolab.ir.nodes import Block, Function, Inst, Module, Region, Value
-from ptolab.ir.types import I1, UNKNOWN, Scalar, Signature, Type
+from ptolab.ir.types import I1, Scalar, Signature, Type
 
 
 def check_structure(module: Module) -> None:
@@ -37,7 +37,7 @@ def _check_members(module: Module) -> None:
 
 def _same(inst: Inst, what: str, values: Sequence[Value], wanted: Sequence[Type]) -> None:
     found = [value.type for value in values]
-    if len(found) != len(wanted) or any(a != b and UNKNOWN not in (a, b) for a, b in zip(found, wanted, strict=False)):
+    if found != list(wanted):
         spelled = (f"({', '.join(map(str, types))})" for types in (wanted, found))
         raise inst.error("{} of {} must be {}, not {}".format(what, inst.name, *spelled))
 
@@ -102,7 +102,7 @@ def _check_inst(inst: Inst, symbols: Mapping[str, Function]) -> None:
             raise inst.error("an scf.if with results needs an else region")
     elif inst.name != "scf.execute_region":
         endings = [(None, ())] * len(inst.regions)
-    if inst.name.startswith(("scf.if", "scf.execute", "pto.section")) and inst.body.args:
+    if inst.name.startswith(("scf.if", "scf.execute", "pto.section", "pto.vecscope")) and inst.body.args:
         raise inst.error(f"the region of {inst.name} takes no arguments")
     for region, (ending, passed) in zip(inst.regions, endings, strict=True):
         _check_region(inst, region, ending, passed, symbols)

@@ -4,13 +4,15 @@ In a form:
 
     $role       an operand, or a comma-separated list if the role takes several
     @name       an attribute's value, without its type
-    ^role       the type of an operand
+    ^role       the type of an operand, or those of a list
     types       the types of all operands since the last `types`
     results     the result types
     {a b}       a dictionary that prints these attributes; `bare{a b}` prints its integers without types
     {}          the place of the other attributes, if it is not the end
     region      a region
     [? ... ?]   an optional part
+    [| ... |]   a clause: a part that starts with a keyword or a comma, and may be left out or repeated
+    !word       a keyword that sets the attribute of that name; `!name=word` gives the attribute `name` that value
 
 Anything else stands for itself.
 """
@@ -26,8 +28,9 @@ from ptolab.ir.nodes import Inst
 from ptolab.ir.types import Type
 
 LITERAL, OPERAND, ALL_BUT_LAST, OPERANDS, ATTRIBUTE, TYPE_OF, TYPES, RESULTS, DICTIONARY, REGION = range(10)
+FLAG, CLAUSE, TYPES_OF = range(10, 13)
 
-_PIECE = re.compile(r"([$@^]\w+|(?:bare)?\{[\w ]*\}|\b(?:types|results|region)\b)")
+_PIECE = re.compile(r"(\[\|.*?\|\]|![\w=]+|[$@^]\w+|(?:bare)?\{[\w ]*\}|\b(?:types|results|region)\b)")
 _KEYWORDS = {"types": TYPES, "results": RESULTS, "region": REGION}
 
 
@@ -46,6 +49,11 @@ class Form(NamedTuple):
     roles: frozenset[str]
     positional: frozenset[str]
     has_results: bool
+    clauses: tuple[Form, ...]
+
+    @property
+    def optional_roles(self) -> frozenset[str]:
+        return frozenset[str]().union(*(clause.roles for clause in self.clauses))
 
 
 class Syntax:
@@ -61,6 +69,7 @@ class Syntax:
         self.texts = forms
         self.slots = slots  # in the order of the generic form
         self.results = results
+        self.most_results = results  # an access that advances its pointer gives that too
         self.infer = infer  # gives the result types where a form leaves them out
         self.aliases = aliases or {}  # attribute names of the generic form that the custom form spells otherwise
         self.keywords = keywords or {}  # attributes that the custom form writes as one of these bare words
@@ -69,7 +78,14 @@ class Syntax:
     def forms(self) -> list[Form]:
         return [self._compile(plain) for text in self.texts for plain in _expand(text)]
 
-    def _compile(self, text: str) -> Form:
+    def result_count_fault(self, name: str, count: int) -> str:
+        """Empty if the op may have this many results."""
+        if self.results <= count <= self.most_results:
+            return ""
+        allowed = self.results if self.results == self.most_results else f"{self.results} to {self.most_results}"
+        return f"{name} has {allowed} results, not {count}"
+
+    def _compile(self, text: str, in_clause: bool = False) -> Form:
         slots = {slot.role: slot for slot in self.slots}
         steps: list[tuple[int, Any, str]] = []
         pieces = _PIECE.split(text)
@@ -77,13 +93,19 @@ class Syntax:
             name = piece[1:]
             if index % 2 == 0:
                 if piece:
-                    steps.append((LITERAL, re.findall(r"\w+|->|\S", piece), piece))
+                    steps.append((LITERAL, re.findall(r"\w+|->|<<<|>>>|\S", piece), piece))
             elif piece in _KEYWORDS:
                 steps.append((_KEYWORDS[piece], None, piece))
+            elif piece[0] == "[":
+                steps.append((CLAUSE, self._compile(piece[2:-2], in_clause=True), piece))
+            elif piece[0] == "!":
+                steps.append((FLAG, name.rpartition("=")[::2], piece))
             elif piece[0] == "$":
                 followed = "".join(pieces[index + 1 : index + 3]).startswith(", $")
-                step = OPERAND if slots[name].arity != "*" else ALL_BUT_LAST if followed else OPERANDS
+                step = OPERAND if in_clause or slots[name].arity != "*" else ALL_BUT_LAST if followed else OPERANDS
                 steps.append((step, slots[name], piece))
+            elif piece[0] == "^" and not in_clause and slots[name].arity == "*":
+                steps.append((TYPES_OF, name, piece))
             elif piece[0] in "@^":
                 steps.append((ATTRIBUTE if piece[0] == "@" else TYPE_OF, name, piece))
             else:
@@ -93,6 +115,7 @@ class Syntax:
             frozenset(what.role for step, what, _ in steps if OPERAND <= step <= OPERANDS),
             frozenset(what for step, what, _ in steps if step == ATTRIBUTE),
             any(step == RESULTS for step, _, _ in steps),
+            tuple(what for step, what, _ in steps if step == CLAUSE),
         )
 
 

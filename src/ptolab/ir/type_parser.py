@@ -9,6 +9,9 @@ from math import prod
 from ptolab.ir import types as t
 
 _SPACES = {"gm": "gm"} | {name: space for space, alias in t.POINTER_SPACES.items() for name in (space, alias)}
+_PAIRS = ("bf16x2", "hif8x2")
+_PTO_ELEMENTS = (*t.PTO_FLOATS, *_PAIRS)
+_MAX_LANES = 1 << 16
 _TILE_KEYS = {
     "loc",
     "dtype",
@@ -29,8 +32,10 @@ _TILE_KEYS = {
 def parse_type(text: str) -> t.Type:
     """Raises ValueError, with a message for the user, if `text` is not a type."""
     head, bracket, body = re.sub(r"//.*|\s+", "", text).partition("<")
+    if head == "!pto.align":
+        return t.Align()
     if not bracket:
-        return t.Opaque(head) if head[:1] == "!" and head[5:] not in t.PTO_FLOATS else _scalar(head)
+        return t.Opaque(head) if head[:1] == "!" and head[5:] not in _PTO_ELEMENTS else _scalar(head)
     parts = split_commas(body[:-1])
     match head:
         case "!pto.tile_buf":
@@ -42,7 +47,7 @@ def parse_type(text: str) -> t.Type:
             if isinstance(tile, t.Tile):
                 return t.MultiTile(tile, _count(parts[-1].removeprefix("count=")))
         case "!pto.ptr" | "" if len(parts) <= 2:
-            return t.Pointer(_scalar(parts[0]), _space(parts[1]) if parts[1:] else "gm")
+            return t.Pointer(_pointee(parts[0]), _space(parts[1]) if parts[1:] else "gm")
         case "memref":
             spaces = [_space(part) for part in parts[1:] if "address_space" in part]
             return t.MemRef(_shaped(parts[0])[1], spaces[0] if spaces else "gm", " ".join(text.split()))
@@ -52,6 +57,14 @@ def parse_type(text: str) -> t.Type:
         case "!pto.local_array" | "vector" if len(parts) == 1:
             shape, element = _shaped(parts[0])
             return t.Array(head, _static(shape), element)
+        case "!pto.vreg" | "!pto.vmi.vreg" if len(parts) <= 2:
+            lanes, _, name = parts[0].partition("x")
+            return t.VReg(_lanes(lanes), _scalar(name), "vmi" in head, _layout(parts))
+        case "!pto.mask":
+            return t.VMask(_granularity(body[:-1], ("b8", "b16", "b32")))
+        case "!pto.vmi.mask" if len(parts) <= 2:
+            lanes, _, name = parts[0].partition("x")
+            return t.VMask(_granularity(name, ("pred", "b8", "b16", "b32")), _lanes(lanes), _layout(parts))
         case "!pto.eventid_array":
             return t.EventIds(_count(body[:-1]))
         case "!pto.struct":
@@ -81,7 +94,30 @@ def _scalar(text: str) -> t.Scalar:
     name = text.removeprefix("!pto.")
     if name in t.FLOAT_BITS or re.fullmatch(r"index|[su]?i(1|4|8|16|32|64)", name):
         return t.Scalar(name)
+    if name in _PAIRS:
+        return t.Packed(name.removesuffix("x2"), 2, f"!pto.{name}")
     raise ValueError(f"expected a type, found '{text}'")
+
+
+def _pointee(text: str) -> t.Scalar:
+    vector = parse_type(text) if text.startswith("vector<") else None
+    return t.Packed(vector.element.name, vector.count, text) if isinstance(vector, t.Array) else _scalar(text)
+
+
+def _lanes(text: str) -> int:
+    if not 0 < _count(text) <= _MAX_LANES:
+        raise ValueError(f"a vector has from 1 to {_MAX_LANES} lanes, not {text}")
+    return int(text)
+
+
+def _granularity(text: str, choices: tuple[str, ...]) -> str:
+    if text not in choices:
+        raise ValueError(f"a mask's granularity is one of {', '.join(choices)}, not '{text}'")
+    return text
+
+
+def _layout(parts: list[str]) -> str:
+    return "".join(f", {part}" for part in parts[1:])
 
 
 def _space(text: str) -> str:

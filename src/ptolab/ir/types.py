@@ -62,6 +62,21 @@ INDEX, I1, I32, I64, F32 = (Scalar(name) for name in ("index", "i1", "i32", "i64
 
 
 @dataclass(frozen=True, repr=False)
+class Packed(Scalar):
+    """A few numbers that count as one element, such as `vector<2xf16>` behind a pointer. `name` is their type."""
+
+    count: int
+    spelling: str
+
+    @property
+    def bits(self) -> int:
+        return Scalar(self.name).bits * self.count
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+@dataclass(frozen=True, repr=False)
 class Pointer(Type):
     element: Scalar
     space: str = "gm"
@@ -97,7 +112,7 @@ class View(Type):
     def __str__(self) -> str:
         family = "conv_layout" if self.layout in CONV_LAYOUTS else "layout"
         layout = f", #pto.{family}<{self.layout}>" if self.layout else ""
-        return f"!pto.{'partition_' * self.partition}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
+        return f"!pto.{'partition_' if self.partition else ''}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -203,6 +218,42 @@ class Array(Type):
 
 
 @dataclass(frozen=True, repr=False)
+class VReg(Type):
+    """A vector register of 256 bytes or, if it is `logical`, a VMI vector of any length."""
+
+    lanes: int
+    element: Scalar
+    logical: bool = False
+    layout: str = ""  # how ptoas spreads a VMI vector over registers, which changes no value
+
+    def __str__(self) -> str:
+        head = "!pto.vmi.vreg" if self.logical else "!pto.vreg"
+        return f"{head}<{self.lanes}x{self.element}{self.layout}>"
+
+
+@dataclass(frozen=True, repr=False)
+class VMask(Type):
+    """A predicate register, with a bit for each byte of a vector register; or a VMI mask, with one for each lane."""
+
+    granularity: str  # "b8", "b16", "b32" or, in VMI, "pred"
+    lanes: int | None = None  # of a VMI mask
+    layout: str = ""
+
+    def __str__(self) -> str:
+        if self.lanes is None:
+            return f"!pto.mask<{self.granularity}>"
+        return f"!pto.vmi.mask<{self.lanes}x{self.granularity}{self.layout}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Align(Type):
+    """The state of a stream of unaligned loads or stores."""
+
+    def __str__(self) -> str:
+        return "!pto.align"
+
+
+@dataclass(frozen=True, repr=False)
 class EventIds(Type):
     count: int
 
@@ -220,7 +271,7 @@ class Struct(Type):
 
 @dataclass(frozen=True, repr=False)
 class Opaque(Type):
-    """A handle such as `!pto.pipe`, or a type of the micro-op level."""
+    """A handle such as `!pto.pipe`."""
 
     spelling: str
 
@@ -229,7 +280,6 @@ class Opaque(Type):
 
 
 FIFO = Opaque("!pto.pipe")
-UNKNOWN = Opaque("?")  # of a value made by an op whose syntax is not known, until a use declares it
 
 
 @dataclass(frozen=True, repr=False)

@@ -31,11 +31,11 @@ def function_body(w: PyEmitter) -> None:
     _region(w, w.function.regions[0], lambda end: w.emit(f"return {w.codes([w[value] for value in end.operands])}"))
 
 
-def _block(w: PyEmitter, block: Block) -> Inst | None:
+def translate_block(w: PyEmitter, block: Block) -> Inst | None:
     """Translates all but the terminator, which it returns. That is None also if the end cannot be reached."""
     known, end = len(w.scope), None
     w.scope += block.args
-    for inst in block.insts:
+    for inst in w.statements(block):
         if inst.name in TERMINATORS:
             end = inst
         elif not _instruction(w, inst):
@@ -62,7 +62,7 @@ def _instruction(w: PyEmitter, inst: Inst) -> bool:
     w.inst = inst
     w.scope += inst.results
     if goes_on and w.unit.watch and not inst.regions and w.unit.watch.covers(inst):
-        inspection.watch(w, inst)
+        w.handlers.get("ptolab.watch", inspection.watch)(w, inst)
     return goes_on
 
 
@@ -91,9 +91,9 @@ def _handle(w: PyEmitter, inst: Inst) -> bool:
         elif (op or inst.name not in ALL_OPS) and (handler := w.handlers.get(op.action if op else inst.name)):
             handler(w, inst)
         else:
-            close = get_close_matches(inst.name, OPS, n=1, cutoff=0.85)
+            close = get_close_matches(inst.name, [*OPS], n=1, cutoff=0.85)
             hint = f"; did you mean {close[0]}?" if close and not op else ""
-            raise Untranslatable(f"{inst.name} is not supported: only tile-level ops run, and no micro-ops{hint}")
+            raise Untranslatable(f"{inst.name} is not supported{hint}")
     except Untranslatable as error:
         w.inst = inst
         w.halt(error.kind, str(error))
@@ -148,7 +148,7 @@ def _cost(inst: Inst) -> int:
 def _for(w: PyEmitter, inst: Inst) -> None:
     if w.expanding:  # a loop inside a library op is not one that the user could look for
         with w.under(f"for _ in range({w.code(w['upper'])})"):
-            _block(w, inst.body)
+            translate_block(w, inst.body)
         return
     index, *carried = inst.body.args
     variables, counter, outer = _variables(w, carried), w.fresh(), w.loops
@@ -161,7 +161,7 @@ def _for(w: PyEmitter, inst: Inst) -> None:
         w.mark(Iteration(w.origin))
         w.define(index, Code(counter, max(b.bound if isinstance(b, Code) else abs(b) for b in bounds[:2])))
         _receive(w, carried, variables)
-        if end := _block(w, inst.body):
+        if end := translate_block(w, inst.body):
             _hand_on(w, variables, end.operands)
     w.loops = outer
     _receive(w, inst.results, variables)
@@ -170,13 +170,13 @@ def _for(w: PyEmitter, inst: Inst) -> None:
 def _if(w: PyEmitter, inst: Inst) -> None:
     if w.expanding and not isinstance(w["condition"], Code):  # most tests inside library ops fold away
         if w["condition"]:
-            _block(w, inst.body)
+            translate_block(w, inst.body)
         return
     variables, condition = _variables(w, inst.results), w.code(w["condition"])
     for header, region in zip((f"if {condition}", "else"), inst.regions, strict=True):
         if region:
             with w.under(header):
-                if end := _block(w, region[0]):
+                if end := translate_block(w, region[0]):
                     _hand_on(w, variables, end.operands, inst.results)
     _receive(w, inst.results, variables)
 
@@ -205,13 +205,13 @@ def _while(w: PyEmitter, inst: Inst) -> None:
     with w.under("while True"):
         iteration = w.mark(Iteration(w.origin))
         _receive(w, before.args, carried)
-        if test := _block(w, before):
+        if test := translate_block(w, before):
             go_on = w.assign(w.code(w["condition"])).text
             _hand_on(w, results, test.all("values"), after.args)
             w.passed.update(zip(inst.results, after.args, strict=True))
             w.emit(f"if not {go_on}: break")
             _receive(w, after.args, results)
-            if end := _block(w, after):
+            if end := translate_block(w, after):
                 _hand_on(w, carried, end.operands)
                 w.inst = inst
                 _round_end(w, inst, iteration, seen, carried)
@@ -222,7 +222,7 @@ def _while(w: PyEmitter, inst: Inst) -> None:
 def _region(w: PyEmitter, region: Region, leave: Callable[[Inst], None]) -> None:
     """A region of several blocks is a loop that picks the next block by its number."""
     if len(region) == 1:
-        if end := _block(w, region[0]):
+        if end := translate_block(w, region[0]):
             leave(end)
         return
     owner, outer = w.inst, w.loops
@@ -245,7 +245,7 @@ def _region(w: PyEmitter, region: Region, leave: Callable[[Inst], None]) -> None
         for block in _reachable(region):
             with w.under(f"if {current} == {numbers[block]}"):
                 _receive(w, block.args if block in variables else (), variables.get(block, ()))
-                end = _block(w, block)
+                end = translate_block(w, block)
                 if end and end.name == "cf.br":
                     jump(end, "values", end.targets[0], block)
                 elif end and end.name == "cf.cond_br":
@@ -274,7 +274,7 @@ def _execute_region(w: PyEmitter, inst: Inst) -> None:
 
 
 def _section(w: PyEmitter, inst: Inst) -> None:
-    _block(w, inst.body)
+    translate_block(w, inst.body)
 
 
 def _call(w: PyEmitter, inst: Inst) -> None:

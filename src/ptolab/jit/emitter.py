@@ -11,7 +11,7 @@ from typing import Any
 from ptolab.device.core import Routine
 from ptolab.diagnostics import Kind
 from ptolab.findings import Problem
-from ptolab.ir import Function, Inst, Value
+from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.jit.unit import TranslationUnit
 from ptolab.jit.values import UNBOUNDED, Code, Memo, ViewValue, codes_in, provenance
@@ -85,12 +85,16 @@ class PyEmitter:
 
     @property
     def op(self) -> Op:
-        return ALL_OPS[self.inst.name]
+        return ALL_OPS.get(self.inst.name) or OPS[self.inst.name]  # micro-ops join the table later
 
     @property
     def site(self) -> Inst:
         """The op of the user's that is being translated."""
         return self.expanding or self.inst
+
+    def statements(self, block: Block) -> Iterator[Inst]:
+        """What to translate for a block."""
+        return iter(block.insts)
 
     # Text
 

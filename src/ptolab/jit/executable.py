@@ -14,7 +14,7 @@ from ptolab.jit import comm, control, descriptors, frame, memory_ops, scalars, s
 from ptolab.jit.emitter import PyEmitter
 from ptolab.jit.unit import TranslationUnit
 from ptolab.jit.watch import Watch
-from ptolab.ops.functions import callee_name, declared_kind, is_section, kinds_used
+from ptolab.ops.functions import callee_name, declared_kind, is_micro_op, is_section, kinds_used
 from ptolab.steps.tiles import TileRef, layout_of
 from ptolab.target import CoreKind, Target
 
@@ -31,6 +31,7 @@ class Executable(TranslationUnit):
         self.routine = self._routine
         self._lock = threading.RLock()
         self._kernels: dict[str, CompiledKernel] = {}
+        self._twins: dict[Function, CompiledKernel] = {}
         self._routines: dict[tuple[Function, CoreKind], Routine] = {}
 
     def kernel(self, name: str) -> CompiledKernel:
@@ -42,11 +43,29 @@ class Executable(TranslationUnit):
             self._kernels.setdefault(name, CompiledKernel(self, function))
         return self._kernels[name]
 
+    def kernels(self, name: str) -> list[CompiledKernel]:
+        """ptoas splits a mixed kernel into a module for each kind of core, whose functions keep the one name."""
+        last = self.kernel(name)
+        twins = [f for f in self.attrs if f.symbol == name and f.defined and f is not last.function]
+        twins = [f for f in twins if declared_kind(self.attrs[f]) not in (None, *last.kinds)]
+        return [*(self._twins.setdefault(twin, CompiledKernel(self, twin)) for twin in twins), last]
+
+    @cached_property
+    def has_micro_ops(self) -> bool:
+        return any(map(is_micro_op, self.module.walk()))
+
+    def _emitter(self, function: Function, kind: CoreKind) -> PyEmitter:
+        if not self.has_micro_ops:
+            return PyEmitter(self, function, kind, HANDLERS)
+        from ptolab.jit.micro import emitter_for
+
+        return emitter_for(self, function, kind, HANDLERS)
+
     def _routine(self, function: Function, kind: CoreKind) -> Routine:
         if (function, kind) not in self._routines:
             with self._lock:
                 if (function, kind) not in self._routines:
-                    emitter = PyEmitter(self, function, kind, HANDLERS)
+                    emitter = self._emitter(function, kind)
                     control.function_body(emitter)
                     self._routines[function, kind] = emitter.finish()
         return self._routines[function, kind]
@@ -71,7 +90,9 @@ class CompiledKernel:
                 kinds.add(kind)
                 continue
             # A function with sections is built for both kinds of core, even if one of them has nothing to do.
-            kinds |= {"cube", "vector"} if any(map(is_section, function.walk())) else kinds_used(function)
+            # Not so with micro-ops, which ptoas splits into one module for each kind of section that is there.
+            for_both = any(map(is_section, function.walk())) and not executable.has_micro_ops
+            kinds |= {"cube", "vector"} if for_both else kinds_used(function)
             callees = {executable.symbols[callee_name(inst)] for inst in function.walk() if inst.name == "func.call"}
             pending += callees - seen
             seen |= callees

@@ -15,7 +15,7 @@ from ptolab.jit.values import Code
 from ptolab.numerics.formats import dtype_of, scalar, widen
 from ptolab.ops import OPS, Op
 from ptolab.ops.arithmetic import COMPARISONS, FLOAT, INTEGER, limits, reading, wrap, wrap_in_python
-from ptolab.ops.scalar import is_unsigned, relation
+from ptolab.ops.scalar import is_thread_conversion, is_unsigned, relation
 from ptolab.steps.printing import printf
 from ptolab.trace.faults import Halt
 
@@ -71,6 +71,8 @@ def fitted(w: PyEmitter, result: Any, type: t.Scalar) -> Any:
 
 def arithmetic(w: PyEmitter, inst: Inst) -> None:
     op = OPS["arith.bitcast"] if w.op.action == "retype" else w.op
+    if is_thread_conversion(inst):
+        raise Untranslatable(f"the rounding and saturation of {inst.name} are modelled only in SIMT code")
     if op.compute == "select":
         return _select(w, inst)
     if op.compute == "cast" and (isinstance(inst.result.type, t.Pointer) or inst.result.type == t.FIFO):

@@ -192,7 +192,7 @@ def lowered_text(function: Function, lowered: Lowered) -> str:
 
     def rebuilt(inst: Inst) -> Inst:
         copy = type(inst)(inst.name, inst.operands, inst.roles, inst.attrs)
-        copy.results, copy.targets, copy.text = inst.results, inst.targets, inst.text
+        copy.results, copy.targets = inst.results, inst.targets
         copy.regions = [[Block(old.args, lowered_insts(old), old.label) for old in region] for region in inst.regions]
         return copy
 

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from ptolab.numerics.blas import multiply
-from ptolab.numerics.encodings import HAS_NUMKONG
+from ptolab.numerics.encodings import HAS_NUMKONG, largest
 from ptolab.numerics.formats import name_of, widen
 from ptolab.numerics.plan import Array, Step
 
@@ -100,10 +100,19 @@ def _wide_along_k(factor: Array) -> Array:
     return widen(factor)
 
 
-def scaled(factor: Array, scales: Array) -> Array:
-    """An MX factor with K as its last axis, times the power of two that each group along K shares."""
+def saturated(values: Array) -> Array:
+    """As f32, with infinities as the largest finite numbers of their type, and NaN as zero."""
+    top = largest(values.dtype)
+    return np.nan_to_num(widen(values), nan=0.0, posinf=top, neginf=-top)
+
+
+def scaled(factor: Array, scales: Array, group: int = 0) -> Array:
+    """An MX factor with K as its last axis, times the power of two that each group along K shares.
+
+    Left out, a group is the numbers in 32 elements.
+    """
     wide = widen(factor)
-    group = 32 * (wide.shape[1] // factor.shape[1])
+    group = group or 32 * (wide.shape[1] // factor.shape[1])
     powers = np.ldexp(np.float32(1), scales.view(np.uint8).astype(np.int32) - 127)
     powers[scales.view(np.uint8) == 255] = np.nan
     result: Array = wide * np.repeat(powers, group, axis=1)[:, : wide.shape[1]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from types import ModuleType
 
 from ptolab import ir
@@ -30,7 +31,7 @@ from ptolab.ops import (
 from ptolab.ops.definition import Effect, Op, OpView
 from ptolab.traits import Trait
 
-__all__ = ["OPS", "Effect", "Op", "OpView", "read_module", "write_module"]
+__all__ = ["OPS", "TILE_LEVEL", "Effect", "Op", "OpView", "add_micro_ops", "read_module", "write_module"]
 
 _FAMILIES: tuple[ModuleType, ...] = (
     scalar,
@@ -47,13 +48,24 @@ _FAMILIES: tuple[ModuleType, ...] = (
     comm,
 )
 _FAMILIES += (conv, dump, l2_cache, library_only, lifted, urma)
-OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}
+TILE_LEVEL: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family.ROWS}
+OPS = dict(TILE_LEVEL)  # and the micro-ops, once a file has needed them
 _SYNTAXES = {name: op.syntax for name, op in OPS.items()}
+
+
+@cache
+def add_micro_ops() -> dict[str, ir.Syntax]:
+    """Adds their rows to the table, and gives the syntax of every op. Tile-level work never pays for this."""
+    from ptolab.ops.micro import ROWS
+
+    OPS.update({op.name: op for op in ROWS})
+    _SYNTAXES.update({op.name: op.syntax for op in ROWS})
+    return _SYNTAXES
 
 
 def read_module(source: Source, limits: Limits = Limits()) -> ir.Module:
     """Parses a text, and checks what needs no target: syntax, SSA, types, and the form of the attributes."""
-    module = ir.parse(source, _SYNTAXES, limits)
+    module = ir.parse(source, _SYNTAXES, add_micro_ops, limits)
     has_conv_tiles = "conv_tile_buf" in source.text
     for inst in module.walk():
         if op := OPS.get(inst.name):

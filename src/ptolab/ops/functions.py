@@ -10,6 +10,7 @@ from ptolab.ir.attributes import unqualified
 from ptolab.ops import OPS
 from ptolab.ops.sync import named_pipes
 from ptolab.target import TARGETS, CoreKind, Pipe, Target
+from ptolab.traits import Trait
 
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 _VPTO_ENTRY_MARKS = ("pto.kernel", "pto.aicore")
@@ -54,8 +55,12 @@ def callee_name(call: Inst) -> str:
     return unqualified(call.attrs["callee"])
 
 
+def is_micro_op(inst: Inst) -> bool:
+    return inst.name in OPS and Trait.MICRO in OPS[inst.name].traits
+
+
 def is_section(inst: Inst) -> bool:
-    return inst.name.startswith("pto.section.")
+    return inst.name in ("pto.section.cube", "pto.section.vector")
 
 
 def core_of(inst: Inst) -> CoreKind | None:
@@ -63,6 +68,8 @@ def core_of(inst: Inst) -> CoreKind | None:
     op = OPS.get(inst.name)
     if op is None:
         return None
+    if Trait.MICRO in op.traits:
+        return "cube" if Trait.ON_CUBE in op.traits else "vector" if Trait.ON_VECTOR in op.traits else None
     if op.action in ("section", "open_fifo") and op.compute:
         return "cube" if op.compute == "cube" else "vector"
     if op.name.endswith(("_aiv", "_aic")):

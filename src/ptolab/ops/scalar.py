@@ -26,6 +26,7 @@ from ptolab.ops.definition import (
 from ptolab.target import Pipe
 from ptolab.traits import Trait
 
+ROUNDING = "[| round(@rounding)|][| !saturation=sat|][| !saturation=nosat|]"  # the clauses of a SIMT conversion
 _PAIR = (takes("lhs", ANY), takes("rhs", ANY))
 _SIGNEDNESS = {"signedness": ("signed", "unsigned")}
 _RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -38,6 +39,11 @@ def is_unsigned(op: Op, inst: Inst) -> bool:
     if "signedness" in op.attrs:
         return bool(op.attr(inst, "signedness") == "unsigned")
     return op.compute == "compare" and inst.attrs["predicate"][0] == "u"
+
+
+def is_thread_conversion(inst: Inst) -> bool:
+    """Whether a cast names its rounding or its saturation, which only a SIMT thread can."""
+    return not inst.attrs.keys().isdisjoint(("rounding", "roundingmode", "saturation"))
 
 
 def relation(inst: Inst) -> str:
@@ -110,7 +116,7 @@ def _holds(role: str) -> Rule:
 
     def rule(use: OpView) -> Iterator[str]:
         value = use.inst.get("value") or use.inst.result
-        if value.type != use.element(role):
+        if value.type != use.element(role) and not isinstance(value.type, t.Array):  # threads move short vectors
             yield f"{r.named(use, role)} holds {use.element(role)}, but {value} is {value.type}"
 
     return rule
@@ -176,6 +182,7 @@ _SIGNED = {
 }
 _SIGNS = {"s": "signed", "u": "unsigned"}
 _SELECT = (takes("condition", ANY), *_PAIR)
+_SELECT_FORMS = ("$condition, $lhs, $rhs{} : ^lhs", "$condition, $lhs, $rhs{} : ^condition, ^lhs")
 _ELEMENT = (integer("offset"),)
 _PATH = "$struct@path"
 
@@ -194,20 +201,27 @@ ROWS = (
     _binary("maxf", "maxnum"),
     _binary("minf", "minnum"),
     *(_unary(name, "neg") for name in ("arith.negf", "negf", "negi")),
-    _unary("absf", "abs"),
+    _row("absf", "abs", [takes("src", ANY)], "$src{} : types[| -> results|]"),  # August's syntax repeats the type
     _unary("absi", "abs", "?"),
     *(_row(name, name, [takes("src", ANY)], "$src{} : types[? -> results?]") for name in ("exp", "log", "sqrt")),
     *(_cast(f"arith.{name}", "signed") for name in ("index_cast", "extsi", "sitofp", "fptosi")),
     *(_cast(f"arith.{name}", "unsigned") for name in ("index_castui", "extui", "uitofp", "fptoui")),
-    *(_cast(name) for name in ("arith.trunci", "arith.truncf", "arith.extf", "trunci", "ftof")),
-    *(_cast(name, "?") for name in ("index_cast", "exti", "itof", "ftoi")),
+    *(_cast(name) for name in ("arith.trunci", "arith.truncf", "arith.extf", "trunci")),
+    *(_cast(name, "?") for name in ("index_cast", "exti")),
+    *(
+        _row(name, "cast", [takes("src", ANY)], f"$src{'{}' if sign else ''}{ROUNDING} : types -> results", sign)
+        for name, sign in (("ftof", ""), ("itof", "?"), ("ftoi", "?"))
+    ),
     _cast("builtin.unrealized_conversion_cast"),
     _cast("arith.bitcast", compute="bitcast"),
     _compare("arith.cmpi", "compare", "@predicate, $lhs, $rhs{} : ^lhs", _INT_PREDICATES.split()),
     _compare("arith.cmpf", "compare_floats", "@predicate, $lhs, $rhs{} : ^lhs", _FLOAT_PREDICATES.split()),
     _compare("cmpi", "compare", "@predicate $lhs, $rhs @signedness{} : ^lhs", _RELATIONS),
     _compare("cmpf", "compare_floats", "@predicate $lhs, $rhs{} : ^lhs", (*_RELATIONS, *_FLOAT_PREDICATES.split())),
-    *(_row(name, "select", _SELECT, "$condition, $lhs, $rhs{} : ^lhs") for name in ("arith.select", "select")),
+    *(
+        Op(name, _SELECT, *_SELECT_FORMS, action="scalar", compute="select", results=1, infer=like("rhs"))
+        for name in ("arith.select", "select")
+    ),
     *(
         Op(
             f"get_{name}",
@@ -247,7 +261,7 @@ ROWS = (
     *(
         Op(
             name,
-            [writes("ptr", kinds=POINTER), *_ELEMENT, takes("value")],
+            [writes("ptr", kinds=POINTER), *_ELEMENT, takes("value", (t.Scalar, t.Array))],
             form,
             action="store",
             pipe=always(Pipe.S),
@@ -255,7 +269,7 @@ ROWS = (
             cpp="$ptr[$offset] = $value",
         )
         for name, form in (
-            ("store", "$value, $ptr[$offset]{} : ^ptr, ^offset, ^value"),
+            ("store", "$value, $ptr[$offset]{} : ^ptr[?, ^offset?], ^value"),
             ("store_scalar", "$value, $ptr[$offset]{} : ^ptr, ^value"),
         )
     ),

@@ -9,7 +9,7 @@ from ptolab.ir import Block, Function, Inst, Module, Value
 from ptolab.ir.control import CONTROL
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.functions import declared_kind, is_section, kinds_needed, only_kind, with_sections
+from ptolab.ops.functions import declared_kind, is_micro_op, is_section, kinds_needed, only_kind, with_sections
 from ptolab.ops.kinds import action_of, is_plain_move, make_section
 from ptolab.ops.respelling import respell
 from ptolab.passes.calls import callee_of
@@ -73,8 +73,8 @@ def _need(function: Function, symbols: Mapping[str, Function]) -> CoreKind | Non
 
 
 def _is_micro_op(inst: Inst) -> bool:
-    """Which core such an op is for is not known here."""
-    return inst.name not in OPS and inst.name not in CONTROL
+    """A function with such ops is left as its author divided it."""
+    return is_micro_op(inst) or (inst.name not in OPS and inst.name not in CONTROL)
 
 
 def _divide_into_sections(function: Function) -> None:

@@ -9,13 +9,16 @@ from ptolab.steps.tiles import layout_of
 from ptolab.trace import LocalAccess
 from ptolab.trace.access import AccessShape
 from ptolab.trace.commands import ScalarAccess
+from ptolab.traits import Trait
 
 
 def build_global_access(b: CommandBuilder, view: ViewExtents) -> int:
     """Values are coherent here. Whether a cache line could be stale is for the checker to say."""
     b.check_rules()
     pattern = AccessShape(dtype_of(view.element), (), ())
-    b.access_gm("ptr", view, pattern, b.op.by_role["ptr"].effect, cached=True, shape=(1, 1))
+    b.access_gm(
+        "ptr", view, pattern, b.op.by_role["ptr"].effect, cached=Trait.UNCACHED not in b.op.traits, shape=(1, 1)
+    )
     return b.finish(ScalarAccess(*b.common()))
 
 

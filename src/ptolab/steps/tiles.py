@@ -15,6 +15,8 @@ from ptolab.trace.tiles import Axis, Layout
 
 def layout_of(type: t.Tile, address: int) -> Layout:
     size, (height, width) = type.element.size, type.box
+    if type.space == "acc" and (height, width) == (16, 8) and type.cols % 16 == 0:
+        width = 16  # the cube writes boxes of 16 by 16, whatever fractal size the type states
     inner = (width * size, size) if type.slayout != "col_major" else (size, height * size)
     box, spare = height * width * size, int(type.compact == 2)
     if type.blayout == "row_major":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ptolab.trace.footprint import Box, Footprint
+from ptolab.trace.sites import Site
 from ptolab.trace.tiles import TileSlice
 from ptolab.traits import Dataflow
 
@@ -43,6 +44,7 @@ class Access:
     cached: bool = False  # goes through the scalar cache
     indexed: bool = False  # has many addresses, which are in `Trace.indexed`
     owner: int | None = None  # the `CoreId.slot` whose buffer it is, if that is another core of the cluster
+    site: Site | None = None  # the op that makes it, if its command stands for many
     root: str = ""  # the pointer parameter that a global address derives from, if that is known
 
 

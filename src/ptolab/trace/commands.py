@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar, dataclass_transform
 import numpy as np
 from numpy.typing import NDArray
 
-from ptolab.diagnostics import Location, Source
 from ptolab.target import Pipe
 from ptolab.trace.access import GlobalAccess, LocalAccess
+from ptolab.trace.sites import Site as Site
 from ptolab.trace.tiles import TileSlice
 from ptolab.traits import Trait
 
@@ -28,19 +28,6 @@ _Kind = TypeVar("_Kind")
 @dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
 def _command(cls: type[_Kind]) -> type[_Kind]:
     return dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
-
-
-class Site(Protocol):
-    """The op in the user's source that a command comes from. One op may issue several commands."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def location(self) -> Location: ...
-
-    @property
-    def source(self) -> Source: ...
 
 
 class Origin(NamedTuple):
@@ -131,24 +118,33 @@ class Load(Work):
     bypasses_l2: bool = False
 
 
+class Finishing(Protocol):
+    def finish(
+        self, values: NDArray[Any], dtype: np.dtype[Any], words: NDArray[Any] | None, slopes: NDArray[Any] | None
+    ) -> NDArray[Any]: ...
+
+
 class Epilogue(NamedTuple):
     """What the fixpipe does to an accumulator on its way out, besides converting it."""
 
     relu: bool = False
     scales: TileSlice | None = None  # a 64-bit word for each column
     scalar: bool = False  # one word for all columns is the command's last operand
+    write_back: Finishing | None = None  # a micro-op's own steps, which take the place of `relu` and `scalar`
+    slopes: TileSlice | None = None  # for those: an f32 for each column, by which negative values are multiplied
 
     @property
     def converts(self) -> bool:
-        return self.relu or self.scalar or self.scales is not None
+        return self.relu or self.scalar or self.scales is not None or self.write_back is not None
 
 
 @_command
 class Store(Work):
-    """Copies a tile to `gm[0]`, or adds it there if that access is atomic."""
+    """Copies a tile to `gm[0]`, or combines it with what is there if that access is atomic."""
 
     src: TileSlice
     epilogue: Epilogue
+    combine: str = "add"  # or "max" or "min"
 
 
 class Destination(NamedTuple):
@@ -183,6 +179,10 @@ class Matmul(Work):
     start: TileSlice | None = None
     scales: tuple[TileSlice, TileSlice] | None = None  # of the two MX factors
     tf32: str = ""  # how the factors are rounded to TF32 first, if they are
+    saturates: bool = (
+        False  # in a factor or the result, an infinity becomes the largest finite number, and a NaN as zero
+    )
+    scale_group: int = 0  # the numbers along K that share a scale, if not those in 32 elements
 
 
 @_command
@@ -196,6 +196,13 @@ class Indexed(Work):
     entries: int
     out_of_range: str  # "undefined", "zero", "skip", "clamp" or "wrap"
     combine: str = ""  # the NumPy function of an atomic scatter
+
+
+@_command
+class Scope(Work):
+    """Code that the vector unit runs by itself: a vector scope (`trace.vector`) or a SIMT launch (`trace.threads`)."""
+
+    issues: int  # about how many instructions that takes
 
 
 class ScalarAccess(Work):
