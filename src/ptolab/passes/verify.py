@@ -10,8 +10,10 @@ from ptolab.ir import types as t
 from ptolab.ir.control import CONTROL
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import OPS, Op, OpView
+from ptolab.ops.attributes import dropped_attributes
 from ptolab.ops.descriptor_rules import type_faults
 from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, with_sections
+from ptolab.ops.kinds import action_of
 from ptolab.ops.sync import named_pipes
 from ptolab.passes.calls import callee_of, callees_first
 from ptolab.target import CoreKind, Pipe, Target
@@ -19,7 +21,7 @@ from ptolab.target import CoreKind, Pipe, Target
 _FIFO_ACTIONS = ("open_fifo", "alloc_entry", "push", "pop", "free", "set_quant", "import_reserved_buffer")
 _SYNC_ACTIONS = ("set_flag", "wait_flag", "barrier", "get_buf", "rls_buf", "set_event", "wait_event")
 _NOT_IN_HELPERS = (*_SYNC_ACTIONS, "alloc_tile", "alloc_multi_tile", "fence", "syncall", "open_fifo", "section")
-_PLACING = ("pto.alloc_tile", "pto.alloc_multi_tile", "pto.reserve_buffer", "pto.tassign")
+_PLACING = ("alloc_tile", "alloc_multi_tile", "reserve_buffer", "tassign")
 _STRUCTS_STAY = "a struct lives on the stack of the block that declares it, and cannot be passed on or chosen between"
 
 
@@ -29,7 +31,7 @@ def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None
     for inst in (module, *module.walk()):
         if inst.name == "builtin.module" and inst.attrs.get("pto.backend", "emitc") not in ("emitc", "vpto"):
             raise inst.error(f"pto.backend must be emitc or vpto, not {inst.attrs['pto.backend']}")
-        if inst.name in _PLACING:
+        if action_of(inst) in _PLACING:
             _refuse(inst, _level_faults(inst, level))
         elif for_cpp and inst.name not in OPS and inst.name not in CONTROL:
             _refuse(inst, _unknown_op_faults(inst))
@@ -49,6 +51,8 @@ def _verify_functions(module: Module, target: Target, for_cpp: bool) -> None:
         if for_cpp and not target.is_a5:
             _verify_ffts_base(function)
     if for_cpp:
+        for inst in module.walk():
+            _refuse(inst, _attribute_faults(inst))
         _verify_no_recursion(module)
 
 
@@ -105,6 +109,14 @@ def _unknown_op_faults(inst: Inst) -> Iterator[str]:
     yield f"this is not a tile-level op; {guess}micro-ops can only be carried through, with --emit-vpto"
 
 
+def _attribute_faults(inst: Inst) -> Iterator[str]:
+    for name in dropped_attributes(inst):
+        from difflib import get_close_matches
+
+        guess = "".join(f"; did you mean {known}?" for known in get_close_matches(name, OPS[inst.name].attrs, 1))
+        yield f"the attribute '{name}' has no form in C++, and would be dropped{guess}"
+
+
 def _control_faults(inst: Inst) -> Iterator[str]:
     if inst.name == "scf.for" and isinstance(step := constant_of(inst["step"]), int) and step <= 0:
         yield f"the step must be above 0, not {int(step)}"
@@ -115,9 +127,9 @@ def _control_faults(inst: Inst) -> Iterator[str]:
 
 def _level_faults(inst: Inst, level: int) -> Iterator[str]:
     """At level 3 the author places everything; below it, the planner does."""
-    if inst.name in ("pto.alloc_tile", "pto.alloc_multi_tile"):
+    if action_of(inst) in ("alloc_tile", "alloc_multi_tile"):
         placed, spelled = "addr" in inst.roles, "`addr = ...`"
-    elif inst.name == "pto.reserve_buffer":
+    elif action_of(inst) == "reserve_buffer":
         placed = "base" in inst.attrs and (level < 3 or not inst.attrs.get("auto"))
         spelled = "a base with auto = false"
     else:
@@ -139,7 +151,7 @@ def _verify_function(function: Function) -> None:
         op = OPS.get(inst.name)
         if op and "pto.tileop.helper" in function.attrs and (op.action in _NOT_IN_HELPERS or core_of(inst)):
             raise inst.error(f"{inst.name}: a tileop helper only computes; tiles, tile ops and sync are its caller's")
-        if inst.name == "pto.reserve_buffer":
+        if action_of(inst) == "reserve_buffer":
             if inst.attrs["name"] in names:
                 raise inst.error(f'{inst.name}: this function already reserves a buffer called "{inst.attrs["name"]}"')
             names.add(inst.attrs["name"])
@@ -166,8 +178,8 @@ def _core_faults(inst: Inst, kind: CoreKind, target: Target) -> Iterator[str]:
 
 
 def _verify_ffts_base(function: Function) -> None:
-    events = [i for i in function.walk() if i.name in OPS and OPS[i.name].action in ("set_event", "wait_event")]
-    if events and not any(inst.name == "pto.set_ffts" for inst in function.walk()):
+    events = [inst for inst in function.walk() if action_of(inst) in ("set_event", "wait_event")]
+    if events and not any(action_of(inst) == "set_ffts" for inst in function.walk()):
         raise function.error(
             f"@{function.symbol} has {events[0].name} on line {events[0].location.line}, "
             "so on A2/A3 it must also give the FFTS base address with pto.set_ffts"
