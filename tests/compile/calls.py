@@ -8,7 +8,8 @@ CALL = re.compile(
     r"(<.*>)?\((.*)\);$"
 )
 DECLARATION = re.compile(r"^(?:const )?(.*?[\w>*]) (\w+)(?: = (.*)|\(.*\))?;$")
-SKIPPED = ("TASSIGN", "PTOAS__GLOBAL_TENSOR_DATA")  # how tiles and views are set up is each compiler's own affair
+# How tiles and views are set up is each compiler's own affair.
+SKIPPED = ("TASSIGN", "PTOAS__GLOBAL_TENSOR_DATA", "PTOAS__INIT_CONVTILE_CONFIG")
 SPELLINGS = {
     "PTOAS__DCCI_SINGLE_CACHE_LINE": "dcci(_,cache_line_t::SINGLE_CACHE_LINE)",
     "dcci(_,cache_line_t::ENTIRE_DATA_CACHE)": "dcci(0,cache_line_t::ENTIRE_DATA_CACHE)",
@@ -43,7 +44,7 @@ class Scope:
             self.aliases[alias[1]] = alias[2]
         elif found := DECLARATION.match(line):
             type, name, value = self.expanded(found[1]).rstrip("*"), found[2], found[3]
-            described = type.startswith(("Tile<", "GlobalTensor<"))
+            described = type.startswith(("Tile<", "ConvTile<", "GlobalTensor<"))
             self.meanings[name] = type if described else self.argument(value or name)
 
     def argument(self, text):

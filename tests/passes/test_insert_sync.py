@@ -3,7 +3,7 @@ import shutil
 import subprocess
 
 import pytest
-from passes.kernels import HELPER, VEC, kernel, sync_in
+from passes.kernels import HELPER, VEC, VIEW, kernel, sync_in
 
 from ptolab import ops
 from ptolab.diagnostics import Source
@@ -32,6 +32,48 @@ def test_load_compute_store():
     assert shape(TILES + "load v0 x 0\nload v1 x 8\ntadd v0 v1 v2\nstore v2 y 0") == (
         "tload; tload; set MTE2 V; wait MTE2 V; tadd; set V MTE3; wait V MTE3; tstore"
     )
+
+
+ROW = "!pto.tile_buf<vec, 1x64xf32>"
+
+
+def through_memory(view, stored, loaded):
+    """Stores a row and then loads one, each through a window at the given offsets."""
+    part, lines = (
+        "!pto.partition_tensor_view<1x64xf32>",
+        [f"%t = pto.alloc_tile : {ROW}", f"%u = pto.alloc_tile : {ROW}"],
+    )
+    for name, (array, offsets) in {"to": stored, "from": loaded}.items():
+        lines += [
+            f"%{name} = pto.partition_view %{array}, offsets = [{offsets}], sizes = [%c1, %c64] : {VIEW} -> {part}"
+        ]
+    lines += [f"pto.tstore ins(%t : {ROW}) outs(%to : {part})", f"pto.tload ins(%from : {part}) outs(%u : {ROW})"]
+    return shape("\n".join([view, *lines]))
+
+
+def view_of(pointer, pitch):
+    return f"%Z = pto.make_tensor_view %{pointer}, shape = [%c8, %c64], strides = [%{pitch}, %c1] : {VIEW}"
+
+
+CHOSEN_POINTER = """%of_x = pto.castptr %x : !pto.ptr<f32> -> i64
+%of_y = pto.castptr %y : !pto.ptr<f32> -> i64
+%either = arith.select %p0, %of_x, %of_y : i64
+%z = pto.castptr %either : i64 -> !pto.ptr<f32>
+"""
+
+
+@pytest.mark.parametrize(
+    ("view", "stored", "loaded", "conflicts"),
+    [
+        ("", ("Y", "%c0, %c0"), ("Y", "%c1, %c0"), False),
+        ("", ("Y", "%c0, %n0"), ("Y", "%c1, %c0"), True),
+        (view_of("y", "n0"), ("Z", "%c0, %c0"), ("Z", "%c1, %c0"), True),
+        (CHOSEN_POINTER + view_of("z", "c64"), ("Z", "%c0, %c0"), ("Y", "%c0, %c0"), True),
+    ],
+    ids=["other rows", "a window runs into the next row", "rows may overlap", "a pointer made from an integer"],
+)
+def test_windows_are_apart_only_if_that_is_proved(view, stored, loaded, conflicts):
+    assert ("wait MTE3 MTE2" in through_memory(view, stored, loaded)) == conflicts
 
 
 def test_order_that_follows_from_other_flags_is_not_repeated():

@@ -90,6 +90,60 @@ def test_tiles_that_each_iteration_overwrites_share():
     assert found["a"] == found["d"]
 
 
+def part(tile, row):
+    half = "!pto.tile_buf<vec, 128x64xf32>"
+    return (
+        f"%{tile}{row} = pto.subview %{tile}[%c{row}, %c0] sizes [128, 64] : {BIG} -> {half}\n"
+        f"pto.texpands ins(%one : f32) outs(%{tile}{row} : {half})\n"
+    )
+
+
+SHORT_LOAD = f"""%g = pto.partition_view %X, offsets = [%c0, %c0], sizes = [%i, %c64] : !pto.tensor_view<?x?xf32>
+pto.tload ins(%g : !pto.partition_tensor_view<?x64xf32>) outs(%a : {BIG})
+"""
+NEXT_ONE = """%parity = arith.remsi %j, %c2 : index
+%even = arith.cmpi eq, %parity, %c0 : index
+%next = arith.addi %j, %c1 : index
+%more = arith.cmpi slt, %next, %n1 : index
+"""
+FIRST_J = FIRST.replace("%i,", "%j,")
+
+
+@pytest.mark.parametrize(
+    ("body", "shares"),
+    [
+        (part("a", 0) + part("a", 128) + read("a"), True),
+        ("scf.if %p0 {\n" + fill("a") + "}\n" + read("a"), True),
+        ("for j n1 {\n" + FIRST_J + fill("a") + "} else {\n" + read("a") + "}\n}\n" + read("a"), True),
+        (
+            "for j n1 {\n"
+            + NEXT_ONE
+            + "scf.if %even {\nscf.if %more {\n"
+            + fill("a")
+            + "}\n} else {\n"
+            + read("a")
+            + "}\n}\n",
+            True,
+        ),
+        (SHORT_LOAD + read("a"), False),
+        (FIRST + fill("a") + "}\n" + read("a"), False),
+        (part("a", 0) + read("a") + part("a", 128), False),
+        ("for j i {\n" + fill("a") + "}\n" + read("a"), False),
+    ],
+    ids=["halves", "same branch", "sum", "prefetch", "short load", "first trip", "half later", "may be empty"],
+)
+def test_a_tile_of_a_loop_shares_only_if_no_iteration_needs_the_last(body, shares):
+    found = planned("for i n0 {\n" + big(*"abcd") + body + use(*"bcd") + "}")
+    assert (found["a"] in (found["b"], found["c"], found["d"])) == shares
+
+
+def test_a_returned_tile_is_not_shared():
+    ones = f"func.func private @f() -> {BIG} {{\n%one = arith.constant 1.0 : f32\n"
+    ones += f"{big('r')}{fill('r')}return %r : {BIG}\n}}\n"
+    found = planned(f"%s = func.call @f() : () -> {BIG}\n" + big(*"abc") + use(*"abc") + read("s"), others=ones)
+    assert found["r"] not in (found["a"], found["b"], found["c"])
+
+
 def test_an_op_runs_in_place_only_if_it_must_and_may():
     add = f"pto.tadd ins(%a, %b : {BIG}, {BIG}) outs(%d : {BIG})\n"
     assert len(set(planned(big(*"abd") + fill(*"ab") + add + read("d")).values())) == 3

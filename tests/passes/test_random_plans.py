@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 import numpy as np
 import pytest
-from passes.kernels import ROWS
+from passes.kernels import ROWS, kernel
 from passes.pressure import PressureKernel
 
 import ptolab
@@ -59,6 +59,15 @@ def compare(seed):
         np.testing.assert_array_equal(after[defined], expected[defined])
         assert not SYNC_FAULTS & {finding.kind for finding in report.findings}, report
         assert report.verdict == "clean" or source_report.verdict != "clean", report
+
+
+def test_barriers_alone_stay_barriers_alone():
+    """A flag would keep ptoas from synchronizing the function."""
+    body = "".join(f"tile v{n}\nload v{n} x {n}\nbarrier ALL\nstore v{n} y {8 * n}\n" for n in range(3))
+    compiled = in_the_least_room(kernel(body + "barrier ALL"))
+    x = np.arange(ROWS * 64, dtype=np.float32).reshape(ROWS, 64)
+    assert "set_flag" not in compiled and compiled.count("addr = %addr0") == 3
+    assert outcome(ptolab.load(compiled), x, PATHS[0])[1].verdict == "clean"
 
 
 @pytest.mark.parametrize("seed", range(36))

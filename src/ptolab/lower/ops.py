@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ptolab.ops import OPS
+from ptolab.ops.conv import UNROLLED
 from ptolab.ops.definition import VIEW, Attr, Op, always, integer, reads, scratch, takes, tile_op, updates, writes
 from ptolab.ops.transfer_limits import STAGED
 from ptolab.target import Pipe
@@ -27,7 +28,7 @@ _ROWS = (
     tile_op(
         "ptolab.img2col",
         "conv.img2col",
-        [writes(), reads("src"), *map(takes, ("start*", "fmatrix*", "pad_value", "window*", "channels"))],
+        [UNROLLED, reads("src"), *map(takes, ("start*", "fmatrix*", "pad_value", "window*", "channels"))],
         "$dst, $src start($start) fmatrix($fmatrix) pad($pad_value) window($window) channels($channels)",
         pipe=always(Pipe.MTE1),
     ),

@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
+from ptolab.ops import pitch
 from ptolab.ops import rules as r
-from ptolab.ops.definition import TILE, Attr, Op, OpView, Rule, always, integer, reads, takes, writes
+from ptolab.ops.definition import (
+    TILE,
+    Attr,
+    Breach,
+    Limit,
+    Op,
+    OpView,
+    Rule,
+    RunView,
+    always,
+    integer,
+    reads,
+    takes,
+    writes,
+)
 from ptolab.target import Pipe
 from ptolab.traits import Trait
 
@@ -94,6 +110,24 @@ def or_else(conv_rules: Sequence[Rule], plain_rules: Sequence[Rule]) -> tuple[Ru
     )
 
 
+def for_plain_tiles(limits: Sequence[Limit]) -> tuple[Limit, ...]:
+    """A conv tile is loaded by other code of pto-isa's, which copies its view in the order of the axes."""
+
+    def limit(use: RunView) -> Iterator[Breach]:
+        if not has_conv_tile(use.inst):
+            yield from (breach for plain in limits for breach in plain(use))
+
+    return (limit,)
+
+
+def _unrolled_pitch(use: OpView) -> int | None:
+    """The result is packed to its valid shape, unless A5 is given a stride (pto-isa `npu/*/TImg2col.hpp`)."""
+    config = config_of(use.inst["src"])
+    if config and config.dst_stride:
+        return config.dst_stride * pitch.BOX_ROWS
+    return pitch.packed(use, "dst", use.valid("dst"))
+
+
 def _is_conv(role: str, layouts: tuple[str, ...] = t.CONV_LAYOUTS) -> Rule:
     def rule(use: OpView) -> Iterator[str]:
         type = use.operand(role).type
@@ -127,6 +161,8 @@ def _view_matches(use: OpView) -> Iterator[str]:
     view, tile = use.view("src"), conv_tile(use, "dst")
     if view.layout != tile.layout:
         yield f"{r.named(use, 'src')} must have the layout of the tile, #pto.conv_layout<{tile.layout}>"
+    if None not in view.shape and prod(extent or 0 for extent in view.shape) != tile.count:
+        yield f"{r.named(use, 'src')} is {r.dims(view.shape)}, which does not fill a tile of {r.dims(tile.dims)}"
     if view.element.size != tile.element.size:
         yield f"it cannot load {view.element} elements into a tile of {tile.element}"
 
@@ -139,6 +175,7 @@ def _window_starts_inside(use: OpView) -> Iterator[str]:
             yield f"pos_k is {start}, but the unrolled feature map has {depth} columns"
 
 
+UNROLLED = writes()._replace(pitch=_unrolled_pitch)
 ALLOCATE = (_allocation,)
 LOAD = (_is_conv("dst"), _view_matches)
 EXTRACT = (
@@ -187,7 +224,7 @@ def _set_up(name: str, callee: str, register: str) -> Op:
 ROWS = (
     Op(
         "timg2col",
-        [writes(), reads("src"), integer("pos_m?"), integer("pos_k?")],
+        [UNROLLED, reads("src"), integer("pos_m?"), integer("pos_k?")],
         "$dst, $src[?, pos_m = $pos_m?][?, pos_k = $pos_k?]{} : ^dst, ^src",
         action="img2col",
         pipe=always(Pipe.MTE1),

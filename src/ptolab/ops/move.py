@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import move_limits, pitch, transfer_limits
+from ptolab.ops import conv, l2_cache, move_limits, pitch, transfer_limits
 from ptolab.ops import move_rules as m
 from ptolab.ops import rules as r
 from ptolab.ops.definition import (
@@ -131,12 +131,16 @@ def _store_call(use: OpView) -> str:
     relu = use.attr("reluPreMode") != "no_relu"
     atomic = use.attr("atomicType") != "atomic_none"
     if "fp" in use:
-        options = "^src, ^dst, ^fp, @atomicType, @reluPreMode" if atomic or relu else ""
-        return f"TSTORE_FP<{options}>($dst, $src, $fp)"
+        options = ", ^src, ^dst, ^fp, @atomicType, @reluPreMode" if atomic or relu else ""
+        return f"{'TSTORE' if use.attr('l2_hint') else 'TSTORE_FP'}<@l2_hint{options}>($dst, $src, $fp)"
     if relu or "pre_quant" in use:
-        return f"TSTORE<@stPhase?, ^src, ^dst, @atomicType, @reluPreMode>($dst, $src, {_scale_argument(use)})"
+        return f"TSTORE<@l2_hint, @stPhase?, ^src, ^dst, @atomicType, @reluPreMode>($dst, $src, {_scale_argument(use)})"
     options = ", ^src, ^dst, @atomicType" if atomic else ""
-    return f"TSTORE<@stPhase?{options}>($dst, $src)"
+    return f"TSTORE<@l2_hint, @stPhase?{options}>($dst, $src)"
+
+
+def _has_phase(use: OpView) -> bool:
+    return "stPhase" in use.op.attrs and use.attr("stPhase") != "unspecified"
 
 
 def _move_call(use: OpView) -> str:
@@ -151,10 +155,12 @@ def _move_call(use: OpView) -> str:
         options = "^dst, ^src, ^fp, @accToVecMode, @reluPreMode"
     elif use.attr("reluPreMode") != "no_relu" or (name == "TINSERT" and "pre_quant" in use):
         options = "^dst, ^src, ^fp, @reluPreMode"
-    elif name == "TMOV" and ("fp" in use or "pre_quant" in use):
+    elif name == "TMOV" and ("fp" in use or "pre_quant" in use or _has_phase(use)):
         options = "^dst, ^src, ^fp"
     else:
         options = ""
+    if _has_phase(use):
+        options = f"@stPhase, {options}"
     suffix = "_FP" if "fp" in use and not has_mode else ""
     return f"{name}{suffix}<{options}>($dst, $src, $fp, {_scale_argument(use)}{place})"
 
@@ -221,15 +227,24 @@ _TO_VEC = Attr("accToVecMode", "single_mode_vec0", "acc_to_vec_mode")
 _QUANT = (reads("fp?"), takes("pre_quant?"))  # the fixpipe's scales: one for each column, or one for all
 _AT = (position("row"), position("col"))
 _LOAD = (reads("src", kinds=VIEW), writes())
+# The dialect has these, and ptoas drops them. They are here so that the generic form can be read, and refused.
+_UNUSED_PADDING = [takes(f"{role}?") for role in ("pad_value", "left_padding", "right_padding", "init_condition")]
+_NO_PADDING = r.require(
+    lambda use: not any(operand.role in use for operand in _UNUSED_PADDING),
+    "pto-isa's load has no padding operands; give the tile a pad value, or use pto.tfillpad",
+)
 
 ROWS = (
     Op(
         "tload",
-        _LOAD,
-        traits=Trait.PLAIN_LOAD | Trait.POLLS | Trait.IDEMPOTENT,
+        [*_LOAD, *_UNUSED_PADDING, l2_cache.OFFSET],
+        "ins($src : types) outs($dst : types){}[? offset = $l2_offset : types?]",
+        traits=Trait.PLAIN_LOAD | Trait.POLLS | Trait.IDEMPOTENT | Trait.CONV_TILES,
         pipe=always(Pipe.MTE2),
-        rules=m.LOAD,
-        limits=transfer_limits.LOAD,
+        attrs=l2_cache.LOAD_ATTRS,
+        rules=(_NO_PADDING, *l2_cache.LOAD_RULES, *conv.or_else(conv.LOAD, m.LOAD)),
+        cpp="TLOAD<@l2_hint>($dst, $src)",
+        limits=conv.for_plain_tiles(transfer_limits.LOAD),
     ),
     Op(
         "tprefetch",
@@ -244,8 +259,8 @@ ROWS = (
         [reads("src")._replace(pitch=pitch.stored_from), writes(kinds=VIEW), *_QUANT],
         "ins($src : types[? fp $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
         pipe=store_pipe,
-        attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU],
-        rules=m.STORE,
+        attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU, l2_cache.STORE_HINT],
+        rules=(*m.STORE, l2_cache.STORE_RULE),
         limits=transfer_limits.STORE,
         inner_sync=_store_sync,
         cpp=_store_call,
@@ -257,7 +272,7 @@ ROWS = (
         action="move",
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU, _PHASE, Attr("grpAxis", "axis1", "mx_group_axis")],
-        rules=m.MOVE,
+        rules=(*m.MOVE, r.when(_has_phase, r.in_space("src", "acc"))),
         limits=move_limits.MOVE,
         cpp=_move_call,
     ),
@@ -268,7 +283,8 @@ ROWS = (
         action="move",
         pipe=move_pipe,
         attrs=[_TO_VEC, _RELU],
-        rules=m.EXTRACT,
+        traits=Trait.CONV_TILES,
+        rules=conv.or_else(conv.EXTRACT, m.EXTRACT),
         limits=move_limits.MOVE,
         inner_sync=_window_sync,
         cpp=_move_call,

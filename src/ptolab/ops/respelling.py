@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ptolab.ir import Inst, Number
+from ptolab.ir import Enum, Inst, Number
 from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
@@ -21,6 +21,9 @@ def respell(inst: Inst, target: Target) -> Iterator[Inst]:
         pipes = named_pipes(inst)
         inst.attrs |= {attr: ENUMS["pipe"](pipe.spelling) for attr, pipe in pipes.items() if pipe is not None}
         inst.name = f"pto.{op.action}"
+    elif op and op.action in ("get_buf", "rls_buf") and not isinstance(name := inst.attrs["pipe"], Enum):
+        # ptoas reads a string such as "PIPE_V" only in the form without brackets, which is not the one that is printed.
+        inst.attrs["pipe"] = Enum(name, f"#pto.{'pipe' if name in ENUMS['pipe'].cases else 'pipe_event_type'}<{name}>")
     elif op and op.action in ("set_event", "wait_event") and inst.name.endswith("_block"):
         # Only A5 has intra-block events. Elsewhere they are FFTS mode 2, and the cross-block ops are mode 0 everywhere.
         stays = op.compute == "intra" and target.is_a5
