@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ptolab.api.kernel_program import KernelProgram
 from ptolab.api.program import Program
 from ptolab.cpp.kernel import CppKernels
@@ -17,9 +19,12 @@ from ptolab.diagnostics import InputError, Source
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import GeneratedInputs
 from ptolab.host import relaxed_gc
+from ptolab.inputs.arguments import numpy_view
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir import Module
 from ptolab.limits import Limits
+from ptolab.ops.lifted import DESCRIPTOR_FIELDS, DescriptorField
+from ptolab.ops.views import dense_strides
 from ptolab.target import Target
 
 if TYPE_CHECKING:
@@ -65,11 +70,11 @@ class CppProgram(Program):
 
     def execute(self, args: Sequence[Any], options: Options) -> Report:
         program, options = self.select(options)
-        return program.execute(args, options)
+        return program.execute(_with_descriptors(program.module, args), options)
 
     def check_with_generated_inputs(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
         program, options = self.select(options, may_be_all=all(arg is None for arg in args))
-        return program.check_with_generated_inputs(args, options)
+        return program.check_with_generated_inputs(_with_descriptors(program.module, args), options)
 
     def compile(
         self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False
@@ -85,11 +90,26 @@ class CppProgram(Program):
 
     def bind_arguments(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
         program, options = self.select(options)
-        return program.bind_arguments(args, options)
+        return program.bind_arguments(_with_descriptors(program.module, args), options)
 
     def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
         program, options = self.select(options)
         return program.generate_inputs(args, options)
+
+
+def _with_descriptors(module: Module, args: Sequence[Any]) -> Sequence[Any]:
+    """What a `kernel_entry` reads from a tensor's descriptor comes from the array, unless the caller gives it."""
+    function, *_ = module.symbols().values()
+    fields = [DescriptorField(*field) for field in function.attrs.get(DESCRIPTOR_FIELDS, ())]
+    first = len(function.body.args) - len(fields)
+    if not fields or len(args) < first:
+        return args
+    completed = [*args, *[None] * (first + len(fields) - len(args))]
+    for position, field in enumerate(fields, first):
+        array = numpy_view(args[field.tensor])
+        if completed[position] is None and isinstance(array, np.ndarray):
+            completed[position] = field.of(array.shape, dense_strides(array.shape), array.nbytes)
+    return completed
 
 
 def load_cpp(

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from ptolab.cpp.header import may_be_unmodelled, thin_header
+from ptolab.cpp.header import thin_header, unmodelled_among
 from ptolab.cpp.sources import KernelSources
 from ptolab.diagnostics import InputError, Location
 from ptolab.files import replacing
@@ -54,7 +54,7 @@ _SYSTEM_FOLDERS = (
     "libc/include/any-linux-any",
 )
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):(\d+): (fatal error|error|note): (.*)", re.MULTILINE)
-_UNDECLARED = re.compile(r"use of undeclared identifier '(\w+)'|no (?:template|member) named '(\w+)'(?: in namespace)?")
+_UNDECLARED = re.compile(r"(?:use of undeclared identifier|no template named) '(\w+)'")
 _SHOWN_ERRORS = 5
 _CACHE_ENTRIES = 2000
 
@@ -140,19 +140,18 @@ def _compile(job: ClangJob, command: Sequence[str], text: str) -> str:
             done = _run_limited(arguments, job)
             if done.returncode == 0:
                 return done.stdout
-            undeclared = {name for pair in _UNDECLARED.findall(done.stderr) for name in pair if may_be_unmodelled(name)}
-            called = {name for name in undeclared - unmodelled if re.search(rf"\b{name}\s*[<(]", text)}
-            if not called:
+            found = unmodelled_among(set(_UNDECLARED.findall(done.stderr)) - unmodelled, text)
+            if not found:
                 raise _failure(done.stderr, job)
-            unmodelled |= called
+            unmodelled |= found
 
 
 def _write_inputs(job: ClangJob, folder: Path) -> list[str]:
     sources = job.sources
     arguments = [f"-I{path}" for path in (folder / "replaced", *sources.include)]
-    for name in sources.replaced:
+    for name, text in sources.replaced.items():
         (folder / "replaced" / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "replaced" / name).touch()
+        (folder / "replaced" / name).write_text(text, encoding="utf-8")
     for number, (path, text) in enumerate(sources.rewritten(keep_instances=not job.entry).items()):
         (folder / f"{number}.hpp").write_text(text, encoding="utf-8")
         arguments += ["-Xclang", "-remap-file", "-Xclang", f"{path};{folder / f'{number}.hpp'}"]

@@ -25,6 +25,7 @@ from ptolab.cpp.operands import (
 )
 from ptolab.cpp.scalars import SCALAR_OPCODES, lift_intrinsic, lift_scalar
 from ptolab.cpp.structure import Structurer
+from ptolab.cpp.task_entry import TASK_ENTRY
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.target import Target
@@ -122,6 +123,8 @@ class FunctionLifter:
         name, terms = statement.detail[1:], statement.operands
         if statement.detail[0] != "@":
             raise CannotLift("a call through a pointer is not modelled")
+        if name == "get_subblockid" and TASK_ENTRY in self.function.symbol:
+            return self.b.constant(0)  # simpler does not launch the lanes as a pair
         if name in INTRINSICS:
             return INTRINSICS[name](self.b, *self._values(terms))
         if name.startswith(_PREFIX):

@@ -42,8 +42,14 @@ _PARTS = {
 _TEMPLATE_SHAPES = [(0, types) for types in range(1, 7)] + [(1, types) for types in range(1, 6)] + [(2, 5), (2, 2)]
 
 
-def may_be_unmodelled(name: str) -> bool:
-    return bool(_UNMODELLED.fullmatch(name))
+def is_called(name: str, text: str) -> bool:
+    return bool(re.search(rf"\b{name}\s*[<(]", text))
+
+
+def unmodelled_among(undeclared: set[str], text: str) -> set[str]:
+    """The raw intrinsics among the names that clang did not know and, if there are any, their constants."""
+    functions = {name for name in undeclared if _UNMODELLED.fullmatch(name) and is_called(name, text)}
+    return functions and functions | {name for name in undeclared if name.isupper()}
 
 
 @cache
@@ -99,7 +105,7 @@ def thin_header(text: str, unmodelled: Iterable[str]) -> str:
         *(header_part(part) for part, keys in _PARTS.items() if keys & names),
         '#line 1 "ptolab/generated.hpp"',
         *sorted(_instructions(names, templated)),
-        *(f"PTOLAB_UNMODELLED({name})" for name in sorted(unmodelled)),
+        *(f"PTOLAB_UNMODELLED{'' if is_called(name, text) else '_CONSTANT'}({name})" for name in sorted(unmodelled)),
         "#pragma clang attribute pop",
     ]
     return "\n".join(lines) + "\n"

@@ -99,6 +99,7 @@ INTRINSICS: dict[str, Callable[..., object]] = {
     "get_block_idx": partial(_launch_value, "pto.get_block_idx"),
     "get_block_num": partial(_launch_value, "pto.get_block_num"),
     "get_subblockid": partial(_launch_value, "pto.get_subblock_idx"),
+    "__ptolab_lane": partial(_launch_value, "pto.get_subblock_idx"),
     "get_subblockdim": partial(_launch_value, "pto.get_subblock_num"),
     "get_sys_cnt": lambda b: b.constant(0),  # a run has no clock
     "trap": _trap,

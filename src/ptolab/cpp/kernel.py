@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ptolab.cpp.builder import CannotLift, CppValue, lifted_type
@@ -14,6 +14,7 @@ from ptolab.cpp.debug_info import DebugInfo, InlinedSource, SourcePosition
 from ptolab.cpp.function import FunctionLifter
 from ptolab.cpp.llvm import LlvmFunction, LlvmModule
 from ptolab.cpp.sources import KernelSources
+from ptolab.cpp.task_entry import KERNEL_ENTRY, TASK_ENTRY, TaskSignature
 from ptolab.diagnostics import InputError
 from ptolab.ir import Attribute, Block, Function, Inst, Module, Value
 from ptolab.ir import types as t
@@ -21,9 +22,13 @@ from ptolab.limits import Limits
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.functions import core_of, core_of_pipes
+from ptolab.ops.lifted import DESCRIPTOR_FIELDS
 from ptolab.target import CoreKind, Target
 
 _KINDS: Mapping[str, tuple[CoreKind, ...]] = {"vector": ("vector",), "cube": ("cube",), "mix": ("cube", "vector")}
+_USES_DEVICE = re.compile(r"@(__ptolab_|set_flag|pipe_barrier)")
+
+_Choice = Callable[[Mapping[CoreKind, Block]], Sequence[CoreKind]]  # of the kinds of core that a launch takes
 
 
 class _Build(NamedTuple):
@@ -44,59 +49,94 @@ class CppKernels:
         self.name = sources.files[sources.main].name
         self._builds: dict[tuple[str, CoreKind], _Build] = {}
 
-    def _compile(self, entry: str | None, kinds: Sequence[CoreKind]) -> Iterator[tuple[CoreKind, LlvmModule]]:
+    def _compile(
+        self, entry: str | None, kinds: Sequence[CoreKind], epilogue: str = ""
+    ) -> Iterator[tuple[CoreKind, LlvmModule]]:
         """A source that never asks for its kind of core is compiled only once."""
         differs = (
-            re.search(r"__DAV_\w*(CUBE|VEC)", self.sources.text + str(self.defines)) or not self.sources.is_complete
+            re.search(r"__DAV_\w*(CUBE|VEC)", f"{self.sources.text}{self.defines}") or not self.sources.is_complete
         )
-        jobs = [ClangJob(self.sources, self.target, kind, self.defines, entry, self.limits) for kind in kinds]
+        jobs = [ClangJob(self.sources, self.target, kind, self.defines, entry, self.limits, epilogue) for kind in kinds]
         with ThreadPoolExecutor() as pool:
             modules = [LlvmModule(text) for text in pool.map(compile_to_llvm, jobs if differs else jobs[-1:])]
         return zip(kinds, modules if differs else modules * len(kinds), strict=True)
 
     @cached_property
+    def _is_task(self) -> bool:
+        return bool(re.search(rf"\b{KERNEL_ENTRY}\s*\([^,()]*\*[^,()]*\)\s*\{{", self.sources.text))
+
+    @cached_property
     def entries(self) -> list[str]:
         """The `__global__` functions and the instances that are launched, or else the outermost that use the device."""
+        if self._is_task:
+            return [KERNEL_ENTRY]
         names = []
         for kind, module in self._compile(None, _KINDS["mix"]):
             debug = DebugInfo(module, self.sources.files)
             functions = [function for function in module.functions.values() if debug.definition(function)]
             marked = [function for function in functions if f'section "{ENTRY_SECTION}"' in function.head]
-            using = (
-                function for function in functions if re.search(r"@(__ptolab_|set_flag|pipe_barrier)", function.text)
-            )
+            using = (function for function in functions if _USES_DEVICE.search(function.text))
             for function in marked or [function for function in using if not debug.is_inlined(function)]:
                 self._builds[debug.name(function), kind] = _Build(function, debug)
                 names.append(debug.name(function))
         return list(dict.fromkeys(names))
 
-    def _built(self, entry: str, kinds: Sequence[CoreKind]) -> list[_Build]:
-        if re.search(r"[\n\r;{}#]", entry) or not entry.strip():
-            raise InputError(f"{entry!r} is not the name of a function; write it as `f` or `f<float, 64>`")
-        if missing := [kind for kind in kinds if (entry, kind) not in self._builds]:
-            for kind, module in self._compile(entry, missing):
-                pointer = module.variable(f"@{ENTRY_SYMBOL}")
-                function = pointer and pointer.initializer and module.functions.get(str(pointer.initializer.value))
-                if not function:
-                    raise InputError(f"{self.name} does not define a function {entry}")
-                self._builds[entry, kind] = _Build(function, DebugInfo(module, self.sources.files))
-        return [self._builds[entry, kind] for kind in kinds]
+    def _build(self, entry: str, kinds: Sequence[CoreKind], epilogue: str = "") -> Iterator[tuple[CoreKind, _Build]]:
+        for kind, module in self._compile(entry, kinds, epilogue):
+            pointer = module.variable(f"@{ENTRY_SYMBOL}")
+            function = pointer and pointer.initializer and module.functions.get(str(pointer.initializer.value))
+            if not function:
+                raise InputError(f"{self.name} does not define a function {entry}")
+            yield kind, _Build(function, DebugInfo(module, self.sources.files))
 
     def module(self, entries: Sequence[str], cores: str | None, is_paired: bool) -> Module:
         """A function for each entry. Of a pair, one is for the cube core and one for the vector cores."""
-        module = Module("builtin.module", [], (), {"pto.target_arch": self.target.name})
-        module.source = InlinedSource(self.sources.files[self.sources.main], None)
-        module.regions = [[Block((), [self._function(entry, cores, is_paired) for entry in entries])]]
+        functions = []
+        for entry in entries:
+            if re.search(r"[\n\r;{}#]", entry) or not entry.strip():
+                raise InputError(f"{entry!r} is not the name of a function; write it as `f` or `f<float, 64>`")
+            kinds = _KINDS["mix" if is_paired else cores or "mix"]
+            choose = partial(_kinds_needed, is_paired=is_paired) if is_paired or cores is None else list
+            if entry == KERNEL_ENTRY and self._is_task:
+                functions.append(self._task(entry, kinds, choose, TaskSignature.read(self.sources.text)))
+                continue
+            if missing := [kind for kind in kinds if (entry, kind) not in self._builds]:
+                self._builds |= {(entry, kind): build for kind, build in self._build(entry, missing)}
+            functions.append(self._function(entry, {kind: self._builds[entry, kind] for kind in kinds}, choose))
+        return self._module(functions)
+
+    def task_module(self, name: str, kind: CoreKind, signature: TaskSignature) -> Module:
+        """`kernel_entry`, as the function `name` with the parameters of a task."""
+        return self._module([self._task(name, [kind], list, signature)])
+
+    def _module(self, functions: Sequence[Function]) -> Module:
+        module = Module("builtin.module", [], (), {"pto.target_arch": self.target.name}, *self._top)
+        module.regions = [[Block((), functions)]]
         return module
 
-    def _function(self, entry: str, cores: str | None, is_paired: bool) -> Function:
-        kinds = _KINDS["mix" if is_paired else cores or "mix"]
-        builds = self._built(entry, kinds)
-        first, debug = builds[0]
-        start = debug.definition(first) or SourcePosition(InlinedSource(self.sources.files[self.sources.main], None), 0)
+    @cached_property
+    def _top(self) -> SourcePosition:
+        return SourcePosition(InlinedSource(self.sources.files[self.sources.main], None), 0)
+
+    def _task(self, name: str, kinds: Sequence[CoreKind], choose: _Choice, signature: TaskSignature) -> Function:
+        """Of the descriptors' fields, only those that the kernel reads stay as parameters."""
+        function = self._function(name, dict(self._build(TASK_ENTRY, kinds, signature.entry_text())), choose)
+        names, parameters = signature.names(self.sources.text), function.body.args
+        used = {value for inst in function.walk() for value in inst.operands}
+        fields = {v: field for v, field in zip(parameters[len(names) :], signature.fields(), strict=True) if v in used}
+        parameters[len(names) :] = fields
+        for value, text in zip(parameters, [*names, *(f"{names[f.tensor]}.{f}" for f in fields.values())], strict=True):
+            value.name = text
+        function.attrs["function_type"] = t.Signature(tuple(value.type for value in parameters), ())
+        function.attrs[DESCRIPTOR_FIELDS] = [list(field) for field in fields.values()]
+        return function
+
+    def _function(self, entry: str, builds: Mapping[CoreKind, _Build], choose: _Choice) -> Function:
+        first, debug = next(iter(builds.values()))
+        start = debug.definition(first) or self._top
         parameters = _parameters(first, start)
         bodies, elements = {}, dict[str, t.Scalar]()
-        for kind, build in zip(kinds, builds, strict=True):
+        for kind, build in builds.items():
             if [term.type for term in build.function.parameters] != [term.type for term in first.parameters]:
                 raise InputError(f"{entry} has other parameters on a cube core than on a vector core", start.location)
             lifter = FunctionLifter(build.function, build.debug, start, self.target)
@@ -111,9 +151,7 @@ class CppKernels:
         if len(bodies) > 1:
             for kind, body in bodies.items():
                 _drop_foreign_work(body, kind)
-        if cores is None or is_paired:
-            bodies = {kind: bodies[kind] for kind in _kinds_needed(bodies, is_paired)}
-        return _assembled(entry, parameters, bodies, start)
+        return _assembled(entry, parameters, {kind: bodies[kind] for kind in choose(bodies)}, start)
 
 
 def _parameters(function: LlvmFunction, start: SourcePosition) -> list[Value]:

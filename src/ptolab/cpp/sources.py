@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 
 from ptolab.diagnostics import InputError, Source
@@ -15,10 +16,15 @@ _INCLUDE = re.compile(
 )
 # Headers of pto-isa and of the vendor's toolkit. The thin header stands in for all of them.
 _REPLACED = re.compile(r"(?:pto|acl|runtime|hccl)/[\w/-]+\.h(?:pp)?")
+_SIMPLER = ("tensor.h", "intrinsic.h", "pipe_sync.h", "platform_comm/comm_context.h")
 _ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
 _LAUNCH = re.compile(rf"<<<[^;]*?>>>[\s\\]*{_ARGUMENTS}")
 _KERNEL_NAME = re.compile(r"[\w:]+(?:[\s\\]*##[\s\\]*\w+)*[\s\\]*$")
 _FOREIGN = re.compile(r"\[(?:aicore|host)(?:, *\w+)?\](?<!\]\])|(?<=\btemplate) +__global__")
+
+
+def simpler_header(name: str) -> str:
+    return files(__package__).joinpath(f"include/simpler/{name}").read_text(encoding="utf-8")
 
 
 def _blanked(text: str) -> str:
@@ -52,6 +58,16 @@ def _without_launches(code: str, keep_instances: bool) -> str:
     return "".join([*pieces, code[done:]])
 
 
+def _without_vector_scopes(code: str) -> str:
+    """What stands inside `__VEC_SCOPE__ { }` are micro-ops. The thin header reports the scope as not modelled."""
+    for scope in re.finditer(r"\b__VEC_SCOPE__[\s\\]*\{", code):
+        end, depth = scope.end(), 1
+        while depth and end < len(code):
+            depth, end = depth + {"{": 1, "}": -1}.get(code[end], 0), end + 1
+        code = code[: scope.end()] + _blanked(code[scope.end() : end - 1]) + code[end - 1 :]
+    return code
+
+
 class KernelSources:
     """Includes are followed through every branch of an `#if`, so these are at least the files that clang reads."""
 
@@ -60,7 +76,7 @@ class KernelSources:
         self.include = include
         self.files: dict[str, Source] = {}  # by real path
         self.code: dict[str, str] = {}  # the text of each, with its comments blanked
-        self.replaced: set[str] = set()  # the included names that get an empty file
+        self.replaced: dict[str, str] = {}  # the text that stands in for each header that ptolab has its own of
         self.is_complete = True  # false if a macro names an included file
         self._room = limit
         pending = [main]
@@ -80,10 +96,12 @@ class KernelSources:
             name, folders = found[1] or found[2], [*([Path(source.name).parent] if found[1] else []), *self.include]
             if not name:
                 self.is_complete = False
+            elif name in _SIMPLER and not self._find(name, folders[:1] if found[1] else ()):
+                self.replaced[name] = simpler_header(name)
             elif file := self._find(name, folders):
                 included += [] if os.path.realpath(file) in self.files else [Source.read(file, self._room)]
             elif _REPLACED.fullmatch(name):
-                self.replaced.add(name)
+                self.replaced[name] = ""
         return included
 
     @staticmethod
@@ -93,12 +111,14 @@ class KernelSources:
 
     @property
     def text(self) -> str:
-        return "\n".join(self.code.values())
+        return "\n".join([*self.code.values(), *self.replaced.values()])
 
     def rewritten(self, keep_instances: bool) -> dict[str, str]:
         """The files that hold syntax of the device's compiler, with that taken out."""
         texts = {
-            path: _FOREIGN.sub(lambda found: _blanked(found[0]), _without_launches(code, keep_instances))
+            path: _FOREIGN.sub(
+                lambda found: _blanked(found[0]), _without_launches(_without_vector_scopes(code), keep_instances)
+            )
             for path, code in self.code.items()
         }
         return {path: text for path, text in texts.items() if text != self.code[path]}

@@ -20,6 +20,7 @@ class KernelSkipped(Problem):
     """A kernel that has no IR."""
 
     name: str
+    refusal: str  # why its source cannot run; "" if the source is not there
     sources: tuple[str, ...]
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from ptolab.ops.definition import HANDLE, POINTER, VIEW, Attr, Op, takes
 from ptolab.traits import Trait
 
@@ -18,6 +21,24 @@ def variable_address(number: int) -> int:
 
 def nearest_variable(address: int) -> int:
     return (address - _FIRST_VARIABLE + (1 << VARIABLE_BITS - 1)) >> VARIABLE_BITS
+
+
+# On a function lifted from simpler's `kernel_entry`: the `DescriptorField` that each of its last parameters holds.
+DESCRIPTOR_FIELDS = "ptolab.descriptor_fields"
+
+
+class DescriptorField(NamedTuple):
+    tensor: int
+    field: str  # "shapes", "strides", "ndims" or "size"
+    axis: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.field}[{self.axis}]" if self.field in ("shapes", "strides") else self.field
+
+    def of(self, shape: Sequence[int], strides: Sequence[int], size: int) -> int:
+        """Strides count elements, and the size bytes."""
+        numbers = {"shapes": shape, "strides": strides, "ndims": [len(shape)], "size": [size]}[self.field]
+        return numbers[self.axis] if self.axis < len(numbers) else 0
 
 
 _IN_FRAME = (takes("frame", HANDLE), takes("ptr", POINTER))

@@ -15,6 +15,7 @@ from ptolab.ir import Function, Inst, Value
 from ptolab.ir.nodes import constant_of
 from ptolab.ir.types import I64, Pointer, Scalar
 from ptolab.ops import OPS
+from ptolab.ops.lifted import DESCRIPTOR_FIELDS, DescriptorField
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.scalars import can_carry, from_bits
 from ptolab.runtime.tensors import TaskTensor
@@ -133,8 +134,9 @@ class Binding:
             self.scalars.append(type)
         rest = others[scalars:]
         extents = _extents(function, pointers) if rest else {}
-        self.rest: list[Extent | Pointer | None] = []
-        for parameter in rest:
+        fields = [DescriptorField(*field) for field in function.attrs.get(DESCRIPTOR_FIELDS, ())]
+        self.rest: list[DescriptorField | Extent | Pointer | None] = [*fields]
+        for parameter in rest[len(fields) :]:
             if parameter in extents:
                 self.rest.append(extents[parameter])
             elif isinstance(parameter.type, Pointer) and _is_workspace(function, parameter):
@@ -150,6 +152,10 @@ class Binding:
         """The parameters between the tensors and the block's identity."""
         values = list(map(from_bits, scalars, self.scalars))
         for source in self.rest:
+            if isinstance(source, DescriptorField):
+                tensor = tensors[source.tensor]
+                values.append(source.of(tensor.shape, tensor.strides, tensor.buffer.size - tensor.start))
+                continue
             values.append(source.of(tensors) if isinstance(source, Extent) else workspace() if source else 0)
         return values
 

@@ -144,9 +144,7 @@ class Scheduler:
         """Python does the work of the whole task, on all its blocks and cores, in one call."""
         given = self.devices.stand_ins
         arrays = [self.devices.array(t, role is not Role.INPUT) for t, role in job.claims]
-        functions = [
-            given[name] for name in (group.name, *(kernel.name for kernel in group.externals)) if name in given
-        ]
+        functions = [given[name] for name in group.stand_in_names() if name in given]
         if functions:
             for array, (_, role) in zip(arrays, job.claims, strict=True):
                 array.flags.writeable = role is not Role.INPUT
@@ -162,5 +160,6 @@ class Scheduler:
             places=(job.task.location,) if job.task.location else (),
             name=group.name,
             sources=tuple(dict.fromkeys(kernel.source for kernel in group.externals)),
+            refusal=next((kernel.refusal for kernel in group.externals if kernel.refusal), ""),
         )
         self.machine.report(problem)

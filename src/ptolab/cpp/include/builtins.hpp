@@ -23,6 +23,7 @@
 #define __cce_get_tile_ptr(pointer) (pointer)
 #define __fp16 _Float16
 #define noinline
+#define __VEC_SCOPE__ if (__ptolab_unmodelled("__VEC_SCOPE__, with its micro-ops,"), true)
 
 using half = _Float16;
 using float16_t = _Float16;
@@ -86,6 +87,8 @@ template <class A, class B> constexpr auto max(A a, B b) { return a < b ? b : a;
 #define PTOLAB_UNMODELLED(name)                                                                \
     template <auto..., class... A> int64_t name(A&&...) { return __ptolab_unmodelled(#name), 0; } \
     template <class, class..., class... A> int64_t name(A&&...) { return __ptolab_unmodelled(#name), 0; }
+
+#define PTOLAB_UNMODELLED_CONSTANT(name) extern const int name;
 
 // The host's runtime. Launchers are compiled, but never run.
 using aclFloat16 = uint16_t;

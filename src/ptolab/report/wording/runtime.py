@@ -28,9 +28,11 @@ def host_race(problem: HostRace, language: Language) -> Words:
 
 
 def kernel_skipped(problem: KernelSkipped, language: Language) -> Words:
+    reason = f"its source cannot run ({problem.refusal})" if problem.refusal else "that is not here"
     return Words(
         f"{problem.name} is a C++ kernel, and was skipped",
-        why=f"it has no IR, only {', '.join(problem.sources)}; whatever is computed from its outputs is meaningless",
+        why=f"it has no IR, only {', '.join(problem.sources)}, and {reason}; "
+        "what is computed from its outputs is meaningless",
         help=f"pass stand_ins={{{problem.name!r}: function}}, which gets the task's arrays and then its scalars",
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Generator, Mapping, Sequence
 from functools import cached_property
@@ -14,6 +15,7 @@ from ptolab.ir import Module
 from ptolab.jit import CompiledKernel, Executable
 from ptolab.ops import read_module
 from ptolab.ops.functions import declared_kind
+from ptolab.runtime.cpp_kernels import CppTaskKernel
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.kernel_group import External, KernelGroup
@@ -124,8 +126,11 @@ class KernelGroups(dict[Ids, KernelGroup]):
         return self.setdefault(ids, KernelGroup([None if id == -1 else self._member(id) for id in ids]))
 
     def _member(self, id: int) -> CompiledKernel | External:
-        name, external, _ = self.chip.kernels[id]
-        return External(name, external) if external else self.executables[self.chip.homes[name]].kernel(name)
+        name, external, _, include = self.chip.kernels[id]
+        if not external:
+            return self.executables[self.chip.homes[name]].kernel(name)
+        path, folders = self.chip.path / external, [self.chip.path / folder for folder in include]
+        return External(name, external, CppTaskKernel(path, folders) if os.path.isfile(path) else None)
 
     def run(
         self,

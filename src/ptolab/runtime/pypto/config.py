@@ -59,6 +59,7 @@ class KernelEntry(NamedTuple):
     name: str
     external: str  # the C++ source, if there is no IR
     location: Location
+    include: tuple[str, ...] = ()  # the folders of that source's headers
 
 
 class Config(NamedTuple):
@@ -160,7 +161,9 @@ def read_config(path: Path) -> Config:
         if id in kernels:
             raise InputError(f"two kernels have the id {id}", location)
         external = isinstance(record, dict) and record.get("external")
-        kernels[id] = KernelEntry(name, _field(record, "source", str, where) if external else "", location)
+        folders = record.get("extra_include_dirs") if isinstance(record, dict) else None
+        include = tuple(folder for folder in folders if isinstance(folder, str)) if isinstance(folders, list) else ()
+        kernels[id] = KernelEntry(name, _field(record, "source", str, where) if external else "", location, include)
     orchestration, where = _value(_field(nodes, "ORCHESTRATION", ast.Dict, str(path))), f"{path}: `ORCHESTRATION`"
     runtime = _value(nodes["RUNTIME_CONFIG"]) if "RUNTIME_CONFIG" in nodes else None
     return Config(
