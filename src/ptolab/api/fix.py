@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from ptolab.api.kernel_program import KernelProgram
-from ptolab.api.load import load_source
+from ptolab.api.load import CPP_SUFFIXES, load_source, target_named
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.options import Keywords, Options
 from ptolab.files import replacing
 from ptolab.findings import Finding
 from ptolab.ir import Module
+from ptolab.limits import Limits
 from ptolab.ops.kinds import action_of
 from ptolab.passes.sync.complete import OpPlace, Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.sync.insert import SyncPlan
@@ -35,6 +36,10 @@ _LEFT_TO_THE_AUTHOR = {
     "need a change of protocol",
     "stale-cache": "where to flush the scalar cache depends on the protocol between cores",
 }
+_LEFT_IN_CPP = (
+    "in C++, only races between the pipes of one core are repaired, and only before a statement of this file that "
+    "starts its line; follow the help of each finding that is left"
+)
 
 
 @dataclass(frozen=True)
@@ -52,34 +57,66 @@ class Fix:
 
 
 def fix(
-    path: str | os.PathLike[str], *args: Any, arch: str | None = None, write: bool = False, **keywords: Unpack[Keywords]
+    path: str | os.PathLike[str],
+    *args: Any,
+    arch: str | None = None,
+    write: bool = False,
+    include: Sequence[str | os.PathLike[str]] = (),
+    defines: Mapping[str, object] | None = None,
+    **keywords: Unpack[Keywords],
 ) -> Fix:
-    """Works out the missing flags and barriers of a `.pto` file; with `write`, also puts them in it.
+    """Works out the missing flags and barriers of a `.pto` or C++ file; with `write`, also puts them in it.
 
     `args` and the keywords are those of `Program.check`, which runs before and after. With `insert_sync`, the functions
     that the assembler will synchronize are left to it.
     """
-    return fix_file(Path(path), args, arch, write, Options.of(keywords))
+    return fix_file(Path(path), args, arch, write, Options.of(keywords), include, defines or {})
 
 
-def fix_file(path: Path, args: Sequence[Any], arch: str | None, write: bool, options: Options) -> Fix:
+def fix_file(
+    path: Path,
+    args: Sequence[Any],
+    arch: str | None,
+    write: bool,
+    options: Options,
+    include: Sequence[str | os.PathLike[str]],
+    defines: Mapping[str, object],
+) -> Fix:
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: fix takes one .pto file, and not a folder or a stream")
     Source.read(path)  # refuses what cannot be read, or is too large
     lines = [SourceLine(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
+    if path.suffix in CPP_SUFFIXES:
+        from ptolab.api.cpp_program import load_cpp
+        from ptolab.api.fix_cpp import fixed_cpp
+
+        def check(source: Source) -> Report:
+            program = load_cpp(source, target_named(arch or "a3"), include, defines, options.limits or Limits())
+            return program.check_with_generated_inputs(args, options._replace(check=True, output=lambda text: None))[0]
+
+        first, best = fixed_cpp(str(path), lines, check)
+        remarks = (_LEFT_IN_CPP,) if best.report.verdict == "error" else ()
+        return _result(path, write, best.lines, first.report, best.report, remarks)
     fixer = _Fixer(str(path) if write else f"{path} (fixed)", arch, args, options)
     original = fixer.check(lines, str(path))
     try:
         fixed = fixer.order(fixer.balance(original))
     except SharedLine as shared:
         raise shared.inst.error("sync is needed beside this op, but there is no line break to put it at") from None
-    data = b"".join(line.data for line in fixed.lines)
-    added = len(fixed.lines) - len(lines)
+    return _result(
+        path, write, fixed.lines, original.report, fixed.report, _remarks(fixed, len(fixed.lines) - len(lines))
+    )
+
+
+def _result(
+    path: Path, write: bool, lines: list[SourceLine], before: Report, after: Report, remarks: tuple[str, ...]
+) -> Fix:
+    data = b"".join(line.data for line in lines)
+    added = sum(line.added for line in lines)
     if write and added:
         with replacing(path) as file:
             file.write(data)
-    diff = unified_diff(os.fsencode(path), fixed.lines)
-    return Fix(data, diff, added, original.report, fixed.report, _remarks(fixed, added))
+    return Fix(data, unified_diff(os.fsencode(path), lines), added, before, after, remarks)
 
 
 class _Draft(NamedTuple):

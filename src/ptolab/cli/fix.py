@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 from ptolab.api.fix import Fix, fix_file
-from ptolab.api.load import load_source
 from ptolab.cli import launch
-from ptolab.diagnostics import Source
 from ptolab.inputs.npz import read_arrays
 from ptolab.report.wording.phrases import plural
 
@@ -26,9 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     options, arguments = launch.options_of(args), []
     if args.inputs or args.arg:
-        parameters = load_source(Source.read(args.source), args.pto_arch).parameters(options)
+        parameters = launch.open_program(str(args.source), args).parameters(options)
         arguments = launch.arguments_of(args, parameters, read_arrays(args.inputs) if args.inputs else {})
-    result = fix_file(args.source, arguments, args.pto_arch, args.write, options)
+    result = fix_file(args.source, arguments, args.pto_arch, args.write, options, args.include, launch.defines_of(args))
     if args.json:
         print(json.dumps(result.to_json() | {"written": args.write and result.added > 0}, indent=2))
     else:

@@ -36,7 +36,7 @@ class SourcePosition(NamedTuple):
     def argument_texts(self, callee: str) -> list[str]:
         """The arguments of the call that is written here, after the object of a method. None inside a macro."""
         text = re.sub(r"/\*.*?\*/|//[^\n]*", "", self.source.text[self.offset : self.offset + 1000], flags=re.DOTALL)
-        start = re.match(rf"(?:\w*::)*{callee}\w*\s*(?:<[^;]*?>\s*)?\(", text)
+        start = re.match(rf"(?:\w*::)*{callee.partition('_')[0]}\w*\s*(?:<[^;]*?>\s*)?\(", text)
         if not start:
             return []
         receiver = re.search(

@@ -82,6 +82,8 @@ class InstructionLifter:
         has_conv_tile = any(isinstance(type, t.ConvTile) for type in types)
         if has_conv_tile and call.name == "TMOV":
             call = call._replace(name="TEXTRACT")  # from the start of the weights
+        if any(enum == "TFillPadMode" and CPP_ENUMS[enum].case(static(v, enum)) == "InPlace" for enum, v in call.enums):
+            call = call._replace(name="TFILLPAD_INPLACE")
         for overload in overloads().get(call.name, ()):
             if (parameters := overload.match(types)) is not None:
                 if has_conv_tile and overload.op.action not in ("tload", "move", "img2col", "set_img2col"):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ptolab.cpp.builder import LiftedBuilder
-from ptolab.cpp.operands import CallArgument, TileArgument
+from ptolab.cpp.builder import CannotLift, LiftedBuilder
+from ptolab.cpp.operands import CallArgument, TensorArgument, TileArgument
 from ptolab.ir import Attribute
 from ptolab.ir import types as t
 from ptolab.ops import Op
@@ -37,6 +37,10 @@ def as_library_means(b: LiftedBuilder, op: Op, target: Target, roles: RoleArgume
             roles.clear()
     if attrs.get("quant_type") == "INT8_SYM" and "offset" in roles:
         roles["tmp"] = roles.pop("offset")
+    if op.action == "tstore":
+        roles["dst"] = list(map(_stored_to, roles["dst"]))
+    if "below" in op.by_role:
+        roles["below"] = roles["dst"]
     if op.action == "matmul":
         _matmul(b, op, roles, tiles)
     if "tinsertMode" in op.attrs and has_layout(tiles["src"].type, "NZ") and tiles["dst"].type.space == "mat":
@@ -68,6 +72,15 @@ def _matmul(b: LiftedBuilder, op: Op, roles: RoleArguments, tiles: dict[str, Til
             roles[role] = [_with_open_valid_shape(b, tiles[role])]
     if "acc" in op.by_role:
         roles.setdefault("acc", roles["dst"])
+
+
+def _stored_to(view: CallArgument) -> CallArgument:
+    """One image in NC1HWC0 lies as an NZ matrix does, with a row for each pixel."""
+    if not isinstance(view, TensorArgument) or view.type.layout not in t.CONV_LAYOUTS:
+        return view
+    if view.type.layout != "nc1hwc0" or view.type.shape[0] != 1:
+        raise CannotLift(f"a store to Layout::{view.type.layout.upper()} is modelled only for one image in NC1HWC0")
+    return view._replace(type=replace(view.type, layout="nz"))
 
 
 def _as_nz(tile: TileArgument) -> TileArgument:

@@ -35,7 +35,7 @@ _LISTED = {
     "tprint": ["TPRINT($src, $tmp)"],
     "tgetval": ["GetValue($src, $offset)"],
     "tsetval": ["SetValue($dst, $offset, $value)"],
-    "tfillpad": [f"TFILLPAD{suffix}($dst, $src)" for suffix in ("", "_INPLACE", "_EXPAND")],
+    "tfillpad": ["TFILLPAD($dst, $src)", "TFILLPAD_EXPAND($dst, $src)"],
     "tci": ["TCI<@descending>($dst, $start, $tmp)"],
     "ttri": ["TTRI<@upperOrLower>($dst, $diagonal:i32)"],
     "trandom": ["TRANDOM<@rounds>($dst, $key0, $key1, $counter0, $counter1, $counter2, $counter3)"],
@@ -105,7 +105,7 @@ def _parameters(op: Op, text: str) -> Iterator[CallParameter]:
 
 def _calls_of(op: Op) -> Sequence[str]:
     name = op.name.partition(".")[2]
-    if name in _LISTED:
+    if name in _LISTED and (op.is_in_dialect or _LISTED[name]):
         return _LISTED[name]
     if op.pipe is None and op.action != "async_transfer":
         return []

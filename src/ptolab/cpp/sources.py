@@ -32,7 +32,7 @@ def _blanked(text: str) -> str:
     return re.sub(r"[^\n\\]", " ", text)
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     return _COMMENT_OR_LITERAL.sub(lambda found: _blanked(found[0]) if found[0][0] == "/" else found[0], text)
 
 
@@ -90,7 +90,7 @@ class KernelSources:
         self._room -= len(source.text)
         if self._room < 0:
             raise InputError(f"{source.name}: the kernel and its headers are larger than the limit on file_bytes")
-        self.files[path], self.code[path] = source, _without_comments(source.text)
+        self.files[path], self.code[path] = source, without_comments(source.text)
         included = []
         for found in _INCLUDE.finditer(self.code[path]):
             name, folders = found[1] or found[2], [*([Path(source.name).parent] if found[1] else []), *self.include]
@@ -114,11 +114,11 @@ class KernelSources:
         return "\n".join([*self.code.values(), *self.replaced.values()])
 
     def rewritten(self, keep_instances: bool) -> dict[str, str]:
-        """The files that hold syntax of the device's compiler, with that taken out."""
+        """The files that hold syntax of the device's compiler, with that taken out, and always the main one."""
         texts = {
             path: _FOREIGN.sub(
                 lambda found: _blanked(found[0]), _without_launches(_without_vector_scopes(code), keep_instances)
             )
             for path, code in self.code.items()
         }
-        return {path: text for path, text in texts.items() if text != self.code[path]}
+        return {path: text for path, text in texts.items() if text != self.code[path] or path == self.main}

@@ -43,6 +43,10 @@ def _fence(b: InstBuilder, inst: Inst) -> None:
     b.dsb()
 
 
+def _close_fifo(end: FifoEnd, b: InstBuilder, inst: Inst) -> None:
+    end.close(b)
+
+
 _LOWERINGS: dict[str, Callable[[InstBuilder, Inst], None]] = {
     "transfer": comm.staged_copy,
     "collective": comm.staged_copy,
@@ -53,12 +57,13 @@ _LOWERINGS: dict[str, Callable[[InstBuilder, Inst], None]] = {
     "urma_session": urma.session,
     "urma_transfer": urma.transfer,
 }
-_FIFO_LOWERINGS = {
+_FIFO_LOWERINGS: dict[str, Callable[[FifoEnd, InstBuilder, Inst], None]] = {
     "alloc_entry": FifoEnd.alloc_entry,
     "push": FifoEnd.push,
     "pop": FifoEnd.pop,
     "free": FifoEnd.free,
     "set_quant": FifoEnd.set_quant,
+    "close_fifo": _close_fifo,
 }
 
 
@@ -73,6 +78,7 @@ class _Lowering:
         self._target = target
         self._rings = rings
         self._auto_sync = auto_sync
+        self._is_cpp = function.source.is_cpp  # then nothing that ptoas adds to a function applies
         self._ops = {OPS[inst.name] for inst in function.walk() if inst.name in OPS}
         self.result = Lowered([], {}, {})
         self._lowerings = dict(_LOWERINGS)
@@ -85,7 +91,7 @@ class _Lowering:
         ends = self._block(entry, {}, is_entry=True)
         for block in others:
             self._block(block, ends)
-        if self._idles_second_lane(function):
+        if not self._is_cpp and self._idles_second_lane(function):
             b = self._builder(function)
             with b.when(b.compare(b.launch_value("pto.get_subblock_idx"), "ne", 0)):
                 b.add("ptolab.exit")
@@ -103,6 +109,8 @@ class _Lowering:
                     self._block(inner, ends)
                 if inst.name in OPS:
                     self._op(inst, ends)
+        if self._is_cpp:
+            return ends
         returns = bool(block.insts) and block.insts[-1].name == "func.return"
         closing = [end for ring, end in ends.items() if returns or not (is_entry or ring in outer)]
         closings = [self._closed(end) for end in reversed(closing)]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ptolab.numerics.encodings import F32, F64, is_float
+from ptolab.numerics.formats import pad_value
 from ptolab.numerics.operands import arithmetic, in_turn, unsigned
 from ptolab.numerics.plan import Array, Planner, Step
 from ptolab.numerics.rearrange import concat_by_length
@@ -54,6 +57,11 @@ def add_dequantize_relu(src0: Array, src1: Array, scale: Array, dst: Array) -> S
 def pair_sums(src: Array, dst: Array) -> Step:
     arithmetic(src, dst)
     return lambda: np.add(src[:, 0::2], src[:, 1::2], dst, casting="unsafe")
+
+
+def pad(dst: Array, below: Array, pad: str) -> Step:
+    value = pad_value(dst.dtype, pad)
+    return in_turn(partial(np.copyto, dst, value), partial(np.copyto, below, value))
 
 
 def concat_and_count(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Array, dst_idx: Array) -> Step:

@@ -349,7 +349,7 @@ ROWS = (
         pipe=_fill_pipe,
         rules=(
             r.in_space("dst", "vec mat"),
-            r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8"),
+            r.ptoas_only(r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8")),
             r.same_element("dst scalar"),
         ),
         limits=[_fills_each_line],
@@ -403,7 +403,8 @@ ROWS = (
         attrs=[Attr("descending", False)],
         rules=(
             r.in_space("dst"),
-            r.elements("dst", "i16 i32"),
+            r.ptoas_only(r.elements("dst", "i16 i32")),
+            r.elements("dst", f"i16 i32 {r.FLOATS}"),
             r.same_element("dst start"),
             r.require(lambda use: use.tile("dst").cols > 1, "it counts along a row, so dst must have several columns"),
             r.on_a3(r.elements("tmp", "i32 f32")),

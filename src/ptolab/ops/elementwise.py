@@ -146,7 +146,7 @@ _POWER = (
     ),
     r.when(
         "tmp",
-        r.require(lambda use: use.element("dst").is_float, "a power of integers takes no tmp"),
+        r.ptoas_only(r.require(lambda use: use.element("dst").is_float, "a power of integers takes no tmp")),
         r.same_element("dst tmp"),
         r.layout("tmp"),
         r.same_valid("dst tmp"),
@@ -212,7 +212,7 @@ ROWS = (
         shapes=_SAME_COLUMNS,
         limits=[lib.signed_on_a3("TUnaryOp"), *ONE_SOURCE],
     ),
-    _unary("not", "invert", r.elements("dst", "i16", a5="i8 i32")),
+    _unary("not", "invert", r.ptoas_only(r.elements("dst", "i16", a5="i8 i32"))),
     elementwise_op(
         "trelu",
         "relu",

@@ -61,7 +61,28 @@ def _sums(use: OpView, tile: Value) -> Rect:
     return 0, 0, rows, cols // 2
 
 
+def _right_padding(use: OpView, tile: Value) -> Rect:
+    """If both tiles pad alike, A2/A3 leaves the last block of each row to the load (pto-isa `TFillPad.hpp`)."""
+    (rows, cols), dst = use.valid("src"), use.tile("dst")
+    by_blocks = lib.is_a3(use) and use.tile("src").pad == dst.pad
+    start = r.round_up(cols, r.BLOCK_BYTES // dst.element.size) if by_blocks else cols
+    return 0, start, min(rows, dst.rows), dst.cols - start
+
+
+def _lower_padding(use: OpView, tile: Value) -> Rect:
+    rows = use.valid("src")[0]
+    return rows, 0, use.valid("dst")[0] - rows, use.tile("dst").cols
+
+
 ROWS = (
+    # In place, TFILLPAD touches only the padding, so it need not wait for the load. `dst` and `below` are one tile.
+    tile_op(
+        "ptolab.tfillpad_inplace",
+        "fused.pad",
+        [reads("src", lambda use, tile: NOTHING), writes("dst", _right_padding), writes("below", _lower_padding)],
+        rules=(*_IN_UB, r.require(lambda use: use.tile("dst").pad != "null", "dst must have a PadValue")),
+        cpp="TFILLPAD_INPLACE($dst, $src)",
+    ),
     _fused("tfusedmuladd", "scale_and_add", updates(), *_FLOATS),
     _fused("tfusedmuladdrelu", "scale_add_relu", updates(), *_FLOATS),
     _fused("tmuladddst", "add_product", updates(), *_FLOATS),

@@ -301,7 +301,7 @@ EXTRACT = (
     r.when(
         lambda use: use.tile("src").space != "acc",
         r.same_element("src dst"),
-        r.elements("dst", "i8 f16 bf16 f32", a5=r.LOW_PRECISION),
+        r.ptoas_only(r.elements("dst", "i8 f16 bf16 f32", a5=r.LOW_PRECISION)),
     ),
     _from("acc", r.layout("src", "NZ"), conversion_faults),
     _ACC_TO_MAT,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 
 class Language(NamedTuple):
+    flag: str  # the words for setting one; `{}` stands for the two pipes, and then the id
     barrier: str  # `{}` stands for the pipe's name
     fence: str
     flush: str
@@ -15,6 +16,7 @@ class Language(NamedTuple):
 
 
 _IR = Language(
+    flag="set {}->{} EVENT_ID{}",
     barrier="pto.barrier <PIPE_{}>",
     fence="pto.fence.barrier_all #pto.fence_scope<gm>",
     flush="pto.cmo.cacheinvalid",
@@ -23,6 +25,7 @@ _IR = Language(
     can_be_fixed=True,
 )
 _DSL = Language(
+    flag=_IR.flag,
     barrier="pto.pipe_barrier(pto.Pipe.{})",
     fence="pto.fence()",
     flush="pto.flush_cache",
@@ -31,11 +34,12 @@ _DSL = Language(
     can_be_fixed=False,
 )
 _CPP = Language(
+    flag="put `set_flag(PIPE_{}, PIPE_{}, EVENT_ID{});`",
     barrier="pipe_barrier(PIPE_{});",
     fence="pipe_barrier(PIPE_ALL); dsb(DSB_DDR);",
     flush="dcci(address, SINGLE_CACHE_LINE);",
     await_copy="event.Wait(session)",
     first_matmul="TMATMUL",
-    can_be_fixed=False,
+    can_be_fixed=True,
 )
 LANGUAGES = {"ir": _IR, "dsl": _DSL, "cpp": _CPP}
