@@ -26,6 +26,7 @@ def all_reduce(x, out, inbox, arrived, context: pto.CommContext):
             chunk += pto.load(x[which])
         with pto.if_(step >= RANKS - 2):
             out[which] = chunk
+    pto.comm.notify(arrived, -STEPS, "add")  # so that the next launch starts from zero
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ WRONG = {
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_exchange_is_clean(name):
     for report, results in exchange(*RIGHT[name]):
-        assert not report.findings, str(report)
+        assert report.verdict == "clean", str(report)
         assert results == [11, 10]
 
 
@@ -107,5 +107,6 @@ def test_a_right_exchange_is_clean(name):
 def test_a_wrong_exchange_is_explained_in_every_schedule(name):
     body, kind, why = WRONG[name]
     for report, _ in exchange(*body):
-        assert [(finding.kind, finding.severity) for finding in report.findings] == [(kind, "error")], str(report)
+        faults = [finding for finding in report.findings if finding.code != "signal-left-set"]
+        assert [(finding.kind, finding.severity) for finding in faults] == [(kind, "error")], str(report)
         assert why in report.findings[0].why, str(report)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ptolab.checks.facts import Side, side_of, step_fact
-from ptolab.checks.races_shared import Pairs, representatives, without_duplicate_stores
+from ptolab.checks.races_shared import Pairs, representatives
 from ptolab.findings import Problem
 from ptolab.findings.cache import LostWrite, StaleLine, UnflushedStore
 from ptolab.findings.fixes import FlushCache, PublishStore
@@ -140,6 +140,13 @@ def _lost_write(store: Side, other: Side, filled: int, count: int) -> LostWrite:
     )
 
 
+def _lanes_agree(table: AccessTable, pairs: Pairs) -> Mask:
+    """Where two lanes both make each of two stores, either's copy of the line ends up with both."""
+    first, second = pairs
+    are_lanes: Mask = (table.block[first.record] == table.block[second.record]) & (first.record != second.record)
+    return are_lanes & (table.equal_stores(first) > 0) & (table.equal_stores(second) > 0)
+
+
 def lost_writes(happens_before: HappensBefore, strict: bool) -> Iterator[Problem]:
     """False sharing: writes to a line while another copy of it is dirty.
 
@@ -159,7 +166,7 @@ def lost_writes(happens_before: HappensBefore, strict: bool) -> Iterator[Problem
         *conflicts(table, table.as_lines(rows, dirties[rows.box_index]), happens_before.tasks, happens_before.times)
     )
     pairs = pairs.select(~_through_one_cache(table, pairs) & (table.homes(pairs.first) == table.homes(pairs.second)))
-    pairs = without_duplicate_stores(table, pairs)
+    pairs = pairs.select(~_lanes_agree(table, pairs))
     pairs = pairs.select(
         ~happens_before.tasks.precedes(table.task[pairs.first.record], table.task[pairs.second.record])
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +13,14 @@ from ptolab.checks.cache import lost_writes, stale_reads
 from ptolab.checks.counter_overflow import counter_faults
 from ptolab.checks.credits import credit_faults
 from ptolab.checks.flags import flag_faults, in_flight
+from ptolab.checks.l2_bypass import bypassed_stores
 from ptolab.checks.layouts import overwritten_pops, pitch_faults
 from ptolab.checks.pops import pop_faults
 from ptolab.checks.races_local import lacks_sync, pipe_races, unsynchronized
 from ptolab.checks.races_shared import Pairs, shared_races, split, unpublished
 from ptolab.checks.redundant import redundant_sync
+from ptolab.checks.signals import Contents, signal_faults
+from ptolab.checks.unit_flags import unit_flag_faults
 from ptolab.findings import Problem
 from ptolab.findings.races import PipeRace
 from ptolab.ordering.access_table import AccessTable
@@ -30,20 +33,24 @@ from ptolab.target import Target
 from ptolab.trace import BufferInfo, Task, Trace
 from ptolab.trace import commands as c
 
+IsWaived = Callable[[Problem], bool]
+
 
 def _times(problems: Iterable[Problem], times: int) -> list[Problem]:
     return [problem.replace(count=problem.count * times) for problem in problems]
 
 
-def _merged(problems: Iterable[Problem]) -> list[Problem]:
-    """One problem for each pair of ops. What races there is not also reported as stale."""
-    merged: dict[object, Problem] = {}
+def _merged(problems: Iterable[Problem], is_waived: IsWaived) -> list[Problem]:
+    """One problem for each pair of ops. What is reported as a race is not also reported as stale."""
+    merged: dict[tuple[str, str, frozenset[str]], Problem] = {}
     for problem in problems:
-        lines = frozenset(str(place) for place in problem.places[:2])
-        kind = "race" if problem.kind == "stale-cache" else problem.kind
-        first = merged.setdefault((kind, problem.severity, lines), problem)
-        if first is not problem and first.kind == problem.kind:
-            merged[kind, problem.severity, lines] = first.replace(count=first.count + problem.count)
+        severity, lines = problem.severity, frozenset(str(place) for place in problem.places[:2])
+        race = merged.get(("race", severity, lines))
+        if problem.kind == "stale-cache" and race and not is_waived(race):
+            continue
+        first = merged.setdefault((problem.kind, severity, lines), problem)
+        if first is not problem:
+            merged[problem.kind, severity, lines] = first.replace(count=first.count + problem.count)
     return list(merged.values())
 
 
@@ -90,7 +97,7 @@ class Checker:
             trace.received,
             trace.signals,
             trace.indexed,
-            trace.duplicate_stores,
+            trace.equal_stores,
             trace.resumptions,
             trace.selectors,
         )
@@ -101,27 +108,31 @@ class Checker:
         table = AccessTable(self._blocks, np.frombuffer(self._addresses, np.int64), self._buffers, self._target)
         return HappensBefore(table, TaskOrder(self._tasks))
 
-    def problems(self) -> list[Problem]:
+    def problems(
+        self, is_waived: IsWaived = lambda problem: False, contents: Contents = lambda address: None
+    ) -> list[Problem]:
+        """A problem that `is_waived` is still listed, but stands for no other."""
         happens_before = self.happens_before
-        return _merged(
-            [
-                *self._within_cores(happens_before),
-                *self._within_clusters(happens_before),
-                *self._between_cores(happens_before),
-            ]
-        )
+        problems = [
+            *self._within_cores(happens_before, is_waived),
+            *self._within_clusters(happens_before),
+            *self._between_cores(happens_before),
+            *signal_faults(happens_before, contents),
+        ]
+        return _merged(problems, is_waived)
 
-    def _within_cores(self, happens_before: HappensBefore) -> Iterator[Problem]:
+    def _within_cores(self, happens_before: HappensBefore, is_waived: IsWaived) -> Iterator[Problem]:
         table = happens_before.table
         bare: dict[int, list[PipeRace]] = {}
         for _, records in grouped(table.analysis * 2 + ints(record.task.managed for record in table.records)):
             record = table.records[records[0]]
             races = list(pipe_races(happens_before, records, self._strict))
-            if any(race.severity == "error" for race in races) and lacks_sync(record.analysis):
+            has_error = any(race.severity == "error" for race in races)
+            if has_error and lacks_sync(record.analysis) and not any(map(is_waived, races)):
                 bare.setdefault(id(record.function), []).extend(races)
             else:
                 yield from races
-            yield from _times(flag_faults(record), len(records))
+            yield from _times([*flag_faults(record), *unit_flag_faults(record)], len(records))
             yield from _times(pitch_faults(record, self._target), len(records))
             yield from _times(overwritten_pops(record, self._target), len(records))
             yield from in_flight(happens_before, records)
@@ -148,6 +159,7 @@ class Checker:
             yield from shared_races(happens_before, racing)
             yield from unpublished(happens_before, ordered)
             yield from stale_reads(happens_before, ordered)
+        yield from bypassed_stores(happens_before)
         yield from lost_writes(happens_before, self._strict)
         if self._notes and all(record.whole for record in happens_before.table.records):
             yield from redundant_sync(happens_before.table, ordered, self._strict)

@@ -48,9 +48,7 @@ def _overflow(happens_before: HappensBefore, counter: Counter, taker: Party) -> 
     if early := _early(happens_before, taker, taker.positions[:-COUNTER_MAX], taker.positions[COUNTER_MAX:]):
         count, send, wait = early
         places = send.location, wait.location
-        yield CounterMayOverflow(
-            kind="flag-misuse", severity="warning", places=places, counter=counter, send=send, wait=wait, count=count
-        )
+        yield CounterMayOverflow(kind="flag-misuse", places=places, counter=counter, send=send, wait=wait, count=count)
 
 
 def _two_modes(

@@ -15,7 +15,7 @@ from ptolab.ordering.arrays import Ints, Mask, grouped, heads
 from ptolab.ordering.cells import nearest
 from ptolab.ordering.edges import ISSUE, THREADS, Edges, is_load
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.interlocks import clashes, interlocked
+from ptolab.ordering.interlocks import clashes, cross_trips, interlocked, is_long_chain
 from ptolab.ordering.path import CellAccesses, Path
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
 from ptolab.ordering.vector_clocks import CoreOrder
@@ -77,12 +77,16 @@ def unordered(analysis: PathAnalysis, order: CoreOrder, found: Hazards, target: 
         return found
     # A wait may be issued before its set, which puts the later step first.
     racing = ~order.precedes(path.pipes(found.later), found.later, analysis.holds(found.earlier), found.earlier)
+    is_interlocked, is_chain = np.zeros((2, len(racing)), bool)
     for _, rows in grouped(
         path.command_index[found.earlier].astype(np.int64) * len(path.commands) + path.command_index[found.later]
     ):
-        if interlocked(path[found.earlier[rows[0]]], path[found.later[rows[0]]], target, strict):
-            racing[rows] = False
-    found = found.select(racing)
+        first, second = path[found.earlier[rows[0]]], path[found.later[rows[0]]]
+        if interlocked(first, second, target, strict):
+            is_interlocked[rows], is_chain[rows] = True, is_long_chain(first, second)
+    if is_chain.any():
+        is_interlocked[is_chain] = ~cross_trips(path, found.earlier[is_chain], found.later[is_chain])
+    found = found.select(racing & ~is_interlocked)
     found = found.select(np.lexsort((found.earlier, found.later)))
     return found.select(heads(found.earlier, found.later))
 

@@ -13,7 +13,7 @@ from ptolab.findings import Problem
 from ptolab.findings.fixes import AddFence
 from ptolab.findings.races import NotFenced, SharedRace
 from ptolab.ordering.access_table import AccessTable, Points, Rows
-from ptolab.ordering.arrays import Ints, Mask, grouped, ints
+from ptolab.ordering.arrays import Ints, Mask, grouped, heads, ints
 from ptolab.ordering.edges import THREADS
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.inter_core import on_thread
@@ -41,25 +41,22 @@ def representatives(table: AccessTable, pairs: Pairs) -> tuple[Pairs, list[int]]
     return pairs.select(ints(row for row, _ in groups)), [size for _, size in groups]
 
 
-def without_duplicate_stores(table: AccessTable, pairs: Pairs) -> Pairs:
-    """Drops the pairs in which one lane stores just what the other has stored."""
-    duplicate_stores = ints(record.offset + slot for record in table.records for slot in record.duplicate_stores)
-    if not pairs or not len(duplicate_stores):
-        return pairs
-    first, second = pairs
-    block = ints(record.core.block for record in table.records) + (table.task << 32)
-    is_lane = np.array([record.core.kind == "vector" for record in table.records])
-    lanes = (block[first.record] == block[second.record]) & is_lane[first.record] & is_lane[second.record]
-    echoed = np.isin(table.entries(first), duplicate_stores) | np.isin(table.entries(second), duplicate_stores)
-    return pairs.select(~(lanes & (first.record != second.record) & echoed))
-
-
-def _copies_itself(table: AccessTable, rows: Rows) -> Mask:
-    """Stores of a transfer whose source is its destination, as on the root of a broadcast. They change no byte."""
-    found: Mask = table.flag(Field.COPY, rows) & (rows.slot > 0)
-    entries = table.entries(rows.select(found))
-    found[found] = table.addresses[entries] == table.addresses[entries - 1]
-    return found
+def _sees_an_equal_store(happens_before: HappensBefore, pairs: Pairs) -> Mask:
+    """Pairs of an equal store and a read that follows one of its twins, and so finds the same bytes in any case."""
+    table = happens_before.table
+    number = np.where(table.flag(Field.WRITES, pairs.second), 0, table.equal_stores(pairs.first))
+    result, asked = np.zeros(len(number), bool), np.flatnonzero(number)
+    if not len(asked):
+        return result
+    twins = table.rows.select(table.equal_stores(table.rows) > 0)
+    numbers = table.equal_stores(twins)
+    order = np.lexsort((twins.position, twins.record, numbers))
+    firsts = order[heads(numbers[order], twins.record[order])]  # of each lane, the first with each number
+    for side in ("left", "right"):
+        index = np.searchsorted(numbers[firsts], number[asked], side) - (side == "right")
+        twin, read = twins.select(firsts[index]), pairs.second.select(asked)
+        result[asked] |= _is_ordered(happens_before, Pairs(twin, read), either_way=False)
+    return result
 
 
 def _in_order_by_themselves(table: AccessTable, pairs: Pairs) -> Mask:
@@ -76,23 +73,25 @@ def _in_order_by_themselves(table: AccessTable, pairs: Pairs) -> Mask:
     return in_order
 
 
+def _is_ordered(happens_before: HappensBefore, pairs: Pairs, either_way: bool) -> Mask:
+    table = happens_before.table
+    ordered = _in_order_by_themselves(table, pairs) & (either_way | (pairs.first.position < pairs.second.position))
+    for first, second in (pairs, pairs[::-1]) if either_way else (pairs,):
+        if not ordered.all():
+            ends, begins = table.ends(first.select(~ordered)), table.begins(second.select(~ordered))
+            ordered[~ordered] = happens_before.precedes(ends, begins)
+    return ordered
+
+
 def split(happens_before: HappensBefore, pairs: Pairs) -> tuple[Pairs, Pairs]:
     """Conflicts that are ordered within a task or by signals, and those that are not ordered at all."""
     table = happens_before.table
     pairs = pairs.select(
         ~happens_before.tasks.precedes(table.task[pairs.first.record], table.task[pairs.second.record])
     )
-    pairs = without_duplicate_stores(table, pairs)
-    ordered = _in_order_by_themselves(table, pairs)
-    for first, second in (pairs, pairs[::-1]):
-        if not ordered.all():
-            ordered[~ordered] = happens_before.precedes(
-                table.ends(first.select(~ordered)), table.begins(second.select(~ordered))
-            )
+    ordered = _is_ordered(happens_before, pairs, either_way=True)
     racing = pairs.select(~ordered)
-    return pairs.select(ordered), racing.select(
-        ~(_copies_itself(table, racing.first) | _copies_itself(table, racing.second))
-    )
+    return pairs.select(ordered), racing.select(~_sees_an_equal_store(happens_before, racing))
 
 
 def _hints(happens_before: HappensBefore, first: Rows, second: Rows) -> list[Hints]:

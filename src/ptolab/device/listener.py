@@ -8,9 +8,20 @@ from ptolab.findings import Problem
 from ptolab.findings.memory import OutsideBuffer
 from ptolab.numerics import OperandError
 from ptolab.numerics.plan import Array
-from ptolab.trace import BUFFER_BITS, Access, Command, GlobalAccess, Trace
+from ptolab.trace import BUFFER_BITS, Access, Command, Footprint, GlobalAccess, Trace
 from ptolab.trace.faults import fault, short_name
 from ptolab.trace.storage import PRIVATE, arena_of
+
+
+class EqualStores:
+    """The latest stores to one place, which all wrote the same bytes."""
+
+    __slots__ = ("footprint", "number", "stores")
+
+    def __init__(self, footprint: Footprint, trace: Trace, entry: int) -> None:
+        self.footprint = footprint
+        self.stores = [(trace, entry)]  # those that are in no `Trace.equal_stores` yet
+        self.number = 0  # given once both lanes have taken part
 
 
 class Cluster:
@@ -18,7 +29,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self.engines: dict[int, ReferenceEngine] = {}  # by slot
-        self.last_storer: dict[int, int] = {}  # the slot of the lane that last stored to each address
+        self.last_stores: dict[int, EqualStores] = {}  # by address
 
 
 class CoreListener:
@@ -86,11 +97,17 @@ class CoreListener:
 
     def storing(self, command: Command, address: int, old: Array, new: Array) -> None:
         """Both lanes often run the same code and store the same bytes. That is no race, but only the values show it."""
-        slot, last_storer = self._trace.core.slot, self._cluster.last_storer
-        if last_storer.get(address, slot) != slot and old.tobytes() == new.tobytes():
-            self._trace.duplicate_stores.add(self._entry(command))
-        else:
-            last_storer[address] = slot
+        trace, entry, footprint = self._trace, self._entry(command), command.gm[0].footprint
+        last = self._cluster.last_stores.get(address)
+        if last is None or last.footprint != footprint or old.tobytes() != new.tobytes():
+            self._cluster.last_stores[address] = EqualStores(footprint, trace, entry)
+            return
+        last.stores.append((trace, entry))
+        if last.number or last.stores[0][0] is not trace:
+            last.number = last.number or next(self._state.clock)
+            for storer, index in last.stores:
+                storer.equal_stores[index] = last.number
+            last.stores.clear()
 
     def picked(self, command: Command, addresses: Array) -> None:
         self._trace.indexed[self._entry(command)] = addresses  # type: ignore[assignment]

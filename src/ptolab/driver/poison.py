@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _LEAVE_BYTES_UNWRITTEN = "invalid", "out-of-bounds", "unsupported", "deadlock", 
 def checked_problems(runner: Runner, memo: dict[Any, Any], is_waived: Callable[[Problem], bool]) -> list[Problem]:
     checker = Checker(runner.target, strict=runner.options.strict, notes=runner.options.notes, memo=memo)
     machine = runner.run([checker], undoable=True)
-    problems = [*machine.problems, *checker.problems()]
+    problems = [*machine.problems, *checker.problems(is_waived, partial(_word, machine))]
     causes = [p for p in problems if p.severity == "error" and p.kind in _LEAVE_BYTES_UNWRITTEN and not is_waived(p)]
     if any(cause.kind != "race" for cause in causes):
         return problems
@@ -39,6 +40,16 @@ def checked_problems(runner: Runner, memo: dict[Any, Any], is_waived: Callable[[
 
 def _arguments(machine: Machine) -> dict[int, GlobalBuffer]:
     return {number: buffer for number, buffer in machine.memory.buffers.items() if not buffer.allocated}
+
+
+def _word(machine: Machine, address: int) -> tuple[int, int] | None:
+    """What an i32 in one of the caller's arrays held before the run, and holds now."""
+    for number, buffer in machine.memory.buffers.items():
+        offset = address - machine.memory.info[number].origin
+        if buffer.snapshot is not None and 0 <= offset <= len(buffer.data) - 4:
+            before, after = (data[offset : offset + 4].view(np.int32).item() for data in (buffer.snapshot, buffer.data))
+            return before, after
+    return None
 
 
 def _with_other_contents(

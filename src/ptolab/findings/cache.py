@@ -20,3 +20,7 @@ class LostWrite(Problem):
     """`accesses` holds a scalar store, and then the write to the same line that its write-back can undo."""
 
     fill: StepFact
+
+
+class BypassedStore(Problem):
+    """`accesses` holds a load that bypasses L2, and then the store that can still be there."""

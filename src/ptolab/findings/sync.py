@@ -10,6 +10,7 @@ from ptolab.target import Pipe
 
 FlagName = tuple[Pipe, Pipe, int]  # source, destination and id
 BufferIdFault = Literal["not-held", "other-pipe", "held", "kept"]
+UnitFlagFault = Literal["not-set", "not-cleared", "left-set"]
 EventUser = Literal["kernel", "fifo", "syncall"]
 
 
@@ -39,6 +40,27 @@ class BufferIdMisused(Problem):
     id: int
     fault: BufferIdFault
     steps: tuple[tuple[StepFact, bool], ...]  # each with whether it releases the id
+
+
+class UnitFlagMisused(Problem):
+    fault: UnitFlagFault
+    steps: tuple[StepFact, ...]  # the one at fault, and then any matmul that bears on it
+
+
+class SignalLeftSet(Problem):
+    """A word of an argument ends the run with a value that `wait` would pass on."""
+
+    wait: StepFact
+    notify: StepFact
+    value: int
+
+
+class SignalMovesOn(Problem):
+    """`notify` can change a word before `wait` has seen the one value that it waits for."""
+
+    wait: StepFact
+    notify: StepFact
+    value: int
 
 
 class EventIdShared(Problem):

@@ -39,6 +39,10 @@ class Rows(NamedTuple):
     def select(self, which: Ints | Mask) -> Rows:
         return Rows(*(column[which] for column in self))
 
+    @classmethod
+    def join(cls, *parts: Rows) -> Rows:
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
 
 @per_path
 def _reached(analysis: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> AccessBoxes:
@@ -80,7 +84,7 @@ class AccessTable:
         none = np.zeros(0, np.int32)
         parts = [Rows(none, none, none, none, none, none.astype(np.int64)), *self._global(), *self._local(blocks)]
         self.fields = np.ascontiguousarray(np.concatenate(self._fields).T)
-        self.rows = self._with_indexed(Rows(*(np.concatenate(column) for column in zip(*parts, strict=True))))
+        self.rows = self._with_indexed(Rows.join(*parts))
 
     @cached_property
     def numbers(self) -> dict[tuple[Task, CoreId], int]:
@@ -146,6 +150,28 @@ class AccessTable:
     def entries(self, rows: Rows) -> Ints:
         """The rows' indices in `addresses`, or -1 for local buffers."""
         return np.where(rows.slot < 0, -1, self.offset[rows.record] + rows.slot)
+
+    @cached_property
+    def _equal_stores(self) -> tuple[Ints, Ints]:
+        pairs = [(r.offset + slot, number) for r in self.records for slot, number in r.equal_stores.items()]
+        entries, numbers = np.array([*sorted(pairs), (len(self.addresses), 0)]).T
+        return entries, numbers
+
+    def equal_stores(self, rows: Rows) -> Ints:
+        """For each row, its number in `Trace.equal_stores`, or 0."""
+        entries, numbers = self._equal_stores
+        if len(entries) == 1:
+            return np.zeros(len(rows.record), np.int64)
+        own = self.entries(rows)
+        index = np.searchsorted(entries, own)
+        return np.where(entries[index] == own, numbers[index], 0)
+
+    def copies_itself(self, rows: Rows) -> Mask:
+        """Stores of a transfer whose source is its destination, as on the root of a broadcast."""
+        found: Mask = self.flag(Field.COPY, rows) & (rows.slot > 0)
+        entries = self.entries(rows.select(found))
+        found[found] = self.addresses[entries] == self.addresses[entries - 1]
+        return found
 
     def homes(self, rows: Rows) -> Ints:
         """The device that holds the memory of each row. Slices of one host array are copied to several."""

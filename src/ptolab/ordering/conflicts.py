@@ -19,7 +19,8 @@ from ptolab.ordering.task_order import TaskOrder
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Box, Command
 from ptolab.trace import commands as c
 
-READ, ADD, WRITE = range(3)
+# The manner of an access. Each kind of atomic update, and each set of equal stores, has a number of its own.
+READ, WRITE = 0, -1
 STAND_INS = 3  # this many cores that run one op cannot all be in one block
 
 
@@ -64,7 +65,8 @@ def _sieve(table: AccessTable, rows: Rows, group: Ints, start: Ints, end: Ints) 
     by_auto_sync = (root > 0) & (root == root[firsts][clump]) & (rows.record == rows.record[firsts][clump])
     harmless = np.logical_and.reduceat(by_auto_sync, firsts)
     harmless |= ~np.logical_or.reduceat(table.flag(Field.WRITES, rows), firsts)
-    harmless |= np.logical_and.reduceat(table.flag(Field.ATOMIC, rows), firsts)
+    atomic = table.field(Field.ATOMIC, rows)
+    harmless |= np.logical_and.reduceat((atomic > 0) & (atomic == atomic[firsts][clump]), firsts)
     keep = ~harmless[clump]
     return rows.select(keep), clump[keep]
 
@@ -121,8 +123,10 @@ class _Pairing:
 
     def __init__(self, table: AccessTable, rows: Rows) -> None:
         self._table, self._rows = table, rows
-        writes = np.where(table.flag(Field.WRITES, rows), WRITE, READ)
-        self._manner = np.where(table.flag(Field.ATOMIC, rows), ADD, writes)
+        atomic, equal = table.field(Field.ATOMIC, rows), table.equal_stores(rows)
+        # A copy onto itself changes no byte, so like a read it only conflicts with what does.
+        plain = np.where(table.flag(Field.WRITES, rows) & ~table.copies_itself(rows), WRITE, READ)
+        self._manner = np.where(atomic > 0, atomic, np.where(equal > 0, WRITE - equal, plain))
         is_async = rows.done != rows.position
         self._thread = rows.record.astype(np.int64) << 4 | table.field(Field.ENDS, rows) << 1 | is_async
 
@@ -145,7 +149,7 @@ class _Pairing:
         return self._kin(c.Poll)
 
     def of_part(self, row: Ints, cell: Ints) -> tuple[Ints, Ints]:
-        """Pairs each access with those of the phase before it: one write, or a stretch of reads, or of atomic adds."""
+        """Pairs each access with those of the phase before it: one write, or a stretch of one manner."""
         count = len(self._thread)
         cell, row = np.divmod(np.sort(cell * count + row), count)
         manner, thread = self._manner[row], self._thread[row]
@@ -199,8 +203,22 @@ def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[
     if not len(group):
         return rows, rows
     order = np.lexsort((rows.position, rows.record, times(rows)))
-    rows = rows.select(order)
+    equal = table.equal_stores(rows)[order]
+    if not equal.any():
+        return _paired(table, rows.select(order), group[order])
+    # Equal stores count as one, which stands where the first does. Reads of it need follow only one of them, so they
+    # do not imply that the next write follows all.
+    _, first, inverse = np.unique(equal, return_index=True, return_inverse=True)
+    order = order[np.argsort(np.where(equal > 0, first[inverse], np.arange(len(order))), kind="stable")]
+    writes = order[table.flag(Field.WRITES, rows)[order]]
+    pairs, more = (_paired(table, rows.select(which), group[which]) for which in (order, writes))
+    follows = table.equal_stores(more[0]) > 0
+    earlier, later = (Rows.join(a, b.select(follows)) for a, b in zip(pairs, more, strict=True))
+    return earlier, later
+
+
+def _paired(table: AccessTable, rows: Rows, group: Ints) -> tuple[Rows, Rows]:
     pairing = _Pairing(table, rows)
-    earlier, later = reduce(pairing.merged, (pairing.of_part(*part) for part in exact_cells(table, rows, group[order])))
+    earlier, later = reduce(pairing.merged, (pairing.of_part(*part) for part in exact_cells(table, rows, group)))
     apart = (rows.record[earlier] != rows.record[later]) | (rows.position[earlier] != rows.position[later])
     return rows.select(earlier[apart]), rows.select(later[apart])

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from ptolab.ordering.arrays import Ints, Mask, grouped
+from ptolab.ordering.path import Path
 from ptolab.target import Pipe, Target, long_chain, matmuls_interlock
 from ptolab.trace import Access, Command
 from ptolab.trace.access import LIBRARY_SCRATCH
-from ptolab.trace.commands import Work
+from ptolab.trace.commands import Iteration, LoopStart, Work
 from ptolab.trace.footprint import first_common_byte
 
 
@@ -25,9 +29,11 @@ def _own_clashes(first: Command, second: Command) -> list[tuple[Access, Access]]
     return [(a, b) for a, b in clashes(first, second) if not a.name == b.name == LIBRARY_SCRATCH]
 
 
-def _chained(first: Command, second: Command) -> bool:
+def is_long_chain(first: Command, second: Command) -> bool:
     """ptoas's long-chain rule: the second op reads just what the first wrote, and trails it by 16 repeats or more."""
     pairs = _own_clashes(first, second)
+    if not (pairs and first.pipe is second.pipe is Pipe.V):
+        return False
     region = pairs[0][0].footprint
     return (
         len(region) == 1
@@ -35,12 +41,29 @@ def _chained(first: Command, second: Command) -> bool:
         and long_chain(region[0].length)
         and any(a.writes and b.reads for a, b in pairs)
         and all(a.footprint == region == b.footprint and not a.scratch and not b.scratch for a, b in pairs)
-        and not (first.loops and second.loops and second.site.location.line <= first.site.location.line)
     )
 
 
+def cross_trips(path: Path, earlier: Ints, later: Ints) -> Mask:
+    """Whether each pair of steps lies in two trips of a loop. ptoas keeps the barrier of such a chain."""
+    crosses = np.zeros(len(earlier), bool)
+    marks = path.of(LoopStart, Iteration)
+    is_trip = path.column(lambda command: isinstance(command, Iteration), marks) == 1
+    for _, own in grouped(path.sites(marks)):
+        loop = path[marks[own[0]]].site
+        is_inside = np.array([any(site is loop for site in command.loops) for command in path.commands])
+        following = np.searchsorted(marks[own], earlier)
+        goes_round = np.append(is_trip[own], False)[following] & (np.append(marks[own], 0)[following] < later)
+        has_left = is_inside[path.command_index[earlier]] & ~is_inside[path.command_index[later]]
+        crosses |= goes_round & ~has_left
+    return crosses
+
+
 def interlocked(first: Command, second: Command, target: Target, strict: bool) -> bool:
-    """Whether the hardware keeps two conflicting steps in order by itself. False if they do not conflict."""
+    """Whether the hardware keeps two conflicting steps in order by itself. False if they do not conflict.
+
+    A long chain also has to lie within one trip, which only the steps' positions tell: see `cross_trips`.
+    """
     if not any(clashes(first, second)):
         return False
     if first.pipe is not second.pipe:
@@ -49,4 +72,4 @@ def interlocked(first: Command, second: Command, target: Target, strict: bool) -
     if first.pipe is Pipe.M:
         large = all(matmuls_interlock(*b.shape) for _, b in clashes(first, second))
         return large or (target.is_a5 and not strict)
-    return first.pipe is Pipe.V and (not _own_clashes(first, second) or (not strict and _chained(first, second)))
+    return first.pipe is Pipe.V and (not _own_clashes(first, second) or (not strict and is_long_chain(first, second)))

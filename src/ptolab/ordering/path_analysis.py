@@ -22,6 +22,7 @@ from ptolab.traits import Trait
 
 MEMO_STEPS = 1 << 19  # how many steps' worth of paths a program keeps between runs
 PATH_COST = 200  # what keeping a path costs besides its steps, in steps
+_ATOMIC_KINDS = "add", "maximum", "minimum", "set"
 Keys = TypeVarTuple("Keys")
 Result = TypeVar("Result")
 
@@ -34,7 +35,7 @@ class Field(IntEnum):
     LENGTH = 2  # of one run
     PITCH = 3  # what all its strides are a multiple of; 0 if it is one run
     WRITES = 4
-    ATOMIC = 5
+    ATOMIC = 5  # 0, or a number that it shares with the updates that give the same result in either order
     CACHED = 6
     ROOT = 7  # 0 unless ptoas orders it; 1 if its pointer is not known; else a number for that pointer
     BEGINS = 8  # the thread that holds its start
@@ -42,6 +43,7 @@ class Field(IntEnum):
     OWN = 10  # it lies in the core's own buffers
     SIGNAL = 11  # 1 for a notify that adds, 2 for one that sets
     COPY = 12  # the plain store of a transfer from global memory to global memory
+    BYPASSES_L2 = 13
 
 
 class AccessBox(NamedTuple):
@@ -63,6 +65,22 @@ class AccessBoxes(NamedTuple):
     slot: Ints  # its index in `Trace.addresses`
 
 
+def _atomic_kind(command: Command, access: Access) -> int:
+    """Notifies that set count as one kind, since a wait only asks which of them it may have seen."""
+    if isinstance(command, c.Notify):
+        return _ATOMIC_KINDS.index("add" if command.adds else "set") + 1
+    if not access.atomic:
+        return 0
+    return _ATOMIC_KINDS.index(command.combine if isinstance(command, c.Indexed) else "add") + 1
+
+
+def _is_plain_copy(command: Command) -> bool:
+    if not (isinstance(command, c.Copy | c.AsyncCopy) and Trait.POINT_TO_POINT in command.traits):
+        return False
+    source, dest = command.transfer.sources[0].pattern, command.transfer.dests[0].pattern
+    return (source.shape, source.strides) == (dest.shape, dest.strides)
+
+
 def _fields(access_box: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
     command, access, box = access_box
     is_work = isinstance(command, c.Work)
@@ -73,14 +91,15 @@ def _fields(access_box: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
         box.length,
         gcd(*(stride for _, stride in box.dims)) if box.dims else 0,
         access.writes,
-        access.atomic or isinstance(command, c.Notify),
+        _atomic_kind(command, access),
         access.cached and is_work,
         roots.setdefault(access.root, len(roots) + 1) if command.auto_sync and is_work else 0,
         ISSUE if pipe == Pipe.S else pipe,
         ISSUE if pipe == Pipe.S and not access.writes else pipe,  # the scalar unit waits for what it loads
         access.owner is None and access.space != "gm",
         2 - command.adds if isinstance(command, c.Notify) else 0,
-        access.writes and not access.atomic and Trait.POINT_TO_POINT in command.traits,
+        access.writes and not access.atomic and _is_plain_copy(command),
+        isinstance(command, c.Load) and command.bypasses_l2,
     )
 
 
@@ -196,7 +215,7 @@ class TraceRecord(NamedTuple):
     received: dict[int, int]
     signals: Sequence[Signal]
     indexed: dict[int, Sequence[int]]
-    duplicate_stores: set[int]
+    equal_stores: Mapping[int, int]
     resumptions: Sequence[Resumption]
     selectors: Mapping[Command, Sequence[tuple[bytes, ...]]]
 

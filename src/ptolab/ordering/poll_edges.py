@@ -101,7 +101,7 @@ def _offsets(boxes: Footprint) -> list[int]:
     return [at for box in boxes for run in box.starts() for at in range(run, run + box.length, WORD)]
 
 
-def _words(table: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
+def signal_words(table: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
     """For each word of each signal: the record's number, the signal, the word's address and its value."""
     offsets = cache(_offsets)
     for number, record in enumerate(table.records):
@@ -118,7 +118,7 @@ def _words(table: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
 def poll_semaphores(table: AccessTable, join_nodes: count[int]) -> list[Semaphore]:
     histories: dict[int, list[Sent]] = defaultdict(list)
     polls = []
-    for number, signal, address, value in _words(table):
+    for number, signal, address, value in signal_words(table):
         command = table.records[number].analysis.path[signal.position]
         if isinstance(command, c.Notify):
             histories[address].append(Sent(signal.order, number, signal.position, command.adds, signal.operand, value))

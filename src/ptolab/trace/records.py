@@ -100,7 +100,7 @@ class Trace:
         "addresses",
         "began",
         "core",
-        "duplicate_stores",
+        "equal_stores",
         "function",
         "indexed",
         "loops",
@@ -134,8 +134,8 @@ class Trace:
         self.signals: list[Signal] = []
         # For each command that routes data by masks or indices: the bytes of `selecting`, at each of its steps.
         self.selectors: dict[Command, list[tuple[bytes, ...]]] = {}
-        # Indices in `addresses` of the stores that repeated what the other lane had put there.
-        self.duplicate_stores: set[int] = set()
+        # By index in `addresses`: a number for the stores by which both lanes in turn put the same bytes in one place.
+        self.equal_stores: dict[int, int] = {}
         self.whole = False  # the core ran to its end; else it hung or was stopped, and its last steps may not have run
 
 

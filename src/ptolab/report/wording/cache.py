@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ptolab.findings.cache import LostWrite, StaleLine, UnflushedStore
+from ptolab.findings.cache import BypassedStore, LostWrite, StaleLine, UnflushedStore
 from ptolab.findings.fixes import FlushCache
 from ptolab.report.wording.fixes import advice
 from ptolab.report.wording.languages import Language
-from ptolab.report.wording.phrases import Words, access_at, at, op_name, submits, whose
+from ptolab.report.wording.phrases import Words, access_at, at, memory_name, op_name, submits, whose
 from ptolab.target import CACHE_LINE
 
 _FILLS = "brings the line into the cache"
@@ -49,4 +49,14 @@ def lost_write(problem: LostWrite, language: Language) -> Words:
         (access_at(store), access_at(other), *fill, *submits(store.step, other.step)),
         f"the scalar cache writes back all {CACHE_LINE} bytes of a line, as they were when it was filled",
         help,
+    )
+
+
+def bypassed_store(problem: BypassedStore, language: Language) -> Words:
+    load, store = problem.accesses
+    return Words(
+        f"{op_name(load.step)} bypasses L2, and can miss what {op_name(store.step)} wrote to {memory_name(load)}",
+        (access_at(load), access_at(store)),
+        "a store stays in L2, and no barrier or fence writes it back to where this load reads",
+        "drop the l2_bypass policy; it is for data that the kernel only reads",
     )

@@ -123,3 +123,46 @@ def redundant_sync(problem: s.RedundantSync, language: Language) -> Words:
         why="every pair of conflicting accesses is in order without it",
         help="remove it, unless other inputs take a path that needs it",
     )
+
+
+def unit_flag_misused(problem: s.UnitFlagMisused, language: Language) -> Words:
+    step, *others = problem.steps
+    clear = "give the last store or move of that result the phase final, over all of its columns"
+    if problem.fault == "left-set":
+        return Words(
+            f"the unit flag that {op_name(step)} sets is still set when the function returns",
+            [at(step, "sets it")],
+            "the next matmul with a phase on this core, even in another kernel, waits for it for ever",
+            clear,
+        )
+    if problem.fault == "not-cleared":
+        return Words(
+            f"{op_name(step)} waits for a unit flag that nothing has cleared",
+            [at(step, "waits"), at(others[0], "sets it")],
+            "a matmul with a phase waits until the last final result in its accumulator has been taken out",
+            f"{clear}; of the matmuls of one sum, only the last is final",
+        )
+    return Words(
+        f"{op_name(step)} waits for a unit flag that nothing has set",
+        [at(step, "waits"), *(at(matmul, "is the last matmul with a phase") for matmul in others)],
+        "with a phase, it waits until a final matmul has set the flag of every block that it reads",
+        "give the last matmul of the sum the phase final, and only the last store of each block",
+    )
+
+
+def signal_left_set(problem: s.SignalLeftSet, language: Language) -> Words:
+    return Words(
+        f"the signal is left at {problem.value}, so in a second launch {op_name(problem.wait)} would not wait",
+        [at(problem.wait, "passes on that value"), at(problem.notify, "last writes it")],
+        "a signal keeps its value from one launch to the next",
+        "take the count off again after the wait, clear it between launches, or wait for a higher count each time",
+    )
+
+
+def signal_moves_on(problem: s.SignalMovesOn, language: Language) -> Words:
+    return Words(
+        f"{op_name(problem.wait)} waits for exactly {problem.value}, and the signal can move on before it looks",
+        [at(problem.wait, "waits"), at(problem.notify, "can change it first")],
+        "nothing orders the wait before that notify, and a wait that misses its value never ends",
+        "compare with ge, or have the waiter signal back before the next notify",
+    )
