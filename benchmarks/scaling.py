@@ -14,6 +14,7 @@ import numpy as np
 from machine import LOOP, MATMUL
 
 import ptolab
+from ptolab import pto
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 KERNELS = runpy.run_path(str(EXAMPLES / "task_graph.py"))["KERNELS"]
@@ -88,6 +89,50 @@ def polling(devices, laps):
     return lambda: running(POLLING, np.zeros(1, np.int32), list(range(devices)), devices, laps, devices=devices)()
 
 
+@pto.jit(target="a3")
+def ragged(x, out, trips: pto.i32):
+    for i in pto.range(trips):
+        rows, cols = i % 64 + 1, i // 64 + 1
+        tile = pto.alloc_tile([64, 256], pto.f32, valid_shape=[rows, cols])
+        pto.tile.load(x[0:rows, 0:cols], tile)
+        pto.tile.abs(tile, tile)
+        out[0:rows, 0:cols] = tile
+
+
+@pto.jit(target="a3")
+def add_or_read(x, out):
+    tile = pto.load(x)
+    with pto.if_(pto.get_block_idx() * 2 < pto.get_block_num()):
+        pto.tile.store(tile, out, atomic_type="atomic_add")
+    with pto.else_():
+        pto.tile.load(out, tile)
+
+
+@pto.jit(target="a3", insert_sync=False)
+def slide(x, out):
+    """Each store overlaps as many others as it has elements."""
+    width = x.shape[1]
+    tile = pto.load(x)
+    for i in pto.range(width):
+        pto.pipe_barrier("ALL")
+        out[:, i : i + width] = tile
+
+
+@pto.jit(target="a3")
+def load_rows(x, out):
+    """Fills a tile row by row, and uses the whole of it in each trip."""
+    tile = pto.load(x)
+    for i in pto.range(x.shape[0]):
+        pto.tile.load(x[i : i + 1], tile[i : i + 1])
+        out[:] = tile
+
+
+def checking(kernel, shapes, *scalars, **options):
+    arguments = [*(np.ones(shape, np.float32) for shape in shapes), *scalars]
+    text = kernel.ir(*arguments)
+    return lambda: ptolab.load(text).check(*arguments, **options)
+
+
 def cost(job):
     times = []
     for _ in range(3):
@@ -109,6 +154,10 @@ JOBS = {
     "a 16x2048x4096 bf16 matmul": tensor_size,
     "a chain of 1,000 tasks": task_count,
     "16 devices polling, 20 laps": lambda n: polling(16, 20 * n),
+    "400 valid shapes of one tile": lambda n: checking(ragged, [(64, 256)] * 2, 400 * n, insert_sync=True),
+    "300 atomics, then 300 reads": lambda n: checking(add_or_read, [(1, 64)] * 2, blocks=600 * n, insert_sync=True),
+    "400 sliding stores": lambda n: checking(slide, [(1, 400 * n), (1, 800 * n)]),
+    "400 row loads into one tile": lambda n: checking(load_rows, [(400 * n, 8)] * 2, insert_sync=True),
 }
 
 if __name__ == "__main__":

@@ -171,7 +171,8 @@ def compare(seed):
     arguments = np.zeros(4 * 24, np.float32), np.zeros(32, np.int32)
     report = ptolab.load(text, arch=program.arch).check(*arguments, blocks=len(cores), strict=True, seed=seed % 3)
     found = {frozenset(at.line for at in f.locations[:2]) for f in report.findings if f.kind == "race"}
-    assert {f.kind for f in report.findings if f.severity != "note"} <= {"race", "deadlock", "uninitialized"}, f"{text}\n{report}"
+    kinds = {f.kind for f in report.findings if f.severity != "note"}
+    assert kinds <= {"race", "deadlock", "uninitialized"}, f"{text}\n{report}"
     hangs = any(f.kind == "deadlock" for f in report.findings)
     assert ("hangs" if hangs else "ends") in outcomes, f"{text}\n{report}"
     if "hangs" in outcomes:
