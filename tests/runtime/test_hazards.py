@@ -88,6 +88,14 @@ def test_so_must_that_of_a_device_under_a_host_script(tmp_path):
     assert kinds(report) == [("warning", "uninitialized")]
 
 
+@pytest.mark.parametrize(("direction", "expected"), [("INOUT", []), ("OUT", [("error", "uninitialized")])])
+def test_a_device_under_a_host_script_is_not_sent_its_pure_output(tmp_path, direction, expected):
+    chip(tmp_path / "next_levels/bump", add("a", "y", "y", 1), ["y"], signature=[direction])
+    body = 'for r in range(2): _submit_chip(orch, callables["bump"], arguments((host("y", r), "INOUT")), config, r)'
+    y = rows(2).reshape(2, 1, 8)
+    assert kinds(outcome(distributed(tmp_path, body, [tensor("y", [2, 1, 8])], 2), y)) == expected
+
+
 @pto.jit(target="a3")
 def send(signal: pto.Tensor[pto.i32, 1]):
     pto.comm.notify(signal, 1, "add")

@@ -83,6 +83,11 @@ class GlobalMemory:
         self.info[number] = BufferInfo(name, len(buffer.data), number << BUFFER_BITS, device, defined)
         return number << BUFFER_BITS
 
+    def undefine(self, address: int) -> None:
+        """Before any kernel has run: says that the contents of the buffer at this address mean nothing."""
+        number = address >> BUFFER_BITS
+        self.info[number] = self.info[number]._replace(defined=False)
+
     def free(self, address: int) -> None:
         buffer = self.buffers.pop(address >> BUFFER_BITS)
         if buffer.allocated:

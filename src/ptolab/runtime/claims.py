@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from ptolab.diagnostics import Location
 from ptolab.findings.runtime import UnorderedClaims
@@ -26,27 +26,38 @@ class Claimant(Protocol):
 Work = TypeVar("Work", bound=Claimant)
 
 
-def unordered_claims(work: Sequence[Work], may_race: Callable[[Work, Work], bool]) -> Iterator[UnorderedClaims]:
-    """The pairs with overlapping claims, one of them to write, for which `may_race(earlier, later)` holds.
+class _Use(NamedTuple):
+    position: int  # of its task, in the order of submission
+    tensor: TaskTensor
+    writes: bool
 
-    These are warnings, as a task may touch less than it claims.
+
+def unordered_claims(
+    work: Sequence[Work], subjects: Collection[Work], may_race: Callable[[Work, Work], bool]
+) -> Iterator[UnorderedClaims]:
+    """Pairs of a subject and another task that claim the same elements, one of them to write, and that `may_race`.
+
+    That is called with the earlier task first. These are warnings, as a task may touch less than it claims.
     """
-    writers: dict[TensorBuffer, list[tuple[Work, TaskTensor, bool]]] = {}
-    users: dict[TensorBuffer, list[tuple[Work, TaskTensor, bool]]] = {}
-    for later in work:
-        claims = [(tensor, role is not Role.INPUT) for tensor, role in later.claims if role is not Role.NO_DEP]
-        for tensor, writes in claims:
-            for earlier, view, wrote in (users if writes else writers).get(tensor.buffer, ()):
-                if may_race(earlier, later) and overlap(view, tensor) is not ViewOverlap.NONE:
+    uses: dict[TensorBuffer, list[_Use]] = {}
+    for position, task in enumerate(work):
+        for tensor, role in task.claims:
+            if role is not Role.NO_DEP:
+                uses.setdefault(tensor.buffer, []).append(_Use(position, tensor, role is not Role.INPUT))
+    for buffer, users in uses.items():
+        writers = [use for use in users if use.writes]
+        for own in (use for use in users if work[use.position] in subjects):
+            for other in users if own.writes else writers:
+                if work[other.position] in subjects and other.position <= own.position:
+                    continue  # the same task, or a pair that was met from the other side
+                first, second = (own, other) if own.position < other.position else (other, own)
+                earlier, later = work[first.position], work[second.position]
+                if may_race(earlier, later) and overlap(first.tensor, second.tensor) is not ViewOverlap.NONE:
                     yield UnorderedClaims(
                         kind="race",
                         severity="warning",
                         places=tuple(filter(None, (earlier.location, later.location))),
-                        buffer=tensor.buffer.name,
+                        buffer=buffer.name,
                         tasks=(earlier.name, later.name),
-                        writes=(wrote, writes),
+                        writes=(first.writes, second.writes),
                     )
-        for tensor, writes in claims:
-            users.setdefault(tensor.buffer, []).append((later, tensor, writes))
-            if writes:
-                writers.setdefault(tensor.buffer, []).append((later, tensor, writes))

@@ -132,15 +132,14 @@ class Orchestrator:
         """A stand-in leaves no trace for the race checker, so its task is judged by its claims."""
         if not (self.devices.checks and self.devices.stand_ins):
             return ()
-        untraced = {job.task for job in self._jobs if job.group and job.group.externals}
-        order = Reachability([job.task for job in self._jobs], lambda task: task.after, untraced)
+        untraced = {job for job in self._jobs if job.group and job.group.externals}
+        order = Reachability([job.task for job in self._jobs], lambda task: task.after, (job.task for job in untraced))
 
         def may_race(earlier: KernelJob, later: KernelJob) -> bool:
-            if earlier.task in untraced:
-                return not order.are_ordered(earlier.task, later.task)
-            return later.task in untraced and not order.are_ordered(later.task, earlier.task)
+            subject, other = (earlier, later) if earlier in untraced else (later, earlier)
+            return not order.are_ordered(subject.task, other.task)
 
-        return unordered_claims(self._jobs, may_race)
+        return unordered_claims(self._jobs, untraced, may_race)
 
     def open_scope(self, manual: bool) -> None:
         if self._scopes[-1].manual and not manual:

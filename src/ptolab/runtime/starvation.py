@@ -8,8 +8,8 @@ can hang.
 from __future__ import annotations
 
 import operator
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -160,6 +160,33 @@ class _HeldBackRun:
         return None
 
 
+class _HeldCores(NamedTuple):
+    cubes: int = 0
+    lanes: int = 0
+    blocks: int = 0
+    blocks_with_lanes: int = 0
+
+    @classmethod
+    def by(cls, blocks: Collection[_SignallingBlock]) -> _HeldCores:
+        lanes = [block.lanes for block in blocks if block.lanes]
+        return cls(sum(block.cubes for block in blocks), sum(lanes), len(blocks), len(lanes))
+
+
+def _most_held(
+    tasks: Sequence[Task], waiters: Mapping[Task, list[_SignallingBlock]], order: Reachability[Task]
+) -> _HeldCores:
+    """An upper bound on what the tasks' waiters hold at once. Of a chain of ordered tasks, only one runs at a time."""
+    chains: list[list[Task]] = []
+    for task in sorted(tasks, key=lambda task: task.number):
+        chain = next((chain for chain in chains if order.precedes(chain[-1], task)), None)
+        if chain is None:
+            chains.append([task])
+        else:
+            chain.append(task)
+    held = np.array([np.max([_HeldCores.by(waiters[task]) for task in chain], axis=0) for chain in chains])
+    return _HeldCores(*held.sum(axis=0).tolist())
+
+
 class StarvationCheck:
     """An observer. Ask for its `problems` once every task has ended."""
 
@@ -178,21 +205,26 @@ class StarvationCheck:
 
     def problems(self) -> Iterator[WaitersTakeEveryCore]:
         initial = None
-        reported = set()
+        reported, replayed = set(), set()
         for sender in self._suspects():
             if (sender.task.name, sender.task.location) in reported:
                 continue
             initial = initial or _read_uses(self._blocks)
+            alike = sender.task, tuple(map(tuple, sender.uses))
+            if alike in replayed:
+                continue
+            replayed.add(alike)
             stuck = _HeldBackRun(self._tasks, self._blocks, initial, sender).stuck
             waits = {block: wait for (block, _), wait in stuck.items() if _holds_core(wait) and _compete(block, sender)}
-            if not self._can_shut_out(list(waits), sender):
+            held = _HeldCores.by(waits)
+            if not self._can_shut_out(held, sender):
                 continue
             reported.add((sender.task.name, sender.task.location))
             waiter, wait = next(iter(waits.items()))
             notify = next(command for command in sender.commands() if isinstance(command, Notify))
             yield WaitersTakeEveryCore(
                 kind="deadlock",
-                severity="error" if self._can_shut_out(list(waits), sender, packed=True) else "warning",
+                severity="error" if self._can_shut_out(held, sender, packed=True) else "warning",
                 places=(wait.site.location, notify.site.location),
                 waiter=waiter.task.name,
                 waiters=len(waits),
@@ -210,29 +242,33 @@ class StarvationCheck:
         if not waiters:
             return
         order = Reachability(self._tasks, lambda task: task.after, waiters)
+        by_device: defaultdict[int, list[Task]] = defaultdict(list)
+        for task in waiters:
+            by_device[task.device].append(task)
+        most_held = {device: _most_held(tasks, waiters, order) for device, tasks in by_device.items()}
         rivals: dict[Task, list[_SignallingBlock]] = {}
         for sender in self._blocks:
+            if not self._can_shut_out(most_held.get(sender.task.device, _HeldCores()), sender):
+                continue
             if not any(isinstance(command, Notify) for command in sender.commands()):
                 continue
             if sender.task not in rivals:
-                unordered = [task for task in waiters if not order.are_ordered(task, sender.task)]
+                unordered = [task for task in by_device[sender.task.device] if not order.are_ordered(task, sender.task)]
                 rivals[sender.task] = [block for task in unordered for block in waiters[task]]
-            if self._can_shut_out([block for block in rivals[sender.task] if _compete(block, sender)], sender):
+            if self._can_shut_out(_HeldCores.by([b for b in rivals[sender.task] if _compete(b, sender)]), sender):
                 yield sender
 
-    def _can_shut_out(
-        self, holders: Sequence[_SignallingBlock], sender: _SignallingBlock, packed: bool = False
-    ) -> bool:
-        """Whether the blocks can be placed so that the sender does not fit. `packed` lanes share clusters."""
+    def _can_shut_out(self, held: _HeldCores, sender: _SignallingBlock, packed: bool = False) -> bool:
+        """Whether the cores can be so placed that the sender does not fit. `packed` lanes share clusters."""
         needed = sender.task.blocks if sender.task.together else 1
-        cubes, lanes = sum(block.cubes for block in holders), sum(block.lanes for block in holders)
+        cubes, lanes = held.cubes, held.lanes
         if sender.cubes + sender.lanes == 1:
             return (self._clusters - cubes if sender.cubes else self._clusters * LANES - lanes) < needed
         # The sender needs several cores of one cluster, so any one of them can spoil that cluster.
         if packed:
             spoilt = max(cubes if sender.cubes else 0, lanes // LANES)
         else:
-            spoilt = sum(bool(block.lanes or sender.cubes) for block in holders)
+            spoilt = held.blocks if sender.cubes else held.blocks_with_lanes
         return self._clusters - spoilt < needed
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ptolab.runtime.reachability import Reachability
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scheduler import NO_KERNELS, no_arguments
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
+from ptolab.runtime.writers import ViewOverlap, overlap
 from ptolab.trace import Task
 
 BUILTIN = "builtin."
@@ -57,6 +59,7 @@ class HostRun:
 
     def start(self, arguments: Mapping[str, TaskTensor | float]) -> None:
         self._host.execute(arguments)
+        self._undefine_pure_outputs()
         if self._devices.checks:
             self._report_unordered()
         queues: dict[int, list[Submission]] = {}
@@ -64,6 +67,24 @@ class HostRun:
             queues.setdefault(submission.device, []).append(submission)
         for device, queue in queues.items():
             self._devices.spawn(self._work(device, queue))
+
+    def _undefine_pure_outputs(self) -> None:
+        """A device is not sent its pure outputs. So a host tensor is undefined, if each part is first used as one."""
+        outputs: dict[TensorBuffer, list[TaskTensor]] = {}
+        defined = set[TensorBuffer]()
+        for submission in self._host.submissions:
+            groups = self._chips.get(submission.name)
+            directions = () if groups is None else groups.chip.directions
+            for (tensor, role), direction in zip_longest(submission.claims, directions[: len(submission.claims)]):
+                earlier = outputs.setdefault(tensor.buffer, [])
+                is_traced = groups is not None or role is Role.INPUT
+                if direction == "OUT":
+                    earlier.append(tensor)
+                elif not (is_traced and any(overlap(view, tensor) is ViewOverlap.COVERS for view in earlier)):
+                    defined.add(tensor.buffer)
+        for buffer in outputs.keys() - defined:
+            if buffer.device == HOST and buffer.address is not None:
+                self._machine.memory.undefine(buffer.address)
 
     def _report_unordered(self) -> None:
         """The race checker sees neither sub-workers nor collectives, and sees a device's programs in one order only."""
@@ -78,7 +99,7 @@ class HostRun:
                 return not all(order.precedes(awaited, later) for awaited in earlier.after)
             return not (earlier.name in self._chips and later.name in self._chips)
 
-        for problem in unordered_claims(submissions, may_race):
+        for problem in unordered_claims(submissions, set(submissions), may_race):
             self._machine.report(problem)
 
     def _work(self, device: int, queue: list[Submission]) -> Actor:
