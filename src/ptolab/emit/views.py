@@ -13,6 +13,7 @@ from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.kinds import action_of, is_plain_load_or_store
 from ptolab.ops.mx import scale_layout
 from ptolab.ops.rules import dims, round_up
+from ptolab.ops.views import layout_from_strides
 
 
 def suited_layouts(function: Function) -> dict[Value, set[str]]:
@@ -39,12 +40,8 @@ def _inferred_layout(shape: Sequence[Term], strides: Sequence[Term], suited: set
     wish = next(iter(suited)) if len(suited) == 1 else ""
     if wish.startswith("mx"):
         return wish
-    (rows, cols), (row_stride, col_stride) = (terms[-2:] for terms in _padded(shape, strides))
-    by_rows = (cols == 1 or col_stride == 1) and (rows == 1 or row_stride == cols)
-    by_cols = (rows == 1 or row_stride == 1) and (cols == 1 or col_stride == rows)
-    if by_rows and by_cols and cols == 1:
-        return wish or ("nd" if rows == 1 else "dn")
-    return "dn" if by_cols and not by_rows else "nd"
+    is_one_row = len(shape) < 2 or shape[-2] == 1
+    return layout_from_strides(shape, strides) or wish or ("nd" if is_one_row else "dn")
 
 
 def _padded(shape: Sequence[Term], strides: Sequence[Term]) -> tuple[list[Term], list[Term]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from ptolab.emit import spelling
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OpView
+from ptolab.ops.descriptor_rules import as_placed
 from ptolab.ops.enums import ENUMS
 from ptolab.target import Target
 
@@ -94,10 +94,7 @@ class CppWriter:
         return self._aliases[type]
 
     def placed(self, tile: t.Tile) -> t.Tile:
-        """Each target has its own order of blocks in L0A, whatever the type says."""
-        return (
-            replace(tile, blayout="col_major" if self.target.is_a5 else "row_major") if tile.space == "left" else tile
-        )
+        return as_placed(tile, self.target)
 
     def spell(self, type: t.Type) -> str:
         if not isinstance(type, t.Tile):
