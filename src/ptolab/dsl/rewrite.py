@@ -142,7 +142,9 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
         return None
     own = lines[code.co_firstlineno - 1 : last]
     indented = own[0][0].isspace()
-    module = ast.parse("\n" * (code.co_firstlineno - 1 - indented) + "if 1:\n" * indented + "".join(own))
+    header = ["if 1:\n"] if indented else []  # so that an indented `def` parses
+    blank_lines = "\n" * (code.co_firstlineno - 1 - len(header))  # so that it keeps its line numbers
+    module = ast.parse("".join([blank_lines, *header, *own]))
     return next(node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
 
 

@@ -42,7 +42,7 @@ def dropped_slice(problem: DroppedSlice, language: Language) -> Words:
         f"a strided slice of {problem.tile} is never used, so PyPTO has probably miscompiled it",
         why="an op that needs such a slice in another shape gets a dense tile at the slice's address, "
         "which holds the wrong elements, on a device as here",
-        help="load the slice from global memory by itself, or reduce the whole tile to it",
+        help="reduce the whole tile to that slice, or keep the slice in a dense tensor of its own and load that",
     )
 
 
