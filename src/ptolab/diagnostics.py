@@ -18,6 +18,7 @@ Kind = Literal[
     "stale-cache",
     "out-of-bounds",
     "uninitialized",
+    "not-finite",
     "invalid",
     "unsupported",
     "redundant-sync",

@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all, and never over an input."""
+"""Writes a file or a folder whole or not at all, and never over an input."""
 
 from __future__ import annotations
 
@@ -63,3 +63,32 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def new_folder(folder: Path, last: str = "") -> Iterator[Path]:
+    """A hidden folder that takes the place of `folder` only if the block ends without an exception.
+
+    An empty folder is kept and filled, as it may be the working directory. The file called `last` then comes last.
+    """
+    import shutil
+
+    try:
+        target = Path(os.path.realpath(folder))
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{folder} exists already; name a new or empty folder")
+        draft = target.with_name(f".draft-{os.urandom(4).hex()}")
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            if target.exists():
+                for file in sorted(draft.iterdir(), key=lambda file: file.name == last):
+                    shutil.move(file, target)
+            else:
+                draft.rename(target)
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), str(folder))) from None
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None

@@ -20,12 +20,13 @@ class Program(Runnable):
     def run(self, *args: Any, **keywords: Unpack[Keywords]) -> Report:
         """Runs it on `args`, whose arrays are updated in place. The keywords are the fields of `Options`.
 
-        It goes on as far as it can, then raises KernelError if the verdict is error or incomplete.
+        It goes on as far as it can, then raises KernelError if the verdict is error or incomplete, or if the
+        values are not those of `expect`.
         """
         from ptolab.report import KernelError
 
         report = self.execute(args, Options.of(keywords))
-        if report.verdict in ("error", "incomplete"):
+        if report.verdict in ("error", "incomplete") or report.mismatches:
             raise KernelError(report)
         return report
 
@@ -37,6 +38,8 @@ class Program(Runnable):
         """`check`, which also gives the arguments as the run left them."""
         from ptolab.search.check import check_with_generated_inputs
 
+        if not args or any(arg is None for arg in args):  # made-up data may well overflow
+            options = options._replace(finite=False)
         return check_with_generated_inputs(self, args, options)
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from ptolab.ordering.arrays import Ints, grouped
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import Target
-from ptolab.trace import BUFFER_BITS, Access, Box, BufferInfo, Command, Site
+from ptolab.trace import BUFFER_BITS, Access, Box, BufferInfo, Command, Site, Trace
 from ptolab.trace import commands as c
 from ptolab.trace.faults import core_fact
 from ptolab.trace.footprint import span
@@ -23,9 +24,8 @@ from ptolab.trace.storage import PRIVATE
 _NOWHERE = BufferInfo("unmapped memory", 0, 0, 0, True)
 
 
-def _iteration(record: TraceRecord, loop: Site, position: int) -> tuple[str, int] | None:
+def _iteration(path: Path, bounds: Sequence[tuple[int, int]], loop: Site, position: int) -> tuple[str, int] | None:
     """The loop's variable, and its value at this position."""
-    path = record.analysis.path
     starts = path.of(c.LoopStart)
     own = np.flatnonzero(path.column(lambda command: command.site is loop, starts) & (starts < position))
     if not len(own):
@@ -33,19 +33,23 @@ def _iteration(record: TraceRecord, loop: Site, position: int) -> tuple[str, int
     start = int(starts[own[-1]])
     trips = path.where(lambda command: isinstance(command, c.Iteration) and command.site is loop)
     trip = int(np.searchsorted(trips, position) - np.searchsorted(trips, start)) - 1
-    first, stride = record.loops[own[-1]]
+    first, stride = bounds[own[-1]]
     return path.command(start, c.LoopStart).index, first + trip * stride
 
 
 def step_fact(record: TraceRecord, position: int) -> StepFact:
-    command = record.analysis.path[position]
+    return step_in_path(record.analysis.path, record, position)
+
+
+def step_in_path(path: Path, record: TraceRecord | Trace, position: int) -> StepFact:
+    command = path[position]
     return StepFact(
         op=command.site.name,
         location=command.site.location,
         core=core_fact(record.task, record.core),
         pipe=None if isinstance(command, c.AsyncCopy) else command.pipe,
         position=int(position),
-        iterations=tuple(filter(None, (_iteration(record, loop, position) for loop in command.loops))),
+        iterations=tuple(filter(None, (_iteration(path, record.loops, loop, position) for loop in command.loops))),
         internal=command.internal,
     )
 

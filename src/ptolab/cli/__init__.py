@@ -21,6 +21,7 @@ _COMMANDS = {
     "check": "find races, hangs and stale reads, with no inputs needed",
     "compile": "turn PTO into pto-isa C++; takes ptoas's flags",
     "fix": "add the sync that a kernel is missing",
+    "diff": "run two builds of one program, and name the first task at which they differ",
     "test": "run folders of cases",
     "explore": "check a shared-memory protocol under a weak memory model",
 }

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import math
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ptolab.cli import launch, viewing
+from ptolab.cli import debugging, launch, viewing
 from ptolab.diagnostics import InputError
 from ptolab.inputs.arguments import Window
-from ptolab.inputs.compare import Tolerance, as_numbers, compares_anything, mismatches
-from ptolab.inputs.npz import read_arrays, write_arrays
+from ptolab.inputs.compare import Tolerance, as_numbers, compares_anything, goldens_of
+from ptolab.inputs.npz import read_arrays, write_arrays, write_folder
 from ptolab.inputs.parameters import Parameter
 from ptolab.numerics.plan import Array
 
@@ -27,11 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("source", metavar="SOURCE", help="a .pto file, a PyPTO build folder, or - for standard input")
     add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
     add("-o", "--output", metavar="OUT.npz", help="save the arrays as the run leaves them")
-    add("--expect", metavar="E.npz", help="compare with these arrays; NAME_mask says which elements of NAME count")
-    add("--rtol", type=_tolerance, help="relative tolerance of --expect (default: suits the element type)")
-    add("--atol", type=_tolerance, help="absolute tolerance of --expect")
+    add("--expect", metavar="E.npz", help="compare with these arrays, or with a folder that --dump wrote")
+    add("--dump", type=Path, metavar="DIR", help="save the outputs and a program's intermediate tensors, by name")
     add("--save-case", type=Path, metavar="DIR", help="save this run as a case for `ptolab test`")
     add("--no-check", action="store_true", help="skip the hazard analysis")
+    debugging.configure(parser)
     launch.configure(parser)
 
 
@@ -39,7 +37,9 @@ def execute(args: argparse.Namespace) -> int:
     program, options = launch.open_program(args.source, args), launch.options_of(args, check=not args.no_check)
     parameters = program.parameters(options)
     given, expected = (read_arrays(path, launch.limits_of(args)) if path else {} for path in (args.inputs, args.expect))
-    if args.expect and not compares_anything(expected):
+    tolerance, saved = Tolerance(args.rtol, args.atol), ""
+    goldens = goldens_of(expected, tolerance, args.expect)
+    if args.expect and not compares_anything(goldens):
         raise InputError(f"{args.expect} has no element to compare: its arrays are missing, empty or masked out")
     arguments = launch.arguments_of(args, parameters, given)
     missing = [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
@@ -47,47 +47,42 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError(
             f"nothing is given for {', '.join(missing)}; arrays go in {args.inputs}, scalars there or in --arg"
         )
-    tolerance, saved = Tolerance(args.rtol, args.atol), ""
     if args.save_case:
         from ptolab.suite.saving import SavedRun, save_case
 
         run = SavedRun(Path(args.source), program, arguments, options, expected, tolerance, args.warnings_as_errors)
         saved = save_case(args.save_case, run)
+    options = debugging.applied(args, options._replace(expect=goldens, intermediates=bool(args.dump)))
     with launch.progress(options) as options:
         if missing:
             report, arguments = program.check_with_generated_inputs(arguments, options)
         else:
             report = program.execute(arguments, options)
     program.refuse_short_arrays(report, arguments, options)
-    results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
-    wrong = mismatches(parameters, results, expected, tolerance, args.expect)
-    arrays = _arrays(parameters, results)
+    arrays = named_arrays(parameters, arguments)
     if args.output:
         write_arrays(args.output, {parameter.name: array for parameter, array in arrays.items()})
+    if args.dump:
+        written = {parameter.name: array for parameter, array in arrays.items() if parameter.name in report.written}
+        write_folder(args.dump, report.intermediates | written)
     extras = viewing.show(report, args) | ({"case": {"folder": str(args.save_case), "expects": saved}} if saved else {})
     if args.json:
         import json
 
-        print(json.dumps(report.to_json() | {"mismatches": wrong} | extras, indent=2))
+        print(json.dumps(report.to_json() | extras, indent=2))
     else:
         if not (args.output or args.expect or report.verdict == "error"):
             print("".join(_summary(p, array) + "\n" for p, array in arrays.items() if p.name in report.written), end="")
         print(launch.rendered(report))
-        if args.expect:
-            print("\n".join(f"wrong values in {text}" for text in wrong) or f"the values match {args.expect}")
+        if args.expect and not report.mismatches:
+            print(f"the values match {args.expect}")
         if saved:
             print(f"saved the case {args.save_case}, which expects {saved}")
-    return 1 if wrong else launch.exit_status(report.verdict, args)
+    return 1 if report.mismatches else launch.exit_status(report.verdict, args)
 
 
-def _tolerance(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"'{text}' is not a finite number of at least 0")
-
-
-def _arrays(parameters: Sequence[Parameter], results: Sequence[Any]) -> dict[Parameter, Array]:
+def named_arrays(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> dict[Parameter, Array]:
+    results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
     stacked = (np.stack(result) if isinstance(result, list) else result for result in results)
     return {
         p: array for p, array in zip(parameters, stacked, strict=True) if p.is_array and isinstance(array, np.ndarray)

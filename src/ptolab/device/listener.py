@@ -35,18 +35,18 @@ class Cluster:
 class CoreListener:
     def __init__(self, state: MachineState, trace: Trace, cluster: Cluster, has_twin: bool) -> None:
         self._state = state
-        self._trace = trace
+        self.trace = trace
         self._cluster = cluster
         self.has_twin = has_twin
         # While a queued command runs: how many addresses the trace held once it had been issued.
         self.issued_at: int | None = None
 
     def report(self, problem: Problem) -> None:
-        self._state.report(problem, self._trace)
+        self._state.report(problem, self.trace)
 
     def _entry(self, command: Command, index: int = 0) -> int:
         """Where in `Trace.addresses` a global access of the running command stands."""
-        end = len(self._trace.addresses) if self.issued_at is None else self.issued_at
+        end = len(self.trace.addresses) if self.issued_at is None else self.issued_at
         return end - len(command.gm) + index
 
     def peer(self, slot: int) -> ReferenceEngine | None:
@@ -57,7 +57,7 @@ class CoreListener:
         if not isinstance(access, GlobalAccess):
             self.report(self._outside_local_buffer(command, access, address))
         elif access in command.gm:  # or else it belongs to an earlier stage of a copy, which has reported it
-            self._trace.addresses[self._entry(command, command.gm.index(access))] = 0
+            self.trace.addresses[self._entry(command, command.gm.index(access))] = 0
             self.report(self._outside_global_buffer(command, access, address))
 
     def _outside_global_buffer(self, command: Command, access: GlobalAccess, address: int) -> OutsideBuffer:
@@ -88,7 +88,7 @@ class CoreListener:
             buffer=access.name if arena else self._state.target.spaces[access.space].label,
             start=start,
             end=start + access.footprint[0].length,
-            size=self._cluster.engines[self._trace.core.slot].storage.capacity(access.space, arena),
+            size=self._cluster.engines[self.trace.core.slot].storage.capacity(access.space, arena),
         )
 
     def failed(self, command: Command, error: OperandError) -> None:
@@ -97,7 +97,7 @@ class CoreListener:
 
     def storing(self, command: Command, address: int, old: Array, new: Array) -> None:
         """Both lanes often run the same code and store the same bytes. That is no race, but only the values show it."""
-        trace, entry, footprint = self._trace, self._entry(command), command.gm[0].footprint
+        trace, entry, footprint = self.trace, self._entry(command), command.gm[0].footprint
         last = self._cluster.last_stores.get(address)
         if last is None or last.footprint != footprint or old.tobytes() != new.tobytes():
             self._cluster.last_stores[address] = EqualStores(footprint, trace, entry)
@@ -110,4 +110,4 @@ class CoreListener:
             last.stores.clear()
 
     def picked(self, command: Command, addresses: Array) -> None:
-        self._trace.indexed[self._entry(command)] = addresses  # type: ignore[assignment]
+        self.trace.indexed[self._entry(command)] = addresses  # type: ignore[assignment]

@@ -13,7 +13,8 @@ from ptolab.device.core import Core
 from ptolab.device.launch import Arguments, FreeCores, Kernels, Launch, RunningBlock, Seat
 from ptolab.device.state import MachineState
 from ptolab.diagnostics import Location
-from ptolab.engine import ENGINES
+from ptolab.engine import ReferenceEngine
+from ptolab.engine.fast import FastEngine
 from ptolab.engine.memory import GlobalMemory
 from ptolab.findings import CoreFact
 from ptolab.limits import Limits
@@ -45,19 +46,16 @@ class Machine(MachineState):
     def __init__(
         self,
         target: Target,
+        memory: GlobalMemory,
         devices: int = 1,
         *,
         seed: int = 0,
         limits: Limits | None = None,
         observers: Sequence[Observer] = (),
-        fill: int = 0,
-        undoable: bool = False,
-        engine: str = "fast",
+        engine: type[ReferenceEngine] = FastEngine,
         output: Callable[[str], None] | None = print,
     ) -> None:
-        limits = limits or Limits()
-        memory = GlobalMemory(limits.allocation, fill, undoable)
-        super().__init__(target, devices, limits, memory, ENGINES[engine], output)
+        super().__init__(target, devices, limits or Limits(), memory, engine, output)
         self.seed = seed
         self.random = random.Random(seed)
         self.observers = observers

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import count
+from typing import NamedTuple
 
 from ptolab.engine import ReferenceEngine
 from ptolab.engine.memory import GlobalMemory
@@ -12,6 +13,16 @@ from ptolab.limits import Limits
 from ptolab.target import Target
 from ptolab.trace import Trace
 from ptolab.trace.faults import core_fact
+
+
+class Intermediate(NamedTuple):
+    """A tensor that an orchestration allocated."""
+
+    name: str
+    device: int
+    address: int
+    element: str
+    shape: tuple[int, ...]
 
 
 class MachineState:
@@ -35,6 +46,7 @@ class MachineState:
         self.clock = count(1)  # gives signals, received events and the starts of cores an order
         self.issue_past_waits = False  # no core can move unless one issues past a wait that it is stalled on
         self.overflowed = False  # a full counter has been reported; the run goes on as if it had room
+        self.intermediates: list[Intermediate] | None = None  # a list asks the runtime to list them, and to free none
         self._problems: dict[object, tuple[Problem, int]] = {}
 
     @property

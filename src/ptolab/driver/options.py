@@ -9,6 +9,7 @@ from ptolab.diagnostics import InputError
 from ptolab.limits import Limits
 
 if TYPE_CHECKING:
+    from ptolab.inputs.compare import Golden
     from ptolab.jit.watch import Watch
     from ptolab.trace import Observer
 
@@ -27,6 +28,10 @@ class Keywords(TypedDict, total=False):
     seed: int
     notes: bool
     record: bool
+    expect: Mapping[str, Any]
+    widen: bool
+    intermediates: bool
+    finite: bool
     engine: str
     limits: Limits | None
     watch: Watch | None
@@ -46,6 +51,10 @@ class Options(NamedTuple):
     seed: int = 0  # picks among the legal schedules, and seeds made-up data
     notes: bool = False  # also list sync that ordered nothing
     record: bool = False  # keep every event, for `report.timeline()` and the HTML page
+    expect: Sequence[Golden] = ()  # what the arrays should hold afterwards
+    widen: bool = False  # if they do not, run again with f16 and bf16 kept as f32
+    intermediates: bool = False  # keep the tensors that an orchestration allocates, for `report.intermediates`
+    finite: bool = True  # warn of a NaN or an infinity that an op makes and that reaches an output
     engine: str = "fast"  # or "reference", which is slow but takes no short cuts
     limits: Limits | None = None
     watch: Watch | None = None
@@ -57,7 +66,12 @@ class Options(NamedTuple):
     def of(cls, keywords: Keywords) -> Options:
         if unknown := keywords.keys() - cls._fields:
             raise TypeError(f"unknown option '{min(unknown)}'; the options are {', '.join(cls._fields)}")
-        options = cls(**keywords)
+        given: dict[str, Any] = dict(keywords)
+        if "expect" in given:
+            from ptolab.inputs.compare import goldens_of
+
+            given["expect"] = goldens_of(given["expect"])
+        options = cls(**given)
         for name, least in (("blocks", 1), ("devices", 1), ("seed", 0)):
             value = getattr(options, name)
             if not hasattr(value, "__index__") or value < least:

@@ -14,6 +14,7 @@ from ptolab.device import Machine
 from ptolab.diagnostics import InputError
 from ptolab.driver.runner import Runner
 from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.memory import GlobalMemory
 from ptolab.findings import Problem
 
 # In every float format the first is a NaN, which survives a product with zero. The others are far above and below zero.
@@ -56,31 +57,22 @@ def _with_other_contents(
     runner: Runner, machine: Machine, checker: Checker, data: UninitializedData, fill: int
 ) -> list[Problem]:
     """Runs again with other bytes in undefined memory and compares. The arguments keep the first run's results."""
-    memory, arguments = machine.memory, _arguments(machine)
+    arguments = _arguments(machine)
     undefined = data.unwritten & arguments.keys()
     written = {number for number, buffer in arguments.items() if buffer.snapshot is not None}
     results = {number: arguments[number].data.copy() for number in written | undefined}
     replay = Replay(checker.happens_before.table)
     changed = {}
-    second = None
+    memory, blank = GlobalMemory(runner.allocation, fill, undoable=True), [arguments[number] for number in undefined]
     try:
-        memory.undo()
-        for number in undefined:
-            arguments[number].data.fill(fill)
-        try:
-            second = runner.repeat(fill, [replay])
-        except InputError:
-            replay.changed = "the orchestration"
-        for number, result in results.items():
-            now, original = arguments[number].data, arguments[number].snapshot
-            differs = now != result
-            if number in undefined:  # what neither run wrote is no result
-                differs &= (now != fill) | (original is not None and result != original)
-            if np.any(differs):
-                changed[number] = differs
-    finally:
-        if second is not None:
-            second.memory.undo()
-        for number, result in results.items():
-            arguments[number].data[...] = result
+        with runner.repeated(memory, [replay], blank=blank):
+            for number, result in results.items():
+                now, original = arguments[number].data, arguments[number].snapshot
+                differs = now != result
+                if number in undefined:  # what neither run wrote is no result
+                    differs &= (now != fill) | (original is not None and result != original)
+                if np.any(differs):
+                    changed[number] = differs
+    except InputError:
+        replay.changed = "the orchestration"
     return data.confirmed(changed, replay.changed)

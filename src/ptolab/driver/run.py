@@ -8,6 +8,7 @@ from typing import Any
 from ptolab.device import Machine
 from ptolab.driver.options import Options
 from ptolab.driver.runner import Runner
+from ptolab.driver.values import Results, examine, intermediates
 from ptolab.findings import Problem
 from ptolab.host import relaxed_gc
 from ptolab.report import Report
@@ -20,6 +21,7 @@ def execute(
     target: Target,
     options: Options,
     start: Callable[[Machine], None],
+    results: Results,
     memo: dict[Any, Any],
     language: Language,
     refusals: Sequence[Problem],
@@ -31,7 +33,8 @@ def execute(
 
         recording = Recording(target)
         options = options._replace(observers=[*options.observers, recording])
-    runner = Runner(target, options, start)
+    keeps_intermediates = options.intermediates or not all(map(results.is_parameter, options.expect))
+    runner = Runner(target, options, start, keeps_intermediates)
     if options.check:
         from ptolab.driver.poison import checked_problems
 
@@ -41,11 +44,14 @@ def execute(
     stops = [problem for problem in problems if problem.severity == "error" or problem.kind == "unsupported"]
     met = {str(problem.places[0]) for problem in stops if problem.places}
     unmet = [refusal for refusal in refusals if met.isdisjoint(map(str, refusal.places))]
+    mismatches, warnings = examine(runner, results, explains=not stops)
     return Report.of(
-        (worded(problem, language) for problem in [*problems, *unmet]),
+        (worded(problem, language) for problem in [*problems, *unmet, *warnings]),
         checked=bool(options.check),
         printed=runner.printed,
         written=runner.written,
         overrun=runner.overrun,
+        mismatches=mismatches,
+        intermediates={name: result.arrays[0] for name, result in intermediates(runner.machine).items()},
         recording=recording,
     )

@@ -34,10 +34,13 @@ class Runnable(ABC):
     def execute(self, args: Sequence[Any], options: Options) -> Report:
         """One run, which raises nothing for its verdict."""
         from ptolab.driver.run import execute
+        from ptolab.driver.values import Results
         from ptolab.report.wording import LANGUAGES
 
-        start = self.bind_arguments(args, options)
-        return execute(self.target, options, start, self.memo, LANGUAGES[self.language], self._refusals)
+        if options.watch:
+            options.watch.require_ops(self.modules())
+        start, results = self.bind_arguments(args, options), Results(self.parameters(options), args)
+        return execute(self.target, options, start, results, self.memo, LANGUAGES[self.language], self._refusals)
 
     @cached_property
     def _refusals(self) -> list[Problem]:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ptolab.device import Machine
 from ptolab.driver.options import Options
+from ptolab.engine import ENGINES, ReferenceEngine
+from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.memory import GlobalMemory
 from ptolab.findings.names import cores_phrase
+from ptolab.limits import Limits
 from ptolab.target import Target
 from ptolab.trace import Observer
 
@@ -14,18 +19,24 @@ from ptolab.trace import Observer
 class Runner:
     """One program on one set of arguments. `start` puts the arguments and the work on a machine."""
 
-    def __init__(self, target: Target, options: Options, start: Callable[[Machine], None]) -> None:
+    machine: Machine  # that of the first run, once it has started
+
+    def __init__(
+        self, target: Target, options: Options, start: Callable[[Machine], None], keeps_intermediates: bool = False
+    ) -> None:
         self.target = target
         self.options = options
         self.start = start
+        self.keeps_intermediates = keeps_intermediates
+        self.allocation = (options.limits or Limits()).allocation
         self.printed: list[str] = []
         self.written: set[str] = set()
         self.overrun: dict[str, int] = {}
 
     def run(self, observers: Sequence[Observer] = (), undoable: bool = False) -> Machine:
-        """If it is `undoable`, `machine.memory.undo()` puts the arguments back; `memory.saved` lists those written."""
-        machine = self._run([*observers, *self.options.observers], 0, undoable, self._print)
-        memory = machine.memory
+        """If it may have to be repeated, its memory keeps what the arguments held at the start."""
+        memory = GlobalMemory(self.allocation, undoable=undoable or bool(self.options.expect))
+        self.machine = machine = self._run(memory, [*observers, *self.options.observers], None, self._print)
         self.written = set(map(parameter_name, memory.written_names()))
         overrun = [(memory.info[number], size) for number, size in memory.wanted.items()]
         self.overrun = {parameter_name(buffer.name): size for buffer, size in overrun if size > buffer.size}
@@ -33,27 +44,55 @@ class Runner:
 
     def repeat(self, fill: int, observers: Sequence[Observer] = ()) -> Machine:
         """An undoable run that shows the user nothing, in which undefined memory holds the byte `fill`."""
-        return self._run(observers, fill, True, None)
+        return self._run(GlobalMemory(self.allocation, fill, undoable=True), observers, None, None)
+
+    @contextmanager
+    def repeated(
+        self,
+        memory: GlobalMemory,
+        observers: Sequence[Observer],
+        engine: type[ReferenceEngine] | None = None,
+        blank: Sequence[GlobalBuffer] = (),
+    ) -> Iterator[Machine]:
+        """Runs again from the same arguments, in an undoable memory, and shows the user nothing.
+
+        Inside the block the arguments hold the new results, and after it those of the first run. The arguments
+        in `blank` count as undefined memory.
+        """
+        results = [(buffer.data, buffer.data.copy()) for buffer in {*self.machine.memory.saved, *blank}]
+        try:
+            self.machine.memory.undo()
+            for buffer in blank:
+                buffer.data.fill(memory.fill)
+            yield self._run(memory, observers, engine, None)
+        finally:
+            memory.undo()
+            for data, result in results:
+                data[...] = result
 
     def _print(self, text: str) -> None:
         self.printed.append(text)
         self.options.output(text)
 
     def _run(
-        self, observers: Sequence[Observer], fill: int, undoable: bool, output: Callable[[str], None] | None
+        self,
+        memory: GlobalMemory,
+        observers: Sequence[Observer],
+        engine: type[ReferenceEngine] | None,
+        output: Callable[[str], None] | None,
     ) -> Machine:
         options = self.options
         machine = Machine(
             self.target,
+            memory,
             options.devices,
             seed=options.seed,
             limits=options.limits,
             observers=observers,
-            fill=fill,
-            undoable=undoable,
-            engine=options.engine,
+            engine=engine or ENGINES[options.engine],
             output=output,
         )
+        machine.intermediates = [] if self.keeps_intermediates else None
         try:
             self.start(machine)
             machine.run()

@@ -120,7 +120,8 @@ class Kernel:
 
     def test(self, /, *args: Any, **keywords: Any) -> Report:
         """Asserts that the verdict is clean, and that each output given as `pto.expect(...)` comes out so."""
-        from ptolab.dsl.testing import differences, outputs
+        from ptolab.dsl.testing import goldens, outputs
+        from ptolab.report.text import mismatch_text
 
         __tracebackhide__ = True
         member, (own, options) = self._members[0], self._split(keywords)
@@ -135,14 +136,15 @@ class Kernel:
         count = len(args)
         launch = self._launch([*arguments.values()][:count], own | dict([*arguments.items()][count:]) | options, False)
         settings = Options.of(launch.options)  # type: ignore[arg-type]
-        report, results = launch.program.check_with_generated_inputs([*launch.arguments.values()], settings)
+        parameters = launch.program.parameters(Options())
+        expect = [golden for p in parameters for golden in goldens(p.name, p.element, wanted[p.name])]
+        report, _ = launch.program.check_with_generated_inputs(
+            [*launch.arguments.values()], settings._replace(expect=expect)
+        )
         if report.verdict != "clean":
             raise AssertionError(f"{self.name} is not clean:\n{report}")
-        wrong: list[str] = []
-        for parameter, result in zip(launch.program.parameters(Options()), results, strict=True):
-            wrong += differences(parameter.name, parameter.element, wanted[parameter.name], result)
-        if wrong:
-            raise AssertionError("\n".join([f"{self.name} gave wrong values:", *wrong]))
+        if report.mismatches:
+            raise AssertionError("\n".join([f"{self.name} gave wrong values:", *map(mismatch_text, report.mismatches)]))
         return report
 
     def watch(

@@ -12,10 +12,10 @@ from ptolab.diagnostics import Location
 from ptolab.dsl.expected import Expected
 from ptolab.dsl.places import misuse
 from ptolab.inputs.arguments import Window, numpy_view
-from ptolab.inputs.compare import Tolerance, mismatch
+from ptolab.inputs.compare import Golden, Tolerance
 from ptolab.ir import Inst, Module
 from ptolab.jit.watch import Snapshot, Watch
-from ptolab.numerics.formats import dtype_of, is_float, widen
+from ptolab.numerics.formats import dtype_of, is_float
 
 _POISON = 0xFF  # a NaN in every float type, so that an output which is never stored cannot pass for zeros
 
@@ -40,19 +40,14 @@ def outputs(argument: Any, element: str | None, found: list[Expected | None]) ->
     return array
 
 
-def differences(name: str, element: str, wanted: list[Expected | None], result: Any) -> Iterator[str]:
-    arrays = result.arrays if isinstance(result, Window) else result if isinstance(result, list) else [result]
-    for rank, (expected, got) in enumerate(zip(wanted, arrays, strict=True)):
-        if expected is None:
-            continue
-        want = np.asarray(numpy_view(expected.values))
-        if want.dtype.kind not in "fiub" and is_float(want.dtype):
-            want = widen(want)
-        elif is_float(dtype_of(element)) and want.dtype.kind in "ib":
-            want = want.astype(np.float64)
-        label = f"{name} of rank {rank}" if wanted[1:] else name
-        if text := mismatch(label, element, got, want, None, Tolerance(expected.rtol, expected.atol)):
-            yield text
+def goldens(name: str, element: str, wanted: list[Expected | None]) -> Iterator[Golden]:
+    """`wanted` has an item for each rank."""
+    for rank, expected in enumerate(wanted):
+        if expected is not None:
+            values = np.asarray(numpy_view(expected.values))
+            if is_float(dtype_of(element)) and values.dtype.kind in "ib":
+                values = values.astype(np.float64)
+            yield Golden(name, values, Tolerance(expected.rtol, expected.atol), rank=rank if wanted[1:] else None)
 
 
 def line_of(module: Module, line: int | str) -> Location:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptolab.diagnostics import InputError
-from ptolab.inputs.parameters import Parameter, position_of
-from ptolab.numerics.formats import dtype_of, is_float, widen
+from ptolab.findings.values import Mismatch, WrongValue
+from ptolab.inputs.arguments import numpy_lacks, numpy_view
+from ptolab.numerics.formats import bits_of, dtype_of, is_float, widen
 from ptolab.numerics.plan import Array
 
 _SHOWN = 5
+USUAL = {"f64": 1e-9, "f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
 
 
 def as_numbers(array: Array, element: str) -> Array:
@@ -31,61 +33,110 @@ class Tolerance(NamedTuple):
     bits: bool = False
 
 
-USUAL = {"f64": 1e-9, "f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
+class Golden(NamedTuple):
+    """What one array should hold after a run. `values` may cover only its start."""
+
+    key: str  # a parameter's name, `argN`, or the name of an intermediate
+    values: Array
+    tolerance: Tolerance = Tolerance()
+    mask: Array | None = None  # which elements count
+    where: str = "expect"  # where it comes from, for errors
+    element: str | None = None  # the type of the bytes, if it is not the declared one
+    rank: int | None = None  # compares one device's array; otherwise the first axis of `values` is the device
+    optional: bool = False  # it is no error if the program has no such array
 
 
-def mismatch(name: str, element: str, got: Array, want: Array, mask: Array | None, tolerance: Tolerance) -> str | None:
-    """Says how `got` differs from `want`, which may cover only its start. Only elements where `mask` is true count."""
-    if want.size > got.size or want.dtype.kind not in "fiub" or (mask is not None and mask.size != want.size):
-        raise InputError(
-            f"the expected {name} ({want.dtype}, {want.shape}) does not fit the result ({got.dtype}, {got.shape})"
-        )
-    got, usual = got.reshape(-1)[: want.size], USUAL.get(element, 0.0)
-    rtol, atol = (usual if given is None else given for given in tolerance[:2])
-    exact = tolerance.bits or (element not in USUAL and (atol < 1 or is_float(dtype_of(element))))
-    ours = as_numbers(got, element)
-    theirs = as_numbers(want, element) if want.dtype.kind != "f" else want.reshape(-1)
-    if exact and want.itemsize == got.itemsize and (want.dtype.kind == "f") == (got.dtype.kind == "f"):
-        bad = got.view(f"u{got.itemsize}") != want.reshape(-1).view(f"u{got.itemsize}")
-    else:
+def goldens_of(expected: Mapping[str, Any], tolerance: Tolerance | None = None, where: str = "expect") -> list[Golden]:
+    """`NAME_mask` says which elements of `NAME` count."""
+    arrays = {key: np.asarray(numpy_view(values)) for key, values in expected.items()}
+    masks = {f"{key}_mask" for key in arrays}
+    return [
+        Golden(key, values, tolerance or Tolerance(), arrays.get(f"{key}_mask"), where)
+        for key, values in arrays.items()
+        if key not in masks
+    ]
+
+
+def compares_anything(goldens: Sequence[Golden]) -> bool:
+    return any(golden.values.size and (golden.mask is None or golden.mask.any()) for golden in goldens)
+
+
+class Result(NamedTuple):
+    """An array that a run has left, or one for each device."""
+
+    arrays: Sequence[Array]
+    element: str
+
+
+class Comparison:
+    """`wrong` has the indices of the elements that differ, counted through `arrays`."""
+
+    def __init__(self, golden: Golden, result: Result) -> None:
+        self.golden = golden
+        self.arrays = result.arrays if golden.rank is None else [result.arrays[golden.rank]]
+        self.name = golden.key if golden.rank is None else f"{golden.key} of rank {golden.rank}"
+        element, want, mask = golden.element or result.element, golden.values, golden.mask
+        got = np.stack(self.arrays) if len(self.arrays) > 1 else self.arrays[0]
+        if numpy_lacks(want.dtype) and want.itemsize <= 2:
+            want = bits_of(want) if want.dtype == got.dtype else widen(want)
+        if want.size > got.size or want.dtype.kind not in "fiub" or (mask is not None and mask.size != want.size):
+            raise InputError(
+                f"the expected {self.name} ({want.dtype}, {want.shape})"
+                f" does not fit the result ({got.dtype}, {got.shape})"
+            )
+        got, want = got.reshape(-1)[: want.size], want.reshape(-1)
+        self.wrong = np.zeros(0, np.intp)
+        if got.itemsize == want.itemsize and _same_kind(got, want) and np.array_equal(bits_of(got), bits_of(want)):
+            return
+        self._ours = as_numbers(got, element)
+        self._theirs = as_numbers(want, element) if want.dtype.kind != "f" else want
+        self._per_element = len(self._ours) // got.size  # a pair of 4-bit numbers is shown by its first
+        bad = self._differs(got, want, element)
+        self.wrong = np.flatnonzero(bad if mask is None else bad & mask.reshape(-1).astype(bool))
+
+    def _differs(self, got: Array, want: Array, element: str) -> Array:
+        tolerance = self.golden.tolerance
+        rtol, atol = (USUAL.get(element, 0.0) if given is None else given for given in tolerance[:2])
+        exact = tolerance.bits or (element not in USUAL and (atol < 1 or is_float(dtype_of(element))))
+        if exact and want.itemsize == got.itemsize and _same_kind(got, want):
+            differs: Array = bits_of(got) != bits_of(want)
+            return differs
         with np.errstate(all="ignore"):
-            bad = ~np.isclose(ours.astype(np.float64), theirs.astype(np.float64), rtol, atol, equal_nan=True)
-    wrong = np.flatnonzero(bad if mask is None else bad & mask.reshape(-1).astype(bool))
-    if not wrong.size:
-        return None
-    per_element = len(ours) // got.size  # a pair of 4-bit numbers is shown by its first
-    shown = (
-        f"{list(map(int, np.unravel_index(at, want.shape)))} is"
-        f" {ours[at * per_element]}, expected {theirs[at * per_element]}"
-        for at in wrong[:_SHOWN]
-    )
-    return f"{name}: {wrong.size} of {want.size} values differ: {'; '.join(shown)}"
+            unequal: Array = self._ours != self._theirs
+            ours, theirs = self._ours[unequal].astype(np.float64), self._theirs[unequal].astype(np.float64)
+            unequal[unequal] = ~np.isclose(ours, theirs, rtol, atol, equal_nan=True)
+        return unequal
+
+    def mismatch(self) -> Mismatch:
+        """Only if some element is wrong."""
+        shape, picks = self.golden.values.shape or (1,), self.wrong * self._per_element
+        with np.errstate(all="ignore"):
+            errors = np.abs(self._ours[picks].astype(np.float64) - self._theirs[picks].astype(np.float64))
+        return Mismatch(
+            name=self.name,
+            shape=shape,
+            wrong=len(self.wrong),
+            examples=tuple(self._value(at, shape) for at in self.wrong[:_SHOWN]),
+            worst=self._value(self.wrong[np.argmax(errors)], shape),  # a NaN counts as the largest
+            spread=tuple(tuple(_ranges(np.unique(along))) for along in np.unravel_index(self.wrong, shape)),
+        )
+
+    def _value(self, at: int, shape: tuple[int, ...]) -> WrongValue:
+        index, pick = tuple(map(int, np.unravel_index(at, shape))), at * self._per_element
+        return WrongValue(index=index, got=self._ours[pick], expected=self._theirs[pick])
 
 
-def _is_mask(key: str, expected: Mapping[str, Array]) -> bool:
-    return key.endswith("_mask") and key.removesuffix("_mask") in expected
+def _same_kind(got: Array, want: Array) -> bool:
+    """Whether equal bits mean equal values."""
+    return (want.dtype.kind == "f") == (got.dtype.kind == "f")
 
 
-def compares_anything(expected: Mapping[str, Array]) -> bool:
-    arrays = ((key, want) for key, want in expected.items() if not _is_mask(key, expected))
-    return any(want.size and np.any(expected.get(f"{key}_mask", True)) for key, want in arrays)
-
-
-def mismatches(
-    parameters: Sequence[Parameter],
-    results: Sequence[object],
-    expected: Mapping[str, Array],
-    tolerance: Tolerance,
-    where: str,
-) -> list[str]:
-    """Compares each expected array with its argument. `NAME_mask` says which elements of `NAME` count."""
-    found = []
-    for key, want in expected.items():
-        if not _is_mask(key, expected):
-            position = position_of(key, parameters, where)
-            got = results[position]
-            got = np.stack(got) if isinstance(got, list) else got
-            if not isinstance(got, np.ndarray):
-                raise InputError(f"{where}: {key} is a scalar, so it has no result")
-            found.append(mismatch(key, parameters[position].element, got, want, expected.get(f"{key}_mask"), tolerance))
-    return [text for text in found if text]
+def _ranges(indices: Array) -> Iterator[range]:
+    """Rising indices as ranges: one with a stride if they are evenly spaced, and otherwise each unbroken run."""
+    steps = np.diff(indices)
+    if len(indices) > 2 and (steps == steps[0]).all():
+        yield range(int(indices[0]), int(indices[-1]) + 1, int(steps[0]))
+        return
+    breaks = np.flatnonzero(steps > 1)
+    for first, last in zip(indices[np.append(0, breaks + 1)], indices[np.append(breaks, -1)], strict=True):
+        yield range(int(first), int(last) + 1)

@@ -1,14 +1,17 @@
-"""Reads and writes arrays in `.npz` files."""
+"""Reads and writes arrays, in `.npz` files and in folders of `.npy` files."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote, unquote
 
 import numpy as np
 
 from ptolab.diagnostics import InputError
-from ptolab.files import replacing
+from ptolab.files import new_folder, replacing
 from ptolab.inputs.arguments import numpy_lacks
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
@@ -19,6 +22,8 @@ def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict
     import zipfile
     import zlib
 
+    if os.path.isdir(path):
+        return _read_folder(Path(path))
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             assert archive.zip
@@ -36,6 +41,17 @@ def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict
     return {name: _plain(array) for name, array in arrays.items()}
 
 
+def _read_folder(folder: Path) -> dict[str, Array]:
+    """The files are mapped, so only what is used is read."""
+    arrays = {}
+    for file in sorted(folder.glob("*.npy")):
+        try:
+            arrays[unquote(file.stem)] = _plain(np.lib.format.open_memmap(file, "c"))
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"{file}: not an .npy file of a plain array ({error})") from None
+    return arrays
+
+
 def _plain(array: Array) -> Array:
     if array.dtype.kind == "V" and array.itemsize in (1, 2):
         array = array.view(f"u{array.itemsize}")
@@ -49,5 +65,16 @@ def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> N
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                native = not numpy_lacks(array.dtype)
-                np.lib.format.write_array(member, array if native else array.view(f"u{array.itemsize}"))
+                _write_array(member, array)
+
+
+def write_folder(folder: Path, arrays: Mapping[str, Array]) -> None:
+    """Each array goes in NAME.npy. The folder must be new or empty, so that it never mixes two runs."""
+    with new_folder(folder) as draft:
+        for name, array in arrays.items():
+            with (draft / f"{quote(name, safe=' ')}.npy").open("wb") as file:
+                _write_array(file, array)
+
+
+def _write_array(file: IO[bytes], array: Array) -> None:
+    np.lib.format.write_array(file, array.view(f"u{array.itemsize}") if numpy_lacks(array.dtype) else array)

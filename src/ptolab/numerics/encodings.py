@@ -20,6 +20,7 @@ PAIRS = ("f4E2M1x2", "f4E1M2x2")  # two numbers to a byte, the first in the low 
 _FROM_ML_DTYPES = {"bf16": "bfloat16", "f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2", "f8E8M0": "float8_e8m0fnu"}
 _NAMES = {library_name: name for name, library_name in _FROM_ML_DTYPES.items()} | {"bool": "i1"}
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_EXPONENTS = {"f64": 0x7FF << 52, "f32": 0xFF << 23, "f16": 0x7C00, "bf16": 0x7F80, "f8E5M2": 0x7C, "f8E4M3FN": 0x7F}
 _NIBBLES = {"f4E2M1x2": (0, 0.5, 1, 1.5, 2, 3, 4, 6), "f4E1M2x2": (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75)}
 
 
@@ -112,6 +113,11 @@ def widen(array: Array) -> Array:
         return recast_half(array, F32) if dtype == F16 else array.astype(F32)
     values: Array = _byte_values(dtype).take(array.view(np.uint8), axis=0)
     return values.reshape(*array.shape[:-1], -1) if values.ndim > array.ndim else values
+
+
+def exponent_mask(element: str) -> int:
+    """The bits that are all set in a NaN or an infinity, and in no other value. 0 for a type that has no such bits."""
+    return _EXPONENTS.get(element, 0)
 
 
 @cache

@@ -12,6 +12,8 @@ from ptolab.diagnostics import InputError, Location, Verdict
 from ptolab.findings import Finding
 
 if TYPE_CHECKING:
+    from ptolab.findings.values import Mismatch
+    from ptolab.numerics.plan import Array
     from ptolab.timeline import Recording, Timeline
 
 _WAIVER = re.compile(r"(?://|#)\s*ptolab:\s*allow\(([^)]*)\)")
@@ -28,6 +30,8 @@ class RunOutcome:
     printed: list[str] = field(default_factory=list)  # by `tprint` and `print`
     written: set[str] = field(default_factory=set)  # the names of the arguments that were stored to
     overrun: dict[str, int] = field(default_factory=dict)  # the bytes that arguments read or written past would need
+    mismatches: list[Mismatch] = field(default_factory=list)  # with `expect`: the earliest task's first
+    intermediates: dict[str, Array] = field(default_factory=dict)  # with `intermediates=True`, by name
     recording: Recording | None = None  # with `record=True`
 
     @classmethod

@@ -21,6 +21,7 @@ class Report(RunOutcome):
             "assumed": self.assumed,
             "unreached": [location_to_json(location) for location in self.unreached],
             "printed": self.printed,
+            "mismatches": [text.mismatch_text(mismatch) for mismatch in self.mismatches],
         }
 
     def profile(self) -> str:
@@ -57,7 +58,7 @@ class Report(RunOutcome):
 
 
 class KernelError(Exception):
-    """A run whose verdict is error or incomplete."""
+    """A run whose verdict is error or incomplete, or whose values are not the expected ones."""
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from ptolab.diagnostics import Location
 from ptolab.findings import Finding
@@ -14,6 +15,10 @@ from ptolab.report.wording.phrases import plural
 _COLOURS = {"error": 31, "warning": 33, "incomplete": 33, "note": 36, "clean": 32, "gutter": 34}
 _WIDTH = 110
 _MAX_UNREACHED = 12
+_EXPLAINED = 3
+
+if TYPE_CHECKING:
+    from ptolab.findings.values import Mismatch
 
 
 def _painted(text: str, role: str, colour: bool) -> str:
@@ -37,13 +42,10 @@ def _excerpt(at: Location) -> tuple[str, int, int]:
     return shown, column, len(name[0]) if name else 1
 
 
-def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
-    role = finding.heading
-    yield f"{_painted(f'{role}[{finding.kind}]', role, colour)}: {_harmless(finding.message)}"
-    width = max((len(str(at.line)) for at in finding.locations), default=1)
+def _places(locations: Sequence[Location], width: int, role: str, colour: bool) -> Iterator[str]:
     margin, file = " " * width, None
     bar = _painted("|", "gutter", colour)
-    for index, at in enumerate(finding.locations):
+    for index, at in enumerate(locations):
         if at.file != file:
             file = at.file
             yield f"{margin}{_painted(':::' if index else '-->', 'gutter', colour)} {_harmless(str(at))}"
@@ -53,6 +55,42 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
         yield f"{margin} {bar} {' ' * column}{marks} {_harmless(at.label)}".rstrip()
         for origin in at.origins():
             yield f"{margin} {bar} {' ' * column}from {_harmless(str(origin))}"
+
+
+def mismatch_text(mismatch: Mismatch, colour: bool = False) -> str:
+    from ptolab.report.wording import values
+
+    parts = list(values.details(mismatch))
+    width = max((len(str(part.line)) for part in parts if isinstance(part, Location)), default=1)
+    lines = [_harmless(values.headline(mismatch))]
+    for part in parts:
+        if isinstance(part, Location):
+            lines += _places([part], width, "error", colour)
+        else:
+            lines.append(f"{' ' * width} = {_harmless(part)}")
+    return "\n".join(lines)
+
+
+def wrong_values(mismatches: Sequence[Mismatch], colour: bool = False) -> Iterator[str]:
+    """A fault spreads, so of a program's arrays only the first to diverge is explained."""
+    from ptolab.report.wording import values
+
+    first = values.first_to_diverge(mismatches)
+    explained = 1 if first else _EXPLAINED
+    for mismatch in mismatches[:explained]:
+        yield f"wrong values in {mismatch_text(mismatch, colour)}"
+    if rest := mismatches[explained:]:
+        yield _harmless(f"wrong values also in {', '.join(mismatch.name for mismatch in rest)}")
+    if first:
+        yield _harmless(first)
+
+
+def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
+    role = finding.heading
+    yield f"{_painted(f'{role}[{finding.kind}]', role, colour)}: {_harmless(finding.message)}"
+    width = max((len(str(at.line)) for at in finding.locations), default=1)
+    margin = " " * width
+    yield from _places(finding.locations, width, role, colour)
     remarks = [("why: ", finding.why), ("help: ", finding.help), *(("note: ", note) for note in finding.notes)]
     if finding.count > 1:
         remarks.append(("", f"seen {finding.count} times at {'these lines' if finding.locations[1:] else 'this line'}"))
@@ -85,4 +123,5 @@ def render(report: RunOutcome, colour: bool = False) -> str:
         more = f" and {len(lines) - _MAX_UNREACHED} more" if len(lines) > _MAX_UNREACHED else ""
         listed = ", ".join(map(str, lines[:_MAX_UNREACHED]))
         blocks.append(f"never ran: {_harmless(file)}, {'lines' if len(lines) > 1 else 'line'} {listed}{more}")
-    return "\n".join([*blocks, summary(report, colour)])
+    wrong = wrong_values(report.mismatches, colour) if report.mismatches else ()
+    return "\n".join([*blocks, summary(report, colour), *wrong])

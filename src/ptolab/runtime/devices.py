@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptolab.device import Machine, Until
+from ptolab.device.state import Intermediate
 from ptolab.findings import Problem
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
@@ -86,6 +87,8 @@ class Devices:
         if buffer.address is None:
             memory = self.machine.memory
             buffer.address = memory.allocate(buffer.size, buffer.name, buffer.device, buffer.fill is not None)
+            if (listed := self.machine.intermediates) is not None:
+                listed.append(Intermediate(buffer.name, buffer.device, buffer.address, *buffer.layout))
             if buffer.fill and any(buffer.fill):
                 shape = buffer.size // len(buffer.fill), len(buffer.fill)
                 memory.array(buffer.address, np.uint8, shape, write=True)[...] = list(buffer.fill)
@@ -93,7 +96,7 @@ class Devices:
 
     def release(self, buffer: TensorBuffer) -> None:
         buffer.holds -= 1
-        if not buffer.holds and buffer.address is not None:
+        if not buffer.holds and buffer.address is not None and self.machine.intermediates is None:
             self.machine.memory.free(buffer.address)
             buffer.address = None
 

@@ -25,6 +25,7 @@ class TensorBuffer:
         "expired",
         "fill",
         "holds",
+        "layout",
         "name",
         "owned",
         "readers",
@@ -39,6 +40,7 @@ class TensorBuffer:
         self.device = device
         self.address = address
         self.owned = address is None
+        self.layout: tuple[str, tuple[int, ...]] = ("ui8", (size,))  # the element type and shape that it was made with
         self.fill: bytes | None = None  # the element that it starts with
         self.creator: RuntimeJob | None = None  # the task that has it as a new output
         self.holds = 1  # its scope, and each unfinished task that names it
@@ -184,6 +186,7 @@ class Blueprint:
                 "invalid", f"{self.name} has shape {list(self.shape)}, which is more than a device can hold"
             )
         buffer = TensorBuffer(self.name, size, device)
+        buffer.layout = self.element.name, tuple(self.shape)
         if self.fill is not None:
             buffer.fill = self.fill.to_bytes(8, "little")[: self.element.size]
         return TaskTensor(buffer, self.element, self.shape, tracked=self.tracked)

@@ -29,6 +29,7 @@ def check_with_generated_inputs(program: Runnable, args: Sequence[Any], options:
         total.recording = total.recording or report.recording
         total.written |= report.written
         total.waived += report.waived
+        total.mismatches, total.intermediates = report.mismatches, report.intermediates
     total.findings = Report.of(dict.fromkeys(total.findings)).findings
     total.unreached = [inst.location for inst in reach.missed(program.modules())]
     return total, made.arguments

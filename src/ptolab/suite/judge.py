@@ -51,6 +51,8 @@ class Judge:
         try:
             self.entered("load")
             trial = Trial(case, load(case.program, arch))
+            if misfit := trial.misfit():
+                return Outcome("FAIL", "compare", misfit)
             self.entered("run")
             report = trial.run()
         except InputError as error:
@@ -60,10 +62,7 @@ class Judge:
             return Outcome("FAIL", "load", str(error))
         if case.fault:
             return _seek(case.fault, case.program, report)
-        try:
-            return self._weigh(trial, report)
-        except InputError as error:
-            return Outcome("FAIL", "compare", str(error))
+        return self._weigh(trial, report)
 
     def _weigh(self, trial: Trial, report: Report) -> Outcome:
         errors = [finding for finding in report.findings if finding.severity == "error"]
@@ -72,7 +71,7 @@ class Judge:
         if report.verdict == "incomplete":
             return _incomplete(report)
         self.entered("compare")
-        wrong = [f"wrong values in {mismatch}" for mismatch in trial.mismatches()]
+        wrong = list(text.wrong_values(report.mismatches)) if report.mismatches else []
         warnings = [finding for finding in report.findings if finding.severity == "warning"]
         if errors or (warnings and self.settings.warnings_as_errors):
             return _with(Outcome("FAIL", "check"), errors or warnings, after=wrong)

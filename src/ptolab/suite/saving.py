@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +15,7 @@ from ptolab.api.load import load
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
+from ptolab.files import new_folder
 from ptolab.findings import Finding
 from ptolab.inputs.arguments import COMM_CONTEXT, Window
 from ptolab.inputs.compare import USUAL, Tolerance
@@ -51,7 +49,7 @@ def save_case(folder: Path, run: SavedRun) -> str:
     What it expects comes from a run of the saved files themselves, so the case is known to be complete and to repeat.
     """
     parameters, arguments = run.program.parameters(run.options), run.arguments
-    with _creating(folder) as draft:
+    with new_folder(folder, last=CASE_FILE) as draft:
         if missing(parameters, arguments):
             arguments = run.program.generate_inputs(arguments, run.options).arguments
         run.program.bind_arguments(
@@ -76,7 +74,8 @@ def save_case(folder: Path, run: SavedRun) -> str:
         if expected := run.expected or own:
             write_arrays(draft / EXPECTED, expected)
             trial.expect(expected, "the expected arrays")
-            trial.mismatches()  # refuses given arrays that do not fit
+            if misfit := trial.misfit():
+                raise InputError(misfit)
             facts["tolerances"] = {
                 key: _tolerance(parameters[position], run.tolerance) for key, position in trial.outputs.items()
             }
@@ -86,30 +85,6 @@ def save_case(folder: Path, run: SavedRun) -> str:
     if expected:
         return f"{'the given' if run.expected else 'these'} values of {', '.join(trial.outputs)}"
     return "a run with no errors"
-
-
-@contextmanager
-def _creating(folder: Path) -> Iterator[Path]:
-    """A hidden folder that takes the place of `folder` only if the block ends without an exception."""
-    try:
-        target = Path(os.path.realpath(folder))
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise InputError(f"{folder} exists already; a case is saved only to a new or empty folder")
-        draft = target.with_name(f".case-{os.urandom(4).hex()}")
-        draft.mkdir(parents=True)
-        try:
-            yield draft
-            if target.exists():  # kept, as it may be the working directory; the case file comes last
-                for file in sorted(draft.iterdir(), key=lambda file: file.name == CASE_FILE):
-                    shutil.move(file, target)
-            else:
-                draft.rename(target)
-        except InputError as error:
-            raise InputError(str(error).replace(str(draft), str(folder))) from None
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}") from None
 
 
 def _keys(parameters: Sequence[Parameter]) -> list[str]:

@@ -10,8 +10,9 @@ from typing import Any
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
+from ptolab.driver.values import Results
 from ptolab.inputs.arguments import COMM_CONTEXT, Window
-from ptolab.inputs.compare import Tolerance, mismatches
+from ptolab.inputs.compare import Golden, Tolerance, goldens_of
 from ptolab.inputs.npz import read_arrays
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.ir.types import FLOAT_BITS, Scalar
@@ -51,17 +52,23 @@ class Trial:
     def run(self) -> Report:
         if self.made_up:
             return self.program.check_with_generated_inputs(self.arguments, self.options)[0]
-        return self.program.execute(self.arguments, self.options)
+        return self.program.execute(self.arguments, self.options._replace(expect=self.goldens()))
 
-    def mismatches(self) -> list[str]:
-        results = [arg.arrays if isinstance(arg, Window) else arg for arg in self.arguments]
-        found = []
-        for key, position in self.outputs.items():
-            expected = {name: self.expected[name] for name in (key, f"{key}_mask") if name in self.expected}
-            rule = self.rules.get(position, self.case.rule)
-            tolerance = Tolerance(rule.rtol, rule.atol, rule.bits)
-            found += mismatches(self.compared, results, expected, tolerance, self.where)
-        return found
+    def goldens(self) -> list[Golden]:
+        goldens = []
+        for golden in goldens_of(self.expected, where=self.where):
+            position = self.outputs[golden.key]
+            rule, element = self.rules.get(position, self.case.rule), self.compared[position].element
+            goldens.append(golden._replace(tolerance=Tolerance(rule.rtol, rule.atol, rule.bits), element=element))
+        return goldens
+
+    def misfit(self) -> str:
+        """Says so if an expected array cannot be compared with its argument."""
+        try:
+            list(Results(self.parameters, self.arguments).comparisons(self.goldens(), {}))
+        except InputError as error:
+            return str(error)
+        return ""
 
     def _as_compared(self) -> list[Parameter]:
         """The parameters, with the element types that the case says their bytes have."""

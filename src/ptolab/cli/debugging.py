@@ -1,0 +1,54 @@
+"""The options that help to find out why values are wrong."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptolab.driver.options import Options
+from ptolab.numerics.formats import widen
+
+if TYPE_CHECKING:
+    from ptolab.jit.watch import Snapshot
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("wrong values").add_argument
+    add("--rtol", type=_tolerance, help="relative tolerance of a comparison (default: suits the element type)")
+    add("--atol", type=_tolerance, help="absolute tolerance of a comparison")
+    add("--widen", action="store_true", help="if values differ, run again with f16 and bf16 kept as f32")
+    add(
+        "--watch",
+        action="append",
+        metavar="FILE:LINE",
+        help="print the operands of each op on this line once it has run",
+    )
+
+
+def applied(args: argparse.Namespace, options: Options) -> Options:
+    if args.watch:
+        from ptolab.jit.watch import Watch
+
+        options = options._replace(watch=Watch(args.watch, _show))
+    return options._replace(widen=args.widen)
+
+
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a finite number of at least 0")
+
+
+def _show(now: Snapshot) -> None:
+    iteration = f", iteration {', '.join(map(str, now.iteration))}" if now.iteration else ""
+    where = f"{now.task}, device {now.device}, block {now.block}, {now.core}{iteration}"
+    print(f"{now.location}: {now.op} in {where}", file=sys.stderr)
+    for name in now.operands:
+        head, value = f"  %{name} = ", widen(np.asarray(now[name]))
+        print(head + np.array2string(value, 120, 4, threshold=64, prefix=head), file=sys.stderr)

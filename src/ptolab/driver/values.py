@@ -1,0 +1,144 @@
+"""Looks at what a run has left: compares it with the goldens, and explains values that are wrong or not finite."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ptolab.device import Machine
+from ptolab.diagnostics import InputError
+from ptolab.driver.runner import Runner
+from ptolab.findings.values import Mismatch, NotFinite
+from ptolab.inputs.arguments import Window, numpy_view
+from ptolab.inputs.compare import Comparison, Golden, Result
+from ptolab.inputs.parameters import Parameter, position_of
+from ptolab.numerics.encodings import exponent_mask
+from ptolab.numerics.formats import dtype_of, name_of
+from ptolab.numerics.plan import Array
+
+_CHUNK = 1 << 17  # elements, which stay in the CPU's cache
+
+
+def intermediates(machine: Machine) -> dict[str, Result]:
+    """The tensors that the orchestration allocated, by name. The second of one name is `NAME.2`."""
+    seen: Counter[str] = Counter()
+    found = {}
+    for name, device, address, element, shape in machine.intermediates or ():
+        name = f"{name}.device{device}" if machine.devices > 1 else name
+        seen[name] += 1
+        array = machine.memory.array(address, dtype_of(element), shape)
+        found[name if seen[name] == 1 else f"{name}.{seen[name]}"] = Result([array], element)
+    return found
+
+
+class Results:
+    """The arrays that a program is given, which hold its results after each run."""
+
+    def __init__(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> None:
+        self._parameters = parameters
+        self._arguments = arguments
+
+    def _of(self, position: int) -> Result | None:
+        parameter, given = self._parameters[position], self._arguments[position : position + 1]
+        if not (given and parameter.is_array):
+            return None
+        items = given[0].arrays if isinstance(given[0], Window) else given[0]
+        arrays = [numpy_view(item) for item in (items if isinstance(items, list | tuple) else [items])]
+        if not (arrays and all(isinstance(array, np.ndarray) for array in arrays)):
+            return None
+        return Result(arrays, parameter.element or name_of(arrays[0].dtype))
+
+    def is_parameter(self, golden: Golden) -> bool:
+        try:
+            position_of(golden.key, self._parameters, golden.where)
+        except InputError:
+            return False
+        return True
+
+    def comparisons(self, goldens: Sequence[Golden], others: Mapping[str, Result]) -> Iterator[Comparison]:
+        """`others` are the intermediates."""
+        for golden in goldens:
+            if golden.key in others and not self.is_parameter(golden):
+                result: Result | None = others[golden.key]
+            elif golden.optional and not self.is_parameter(golden):
+                continue
+            else:
+                result = self._of(position_of(golden.key, self._parameters, golden.where))
+            if result is None:
+                raise InputError(f"{golden.where}: {golden.key} is a scalar, so it has no result")
+            if not golden.optional or golden.values.size == sum(array.size for array in result.arrays):
+                yield Comparison(golden, result)
+
+    def not_finite(self, machine: Machine) -> Iterator[tuple[str, Array, Array]]:
+        """Each output in which the run has put a NaN or an infinity: its name, its array, and those elements."""
+        saved = {buffer.data.ctypes.data: buffer.snapshot for buffer in machine.memory.saved}
+        for position, parameter in enumerate(self._parameters):
+            result = self._of(position)
+            if result is None or not (mask := exponent_mask(result.element)):
+                continue
+            for array in result.arrays:
+                start, size = array.ctypes.data, dtype_of(result.element).itemsize
+                if array.nbytes % size or not any(start <= address < start + array.nbytes for address in saved):
+                    continue
+                bits = array.reshape(-1).view(f"u{size}")
+                indices, old = _all_set(bits, mask), saved.get(start)
+                if old is not None and old.nbytes == bits.nbytes:
+                    indices = indices[old.view(bits.dtype)[indices] != bits[indices]]
+                if len(indices):
+                    yield parameter.name, bits, indices
+
+
+def _all_set(bits: Array, mask: int) -> Array:
+    """The indices of the elements that have all the bits of the mask."""
+    scratch, found = np.empty(min(len(bits), _CHUNK), bits.dtype), [np.zeros(0, np.intp)]
+    for start in range(0, len(bits), _CHUNK):
+        part = bits[start : start + _CHUNK]
+        masked = np.bitwise_and(part, mask, out=scratch[: len(part)])
+        if masked.max() == mask:
+            found.append(start + np.flatnonzero(masked == mask))
+    return np.concatenate(found)
+
+
+def examine(runner: Runner, results: Results, explains: bool) -> tuple[list[Mismatch], list[NotFinite]]:
+    """`explains` is false if a finding already says why values may be wrong."""
+    options, machine = runner.options, runner.machine
+    failed = [found for found in results.comparisons(options.expect, intermediates(machine)) if len(found.wrong)]
+    suspects = list(results.not_finite(machine)) if explains and options.check and options.finite else []
+    if not (explains and (failed or suspects)):
+        return [comparison.mismatch() for comparison in failed], []
+    from ptolab.explain.explanation import Explanation
+    from ptolab.explain.origins import MarkedMemory, OriginEngine
+    from ptolab.timeline.recording import Recording
+
+    mismatches, goldens = [comparison.mismatch() for comparison in failed], [found.golden for found in failed]
+    memory, recording = MarkedMemory(runner.allocation), Recording(runner.target)
+    with runner.repeated(memory, [recording], OriginEngine) as second:
+        explanation = Explanation(memory, recording)
+        again = results.comparisons(goldens, intermediates(second))
+        mismatches = [
+            explanation.of_mismatch(mismatch, repeat.arrays, first.wrong)
+            for mismatch, first, repeat in zip(mismatches, failed, again, strict=True)
+        ]
+        origins = ((name, explanation.origin([array], indices)) for name, array, indices in suspects)
+        warnings = {
+            origin.step.location: NotFinite(
+                kind="not-finite", severity="warning", places=(origin.step.location,), output=name, origin=origin
+            )
+            for name, origin in origins
+            if origin
+        }
+    if options.widen and failed:
+        counts = _wrong_when_widened(runner, results, goldens)
+        mismatches = [m.replace(wrong_when_widened=count) for m, count in zip(mismatches, counts, strict=True)]
+    mismatches.sort(key=lambda mismatch: mismatch.stores[0].first.core.task.number if mismatch.stores else np.inf)
+    return mismatches, list(warnings.values())
+
+
+def _wrong_when_widened(runner: Runner, results: Results, goldens: Sequence[Golden]) -> list[int]:
+    from ptolab.explain.widened import WideEngine, WideMemory
+
+    with runner.repeated(WideMemory(runner.allocation), [], WideEngine) as second:
+        return [len(comparison.wrong) for comparison in results.comparisons(goldens, intermediates(second))]
