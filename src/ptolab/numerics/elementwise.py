@@ -88,7 +88,7 @@ def _divide(left: Array, right: Array, dst: Array) -> Step:
     if is_float(dst.dtype):
         return _ufunc(np.divide)(left, right, dst)
     if dst.itemsize < 8:  # f64 holds the quotient closely enough to truncate it
-        return lambda: np.copyto(dst, np.divide(left, right, dtype=F64).astype(np.int64) * (right != 0), "unsafe")
+        return lambda: np.copyto(dst, np.where(right, np.divide(left, right, dtype=F64), 0).astype(np.int64), "unsafe")
     return lambda: np.floor_divide(left - np.fmod(left, right), right, dst)
 
 
@@ -99,7 +99,8 @@ def _power(base: Array, exponent: Array, dst: Array) -> Step:
     def run() -> None:
         # A negative power truncates to 0, except that of 1 or -1.
         negative = exponent < 0
-        dst[...] = np.power(base, np.where(negative, exponent & 1, exponent)) * (~negative | (np.abs(base) == 1))
+        powers = np.power(base, np.where(negative, exponent & 1, exponent))
+        dst[...] = np.where(negative & (np.abs(base) != 1), 0, powers)
 
     return run
 

@@ -89,7 +89,7 @@ def quant_mx(
     packing = 2 if element.names else 1
     if quant_type not in _MX_ELEMENTS or dst.itemsize != 1 or (rows, cols) != (len(dst), dst.shape[1] * packing):
         raise OperandError("invalid", f"the destination does not fit a {rows}x{cols} tile as {quant_type}")
-    if src.shape[axis] % (_GROUP << interleave):
+    if src.shape[axis] % (2 * _GROUP if interleave else _GROUP):
         raise OperandError("invalid", f"a {rows}x{cols} tile does not divide into whole groups")
     if exp_zz is not None and (rows % 16 or cols % (2 * _GROUP)):
         raise OperandError("unsupported", f"the exponents of a {rows}x{cols} tile do not fill the 16x2 boxes of exp_zz")

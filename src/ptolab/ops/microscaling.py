@@ -44,8 +44,9 @@ def _pitch_is(use: OpView, role: str, cols: int) -> Iterator[str]:
 
 
 def _elements(use: OpView) -> Iterator[str]:
-    (rows, cols), src, packing = use.valid("src"), use.tile("src"), 1 + _is_fp4(use)
-    axis, unit = int(not _by_columns(use)), _GROUP << bool(use.attr("interleave"))
+    (rows, cols), src, packing = use.valid("src"), use.tile("src"), 2 if _is_fp4(use) else 1
+    axis = 0 if _by_columns(use) else 1
+    unit = 2 * _GROUP if use.attr("interleave") else _GROUP
     if not rows * cols or (rows, cols)[axis] % unit:
         yield f"the valid {r.AXES[axis]} of {r.named(use, 'src')} must be a positive multiple of {unit}"
     if src.cols % packing:
@@ -95,7 +96,8 @@ def _row_groups(use: OpView) -> Iterator[str]:
         yield "pto-isa has no quantScaleAlg=nv for the rows of a 16-bit src"
     # Scales are stored in whole repeats, and twice over by the loop that pto-isa unrolls for a large f32 tile.
     unrolled = src.element.size == 4 and src.rows * cols > 1024 and not (src.rows * cols % 256 or rows * cols % 256)
-    yield from r.holds_bytes("scaling", r.round_up(flat[1] * src.element.size << unrolled, REPEAT_BYTES))(use)
+    copies = 2 if unrolled else 1
+    yield from r.holds_bytes("scaling", r.round_up(copies * flat[1] * src.element.size, REPEAT_BYTES))(use)
 
 
 RULES = (

@@ -239,7 +239,9 @@ def _filters(use: OpView, tile: Value) -> Rect:
     """The wanted higher bytes: one for each row of 16-bit values, or one for each byte of 32-bit ones."""
     size = use.element("src").size
     higher = max(size - 1 - _byte(use), 0)
-    return 0, 0, use.valid("src")[0] * min(higher, 1) if size == 2 else min(higher, 3), 1
+    if size == 2:
+        return 0, 0, use.valid("src")[0] if higher else 0, 1
+    return 0, 0, min(higher, 3), 1
 
 
 def _histogram_rules(use: OpView) -> Iterator[str]:
