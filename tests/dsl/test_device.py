@@ -158,6 +158,21 @@ def test_a_column_is_filled_summed_in_a_loop_and_stored_as_a_vector(target):
     verify(kernel, x, pto.expect(x.sum(1) + 1))
 
 
+@BOTH
+def test_a_narrow_tile_and_a_narrow_part_are_filled(target):
+    @pto.jit(target=target)
+    def kernel(x, narrow, out):
+        narrow[:] = pto.alloc_tile([4, 16], pto.f32, valid_shape=[4, 5]).fill(2)
+        tile = pto.load(x)
+        tile[:, 8:16] = 0
+        out[:] = tile
+
+    x = np.ones((4, 32), np.float32)
+    want = x.copy()
+    want[:, 8:16] = 0
+    verify(kernel, x, pto.expect(np.full((4, 5), 2, np.float32)), pto.expect(want))
+
+
 TYPES = {
     pto.f32: np.float32,
     pto.f16: np.float16,

@@ -17,6 +17,7 @@ from ptolab.dsl.scalars import (
     as_index,
     cast,
     element_of,
+    index,
     scalar_of,
 )
 from ptolab.dsl.slices import window
@@ -97,7 +98,15 @@ class Tile(Traced):
         return Tile(allocated(type, self.extents()), self._rank)
 
     def fill(self, value: Number) -> Tile:
-        issue_elementwise("pto.texpands", {"scalar": value, "dst": self})
+        """A2/A3 fills one run of elements if the valid columns are static, so a tile with gaps needs a detour."""
+        is_on_a3 = is_plain(self) and not current().target.is_a5
+        if is_on_a3 and self.is_strided:
+            return _copy(_incidental(self.like().fill(value), self), self)
+        dst = transposed_by_rows(self) if _is_column_major(self) and not self.is_strided else self
+        if is_on_a3 and dst.type.valid[1] not in (None, dst.type.cols) and not unit_axes(dst)[0]:
+            run_time = [extent if isinstance(extent, Scalar) else index(extent) for extent in dst.extents()]
+            dst = _incidental(_reinterpreted(dst, dst.type, run_time), dst)
+        issue("pto.texpands", {"scalar": value, "dst": dst})
         return self
 
     def astype(self, dtype: DType) -> Tile:
