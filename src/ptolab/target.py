@@ -6,7 +6,7 @@ Sources: the Ascend C manual's architecture pages (2201 for A2/A3, 3510 for A5) 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
@@ -57,6 +57,14 @@ class Space(NamedTuple):
     usable: int  # what a memory planner may hand out
 
 
+class Clash(NamedTuple):
+    """How two ops on one pipe conflict through a pair of their operands."""
+
+    read_after_write: bool = False
+    same_run: int = 0  # the number of bytes, if both access the same contiguous ones and neither is scratch
+    product: tuple[int, int] | None = None  # the rows and columns that the second op sums into, if it is a matmul
+
+
 class Target(NamedTuple):
     name: str
     clusters: int
@@ -80,13 +88,29 @@ class Target(NamedTuple):
         """Whether two accesses to the same bytes on this pipe need no barrier between them."""
         return pipe is Pipe.S or (pipe is Pipe.V and self.is_a5)
 
+    def interlocks(self, pipe: Pipe, clashes: Sequence[Clash], same_iteration: bool, strict: bool = False) -> bool:
+        """Whether two conflicting ops on one pipe need no barrier. The checker and the sync inserter both ask.
+
+        `strict` leaves out what ptoas assumes but the vendor's manual does not promise.
+        """
+        if pipe is Pipe.M:
+            large = all(clash.product and _matmuls_interlock(*clash.product) for clash in clashes)
+            return large or (self.is_a5 and not strict)
+        return self.orders_itself(pipe) or (pipe is Pipe.V and same_iteration and not strict and is_chain(clashes))
+
+
+def is_chain(clashes: Sequence[Clash]) -> bool:
+    """Whether the second op reads just what the first wrote, and trails it far enough."""
+    lengths = {clash.same_run for clash in clashes}
+    return len(lengths) == 1 and long_chain(lengths.pop()) and any(clash.read_after_write for clash in clashes)
+
 
 def long_chain(contiguous_bytes: int) -> bool:
     """ptoas drops the A2/A3 vector barrier when an op reads exactly the 16 or more repeats that another just wrote."""
     return -(-contiguous_bytes // REPEAT_BYTES) >= 16
 
 
-def matmuls_interlock(rows: int, cols: int) -> bool:
+def _matmuls_interlock(rows: int, cols: int) -> bool:
     """Two matmuls into one accumulator of this size need no barrier (Ascend C manual, `Mmad`)."""
     return (rows // 16) * (cols // 16) >= 10
 

@@ -21,6 +21,7 @@ TILE_LEVEL = re.compile(
 )
 # No call of pto-isa takes these, so they are refused.
 REFUSED = {
+    "pto.alloc_tile": {"config"},  # but on a conv tile
     "pto.tload": {"pad_mode", "init_out_buffer"},
     **{f"pto.{name}": {"roundingmode", "saturation"} for name in ("ftof", "ftoi", "itof")},
     "pto.divf": {"precisionType"},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ptolab.ir.attributes import unqualified
 from ptolab.ir.control import TERMINATORS
 from ptolab.ir.nodes import Block, Function, Inst, Module, Region, Value
 from ptolab.ir.types import I1, Scalar, Signature, Type
@@ -81,7 +82,7 @@ def _check_inst(inst: Inst, symbols: Mapping[str, Function]) -> None:
     if isinstance(inst, Function | Module):
         raise inst.error(f"{inst.name} cannot be inside a function")
     if inst.name == "func.call":
-        callee = symbols.get(str(inst.attrs.get("callee")).rpartition("::")[2])
+        callee = symbols.get(unqualified(inst.attrs.get("callee", "")))
         if callee is None:
             raise inst.error(f"there is no function @{inst.attrs.get('callee')}")
         _same(inst, "the operands", inst.operands, callee.signature.inputs)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ptolab.ir import Inst
 from ptolab.ops import OPS
+from ptolab.ops.conv import has_conv_tile
 
 # By action: those that a back end reads itself, as they are no enumeration or number.
 _READ_ELSEWHERE = {
-    "alloc_tile": ("config",),
     "open_fifo": ("acc_push_epilogue",),
     "partition_view": ("layout",),
 }
@@ -31,6 +31,8 @@ def dropped_attributes(inst: Inst) -> Iterator[str]:
         return
     for name in inst.attrs:
         if name in op.attrs or "." in name or name in _PERMISSIONS or name in _READ_ELSEWHERE.get(op.action, ()):
+            continue
+        if name == "config" and op.action == "alloc_tile" and has_conv_tile(inst):
             continue
         if op.action in _NOTES.get(name, ()) or (name in _OBSOLETE and op.name.startswith("pto.trowexpand")):
             continue

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptolab.ordering.arrays import Ints, Mask, grouped
 from ptolab.ordering.path import Path
-from ptolab.target import Pipe, Target, long_chain, matmuls_interlock
+from ptolab.target import Clash, Pipe, Target, is_chain
 from ptolab.trace import Access, Command
 from ptolab.trace.access import LIBRARY_SCRATCH
 from ptolab.trace.commands import Iteration, LoopStart, Work
@@ -29,19 +29,19 @@ def _own_clashes(first: Command, second: Command) -> list[tuple[Access, Access]]
     return [(a, b) for a, b in clashes(first, second) if not a.name == b.name == LIBRARY_SCRATCH]
 
 
+def _described(pairs: list[tuple[Access, Access]]) -> list[Clash]:
+    """The pairs in the terms of `Target.interlocks`."""
+    described = []
+    for a, b in pairs:
+        run, *others = pairs[0][0].footprint
+        same_run = not (others or run.dims or a.scratch or b.scratch) and a.footprint == b.footprint == (run,)
+        product = (b.shape[0], b.shape[1]) if b.space == "acc" else None
+        described.append(Clash(a.writes and b.reads, run.length if same_run else 0, product))
+    return described
+
+
 def is_long_chain(first: Command, second: Command) -> bool:
-    """ptoas's long-chain rule: the second op reads just what the first wrote, and trails it by 16 repeats or more."""
-    pairs = _own_clashes(first, second)
-    if not (pairs and first.pipe is second.pipe is Pipe.V):
-        return False
-    region = pairs[0][0].footprint
-    return (
-        len(region) == 1
-        and not region[0].dims
-        and long_chain(region[0].length)
-        and any(a.writes and b.reads for a, b in pairs)
-        and all(a.footprint == region == b.footprint and not a.scratch and not b.scratch for a, b in pairs)
-    )
+    return first.pipe is second.pipe is Pipe.V and is_chain(_described(_own_clashes(first, second)))
 
 
 def cross_trips(path: Path, earlier: Ints, later: Ints) -> Mask:
@@ -69,7 +69,5 @@ def interlocked(first: Command, second: Command, target: Target, strict: bool) -
     if first.pipe is not second.pipe:
         flagged = all(isinstance(command, Work) and command.has_unit_flag for command in (first, second))
         return flagged and all(a.space == "acc" for a, _ in clashes(first, second))
-    if first.pipe is Pipe.M:
-        large = all(matmuls_interlock(*b.shape) for _, b in clashes(first, second))
-        return large or (target.is_a5 and not strict)
-    return first.pipe is Pipe.V and (not _own_clashes(first, second) or (not strict and is_long_chain(first, second)))
+    own = _own_clashes(first, second)
+    return not own or target.interlocks(first.pipe, _described(own), same_iteration=True, strict=strict)

@@ -20,8 +20,8 @@ from ptolab.passes.regions import BufferSlot, ByteRegion
 from ptolab.passes.sync.clocks import Clocks, SyncEdge, mask_of, pipes_in
 from ptolab.passes.sync.hazards import AccessHistory, Matters
 from ptolab.passes.sync.merging import estimate, merge
-from ptolab.passes.sync.summary import EVERY_PIPE, LONG_CHAIN, FlagKey, StaticAccess, SyncNode, leaves
-from ptolab.target import QUEUES, Pipe, Target
+from ptolab.passes.sync.summary import EVERY_PIPE, FlagKey, StaticAccess, SyncNode, leaves
+from ptolab.target import QUEUES, Clash, Pipe, Target
 
 _MOST_COMPARISONS = 4096  # between the tiles on the two sides of a branch
 _MOST_SLOT_INDICES = 4  # in one loop; each takes a pass of its own over the body
@@ -164,18 +164,18 @@ class SyncSolver:
                 clocks.pass_node(node)
 
     def _within_iteration(self, position: int, earlier: StaticAccess, later: StaticAccess) -> bool:
-        if _is_long_chain(earlier) and earlier.interlock_key == later.interlock_key and earlier.writes and later.reads:
-            return False
-        return self._conflicts(earlier, later)
+        return self._conflicts(earlier, later, same_iteration=True)
 
-    def _conflicts(self, earlier: StaticAccess, later: StaticAccess) -> bool:
+    def _interlocked(self, earlier: StaticAccess, later: StaticAccess, same_iteration: bool) -> bool:
+        key = earlier.interlock_key if earlier.interlock_key == later.interlock_key else None
+        if isinstance(key, str):
+            return True
+        clash = key.clash._replace(read_after_write=earlier.writes and later.reads) if key else Clash()
+        return self._target.interlocks(later.pipe, [clash], same_iteration)
+
+    def _conflicts(self, earlier: StaticAccess, later: StaticAccess, same_iteration: bool = False) -> bool:
         if earlier.last is later.pipe:
-            interlocked = (
-                earlier.interlock_key is not None
-                and earlier.interlock_key == later.interlock_key
-                and not _is_long_chain(earlier)
-            )
-            if interlocked or self._target.orders_itself(later.pipe):
+            if self._interlocked(earlier, later, same_iteration):
                 return False
             if later.pipe is Pipe.MTE2 and not (earlier.reads or later.reads or self._is_ever_read(later.region)):
                 return False
@@ -257,10 +257,6 @@ def _point_after(node: SyncNode) -> InsertionPoint:
     return InsertionPoint(node.inst, node.drains != "before")
 
 
-def _is_long_chain(access: StaticAccess) -> bool:
-    return isinstance(access.interlock_key, tuple) and access.interlock_key[0] == LONG_CHAIN
-
-
 def _written_edges(nodes: Sequence[SyncNode], loop: LoopBounds | None) -> Iterator[SyncEdge]:
     """The author's flags of which both halves lie in this block, with no use of the flag in between."""
     last_set: dict[FlagKey, int] = {}
@@ -299,11 +295,8 @@ def _replay(
         seen = access.seen
         for sender in (access.last, *pipes_in(seen)) if seen else (access.last,):
             seen |= sum(1 << pipe for pipe, gap in enumerate(columns[sender]) if gap > index)
-        accesses.append(
-            StaticAccess(
-                *access[:5], None if _is_long_chain(access) else access.interlock_key, access.inst, after, seen
-            )
-        )
+        key = None if access.pipe is Pipe.V else access.interlock_key  # a chain holds only within one block
+        accesses.append(access._replace(interlock_key=key, after=after, seen=seen))
     return accesses, clocks
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -19,19 +19,29 @@ from ptolab.ops.move_rules import regroups_scales
 from ptolab.ops.rings import Ring
 from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.sync import named_pipe, sync_id
-from ptolab.passes.affine import LoopBounds
+from ptolab.passes.affine import Affine, LoopBounds
 from ptolab.passes.aliases import MEMORY
 from ptolab.passes.liveness import is_idle_scratch
 from ptolab.passes.regions import ByteRegion, RegionAnalysis, StaticOpView
-from ptolab.target import QUEUES, CoreKind, Pipe, long_chain, matmuls_interlock
+from ptolab.target import QUEUES, Clash, CoreKind, Pipe, long_chain
 
 EVERY_PIPE = (1 << len(QUEUES)) - 1  # sets of pipes are bit masks
 FULL_BARRIER = tuple((pipe, EVERY_PIPE) for pipe in QUEUES)
-SIGNAL = "signal"  # the interlock key of a signal about an access, which waits for its own pipe's work
-LONG_CHAIN = "long chain"
+SIGNAL = "signal"  # not an access but a signal about one, which waits for its own pipe's work
+ATOMIC = "atomic"  # an atomic add; two of them commute
 
 # Indices may reach past a table, and a dump is longer than its view.
 _BEYOND_THEIR_VIEWS = ("mgather", "mscatter", "tdump")
+
+
+class SamePlace(NamedTuple):
+    """Where an access starts, and how it would clash with another that has the same start and extent."""
+
+    start: Affine
+    clash: Clash
+
+
+InterlockKey = SamePlace | str | None  # two accesses on one pipe that have the same key may need no barrier
 
 
 class StaticAccess(NamedTuple):
@@ -42,10 +52,15 @@ class StaticAccess(NamedTuple):
     last: Pipe  # on which it ends
     reads: bool
     writes: bool
-    interlock_key: Hashable  # the hardware orders two accesses on one pipe that have the same bond, unless that is None
+    interlock_key: InterlockKey
     inst: Inst
     after: int = 0  # the pipes whose work from before the node is done when this starts
     seen: int = 0  # the pipes that, at the end of the node, have waited for this to finish
+
+    def joined(self, other: StaticAccess) -> StaticAccess:
+        """Two accesses of one op to the same region, as one."""
+        key = self.interlock_key if self.interlock_key == other.interlock_key else None
+        return self._replace(reads=self.reads or other.reads, writes=self.writes or other.writes, interlock_key=key)
 
 
 class FlagKey(NamedTuple):
@@ -63,7 +78,7 @@ def flag_of(inst: Inst) -> FlagKey | None:
 
 
 class SyncNode:
-    """An op, a loop or a branch. For the last two, the solver sums up the blocks in `accesses`, `links` and `busy`."""
+    """An op, a loop or a branch. The solver summarizes the blocks of the last two as `accesses`, `links`, `busy`."""
 
     __slots__ = ("accesses", "blocks", "busy", "drains", "inst", "links", "loop", "repeats", "sets", "waits", "work")
 
@@ -214,69 +229,77 @@ class FunctionSummary:
         use = StaticOpView(op, inst, self._analysis)
         pipe = op.pipe(inst, self._target) if op.pipe else Pipe.S
         last = Pipe.MTE3 if op.action in ("transfer", "collective") else pipe
-        placed = all(use.integer(o.role) is not None for o in op.operands if o.affects_extent and o.role in use)
         accesses: dict[ByteRegion, StaticAccess] = {}
         regroups = op.action == "move" and regroups_scales(use)  # which overwrites its inputs too
         by_scalar: list[StaticAccess] = []
         for operand, value in _memory_operands(op, inst):
-            reads, writes = operand.effect.reads, operand.is_written(use, value) or regroups
+            writes = operand.is_written(use, value) or regroups
             if isinstance(value.type, t.Tile):
-                if self._core and (value.type.space == "vec") != (self._core == "vector"):
-                    continue  # another core's memory is ordered by signals between the cores
-                if is_idle_scratch(use, operand, value):
-                    continue
-                is_exact = placed and operand.effect is not Effect.SCRATCH and _has_own_pitch(use, operand)
-                part = operand.extent(use, value) if is_exact else None
-                regions = self._analysis.regions(value, _in_blocks(part, value.type) if part else None)
                 # pto-isa reports device faults when two pipes read one accumulator at once.
                 writes = writes or (pipe is Pipe.M and value.type.space == "acc")
-                interlock_key = self._interlock_key(use, operand, value, pipe, part)
-            elif not writes and space_of(value) == "gm" and self._written.isdisjoint(self._analysis.memories(value)):
-                continue
-            elif op.action in ("load", "store"):
-                regions, interlock_key = self._analysis.element(value, inst["offset"]), None
+                regions, key = self._tile_regions(use, operand, value, pipe)
             else:
-                regions = self._analysis.regions(value)
-                if op.action in _BEYOND_THEIR_VIEWS:
-                    regions = [ByteRegion(region.memory, -inf, inf) for region in regions]
-                interlock_key = (
-                    "atomic" if inst.attrs.get("atomicType") == "atomic_add" and writes and last is pipe else None
-                )
+                regions = self._pointed_regions(use, value, writes)
+                key = ATOMIC if inst.attrs.get("atomicType") == "atomic_add" and writes and last is pipe else None
             # The scalar unit reads the indices of a gather by rows (pto-isa `MGather.hpp`).
             indices = operand.role == "idx" and op.action in ("mgather", "mscatter") and pipe is not Pipe.V
             for region in regions:
-                access = StaticAccess(region, pipe, last, reads, writes, interlock_key, inst)
-                if other := accesses.get(region):
-                    shared = interlock_key if interlock_key == other.interlock_key else None
-                    access = access._replace(
-                        reads=reads or other.reads, writes=writes or other.writes, interlock_key=shared
-                    )
-                accesses[region] = access
+                access = StaticAccess(region, pipe, last, operand.effect.reads, writes, key, inst)
+                accesses[region] = access = access.joined(accesses[region]) if region in accesses else access
                 if indices and pipe is not Pipe.S:
                     by_scalar.append(access._replace(pipe=Pipe.S, last=Pipe.S))
         return [*by_scalar, *accesses.values()]
 
-    def _interlock_key(
-        self, use: StaticOpView, operand: Operand, tile: Value, pipe: Pipe, part: Rect | None
-    ) -> Hashable:
+    def _pointed_regions(self, use: OpView, value: Value, writes: bool) -> list[ByteRegion]:
+        """Those behind a view or a pointer. Global memory that nothing writes can have no conflict, and is left out."""
+        if not writes and space_of(value) == "gm" and self._written.isdisjoint(self._analysis.memories(value)):
+            return []
+        if use.op.action in ("load", "store"):
+            return self._analysis.element(value, use.inst["offset"])
+        regions = self._analysis.regions(value)
+        if use.op.action in _BEYOND_THEIR_VIEWS:
+            return [ByteRegion(region.memory, -inf, inf) for region in regions]
+        return regions
+
+    def _tile_regions(
+        self, use: OpView, operand: Operand, tile: Value, pipe: Pipe
+    ) -> tuple[list[ByteRegion], InterlockKey]:
         type = use.tile(tile)
+        # Another core's memory is ordered by signals between the cores.
+        is_foreign = self._core and (type.space == "vec") != (self._core == "vector")
+        if is_foreign or is_idle_scratch(use, operand, tile):
+            return [], None
+        positions = (other.role for other in use.op.operands if other.affects_extent and other.role in use)
+        is_placed = all(use.integer(role) is not None for role in positions)
+        is_exact = is_placed and operand.effect is not Effect.SCRATCH and _has_own_pitch(use, operand)
+        part = operand.extent(use, tile) if is_exact else None
+        regions = self._analysis.regions(tile, _in_blocks(part, type) if part else None)
         if pipe is Pipe.M and type.space == "acc":
-            if self._target.is_a5:
-                return "accumulator"
-            known = None not in (use.known_valid("lhs")[0], use.known_valid("rhs")[1])
-            starts = tuple(region.span and region.span[0] for region in self._analysis.regions(tile))
-            one_place = len(starts) == 1 and starts[0] is not None and not starts[0].terms
-            return starts if known and one_place and matmuls_interlock(*sizes(use)[::2]) else None
-        if pipe is not Pipe.V or part is None or self._target.orders_itself(pipe) or type.slayout != "none_box":
+            return regions, self._product_key(use, tile)
+        return regions, self._run_key(use, tile, part) if pipe is Pipe.V and part else None
+
+    def _product_key(self, use: OpView, accumulator: Value) -> InterlockKey:
+        first, *others = self._analysis.regions(accumulator)
+        if (
+            others
+            or not first.span
+            or first.span[0].terms
+            or None in (use.known_valid("lhs")[0], use.known_valid("rhs")[1])
+        ):
             return None
-        if not long_chain(part[2] * part[3] * type.element.size):
+        rows, _, cols = sizes(use)
+        return SamePlace(first.span[0], Clash(product=(rows, cols)))
+
+    def _run_key(self, use: OpView, tile: Value, part: Rect) -> InterlockKey:
+        type = use.tile(tile)
+        length = part[2] * part[3] * type.element.size
+        if type.slayout != "none_box" or not long_chain(length):  # a shorter run could gain nothing by a key
             return None
-        regions = self._analysis.regions(tile, part)
+        first, *others = self._analysis.regions(tile, part)
         tiles = (value for value in use.inst.operands if isinstance(value.type, t.Tile))
-        if len(regions) > 1 or any(None in use.known_valid(value) for value in tiles):
+        if others or not first.span or first.span[1] != length or any(None in use.known_valid(v) for v in tiles):
             return None
-        span = regions[0].span
-        return (LONG_CHAIN, span) if span and span[1] == part[2] * part[3] * type.element.size else None
+        return SamePlace(first.span[0], Clash(same_run=length))
 
     def _fifo_accesses(self, op: Op, inst: Inst, ring: Ring) -> Iterator[StaticAccess]:
         """What a fifo op does to this core's memory. A signal about a slot is ordered like a write to that slot."""
