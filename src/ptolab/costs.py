@@ -151,6 +151,7 @@ PART_REPEAT = Figure("a binary vector op that ends inside a repeat", 16, "cycles
 SYNC = Figure("a set, a wait or a barrier", 1, "cycle", _A3_OPS)
 ISSUE = Figure("issuing an op, with scalar arithmetic free", 1, "cycle")
 SCALAR_LOCAL = Figure("an element that the scalar unit handles", 1, "cycle")
+SCOPE = Figure("a vector scope or a SIMT launch, for each instruction", (23, 1, 12), VECTOR_UNIT)
 SCALAR_GLOBAL = Figure("a scalar access to global memory", 10, "cycles")
 EVENT = Figure("an event on its way to another core", 100, "cycles")
 SIGNAL = Figure("a signal on its way to another core", 200, "cycles")

@@ -162,7 +162,7 @@ def test_arrays_and_records_on_the_stack():
         ("scf.for %i = %c0 to %c4 step %block {\n}", "invalid", "scf.for"),
         ('%no = arith.constant false\npto.assert %no {message = "too big"} : i1', "invalid", "pto.assert"),
         ("pto.trap", "invalid", "pto.trap"),
-        ("%t = pto.get_clock64 : i64", "unsupported", "pto.get_clock64"),
+        ("%t = pto.get_clock64 : i64", "unsupported", "%t = pto.get_clock64"),
         (
             "%far = arith.constant 1000000000000 : index\nscf.for %i = %c0 to %far step %c1 {\n}",
             "unsupported",

@@ -18,6 +18,7 @@ from ptolab.files import replacing
 from ptolab.findings import Finding
 from ptolab.ir import Module
 from ptolab.limits import Limits
+from ptolab.ops.functions import is_micro_op
 from ptolab.ops.kinds import action_of
 from ptolab.passes.sync.complete import OpPlace, Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.sync.insert import SyncPlan
@@ -158,9 +159,24 @@ class _Fixer:
         return draft if len(draft.findings(*_FLAG_FAULTS)) < len(original.findings(*_FLAG_FAULTS)) else original
 
     def order(self, draft: _Draft) -> _Draft:
+        if any(map(is_micro_op, draft.program.module.walk())):
+            return self._order_micro_ops(draft)
         # The text alone does not tell which conflicts the author has waived.
         draft = self._mend(draft, partial(missing_order, only_races=draft.report.waived > 0))
         return self._mend(draft, missing_drains)
+
+    def _order_micro_ops(self, draft: _Draft) -> _Draft:
+        from ptolab.passes.sync.micro import missing_micro_sync
+
+        for _ in range(_ROUNDS):
+            plan = missing_micro_sync(
+                draft.program.module, filter(None, (race.problem for race in draft.findings("race")))
+            )
+            trial = self._with(draft, plan) if plan else draft
+            if draft.races().keys() <= trial.races().keys():
+                break
+            draft = trial
+        return draft
 
     def _mend(self, draft: _Draft, missing: Callable[[Module, Target, bool, Races], SyncPlan]) -> _Draft:
         """What is added for a race that stays, as one between cores does, is taken out again."""

@@ -68,7 +68,8 @@ class Side(NamedTuple):
 
     @property
     def location(self) -> Location:
-        return self.fact.step.location
+        """Of the whole command, as sync cannot go inside a vector scope."""
+        return self.command.site.location
 
 
 def _side(
@@ -80,8 +81,9 @@ def _side(
     bounds: tuple[int, int],
     runs: tuple[int, int] | None = None,
 ) -> Side:
+    step = step_fact(record, position)
     fact = AccessFact(
-        step=step_fact(record, position),
+        step=step.replace(op=access.site.name, location=access.site.location) if access.site else step,
         effect="add" if access.atomic else "scratch" if access.scratch else "write" if access.writes else "read",
         operand=access.name,
         space=space,

@@ -22,12 +22,20 @@ _COMMANDS = {
     "compile": "turn PTO into pto-isa C++; takes ptoas's flags",
     "fix": "add the sync that a kernel is missing",
     "diff": "run two builds of one program, and name the first task at which they differ",
+    "audit": "compare a tile kernel with the micro-ops that ptoas lowers it to",
     "test": "run folders of cases",
     "explore": "check a shared-memory protocol under a weak memory model",
 }
 # The options of any command that name what it reads, and those that name a file to write, with its usual suffix.
-_INPUT_OPTIONS = ("source", "sources", "folders", "inputs", "expect")
-_OUTPUT_OPTIONS = {"output": ".npz", "trace": ".json", "report": ".html", "tsv": ".tsv", "junit": ".xml"}
+_INPUT_OPTIONS = ("source", "sources", "folders", "inputs", "expect", "lowered")
+_OUTPUT_OPTIONS = {
+    "save_lowered": ".pto",
+    "output": ".npz",
+    "trace": ".json",
+    "report": ".html",
+    "tsv": ".tsv",
+    "junit": ".xml",
+}
 _EXITS = "exit status: 0 clean or warning, 1 error or wrong values, 2 bad input or usage, 3 incomplete"
 _INTERRUPTED = 130
 

@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Op
+from ptolab.ops import TILE_LEVEL, Op
 
 # A `$role` is an operand, an `@name` an attribute that is given as a number or a bool, and `_` an argument that is
 # ignored. A value of an enumeration finds its attribute by its type, so it is not written. `$role=0` has a default, and
@@ -116,7 +116,7 @@ def _calls_of(op: Op) -> Sequence[str]:
 def overloads() -> dict[str, list[Overload]]:
     """By the name of the function, with `comm::` before those of that namespace."""
     found = defaultdict(list)
-    for op in OPS.values():
+    for op in TILE_LEVEL.values():
         for call in _calls_of(op) if op.action not in ("push", "pop") else ():
             if parts := _CALL.fullmatch(call):
                 found[parts[1]].append(Overload(op, *(tuple(_parameters(op, parts[n] or "")) for n in (2, 3))))

@@ -6,11 +6,15 @@ together, one column after another, and a loop in which each trip needs the last
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ptolab.engine.narrowing import Narrowing
 from ptolab.engine.vector import BytesOf, gather, input_of, scatter
 from ptolab.numerics.plan import Array
 from ptolab.trace.vector import Instruction, Opcode, Register, VectorScope
@@ -18,16 +22,22 @@ from ptolab.trace.vector import Instruction, Opcode, Register, VectorScope
 Results = list[Any]  # the operands of the command, and then the result of each batch so far
 Fetch = Callable[[Results], Any]
 
+_FEW = 16  # with more writes than this to look through, a read is simply copied
+
+_NARROWED: WeakKeyDictionary[VectorScope, Narrowing] = WeakKeyDictionary()  # shared by the engines of all cores
+
 
 def bind_scope(command: VectorScope, bytes_of: BytesOf) -> Callable[..., None]:
+    narrowed = _NARROWED.get(command) or _NARROWED.setdefault(command, Narrowing(command))
     homes: dict[Register, tuple[int, int]] = {}  # where each register is: its batch's place in `Results`, and its row
+    for slot, batch in enumerate(narrowed.batches, 1):
+        homes.update({one.result: (slot, row) for row, one in enumerate(batch) if one.result})
+    watched = [_fetch([register], homes) for register in narrowed.watched]
+    borrowed = _borrowing_reads(narrowed.batches, homes) if not watched else set()
     steps = []
-    for slot, batch in enumerate(command.batches, 1):
+    for slot, batch in enumerate(narrowed.batches, 1):
         columns = zip(*(instruction.operands for instruction in batch), strict=True)
-        steps.append(_step(batch, [_fetch(column, homes) for column in columns], bytes_of))
-        if batch[0].result:
-            homes.update({one.result: (slot, row) for row, one in enumerate(batch) if one.result})
-    watched = [homes[register] for register in command.watched]
+        steps.append(_step(batch, [_fetch(column, homes) for column in columns], bytes_of, slot in borrowed))
 
     def run(*operands: Any) -> None:
         results: Results = [operands]
@@ -35,9 +45,37 @@ def bind_scope(command: VectorScope, bytes_of: BytesOf) -> Callable[..., None]:
         for step in steps:
             add(step(results))
         if watched:
-            operands[-1]([results[slot][row : row + 1] for slot, row in watched])
+            operands[-1]([fetch(results) for fetch in watched])
 
     return run
+
+
+def _span(batch: list[Instruction]) -> tuple[float, float]:
+    if batch[0].opcode is Opcode.SCATTER:
+        return -inf, inf
+    addresses = [instruction.address for instruction in batch]
+    return min(addresses), max(addresses) + batch[0].type.size
+
+
+def _borrowing_reads(batches: list[list[Instruction]], homes: dict[Register, tuple[int, int]]) -> set[int]:
+    """The slots of the reads that need no copy, since nothing overwrites their bytes until their last use."""
+    last_use: dict[int, float] = {}
+    writes = []
+    for slot, batch in enumerate(batches, 1):
+        first = batch[0]
+        if first.opcode in (Opcode.WRITE, Opcode.SCATTER):
+            writes.append((slot, *_span(batch)))
+        may_be_a_view = first.opcode is Opcode.OUTPUT or (first.opcode is Opcode.COMPUTE and first.detail.gives_views)
+        for source in {homes[operand][0] for one in batch for operand in one.operands if operand.value is None}:
+            last_use[source] = max(last_use.get(source, 0), inf if may_be_a_view else slot)
+    borrowed = set()
+    for slot, batch in enumerate(batches, 1):
+        if batch[0].opcode is Opcode.READ and (end := last_use.get(slot, inf)) < inf:
+            low, high = _span(batch)
+            between = writes[bisect(writes, (slot,)) : bisect(writes, (end,))]
+            if len(between) <= _FEW and not any(start < high and low < stop for _, start, stop in between):
+                borrowed.add(slot)
+    return borrowed
 
 
 def _as_slice(numbers: Sequence[int]) -> slice | None:
@@ -80,7 +118,7 @@ def _fetch(registers: Sequence[Register], homes: dict[Register, tuple[int, int]]
     return lambda results: np.concatenate([part(results) for part in parts]).take(order, axis=0)
 
 
-def _step(batch: list[Instruction], inputs: list[Fetch], bytes_of: BytesOf) -> Fetch:
+def _step(batch: list[Instruction], inputs: list[Fetch], bytes_of: BytesOf, borrows: bool) -> Fetch:
     first = batch[0]
     if first.opcode is Opcode.COMPUTE:
         return _compute(first.detail.call, inputs)
@@ -98,13 +136,17 @@ def _step(batch: list[Instruction], inputs: list[Fetch], bytes_of: BytesOf) -> F
     dtype, lanes = first.type.dtype, first.type.lanes
     windows: Array = np.ndarray((len(data) - first.type.size + 1, lanes), dtype, data, 0, (1, dtype.itemsize))
     part = _as_slice(starts)
-    rows = part or column[:, 0]
+    rows = column[:, 0]
+    stored = windows[part] if part else None
     if first.opcode is Opcode.READ:
-        return (lambda results: windows[rows].copy()) if part else (lambda results: windows[rows])
+        if stored is None:
+            return lambda results: windows[rows]
+        return (lambda results: stored) if borrows else (lambda results: stored.copy())
     (value,) = inputs
+    target, index = (windows, rows) if stored is None else (stored, ...)
 
     def write(results: Results) -> None:
-        windows[rows] = value(results)[:, :lanes]
+        target[index] = value(results)[:, :lanes]
 
     return write
 

@@ -22,6 +22,8 @@ ROUNDINGS = {"R": "RINT", "A": "ROUND", "H": "ROUND", "F": "FLOOR", "C": "CEIL",
 class Reach(Enum):
     """Which lanes of its operands a lane of the result depends on."""
 
+    LANEWISE = auto()  # the one in the same place; the function takes any number of lanes, and broadcasts a single one
+    REPEATED = auto()  # the one that it is among the copies of
     ALONGSIDE = auto()  # those at the same fraction of the register: one lane, a group of them, or part of one
     MOVED = auto()  # the one that it is a copy of; the function works alike on any type
     SELECTED = auto()  # that of the second or the third operand, as the first says
@@ -31,11 +33,12 @@ class Reach(Enum):
 class LaneFunction:
     """Equal functions are one object, as the factories below are cached."""
 
-    __slots__ = ("call", "reach")
+    __slots__ = ("call", "gives_views", "reach")
 
-    def __init__(self, call: Callable[..., Array], reach: Reach = Reach.ALONGSIDE) -> None:
+    def __init__(self, call: Callable[..., Array], reach: Reach = Reach.LANEWISE, gives_views: bool = False) -> None:
         self.call = call
         self.reach = reach
+        self.gives_views = gives_views  # its result may share memory with its operand
 
 
 def numbers_in(dtype: DType) -> int:
@@ -58,7 +61,8 @@ def with_sign(values: Array, signed: bool) -> Array:
 
 
 def _divide(lhs: Array, rhs: Array) -> Any:
-    return lhs / rhs if is_float(lhs.dtype) else (lhs - np.fmod(lhs, rhs)) // rhs
+    """Integers, towards zero."""
+    return (lhs - np.fmod(lhs, rhs)) // rhs
 
 
 def _fma(lhs: Array, rhs: Array, addend: Array) -> Any:
@@ -149,10 +153,10 @@ def _rounded_back(function: Callable[..., Any], dtype: DType) -> Callable[..., A
 @cache
 def arithmetic(name: str, dtype: DType) -> LaneFunction:
     """The operands and the result are all of `dtype`."""
+    if name == "div" and is_float(dtype):
+        return LaneFunction(_rounded_back(np.divide, dtype))
     if name not in _BITWISE:
-        return LaneFunction(
-            _rounded_back(_NUMERIC[name], dtype), Reach.ALL if name == "prefix_sum" else Reach.ALONGSIDE
-        )
+        return LaneFunction(_rounded_back(_NUMERIC[name], dtype), Reach.ALL if name == "prefix_sum" else Reach.LANEWISE)
     function = _BITWISE[name]
     if not is_float(dtype):
         return LaneFunction(function)
@@ -211,7 +215,7 @@ def conversion(dtype: DType, rounding: str = "RINT", saturate: bool = False) -> 
             values = np.where(np.isnan(wide), np.nan, wide)
         return converted(values, dtype, rounding, saturate)
 
-    return LaneFunction(run)
+    return LaneFunction(run, Reach.LANEWISE if numbers_in(dtype) == 1 else Reach.ALONGSIDE)
 
 
 @cache
@@ -224,11 +228,11 @@ def reinterpretation(dtype: DType) -> LaneFunction:
     def run(values: Array) -> Array:
         return (values if values.itemsize == dtype.itemsize else np.ascontiguousarray(values)).view(dtype)
 
-    return LaneFunction(run)
+    return LaneFunction(run, Reach.ALONGSIDE, gives_views=True)
 
 
-PACK_BITS = LaneFunction(lambda mask: np.packbits(mask, axis=1, bitorder="little"))
-UNPACK_BITS = LaneFunction(lambda data: np.unpackbits(data, axis=1, bitorder="little").view(bool))
+PACK_BITS = LaneFunction(lambda mask: np.packbits(mask, axis=1, bitorder="little"), Reach.ALONGSIDE)
+UNPACK_BITS = LaneFunction(lambda data: np.unpackbits(data, axis=1, bitorder="little").view(bool), Reach.ALONGSIDE)
 
 
 # Reductions
@@ -251,18 +255,21 @@ def reduction(name: str, groups: int, dtype: DType) -> LaneFunction:
     reducer, wide = _REDUCERS[name], F32 if is_float(dtype) else dtype
 
     def run(values: Array) -> Array:
-        grouped = np.ascontiguousarray(widen(values)).reshape(len(values), groups, -1)
-        result: Array = reducer.reduce(grouped, axis=2, dtype=wide)
+        flat = widen(values).reshape(-1)
+        starts = np.arange(0, len(flat), len(flat) // (len(values) * groups))
+        result: Array = reducer.reduceat(flat, starts, dtype=wide).reshape(-1, groups)
         return result if wide == dtype else converted(result, dtype)
 
-    return LaneFunction(run)
+    return LaneFunction(run, Reach.ALONGSIDE)
 
 
 @cache
 def first_extreme(name: str) -> LaneFunction:
     """The index of the first maximum or minimum, as bits in the type of the values."""
     find = np.argmax if name == "max" else np.argmin
-    return LaneFunction(lambda v: find(widen(v), axis=1, keepdims=True).astype(f"u{v.itemsize}").view(v.dtype))
+    return LaneFunction(
+        lambda v: find(widen(v), axis=1, keepdims=True).astype(f"u{v.itemsize}").view(v.dtype), Reach.ALL
+    )
 
 
 @cache
@@ -283,7 +290,7 @@ ACTIVE_BEFORE = LaneFunction(lambda mask: mask.cumsum(axis=1, dtype=np.int32) - 
 
 @cache
 def picking(start: int, stop: int | None = None, step: int = 1) -> LaneFunction:
-    return LaneFunction(lambda values: values[:, start:stop:step], Reach.MOVED)
+    return LaneFunction(lambda values: values[:, start:stop:step], Reach.MOVED, gives_views=True)
 
 
 @cache
@@ -301,7 +308,7 @@ def placing(lanes: int, start: int, step: int = 1) -> LaneFunction:
 @cache
 def repeating(times: int) -> LaneFunction:
     """Each lane several times in a row."""
-    return LaneFunction(lambda values: values.repeat(times, axis=1))
+    return LaneFunction(lambda values: values.repeat(times, axis=1), Reach.REPEATED)
 
 
 @cache

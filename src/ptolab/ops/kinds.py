@@ -35,6 +35,11 @@ def is_bitcast(inst: Inst) -> bool:
     return inst.name == "pto.bitcast"
 
 
+def places_its_tiles(module: Inst) -> bool:
+    """Whether the author has given tiles their addresses, as at level 3."""
+    return any(action_of(inst) in ("alloc_tile", "alloc_multi_tile") and "addr" in inst.roles for inst in module.walk())
+
+
 def is_full_barrier(inst: Inst) -> bool:
     return inst.name == "pto.barrier" and named_pipe(inst) is Pipe.ALL
 

@@ -12,7 +12,7 @@ from ptolab.ir.nodes import constant_of
 from ptolab.ops import OPS, Op, OpView
 from ptolab.ops.attributes import dropped_attributes
 from ptolab.ops.descriptor_rules import type_faults
-from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, with_sections
+from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, is_micro_op, with_sections
 from ptolab.ops.kinds import action_of
 from ptolab.ops.sync import named_pipes
 from ptolab.passes.calls import callee_of, callees_first
@@ -41,7 +41,8 @@ def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None
 def verify_at_any_level(module: Module, target: Target) -> None:
     """Like `verify`, but it asks nothing about addresses, and passes over ops that are not in the table."""
     _verify_ops(module, target)
-    _verify_functions(module, target, for_cpp=target.backend != "vpto")
+    for_cpp = target.backend != "vpto" and not any(map(is_micro_op, module.walk()))
+    _verify_functions(module, target, for_cpp)
 
 
 def _verify_functions(module: Module, target: Target, for_cpp: bool) -> None:
@@ -94,7 +95,7 @@ def _operand_faults(op: Op, inst: Inst) -> Iterator[str]:
     """What the rules of every op take for granted."""
     for role, value in zip(inst.roles, inst.operands, strict=True):
         type = value.type
-        if not isinstance(type, op.by_role[role].kinds):  # the parser cannot tell, if the op that made it is unknown
+        if not isinstance(type, op.by_role[role].kinds):
             yield f"{role} {value} cannot be {type}"
     if inst.results and op.action != "alloc_tile":
         yield from _type_faults([inst.result.type])
@@ -106,7 +107,7 @@ def _unknown_op_faults(inst: Inst) -> Iterator[str]:
     from difflib import get_close_matches
 
     guess = "".join(f"did you mean {name}? " for name in get_close_matches(inst.name, OPS, 1, 0.85))
-    yield f"this is not a tile-level op; {guess}micro-ops can only be carried through, with --emit-vpto"
+    yield f"this is not an op that ptolab knows; {guess}it has no C++ form"
 
 
 def _attribute_faults(inst: Inst) -> Iterator[str]:
@@ -149,12 +150,16 @@ def _verify_function(function: Function) -> None:
     names: set[str] = set()
     for inst in function.walk():
         op = OPS.get(inst.name)
-        if op and "pto.tileop.helper" in function.attrs and (op.action in _NOT_IN_HELPERS or core_of(inst)):
+        if op and "pto.tileop.helper" in function.attrs and (op.action in _NOT_IN_HELPERS or _is_tile_work(inst)):
             raise inst.error(f"{inst.name}: a tileop helper only computes; tiles, tile ops and sync are its caller's")
         if action_of(inst) == "reserve_buffer":
             if inst.attrs["name"] in names:
                 raise inst.error(f'{inst.name}: this function already reserves a buffer called "{inst.attrs["name"]}"')
             names.add(inst.attrs["name"])
+
+
+def _is_tile_work(inst: Inst) -> bool:
+    return bool(core_of(inst)) and not is_micro_op(inst)
 
 
 def _verify_cores(function: Function, attrs: Mapping[str, Attribute], target: Target) -> None:

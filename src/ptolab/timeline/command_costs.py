@@ -101,6 +101,10 @@ class CostModel:
             return Cost(0, self.use(costs.SCALAR_GLOBAL), 0)
         if not isinstance(step, c.Work | c.AsyncCopy):
             return Cost(0, self.use(costs.SYNC), 0)
+        if isinstance(step, c.Scope):
+            self.used[costs.SCOPE] = None
+            head, each, tail = costs.SCOPE.phases
+            return Cost(head, each * step.issues, tail)
         if not (step.local or step.gm) or isinstance(step, c.SlotArrival):  # the pop of a local slot moves nothing
             return Cost(0, 0, 0)
         if step.gm and Trait.REMOTE in step.traits:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from ptolab.numerics.encodings import DType
 from ptolab.numerics.lanes import LaneFunction
 from ptolab.numerics.plan import Array
 from ptolab.trace.commands import Scope, Site
-from ptolab.trace.storage import arena_of
 
 
 class RegisterType:
@@ -117,20 +116,9 @@ class VectorScope(Scope):
     instructions: tuple[Instruction, ...]
     # For each instruction: more than the depth of every one that it must follow, by a register or by memory.
     depths: tuple[int, ...]
+    live: tuple[int, ...]  # for each instruction: the lanes of its result that matter, or of what it stores
     watched: tuple[Register, ...]
 
     @property
     def shows(self) -> bool:
         return any(instruction.opcode is Opcode.SHOW for instruction in self.instructions)
-
-    @cached_property
-    def batches(self) -> list[list[Instruction]]:
-        """The instructions in another valid order, in groups that do the same and do not depend on each other."""
-        groups: dict[tuple[Any, ...], list[Instruction]] = {}
-        for depth, one in zip(self.depths, self.instructions, strict=True):
-            if one.opcode is Opcode.COMPUTE:
-                kind = one.detail
-            else:
-                kind = one.opcode, one if one.opcode in (Opcode.INPUT, Opcode.OUTPUT) else arena_of(one.address)
-            groups.setdefault((depth, kind, one.type, *[operand.type for operand in one.operands]), []).append(one)
-        return [groups[key] for key in sorted(groups, key=lambda key: key[0])]

@@ -50,7 +50,11 @@ def _scope(w: PyEmitter, inst: Inst) -> None:
         other = next(one for one in inst.walk() if not (one.regions or emitter.scopes.fits(one)))
         message = f"{other.name} divides this vector scope, and the need for mem_bar across it is not examined"
         w.report(fault("unsupported", other, message))
+    # The scalar accesses inside a scope belong to the vector pipe, so the scalar unit keeps step with that.
+    _order(w, Pipe.V, Pipe.S)
     control.translate_block(w, inst.body)
+    w.inst = inst
+    _order(w, Pipe.S, Pipe.V)
 
 
 class _Scope:
@@ -189,10 +193,7 @@ def _watch(w: PyEmitter, inst: Inst) -> None:
     w.emit(f"{w.code(record)}(core, {_SCALAR_UNIT}, [{w.codes([w[value] for value in shown])}], [{w.codes(indices)}])")
 
 
-def _scalar_barrier(w: PyEmitter, inst: Inst) -> None:
-    """A `mem_bar` with the scalar unit on one side orders that and the vector pipe, as a flag would."""
-    checked_op(w)
-    source, dest = (Pipe.S, Pipe.V) if scalar_side(inst) == 0 else (Pipe.V, Pipe.S)
+def _order(w: PyEmitter, source: Pipe, dest: Pipe) -> None:
     origin = w.origin._replace(internal=True)
     for kind, pipe in ((SetFlag, source), (WaitFlag, dest)):
         number = w.mark(kind(origin, pipe, source=source, dest=dest, id=FLAG_IDS - 1))
@@ -202,7 +203,9 @@ def _scalar_barrier(w: PyEmitter, inst: Inst) -> None:
 def _outside_a_scope(w: PyEmitter, inst: Inst) -> None:
     if scalar_side(inst) is None:
         raise Untranslatable(f"{inst.name} does not take operands or give results of these types", "invalid")
-    _scalar_barrier(w, inst)
+    # A `mem_bar` with the scalar unit on one side orders that and the vector pipe, as a flag would.
+    checked_op(w)
+    _order(w, *((Pipe.S, Pipe.V) if scalar_side(inst) == 0 else (Pipe.V, Pipe.S)))
 
 
 _INSIDE: dict[str, Handler] = {

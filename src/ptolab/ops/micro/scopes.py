@@ -28,7 +28,7 @@ def scalar_side(inst: Inst) -> int | None:
     return next((side for side, accesses in enumerate(sides) if accesses & {"LD", "ST"}), None)
 
 
-def mem_bar(kind: str) -> Inst:
+def make_mem_bar(kind: str) -> Inst:
     return Inst.build("pto.mem_bar", attrs={"kind": kind})
 
 

@@ -69,7 +69,7 @@ class ScopeAnalysis:
         self._instructions = instructions
         self._storage = storage
         self._observed = observed
-        self._live = live_lanes(instructions, observed)
+        self.live = live_lanes(instructions, observed)
         self.depths = [0] * len(instructions)
         self.watched: dict[Register, None] = {}
         self.problems: dict[object, Problem] = {}
@@ -138,7 +138,7 @@ class ScopeAnalysis:
     def _pages(self, instruction: Instruction) -> Pages | None:
         """The bytes that matter, in pages counted from that of the address. None if they are not known yet."""
         type, start = instruction.type, instruction.address % PAGE
-        lanes = self._live.get(instruction.result, 0) if instruction.result else type.every_lane
+        lanes = self.live.get(instruction.result, 0) if instruction.result else type.every_lane
         if not lanes:
             return ()
         if instruction.opcode in (Opcode.READ, Opcode.WRITE):

@@ -39,7 +39,7 @@ def _sources(function: LaneFunction, lanes: int, *counts: int) -> list[int]:
 def _needs(instruction: Instruction, lanes: int) -> Sequence[int]:
     """The lanes of each operand of a computation that these lanes of its result depend on."""
     operands, reach, count = instruction.operands, instruction.detail.reach, instruction.type.lanes
-    if reach is Reach.ALONGSIDE:
+    if reach in (Reach.LANEWISE, Reach.REPEATED, Reach.ALONGSIDE):
         return [lanes if o.type.lanes == count else rescaled(lanes, count, o.type.lanes) for o in operands]
     if reach is Reach.MOVED:
         return _sources(instruction.detail, lanes, *[operand.type.lanes for operand in operands])

@@ -54,6 +54,7 @@ class ScopePlan:
             issues=_issues(tape.instructions),
             instructions=tuple(instruction for instruction, _ in work),
             depths=tuple(depth for _, depth in work),
+            live=tuple(analysis.live.get(one.result, 0) if one.result else one.type.every_lane for one, _ in work),
             watched=tuple(analysis.watched),
         )
         self._variants = Variants(table, self._command)

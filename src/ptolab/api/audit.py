@@ -1,0 +1,171 @@
+"""`ptolab audit`: runs a tile kernel and ptoas's lowering of it on the same inputs, and compares what they store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from ptolab.api.kernel_program import KernelProgram
+from ptolab.api.load import load_source
+from ptolab.diagnostics import InputError, Location, Source
+from ptolab.driver.lowering import lowered_by_ptoas
+from ptolab.driver.options import Keywords, Options
+from ptolab.inputs.compare import Comparison, Golden, Result, Tolerance, as_numbers
+from ptolab.inputs.parameters import Parameter
+from ptolab.numerics.formats import dtype_of
+from ptolab.numerics.plan import Array
+from ptolab.report import Report
+from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo, Site, Task, Trace
+
+
+class Difference(NamedTuple):
+    """The first store of the tile kernel that covers an element which the two runs leave different."""
+
+    argument: str
+    element: int  # its index in the flattened array
+    expected: Any  # what the tile kernel leaves there
+    found: Any
+    total: int  # of such elements in this argument
+    store: Location | None  # None if only the lowering writes the element
+    lowered_store: Location | None  # None if only the tile kernel does
+
+
+@dataclass(frozen=True)
+class Audit:
+    tile_report: Report
+    lowered_report: Report
+    lowered_text: str
+    difference: Difference | None
+
+    @property
+    def verdict(self) -> str:
+        """Nothing can be said of the lowering of a kernel that is itself at fault."""
+        if self.tile_report.verdict in ("error", "incomplete") or self.lowered_report.verdict == "incomplete":
+            return "incomplete"
+        return "error" if self.difference else self.lowered_report.verdict
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self.difference._asdict() if self.difference else None
+        return {
+            "verdict": self.verdict,
+            "difference": fields and {k: str(v) if isinstance(v, Location) else v for k, v in fields.items()},
+            "tile": self.tile_report.to_json(),
+            "lowered": self.lowered_report.to_json(),
+        }
+
+
+def audit(
+    path: str | os.PathLike[str],
+    *args: Any,
+    lowered: str | os.PathLike[str] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **keywords: Unpack[Keywords],
+) -> Audit:
+    """Compares a tile kernel on A5 with its lowering, which ptoas makes unless `lowered` names a file that has it.
+
+    `args` and the keywords are those of `Program.check`. The arrays are left as they are.
+    """
+    return audit_file(Path(path), args, Path(lowered) if lowered else None, Tolerance(rtol, atol), Options.of(keywords))
+
+
+def audit_file(path: Path, args: Sequence[Any], lowered: Path | None, tolerance: Tolerance, options: Options) -> Audit:
+    if options.devices > 1:
+        raise InputError("audit runs a kernel on one device")
+    tile = load_source(Source.read(path), "a5")
+    source = Source.read(lowered) if lowered else lowered_by_ptoas(tile.module, options.insert_sync)
+    parameters, inputs = tile.parameters(options), _inputs(tile, args, options)
+    before = _Run(tile, inputs, options)
+    after = _Run(load_source(source, "a5"), inputs, options._replace(insert_sync=False))
+    return Audit(before.report, after.report, source.text, _first_difference(parameters, before, after, tolerance))
+
+
+def _copies(args: Sequence[Any]) -> list[Any]:
+    return [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
+
+
+def _inputs(program: KernelProgram, args: Sequence[Any], options: Options) -> list[Any]:
+    parameters = program.parameters(options)
+    given = [*args, *[None] * (len(parameters) - len(args))]
+    if all(arg is not None or parameter.optional for parameter, arg in zip(parameters, given, strict=False)):
+        return given
+    # A check finds out how long each array must be. It leaves its results in them, which would hide a missing store.
+    report, made = program.check_with_generated_inputs(_copies(given), options._replace(output=lambda text: None))
+    return [
+        arg if arg is not None else np.roll(ours, 1) if parameter.name in report.written else ours
+        for parameter, arg, ours in zip(parameters, given, made, strict=True)
+    ]
+
+
+class _Run:
+    """One run on copies of the inputs. It observes the run's stores to global memory."""
+
+    def __init__(self, program: KernelProgram, inputs: Sequence[Any], options: Options) -> None:
+        self.arguments = _copies(inputs)
+        self._names = [f"%{parameter.name}" for parameter in program.parameters(options)]
+        self._traces: list[Trace] = []
+        self._buffers: Mapping[int, BufferInfo] = {}
+        self.report = program.execute(self.arguments, options._replace(observers=[*options.observers, self]))
+
+    def task_started(self, task: Task) -> None:
+        pass
+
+    def block_ended(self, traces: Sequence[Trace], buffers: Mapping[int, BufferInfo]) -> None:
+        self._traces += traces
+        self._buffers = buffers
+
+    def stores(self) -> Iterator[tuple[Site, int, Array]]:
+        """In order within each core: the op, the position of the argument, and the offsets of the bytes."""
+        positions = {number: self._names.index(b.name) for number, b in self._buffers.items() if b.name in self._names}
+        for trace in sorted(self._traces, key=lambda trace: trace.core):
+            accesses = ((trace.table[step], access) for step in trace.steps for access in trace.table[step].gm)
+            for entry, ((command, access), address) in enumerate(zip(accesses, trace.addresses, strict=False)):
+                if access.writes and address >> BUFFER_BITS in positions:
+                    within = np.concatenate(
+                        [np.add.outer(b.starts(), range(b.length)).ravel() for b in access.footprint]
+                    )
+                    bases = np.asarray(trace.indexed.get(entry, [address]), np.int64) & OFFSET_MASK
+                    yield access.site or command.site, positions[address >> BUFFER_BITS], np.add.outer(bases, within)
+
+
+def _elements(array: Array, dtype: np.dtype[Any]) -> Array:
+    """The array as its declared type, or as the bits of that if NumPy lacks it."""
+    return array.reshape(-1).view(np.uint8).view(dtype if dtype.kind in "fiu" else f"u{dtype.itemsize}")
+
+
+def _first_difference(
+    parameters: Sequence[Parameter], tile: _Run, lowered: _Run, tolerance: Tolerance
+) -> Difference | None:
+    sizes, wrong = {}, {}
+    for position, (parameter, want, got) in enumerate(zip(parameters, tile.arguments, lowered.arguments, strict=False)):
+        if isinstance(want, np.ndarray):
+            dtype = dtype_of(parameter.element)
+            want, got = (_elements(array, dtype) for array in (want, got))
+            differing = Comparison(Golden(parameter.name, want, tolerance), Result([got], parameter.element)).wrong
+            if len(differing):
+                sizes[position], wrong[position] = dtype.itemsize, np.zeros(want.size, bool)
+                wrong[position][differing] = True
+    if not wrong:
+        return None
+
+    def first_store(run: _Run, marked: Mapping[int, Array]) -> tuple[Site, int, int] | None:
+        for site, position, offsets in run.stores():
+            if position in marked:
+                elements = offsets.ravel() // sizes[position]
+                if len(hits := elements[marked[position][elements]]):
+                    return site, position, int(hits.min())
+        return None
+
+    ours = first_store(tile, wrong)
+    position, element = ours[1:] if ours else (min(wrong), int(wrong[min(wrong)].argmax()))
+    theirs = first_store(lowered, {position: np.arange(len(wrong[position])) == element})
+    parameter = parameters[position]
+    numbers = (as_numbers(run.arguments[position], parameter.element) for run in (tile, lowered))
+    expected, found = (values[element * len(values) // len(wrong[position])].item() for values in numbers)
+    store, lowered_store = (side[0].location if side else None for side in (ours, theirs))
+    return Difference(f"%{parameter.name}", element, expected, found, int(wrong[position].sum()), store, lowered_store)

@@ -1,0 +1,64 @@
+"""`ptolab audit`"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from ptolab.api.audit import Audit, audit_file
+from ptolab.api.load import load_source
+from ptolab.cli import launch
+from ptolab.diagnostics import InputError, Source
+from ptolab.files import replacing
+from ptolab.inputs.compare import Tolerance
+from ptolab.inputs.npz import read_arrays
+from ptolab.report.wording.phrases import plural
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="IN.pto", help="a kernel of tile ops; it is run as on A5")
+    add("--lowered", type=Path, metavar="FILE", help="its lowering (default: what `ptoas --emit-vpto` prints)")
+    add("--save-lowered", type=Path, metavar="FILE", help="write the lowering here, to look up the lines named")
+    add("--inputs", metavar="X.npz", help="arrays by parameter name or as argN; the rest are made up")
+    add("--rtol", type=float, help="relative tolerance (default: suits the element type)")
+    add("--atol", type=float, help="absolute tolerance")
+    launch.configure(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.pto_arch not in (None, "a5"):
+        raise InputError("only A5's lowering can be audited")
+    options = launch.options_of(args)
+    parameters = load_source(Source.read(args.source), "a5").parameters(options)
+    arguments = launch.arguments_of(args, parameters, read_arrays(args.inputs) if args.inputs else {})
+    result = audit_file(args.source, arguments, args.lowered, Tolerance(args.rtol, args.atol), options)
+    if args.save_lowered:
+        with replacing(args.save_lowered) as file:
+            file.write(result.lowered_text.encode())
+    print(json.dumps(result.to_json(), indent=2) if args.json else _text(result))
+    return launch.exit_status(result.verdict, args)
+
+
+def _text(result: Audit) -> str:
+    if result.tile_report.verdict in ("error", "incomplete"):
+        return (
+            f"{launch.rendered(result.tile_report)}\nthe tile kernel must run cleanly before it can judge its lowering"
+        )
+    lines = [launch.rendered(result.lowered_report)] if result.lowered_report.findings else []
+    difference = result.difference
+    if result.verdict == "incomplete":
+        return "\n".join([*lines, "the lowering could not be run to its end"])
+    if difference is None:
+        return "\n".join([*lines, "the lowering stores the same values as the tile kernel"])
+    name = difference.argument
+    lines.append(f"the lowering leaves {plural(difference.total, 'element')} of {name} different")
+    sides = (
+        ("tile kernel", difference.store, difference.expected),
+        ("lowering", difference.lowered_store, difference.found),
+    )
+    for side, store, value in sides:
+        lines.append(f"  the {side} leaves {name}[{difference.element}] = {value}")
+        lines.append(f"    {store}: {store.text.strip()[:100]}" if store else "    and never stores it")
+    return "\n".join(lines)
