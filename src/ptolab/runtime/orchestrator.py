@@ -203,6 +203,8 @@ class Orchestrator:
         if self._submitted > self.machine.limits.tasks:
             raise self._past_limit("tasks")
         tensors = [tensor for tensor, _ in request.tensors]
+        if group and group.externals and self.devices.stand_ins.keys().isdisjoint(group.stand_in_names()):
+            group = group.compiled(self.target, len(tensors), len(request.scalars), self.machine.limits)
         by_slot = self._bind(group, request, tensors) if group else {}
         created = [self._own(tensor) for tensor, role in request.tensors if role is Role.NEW]
         self._occupy(created, location)

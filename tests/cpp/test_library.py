@@ -1,0 +1,93 @@
+"""Instructions that only C++ has, simpler's entry, and the C++ that ptolab itself writes."""
+
+from pathlib import Path
+
+import numpy as np
+
+import ptolab
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_instructions_that_the_dialect_lacks(kernel):
+    program = kernel("""
+        template <class T, class Step> void apply(__gm__ float* x, __gm__ T* out, Step step) {
+            Tile<TileType::Vec, float, 1, 16> a, b;
+            Tile<TileType::Vec, T, 1, 16> c;
+            TASSIGN(a, 0), TASSIGN(b, 64), TASSIGN(c, 128);
+            GlobalTensor<float, Shape<1, 1, 1, 1, 16>, Stride<16, 16, 16, 16, 1>> first(x), second(x + 16);
+            GlobalTensor<T, Shape<1, 1, 1, 1, 16>, Stride<16, 16, 16, 16, 1>> result(out);
+            TLOAD(a, first), TLOAD(b, second), TEXPANDS(c, 3), pipe_barrier(PIPE_ALL);
+            step(c, a, b), pipe_barrier(PIPE_ALL);
+            TSTORE(result, c), pipe_barrier(PIPE_ALL);
+        }
+        #define APPLY(out, ...) apply(x, out, [](auto& c, auto& a, auto& b) { __VA_ARGS__; })
+        __global__ AICORE void f(__gm__ float* x, __gm__ float* out, __gm__ half* narrow) {
+            APPLY(out, TFUSEDMULADD(c, a, b));
+            APPLY(out + 16, TFUSEDMULADDRELU(c, a, b));
+            APPLY(out + 32, TMULADDDST(c, a, b));
+            APPLY(out + 48, TSUBRELU(c, a, b));
+            APPLY(out + 64, TPAIRREDUCESUM(c, a));
+            APPLY(narrow, TADDRELUCONV(c, a, b));
+            APPLY(narrow + 16, TSUBRELUCONV(c, a, b));
+        }""")
+    x = a, b = np.random.default_rng(0).integers(-9, 10, (2, 16)).astype(np.float32)
+    out, narrow = np.zeros((5, 16), np.float32), np.zeros((2, 16), np.float16)
+    assert program.run(x, out, narrow, entry="f").verdict == "clean"
+    pairs = [*a.reshape(8, 2).sum(1), *[3] * 8]
+    np.testing.assert_array_equal(out, [3 * a + b, (3 * a + b).clip(0), a * b + 3, (a - b).clip(0), pairs])
+    np.testing.assert_array_equal(narrow, [(a + b).clip(0), (a - b).clip(0)])
+
+
+def test_padding_in_place_need_not_wait_for_the_load(kernel):
+    program = kernel("""
+        __global__ AICORE void f(__gm__ float* x, __gm__ float* out) {
+            Tile<TileType::Vec, float, 2, 16, BLayout::RowMajor, 1, 5, SLayout::NoneBox, 512, PadValue::Zero> part;
+            Tile<TileType::Vec, float, 2, 16, BLayout::RowMajor, 2, 16, SLayout::NoneBox, 512, PadValue::Zero> whole;
+            GlobalTensor<float, TileShape2D<float>, BaseShape2D<float>> from(x, {1, 5}, {1, 5}), to(out, {2, 16}, {2, 16});
+            TASSIGN(part, 0), TASSIGN(whole, 0);
+            TLOAD(part, from), TFILLPAD_INPLACE(whole, part), pipe_barrier(PIPE_ALL);
+            TSTORE(to, whole), pipe_barrier(PIPE_ALL);
+        }""")
+    out = np.ones(32, np.float32)
+    assert program.run(np.full(5, 7, np.float32), out, entry="f").verdict == "clean"
+    assert out.tolist() == [7] * 5 + [0] * 27
+
+
+TASK = """
+    #include "tensor.h"
+    #include "intrinsic.h"
+    #include "pipe_sync.h"
+    extern "C" __aicore__ void kernel_entry(__gm__ int64_t* args) {
+        __gm__ ChipTensor* data_tensor = reinterpret_cast<__gm__ ChipTensor*>(args[0]);
+        float step = from_u64<float>(args[1]);
+        __gm__ float* data = reinterpret_cast<__gm__ float*>(data_tensor->buffer.addr) + data_tensor->start_offset;
+        for (uint32_t r = get_block_idx(args); r < data_tensor->shapes[0]; r += get_block_num(args)) {
+            Row row; Eight gm(data + r * data_tensor->strides[0]);
+            TASSIGN(row, 0);
+            TLOAD(row, gm), pipe_barrier(PIPE_ALL);
+            TADDS(row, row, step * r), pipe_barrier(PIPE_ALL);
+            TSTORE(gm, row);
+            pipe_sync();
+        }
+    }"""
+
+
+def test_a_kernel_entry_gets_its_descriptors_from_the_arrays(kernel):
+    data = np.zeros((5, 12), np.float32)
+    assert kernel(TASK).run(data, int(np.float32(0.5).view(np.uint32)), blocks=2).verdict == "clean"
+    np.testing.assert_array_equal(data, np.outer(np.arange(5) / 2, np.arange(12) < 8))
+
+
+def test_our_own_cpp_computes_what_its_ir_does(tmp_path):
+    source = ptolab.load(EXAMPLES / "matmul_relu.pto")
+    (tmp_path / "k.cpp").write_text(source.compile(level=3), encoding="utf-8")
+    from ptolab.driver.options import Options
+
+    (_, want), (report, got) = (
+        program.check_with_generated_inputs(source.generate_inputs([None] * 5, Options()).arguments, Options())
+        for program in (source, ptolab.load(tmp_path / "k.cpp"))
+    )
+    assert report.verdict == "clean"
+    for ours, theirs in zip(got, want, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
