@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+from runtime import builds
 
 import ptolab
+from ptolab.driver.options import Options
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -44,7 +46,8 @@ def test_padding_in_place_need_not_wait_for_the_load(kernel):
         __global__ AICORE void f(__gm__ float* x, __gm__ float* out) {
             Tile<TileType::Vec, float, 2, 16, BLayout::RowMajor, 1, 5, SLayout::NoneBox, 512, PadValue::Zero> part;
             Tile<TileType::Vec, float, 2, 16, BLayout::RowMajor, 2, 16, SLayout::NoneBox, 512, PadValue::Zero> whole;
-            GlobalTensor<float, TileShape2D<float>, BaseShape2D<float>> from(x, {1, 5}, {1, 5}), to(out, {2, 16}, {2, 16});
+            using Matrix = GlobalTensor<float, TileShape2D<float>, BaseShape2D<float>>;
+            Matrix from(x, {1, 5}, {1, 5}), to(out, {2, 16}, {2, 16});
             TASSIGN(part, 0), TASSIGN(whole, 0);
             TLOAD(part, from), TFILLPAD_INPLACE(whole, part), pipe_barrier(PIPE_ALL);
             TSTORE(to, whole), pipe_barrier(PIPE_ALL);
@@ -79,11 +82,27 @@ def test_a_kernel_entry_gets_its_descriptors_from_the_arrays(kernel):
     np.testing.assert_array_equal(data, np.outer(np.arange(5) / 2, np.arange(12) < 8))
 
 
+def test_an_external_kernel_of_a_pypto_folder_needs_no_stand_in(tmp_path, write):
+    body = builds.task("a", 3, "add_inout(x)", "add_scalar(to_u64(0.5f))", "launch_spec.set_block_num(2)")
+    program = ptolab.load(builds.single(tmp_path, body, [builds.tensor("x", (4, 8))], external=["native"]))
+    write(TASK, "native.cpp")
+    x = np.zeros((4, 8), np.float32)
+    assert program.run(x).verdict == "clean"
+    np.testing.assert_array_equal(x, np.outer(np.arange(4) / 2, np.ones(8)))
+
+
+def test_a_broken_external_kernel_is_skipped_with_the_error_of_clang(tmp_path, write):
+    body = builds.task("a", 3, "add_inout(x)")
+    folder = builds.single(tmp_path, body, [builds.tensor("x")], external=["native"])
+    write("void kernel_entry() { nothing(); }", "native.cpp")
+    report = ptolab.load(folder).check()
+    assert report.verdict == "incomplete"
+    assert "undeclared identifier 'nothing'" in str(report)
+
+
 def test_our_own_cpp_computes_what_its_ir_does(tmp_path):
     source = ptolab.load(EXAMPLES / "matmul_relu.pto")
-    (tmp_path / "k.cpp").write_text(source.compile(level=3), encoding="utf-8")
-    from ptolab.driver.options import Options
-
+    (tmp_path / "k.cpp").write_text(source.compile(), encoding="utf-8")
     (_, want), (report, got) = (
         program.check_with_generated_inputs(source.generate_inputs([None] * 5, Options()).arguments, Options())
         for program in (source, ptolab.load(tmp_path / "k.cpp"))

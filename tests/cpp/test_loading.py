@@ -48,7 +48,11 @@ def test_the_command_line_takes_a_compiler_s_options(write, tmp_path):
     [
         ("void f() {\n  int x = undefined_name;\n}", "f", r"k.cpp:6:11: use of undeclared identifier 'undefined_name'"),
         ('#include "missing.h"', "f", r"k.cpp:5:10: 'missing.h' file not found"),
-        ("void f() { Row row;\n TABS(row, Shape<>()); }", "f", r"k.cpp:6:2: .*takes tiles, tensors, numbers and events"),
+        (
+            "void f() { Row row;\n TABS(row, Shape<>()); }",
+            "f",
+            r"k.cpp:6:2: .*takes tiles, tensors, numbers and events",
+        ),
         ("void f() {}", "g", "the entry g: use of undeclared identifier 'g'"),
         ("void f();", "f", "does not define a function f"),
         ("void f() {}", "f; }", "is not the name of a function"),

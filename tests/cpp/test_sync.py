@@ -34,7 +34,10 @@ def test_a_signal_on_the_wrong_pipe_is_a_race_with_its_chain_of_calls(tmp_path):
     assert race.kind == "race"
     assert "product" in race.message
     assert shown(race)[:2] == ["TLOAD", "TSTORE"]
-    assert [at.origin.text.strip() for at in race.locations[:2]] == ["rectify(product, out);", "multiply(a, b, product);"]
+    assert [at.origin.text.strip() for at in race.locations[:2]] == [
+        "rectify(product, out);",
+        "multiply(a, b, product);",
+    ]
 
 
 def test_a_signal_in_the_wrong_mode_is_a_deadlock(tmp_path):
@@ -92,15 +95,21 @@ def test_events_set_and_wait_for_flags(kernel):
         program.run(x)
 
 
-@pytest.mark.parametrize(("flush", "kinds"), [("", {"deadlock", "stale-cache"}), ("dcci(flag, SINGLE_CACHE_LINE);", set())])
-def test_nothing_flushes_a_scalar_store_unless_the_kernel_does(kernel, flush, kinds):
+@pytest.mark.parametrize(("flush", "verdict"), [("", "error"), ("dcci(x, SINGLE_CACHE_LINE);", "clean")])
+def test_another_core_sees_a_scalar_store_only_after_a_flush(kernel, flush, verdict):
     report = kernel(f"""
-        __global__ AICORE void f(volatile __gm__ int* flag) {{
-            if (get_block_idx() == 0) {{ *flag = 1; {flush} dsb(DSB_DDR); }}
-            else do {{ dcci(flag, SINGLE_CACHE_LINE); dsb(DSB_DDR); }} while (*flag == 0);
-        }}""").check(np.zeros(16, np.int32), blocks=2)
-    found = {finding.kind for finding in report.findings if finding.kind != "race"}
-    assert found <= kinds and bool(found) == bool(kinds)
+        __global__ AICORE void f(__gm__ float* x) {{
+        #ifdef __DAV_CUBE__
+            *x = 1; {flush} dsb(DSB_DDR); pipe_barrier(PIPE_ALL);
+            ffts_cross_core_sync(PIPE_FIX, getFFTSMsg(2, 0));
+        #else
+            Row row; Eight gm(x);
+            TASSIGN(row, 0);
+            wait_flag_dev(0);
+            TLOAD(row, gm), pipe_barrier(PIPE_ALL);
+        #endif
+        }}""").check(np.zeros(16, np.float32))
+    assert report.verdict == verdict
 
 
 def test_a_polling_loop_that_nobody_ends_is_a_proved_hang(kernel):

@@ -85,7 +85,7 @@ def _macros(job: ClangJob) -> dict[str, object]:
         "PTO_NPU_ARCH_A5" if job.target.is_a5 else "PTO_NPU_ARCH_A2A3": "",
         f"__DAV_{unit}__": 1,
         f"__DAV_C{chip}_{unit}__": 1,
-        "__global__": "inline" if job.entry else f'__attribute__((section("{ENTRY_SECTION}")))',
+        "__global__": "inline" if job.entry else f'__attribute__((used, section("{ENTRY_SECTION}")))',
     }
     return macros | ({"__DAV_C310__": 1} if job.target.is_a5 else {}) | dict(job.defines)
 
@@ -140,7 +140,7 @@ def _compile(job: ClangJob, command: Sequence[str], text: str) -> str:
             done = _run_limited(arguments, job)
             if done.returncode == 0:
                 return done.stdout
-            found = unmodelled_among(set(_UNDECLARED.findall(done.stderr)) - unmodelled, text)
+            found = unmodelled_among(unmodelled.union(_UNDECLARED.findall(done.stderr)), text) - unmodelled
             if not found:
                 raise _failure(done.stderr, job)
             unmodelled |= found

@@ -26,6 +26,7 @@ from ptolab.ir.attributes import Number
 from ptolab.ir.nodes import constant_of
 from ptolab.ops import Effect, Op
 from ptolab.ops.enums import ENUMS
+from ptolab.ops.library_only import RELAYOUTS
 from ptolab.target import Target
 
 # The enumerations that stand for no attribute of the same cases.
@@ -82,14 +83,35 @@ class InstructionLifter:
         has_conv_tile = any(isinstance(type, t.ConvTile) for type in types)
         if has_conv_tile and call.name == "TMOV":
             call = call._replace(name="TEXTRACT")  # from the start of the weights
+        if has_conv_tile and call.name == "TTRANS":
+            self._relayout(call)
+            return None
         if any(enum == "TFillPadMode" and CPP_ENUMS[enum].case(static(v, enum)) == "InPlace" for enum, v in call.enums):
             call = call._replace(name="TFILLPAD_INPLACE")
         for overload in overloads().get(call.name, ()):
-            if (parameters := overload.match(types)) is not None:
+            if len(call.template) <= len(overload.template) and (parameters := overload.match(types)) is not None:
                 if has_conv_tile and overload.op.action not in ("tload", "move", "img2col", "set_img2col"):
                     raise CannotLift(f"{call.name} of a ConvTile is not modelled")
                 return self._add(call, overload, parameters)
         raise CannotLift(f"this form of {call.name}, with {len(types)} operands, is not modelled")
+
+    def _relayout(self, call: LibraryCall) -> None:
+        """The op takes its tiles as runs of elements, and their layouts as attributes."""
+        roles, attrs = dict[str, TileArgument](), Attributes()
+        for role, tile in zip(("dst", "src", "tmp"), call.arguments, strict=False):
+            if not isinstance(tile, TileArgument):
+                raise CannotLift("this form of TTRANS is not modelled")
+            if isinstance(type := tile.type, t.ConvTile):
+                attrs |= {f"{role}Layout": type.layout, f"{role}Dims": list(type.dims)}
+                tile = TileArgument(t.Tile(type.space, 1, type.count, type.element, (1, type.count)), tile.address)
+            roles[role] = tile
+        if (attrs.get("srcLayout"), attrs.get("dstLayout")) not in RELAYOUTS or "tmp" not in roles:
+            raise CannotLift("TTRANS between these two layouts is not modelled")
+        names = argument_names(self.b, call.name, len(roles))
+        operands = {
+            role: tile.declare(self.b, name or role) for (role, tile), name in zip(roles.items(), names, strict=True)
+        }
+        self.b.add("ptolab.trelayout", operands, **attrs)
 
     def _lift_case(self, call: LibraryCall, index: int, number: int) -> None:
         enums = list(call.enums)
@@ -135,8 +157,6 @@ class InstructionLifter:
 
     def _attributes(self, call: LibraryCall, overload: Overload) -> Attributes:
         op, attrs = overload.op, Attributes()
-        if len(call.template) > len(overload.template):
-            raise CannotLift(f"this form of {call.name}, with {len(call.template)} numbers in <>, is not modelled")
         for parameter, argument in zip(overload.template, call.template, strict=False):
             if parameter.sigil == "@":
                 attrs[parameter.name] = _attribute(op, parameter.name, argument)

@@ -11,8 +11,9 @@ from ptolab.ir import types as t
 from ptolab.ops import Op
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.overlap import never
-from ptolab.ops.rules import has_layout
+from ptolab.ops.rules import FP4, has_layout, is_one_of
 from ptolab.ops.scratch import scratch_of
+from ptolab.ops.views import Walk
 from ptolab.target import Target
 
 RoleArguments = dict[str, list[CallArgument]]
@@ -37,6 +38,11 @@ def as_library_means(b: LiftedBuilder, op: Op, target: Target, roles: RoleArgume
             roles.clear()
     if attrs.get("quant_type") == "INT8_SYM" and "offset" in roles:
         roles["tmp"] = roles.pop("offset")
+    for role, tile in tiles.items():
+        if is_one_of(tile.type.element, FP4):
+            roles[role] = [_in_pairs(b, tile)]
+    if op.action in ("tload", "tstore"):
+        _transfer(b, roles, tiles)
     if op.action == "tstore":
         roles["dst"] = list(map(_stored_to, roles["dst"]))
     if "below" in op.by_role:
@@ -72,6 +78,32 @@ def _matmul(b: LiftedBuilder, op: Op, roles: RoleArguments, tiles: dict[str, Til
             roles[role] = [_with_open_valid_shape(b, tiles[role])]
     if "acc" in op.by_role:
         roles.setdefault("acc", roles["dst"])
+
+
+def _in_pairs(b: LiftedBuilder, tile: TileArgument) -> TileArgument:
+    """The library counts 4-bit numbers, and the IR pairs of them."""
+    type = tile.type
+    if type.space != "vec" or not has_layout(type, "ND"):
+        raise CannotLift("4-bit floats are modelled only in row-major tiles in UB")
+    (rows, cols), (given_rows, given_cols) = type.valid, tile.valid
+    halved = replace(type, cols=type.cols // 2, valid=(rows, cols and cols // 2))
+    return tile._replace(type=halved, valid=(given_rows, given_cols and b.binary("shrsi", given_cols, 1)))
+
+
+def _transfer(b: LiftedBuilder, roles: RoleArguments, tiles: dict[str, TileArgument]) -> None:
+    role = "src" if "dst" in tiles else "dst"
+    (view,), tile = roles[role], tiles.get("dst") or tiles["src"]
+    assert isinstance(view, TensorArgument)
+    shape = view.type.shape
+    if is_one_of(tile.type.element, FP4):
+        *strides, cols = (b.binary("shrsi", number, 1) for number in (*view.strides[:-1], view.shape[-1]))
+        type = replace(view.type, shape=(*shape[:-1], shape[-1] and shape[-1] // 2))
+        roles[role] = [TensorArgument(type, view.pointer, (*view.shape[:-1], cols), (*strides, view.strides[-1]))]
+    elif role == "src" and str(view.type.layout).startswith("mx") and None not in shape:
+        # Scales move in whole boxes, whatever the valid shape (pto-isa `npu/a5/TLoad.hpp`).
+        moved = Walk(str(view.type.layout), [(extent or 0, 0) for extent in shape]).shape
+        valid = min(moved[0], tile.type.rows), min(moved[1], tile.type.cols)
+        roles["dst"] = [TileArgument(replace(tile.type, valid=valid), tile.address)]
 
 
 def _stored_to(view: CallArgument) -> CallArgument:

@@ -131,14 +131,15 @@ def conv_tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
     space, order, address, *others = values
     layout, numbers = _case("Layout", order).lower(), [constant_of(value) for value in others]
     settings, dims = numbers[: len(ConvConfig._fields) + 3], numbers[len(ConvConfig._fields) + 3 :]
-    if None in numbers or _DYNAMIC in dims or _case("TileType", space) != "Mat" or layout not in t.CONV_LAYOUTS:
-        raise CannotLift("a ConvTile is modelled only in L1, with extents and settings that are constants")
+    buffer = _case("TileType", space).lower()
+    if None in numbers or _DYNAMIC in dims or buffer not in ("mat", "vec") or layout not in t.CONV_LAYOUTS:
+        raise CannotLift("a ConvTile is modelled only in L1 and UB, with extents and settings that are constants")
     texts = [repr(float(number)) if isinstance(number, float) else str(number) for number in settings]
     texts[2:6] = ["x".join(texts[2:6])]
     extents = tuple(int(extent or 0) for extent in dims)
     rows, cols = prod(extents[:-1]), extents[-1]
     sizes: dict[str, Any] = {"dims": extents, "valid_dims": extents, "layout": layout, "buffer_size": rows * cols}
-    type = t.ConvTile("mat", rows, cols, _element(element), (rows, cols), **sizes)
+    type = t.ConvTile(buffer, rows, cols, _element(element), (rows, cols), **sizes)
     return TileArgument(type, address, config=tuple(zip(ConvConfig._fields, texts, strict=True)))
 
 

@@ -53,7 +53,8 @@ def _without_launches(code: str, keep_instances: bool) -> str:
     for launch in _LAUNCH.finditer(code):
         start = max(done, _kernel_start(code, launch.start()))
         kernel = code[start : launch.start()]
-        pieces += [code[done:start], kernel if keep_instances else _blanked(kernel), _blanked(launch[0])]
+        rest = f",{_blanked(launch[0][1:-1])}0" if keep_instances else _blanked(launch[0])
+        pieces += [code[done:start], kernel if keep_instances else _blanked(kernel), rest]
         done = launch.end()
     return "".join([*pieces, code[done:]])
 

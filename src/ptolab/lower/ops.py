@@ -10,8 +10,6 @@ from ptolab.target import Pipe
 from ptolab.traits import Dataflow
 
 _ROWS = (
-    # Stops the core with a finding. A `{}` in the message stands for the operand.
-    Op("ptolab.halt", [takes("value?")], "[?$value : types?]", attrs=[Attr("kind"), Attr("message")]),
     Op("ptolab.exit", (), ""),  # returns from the function at once
     Op("ptolab.require_residency", (), ""),  # all the blocks of the launch must be running at the same time
     Op("ptolab.get_cores_per_block", (), "", action="launch_value", compute="cores_per_block", results=1),
@@ -23,7 +21,6 @@ _ROWS = (
         attrs=[Attr("notifyOp", "atomic_add")],
         results=1,
     ),
-    Op("ptolab.handle", (), "", action="handle", results=1),  # a session or an event, which holds nothing here
     # `timg2col`, with the registers and the config that it reads as operands.
     tile_op(
         "ptolab.img2col",

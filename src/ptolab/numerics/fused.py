@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ptolab.numerics.encodings import F32, F64, is_float
 from ptolab.numerics.formats import pad_value
 from ptolab.numerics.operands import arithmetic, in_turn, unsigned
-from ptolab.numerics.plan import Array, Planner, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step
 from ptolab.numerics.rearrange import concat_by_length
 from ptolab.numerics.rounding import convert
 
@@ -62,6 +63,36 @@ def pair_sums(src: Array, dst: Array) -> Step:
 def pad(dst: Array, below: Array, pad: str) -> Step:
     value = pad_value(dst.dtype, pad)
     return in_turn(partial(np.copyto, dst, value), partial(np.copyto, below, value))
+
+
+def _padded(values: Array, axis: int, unit: int) -> Array:
+    widths = [(0, -extent % unit if at == axis else 0) for at, extent in enumerate(values.shape)]
+    return np.pad(values, widths)
+
+
+def _rearranged(values: Array, source: str, result: str, dims: Sequence[int]) -> Array:
+    """Channels come in blocks of C0, the last axis of a boxed layout. Weights also have their N in blocks."""
+    if source == "ncdhw":
+        whole = _padded(_padded(values, 0, dims[-2]), 1, dims[-1])
+        return whole.reshape(len(whole), -1, dims[-1], *values.shape[2:]).transpose(3, 1, 4, 5, 0, 2)
+    if source.endswith("nchw"):
+        whole = _padded(values, values.ndim - 3, dims[-1])
+        return np.moveaxis(whole.reshape(*values.shape[:-3], -1, dims[-1], *values.shape[-2:]), -3, -1)
+    if result == "fractal_z":
+        return np.moveaxis(_padded(values, values.ndim - 5, dims[-2]), -5, -2)
+    return np.moveaxis(values, -1, -3)
+
+
+def relayout(
+    src: Array, dst: Array, src_layout: str, src_dims: Sequence[int], dst_layout: str, dst_dims: Sequence[int]
+) -> Step:
+    def result() -> Array:
+        return _rearranged(src.reshape(src_dims), src_layout, dst_layout, dst_dims)
+
+    rank = len(src_layout.replace("c1", "c").replace("c0", "c"))
+    if len(src_dims) != rank or len(dst_dims) < 4 or result().size != dst.size:
+        raise OperandError("invalid", f"{src_layout} {list(src_dims)} does not make {dst_layout} {list(dst_dims)}")
+    return lambda: np.copyto(dst, result().reshape(dst.shape))
 
 
 def concat_and_count(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Array, dst_idx: Array) -> Step:

@@ -8,6 +8,7 @@ from ptolab.ir import Value
 from ptolab.ops import library as lib
 from ptolab.ops import rules as r
 from ptolab.ops.definition import (
+    Attr,
     Effect,
     InnerSync,
     Op,
@@ -29,6 +30,12 @@ from ptolab.ops.extents import NOTHING, clipped, first_column
 from ptolab.ops.overlap import Overlap
 from ptolab.traits import Dataflow
 
+# The layouts that `trelayout` converts from and to.
+RELAYOUTS = (
+    *((f"{group}nchw", f"{group}nc1hwc0") for group in ("", "g")),
+    *((f"{group}nc1hwc0", result) for group in ("", "g") for result in (f"{group}nchw", "fractal_z")),
+    ("ncdhw", "fractal_z_3d"),
+)
 _DATA = "src src0 src1 dst"
 _SOURCES = (reads_like_dst("src0"), reads_like_dst("src1"))
 _IN_UB = (r.in_space(_DATA), r.layout(_DATA))
@@ -75,6 +82,14 @@ def _lower_padding(use: OpView, tile: Value) -> Rect:
 
 
 ROWS = (
+    # TTRANS of conv tiles.
+    tile_op(
+        "ptolab.trelayout",
+        "fused.relayout",
+        [reads("src"), scratch("tmp"), writes()],
+        attrs=[Attr(name) for name in ("srcLayout", "srcDims", "dstLayout", "dstDims")],
+        rules=(*_IN_UB, r.same_element(_DATA), Overlap("src")),
+    ),
     # In place, TFILLPAD touches only the padding, so it need not wait for the load. `dst` and `below` are one tile.
     tile_op(
         "ptolab.tfillpad_inplace",
