@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ptolab.api.program import Program
     from ptolab.diagnostics import InputError, Location
     from ptolab.findings import Finding
-    from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
+    from ptolab.inputs.arguments import COMM_CONTEXT, NULL, OneOf, Window
     from ptolab.jit.watch import Snapshot, Watch
     from ptolab.limits import Limits
     from ptolab.report import KernelError, Report
@@ -33,6 +33,7 @@ __all__ = [
     "Limits",
     "Location",
     "NoDep",
+    "OneOf",
     "Orchestration",
     "Out",
     "Program",
@@ -45,7 +46,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "inputs.arguments": ("COMM_CONTEXT", "NULL", "Window"),
+    "inputs.arguments": ("COMM_CONTEXT", "NULL", "OneOf", "Window"),
     "api.fix": ("fix",),
     "api.orchestration": ("Orchestration",),
     "runtime.graph": ("Graph", "In", "NoDep", "Out"),

@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     devices: int = 64  # what a communication context can hold
     allocation: int = 16 << 30  # bytes of global memory that a run may allocate itself, at one time
     call_depth: int = 128
+    search: int = 2_000_000  # units of work that `check` spends on one entry; a unit is about one op of a run
     clang_seconds: int = 60  # for one run of clang on a C++ kernel
     clang_bytes: int = 4 << 30  # of memory for that run, on Linux
 

@@ -156,8 +156,8 @@ def test_check_changes_no_argument_and_says_what_it_assumed():
 def test_check_lists_the_ops_that_never_ran():
     body = f"%go = arith.cmpi eq, %n, %c64 : index\nscf.if %go {{\n{COPY}}}"
     program = ptolab.load(function(body, PARAMS + ", %n: index"))
-    assert [at.text.split()[0] for at in program.check().unreached] == ["pto.tload", "pto.tstore"]
-    assert program.check(None, None, 64).verdict == "error"
+    assert [at.text.split()[0] for at in program.check(GOOD, GOOD, 1).unreached] == ["pto.tload", "pto.tstore"]
+    assert program.check().findings[0].witness.args == (None, None, 64)
 
 
 def test_check_holds_a_kernel_to_the_size_of_its_views():
@@ -172,7 +172,8 @@ def test_a_fault_that_only_made_up_data_causes_is_no_error():
     program = ptolab.load(
         function(body + TILE + load("in", "%x", "%a", ROW, 1, 8, row="%r"), PARAMS + ", %rows: !pto.ptr<i32>")
     )
-    assert program.check().verdict == "warning"
+    assert program.check().verdict == "clean"
+    assert program.check().assumed == ["rows keeps the accesses to x within bounds"]
     assert program.check(GOOD, GOOD, np.ones(1, np.int32)).verdict == "error"
 
 

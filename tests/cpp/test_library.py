@@ -104,7 +104,7 @@ def test_our_own_cpp_computes_what_its_ir_does(tmp_path):
     source = ptolab.load(EXAMPLES / "matmul_relu.pto")
     (tmp_path / "k.cpp").write_text(source.compile(), encoding="utf-8")
     (_, want), (report, got) = (
-        program.check_with_generated_inputs(source.generate_inputs([None] * 5, Options()).arguments, Options())
+        program.run_on_copies(source.search([None] * 5, Options()).arguments(), Options())
         for program in (source, ptolab.load(tmp_path / "k.cpp"))
     )
     assert report.verdict == "clean"

@@ -95,7 +95,7 @@ def _inputs(program: KernelProgram, args: Sequence[Any], options: Options) -> li
     if all(arg is not None or parameter.optional for parameter, arg in zip(parameters, given, strict=False)):
         return given
     # A check finds out how long each array must be. It leaves its results in them, which would hide a missing store.
-    report, made = program.check_with_generated_inputs(_copies(given), options._replace(output=lambda text: None))
+    report, made = program.run_on_copies(given, options._replace(output=lambda text: None))
     return [
         arg if arg is not None else np.roll(ours, 1) if parameter.name in report.written else ours
         for parameter, arg, ours in zip(parameters, given, made, strict=True)

@@ -17,7 +17,7 @@ from ptolab.cpp.kernel import CppKernels
 from ptolab.cpp.sources import KernelSources
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.options import Options
-from ptolab.driver.runnable import GeneratedInputs
+from ptolab.driver.runnable import ArgumentSearch
 from ptolab.host import relaxed_gc
 from ptolab.inputs.arguments import numpy_view
 from ptolab.inputs.parameters import Parameter
@@ -72,9 +72,13 @@ class CppProgram(Program):
         program, options = self.select(options)
         return program.execute(_with_descriptors(program.module, args), options)
 
-    def check_with_generated_inputs(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
+    def check_all(self, args: Sequence[Any], options: Options) -> Report:
         program, options = self.select(options, may_be_all=all(arg is None for arg in args))
-        return program.check_with_generated_inputs(_with_descriptors(program.module, args), options)
+        return program.check_all(_with_descriptors(program.module, args), options)
+
+    def run_on_copies(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
+        program, options = self.select(options)
+        return program.run_on_copies(_with_descriptors(program.module, args), options)
 
     def compile(
         self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False
@@ -92,9 +96,9 @@ class CppProgram(Program):
         program, options = self.select(options)
         return program.bind_arguments(_with_descriptors(program.module, args), options)
 
-    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
+    def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:
         program, options = self.select(options)
-        return program.generate_inputs(args, options)
+        return program.search(args, options)
 
 
 def _with_descriptors(module: Module, args: Sequence[Any]) -> Sequence[Any]:

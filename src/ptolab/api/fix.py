@@ -71,7 +71,7 @@ def fix(
     `args` and the keywords are those of `Program.check`, which runs before and after. With `insert_sync`, the functions
     that the assembler will synchronize are left to it.
     """
-    return fix_file(Path(path), args, arch, write, Options.of(keywords), include, defines or {})
+    return fix_file(Path(path), args, arch, write, Options.for_check(keywords), include, defines or {})
 
 
 def fix_file(
@@ -93,7 +93,7 @@ def fix_file(
 
         def check(source: Source) -> Report:
             program = load_cpp(source, target_named(arch or "a3"), include, defines, options.limits or Limits())
-            return program.check_with_generated_inputs(args, options._replace(check=True, output=lambda text: None))[0]
+            return program.check_all(args, options._replace(check=True, output=lambda text: None))
 
         first, best = fixed_cpp(str(path), lines, check)
         remarks = (_LEFT_IN_CPP,) if best.report.verdict == "error" else ()
@@ -145,7 +145,7 @@ class _Fixer:
         data = io.BytesIO(b"".join(line.data for line in lines))
         text = io.TextIOWrapper(data, encoding="utf-8-sig", errors="replace").read()
         program = load_source(Source(name, text), self._arch)
-        return _Draft(lines, program, program.check_with_generated_inputs(self._args, self._options)[0])
+        return _Draft(lines, program, program.check_all(self._args, self._options))
 
     def balance(self, original: _Draft) -> _Draft:
         """Supplies missing sets and waits. A flag that is only held up by something else is left alone."""

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ptolab.api.kernel_program import KernelProgram
 from ptolab.api.program import Program
 from ptolab.api.task_program import TaskProgram
 from ptolab.device import Machine
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
-from ptolab.driver.runnable import GeneratedInputs
+from ptolab.driver.runnable import ArgumentSearch, Runnable
 from ptolab.inputs.arguments import as_array, as_scalar
+from ptolab.inputs.bind import Entry
 from ptolab.inputs.parameters import Parameter
 from ptolab.report import Report
 from ptolab.report.wording.phrases import plural
@@ -59,13 +61,9 @@ class FolderProgram(TaskProgram):
     def execute(self, args: Sequence[Any], options: Options) -> Report:
         return super().execute(args, self._settled(options))
 
-    def check_with_generated_inputs(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
-        from ptolab.search.folder_inputs import doubt
-
-        report, arguments = super().check_with_generated_inputs(args, options)
-        parameters = [p for case in self.cases(options) for p in self._meta(case).parameters]
-        report.findings = [doubt(finding, parameters, args) for finding in report.findings]
-        return report, arguments
+    @property
+    def path(self) -> str:
+        return str(self.folder.path)
 
     def cases(self, options: Options) -> Sequence[Options]:
         return [options] if options.entry else [options._replace(entry=(name,)) for name in self.folder.entries]
@@ -82,7 +80,21 @@ class FolderProgram(TaskProgram):
         if options.stand_ins and (unknown := options.stand_ins.keys() - self.folder.replaceable()):
             known = ", ".join(self.folder.replaceable()) or "none"
             raise InputError(f"no C++ kernel or sub-worker is called {min(unknown)}; {self.folder.path} has {known}")
-        values = list(map(_checked, parameters, args))
+        return self._start(entry, list(map(_checked, parameters, args)), options)
+
+    def start_on_shapes(
+        self, args: Sequence[Any], shapes: Sequence[Sequence[int]], options: Options
+    ) -> Callable[[Machine], None]:
+        values = map(_checked, self._meta(options).parameters, args)
+        shaped = [
+            ArrayArgument(value.data, tuple(shape)) if isinstance(value, ArrayArgument) else value
+            for value, shape in zip(values, shapes, strict=True)
+        ]
+        return self._start(self._entry(options), shaped, options)
+
+    def _start(
+        self, entry: str, values: Sequence[ArrayArgument | float], options: Options
+    ) -> Callable[[Machine], None]:
         executables = self.executables(options)
         if options.watch:
             chips = self.folder.prepare(executables)
@@ -90,7 +102,11 @@ class FolderProgram(TaskProgram):
             chips = self._chips = self._chips or self.folder.prepare(executables)
         return lambda machine: self.folder.start(self.devices(machine, options), chips, entry, values)
 
-    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
-        from ptolab.search.folder_inputs import generate_inputs
+    def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:
+        from ptolab.search.folder import FolderSearch
 
-        return generate_inputs(self, self._meta(options).parameters, args, self._settled(options))
+        return FolderSearch(self, self, self._meta(options).parameters, args, self._settled(options))
+
+    def kernels(self, options: Options) -> Sequence[tuple[Runnable, Entry, Options]]:
+        programs = [KernelProgram(module, self.target) for module in self.modules()]
+        return [(program, program.entry(case), case) for program in programs for case in program.cases(options)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ptolab.api.program import Program
 from ptolab.driver.options import Options
-from ptolab.driver.runnable import GeneratedInputs
+from ptolab.driver.runnable import ArgumentSearch
 from ptolab.host import relaxed_gc
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir import Module
@@ -16,6 +16,7 @@ from ptolab.target import Target
 
 if TYPE_CHECKING:
     from ptolab.device import Machine
+    from ptolab.inputs.assumptions import Assumption
     from ptolab.inputs.bind import Entry
     from ptolab.jit import Executable
 
@@ -67,22 +68,21 @@ class KernelProgram(Program):
     def bind_arguments(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
         return self.entry(options).bind_arguments(args, options.blocks, options.devices)
 
-    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
-        from ptolab.search.generate import generate_inputs
+    def assumptions(self, options: Options) -> Sequence[Assumption]:
+        from ptolab.inputs.assumptions import stated_in
 
-        return generate_inputs(self.entry(options), args, options)
+        return [*stated_in([kernel.function for kernel in self.entry(options).members]), *super().assumptions(options)]
+
+    def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:
+        from ptolab.search.explorer import KernelSearch
+        from ptolab.search.verdict import KernelCheck
+
+        return KernelCheck(KernelSearch(self, self.entry(options._replace(watch=None)), args, options))
 
     def declared_bytes(self, args: Sequence[Any], options: Options) -> dict[str, int]:
-        from ptolab.numerics.formats import dtype_of
-        from ptolab.search.generate import declared_spans
+        from ptolab.search.buffers import declared_bytes
 
-        entry = self.entry(options)
-        return {
-            parameter.name: max(span or 0 for span in [0, *declared_spans(entry, value, args)])
-            * dtype_of(parameter.element).itemsize
-            for parameter, value, arg in zip(entry.parameters, entry.values, args, strict=True)
-            if parameter.is_array and arg is not None
-        }
+        return declared_bytes(self.entry(options), args, options.blocks)
 
     def cases(self, options: Options) -> Sequence[Options]:
         from ptolab.inputs.entries import candidates

@@ -15,7 +15,7 @@ from ptolab.device import Machine
 from ptolab.device.comm_context import attach_context
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
-from ptolab.driver.runnable import GeneratedInputs
+from ptolab.driver.runnable import ArgumentSearch
 from ptolab.inputs.arguments import COMM_CONTEXT, Window, as_array, numpy_view
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir.types import I64
@@ -54,10 +54,9 @@ class Orchestration(TaskProgram):
     def parameters(self, options: Options) -> Sequence[Parameter]:
         return [Parameter(name, "", True) for name in self._names()]
 
-    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
-        if missing := [name for name, arg in zip(self._names(), args, strict=False) if arg is None]:
-            raise InputError(f"{self._name} declares no types, so {', '.join(missing)} cannot be made up")
-        return GeneratedInputs(list(args), [])
+    def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:
+        missing = [name for name, arg in zip(self._names(), args, strict=False) if arg is None]
+        raise InputError(f"{self._name} declares no types, so {', '.join(missing)} cannot be made up")
 
     def bind_arguments(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
         names = self._names()

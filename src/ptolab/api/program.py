@@ -31,16 +31,22 @@ class Program(Runnable):
         return report
 
     def check(self, *args: Any, **keywords: Unpack[Keywords]) -> Report:
-        """Like `run`, but it changes no argument, makes up those that are left out or None, and only reports."""
-        return self.check_with_generated_inputs(args, Options.of(keywords))[0]
+        """Looks for faults over all values of the arguments that are left out or None, and only reports.
 
-    def check_with_generated_inputs(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
-        """`check`, which also gives the arguments as the run left them."""
-        from ptolab.search.check import check_with_generated_inputs
+        It changes no argument. If some are left out and `blocks` is too, it also tries numbers of blocks.
+        """
+        return self.check_all(args, Options.for_check(keywords))
 
-        if not args or any(arg is None for arg in args):  # made-up data may well overflow
-            options = options._replace(finite=False)
-        return check_with_generated_inputs(self, args, options)
+    def check_all(self, args: Sequence[Any], options: Options) -> Report:
+        from ptolab.search.check import check
+
+        return check(self, args, options)
+
+    def run_on_copies(self, args: Sequence[Any], options: Options) -> tuple[Report, list[Any]]:
+        """One run, with typical values for missing arguments. It also gives the arguments as the run left them."""
+        from ptolab.search.check import run_on_copies
+
+        return run_on_copies(self, args, options)
 
     @abstractmethod
     def compile(

@@ -19,6 +19,8 @@ from ptolab.target import Target
 
 
 class TaskProgram(Program):
+    has_blocks = False
+
     def __init__(self, target: Target, modules: Sequence[Module]) -> None:
         super().__init__(target)
         self._modules = list(modules)

@@ -10,7 +10,7 @@ import numpy as np
 from ptolab.checks.facts import Side, global_side, local_side, step_fact
 from ptolab.checks.taint.marks import CERTAIN, COPIED, GRADE, ORIGIN, POSSIBLE, FirstRead, Step, distinct_marks
 from ptolab.checks.taint.walk import Use, Walk
-from ptolab.diagnostics import Severity
+from ptolab.diagnostics import Location, Severity
 from ptolab.findings import Problem
 from ptolab.findings.memory import Spoiled, UninitializedRead, UninitializedReadUndecided
 from ptolab.ordering.access_table import AccessTable
@@ -146,6 +146,9 @@ class UninitializedData:
             record, position = flow.read.step
             firsts.setdefault(id(self._table.records[record].analysis.path[position].site), flow)
         return [self._finding(flow) for flow in firsts.values()]
+
+    def undecided_places(self) -> set[Location]:
+        return {self._side(read).location.labelled("") for read in {flow.read for flow in self.undecided}}
 
     def confirmed(self, changed: Mapping[int, Mask], diverged: str) -> list[Problem]:
         """`changed` marks the bytes of each argument that differed in another run; `diverged` is `Replay.changed`."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 import sys
+from dataclasses import replace
 
 from ptolab.cli import launch, viewing
 from ptolab.diagnostics import InputError
+from ptolab.findings import Finding
 from ptolab.inputs.npz import read_arrays
 from ptolab.report import Report
 
@@ -16,7 +19,7 @@ _WORST_FIRST = ("error", "incomplete", "warning", "clean")
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help=".pto files or PyPTO build folders; - reads standard input")
-    add("--inputs", metavar="X.npz", help="arrays to use, by parameter name or as argN; the rest are made up")
+    add("--inputs", metavar="X.npz", help="arrays to use, by parameter name or as argN; the rest are searched")
     add("--format", choices=("text", "github"), default="text", help="github: annotations for a pull request")
     launch.configure(parser)
 
@@ -62,11 +65,24 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _check(source: str, args: argparse.Namespace) -> Report:
-    program, options = launch.open_program(source, args), launch.options_of(args)
+    program, options = launch.open_program(source, args), launch.options_of(args)._replace(any_blocks=not args.blocks)
     arguments = []
     if args.inputs or args.arg:
-        arguments = launch.arguments_of(
-            args, program.parameters(options), read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
-        )
+        arrays = read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
+        arguments = launch.arguments_of(args, program.parameters(options), arrays, may_list=True)
     with launch.progress(options) as options:
-        return program.check_with_generated_inputs(arguments, options)[0]
+        report = program.check_all(arguments, options)
+    report.findings = [_with_whole_command(finding, args) for finding in report.findings]
+    return report
+
+
+def _with_whole_command(finding: Finding, args: argparse.Namespace) -> Finding:
+    """Adds the options to its witness that only the command line knows."""
+    if not (finding.witness and finding.witness.command.startswith("ptolab ")):
+        return finding
+    marks = [text for text in args.arg if text.partition("=")[2].strip() in ("null", "window", "context")]
+    files = [args.inputs] if args.inputs else []
+    given = {"--inputs": files, "--arg": marks, "-I": args.include, "-D": args.defines, "--limit": args.limit}
+    words = [word for option, values in given.items() for value in values for word in (option, value)]
+    command = " ".join([finding.witness.command, *map(shlex.quote, words)])
+    return replace(finding, witness=finding.witness._replace(command=command))

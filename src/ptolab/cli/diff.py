@@ -31,7 +31,7 @@ def execute(args: argparse.Namespace) -> int:
     if [p[1:3] for p in parameters] != [p[1:3] for p in program.parameters(options)]:
         raise InputError(f"{args.source} and {args.reference} do not take the same parameters")
     given = read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
-    arguments = reference.generate_inputs(launch.arguments_of(args, parameters, given), options).arguments
+    arguments = reference.search(launch.arguments_of(args, parameters, given), options).arguments()
 
     results = deepcopy(arguments)
     expected = reference.execute(results, options._replace(intermediates=True, record=False))

@@ -17,15 +17,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="IN.pto", help="the kernel; the lines to add are printed as a unified diff")
     add("--write", action="store_true", help="also put them in the file")
-    add("--inputs", metavar="X.npz", help="arrays to check with, by parameter name or as argN; the rest are made up")
+    add("--inputs", metavar="X.npz", help="arrays to check with, by parameter name or as argN; the rest are searched")
     launch.configure(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    options, arguments = launch.options_of(args), []
+    options, arguments = launch.options_of(args)._replace(any_blocks=not args.blocks), []
     if args.inputs or args.arg:
         parameters = launch.open_program(str(args.source), args).parameters(options)
-        arguments = launch.arguments_of(args, parameters, read_arrays(args.inputs) if args.inputs else {})
+        arguments = launch.arguments_of(
+            args, parameters, read_arrays(args.inputs) if args.inputs else {}, may_list=True
+        )
     result = fix_file(args.source, arguments, args.pto_arch, args.write, options, args.include, launch.defines_of(args))
     if args.json:
         print(json.dumps(result.to_json() | {"written": args.write and result.added > 0}, indent=2))

@@ -15,7 +15,7 @@ from ptolab.api.program import Program
 from ptolab.cli import viewing
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.options import CORES, ENGINE_NAMES, Options
-from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, OneOf, Window
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a scalar; for a pointer, `null`, `window` or `context`",
+        help="a scalar, or for `check` a list of values to try; for a pointer, `null`, `window` or `context`",
     )
     add(
         "--entry", action="append", metavar="FUNCTION", help="the function to launch; twice for a cube and a vector one"
@@ -37,7 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cores", choices=CORES, help="what a block of a C++ kernel runs on (default: it follows from the source)")
     add("-I", dest="include", action="append", default=[], metavar="DIR", help="where a C++ kernel's headers are")
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro for a C++ kernel")
-    add("--blocks", type=int, default=1, metavar="N", help="the number of blocks (default 1)")
+    add("--assume", action="append", default=[], metavar="CONDITION", help="a precondition, such as 'n %% 16 == 0'")
+    add("--blocks", type=int, metavar="N", help="the number of blocks (default: 1, but `check` tries others too)")
     add("--devices", type=int, default=1, metavar="N", help="the number of devices; arrays then have a first axis of N")
     add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
     add("--enable-insert-sync", action="store_true", help="take as ordered what the assembler will order")
@@ -99,7 +100,8 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
         {
             "entry": [name for names in args.entry for name in _entry_names(names)] if args.entry else None,
             "cores": args.cores,
-            "blocks": args.blocks,
+            "blocks": 1 if args.blocks is None else args.blocks,
+            "assume": args.assume,
             "devices": args.devices,
             "insert_sync": args.enable_insert_sync,
             "check": check,
@@ -114,7 +116,9 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
     )
 
 
-def arguments_of(args: argparse.Namespace, parameters: Sequence[Parameter], arrays: Mapping[str, Array]) -> list[Any]:
+def arguments_of(
+    args: argparse.Namespace, parameters: Sequence[Parameter], arrays: Mapping[str, Array], may_list: bool = False
+) -> list[Any]:
     """One for each parameter; None where neither `--inputs` nor `--arg` gives it."""
     arguments: list[Any] = [None] * len(parameters)
     for key, array in arrays.items():
@@ -129,8 +133,11 @@ def arguments_of(args: argparse.Namespace, parameters: Sequence[Parameter], arra
         position = position_of(name, parameters, "--arg")
         given = arguments[position]
         if not parameters[position].is_array:
-            numbers = [_number(part, f"--arg {name}") for part in (value.split(",") if args.devices > 1 else [value])]
-            arguments[position] = numbers if numbers[1:] else numbers[0]
+            numbers = [
+                _number(part, f"--arg {name}")
+                for part in (value.split(",") if args.devices > 1 or may_list else [value])
+            ]
+            arguments[position] = numbers[0] if len(numbers) == 1 else numbers if args.devices > 1 else OneOf(*numbers)
         elif value == "null":
             arguments[position] = NULL
         elif value == "context":

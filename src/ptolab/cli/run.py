@@ -55,7 +55,7 @@ def execute(args: argparse.Namespace) -> int:
     options = debugging.applied(args, options._replace(expect=goldens, intermediates=bool(args.dump)))
     with launch.progress(options) as options:
         if missing:
-            report, arguments = program.check_with_generated_inputs(arguments, options)
+            report, arguments = program.run_on_copies(arguments, options)
         else:
             report = program.execute(arguments, options)
     program.refuse_short_arrays(report, arguments, options)

@@ -38,6 +38,7 @@ class Keywords(TypedDict, total=False):
     stand_ins: Mapping[str, Callable[..., Any]] | None
     output: Callable[[str], None]
     observers: Sequence[Observer]
+    assume: str | Sequence[str]
 
 
 class Options(NamedTuple):
@@ -61,17 +62,29 @@ class Options(NamedTuple):
     stand_ins: Mapping[str, Callable[..., Any]] | None = None  # for a program's C++ kernels, by name
     output: Callable[[str], None] = print  # takes what kernels print
     observers: Sequence[Observer] = ()
+    assume: Sequence[str] = ()  # preconditions on the arguments, such as "n % 16 == 0"
+    any_blocks: bool = False  # for `check`: `blocks` was left out, so it is searched too
+
+    @classmethod
+    def for_check(cls, keywords: Keywords) -> Options:
+        if keywords.get("blocks") is not None:
+            return cls.of(keywords)
+        return cls.of(keywords | {"blocks": 1})._replace(any_blocks=True)
 
     @classmethod
     def of(cls, keywords: Keywords) -> Options:
-        if unknown := keywords.keys() - cls._fields:
-            raise TypeError(f"unknown option '{min(unknown)}'; the options are {', '.join(cls._fields)}")
+        if unknown := keywords.keys() - Keywords.__annotations__:
+            raise TypeError(f"unknown option '{min(unknown)}'; the options are {', '.join(Keywords.__annotations__)}")
         given: dict[str, Any] = dict(keywords)
         if "expect" in given:
             from ptolab.inputs.compare import goldens_of
 
             given["expect"] = goldens_of(given["expect"])
+        stated = given.get("assume", ())
+        given["assume"] = (stated,) if isinstance(stated, str) else tuple(stated)
         options = cls(**given)
+        if not all(isinstance(text, str) for text in options.assume):
+            raise InputError('assume takes conditions as text, such as ["n % 16 == 0"]')
         for name, least in (("blocks", 1), ("devices", 1), ("seed", 0)):
             value = getattr(options, name)
             if not hasattr(value, "__index__") or value < least:

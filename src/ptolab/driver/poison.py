@@ -16,6 +16,7 @@ from ptolab.driver.runner import Runner
 from ptolab.engine.buffers import GlobalBuffer
 from ptolab.engine.memory import GlobalMemory
 from ptolab.findings import Problem
+from ptolab.findings.search import NeedsValues
 
 # In every float format the first is a NaN, which survives a product with zero. The others are far above and below zero.
 OTHER_FILLS = 0xFF, 0x7F, 0xF0
@@ -32,7 +33,9 @@ def checked_problems(runner: Runner, memo: dict[Any, Any], is_waived: Callable[[
         return problems
     data = UninitializedData(checker.happens_before, _arguments(machine))
     found = data.known()
-    if data.undecided:
+    if data.undecided and runner.options.engine == "skeleton":
+        found += (NeedsValues(kind="uninitialized", severity="note", places=(at,)) for at in data.undecided_places())
+    elif data.undecided:
         tries = (_with_other_contents(runner, machine, checker, data, fill) for fill in OTHER_FILLS)
         found += next((shown for shown in tries if shown), data.unconfirmed())
     racing = {str(place) for cause in causes for place in cause.places}

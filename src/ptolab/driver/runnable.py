@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ptolab.driver.options import Options
 from ptolab.inputs.parameters import Parameter
@@ -15,17 +15,26 @@ from ptolab.target import Target
 if TYPE_CHECKING:
     from ptolab.device import Machine
     from ptolab.findings import Problem
+    from ptolab.inputs.assumptions import Assumption
     from ptolab.report import Report
 
 
-class GeneratedInputs(NamedTuple):
-    arguments: list[Any]
-    assumed: list[str]  # a line for the user about each thing that was generated
-    guessed: frozenset[str] = frozenset()  # the names of the parameters whose value, or size, is a guess
+class ArgumentSearch(Protocol):
+    """Chooses the arguments that a caller has left out."""
+
+    def check(self) -> Report:
+        """For all their values."""
+
+    def run_once(self) -> tuple[Report, list[Any]]:
+        """On typical values. It also gives the arguments as the run left them."""
+
+    def arguments(self) -> list[Any]:
+        """Those typical values, before any run."""
 
 
 class Runnable(ABC):
     language = "ir"  # in whose terms findings give advice
+    has_blocks = True  # it is one launch, whose number of blocks the caller gives
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -35,12 +44,17 @@ class Runnable(ABC):
         """One run, which raises nothing for its verdict."""
         from ptolab.driver.run import execute
         from ptolab.driver.values import Results
+        from ptolab.inputs.assumptions import broken
         from ptolab.report.wording import LANGUAGES
 
         if options.watch:
             options.watch.require_ops(self.modules())
         start, results = self.bind_arguments(args, options), Results(self.parameters(options), args)
-        return execute(self.target, options, start, results, self.memo, LANGUAGES[self.language], self._refusals)
+        stated = self.assumptions(options)
+        unmet = broken(stated, self.parameters(options), args, options.blocks, options.devices) if stated else []
+        return execute(
+            self.target, options, start, results, self.memo, LANGUAGES[self.language], [*unmet, *self._refusals]
+        )
 
     @cached_property
     def _refusals(self) -> list[Problem]:
@@ -60,8 +74,19 @@ class Runnable(ABC):
         """Checks the arguments, and gives the call that puts them and the work on a machine."""
 
     @abstractmethod
-    def generate_inputs(self, args: Sequence[Any], options: Options) -> GeneratedInputs:
-        """Fills in the arguments that are None. There is one for each parameter."""
+    def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:
+        """Over the arguments that are None. There is one for each parameter."""
+
+    @property
+    def path(self) -> str:
+        """What names it on a command line."""
+        return self.modules()[0].source.name
+
+    def assumptions(self, options: Options) -> Sequence[Assumption]:
+        """The preconditions that the caller and the source state."""
+        from ptolab.inputs.assumptions import Assumption
+
+        return list(map(Assumption, options.assume))
 
     def cases(self, options: Options) -> Sequence[Options]:
         """The runs that a check with no arguments needs to cover all of it."""

@@ -115,7 +115,7 @@ class Kernel:
         return run
 
     def check(self, /, *args: Any, **keywords: Any) -> Report:
-        """Only reports, and changes no argument. Annotated arguments may be left out, and are then made up."""
+        """Only reports, and changes no argument. Annotated arguments may be left out, and are then searched."""
         return self._run(self._launch(args, keywords, partial=True), changing=False)
 
     def test(self, /, *args: Any, **keywords: Any) -> Report:
@@ -138,9 +138,7 @@ class Kernel:
         settings = Options.of(launch.options)  # type: ignore[arg-type]
         parameters = launch.program.parameters(Options())
         expect = [golden for p in parameters for golden in goldens(p.name, p.element, wanted[p.name])]
-        report, _ = launch.program.check_with_generated_inputs(
-            [*launch.arguments.values()], settings._replace(expect=expect)
-        )
+        report, _ = launch.program.run_on_copies([*launch.arguments.values()], settings._replace(expect=expect))
         if report.verdict != "clean":
             raise AssertionError(f"{self.name} is not clean:\n{report}")
         if report.mismatches:

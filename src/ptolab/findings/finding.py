@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ptolab.diagnostics import Kind, Location, Severity
 from ptolab.findings.facts import AccessFact
 from ptolab.findings.problem import Fix, Problem
+from ptolab.findings.search import Witness
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,7 @@ class Finding:
     notes: tuple[str, ...] = ()
     count: int = 1  # how often it happened at these lines
     problem: Problem | None = field(default=None, compare=False, repr=False)  # the same fault, as data
+    witness: Witness | None = field(default=None, compare=False, repr=False)  # after `check`
 
     @property
     def heading(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from bisect import bisect_right
 from collections.abc import Sequence
 from enum import Enum
 from numbers import Integral, Real
@@ -23,6 +24,13 @@ class Window:
 
     def __init__(self, arrays: Sequence[Any]) -> None:
         self.arrays = list(arrays)
+
+
+class OneOf:
+    """For `check`: a scalar argument that takes each of these values in turn."""
+
+    def __init__(self, *values: float) -> None:
+        self.values = values
 
 
 class _Marker(Enum):
@@ -103,18 +111,37 @@ def as_scalar(value: Any, name: str, element: str, at: Location | None = None) -
     return as_type(whole, type)
 
 
-def copied(value: Any, memory: dict[int, Array]) -> Any:
-    """A copy of an argument for a run that must change nothing. Arrays that share a base still share its copy."""
-    value = numpy_view(value)
-    if isinstance(value, Window):
-        return Window([copied(array, memory) for array in value.arrays])
-    if isinstance(value, list | tuple):
-        return [copied(item, memory) for item in value]
-    if not isinstance(value, np.ndarray) or not value.flags.c_contiguous or value.dtype.hasobject:
-        return value
-    base = value
-    while isinstance(base.base, np.ndarray) and base.base.flags.c_contiguous:
-        base = base.base
-    if id(base) not in memory:
-        memory[id(base)] = base.copy()
-    return np.ndarray(value.shape, value.dtype, memory[id(base)], value.ctypes.data - base.ctypes.data)
+def arrays_of(arg: Any) -> list[Any]:
+    """An argument's value on each device, or the one for all."""
+    items = arg.arrays if isinstance(arg, Window) else arg if isinstance(arg, list | tuple) else [arg]
+    return [numpy_view(item) for item in items]
+
+
+def _is_plain_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.flags.c_contiguous and not value.dtype.hasobject
+
+
+def copies_of(args: Sequence[Any]) -> list[Any]:
+    """The arguments for a run that must change nothing. Arrays that overlap in memory still do so."""
+    arrays = (array for arg in args for array in arrays_of(arg) if _is_plain_array(array))
+    stretches: list[list[int]] = []
+    for start, size in sorted((array.ctypes.data, array.nbytes) for array in arrays):
+        if not stretches or start >= stretches[-1][1]:
+            stretches.append([start, start])
+        stretches[-1][1] = max(stretches[-1][1], start + size)
+    starts = [start for start, _ in stretches]
+    memory = [np.empty(end - start, np.uint8) for start, end in stretches]
+
+    def copy(value: Any) -> Any:
+        if not _is_plain_array(value):
+            return value
+        at = bisect_right(starts, value.ctypes.data) - 1
+        array = np.ndarray(value.shape, value.dtype, memory[at], value.ctypes.data - starts[at])
+        array[...] = value
+        return array
+
+    def rebuilt(arg: Any) -> Any:
+        items = [copy(item) for item in arrays_of(arg)]
+        return Window(items) if isinstance(arg, Window) else items if isinstance(arg, list | tuple) else items[0]
+
+    return list(map(rebuilt, args))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ptolab.diagnostics import InputError, Location, Verdict
 from ptolab.findings import Finding
+from ptolab.findings.search import Exploration
 
 if TYPE_CHECKING:
     from ptolab.findings.values import Mismatch
@@ -25,14 +26,15 @@ class RunOutcome:
     findings: list[Finding] = field(default_factory=list)  # errors first
     waived: int = 0  # findings that a `// ptolab: allow(KIND)` comment took out
     checked: bool = True  # whether the hazard analysis ran
-    assumed: list[str] = field(default_factory=list)  # arguments that were made up
-    unreached: list[Location] = field(default_factory=list)  # with made-up arguments: ops that never ran
+    assumed: list[str] = field(default_factory=list)  # the preconditions of a search, or what one run made up
+    unreached: list[Location] = field(default_factory=list)  # after `check`: ops that never ran, and may not be dead
     printed: list[str] = field(default_factory=list)  # by `tprint` and `print`
     written: set[str] = field(default_factory=set)  # the names of the arguments that were stored to
     overrun: dict[str, int] = field(default_factory=dict)  # the bytes that arguments read or written past would need
     mismatches: list[Mismatch] = field(default_factory=list)  # with `expect`: the earliest task's first
     intermediates: dict[str, Array] = field(default_factory=dict)  # with `intermediates=True`, by name
     recording: Recording | None = None  # with `record=True`
+    exploration: Exploration | None = None  # if `check` had arguments to choose
 
     @classmethod
     def of(cls, findings: Iterable[Finding], **facts: Any) -> Self:

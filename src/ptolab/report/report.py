@@ -20,6 +20,7 @@ class Report(RunOutcome):
             "checked": self.checked,
             "assumed": self.assumed,
             "unreached": [location_to_json(location) for location in self.unreached],
+            "exploration": self.exploration and self.exploration._asdict() | {"is_proved": self.exploration.is_proved},
             "printed": self.printed,
             "mismatches": [text.mismatch_text(mismatch) for mismatch in self.mismatches],
         }

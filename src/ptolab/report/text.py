@@ -11,6 +11,7 @@ from ptolab.diagnostics import Location
 from ptolab.findings import Finding
 from ptolab.report.outcome import RunOutcome
 from ptolab.report.wording.phrases import plural
+from ptolab.report.wording.search import clean_verdict, exploration_lines
 
 _COLOURS = {"error": 31, "warning": 33, "incomplete": 33, "note": 36, "clean": 32, "gutter": 34}
 _WIDTH = 110
@@ -94,6 +95,8 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
     remarks = [("why: ", finding.why), ("help: ", finding.help), *(("note: ", note) for note in finding.notes)]
     if finding.count > 1:
         remarks.append(("", f"seen {finding.count} times at {'these lines' if finding.locations[1:] else 'this line'}"))
+    if finding.witness and finding.witness.is_chosen:
+        remarks += [("happens ", finding.witness.condition), ("to see it again: ", finding.witness.command)]
     for heading, remark in remarks:
         if remark:
             yield f"{margin} = {heading}" + _harmless(remark).replace("\n", "\n" + " " * (width + 3 + len(heading)))
@@ -102,7 +105,9 @@ def finding_lines(finding: Finding, colour: bool = False) -> Iterator[str]:
 def summary(report: RunOutcome, colour: bool = False) -> str:
     counts = Counter("unmodelled part" if f.kind == "unsupported" else f.severity for f in report.findings)
     parts = [plural(count, what) for what, count in counts.items()]
-    if report.verdict == "clean":
+    if report.verdict == "clean" and report.checked and report.exploration:
+        parts.insert(0, clean_verdict(report.exploration))
+    elif report.verdict == "clean":
         parts.insert(
             0, "no race, hang or stale read on the path that ran" if report.checked else "no hang or bad access"
         )
@@ -124,4 +129,5 @@ def render(report: RunOutcome, colour: bool = False) -> str:
         listed = ", ".join(map(str, lines[:_MAX_UNREACHED]))
         blocks.append(f"never ran: {_harmless(file)}, {'lines' if len(lines) > 1 else 'line'} {listed}{more}")
     wrong = wrong_values(report.mismatches, colour) if report.mismatches else ()
+    blocks += exploration_lines(report.exploration) if report.exploration else []
     return "\n".join([*blocks, summary(report, colour), *wrong])

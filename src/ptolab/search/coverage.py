@@ -1,20 +1,40 @@
-"""Which ops a run reached, so that a clean verdict is not overstated."""
+"""What runs executed, and what that cost."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from ptolab.ir import Function, Inst, Module
-from ptolab.ops import OPS
-from ptolab.trace import BufferInfo, Site, Task, Trace
-from ptolab.traits import Trait
+from ptolab.findings import Finding
+from ptolab.ir import Inst, Module
+from ptolab.search.symbolic.operations import is_working
+from ptolab.trace import BufferInfo, Command, Site, Task, Trace
+from ptolab.trace import commands as c
+
+_WORK_PER_CORE = 50
+_WORK_PER_COMMAND = 60  # for building it, the first time
+BYTES_PER_WORK = 2048  # of tiles that are computed on
+
+
+def identity(finding: Finding) -> Hashable:
+    """What two runs' findings share if they are the same fault."""
+    places = finding.problem.places[:2] if finding.problem else ()
+    return finding.code, finding.kind, frozenset(map(str, places)) or finding.message
+
+
+class OverBudget(Exception):
+    """Ends a run that has done more work than it was allowed."""
 
 
 class Coverage:
-    """An observer."""
+    """An observer of one run. `known` holds the commands of all the runs so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: dict[Command, None], allowed: float = float("inf")) -> None:
         self.sites: set[Site] = set()
+        self.work = 0
+        self.arithmetic = 0  # the further work that the run takes if tiles are computed
+        self._known = known
+        self._allowed = allowed
 
     def task_started(self, task: Task) -> None:
         pass
@@ -22,24 +42,39 @@ class Coverage:
     def block_ended(self, traces: Sequence[Trace], buffers: Mapping[int, BufferInfo]) -> None:
         for trace in traces:
             self.sites.add(trace.function)
-            self.sites.update(trace.table[number].site for number in set(trace.steps))
-
-    def missed(self, modules: Sequence[Module]) -> list[Inst]:
-        """The ops that touch memory or synchronize, and never ran. A function never entered stands for its own."""
-        missed: list[Inst] = []
-        for function, _ in (pair for module in modules for pair in module.functions()):
-            working = [inst for inst in function.walk() if _is_logged(inst)]
-            missed += (
-                [inst for inst in working if inst not in self.sites]
-                if self._entered(function)
-                else [function] * bool(working)
-            )
-        return missed
-
-    def _entered(self, function: Function) -> bool:
-        return function in self.sites or any(inst in self.sites for inst in function.walk())
+            self.work += _WORK_PER_CORE + len(trace.steps)
+            for number, count in Counter(trace.steps).items():
+                command = trace.table[number]
+                if command not in self._known:
+                    self._known[command] = None
+                    self.work += _WORK_PER_COMMAND
+                self.sites.add(command.site)
+                elements = sum(access.shape[0] * access.shape[1] for access in command.local)
+                self.arithmetic += count * (2 + 4 * elements // BYTES_PER_WORK) if command.local else 0
+        if self.work > self._allowed:
+            raise OverBudget
 
 
-def _is_logged(inst: Inst) -> bool:
-    op = OPS.get(inst.name)
-    return op is not None and inst.name != "pto.comm.ttest" and (op.pipe is not None or Trait.SYNCHRONIZES in op.traits)
+def is_logged(inst: Inst) -> bool:
+    """Whether it is an op that a trace shows whenever it runs. A test of a signal that fails leaves no mark."""
+    return is_working(inst) and not (inst.results and inst.attrs.get("cmp"))
+
+
+def never_ran(modules: Iterable[Module], sites: set[Site]) -> list[Inst]:
+    """The ops that touch memory or synchronize, and never ran. A function never entered stands for its own."""
+    missed: list[Inst] = []
+    for function, _ in (pair for module in modules for pair in module.functions()):
+        working = list(filter(is_logged, function.walk()))
+        if function in sites or not sites.isdisjoint(function.walk()):
+            missed += [inst for inst in working if inst not in sites]
+        elif working:
+            missed.append(function)
+    return missed
+
+
+def by_site(commands: Iterable[Command]) -> dict[Site, list[Command]]:
+    found: dict[Site, list[Command]] = {}
+    for command in commands:
+        if not isinstance(command, c.LoopStart | c.Iteration):
+            found.setdefault(command.site, []).append(command)
+    return found

@@ -51,7 +51,7 @@ def save_case(folder: Path, run: SavedRun) -> str:
     parameters, arguments = run.program.parameters(run.options), run.arguments
     with new_folder(folder, last=CASE_FILE) as draft:
         if missing(parameters, arguments):
-            arguments = run.program.generate_inputs(arguments, run.options).arguments
+            arguments = run.program.search(arguments, run.options).arguments()
         run.program.bind_arguments(
             arguments, run.options
         )  # refuses bad arguments while the message can name the user's files

@@ -51,7 +51,7 @@ class Trial:
 
     def run(self) -> Report:
         if self.made_up:
-            return self.program.check_with_generated_inputs(self.arguments, self.options)[0]
+            return self.program.check_all(self.arguments, self.options)
         return self.program.execute(self.arguments, self.options._replace(expect=self.goldens()))
 
     def goldens(self) -> list[Golden]:

@@ -85,7 +85,7 @@ def figures(used: Sequence[Figure]) -> str:
 
 def remarks(report: RunOutcome) -> str:
     lists = {
-        "Arguments that were made up": report.assumed,
+        "What was assumed": report.assumed,
         "Ops that never ran": list(map(str, report.unreached)),
         "Lines that the kernel printed": report.printed,
     }

@@ -1,0 +1,370 @@
+"""The search over a build folder's dynamic extents and scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from math import prod
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ptolab.device import Machine
+from ptolab.diagnostics import InputError
+from ptolab.driver.options import Options
+from ptolab.driver.runnable import Runnable
+from ptolab.engine.memory import GlobalMemory
+from ptolab.findings import Finding
+from ptolab.findings.memory import OutsideBuffer
+from ptolab.findings.search import Exploration, OpsUnreached, Precondition, Witness
+from ptolab.inputs.arguments import copies_of
+from ptolab.inputs.assumptions import Assumption
+from ptolab.inputs.bind import Entry
+from ptolab.limits import Limits
+from ptolab.numerics.formats import dtype_of
+from ptolab.report import Report
+from ptolab.report.wording import LANGUAGES, worded
+from ptolab.report.wording.phrases import plural
+from ptolab.report.wording.search import preconditions
+from ptolab.runtime.pypto.config import EntryParameter, spell_shape
+from ptolab.search.budget import Budget
+from ptolab.search.commands import command_for
+from ptolab.search.coverage import Coverage, identity, is_logged
+from ptolab.search.data import seeded
+from ptolab.search.domain import TermAlgebra
+from ptolab.search.explorer import KernelSearch
+from ptolab.search.extents import Rehearsal, TracedInt
+from ptolab.search.samples import Sample, nearest
+from ptolab.search.solver import Solver
+from ptolab.search.symbolic import terms as x
+from ptolab.search.symbolic.launch import MAX_SIZE, model_of
+from ptolab.search.symbolic.model import KernelModel, Node, OpNode, terms_of
+from ptolab.search.symbolic.terms import Expr, Variable
+from ptolab.search.verdict import KernelCheck, is_within_core
+from ptolab.trace import Site
+
+_TYPICAL = 128  # for what nothing constrains
+_OTHER_SIZES = (256, 16, 512)  # if kernels leave their buffers with that
+_EDGES = (1, 3, 129)  # tried besides, for races and hangs
+_REHEARSALS = 32
+_MAX_ATTEMPTS = 6
+_MAX_BYTES = 2 << 30  # of the dynamic tensors in one attempt
+_SIZE_FAULTS = ("invalid", "out-of-bounds", "uninitialized")
+
+
+class FolderAccess(Protocol):
+    """What the search needs of a folder, besides running it."""
+
+    def start_on_shapes(
+        self, args: Sequence[Any], shapes: Sequence[Sequence[int]], options: Options
+    ) -> Callable[[Machine], None]:
+        """Like `bind_arguments`, but the orchestration sees these shapes."""
+
+    def kernels(self, options: Options) -> Sequence[tuple[Runnable, Entry, Options]]:
+        """Each kernel as a program of its own, with the options that launch it."""
+
+
+class _Attempt(NamedTuple):
+    sample: Sample
+    report: Report
+    arguments: list[Any]
+
+
+class _FolderTerms(TermAlgebra):
+    def __init__(self, shapes: Sequence[Sequence[Expr]], scalars: Sequence[Expr], args: Sequence[Any]) -> None:
+        super().__init__(1, scalars, args)
+        self._shapes = shapes
+
+    def extent(self, position: int, axis: int) -> Expr:
+        return self._shapes[position][axis]
+
+
+class FolderSearch:
+    def __init__(
+        self,
+        program: Runnable,
+        folder: FolderAccess,
+        parameters: Sequence[EntryParameter],
+        args: Sequence[Any],
+        options: Options,
+    ) -> None:
+        self._program, self._folder, self._parameters, self._args = program, folder, parameters, args
+        self._options, self._limits = options._replace(finite=False), options.limits or Limits()
+        self._budget = Budget(self._limits.search)
+        self._solver = Solver(self._budget)
+        self._unknowns: list[Variable] = []
+        self._shapes = [self._shape(*pair) for pair in zip(parameters, args, strict=True)]
+        self._scalars = [self._scalar(*pair) for pair in zip(parameters, args, strict=True)]
+        self._sites: set[Site] = set()
+        self._attempts: dict[Sample, _Attempt] = {}
+        self._preconditions = [Precondition("stated", text) for text in options.assume]
+        for assumption in map(Assumption, options.assume):
+            test = assumption.meaning(program.parameters(options), _FolderTerms(self._shapes, self._scalars, args))
+            if self._solver.possible(test) is False:
+                raise assumption.error("no arguments meet it, with those that are given and the other assumptions")
+            self._solver.premises.append(test)
+
+    def _unknown(self, name: str, most: int) -> Variable:
+        self._unknowns.append(Variable("argument", name, len(self._unknowns), bounds=(1, most)))
+        return self._unknowns[-1]
+
+    def _shape(self, parameter: EntryParameter, arg: Any) -> list[Expr]:
+        """On several devices, the first axis is the rank."""
+        if arg is not None:
+            return list(getattr(arg, "shape", ()))
+        shape, devices = list[Expr](parameter.shape or ()), self._options.devices
+        if devices > 1 and shape[1:] and shape[0] is None:
+            shape[0] = devices
+        name = parameter.name
+        return [self._unknown(f"{name}.shape[{axis}]", MAX_SIZE) if n is None else n for axis, n in enumerate(shape)]
+
+    def _scalar(self, parameter: EntryParameter, arg: Any) -> Expr | None:
+        element = parameter.element
+        if parameter.shape is not None or arg is not None:
+            return arg if parameter.shape is None else None
+        return (
+            1.0 if element.is_float else self._unknown(parameter.name, min((1 << element.bits - 1) - 1 or 1, MAX_SIZE))
+        )
+
+    # Choosing
+
+    def _uniform(self, size: int) -> Sample:
+        return Sample(tuple((unknown, int(min(size, unknown.high))) for unknown in self._unknowns))
+
+    def _solved(self, start: Sample, goal: Expr = 1) -> Sample:
+        """The sample nearest to `start` that the orchestration accepts, or else the last that was tried."""
+        sample, needs = start, [goal]
+        for _ in range(_REHEARSALS if self._unknowns else 0):
+            if self._solver.premises or needs != [1]:
+                found = nearest(self._solver, x.all_of(needs), start)
+                if found is None or self._bytes(found, dynamic=True) > _MAX_BYTES:
+                    break
+                sample = found
+            if (needed := self._rehearse(sample)) is None:
+                break
+            needs.append(needed)
+        return sample
+
+    def _rehearse(self, sample: Sample) -> Expr | None:
+        options, log = self._options._replace(check=False), list[Expr]()
+        shapes = [[n if x.is_constant(n) else TracedInt(sample[n], n, log) for n in shape] for shape in self._shapes]
+        memory = GlobalMemory(self._limits.allocation)
+        machine = Rehearsal(self._program.target, memory, options.devices, limits=self._limits, output=None)
+        machine.log = log
+        self._folder.start_on_shapes(self._arguments(sample, with_floats=False), shapes, options)(machine)
+        machine.run()
+        self._budget.spend(20 * machine.tasks)
+        return machine.needed
+
+    def _bytes(self, sample: Sample, dynamic: bool = False) -> int:
+        made = (at for at, arg in enumerate(self._args) if arg is None)
+        chosen = (at for at in made if not dynamic or x.free(self._shapes[at]))
+        return sum(prod(sample[n] for n in self._shapes[at]) * self._parameters[at].element.size for at in chosen)
+
+    def _arguments(self, sample: Sample, with_floats: bool = True) -> list[Any]:
+        if (needed := self._bytes(sample)) > (limit := self._limits.allocation):
+            raise InputError(f"making up the arguments needs {needed} bytes, which passes the limit of {limit}")
+        arguments = copies_of(self._args)
+        for at, parameter in enumerate(self._parameters):
+            if arguments[at] is None:
+                arguments[at] = (
+                    sample[self._scalars[at]] if parameter.shape is None else self._array(sample, at, with_floats)
+                )
+        return arguments
+
+    def _array(self, sample: Sample, position: int, with_floats: bool = True) -> Any:
+        """Integers that the program changes are mostly counters, which must start at zero."""
+        parameter, shape = self._parameters[position], [sample[n] for n in self._shapes[position]]
+        element, direction = parameter.element, parameter.direction
+        is_data = element.is_float or element.size == 1
+        if direction == "Out" or (direction == "InOut" and not element.is_float) or (is_data and not with_floats):
+            return np.zeros(shape, dtype_of(element.name))
+        return seeded(element.name, shape, (self._options.seed, position))
+
+    def _run(self, sample: Sample) -> _Attempt:
+        if sample not in self._attempts:
+            coverage, options, arguments = Coverage({}), self._options, self._arguments(sample)
+            report = self._program.execute(arguments, options._replace(observers=[*options.observers, coverage]))
+            self._budget.spend(coverage.work + coverage.arithmetic)
+            self._sites |= coverage.sites
+            self._attempts[sample] = _Attempt(sample, report, arguments)
+        return self._attempts[sample]
+
+    def _size_faults(self, attempt: _Attempt) -> list[Finding]:
+        faults = (f for f in attempt.report.findings if f.severity == "error" and f.kind in _SIZE_FAULTS)
+        return [finding for finding in faults if not self._by_data(finding)]
+
+    def _candidates(self) -> Iterator[Sample]:
+        """Extents that the orchestration leaves free tend to equal one that it fixes, as the count of tokens does."""
+        first = self._solved(self._uniform(_TYPICAL))
+        solved = [value for _, value in first.values if value != _TYPICAL]
+        leading = [shape[0] for shape in self._shapes if shape and x.is_constant(shape[0]) and shape[0] < _TYPICAL]
+        common = sorted(set(leading), key=lambda size: (-leading.count(size), -size))[:2]
+        for size in dict.fromkeys([*solved[:2], _TYPICAL, *common, *_OTHER_SIZES]):
+            sample = first if size == _TYPICAL else self._solved(self._uniform(size))
+            if self._bytes(sample, dynamic=True) <= _MAX_BYTES or size == min(_OTHER_SIZES):
+                yield sample
+                # A kernel has gone past the end of a dynamic tensor, so that must be larger.
+                if (room := self._room(self._run(sample))) != 1:
+                    yield self._solved(sample, room)
+
+    def _room(self, attempt: _Attempt) -> Expr:
+        tests = []
+        for finding in self._size_faults(attempt):
+            for parameter, shape in zip(self._parameters, self._shapes, strict=True):
+                if isinstance(finding.problem, OutsideBuffer) and finding.problem.buffer == parameter.name:
+                    size: Expr = parameter.element.size
+                    for extent in shape:
+                        size = x.mul(size, extent)
+                    tests += (
+                        []
+                        if x.is_constant(size)
+                        else [x.at_most(max(finding.problem.end, 4 * attempt.sample.evaluate(size)), size)]
+                    )
+        return x.all_of(tests)
+
+    @cached_property
+    def _typical(self) -> _Attempt:
+        for sample in self._candidates():
+            if not self._size_faults(self._run(sample)) or not self._unknowns or len(self._attempts) >= _MAX_ATTEMPTS:
+                break
+        return min(self._attempts.values(), key=lambda attempt: len(self._size_faults(attempt)))
+
+    # What `Runnable.search` promises
+
+    def arguments(self) -> list[Any]:
+        return self._arguments(self._typical.sample if self._unknowns else self._uniform(_TYPICAL))
+
+    def run_once(self) -> tuple[Report, list[Any]]:
+        typical = self._typical
+        return self._report([typical]), typical.arguments
+
+    def check(self) -> Report:
+        typical = self._typical
+        cost, self._options = (
+            self._budget.spent // len(self._attempts),
+            self._options._replace(record=False, watch=None, output=lambda text: None),
+        )
+        for size in _EDGES if self._unknowns else ():
+            if self._budget.left // 2 > cost:
+                self._run(self._solved(self._uniform(size)))
+        report = self._report([typical, *self._attempts.values()])
+        ops = [inst for module in self._program.modules() for inst in module.walk() if is_logged(inst)]
+        unreached, runs = [inst for inst in ops if inst not in self._sites], len(self._attempts)
+        dead: set[Site] = set()
+        if report.verdict in ("clean", "warning"):
+            for search in self._searches_of_unreached_kernels():
+                alone = KernelCheck(search).check()
+                report.findings += filter(is_within_core, alone.findings)
+                runs += len(search.trials.ended)
+                self._sites |= search.trials.sites
+                dead |= search.ops.keys() - search.trials.sites - set(search.unreached)
+            unreached = [inst for inst in unreached if inst not in self._sites and inst not in dead]
+            if unreached:
+                gap = OpsUnreached(
+                    kind="unsupported", severity="warning", places=(unreached[0].location,), ops=len(unreached)
+                )
+                report.findings.append(worded(gap, LANGUAGES[self._program.language]))
+        report.findings = Report.of(report.findings).findings
+        report.unreached = [inst.location for inst in unreached]
+        reached = sum(inst in self._sites for inst in ops)
+        report.exploration = Exploration(
+            runs, len(ops), reached, len(ops) - reached - len(unreached), (), self._budget.spent
+        )
+        return report
+
+    def _searches_of_unreached_kernels(self) -> Iterator[KernelSearch]:
+        """A kernel that the program's runs did not cover is searched on its own, for faults within a core."""
+        for program, entry, options in self._kernels:
+            ops = (inst for kernel in entry.members for inst in kernel.function.walk() if is_logged(inst))
+            if not self._sites.issuperset(ops):
+                yield KernelSearch(program, entry, [None] * len(entry.values), options._replace(any_blocks=True))
+
+    # Judging
+
+    @cached_property
+    def _kernels(self) -> Sequence[tuple[Runnable, Entry, Options]]:
+        quiet = Options(insert_sync=True, strict=self._options.strict, limits=self._limits, output=lambda text: None)
+        return self._folder.kernels(quiet)
+
+    @cached_property
+    def _model_of(self) -> Callable[[Entry], KernelModel]:
+        return cache(lambda entry: model_of(entry, [None] * len(entry.values), range(1, MAX_SIZE)))
+
+    def _nodes(self, finding: Finding) -> list[Node]:
+        places = finding.problem.places[:2] if finding.problem else ()
+        return [
+            node
+            for place in places
+            for _, entry, _ in self._kernels
+            if entry.location.file == place.file
+            for node in self._model_of(entry).at(place)
+        ]
+
+    def _by_data(self, finding: Finding) -> Precondition | None:
+        """The precondition that made-up data broke, if they decide where the ops of a finding go."""
+        nodes = self._nodes(finding)
+        is_collision = finding.kind in ("race", "stale-cache") and all(a.space == "gm" for a in finding.accesses)
+        if not nodes or not (is_collision or finding.kind in _SIZE_FAULTS):
+            return None
+        by_tile = finding.kind == "out-of-bounds" and any(isinstance(n, OpNode) and n.action == "tile" for n in nodes)
+        inputs = x.sources(term for node in nodes for term in terms_of(node))
+        steps = [access.step for access in finding.accesses]
+        is_one_trip = is_collision and len({(step.core, step.iterations) for step in steps}) == 1
+        if is_one_trip or not (by_tile or any(source.role in ("contents", "computed") for source in inputs)):
+            return None
+        if is_collision:
+            return Precondition("distinct", finding.accesses[0].buffer)
+        if isinstance(finding.problem, OutsideBuffer) and finding.problem.buffer:
+            return Precondition("in-view", finding.problem.buffer)
+        return Precondition("in-range", nodes[0].inst.name.removeprefix("pto."))
+
+    def _report(self, attempts: Sequence[_Attempt]) -> Report:
+        typical, findings = attempts[0], dict[Hashable, Finding]()
+        is_any_data_made = any(
+            arg is None and p.shape is not None for p, arg in zip(self._parameters, self._args, strict=True)
+        )
+        for attempt in attempts:
+            # Sizes that the program is not written for can make any ops collide.
+            is_sound = attempt is typical or not self._size_faults(attempt)
+            for finding in attempt.report.findings:
+                if is_any_data_made and (precondition := self._by_data(finding)):
+                    self._preconditions.append(precondition)
+                elif attempt is typical or is_within_core(finding) or (is_sound and finding.kind not in _SIZE_FAULTS):
+                    findings.setdefault(identity(finding), self._witnessed(finding, attempt))
+        report = replace(typical.report, findings=Report.of(findings.values()).findings)
+        report.assumed = [*self._chosen(typical.sample), *preconditions(dict.fromkeys(self._preconditions))]
+        return report
+
+    def _witnessed(self, finding: Finding, attempt: _Attempt) -> Finding:
+        """What sizes may be to blame for is a warning, since no sizes were found that suit the whole program."""
+        sample, args = attempt.sample, list(self._args)
+        is_doubtful = finding.kind in _SIZE_FAULTS and (bool(self._unknowns) or not self._nodes(finding))
+        in_all = all(identity(finding) in map(identity, other.report.findings) for other in self._attempts.values())
+        for at, parameter in enumerate(self._parameters):
+            if x.free([self._scalars[at], *self._shapes[at]]):
+                args[at] = sample[self._scalars[at]] if parameter.shape is None else self._array(sample, at)
+        extents = [f"{unknown} == {value}" for unknown, value in sample.values if unknown not in self._scalars]
+        options = self._options._replace(assume=[*self._options.assume, *extents])
+        severity = "warning" if is_doubtful and finding.severity == "error" else finding.severity
+        inputs = frozenset(() if in_all else (unknown.name.partition(".")[0] for unknown in self._unknowns))
+        problem = finding.problem and finding.problem.replace(severity=severity, depends_on=inputs)
+        witness = Witness(tuple(args), 1, command_for(self._program, args, options), is_chosen=bool(self._unknowns))
+        return replace(finding, severity=severity, problem=problem, witness=witness)
+
+    def _chosen(self, sample: Sample) -> list[str]:
+        made = [(at, p) for at, p in enumerate(self._parameters) if self._args[at] is None]
+        scalars = [f"{p.name} = {sample[self._scalars[at]]}" for at, p in made if p.shape is None]
+        shapes = [
+            f"{p.name} {spell_shape([sample[n] for n in self._shapes[at]])}"
+            for at, p in made
+            if x.free(self._shapes[at])
+        ]
+        tensors = len(made) - len(scalars)
+        lines = [
+            ", ".join(scalars),
+            shapes and f"the shapes {', '.join(shapes)}",
+            tensors and f"seeded data in {plural(tensors, 'tensor')}",
+        ]
+        return [line for line in lines if isinstance(line, str) and line]
