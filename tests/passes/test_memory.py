@@ -77,8 +77,19 @@ def test_a_reserved_buffer_is_never_shared():
         fill("a") + f"%s = scf.for %i = %c0 to %n0 step %c1 iter_args(%t = %a) -> ({BIG}) {{\n"
         f"scf.yield %t : {BIG}\n}}\n" + use(*"bcd") + read("s"),
         fill("a") + "cf.br ^loop\n^loop:\n" + read("a") + use(*"bcd") + "cf.cond_br %p0, ^loop, ^end\n^end:",
+        "for j 3 {\n" + use(*"bcd") + FIRST.replace("%i,", "%j,") + fill("a") + "}\n}\n" + read("a"),
     ],
-    ids=["read in a loop", "carried", "read after", "set once", "reshape", "select", "yield", "jumps"],
+    ids=[
+        "read in a loop",
+        "carried",
+        "read after",
+        "set once",
+        "reshape",
+        "select",
+        "yield",
+        "jumps",
+        "before the last trip",
+    ],
 )
 def test_a_tile_that_is_still_needed_is_kept(body):
     found = planned(big(*"abcd") + body)
@@ -129,8 +140,19 @@ FIRST_J = FIRST.replace("%i,", "%j,")
         (FIRST + fill("a") + "}\n" + read("a"), False),
         (part("a", 0) + read("a") + part("a", 128), False),
         ("for j i {\n" + fill("a") + "}\n" + read("a"), False),
+        (FIRST + fill("a") + "}\nfor j n1 {\n" + fill("a") + "}\n" + read("a"), False),
     ],
-    ids=["halves", "same branch", "sum", "prefetch", "short load", "first trip", "half later", "may be empty"],
+    ids=[
+        "halves",
+        "same branch",
+        "sum",
+        "prefetch",
+        "short load",
+        "first trip",
+        "half later",
+        "may be empty",
+        "empty after first",
+    ],
 )
 def test_a_tile_of_a_loop_shares_only_if_no_iteration_needs_the_last(body, shares):
     found = planned("for i n0 {\n" + big(*"abcd") + body + use(*"bcd") + "}")

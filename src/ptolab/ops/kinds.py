@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ptolab.ir import Attribute, Block, Enum, Inst, Value
+from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.ops.sync import named_pipe
 from ptolab.target import CoreKind, Pipe
@@ -67,6 +68,10 @@ def make_flag(action: str, source: Pipe, dest: Pipe, id: int | Value, at: Inst) 
 
 def make_barrier(pipe: Pipe, at: Inst) -> Inst:
     return Inst.build("pto.barrier", None, {"pipe": Enum(pipe.spelling)}, at=at)
+
+
+def make_allocation(name: str, tile: t.Tile, at: Inst) -> Inst:
+    return Inst.build("pto.alloc_tile", results={name: tile}, at=at)
 
 
 def make_section(kind: CoreKind, insts: Iterable[Inst]) -> Inst:

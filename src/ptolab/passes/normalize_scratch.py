@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 
-from ptolab.ir import Inst, Module
+from ptolab.ir import Module
 from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
+from ptolab.ops.kinds import make_allocation
 from ptolab.ops.scratch import Scratch, scratch_of
 from ptolab.passes.normalize import blocks_of
 from ptolab.target import Target
@@ -27,15 +29,20 @@ def _refuse_missing(scratch: Scratch, use: OpView) -> None:
         raise use.inst.error(f"{use.inst.name}: {message}")
 
 
+@cache
+def _scratches() -> dict[str, Scratch]:
+    return {name: scratch for name, op in OPS.items() if "tmp" in op.by_role and (scratch := scratch_of(op))}
+
+
 def _supply(module: Module, target: Target, missing: Callable[[Scratch, OpView], t.Tile | None]) -> None:
-    scratches = {name: scratch for name, op in OPS.items() if "tmp" in op.by_role and (scratch := scratch_of(op))}
+    scratches = _scratches()
     for function, _ in module.functions():
         for block in blocks_of(function):
             insts = []
             for inst in block.insts:
                 scratch = scratches.get(inst.name)
                 if scratch and (tile := missing(scratch, OpView(OPS[inst.name], inst, target))):
-                    insts.append(Inst.build("pto.alloc_tile", results={"tmp": tile}, at=inst))
+                    insts.append(make_allocation("tmp", tile, inst))
                     inst.set("tmp", insts[-1].result)
                 insts.append(inst)
             block.insts = insts
