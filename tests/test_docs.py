@@ -74,6 +74,9 @@ def run_console(block, where):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_page(page, tmp_path, monkeypatch):
+    if page.stem == "cpp":
+        pytest.importorskip("ziglang")
+    monkeypatch.setenv("PTOLAB_CACHE", str(tmp_path / "cache"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

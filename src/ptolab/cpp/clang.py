@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from ptolab.cpp.header import thin_header, unmodelled_among
+from ptolab.cpp.header import intrinsics_among, thin_header
 from ptolab.cpp.sources import KernelSources
 from ptolab.diagnostics import InputError, Location
 from ptolab.files import replacing
@@ -131,19 +131,28 @@ def _keep(path: Path, output: str) -> None:
 
 
 def _compile(job: ClangJob, command: Sequence[str], text: str) -> str:
-    """A raw intrinsic shows as an undeclared name. It is then declared as not modelled, and clang runs again."""
+    """A raw intrinsic shows as an undeclared name. It is then declared as not modelled, and clang runs again.
+
+    clang says nothing of an unknown function whose argument is unknown too. So undeclared constants are declared as
+    well, but they are errors after all if no intrinsic turns up.
+    """
     with tempfile.TemporaryDirectory(prefix="ptolab-") as scratch:
-        folder, unmodelled = Path(scratch), set[str]()
+        folder, unmodelled, errors = Path(scratch), set[str](), list[str]()
         arguments = [*command, *_write_inputs(job, folder)]
         while True:
             (folder / "thin.hpp").write_text(thin_header(text, unmodelled), encoding="utf-8")
             done = _run_limited(arguments, job)
-            if done.returncode == 0:
-                return done.stdout
-            found = unmodelled_among(unmodelled.union(_UNDECLARED.findall(done.stderr)), text) - unmodelled
+            errors.append(done.stderr)
+            undeclared = set(_UNDECLARED.findall(done.stderr)) - unmodelled
+            found = intrinsics_among(undeclared, text) | set(filter(str.isupper, undeclared))
             if not found:
-                raise _failure(done.stderr, job)
+                break
             unmodelled |= found
+    if unmodelled and not intrinsics_among(unmodelled, text):
+        raise _failure(errors[0], job)
+    if done.returncode:
+        raise _failure(done.stderr, job)
+    return done.stdout
 
 
 def _write_inputs(job: ClangJob, folder: Path) -> list[str]:

@@ -46,14 +46,8 @@ def is_called(name: str, text: str) -> bool:
     return bool(re.search(rf"\b{name}\s*[<(]", text))
 
 
-def unmodelled_among(undeclared: set[str], text: str) -> set[str]:
-    """The raw intrinsics among the names that clang did not know and, if there are any, their constants."""
-    functions = {name for name in undeclared if _UNMODELLED.fullmatch(name) and is_called(name, text)}
-    # clang says nothing of an unknown function if it does not know one of its arguments either.
-    calls = re.findall(r"\b(\w+)\((?=([^;]{0,500}))", text)
-    constants = {name for name in undeclared if name.isupper()}
-    beside = {word for name, rest in calls if _UNMODELLED.fullmatch(name) for word in re.findall(r"\w+", rest)}
-    return functions | (constants if functions else constants & beside)
+def intrinsics_among(undeclared: Iterable[str], text: str) -> set[str]:
+    return {name for name in undeclared if _UNMODELLED.fullmatch(name) and is_called(name, text)}
 
 
 @cache
