@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ptolab.target import Target
 from ptolab.trace import Command, LocalAccess
 from ptolab.trace import commands as c
 from ptolab.trace.footprint import first_common_byte
-from ptolab.trace.tiles import Layout
+from ptolab.trace.tiles import Axis, Layout
 from ptolab.traits import Trait
 
 _PACKED_SPACES = ("left", "right", "acc", "mx_scale", "vec")
@@ -28,7 +28,7 @@ class Use(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """A read, and the last write before it that overlaps it, with the first positions at which they pair up."""
+    """A read, and the last write before it that spans its first byte, and where they first pair up."""
 
     read: Use
     write: Use
@@ -36,28 +36,28 @@ class Flow(NamedTuple):
     write_at: int
 
 
-def _overlap(first: LocalAccess, second: LocalAccess) -> bool:
-    return first.tile.start < second.tile.end and second.tile.start < first.tile.end
-
-
-def _flows(path: Path, space: str, wanted: Callable[[Use], bool], clash: Callable[[Use, Use], bool]) -> Iterator[Flow]:
-    """The flows in one buffer whose read and write are both `wanted`, and `clash`."""
-    uses = [Use(command, access) for command in path.commands for access in command.local if access.space == space]
-    uses = [use for use in uses if use.access.owner is None]
-    writes = [use for use in uses if use.access.writes]
-    suspects = [use for use in writes if wanted(use)]
-    for read in (use for use in uses if suspects and use.access.reads and wanted(use)):
-        clashing = [write for write in suspects if _overlap(read.access, write.access) and clash(read, write)]
-        clashing = [w for w in clashing if first_common_byte(read.access.footprint, w.access.footprint) is not None]
-        if not clashing:
+def _flows(path: Path, space: str, kind: Callable[[Use], Hashable]) -> Iterator[Flow]:
+    """The flows in one buffer whose read and write are of different kinds. A kind of None takes no part."""
+    reads: dict[int, dict[Command, Use]] = {}  # by their first byte
+    writes: list[Use] = []
+    for use in (Use(command, access) for command in path.commands for access in command.local):
+        if use.access.space == space and use.access.owner is None:
+            if use.access.writes:
+                writes.append(use)
+            if use.access.reads and kind(use) is not None:
+                reads.setdefault(use.access.tile.start, {})[use.command] = use
+    for byte, readers in reads.items():
+        writers = {use.command: use for use in writes if use.access.tile.start <= byte < use.access.tile.end}
+        if not writers or len({kind(use) for use in (*readers.values(), *writers.values())} - {None}) < 2:
             continue
-        reads_at = path.where({read.command}.__contains__)
-        writes_at = path.where({write.command for write in writes if _overlap(read.access, write.access)}.__contains__)
+        reads_at, writes_at = path.where(readers.__contains__), path.where(writers.__contains__)
         last = writes_at.searchsorted(reads_at) - 1
         reads_at, writes_at = reads_at[last >= 0], writes_at[last[last >= 0]]
-        by_command = {write.command: write for write in clashing}
-        for first in np.unique(path.command_index[writes_at], return_index=True)[1]:
-            if write := by_command.get(path[writes_at[first]]):
+        pairs = path.command_index[reads_at].astype(np.int64) * len(path.commands) + path.command_index[writes_at]
+        for first in np.unique(pairs, return_index=True)[1]:
+            read, write = readers[path[reads_at[first]]], writers[path[writes_at[first]]]
+            differ = kind(write) not in (None, kind(read))
+            if differ and first_common_byte(read.access.footprint, write.access.footprint) is not None:
                 yield Flow(read, write, int(reads_at[first]), int(writes_at[first]))
 
 
@@ -90,16 +90,18 @@ def _pitches_clash(read: Use, write: Use) -> bool:
     return all(tile.rect[axis] + tile.shape[axis] > box for tile in (ours, theirs))
 
 
+def _boxing(use: Use) -> tuple[Axis, Axis] | None:
+    layout = use.access.tile.layout
+    return None if layout.plain else (layout.rows, layout.cols)
+
+
 @per_path
 def _pitch_flows(analysis: PathAnalysis) -> list[Flow]:
-    layouts = {access.tile.layout for command in analysis.path.commands for access in command.local}
-    kinds = {(layout.space, layout.rows, layout.cols) for layout in layouts if not layout.plain}
-    mixed = [space for space in _PACKED_SPACES if sum(kind[0] == space for kind in kinds) > 1]
-    return [
-        flow
-        for space in mixed
-        for flow in _flows(analysis.path, space, lambda use: not use.access.tile.layout.plain, _pitches_clash)
-    ]
+    layouts = (access.tile.layout for command in analysis.path.commands for access in command.local)
+    boxings = {(layout.space, layout.rows, layout.cols) for layout in layouts if not layout.plain}
+    mixed = [space for space in _PACKED_SPACES if sum(boxing[0] == space for boxing in boxings) > 1]
+    flows = (flow for space in mixed for flow in _flows(analysis.path, space, _boxing))
+    return [flow for flow in flows if _pitches_clash(flow.read, flow.write)]
 
 
 def pitch_faults(record: TraceRecord, target: Target) -> Iterator[Problem]:
@@ -132,16 +134,12 @@ def _overwritten_pops(analysis: PathAnalysis) -> list[Flow]:
     popped = {access.name: access.space for pop in analysis.path.commands if _is_pop(pop) for access in pop.local}
     if len(popped) < 2:
         return []
-    return [
-        flow
-        for space in sorted(set(popped.values()))
-        for flow in _flows(
-            analysis.path,
-            space,
-            lambda use: use.access.name in popped,
-            lambda read, write: _is_pop(write.command) and read.access.name != write.access.name,
-        )
-    ]
+
+    def popped_name(use: Use) -> str | None:
+        return use.access.name if use.access.name in popped else None
+
+    flows = (flow for space in sorted(set(popped.values())) for flow in _flows(analysis.path, space, popped_name))
+    return [flow for flow in flows if _is_pop(flow.write.command)]
 
 
 def overwritten_pops(record: TraceRecord, target: Target) -> Iterator[Problem]:

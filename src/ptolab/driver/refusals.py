@@ -18,6 +18,7 @@ def refusals(modules: Sequence[Module], target: Target) -> Iterator[Problem]:
     for module in modules:
         try:
             verify_at_any_level(module, target)
+            module.verified_for.add(target.name)
             if _may_not_fit(module, target):
                 _plan(module.copy(), target)
         except InputError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ptolab.diagnostics import InputError, Location, Source
 from ptolab.ir.attributes import Attribute, Elements, unquote
@@ -148,7 +149,11 @@ class Function(Inst):
 class Module(Inst):
     """`builtin.module`"""
 
-    __slots__ = ()
+    __slots__ = ("verified_for",)
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        self.verified_for: set[str] = set()  # the targets on which its ops are known to keep their rules
 
     def functions(self) -> Iterator[tuple[Function, dict[str, Attribute]]]:
         """Each function, nested modules included, with its attributes laid over those of the modules around it."""

@@ -289,6 +289,7 @@ class PyEmitter:
         op = self.op
         if (
             op.rules
+            and self.target.name not in self.unit.module.verified_for
             and self.site is self.inst
             and (message := next(op.faults(OpView(op, self.inst, self.target)), None))
         ):

@@ -42,6 +42,7 @@ LAYOUTS = {
     "ZZ": ("row_major", "row_major"),
     "NN": ("col_major", "col_major"),
 }
+_LAYOUT_NAMES = {layout: name for name, layout in LAYOUTS.items()}
 
 
 @cache
@@ -64,7 +65,7 @@ def has_layout(tile: t.Tile, names: str) -> bool:
 
 def layout_name(tile: t.Tile) -> str:
     """ND, NZ and so on."""
-    return next(name for name, layout in LAYOUTS.items() if layout == (tile.blayout, tile.slayout))
+    return _LAYOUT_NAMES[tile.blayout, tile.slayout]
 
 
 def either(choices: Sequence[object]) -> str:

@@ -12,7 +12,7 @@ from ptolab.ir.nodes import constant_of
 from ptolab.ops.definition import RunView, Strided
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.mx import scale_layout
-from ptolab.ops.rules import has_layout
+from ptolab.ops.rules import has_layout, layout_name
 
 Dims = list[tuple[int, int]]  # the count and the stride of each axis, outermost first
 Shape = tuple[int, int]
@@ -53,27 +53,20 @@ def inferred_layout(maker: Inst) -> str:
 
 
 def count(dims: Dims) -> int:
-    return prod(extent for extent, _ in dims)
+    return prod([extent for extent, _ in dims])
 
 
-class Walk(NamedTuple):
+class Walk:
     """The order in which a transfer goes through a view, as a key of `_AXES`, and the view's five axes."""
 
-    order: str
-    dims: Dims
-
-    @property
-    def rows(self) -> Dims:
-        extra = len(self.dims) - MAX_RANK  # a view with too many axes is reported, and they count as further rows
-        return [*self.dims[:extra], *(self.dims[extra + axis] for axis in _AXES[self.order][0])]
-
-    @property
-    def cols(self) -> Dims:
-        return [self.dims[axis - MAX_RANK] for axis in _AXES[self.order][1]]
-
-    @property
-    def shape(self) -> Shape:
-        return count(self.rows), count(self.cols)
+    def __init__(self, order: str, dims: Dims) -> None:
+        self.order = order
+        self.dims = dims
+        row_axes, col_axes = _AXES[order]
+        # A view with too many axes is reported, and they count as further rows.
+        self.rows = dims[:-MAX_RANK] + [dims[axis - MAX_RANK] for axis in row_axes]
+        self.cols = [dims[axis - MAX_RANK] for axis in col_axes]
+        self.shape = count(self.rows), count(self.cols)
 
     @property
     def run(self) -> tuple[int, int]:
@@ -98,9 +91,10 @@ def walk(view: Strided, tile: t.Tile) -> Walk:
 
 
 def _order(view: Strided, tile: t.Tile) -> str:
-    if has_layout(tile, "DN ZN"):
+    own = layout_name(tile)
+    if own in ("DN", "ZN"):
         return "dn"
-    if not has_layout(tile, "NZ"):
+    if own != "NZ":
         return "nd"
     if tile.space == "vec" or view.layout == "nz":
         return "nz"
