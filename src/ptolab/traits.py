@@ -36,7 +36,8 @@ class Dataflow(Enum):
     TRANSPOSE = auto()  # the one in the mirrored place
     OVERLAY = auto()  # the one in the same place, of a result that may be larger than the input
     PACK = auto()  # the bit in the same place of a mask, which has eight to a byte
-    ROUTE = auto()  # those to which it is moved unchanged; the values of any MASK or INDEX operand decide which
+    ROUTE = auto()  # those to which it is moved unchanged; the values of any MASK, INDEX or TARGET operand decide
     MASK = auto()  # of an operand: each of its bits chooses the source of the element in the same place
-    INDEX = auto()  # of an operand: each of its elements says where data comes from, or goes to
+    INDEX = auto()  # of an operand: each of its elements says where the one in the same place comes from
+    TARGET = auto()  # of an operand: each of its elements says where one of the source goes
     ANY = auto()  # not known

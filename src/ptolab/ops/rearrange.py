@@ -374,7 +374,11 @@ ROWS = (
     tile_op(
         "tscatter",
         "rearrange.scatter",
-        [reads("src", _scattered_from), writes(extent=_scattered), _index(reads("indices?"))],
+        [
+            reads("src", _scattered_from),
+            writes(extent=_scattered),
+            reads("indices?")._replace(dataflow=Dataflow.TARGET),
+        ],
         "ins($src, $indices : types) outs($dst : types)",
         _BY_MASK,
         attrs=_MASK,

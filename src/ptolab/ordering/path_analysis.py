@@ -22,7 +22,7 @@ from ptolab.traits import Trait
 
 MEMO_STEPS = 1 << 19  # how many steps' worth of paths a program keeps between runs
 PATH_COST = 200  # what keeping a path costs besides its steps, in steps
-_ATOMIC_KINDS = "add", "maximum", "minimum", "set"
+_ATOMIC_KINDS = "add", "max", "min", "set"  # by their first three letters
 Keys = TypeVarTuple("Keys")
 Result = TypeVar("Result")
 
@@ -71,7 +71,7 @@ def _atomic_kind(command: Command, access: Access) -> int:
         return _ATOMIC_KINDS.index("add" if command.adds else "set") + 1
     if not access.atomic:
         return 0
-    return _ATOMIC_KINDS.index(command.combine if isinstance(command, c.Indexed) else "add") + 1
+    return _ATOMIC_KINDS.index(command.combine[:3] if isinstance(command, c.Indexed | c.Store) else "add") + 1
 
 
 def _is_plain_copy(command: Command) -> bool:

@@ -90,7 +90,7 @@ class Resumption(NamedTuple):
 
 def selecting(command: Command) -> list[LocalAccess]:
     """The masks and indices by which a command routes data."""
-    return [access for access in command.local if access.dataflow in (Dataflow.MASK, Dataflow.INDEX)]
+    return [access for access in command.local if access.dataflow in (Dataflow.MASK, Dataflow.INDEX, Dataflow.TARGET)]
 
 
 class Trace:

@@ -80,6 +80,8 @@ class State:
 def _is_consumed(command: Command, access: LocalAccess) -> bool:
     if isinstance(command, c.Indexed):
         return access is command.indices
+    if isinstance(command, c.Scope) and command.gm:
+        return True
     return not isinstance(command, c.Inspect) and not any(a.writes for a in (*command.local, *command.gm))
 
 

@@ -70,7 +70,7 @@ class MarkPool:
 
     def origin(self, command: Command, read: FirstRead) -> int:
         """One for each operand of an op. Past the last number, reads share it: the blame may be wrong, but not lost."""
-        key = id(command.site), read.access.role, id(read.spoiler and read.spoiler.site)
+        key = id(read.access.site or command.site), read.access.role, id(read.spoiler and read.spoiler.site)
         number = self._numbers.setdefault(key, min(len(self._numbers) + 1, ORIGIN))
         self.origins.setdefault(number, read)
         return number

@@ -92,7 +92,7 @@ def _reached(command: Command, source: Access, marks: MarkArray, dest: Access) -
     else:
         return doubted(blurred(marks))
     # A float that was made from an integer is finite, so a later factor of zero may cancel it.
-    is_converted = source.dataflow not in (Dataflow.MASK, Dataflow.INDEX)
+    is_converted = source.dataflow not in (Dataflow.MASK, Dataflow.INDEX, Dataflow.TARGET)
     return doubted(marks) if is_converted and is_float(_dtype(dest)) and not is_float(source.tile.dtype) else marks
 
 

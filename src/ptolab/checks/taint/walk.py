@@ -49,7 +49,7 @@ def _role(command: Command) -> int:
     if not command.gm:
         is_remote = any(access.owner is not None for access in command.local)
         return _Role.SELECT if selecting(command) else _Role.REMOTE if is_remote else _Role.LOCAL
-    if len(command.gm) > 1 or type(command) in (c.Work, c.Copy, c.Indexed):
+    if len(command.gm) > 1 or type(command) is c.Work or isinstance(command, c.Copy | c.Indexed | c.Scope):
         return _Role.OTHER
     return _Role.WORD if not command.local else _Role.STORE if command.gm[0].writes else _Role.LOAD
 
@@ -290,11 +290,13 @@ class Walk:
         if isinstance(command, c.Indexed):
             self._indexed(core, step, index, entry)
             return
+        if any(access.indexed for access in command.gm):
+            accesses = list(self._each_address(core.record, accesses, entry))
         if command.local:
             core.state = self._outcome(core, core.state, step.position, index, None, ()).state
         reads = [self._load(step, command, *pair) for pair in accesses if pair[0].reads and not pair[0].writes]
         writes = [pair for pair in accesses if pair[0].writes]
-        if isinstance(command, c.ScalarAccess | c.Poll):
+        if isinstance(command, c.ScalarAccess | c.Poll | c.Scope):
             for marks in filter(None, reads):
                 self._consume(step, command, marks)
         elif reads:
@@ -304,6 +306,17 @@ class Walk:
             parts, core.staged = _transferred(command.transfer, core.staged), []
         for (access, address), part in zip(writes, parts, strict=True):
             self._store(step, command, access, address, part)
+
+    def _each_address(
+        self, record: TraceRecord, accesses: Sequence[tuple[GlobalAccess, int]], entry: int
+    ) -> Iterator[tuple[GlobalAccess, int]]:
+        for slot, (access, address) in enumerate(accesses, entry - record.offset):
+            if not access.indexed:
+                yield access, address
+            elif len(found := record.indexed.get(slot, ())):
+                addresses = self._table.resolve(np.asarray(found, np.int64))
+                has_shadow = np.isin(addresses >> BUFFER_BITS, list(self.shadows))
+                yield from ((access, each) for each in distinct(addresses[has_shadow]).tolist())
 
     def _indexed(self, core: _Core, step: Step, index: int, entry: int) -> None:
         """Where the range of the indices has left entries out, it is not known which."""
