@@ -9,6 +9,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # type checkers take it as true; importing `typing` for it would slow every start
 if TYPE_CHECKING:
+    from ptolab.api.audit import audit
     from ptolab.api.fix import fix
     from ptolab.api.load import load
     from ptolab.api.orchestration import Orchestration
@@ -41,12 +42,14 @@ __all__ = [
     "Snapshot",
     "Watch",
     "Window",
+    "audit",
     "fix",
     "load",
 ]
 
 _HOMES = {
     "inputs.arguments": ("COMM_CONTEXT", "NULL", "OneOf", "Window"),
+    "api.audit": ("audit",),
     "api.fix": ("fix",),
     "api.orchestration": ("Orchestration",),
     "runtime.graph": ("Graph", "In", "NoDep", "Out"),
