@@ -51,6 +51,14 @@ def test_a_folder_goes_on_past_a_bad_file_and_keeps_its_old_result(tmp_path, cap
     assert {path.stem for path in (output / "good").iterdir()} == {path.stem for path in KERNELS.iterdir()}
 
 
+def test_switches_take_a_value_as_in_ptoas(capsys):
+    outputs = []
+    for flags in (["--enable-insert-sync"], ["--enable-insert-sync=1", "--enable-op-fusion=false"], []):
+        assert main(["compile", str(KERNELS / "matmul.pto"), *flags]) == 0
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] == outputs[1] != outputs[2]
+
+
 def test_results_that_would_clash_are_refused(tmp_path, capsys):
     copy = shutil.copy(SYNC, tmp_path)
     assert main(["compile", SYNC, copy, "-o", str(tmp_path / "out")]) == 2

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ptolab import __version__
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.compile import CompileSettings, compile_source
 from ptolab.files import refuse_overwriting, replacing
 from ptolab.target import TARGETS
 
 _LEVELS = {f"{prefix}{level}": level for prefix in ("level", "") for level in (1, 2, 3)}
+_SWITCH_VALUES = {"true": True, "1": True, "false": False, "0": False}  # how LLVM's tools also take a switch
 
 # Flags of ptoas that builds often pass, and why there is no such thing here. Any other is refused as unknown.
 _LACKING = {
@@ -28,8 +30,11 @@ _LACKING = {
 
 
 class _Lacking(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, _: object, __: object, flag: str | None = None) -> None:
-        parser.exit(2, f"error: ptoas's flag {flag} is not supported: {self.const}\n")
+    """Refuses a flag, unless it is switched off."""
+
+    def __call__(self, parser: argparse.ArgumentParser, _: object, value: object, flag: str | None = None) -> None:
+        if _SWITCH_VALUES.get(str(value), True):
+            parser.exit(2, f"error: ptoas's flag {flag} is not supported: {self.const}\n")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,13 +50,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="at level3 the tiles have their addresses; below it memory is planned (default: level2)",
     )
     add("--enable-insert-sync", action="store_true", help="add the flags and barriers that order each core's pipes")
-    for value in (True, False):  # how LLVM's tools also take a switch
-        spelled = f"--enable-insert-sync={value}".lower()
-        add(spelled, dest="enable_insert_sync", action="store_const", const=value, help=argparse.SUPPRESS)
+    for word, value in _SWITCH_VALUES.items():
+        add(
+            f"--enable-insert-sync={word}",
+            dest="enable_insert_sync",
+            action="store_const",
+            const=value,
+            help=argparse.SUPPRESS,
+        )
     add("--emit-pto-ir", action="store_true", help="write the IR after the passes, instead of C++")
     add("--pto-backend", choices=("emitc", "vpto"), help="vpto needs --emit-vpto or --emit-pto-ir (default: emitc)")
     add("--emit-vpto", action="store_true", help="normalize a module of micro-ops, and write it as IR")
     add("--builtin-intrinsics", action="store_true", help="spell cross-core intrinsics __builtin_cce_*, for CANN 9.1")
+    add(
+        "--version", action="version", version=f"ptolab {__version__}", help="print the version, as builds ask ptoas to"
+    )
     for reason, flags in _LACKING.items():
         add(*flags.split(), dest="lacking", action=_Lacking, nargs="?", const=reason, help=argparse.SUPPRESS)
 

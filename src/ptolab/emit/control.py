@@ -83,7 +83,7 @@ class Flow:
         is_view = isinstance(first.type, t.View)
         if is_view:
             views.receive(w, variable, w.windows[first].layout)
-        w.lines[line] = f"{w.lines[line][0]}{type} {w.names[variable]}{'(nullptr)' * is_view};", ""
+        w.lines[line] = f"{w.lines[line][0]}{type} {w.names[variable]}{'(nullptr)' if is_view else ''};", ""
 
     def _start(self, inst: Inst, variables: Sequence[Value]) -> None:
         self.declare(variables)

@@ -70,7 +70,8 @@ class _Symbol:
     __gt__ = __lt__
     __le__ = __ge__ = __eq__
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __bool__ = __index__ = _undecided
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __hash__ = _undecided
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = __hash__ = _undecided
+    __truediv__ = __rtruediv__ = __and__ = __lshift__ = __rshift__ = __abs__ = _undecided
 
 
 def _number(value: Affine) -> Any:
