@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Literal
 
 from ptolab.findings.facts import StepFact
@@ -9,6 +11,16 @@ from ptolab.findings.problem import Problem
 from ptolab.findings.record import Record
 
 Anomaly = Literal["nan", "infinity", "overflow", "saturation"]  # "infinity" is an exact one, as from 1 / 0
+
+
+def ranges_of(indices: Sequence[int]) -> tuple[range, ...]:
+    """Rising indices as ranges: one with a stride if they are evenly spaced, and otherwise each unbroken run."""
+    if len(indices) > 2:
+        strided = range(indices[0], indices[-1] + 1, indices[1] - indices[0])
+        if list(strided) == list(indices):
+            return (strided,)
+    runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
+    return tuple(range(run[0], run[-1] + 1) for run in runs)
 
 
 class ValueOrigin(Record):

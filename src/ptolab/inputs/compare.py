@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptolab.diagnostics import InputError
-from ptolab.findings.values import Mismatch, WrongValue
+from ptolab.findings.values import Mismatch, WrongValue, ranges_of
 from ptolab.inputs.arguments import numpy_lacks, numpy_view
 from ptolab.numerics.formats import bits_of, dtype_of, is_float, widen
 from ptolab.numerics.plan import Array
@@ -118,7 +118,7 @@ class Comparison:
             wrong=len(self.wrong),
             examples=tuple(self._value(at, shape) for at in self.wrong[:_SHOWN]),
             worst=self._value(self.wrong[np.argmax(errors)], shape),  # a NaN counts as the largest
-            spread=tuple(tuple(_ranges(np.unique(along))) for along in np.unravel_index(self.wrong, shape)),
+            spread=tuple(ranges_of(np.unique(along).tolist()) for along in np.unravel_index(self.wrong, shape)),
         )
 
     def _value(self, at: int, shape: tuple[int, ...]) -> WrongValue:
@@ -129,14 +129,3 @@ class Comparison:
 def _same_kind(got: Array, want: Array) -> bool:
     """Whether equal bits mean equal values."""
     return (want.dtype.kind == "f") == (got.dtype.kind == "f")
-
-
-def _ranges(indices: Array) -> Iterator[range]:
-    """Rising indices as ranges: one with a stride if they are evenly spaced, and otherwise each unbroken run."""
-    steps = np.diff(indices)
-    if len(indices) > 2 and (steps == steps[0]).all():
-        yield range(int(indices[0]), int(indices[-1]) + 1, int(steps[0]))
-        return
-    breaks = np.flatnonzero(steps > 1)
-    for first, last in zip(indices[np.append(0, breaks + 1)], indices[np.append(breaks, -1)], strict=True):
-        yield range(int(first), int(last) + 1)

@@ -75,7 +75,9 @@ def _throughput_table(title: str, totals: Sequence[Throughput], timeline: Timeli
 
 
 def bounds(timeline: Timeline) -> list[str]:
-    """For the kernels that matter most: what bounds each, and what to try."""
+    """For the kernels that matter most: what bounds each, and what to try. A run that hung has no bounds."""
+    if not timeline.complete:
+        return []
     return [advice(total, timeline.target) for total in timeline.kernels[:_ADVISED]]
 
 
@@ -120,10 +122,8 @@ def _lines(table: Table) -> list[str]:
 def render(timeline: Timeline) -> str:
     lines = [f"Estimate: {headline(timeline)}. It comes from a model, not from a device.", ""]
     lines += [line for table in tables(timeline) for line in _lines(table)]
-    if timeline.kernels:
-        wrapped = (
-            textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ") for text in bounds(timeline)
-        )
+    if sentences := bounds(timeline):
+        wrapped = (textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ") for text in sentences)
         lines += ["What bounds each kernel:", *(line for text in wrapped for line in text), ""]
     lines += ["Figures that are guesses:", *(f"  {figure}" for figure in timeline.guesses), ""]
     # Names from a user's file must not drive the terminal.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +12,28 @@ from ptolab.ordering.arrays import grouped
 from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import UNKNOWN, Timing
 from ptolab.trace import Site
-from ptolab.trace.footprint import span
 from ptolab.trace.storage import PRIVATE
+
+Extent = tuple[int, int]  # the first byte, and the one after the last
 
 
 class TileSpan(NamedTuple):
     """The bytes that ops reach under one name, and the cycles from the first of those ops to the last."""
 
-    start: int
-    end: int
+    extents: list[Extent]  # in rising order, with gaps between them; a strided window has many
     name: str
     first: int
     last: int
     site: Site  # of one of those ops
     placed: bool = True  # if not, it has no address yet, and has been put after the others
+
+    @property
+    def start(self) -> int:
+        return self.extents[0][0]
+
+    @property
+    def end(self) -> int:
+        return self.extents[-1][1]
 
 
 class BufferMap(NamedTuple):
@@ -49,6 +57,16 @@ def buffers(runs: Sequence[TimedTrace]) -> list[BufferMap]:
     ]
 
 
+def _union(extents: Iterable[Extent]) -> list[Extent]:
+    joined: list[Extent] = []
+    for start, end in sorted(extents):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
 def _touched(timing: Timing) -> dict[str, list[TileSpan]]:
     path, spaces = timing.path_timing.path, defaultdict(list)
     start, end = np.array(timing.start), np.array(timing.end)
@@ -56,23 +74,29 @@ def _touched(timing: Timing) -> dict[str, list[TileSpan]]:
     for kind, rows in grouped(path.command_index[ran]):
         step, times = path.commands[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
         for access in step.local:
-            if access.owner is None:
-                spaces[access.space].append(TileSpan(*span(access.footprint), access.name, *times, step.site))
+            if access.owner is None and not access.based:
+                extents = _union((at, at + box.length) for box in access.footprint for at in box.starts())
+                spaces[access.space].append(TileSpan(extents, access.name, *times, step.site))
     return spaces
 
 
 def _merged(tiles: list[TileSpan]) -> Iterator[TileSpan]:
-    """Joins the overlapping parts of each name."""
-    joined, *rest = sorted(tiles, key=lambda tile: (tile.name, tile.start, tile.first))
-    for tile in rest:
-        if tile.name == joined.name and tile.start < joined.end:
-            joined = joined._replace(
-                end=max(joined.end, tile.end), first=min(joined.first, tile.first), last=max(joined.last, tile.last)
-            )
+    """Joins the parts of each name that lie among each other."""
+    groups: list[list[TileSpan]] = []
+    reached = 0
+    for tile in sorted(tiles, key=lambda tile: (tile.name, tile.start, tile.first)):
+        if groups and tile.name == groups[-1][0].name and tile.start < reached:
+            groups[-1].append(tile)
+            reached = max(reached, tile.end)
         else:
-            yield joined
-            joined = tile
-    yield joined
+            groups.append([tile])
+            reached = tile.end
+    for group in groups:
+        yield group[0]._replace(
+            extents=_union(extent for tile in group for extent in tile.extents),
+            first=min(tile.first for tile in group),
+            last=max(tile.last for tile in group),
+        )
 
 
 def _placed(tiles: list[TileSpan]) -> list[TileSpan]:
@@ -82,5 +106,10 @@ def _placed(tiles: list[TileSpan]) -> list[TileSpan]:
     shifts, top = {}, 0
     for arena, size in sorted(sizes.items()):
         shifts[arena], top = top - arena * PRIVATE, top + size
-    moved = ((tile, shifts[tile.start // PRIVATE]) for tile in tiles)
-    return [t._replace(start=t.start + shift, end=t.end + shift, placed=t.start < PRIVATE) for t, shift in moved]
+
+    def moved(tile: TileSpan) -> TileSpan:
+        shift = shifts[tile.start // PRIVATE]
+        extents = [(start + shift, end + shift) for start, end in tile.extents]
+        return tile._replace(extents=extents, placed=tile.start < PRIVATE)
+
+    return sorted(map(moved, tiles), key=lambda tile: (tile.start, tile.first))

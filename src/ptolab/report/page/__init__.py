@@ -16,7 +16,7 @@ from ptolab.report.outcome import RunOutcome
 from ptolab.report.page import parts
 from ptolab.report.page.data import PageData
 
-_SCRIPTS = ("common.js", "source.js", "tracks.js", "timeline.js", "graph.js", "memory.js", "main.js")
+_SCRIPTS = ("common", "source", "tracks", "picking", "timeline", "controls", "graph", "memory", "main")
 
 
 def _asset(name: str) -> str:
@@ -29,7 +29,7 @@ def _base64(data: bytes) -> str:
 
 def render(report: RunOutcome, title: str) -> str:
     data = PageData(report.timeline(), report.findings) if report.recording else None
-    script = "\n".join(map(_asset, _SCRIPTS))
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     page = Template(_asset("page.html")).substitute(
         title=escape(title),
         verdict=report.verdict,
@@ -46,11 +46,14 @@ def render(report: RunOutcome, title: str) -> str:
 def _sections(report: RunOutcome, data: PageData | None) -> Iterator[str]:
     for number, finding in enumerate(report.findings):
         yield parts.finding(finding, number, data.sources if data else {}, bool(data and data.marks[number]))
+    if report.mismatches:
+        yield parts.wrong_values(text.wrong_values(report.mismatches))
     if data:
         timeline = data.timeline
         yield Template(_asset("views.html")).substitute(
             headline=escape(profile.headline(timeline).replace(" us ", " µs ")),
             omitted=escape(data.omitted),
+            bounds="".join(f"<li>{escape(sentence)}</li>" for sentence in profile.bounds(timeline)),
             tables="".join(map(parts.table, profile.tables(timeline))),
             figures=parts.figures(timeline.figures),
         )

@@ -17,6 +17,18 @@ function svg(tag, attributes = {}, children = []) {
   return fillIn(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+/** Makes a node something that a click, Enter or the space bar sets off. */
+function activates(node, action) {
+  node.setAttribute("tabindex", 0);
+  node.classList.add("active");
+  node.addEventListener("click", action);
+  node.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    action({ clientY: node.getBoundingClientRect().top });
+  });
+}
+
 function colourOf(name) {
   let hash = 0;
   for (const character of name) hash = (hash * 31 + character.codePointAt(0)) >>> 0;
@@ -49,7 +61,7 @@ function firstIndex(count, passes) {
 
 class Tooltip {
   constructor() {
-    this.box = document.body.appendChild(html("div", { class: "tooltip", hidden: "" }));
+    this.box = document.body.appendChild(html("div", { class: "tooltip", role: "status", hidden: "" }));
   }
 
   show(event, lines) {

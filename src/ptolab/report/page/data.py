@@ -13,15 +13,20 @@ import numpy as np
 
 from ptolab.diagnostics import Location, Source
 from ptolab.findings import Finding
+from ptolab.findings.values import ranges_of
 from ptolab.ordering.arrays import Ints
 from ptolab.report.profile import brief
+from ptolab.report.wording.bounds import advice
+from ptolab.report.wording.phrases import plural, spelled_ranges
 from ptolab.target import LANES
 from ptolab.timeline import Timeline
 from ptolab.timeline.command_costs import op_name, size
 from ptolab.timeline.hangs import WaitNode, wait_graph
 from ptolab.timeline.path_timing import TRACKS, PathTiming
+from ptolab.timeline.placement import TimedTask
 from ptolab.timeline.profile import awaited
 from ptolab.timeline.runs import TimedTrace
+from ptolab.timeline.throughput import Throughput
 from ptolab.timeline.tiles import buffers
 from ptolab.timeline.timing import UNKNOWN, Timing
 from ptolab.trace import Command, Site
@@ -54,6 +59,8 @@ class PageData:
         self.sources: dict[str, Source] = {step.site.source.name: step.site.source for step in self.steps.values()}
         self.files = {name: number for number, name in enumerate(self.sources)}
         self.managed = any(job.task.managed for job in timeline.jobs)
+        self.is_complete = timeline.complete
+        self.findings = findings
         self.marks = self._marks(findings)
         self.most = self._steps_each()
 
@@ -68,13 +75,17 @@ class PageData:
 
     @property
     def omitted(self) -> str:
-        cut = f"Of each core's part in a block, only the first {self.most:,} steps are drawn; a trace has them all."
-        return cut * any(len(timing.end) > self.most for timing in self.timings)
+        cut = f"Of each core's part in a block, only the first {self.most:,} steps are drawn."
+        return cut if any(len(timing.end) > self.most for timing in self.timings) else ""
 
     def to_json(self) -> Json:
         timeline = self.timeline
-        cores = list(dict.fromkeys((run.trace.core.device, run.core) for run in sorted(self.runs, key=self._rank)))
-        core_numbers = {core: number for number, core in enumerate(cores)}
+        cores = list(
+            dict.fromkeys(
+                (run.trace.core.device, run.trace.core.kind, run.core) for run in sorted(self.runs, key=self._rank)
+            )
+        )
+        core_numbers = {(device, name): number for number, (device, _, name) in enumerate(cores)}
         jobs = {job.task: number for number, job in enumerate(timeline.jobs)}
         return {
             "megahertz": timeline.megahertz,
@@ -83,18 +94,21 @@ class PageData:
             "files": [{"name": source.name, "text": source.text} for source in self.sources.values()],
             "steps": [self._step(step) for step in self.steps.values()],
             "layouts": [self._layout(timing) for timing in self.timings],
-            "cores": [{"device": device, "name": name} for device, name in cores],
+            "cores": [{"device": device, "kind": kind, "name": name} for device, kind, name in cores],
             "runs": [
                 self._run(run) | {"core": core_numbers[run.trace.core.device, run.core], "task": jobs[run.trace.task]}
                 for run in self.runs
             ],
             "tasks": self._tasks(),
             "critical": [
-                [self.runs[run], int(run.path_timing.track[position]), start, end]
+                [self.runs[run], int(run.path_timing.track[position]), self._number(run, position), start, end]
                 for start, end, run, position in timeline.profile.path
                 if run and position is not None and position < self.most
             ],
-            "marks": self.marks,
+            "findings": [
+                {"severity": finding.severity, "marks": marks}
+                for finding, marks in zip(self.findings, self.marks, strict=True)
+            ],
             "hang": self._hang(),
             "functions": self._functions(),
         }
@@ -104,6 +118,9 @@ class PageData:
         core = run.trace.core
         cluster = run.place if core.kind == "cube" else run.place // LANES
         return core.device, 0 if self.managed else cluster, core.kind, run.place
+
+    def _number(self, run: TimedTrace, position: int) -> int:
+        return self.step_numbers[id(run.path_timing.path[position])]
 
     def _place(self, site: Site) -> Json:
         at = site.location
@@ -165,12 +182,16 @@ class PageData:
     def _tasks(self) -> list[Json]:
         jobs, rows = self.timeline.jobs, self.timeline.task_rows()
         numbers = {job: number for number, job in enumerate(jobs)}
+        totals = {total.number: total for total in self.timeline.tasks}
         ancestors: list[int] = []  # as sets of bits
         tasks = []
         for number, job in enumerate(jobs):
             task = job.task
             facts: Json = {"name": task.name, "device": task.device, "blocks": len(job.blocks), "row": rows.get(job)}
             facts |= {"start": job.begin, "end": job.end, "at": brief(task.location) if task.location else ""}
+            facts |= {"number": task.number, "facts": []}
+            if total := totals.get(task.number):
+                facts |= self._task_totals(job, total)
             if number < MAX_TASKS:
                 implied, facts["after"] = 0, []
                 for earlier in sorted((numbers[other] for other in job.after), reverse=True):
@@ -180,6 +201,20 @@ class PageData:
                 ancestors.append(implied | 1 << number)
             tasks.append(facts)
         return tasks
+
+    def _task_totals(self, job: TimedTask, total: Throughput) -> Json:
+        busiest, names = total.busiest, []
+        for kind, prefix in (("cube", "aic"), ("vector", "aiv")):
+            places = sorted({run.place for run in job.runs if run.trace.core.kind == kind})
+            if places:
+                names.append(f"{prefix} {spelled_ranges(ranges_of(places))}")
+        lines = [
+            f"{plural(len(job.blocks), 'block')} on device {job.task.device}: {', '.join(names)}",
+            f"busiest pipe: {busiest.pipe} of the {busiest.kind} cores, {busiest.share:.0%} of the time",
+            f"{total.loaded:,} B loaded, {total.stored:,} B stored, {total.flops:,} operations",
+        ]
+        words = advice(total, self.timeline.target) if self.is_complete else ""
+        return {"facts": lines, "advice": words, "kind": busiest.kind, "critical": total.critical > 0}
 
     def _marks(self, findings: Sequence[Finding]) -> list[list[Json]]:
         """A location with no moment stands for a wait on that line that never ends, or else the line's first step."""
@@ -236,7 +271,8 @@ class PageData:
                 ("block", {run.trace.core.block for run in runs}, any(run.trace.task.blocks > 1 for run in runs)),
                 ("device", {run.trace.core.device for run in runs}, devices > 1),
             ):
-                title += (f", {len(values)} {noun}s" if len(values) > 1 else f", {noun} {min(values)}") * shown
+                if shown:
+                    title += f", {len(values)} {noun}s" if len(values) > 1 else f", {noun} {min(values)}"
             lines = [f"in {node.task}"] if several else []
             if node.step:
                 what = f"{op_name(node.step)}, {brief(node.step.site.location)}"

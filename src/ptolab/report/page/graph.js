@@ -1,49 +1,57 @@
-// Two directed graphs: the tasks of a program in columns, and who waits for whom in a hang in rows.
+// Two directed graphs: the tasks of a program from the top down, and who waits for whom in a hang.
 
 const TEXT_LINE = 14;
 const MARGIN = 12;
+const SCROLL_BAR = 16;
 
-/** Each task's column: beyond all that it follows. Edges lead to higher numbers, and are sorted by them. */
-function columnsOf(count, edges) {
-  const columns = new Array(count).fill(0);
+/** Each task's layer: below all that it follows. Edges lead to higher numbers, and are sorted by them. */
+function layersOf(count, edges) {
+  const layers = new Array(count).fill(0);
   const sources = new Array(count).fill(0);
   const next = Array.from({ length: count }, () => []);
   for (const [source, dest] of edges) {
-    columns[dest] = Math.max(columns[dest], columns[source] + 1);
+    layers[dest] = Math.max(layers[dest], layers[source] + 1);
     sources[dest]++;
     next[source].push(dest);
   }
-  // A node that feeds only far-off ones moves up to them, if that shortens the edges on the whole.
+  // A node that feeds only far-off ones moves down to them, if that shortens the edges on the whole.
   for (let node = count - 1; node >= 0; node--) {
-    const ahead = next[node].map((dest) => columns[dest]);
-    if (ahead.length && ahead.length >= sources[node]) columns[node] = Math.min(...ahead) - 1;
+    const ahead = next[node].map((dest) => layers[dest]);
+    if (ahead.length && ahead.length >= sources[node]) layers[node] = Math.min(...ahead) - 1;
   }
-  return columns;
+  return layers;
 }
 
-/** Puts each node as near to the height of those that lead to it as there is room for. */
-function placeInColumns(nodes, edges, box) {
+/** Puts each node as near below those that lead to it as it can. A layer that is too wide takes more rows. */
+function placeInLayers(nodes, edges, box) {
   const layers = [];
   const before = nodes.map(() => []);
   for (const [source, dest] of edges) before[dest].push(nodes[source]);
-  columnsOf(nodes.length, edges).forEach((column, index) => (layers[column] ??= []).push(index));
-  layers.forEach((layer, column) => {
+  layersOf(nodes.length, edges).forEach((layer, index) => (layers[layer] ??= []).push(index));
+  const pitch = box.width + box.across;
+  const slots = Math.max(Math.floor((box.room - 2 * MARGIN + box.across) / pitch), 1);
+  let y = MARGIN;
+  for (const layer of layers.filter(Boolean)) {
     const wishes = layer.map((index) => {
-      const heights = before[index].map((node) => node.y).filter((y) => y !== undefined);
-      return [heights.length ? Math.min(...heights) : 0, index];
+      const above = before[index].map((node) => node.slot).filter((slot) => slot !== undefined);
+      return [above.length ? Math.min(...above) : 0, index];
     });
-    let free = MARGIN;
-    for (const [wish, index] of wishes.sort((a, b) => a[0] - b[0])) {
-      Object.assign(nodes[index], { x: MARGIN + column * (box.width + box.across), y: Math.max(wish, free) });
-      free = nodes[index].y + box.height + box.down;
+    wishes.sort((a, b) => a[0] - b[0]);
+    for (let first = 0; first < wishes.length; first += slots, y += box.height + box.down) {
+      let free = 0;
+      wishes.slice(first, first + slots).forEach(([wish, index], place, row) => {
+        const slot = Math.min(Math.max(wish, free), slots - (row.length - place));
+        Object.assign(nodes[index], { slot, x: MARGIN + slot * pitch, y });
+        free = slot + 1;
+      });
     }
-  });
+  }
 }
 
-function acrossColumns(from, to, box) {
-  const [x1, y1, x2, y2] = [from.x + box.width, from.y + box.height / 2, to.x, to.y + box.height / 2];
-  const bend = box.across / 2;
-  return [`M${x1},${y1} C${x1 + bend},${y1} ${x2 - bend},${y2} ${x2},${y2}`];
+function downLayers(from, to, box) {
+  const [x1, y1, x2, y2] = [from.x + box.width / 2, from.y + box.height, to.x + box.width / 2, to.y];
+  const bend = box.down * 0.8;
+  return [`M${x1},${y1} C${x1},${y1 + bend} ${x2},${y2 - bend} ${x2},${y2}`];
 }
 
 /** To and fro along the rows, each node next to one that it waits for where that can be. */
@@ -103,14 +111,15 @@ function drawGraph(section, nodes, edges, box, tooltip) {
   });
   const boxes = nodes.map((node, index) => {
     const texts = node.lines.map((line, number) =>
-      svg("text", { x: 7, y: (number + 1) * TEXT_LINE + 2 }, [shortened(line, Math.floor(box.width / LETTER) - 3)]),
+      svg("text", { x: 7, y: (number + 1) * TEXT_LINE + 2 }, [shortened(line, Math.floor(box.width / LETTER) - 5)]),
     );
     const shape = svg("rect", { width: box.width, height: box.height, rx: 5 });
     const group = svg("g", { class: "node", transform: `translate(${node.x},${node.y})` }, [shape, ...texts]);
+    group.classList.toggle("critical", Boolean(node.critical));
     if (node.colour) group.style.setProperty("--fill", node.colour);
-    group.onpointerenter = () => touching[index].forEach((path) => path.classList.add("lit"));
-    group.onpointerleave = () => touching[index].forEach((path) => path.classList.remove("lit"));
-    group.onclick = node.click;
+    group.onpointerenter = group.onfocus = () => touching[index].forEach((path) => path.classList.add("lit"));
+    group.onpointerleave = group.onblur = () => touching[index].forEach((path) => path.classList.remove("lit"));
+    if (node.click) activates(group, node.click);
     tooltip.attach(group, node.tip);
     return group;
   });
@@ -132,13 +141,16 @@ function drawTasks(section, data, timeline, tooltip) {
     return {
       lines: [task.name, size],
       colour: task.blocks ? colourOf(task.name) : null,
-      tip: [task.name, size, `on device ${task.device}`, task.at],
-      click: () => task.blocks && timeline.showTask(task),
+      critical: task.critical,
+      tip: [task.name, ...task.facts, task.at],
+      click: task.blocks && (() => timeline.showTask(task)),
     };
   });
   const edges = tasks.flatMap((task, index) => task.after.map((earlier) => [numbers.get(known[earlier]), index]));
   const shown = edges.filter(([source]) => source !== undefined);
-  const box = { width: 170, height: 38, across: 36, down: 10, place: placeInColumns, curve: acrossColumns };
+  section.hidden = false;
+  const room = section.querySelector(".graph").clientWidth - SCROLL_BAR;
+  const box = { width: 170, height: 38, across: 12, down: 22, room, place: placeInLayers, curve: downLayers };
   drawGraph(section, nodes, shown, box, tooltip);
   if (known.length < data.tasks.length) {
     section.append(html("p", { class: "hint" }, [`The first ${known.length} of ${data.tasks.length} tasks.`]));
@@ -150,7 +162,7 @@ function drawHang(section, { nodes, edges }, inspector, tooltip) {
     lines: [node.title, ...node.lines],
     colour: node.line ? "var(--error)" : null,
     tip: [node.title, ...node.lines],
-    click: () => node.line && inspector.show(node),
+    click: node.line && ((event) => inspector.show(node, event)),
   }));
   const height = largest(boxes.map((box) => box.lines.length)) * TEXT_LINE + 10;
   const box = { width: 200, height, across: 130, down: 56, place: placeInRows, curve: arcBetween };

@@ -10,7 +10,8 @@ function startViews(data) {
   const section = (id) => document.getElementById(id);
   const tooltip = new Tooltip();
   const inspector = new Inspector(document.querySelector(".inspector"), data.files);
-  const timeline = new Timeline(section("timeline"), data, tooltip, inspector);
+  const timeline = new Timeline(section("timeline"), data, inspector);
+  new Controls(timeline, tooltip);
   if (data.hang.nodes.length) drawHang(section("hang"), data.hang, inspector, tooltip);
   if (data.tasks.length > 1) drawTasks(section("tasks"), data, timeline, tooltip);
   if (data.functions.length) drawMemory(section("memory"), data.functions, inspector, tooltip);
@@ -20,11 +21,15 @@ function startViews(data) {
       timeline.section.scrollIntoView({ block: "nearest" });
     };
   }
-  for (const row of document.querySelectorAll("tr[data-file]")) {
-    const file = data.files.findIndex(({ name }) => name === row.dataset.file);
-    row.onclick = () => inspector.show({ file, line: Number(row.dataset.line) });
+  for (const node of document.querySelectorAll("[data-file]")) {
+    const file = data.files.findIndex(({ name }) => name === node.dataset.file);
+    if (file >= 0) activates(node, (event) => inspector.show({ file, line: Number(node.dataset.line) }, event));
   }
-  const first = data.marks.findIndex((marks) => marks.length);
+  for (const row of document.querySelectorAll("[data-task]")) {
+    activates(row, () => timeline.showTask(data.tasks.find((task) => task.number === Number(row.dataset.task))));
+  }
+  // A warning or a note is no reason to hide the rest of the run.
+  const first = data.findings.findIndex(({ severity, marks }) => severity === "error" && marks.length);
   if (first >= 0) timeline.showFinding(first);
   return timeline;
 }

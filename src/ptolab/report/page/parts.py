@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 
 from ptolab.diagnostics import Location, Source
 from ptolab.findings import Finding
 from ptolab.report.outcome import RunOutcome
-from ptolab.report.profile import Table, brief
+from ptolab.report.profile import Row, Table, brief
 from ptolab.timeline import Figure
 
 _CONTEXT = 1  # lines shown on each side of one that a finding names
@@ -34,7 +34,8 @@ def _excerpt(file: str, places: Sequence[tuple[int, Location]], source: Source |
         styles = "line named" if here else "line"
         if number - 1 not in lines and number > min(lines):
             styles += " gap"
-        yield f'<div class="{styles}"><i>{number}</i><code>{escape(line[indent:_MAX_LINE])}</code></div>'
+        link, code = _where(here[0][1]) if here else "", escape(line[indent:_MAX_LINE])
+        yield f'<div class="{styles}"{link}><i>{number}</i><code>{code}</code></div>'
         for index, at in here:
             origin = f' <span class="quiet">from {escape(brief(at.origin))}</span>' if at.origin else ""
             yield f'<div class="label"><b class="pin">{index + 1}</b>{escape(at.label)}{origin}</div>'
@@ -58,15 +59,28 @@ def finding(finding: Finding, number: int, sources: Mapping[str, Source], marked
     )
 
 
+def wrong_values(lines: Iterable[str]) -> str:
+    return (
+        '<details class="finding error" open><summary><span class="kind">wrong values</span></summary>'
+        f"<pre>{escape(_NEWLINE.join(lines))}</pre></details>"
+    )
+
+
 def _cells(tag: str, cells: Sequence[str], numbers: int = 0) -> str:
-    styles = [' class="number"'] * numbers + [""] * (len(cells) - numbers)
+    styles = [' class="number"' if column < numbers else "" for column in range(len(cells))]
     return "".join(f"<{tag}{style}>{escape(cell)}</{tag}>" for style, cell in zip(styles, cells, strict=True))
+
+
+def _subject(row: Row) -> str:
+    """What a click on the row shows."""
+    if row.location:
+        return _where(row.location)
+    return "" if row.task is None else f' data-task="{row.task}"'
 
 
 def table(table: Table) -> str:
     rows = "".join(
-        f'<tr style="--share:{row.fraction:.1%}"{_where(row.location) if row.location else ""}>'
-        f"{_cells('td', row.cells, table.numbers)}</tr>"
+        f'<tr style="--share:{row.fraction:.1%}"{_subject(row)}>{_cells("td", row.cells, table.numbers)}</tr>'
         for row in table.rows
     )
     more = f'<p class="hint">and {table.omitted} more</p>' if table.omitted else ""

@@ -1,4 +1,4 @@
-// Colours IR text, and shows the lines around one that was clicked.
+// Colours IR text, and shows the lines around one that was clicked, in a panel that floats over the page.
 
 const TOKENS = new RegExp(
   [
@@ -33,6 +33,7 @@ class Inspector {
   constructor(panel, files) {
     this.panel = panel;
     this.files = files;
+    document.addEventListener("keydown", (event) => event.key === "Escape" && this.close());
   }
 
   /** "file:line" of anything that has the number of a file, and a line. */
@@ -40,7 +41,7 @@ class Inspector {
     return `${this.files[file].name.split(/[\\/]/).pop()}:${line}${origin ? `, from ${origin}` : ""}`;
   }
 
-  show(place) {
+  show(place, point) {
     const file = this.files[place.file];
     file.lines ??= file.text.split("\n");
     const first = Math.max(place.line - LINES_AROUND, 1);
@@ -50,10 +51,30 @@ class Inspector {
         html("code", {}, highlighted(text.slice(0, LONGEST_LINE))),
       ]),
     );
-    const source = html("div", { class: "source" }, rows);
-    this.panel.replaceChildren(html("h3", {}, [this.nameOf(place)]), source);
-    this.panel.hidden = false;
+    const source = html("div", { class: "source", tabindex: 0 }, rows);
+    this.open(this.nameOf(place), source, point);
     source.scrollTop = rows[place.line - first].offsetTop - source.clientHeight / 2;
-    this.panel.scrollIntoView({ block: "nearest" });
+  }
+
+  showTask(task, point) {
+    const lines = [...task.facts, task.advice, task.at && `submitted at ${task.at}`].filter(Boolean);
+    const content = html("div", {}, lines.map((line) => html("div", {}, [line])));
+    this.open(`task ${task.number}: ${task.name}`, content, point);
+  }
+
+  /** The panel keeps to the half of the window that `point` is not in, so it never covers what was clicked. */
+  open(title, content, point) {
+    const { panel } = this;
+    const close = html("button", { class: "controls" }, ["close (Esc)"]);
+    close.onclick = () => this.close();
+    panel.replaceChildren(html("div", { class: "bar" }, [html("h3", {}, [title]), close]), content);
+    panel.classList.toggle("above", point.clientY > innerHeight / 2);
+    panel.hidden = false;
+    this.opener = document.activeElement;
+  }
+
+  close() {
+    if (this.panel.contains(document.activeElement)) this.opener.focus({ preventScroll: true });
+    this.panel.hidden = true;
   }
 }

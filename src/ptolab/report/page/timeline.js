@@ -6,8 +6,8 @@ const CORES_OPEN = 6; // with more cores than this, only the first starts open
 const NARROWEST = 20; // cycles
 
 class Timeline {
-  constructor(section, data, tooltip, inspector) {
-    Object.assign(this, { section, data, tooltip, inspector, marks: [], selected: null, pending: false });
+  constructor(section, data, inspector) {
+    Object.assign(this, { section, data, inspector, marks: [], selected: null, pending: false });
     this.canvas = section.querySelector("canvas");
     this.scroller = section.querySelector(".scroller");
     linkCores(data);
@@ -18,9 +18,13 @@ class Timeline {
     // A wait that never ends needs some room to be seen.
     this.limit = Math.max(data.cycles * (data.cores.some((core) => core.hung.length) ? 1.3 : 1.01), NARROWEST);
     this.everyRow = rowsOf(data);
+    this.criticalRow = criticalRowOf(data);
+    this.picker = new Picker(data, inspector, this.limit);
     [this.from, this.to] = [0, this.limit];
     this.arrange();
-    this.listen();
+    this.scroller.onscroll = () => this.redraw();
+    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.redraw();
+    new ResizeObserver(() => this.redraw()).observe(this.scroller);
   }
 
   control(name) {
@@ -40,6 +44,27 @@ class Timeline {
   /** Where a core's track is on the canvas, or the core itself if it is closed. */
   y(core, track) {
     return AXIS + core.rows[core.open ? track : "own"] * ROW - this.scroller.scrollTop;
+  }
+
+  rowY(row) {
+    return row === this.criticalRow ? TICKS : AXIS + this.rows.indexOf(row) * ROW - this.scroller.scrollTop;
+  }
+
+  rowAt(y) {
+    if (y < AXIS) return y < TICKS ? null : this.criticalRow;
+    return this.rows[Math.floor((y - AXIS + this.scroller.scrollTop) / ROW)];
+  }
+
+  toggle(core) {
+    core.open = !core.open;
+    this.arrange();
+  }
+
+  /** With many cores, only these stay open. */
+  reveal(cores) {
+    if (this.data.cores.length > CORES_OPEN) for (const core of this.data.cores) core.open = false;
+    for (const core of cores) core.open = true;
+    this.arrange();
   }
 
   view(from, to) {
@@ -63,11 +88,35 @@ class Timeline {
     this.view(start - (end - start) * margin, end + (end - start) * margin);
   }
 
+  zoomToSelection() {
+    if (this.selected) this.focus(this.selected.start, this.selected.end, 0.1);
+  }
+
+  /** Selects something, and pans and scrolls as little as it takes to see it. */
+  select(pick) {
+    this.selected = pick;
+    const span = this.to - this.from;
+    if (pick.start > this.to || pick.end < this.from) this.view(pick.start - span / 2, pick.start + span / 2);
+    if (pick.row !== this.criticalRow) {
+      const y = this.rowY(pick.row);
+      this.scroller.scrollTop += Math.min(y - AXIS, 0) + Math.max(y + ROW - this.scroller.clientHeight, 0);
+    }
+    this.redraw();
+  }
+
+  /** Shows the source of an op, or the facts of a task. `point` is where the user is looking. */
+  open(pick, point) {
+    this.selected = pick;
+    if (pick?.step) this.inspector.show(pick.step, point);
+    else if (pick?.row.kind === "tasks") this.showCores(pick.task);
+    if (pick?.task) this.inspector.showTask(pick.task, point);
+    this.redraw();
+  }
+
   showFinding(number) {
-    this.marks = this.data.marks[number].map((mark) => ({ ...mark, core: this.data.runs[mark.run].core }));
-    if (this.data.cores.length > CORES_OPEN) for (const core of this.data.cores) core.open = false;
-    for (const { core } of this.marks) core.open = true;
-    this.arrange();
+    const { severity, marks } = this.data.findings[number];
+    this.marks = marks.map((mark) => ({ ...mark, severity, core: this.data.runs[mark.run].core }));
+    this.reveal(this.marks.map((mark) => mark.core));
     this.focus(Math.min(...this.marks.map((m) => m.start)), Math.max(...this.marks.map((m) => m.end)), 1.5);
     const ys = this.marks.map(({ core, track }) => this.y(core, track));
     const centred = (Math.min(...ys) + Math.max(...ys) - this.scroller.clientHeight) / 2;
@@ -75,10 +124,20 @@ class Timeline {
   }
 
   showTask(task) {
-    this.selected = { ...task, row: this.rows.find((row) => row.kind === "tasks" && row.items.includes(task)) };
-    this.scroller.scrollTop = Math.max(this.rows.indexOf(this.selected.row) - 1, 0) * ROW;
+    const row = this.rows.find((row) => row.kind === "tasks" && row.items.includes(task));
+    this.selected = row ? this.picker.ofItem(row, task) : null;
+    this.showCores(task);
     this.focus(task.start, task.end, 0.3);
     this.section.scrollIntoView({ block: "nearest" });
+    this.inspector.showTask(task, { clientY: this.section.getBoundingClientRect().top });
+  }
+
+  /** Opens the pipes of a task's first core of the busiest kind, and scrolls to it. */
+  showCores(task) {
+    const cores = this.data.cores.filter((core) => core.runs.some((run) => run.task === task));
+    const first = cores.find((core) => core.kind === task.kind) ?? cores[0];
+    this.reveal([first]);
+    this.scroller.scrollTop = Math.max(first.rows.own - 1, 0) * ROW;
   }
 
   redraw() {
@@ -116,10 +175,16 @@ class Timeline {
       paint.text(isPipe ? theme.quiet : theme.ink, name, isPipe ? 28 : 8, y + ROW / 2);
     }
     paint.fill(theme.sunken, 0, 0, width, AXIS);
-    paint.text(theme.quiet, "cycles", 8, AXIS / 2);
+    paint.row(this.criticalRow, TICKS);
+    const { selected } = this;
+    if (selected?.row === this.criticalRow) paint.outline(theme.ink, selected.start, selected.end, TICKS);
+    paint.fill(theme.sunken, 0, 0, LABELS - 1, AXIS);
+    paint.fill(theme.rule, 0, AXIS - 1, width, 1);
+    paint.text(theme.ink, this.criticalRow.name, 8, TICKS + ROW / 2);
+    paint.text(theme.quiet, "cycles", 8, TICKS / 2);
     for (const time of paint.ticks()) {
       const [text, x] = [time.toLocaleString("en"), paint.x(time) + 3];
-      if (x + context.measureText(text).width < width) paint.text(theme.quiet, text, x, AXIS / 2);
+      if (x + context.measureText(text).width < width) paint.text(theme.quiet, text, x, TICKS / 2);
     }
   }
 
@@ -144,8 +209,7 @@ class Timeline {
   }
 
   drawCriticalPath(paint) {
-    this.critical ??= this.data.critical.map(([run, track, start, end]) => ({ run, track, start, end }));
-    for (const { run, track, start, end } of paint.visible(this.critical)) {
+    for (const { run, track, start, end } of paint.visible(this.criticalRow.items)) {
       const [x, width] = paint.extent(start, end);
       paint.fill(paint.theme.error, x, this.y(this.data.runs[run].core, track) + ROW - 4, width, 4);
     }
@@ -156,111 +220,13 @@ class Timeline {
     const { selected } = this;
     const marks = this.marks.filter(inView);
     if (selected && inView(selected) && this.rows.includes(selected.row)) {
-      const y = AXIS + this.rows.indexOf(selected.row) * ROW - this.scroller.scrollTop;
-      paint.outline(paint.theme.ink, selected.start, selected.end, y);
+      paint.outline(paint.theme.ink, selected.start, selected.end, this.rowY(selected.row));
     }
-    for (const { core, track, start, end } of marks) paint.outline(paint.theme.error, start, end, this.y(core, track));
-    for (const { core, track, end, pin } of marks) paint.pin(String(pin), end, this.y(core, track));
-  }
-
-  timeAt(event) {
-    return this.from + ((event.offsetX - LABELS) / (this.canvas.clientWidth - LABELS)) * (this.to - this.from);
-  }
-
-  rowAt(event) {
-    return event.offsetY < AXIS ? null : this.rows[Math.floor((event.offsetY - AXIS + this.scroller.scrollTop) / ROW)];
-  }
-
-  /** What is under the pointer, or within two pixels of it: its row, its times, its step if any, and a description. */
-  hit(event) {
-    const row = this.rowAt(event);
-    if (!row || event.offsetX < LABELS) return null;
-    const time = this.timeAt(event);
-    const slack = (2 * (this.to - this.from)) / this.canvas.clientWidth;
-    const item = row.items[firstIndex(row.items.length, (index) => row.items[index].end >= time)];
-    if (!item || item.start > time + slack) return null;
-    const { start, end } = item;
-    if (row.kind === "tasks") return { row, start, end, lines: [item.name, counted(item.blocks, "block"), item.at] };
-    const where = `${item.task.name}, block ${item.block}, on ${row.core.name}`;
-    if (row.kind === "core") return { row, start, end, lines: [where] };
-    const tracks = barsOf(item.layout, row.track);
-    for (const [kind, reach] of tracks ? [["work", 0], ["sync", slack], ["waits", 0], ["work", slack]] : []) {
-      const bars = tracks[kind];
-      const index = bars.firstAfter(time - start - reach);
-      if (index < bars.count && start + bars.start[index] <= time + reach) {
-        const step = this.data.steps[bars.step[index]];
-        const title = kind === "waits" ? `idle: ${step.waiting}` : step.name;
-        const lines = [title, this.inspector.nameOf(step), ...step.facts, where];
-        return { row, start: start + bars.start[index], end: start + bars.end[index], step, lines };
-      }
+    for (const { core, track, start, end, severity } of marks) {
+      paint.outline(paint.theme[severity], start, end, this.y(core, track));
     }
-    return null;
-  }
-
-  hover(event) {
-    const hit = this.hit(event);
-    const opens = event.offsetX < LABELS && this.rowAt(event)?.core;
-    this.canvas.style.cursor = hit || opens ? "pointer" : "grab";
-    if (!hit) return this.tooltip.hide();
-    const length = hit.end - hit.start;
-    const microseconds = (length / this.data.megahertz).toPrecision(3);
-    const when = `${counted(length, "cycle")} (${microseconds} µs) from ${hit.start.toLocaleString("en")}`;
-    return this.tooltip.show(event, [...hit.lines, when]);
-  }
-
-  click(event) {
-    const core = event.offsetX < LABELS && this.rowAt(event)?.core;
-    if (core) core.open = !core.open;
-    else this.selected = this.hit(event);
-    if (!core && this.selected?.step) this.inspector.show(this.selected.step);
-    this.arrange();
-  }
-
-  listen() {
-    const { canvas, data } = this;
-    let drag = null;
-    canvas.onpointerdown = (event) => {
-      drag = { x: event.clientX, y: event.clientY, moved: 0 };
-      canvas.setPointerCapture(event.pointerId);
-    };
-    canvas.onpointermove = (event) => {
-      if (!drag) return this.hover(event);
-      const [dx, dy] = [drag.x - event.clientX, drag.y - event.clientY];
-      drag = { x: event.clientX, y: event.clientY, moved: drag.moved + Math.hypot(dx, dy) };
-      this.tooltip.hide();
-      this.scroller.scrollTop += dy;
-      return this.pan(dx / (canvas.clientWidth - LABELS));
-    };
-    canvas.onpointerup = (event) => {
-      if (drag?.moved < 4) this.click(event);
-      drag = null;
-    };
-    canvas.onpointercancel = () => (drag = null);
-    canvas.onpointerleave = () => this.tooltip.hide();
-    canvas.ondblclick = () => this.selected && this.focus(this.selected.start, this.selected.end, 0.1);
-    canvas.onwheel = (event) => {
-      if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(Math.tanh(event.deltaY / 60) / 2), this.timeAt(event));
-      else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX / canvas.clientWidth);
-      else return;
-      event.preventDefault();
-    };
-    const actions = {
-      in: () => this.zoom(0.5),
-      out: () => this.zoom(2),
-      fit: () => this.view(0, this.limit),
-      arrows: () => this.redraw(),
-      critical: () => this.redraw(),
-      pipes: () => {
-        const open = !data.cores.every((core) => core.open);
-        for (const core of data.cores) core.open = open;
-        this.arrange();
-      },
-    };
-    for (const [name, action] of Object.entries(actions)) this.control(name).onclick = action;
-    const keys = { w: actions.in, s: actions.out, f: actions.fit, a: () => this.pan(-0.2), d: () => this.pan(0.2) };
-    this.section.onkeydown = (event) => event.ctrlKey || event.metaKey || keys[event.key]?.();
-    this.scroller.onscroll = () => this.redraw();
-    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.redraw();
-    new ResizeObserver(() => this.redraw()).observe(this.scroller);
+    for (const { core, track, end, pin, severity } of marks) {
+      paint.pin(paint.theme[severity], String(pin), end, this.y(core, track));
+    }
   }
 }

@@ -6,7 +6,8 @@ const TRACK_COLOURS = {
 };
 const FLOW_ORDER = ["MTE2", "MTE1", "M", "V", "FIX", "MTE3", "DMA", "S"]; // as data goes through a core
 const ROW = 20;
-const AXIS = 22;
+const TICKS = 22; // the height of the numbers at the top
+const AXIS = TICKS + ROW + 2; // with the critical path below them, which does not scroll
 const BAR_INK = "#10151f";
 const LETTER = 6.2; // the width of one, roughly
 
@@ -66,6 +67,11 @@ function rowsOf(data) {
   return rows;
 }
 
+function criticalRowOf(data) {
+  const items = data.critical.map(([run, track, step, start, end]) => ({ run, track, step, start, end }));
+  return { kind: "critical", name: "critical path", items };
+}
+
 /** Gives each core its runs, and the tracks on which something can be seen. */
 function linkCores(data) {
   for (const core of data.cores) Object.assign(core, { runs: [], rows: {} });
@@ -85,9 +91,8 @@ class Painter {
     Object.assign(this, { context, data, left, width, from, to });
     this.scale = (width - left) / (to - from);
     const style = getComputedStyle(context.canvas);
-    this.theme = Object.fromEntries(
-      ["card", "sunken", "rule", "ink", "quiet", "error"].map((name) => [name, style.getPropertyValue(`--${name}`)]),
-    );
+    const names = ["card", "sunken", "rule", "ink", "quiet", "error", "warning", "note"];
+    this.theme = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   }
 
   x(time) {
@@ -133,6 +138,8 @@ class Painter {
     for (const item of this.visible(row.items)) {
       if (row.kind === "pipe") {
         this.pipe(item, row.track, y);
+      } else if (row.kind === "critical") {
+        this.bar(TRACK_COLOURS[this.data.tracks[item.track]], this.data.steps[item.step].name, item.start, item.end, y);
       } else if (row.kind === "tasks") {
         this.bar(colourOf(item.name), item.name, item.start, item.end, y);
       } else {
@@ -214,10 +221,10 @@ class Painter {
   }
 
   /** The number that an op has in its finding, at its top right corner. */
-  pin(number, end, y) {
+  pin(colour, number, end, y) {
     const { context } = this;
     const x = Math.min(this.x(end), this.width - 10);
-    context.fillStyle = this.theme.error;
+    context.fillStyle = colour;
     context.beginPath();
     context.arc(x, y + 1, 8, 0, 2 * Math.PI);
     context.fill();

@@ -9,6 +9,7 @@ from ptolab.diagnostics import Location
 from ptolab.findings import AccessFact, StepFact
 from ptolab.findings.names import core_name, slot_name
 
+_LISTED = 4  # ranges
 _VERBS = {"read": "reads", "write": "writes", "add": "adds to", "scratch": "writes"}
 
 
@@ -24,6 +25,15 @@ class Words(NamedTuple):
 
 def plural(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def spelled_ranges(ranges: Sequence[range]) -> str:
+    """Such as "3, 8 to 15 and 2 more"."""
+    parts = []
+    for indices in ranges[:_LISTED]:
+        stride = f" in steps of {indices.step}" if indices.step > 1 else ""
+        parts.append(f"{indices[0]} to {indices[-1]}{stride}" if len(indices) > 1 else str(indices[0]))
+    return ", ".join(parts) + (f" and {len(ranges) - _LISTED} more" if len(ranges) > _LISTED else "")
 
 
 def op_name(step: StepFact) -> str:

@@ -7,12 +7,11 @@ from math import prod
 
 from ptolab.diagnostics import Location
 from ptolab.findings import StepFact
-from ptolab.findings.values import Mismatch, NotFinite, ValueOrigin, WrongStores, WrongValue
+from ptolab.findings.values import Mismatch, NotFinite, ValueOrigin, WrongStores, WrongValue, ranges_of
 from ptolab.report.wording.languages import Language
-from ptolab.report.wording.phrases import Words, at, op_name, plural
+from ptolab.report.wording.phrases import Words, at, op_name, plural, spelled_ranges
 
-_LISTED = 4  # ranges or blocks
-_STORES = 2
+_STORES = 2  # how many ops are named
 
 _ADVICE = {
     "nan": "keep its operands where the op is defined, with a clamp or a small constant",
@@ -56,20 +55,6 @@ def _value(value: WrongValue) -> str:
     return f"{list(value.index)} is {value.got!s}, expected {value.expected!s}"
 
 
-def _listed(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + more
-
-
-def _indices(ranges: Sequence[range]) -> str:
-    def spelled(indices: range) -> str:
-        if len(indices) == 1:
-            return str(indices[0])
-        return f"{indices[0]} to {indices[-1]}" + (f" in steps of {indices.step}" if indices.step > 1 else "")
-
-    return _listed([spelled(indices) for indices in ranges])
-
-
 def _pattern(mismatch: Mismatch) -> str:
     """Names the axes along which only some indices are wrong."""
     names = {1: ["element"], 2: ["row", "column"]}.get(len(mismatch.shape))
@@ -77,7 +62,7 @@ def _pattern(mismatch: Mismatch) -> str:
     axes = [axis for axis, extent in enumerate(mismatch.shape) if counts[axis] < extent]
     narrow = [axis for axis in axes if 4 * counts[axis] <= 3 * mismatch.shape[axis]]  # other gaps may be luck
     for axis in narrow or axes:
-        indices, is_one = _indices(mismatch.spread[axis]), counts[axis] == 1
+        indices, is_one = spelled_ranges(mismatch.spread[axis]), counts[axis] == 1
         if names:
             parts.append(f"{names[axis]} {indices}" if is_one else f"{names[axis]}s {indices}")
         else:
@@ -97,7 +82,7 @@ def _share(stores: WrongStores) -> str:
         parts.append(f"only the {'last' if stores.only_last else 'first'} tile of a core")
     if 2 * len(stores.blocks) <= stores.all_blocks:
         noun = "blocks" if len(stores.blocks) > 1 else "block"
-        parts.append(f"only {noun} {_listed([str(block) for block in stores.blocks])} of {stores.all_blocks}")
+        parts.append(f"only {noun} {spelled_ranges(ranges_of(stores.blocks))} of {stores.all_blocks}")
     return f" ({'; '.join(parts)})" if parts else ""
 
 
