@@ -1,5 +1,6 @@
 """Headers, macros, the cache, and bad input."""
 
+import shutil
 import subprocess
 
 import numpy as np
@@ -81,3 +82,24 @@ def test_a_missing_extra_says_how_to_install_it(kernel, monkeypatch):
 def test_no_file_may_hold_the_ops_of_lifted_code():
     with pytest.raises(ptolab.InputError, match="exists only inside ptolab"):
         ptolab.load('func.func @f() {\n ptolab.printf() {format = ""}\n return\n}')
+
+
+def test_a_saved_case_holds_the_headers_and_the_options(tmp_path, write):
+    (tmp_path / "work" / "headers").mkdir(parents=True)
+    (tmp_path / "work" / "headers" / "step.h").write_text("constexpr int step = 2 * HALF;")
+    path = write(
+        """
+        #include <step.h>
+        template <int N> __global__ AICORE void f(__gm__ int* x, __gm__ int* offset) {
+            x[0] = N * step + (offset ? *offset : 0);
+            dcci(x, SINGLE_CACHE_LINE);
+        }""",
+        "work/k.cpp",
+    )
+    options = ["-I", str(path.parent / "headers"), "-DHALF=3", "--entry=f<7>", "--cores=cube", "--arg=offset=null"]
+    assert main(["run", str(path), *options, "--save-case", str(tmp_path / "case")]) == 0
+    shutil.rmtree(tmp_path / "work")
+    assert np.load(tmp_path / "case" / "expected.npz")["x"][0] == 42
+    assert main(["test", str(tmp_path / "case")]) == 0
+    (tmp_path / "case" / "source" / "headers" / "step.h").write_text("constexpr int step = HALF;")
+    assert main(["test", str(tmp_path / "case")]) == 1

@@ -29,12 +29,12 @@ def test_the_defaults_of_version_1_stay():
 
 def test_every_field_is_documented():
     manual = (ROOT / "docs" / "suites.md").read_text()
-    assert [name for name in case_format._FIELDS if f"`{name}`" not in manual] == []
+    assert [name for name in (*case_format._FIELDS, *case_format.CPP_FIELDS) if f"`{name}`" not in manual] == []
 
 
 def test_a_newer_version_is_refused_before_its_fields_are_read(tmp_path):
-    folder = write_case(tmp_path / "case", version=2, blocks={"x": 1}, block=3)
-    with pytest.raises(InputError, match=r"case.json:\d+:2: this case has format version 2.* upgrade ptolab"):
+    folder = write_case(tmp_path / "case", version=3, blocks={"x": 1}, block=3)
+    with pytest.raises(InputError, match=r"case.json:\d+:2: this case has format version 3.* upgrade ptolab"):
         read_case(folder)
 
 

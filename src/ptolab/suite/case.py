@@ -16,7 +16,7 @@ from ptolab.diagnostics import InputError, Kind, Location, Source
 from ptolab.suite.fields import Document, JsonField
 from ptolab.target import TARGETS
 
-VERSION = 1
+VERSION = 2
 CASE_FILE, INPUTS, EXPECTED, KERNEL = "case.json", "inputs.npz", "expected.npz", "kernel.pto"
 MAX_SECONDS = 1_000_000
 
@@ -24,6 +24,7 @@ _BROKEN, _REPAIRED = "bad.pto", "good.pto"
 _MAX_BYTES = 1 << 20
 _RULE_FIELDS = ("rtol", "atol", "compare")
 _FAULT_FIELDS = ("also_accept", "lines", "fault_file", "repaired")
+CPP_FIELDS = ("main", "include", "defines", "cores", "null")  # all that version 2 adds
 _FIELDS = (
     *("version", "program", "arch", "also_arch", "entry", "blocks", "devices", "sync", "check", "strict", "seed"),
     *("limits", "timeout", "skip", "scalars", "windows", "context", "dtypes", "tolerances", "fault"),
@@ -58,6 +59,16 @@ class ExpectedFault(NamedTuple):
     file: str  # those lines' file, within a build folder
 
 
+class CppSettings(NamedTuple):
+    """The paths are relative to the program, which is a folder if there are any."""
+
+    main: str = ""
+    include: tuple[str, ...] = ()
+    defines: Mapping[str, str] | None = None
+    cores: str | None = None
+    null: tuple[Named, ...] = ()
+
+
 class Case(NamedTuple):
     file: Path
     program: Path
@@ -81,6 +92,7 @@ class Case(NamedTuple):
     rule: Rule
     tolerances: Mapping[Named, Rule]
     fault: ExpectedFault | None
+    cpp: CppSettings = CppSettings()
 
 
 class Skipped(Exception):
@@ -95,8 +107,8 @@ def read_case(folder: Path) -> Case:
     if not root:
         raise root.refusal("an object")
     get = root.member
-    _check_version(get("version"))
-    _refuse_misspellings(root)
+    version = _version(get("version"))
+    _refuse_misspellings(root, _FIELDS if version == 1 else (*_FIELDS, *CPP_FIELDS))
     if get("skip"):
         raise Skipped(get("skip").text())
     fault, rule = _fault(root), _rule(root, Rule())
@@ -129,21 +141,37 @@ def read_case(folder: Path) -> Case:
         rule=rule,
         tolerances={_key(own): _own_rule(own, rule) for own in get("tolerances").members()},
         fault=fault,
+        cpp=CppSettings() if version == 1 else _cpp_settings(program, root),
     )
 
 
-def _check_version(field: JsonField) -> None:
+def _version(field: JsonField) -> int:
     if (version := field.integer(1, default=1)) > VERSION:
         raise field.error(
             f"this case has format version {version}, but ptolab {__version__} reads only up to version {VERSION}; "
             "upgrade ptolab"
         )
+    return version
 
 
-def _refuse_misspellings(root: JsonField) -> None:
+def _cpp_settings(program: Path, root: JsonField) -> CppSettings:
+    get = root.member
+    for field in (*get("main").items(), *get("include").items()):
+        if not _path(program, field).resolve().is_relative_to(program.resolve()):
+            raise field.refusal("a path inside the program's folder")
+    return CppSettings(
+        main=get("main").text() if get("main") else "",
+        include=tuple(folder.text() for folder in get("include").items()),
+        defines={macro.key: macro.text() for macro in get("defines").members()},
+        cores=get("cores").choice(("vector", "cube", "mix")) if get("cores") else None,
+        null=_names(get("null")),
+    )
+
+
+def _refuse_misspellings(root: JsonField, known: Collection[str]) -> None:
     """Other fields are the author's notes, but a misspelled one must not quietly switch a check off."""
     for field in root.members():
-        if field.key not in _FIELDS and (meant := _nearly(field.key, _FIELDS)):
+        if field.key not in known and (meant := _nearly(field.key, known)):
             raise field.error(f'there is no field "{field.key}"; did you mean "{meant}"?')
 
 

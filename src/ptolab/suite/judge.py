@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ptolab.api.load import load
 from ptolab.diagnostics import InputError, Location
 from ptolab.findings import Finding
 from ptolab.report import Report, text
 from ptolab.report.as_json import finding_to_json
 from ptolab.suite.case import Case, ExpectedFault
 from ptolab.suite.results import CaseJob, Outcome, Stage
-from ptolab.suite.trial import Trial
+from ptolab.suite.trial import Trial, load_program
 
 _HAZARDS = ("race", "flag-misuse", "stale-cache", "uninitialized")  # the other kinds stop the run itself
 _SHOWN = 3
@@ -50,7 +49,7 @@ class Judge:
     def _outcome(self, case: Case, arch: str | None) -> Outcome:
         try:
             self.entered("load")
-            trial = Trial(case, load(case.program, arch))
+            trial = Trial(case, load_program(case, arch))
             if misfit := trial.misfit():
                 return Outcome("FAIL", "compare", misfit)
             self.entered("run")

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptolab.api.cpp_program import CppProgram
 from ptolab.api.kernel_program import KernelProgram
-from ptolab.api.load import load
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.files import new_folder
 from ptolab.findings import Finding
-from ptolab.inputs.arguments import COMM_CONTEXT, Window
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
 from ptolab.inputs.compare import USUAL, Tolerance
 from ptolab.inputs.npz import write_arrays
 from ptolab.inputs.parameters import Parameter
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
 from ptolab.report import Report
-from ptolab.suite.case import CASE_FILE, EXPECTED, INPUTS, KERNEL, VERSION, read_case
+from ptolab.suite.case import CASE_FILE, CPP_FIELDS, EXPECTED, INPUTS, KERNEL, VERSION, read_case
 from ptolab.suite.folders import pack, unpack
-from ptolab.suite.trial import Trial, missing
+from ptolab.suite.trial import Trial, load_program, missing
 
-_BUILD = "build"
+_BUILD, _SOURCE = "build", "source"
 
 
 class SavedRun(NamedTuple):
@@ -59,13 +60,14 @@ def save_case(folder: Path, run: SavedRun) -> str:
         inputs = {
             key: _stacked(arg, run.options.devices)
             for key, parameter, arg in zip(keys, parameters, arguments, strict=True)
-            if parameter.is_array and arg is not COMM_CONTEXT
+            if parameter.is_array and arg is not COMM_CONTEXT and arg is not NULL
         }
-        facts = {"version": VERSION} | _copy_program(run, draft) | _launch(run) | _others(keys, parameters, arguments)
+        facts = _copy_program(run, draft) | _launch(run) | _others(keys, parameters, arguments)
+        facts = {"version": VERSION if facts.keys() & CPP_FIELDS else 1} | facts  # so that older releases read it
         _write_facts(draft, facts)
         write_arrays(draft / INPUTS, inputs)
         case = read_case(draft)
-        trial = Trial(case, load(case.program, run.program.target.name))
+        trial = Trial(case, load_program(case, run.program.target.name))
         report = trial.run()
         run.program.refuse_short_arrays(report, run.arguments, run.options)
         failing = ("error", "warning") if run.warnings_as_errors else ("error",)
@@ -106,8 +108,30 @@ def _copy_program(run: SavedRun, draft: Path) -> dict[str, Any]:
     if isinstance(run.program, KernelProgram):  # its text may have come through a pipe
         (draft / KERNEL).write_bytes(run.program.module.source.text.encode())
         return {"program": KERNEL}
+    if isinstance(run.program, CppProgram):
+        return _copy_sources(run.program, draft / _SOURCE)
     unpack(pack(run.source), draft / _BUILD)
     return {"program": _BUILD}
+
+
+def _copy_sources(program: CppProgram, folder: Path) -> dict[str, Any]:
+    """The kernel and its own headers, which keep their places relative to each other."""
+    sources = program.kernels.sources
+    files = {Path(os.path.abspath(source.name)): source for source in sources.files.values()}
+    include = [Path(os.path.abspath(path)) for path in sources.include]
+    include = [path for path in include if any(file.is_relative_to(path) for file in files)]
+    root = os.path.commonpath([*include, *(file.parent for file in files)])
+    for file, source in files.items():
+        copy = folder / file.relative_to(root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(source.text.encode())
+    facts = {
+        "program": folder.name,
+        "main": next(iter(files)).relative_to(root).as_posix(),
+        "include": [path.relative_to(root).as_posix() for path in include],
+        "defines": {name: str(value) for name, value in program.kernels.defines.items()},
+    }
+    return {name: value for name, value in facts.items() if value}
 
 
 def _launch(run: SavedRun) -> dict[str, Any]:
@@ -117,6 +141,7 @@ def _launch(run: SavedRun) -> dict[str, Any]:
     given = {
         "arch": run.program.target.name,
         "entry": options.entry,
+        "cores": options.cores,
         "blocks": options.blocks > 1 and options.blocks,
         "devices": options.devices > 1 and options.devices,
         "sync": options.insert_sync and "auto",
@@ -134,6 +159,7 @@ def _others(keys: Sequence[str], parameters: Sequence[Parameter], arguments: Seq
         "scalars": {key: _scalar(arg) for key, parameter, arg in named if not parameter.is_array and arg is not None},
         "windows": [key for key, _, arg in named if isinstance(arg, Window)],
         "context": [key for key, _, arg in named if arg is COMM_CONTEXT],
+        "null": [key for key, _, arg in named if arg is NULL],
     }
     return {name: value for name, value in given.items() if value}
 

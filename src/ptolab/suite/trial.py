@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ptolab.api.load import load
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.driver.values import Results
-from ptolab.inputs.arguments import COMM_CONTEXT, Window
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
 from ptolab.inputs.compare import Golden, Tolerance, goldens_of
 from ptolab.inputs.npz import read_arrays
 from ptolab.inputs.parameters import Parameter, position_of
@@ -22,6 +23,11 @@ from ptolab.report import Report
 from ptolab.suite.case import INPUTS, Case, Named
 
 _INTEGER = re.compile(r"index|i1|[su]?i(8|16|32|64)")
+
+
+def load_program(case: Case, arch: str | None) -> Program:
+    folder, cpp = case.program, case.cpp
+    return load(folder / cpp.main, arch, include=[folder / path for path in cpp.include], defines=cpp.defines)
 
 
 class Trial:
@@ -97,10 +103,10 @@ class Trial:
     def _arguments(self) -> list[Any]:
         case, parameters = self.case, self.parameters
         arguments = self._inputs()
-        values = [*case.scalars.values(), *[COMM_CONTEXT] * len(case.context)]
-        keys = [*case.scalars, *case.context]
+        values = [*case.scalars.values(), *[COMM_CONTEXT] * len(case.context), *[NULL] * len(case.cpp.null)]
+        keys = [*case.scalars, *case.context, *case.cpp.null]
         for key, position, value in zip(keys, self._positions(keys), values, strict=True):
-            if parameters[position].is_array != (value is COMM_CONTEXT):
+            if parameters[position].is_array != (value is COMM_CONTEXT or value is NULL):
                 kind = f"an array, which goes in {INPUTS}" if parameters[position].is_array else "not a pointer"
                 raise InputError(f"{parameters[position].name} is {kind}", key.at)
             if arguments[position] is not None:
@@ -108,7 +114,7 @@ class Trial:
             arguments[position] = value
         for key, position in zip(case.windows, self._positions(case.windows), strict=True):
             given = arguments[position]
-            if given is None or given is COMM_CONTEXT or not parameters[position].is_array:
+            if given is None or given is COMM_CONTEXT or given is NULL or not parameters[position].is_array:
                 raise InputError(f"the window {key.name} must be an array of {INPUTS}", key.at)
             arguments[position] = Window(given if case.devices > 1 else [given])
         return arguments
@@ -143,6 +149,7 @@ def _options(case: Case) -> Options:
             raise InputError(f"there is no limit '{name}'; there are {', '.join(Limits._fields)}", at)
     return Options(
         entry=case.entry or None,
+        cores=case.cpp.cores,
         blocks=case.blocks,
         devices=case.devices,
         insert_sync=case.insert_sync,
