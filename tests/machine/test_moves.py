@@ -260,3 +260,22 @@ def test_what_compile_refuses_is_an_error_in_a_run(body, words):
 def test_tiles_that_fit_only_by_taking_turns_are_clean():
     body = adding(2) + adding(2).replace("%t", "%u").replace("%one", "%two")
     assert outcome(function(body)).findings == []
+
+
+@pytest.mark.parametrize(
+    ("address", "source", "found"), [(0, "%u", ["invariant-overwritten"]), (4096, "%u", []), (0, "%bias", [])]
+)
+def test_a_loop_must_not_put_a_result_on_a_tile_that_it_reads_again(address, source, found):
+    """In the last case the result is computed in place from that tile, which is how compilers carry a value."""
+    body = "".join(
+        f"%{name}_at = arith.constant {at} : i64\n%{name} = pto.alloc_tile addr = %{name}_at : {NARROW}\n"
+        for name, at in (("bias", 0), ("u", 1024), ("y", address))
+    )
+    body += f"""{load("in", "%x", "%bias", NARROW, 8, 8)}
+      scf.for %i = %c0 to %c3 step %c1 {{
+        pto.tabs ins(%bias : {NARROW}) outs(%u : {NARROW})
+        pto.tadd ins(%u, {source} : {NARROW}, {NARROW}) outs(%y : {NARROW})
+        {store("to", "%x", "%y", NARROW, 8, 8)}
+      }}"""
+    report = outcome(function(body, "%x: !pto.ptr<f32>"), np.ones(64, np.float32), check=True, insert_sync=True)
+    assert [finding.problem.code for finding in report.findings] == found

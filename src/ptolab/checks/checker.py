@@ -14,7 +14,7 @@ from ptolab.checks.counter_overflow import counter_faults
 from ptolab.checks.credits import credit_faults
 from ptolab.checks.flags import flag_faults, in_flight
 from ptolab.checks.l2_bypass import bypassed_stores
-from ptolab.checks.layouts import overwritten_pops, pitch_faults
+from ptolab.checks.layouts import overwritten_invariants, overwritten_pops, pitch_faults
 from ptolab.checks.pops import pop_faults
 from ptolab.checks.races_local import lacks_sync, pipe_races, unsynchronized
 from ptolab.checks.races_shared import Pairs, shared_races, split, unpublished
@@ -133,8 +133,8 @@ class Checker:
             else:
                 yield from races
             yield from _times([*flag_faults(record), *unit_flag_faults(record)], len(records))
-            yield from _times(pitch_faults(record, self._target), len(records))
-            yield from _times(overwritten_pops(record, self._target), len(records))
+            for check in (pitch_faults, overwritten_pops, overwritten_invariants):
+                yield from _times(check(record, self._target), len(records))
             yield from in_flight(happens_before, records)
         yield from map(unsynchronized, bare.values())
 

@@ -1,21 +1,22 @@
-"""Reads that get their bytes from a write which meant them otherwise: at another pitch, or as another popped tile."""
+"""Reads that get their bytes from a write which meant them otherwise: at another pitch, or as another tile."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ptolab.checks.facts import local_side
 from ptolab.findings import AccessFact, Problem
-from ptolab.findings.layouts import PitchMismatch, PoppedTileOverwritten
+from ptolab.findings.layouts import InvariantOverwritten, PitchMismatch, PoppedTileOverwritten
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
 from ptolab.target import Target
 from ptolab.trace import Command, LocalAccess
 from ptolab.trace import commands as c
 from ptolab.trace.footprint import first_common_byte
+from ptolab.trace.storage import PRIVATE
 from ptolab.trace.tiles import Axis, Layout
 from ptolab.traits import Trait
 
@@ -148,3 +149,48 @@ def overwritten_pops(record: TraceRecord, target: Target) -> Iterator[Problem]:
         yield PoppedTileOverwritten(
             kind="invalid", places=(read.step.location, pop.step.location), accesses=(read, pop)
         )
+
+
+# Tiles that outlive a loop
+
+
+def _is_own_value(uses: Sequence[Use], name: str) -> bool:
+    """Whether a tile goes to global memory under its own name, and so is more than a way to write another."""
+    return any(use.access.name == name and isinstance(use.command, c.Store) for use in uses)
+
+
+@per_path
+def _overwritten_invariants(analysis: PathAnalysis) -> list[Flow]:
+    """Compilers give one value several names at one address, so only the clearest case is taken for a fault.
+
+    A tile is loaded before a loop, and only read in it. A result of the loop, which is not computed in place from that
+    tile and is stored, lies on it, and the next iteration reads the tile again.
+    """
+    path = analysis.path
+    uses = [Use(command, access) for command in path.commands if command.loops for access in command.local]
+    written = {use.access.name for use in uses if use.access.writes}
+    loads = (command for command in path.commands if isinstance(command, c.Load) and not command.loops)
+    invariant = {access.name for load in loads for access in load.local if access.tile.start < PRIVATE} - written
+    invariant &= {use.access.name for use in uses}
+    if not invariant:
+        return []
+
+    def name(use: Use) -> str | None:
+        is_invariant = use.access.name in invariant
+        return use.access.name if use.command.loops and is_invariant != use.access.writes else None
+
+    return [
+        flow
+        for flow in _flows(path, "vec", name)
+        if flow.read.access.name in invariant
+        and all(access.name != flow.read.access.name for access in flow.write.command.local)
+        and flow.read_at > flow.write_at > path.firsts[path.command_index[flow.read_at]]
+        and _is_own_value(uses, flow.write.access.name)
+    ]
+
+
+def overwritten_invariants(record: TraceRecord, target: Target) -> Iterator[Problem]:
+    for flow in _overwritten_invariants(record.analysis):
+        read, write = _facts(record, flow, target)
+        places = read.step.location, write.step.location
+        yield InvariantOverwritten(kind="invalid", severity="warning", places=places, accesses=(read, write))

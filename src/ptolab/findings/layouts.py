@@ -30,3 +30,7 @@ class PopRowsOverlap(Problem):
 
 class PoppedTileOverwritten(Problem):
     """`accesses` holds a read of a popped tile, and the later pop that has taken its slot."""
+
+
+class InvariantOverwritten(Problem):
+    """`accesses` holds a read of a tile that was loaded before a loop, and the loop's write of another tile over it."""

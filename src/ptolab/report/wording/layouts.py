@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from ptolab.findings.layouts import PitchMismatch, PoppedTileOverwritten, PopPitchMismatch, PopRowsOverlap
+from ptolab.findings.layouts import (
+    InvariantOverwritten,
+    PitchMismatch,
+    PoppedTileOverwritten,
+    PopPitchMismatch,
+    PopRowsOverlap,
+)
 from ptolab.report.wording.languages import Language
 from ptolab.report.wording.phrases import Words, access_at, at, op_name
 
@@ -53,4 +59,15 @@ def popped_tile_overwritten(problem: PoppedTileOverwritten, language: Language) 
         [access_at(read), access_at(pop)],
         "pops take the local slots in turn, whether or not the tiles in them are still needed",
         "raise local_slot_num to the number of popped tiles that are live at once, or copy the tile out first",
+    )
+
+
+def invariant_overwritten(problem: InvariantOverwritten, language: Language) -> Words:
+    read, write = problem.accesses
+    return Words(
+        f"{op_name(read.step)} reads {read.operand}, which was loaded before the loop, after {write.operand} was "
+        "written over it",
+        [access_at(read), access_at(write)],
+        "the two tiles share their bytes, so only the first iteration sees what was loaded",
+        f"give {write.operand} another address; to update {read.operand} on purpose, write to that tile itself",
     )
