@@ -5,7 +5,6 @@ Each figure has its source. One with no source is a guess. None was measured her
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from math import ceil
 from typing import NamedTuple
 
@@ -115,35 +114,8 @@ _A5_VECTOR = {
     "vcadd": (1, 22),
 }
 _A5_START, _A5_DRAIN = 23, 12
-BINARY = frozenset({"vadd", "vmul", "vdiv", "vmax", "vand"})
-
-# The instruction that does most of each op's work. An op that is not here is costed like an addition, as a guess.
-_OPS_OF = {
-    "vadd": "tadd tsub tpartadd trowexpandadd trowexpandsub tcolexpandadd tcolexpandsub tcolsum",
-    "vmul": "tmul tpartmul trowexpandmul tcolexpandmul tcolprod",
-    "vdiv": "tdiv trecip trowexpanddiv tcolexpanddiv",
-    "vmax": "tmax tmin tpartmax tpartmin trowexpandmax trowexpandmin tcolexpandmax tcolexpandmin tcolmax tcolmin",
-    "vand": "tand tor",
-    "vnot": "tnot",
-    "vadds": "tadds tsubs",
-    "vmuls": "tmuls tneg",
-    "vmaxs": "tmaxs",
-    "vmins": "tmins",
-    "vabs": "tabs",
-    "vrelu": "trelu",
-    "vlrelu": "tlrelu",
-    "vexp": "texp",
-    "vln": "tlog",
-    "vsqrt": "tsqrt",
-    "vrsqrt": "trsqrt",
-    "vsel": "tsel tsels",
-    "vcmp": "tcmp tcmps",
-    "vconv": "tcvt",
-    "vdup": "texpands",
-    "vcadd": "trowsum",
-    "vgather": "tgather",
-}
-INSTRUCTIONS: Mapping[str, str] = {op: name for name, ops in _OPS_OF.items() for op in ops.split()}
+_COSTED_AS = {"vsub": "vadd", "vmin": "vmax", "vor": "vand", "vsubs": "vadds"}
+_BINARY = frozenset({"vadd", "vmul", "vdiv", "vmax", "vand"})
 
 VECTOR_UNIT = "cycles (start / each repeat / tail)"
 MATMUL_START = Figure("start of a matmul", 6, "cycles", _A3_OPS)
@@ -196,10 +168,15 @@ def rate(target: Target, source: str, dest: str) -> Figure:
     return Figure(what, _A3_RATES.get((source, dest), min(_A3_RATES.values())), "bytes a cycle")
 
 
-def vector(target: Target, op: str) -> Figure:
+def is_binary(instruction: str) -> bool:
+    return _COSTED_AS.get(instruction, instruction) in _BINARY
+
+
+def vector(target: Target, instruction: str) -> Figure:
+    """One with no published cost is costed like an addition, as a guess."""
     table = _A3_VECTOR
     if target.is_a5:
         table = {name: (_A5_START, each, latency + _A5_DRAIN) for name, (each, latency) in _A5_VECTOR.items()}
-    if INSTRUCTIONS.get(op) in table:
-        return Figure(op, table[INSTRUCTIONS[op]], VECTOR_UNIT, _A5_OPS if target.is_a5 else _A3_OPS)
-    return Figure(op, table["vadd"], VECTOR_UNIT)
+    if phases := table.get(_COSTED_AS.get(instruction, instruction)):
+        return Figure(instruction, phases, VECTOR_UNIT, _A5_OPS if target.is_a5 else _A3_OPS)
+    return Figure("a vector op with no published cost", table["vadd"], VECTOR_UNIT)

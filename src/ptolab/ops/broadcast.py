@@ -216,6 +216,7 @@ def _row_binary(name: str) -> Op:
         f"broadcast.{compute}",
         [reads("src0", _row_source), spread, _ROW_BLOCKS.operand, writes()],
         attrs=_precision(name),
+        instruction=f"v{name}",
         rules=(
             *_ALIKE,
             types,
@@ -236,6 +237,7 @@ def _column_binary(name: str) -> Op:
         f"elementwise.{compute}",
         [reads("src0", _column_source), reads("src1", _column_source), writes()],
         attrs=_precision(name),
+        instruction=f"v{name}",
         rules=(
             *_ALIKE,
             types,
@@ -347,6 +349,7 @@ ROWS = (
         "broadcast.fill",
         [takes("scalar"), writes()],
         pipe=_fill_pipe,
+        instruction="vdup",
         rules=(
             r.in_space("dst", "vec mat"),
             r.ptoas_only(r.elements("dst", f"i16 i32 bf16 {r.FLOATS}", a5="i8")),
@@ -361,6 +364,7 @@ ROWS = (
             "broadcast.fill_padding",
             [reads("src", _kept), writes("dst", _padded)],
             pipe=_fill_pipe,
+            instruction="vdup",
             attrs=[Attr("padValue", "")],
             rules=(r.in_space(_DATA, "vec mat"), _pad_rules, Overlap()),
             inner_sync=a3_sync(InnerSync(during=(lib.V_TO_S,)), _pads_bytes),

@@ -125,6 +125,7 @@ ROWS = (
         "quantize.cvt",
         _CVT,
         ins_outs(_CVT, "rmode satmode"),
+        instruction="vconv",
         attrs=[Attr("rmode", "CAST_RINT", "round_mode"), Attr("satmode", "ON", "saturation_mode")],
         aliases={"sat_mode": "satmode"},
         rules=(r.in_space("src dst"), _convertible, _same_numbers, _CVT_SCRATCH, Overlap()),

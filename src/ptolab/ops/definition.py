@@ -297,6 +297,7 @@ class Op:
     rebinds   the operand whose address or valid shape it changes in place
     traits    properties that passes and checks ask about (see `ptolab.traits`)
     dataflow  which elements of its result each element of an input can reach
+    instruction  the vector instruction that does most of its work, and so gives its cost (see `ptolab.costs`)
     rules     what a target asks of its operands (see `ops.rules`)
     limits    what a device asks besides, though ptoas lets it pass; only a run applies them, so `compile` does not
     inner_sync  the flags and barriers inside its pto-isa call, as far as the text tells
@@ -329,6 +330,7 @@ class Op:
         rebinds: str = "",
         traits: Trait = Trait.NONE,
         dataflow: Dataflow = Dataflow.ELEMENT,
+        instruction: str = "",
         rules: Sequence[Rule] = (),
         limits: Sequence[Limit] = (),
         inner_sync: Callable[[OpView], InnerSync | None] | None = None,
@@ -345,6 +347,7 @@ class Op:
         self.rebinds = rebinds
         self.traits = traits
         self.dataflow = dataflow
+        self.instruction = instruction
         self.rules = tuple(rules)
         self.limits = tuple(limits)
         self.inner_sync = inner_sync
@@ -406,6 +409,7 @@ def tile_op(
     *forms: str,
     pipe: PipeOf = always(Pipe.V),  # noqa: B008
     dataflow: Dataflow = Dataflow.ANY,
+    instruction: str = "",
     attrs: Sequence[Attr] = (),
     rules: Sequence[Rule] = (),
     limits: Sequence[Limit] = (),
@@ -422,6 +426,7 @@ def tile_op(
         compute=compute,
         pipe=pipe,
         dataflow=dataflow,
+        instruction=instruction,
         attrs=attrs,
         rules=rules,
         limits=limits,

@@ -24,7 +24,7 @@ def cycles(use: OpView, pipe: Pipe) -> float:
         return costs.SCALAR_LOCAL.number
     moved = [rows * cols * use.element(tile).size for tile in tiles for rows, cols in [use.valid(tile)]]
     if pipe is Pipe.V:
-        start, each, tail = costs.vector(target, use.op.name.removeprefix("pto.")).phases
+        start, each, tail = costs.vector(target, use.op.instruction).phases
         return start + each * max(moved) / REPEAT_BYTES + tail
     first, last = use.tile(tiles[0]).space, use.tile(tiles[-1]).space
     source, dest = ("gm", last) if pipe is Pipe.MTE2 else (first, last if last != first else "gm")

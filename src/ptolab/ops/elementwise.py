@@ -186,42 +186,61 @@ _BITWISE_DST = lib.in_whole_units(DST, 2)  # A2/A3 takes 8-bit elements in pairs
 _WIDE_NUMBERS = f"i16 i32 bf16 {r.FLOATS}"
 
 
-def _unary(name: str, compute: str, *rules: Rule, precision: str = "") -> Op:
+def _unary(name: str, compute: str, instruction: str, *rules: Rule, precision: str = "") -> Op:
     return elementwise_op(
-        f"t{name}", compute, [SRC, DST], *rules, ROW_MAJOR, precision=precision, limits=[reaches_all_columns]
+        f"t{name}",
+        compute,
+        [SRC, DST],
+        *rules,
+        ROW_MAJOR,
+        precision=precision,
+        instruction=instruction,
+        limits=[reaches_all_columns],
     )
 
 
 def _arithmetic(name: str) -> Iterator[Op]:
     source = f"T{name.title()}"
     types = [lib.signed_on_a3(source), *([takes_on_a5(source, _WIDE_NUMBERS)] if name == "mul" else [])]
-    yield elementwise_op(f"t{name}", ARITHMETIC[name], [SRC0, SRC1, DST], NUMBERS, limits=types)
+    yield elementwise_op(f"t{name}", ARITHMETIC[name], [SRC0, SRC1, DST], NUMBERS, instruction=f"v{name}", limits=types)
     compute = "subs" if name == "sub" else ARITHMETIC[name]
     shapes = [] if name in ("mul", "max") else [needs_equal_valid_shapes]
-    yield elementwise_op(f"t{name}s", compute, [SRC0, SCALAR_SRC, DST], NUMBERS, limits=[*types, *shapes, *ONE_SOURCE])
+    yield elementwise_op(
+        f"t{name}s",
+        compute,
+        [SRC0, SCALAR_SRC, DST],
+        NUMBERS,
+        instruction=f"v{name}s",
+        limits=[*types, *shapes, *ONE_SOURCE],
+    )
 
 
 ROWS = (
-    _unary("abs", "absolute", r.elements("dst", r.FLOATS, a5="si8 si16 si32")),
+    _unary("abs", "absolute", "vabs", r.elements("dst", r.FLOATS, a5="si8 si16 si32")),
     elementwise_op(
         "tneg",
         "negate",
         [SRC, DST],
         NUMBERS,
         r.on_a3(r.same_valid(DATA)),
+        instruction="vmuls",
         shapes=_SAME_COLUMNS,
         limits=[lib.signed_on_a3("TUnaryOp"), *ONE_SOURCE],
     ),
-    _unary("not", "invert", r.ptoas_only(r.elements("dst", "i16", a5="i8 i32"))),
+    _unary("not", "invert", "vnot", r.ptoas_only(r.elements("dst", "i16", a5="i8 i32"))),
     elementwise_op(
         "trelu",
         "relu",
         [SRC, DST],
         r.elements("dst", f"i32 {r.FLOATS}"),
         ROW_MAJOR,
+        instruction="vrelu",
         limits=[must_build("TUnaryOp", r.elements("dst", f"si32 {r.FLOATS}")), reaches_all_columns],
     ),
-    *(_unary(name, name, FLOATS_ONLY, precision=name) for name in ("exp", "log", "sqrt")),
+    *(
+        _unary(name, name, instruction, FLOATS_ONLY, precision=name)
+        for name, instruction in (("exp", "vexp"), ("log", "vln"), ("sqrt", "vsqrt"))
+    ),
     elementwise_op(
         "trecip",
         "recip",
@@ -229,6 +248,7 @@ ROWS = (
         FLOATS_ONLY,
         ROW_MAJOR,
         precision="recip",
+        instruction="vdiv",
         overlap=_COMPOSITE,
         limits=[needs_equal_valid_shapes, reaches_all_columns],
     ),
@@ -240,6 +260,7 @@ ROWS = (
         ROW_MAJOR,
         r.when(_is_precise, r.require(lambda use: "tmp" in use, "precisionType=high_precision needs a tmp")),
         precision="rsqrt",
+        instruction="vrsqrt",
         overlap=Overlap("src", never),  # it is safe in place, but neither PTOAS nor PyPTO plans it so
     ),
     *(op for name in ARITHMETIC for op in _arithmetic(name)),
@@ -252,7 +273,7 @@ ROWS = (
         limits=[lib.signed_on_a3("TAdd")],
         cpp=_two_calls("TADD($dst, $src0, $src1)", "TMAXS($dst, $dst, 0)"),
     ),
-    elementwise_op("tdiv", "div", [SRC0, SRC1, DST], _QUOTIENTS, precision="div"),
+    elementwise_op("tdiv", "div", [SRC0, SRC1, DST], _QUOTIENTS, precision="div", instruction="vdiv"),
     elementwise_op(  # The scalar may stand first or second, and the second operand is the divisor.
         "tdivs",
         "divs",
@@ -320,7 +341,10 @@ ROWS = (
         )
         for name, exponent in (("tpow", SRC1), ("tpows", SCALAR_SRC))
     ),
-    *(elementwise_op(f"t{name}", f"bit_{name}", [SRC0, SRC1, _BITWISE_DST], _BITS) for name in ("and", "or")),
+    *(
+        elementwise_op(f"t{name}", f"bit_{name}", [SRC0, SRC1, _BITWISE_DST], _BITS, instruction=f"v{name}")
+        for name in ("and", "or")
+    ),
     *(
         elementwise_op(
             f"t{name}s", f"bit_{name}", [SRC0, SCALAR_SRC, _BITWISE_DST], _SCALAR_BITS, ROW_MAJOR, overlap=_COMPOSITE
@@ -368,7 +392,7 @@ ROWS = (
         overlap=Overlap("src0", is_a3),
         limits=[must_build("TPrelu", r.on_a3(r.elements("tmp", "ui8")))],
     ),
-    elementwise_op("tlrelu", "prelu", [SRC0, SCALAR_SRC, DST], FLOATS_ONLY, limits=ONE_SOURCE),
+    elementwise_op("tlrelu", "prelu", [SRC0, SCALAR_SRC, DST], FLOATS_ONLY, instruction="vlrelu", limits=ONE_SOURCE),
     tile_op(
         "taxpy",
         "elementwise.axpy",

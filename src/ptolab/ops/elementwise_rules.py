@@ -130,6 +130,7 @@ def elementwise_op(
     operands: Sequence[Operand | Scratch],
     *rules: Rule,
     precision: str = "",
+    instruction: str = "",
     overlap: Overlap = _IN_STEP,
     shapes: Rule = r.same_valid(DATA),  # noqa: B008
     limits: Sequence[Limit] = (),
@@ -146,5 +147,6 @@ def elementwise_op(
         limits=limits,
         inner_sync=inner_sync,
         cpp=cpp,
+        instruction=instruction,
         dataflow=Dataflow.OVERLAY if compute.startswith("partial.") else _DATAFLOWS.get(compute, Dataflow.ELEMENT),
     )

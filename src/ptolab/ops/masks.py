@@ -92,6 +92,7 @@ def _compare(name: str, kinds: tuple[type[t.Type], ...], *rules: Rule) -> Op:
         inner_sync=a3_sync(InnerSync(before=(lib.V_TO_S, lib.MTE2_TO_S)), _has_scalar_in_tile),
         cpp=f"{name.upper()}($dst, $src0, $src1, @cmpMode)",
         dataflow=Dataflow.PACK,
+        instruction="vcmp",
     )
 
 
@@ -120,6 +121,7 @@ ROWS = (
             [_MASK, SRC0, SRC1, _SELECT_SCRATCH, DST],
             *_SELECTS,
             r.elements("mask", "i8"),
+            instruction="vsel",
             overlap=Overlap("mask"),
             shapes=r.when(never),
         )
@@ -130,6 +132,7 @@ ROWS = (
         "masks.select",
         [_MASK, SRC0, _SELECTS_SCRATCH, SCALAR_SRC, DST],
         *_SELECTS,
+        instruction="vsel",
         overlap=Overlap("mask"),
         limits=[takes_on_a5("TSels", f"{r.INTS} {r.FLOATS}")],
         inner_sync=a3_sync(InnerSync(before=(lib.S_TO_V,))),

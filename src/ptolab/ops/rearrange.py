@@ -362,6 +362,7 @@ ROWS = (
         rules=(*_GATHERS, _GATHER_SCRATCH, Overlap("src indices", lambda use: "indices" in use, staged=True)),
         inner_sync=a3_sync(InnerSync(during=(lib.S_TO_V, lib.V_TO_S)), lambda use: "threshold" in use),
         cpp=_gather_call,
+        instruction="vgather",
         dataflow=Dataflow.ROUTE,
     ),
     tile_op(

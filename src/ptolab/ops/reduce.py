@@ -189,6 +189,7 @@ def _fold(
         ],
         *forms,
         attrs=attrs,
+        instruction=("vc" if by_rows else "v") + {"sum": "add", "prod": "mul"}.get(name, name),
         rules=(
             *_SOURCE,
             r.same_element("src dst"),

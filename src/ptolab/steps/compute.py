@@ -50,7 +50,7 @@ def build_compute(b: CommandBuilder, given: tuple[Value, ...]) -> int:
         arguments["harm_if_changed"] = harm
     if spoiled := _spoiled(b):
         arguments["spoiled"] = spoiled
-    return b.finish(Compute(*b.common(), function=b.op.compute, arguments=arguments))
+    return b.finish(Compute(*b.common(), function=b.op.compute, arguments=arguments, instruction=b.op.instruction))
 
 
 def _tiles(b: CommandBuilder) -> Iterator[tuple[Operand, Value]]:

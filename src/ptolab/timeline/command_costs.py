@@ -13,8 +13,6 @@ from ptolab.trace import Access, Command
 from ptolab.trace import commands as c
 from ptolab.traits import Trait
 
-_COPIES = ("tmov", "textract", "tinsert")
-
 
 class Cost(NamedTuple):
     """In cycles. Only the body takes the pipe up: the head and the tail overlap the ops before and after."""
@@ -116,7 +114,7 @@ class CostModel:
             return Cost(0, max(elements, 1) * self.use(costs.SCALAR_GLOBAL if step.gm else costs.SCALAR_LOCAL), 0)
         if isinstance(step, c.Matmul):
             return self._matmul(step)
-        if step.pipe is Pipe.V and op_name(step) not in _COPIES:
+        if step.pipe is Pipe.V and not isinstance(step, c.Move):
             return self._vector(step)
         return self._copy(step)
 
@@ -126,13 +124,13 @@ class CostModel:
         return Cost(self.use(costs.MATMUL_START), blocks * self.use(costs.matmul_block(self.target, itemsize)), 0)
 
     def _vector(self, step: Command) -> Cost:
-        op = op_name(step)
-        figure = costs.vector(self.target, op)
+        instruction = step.instruction if isinstance(step, c.Compute) else ""
+        figure = costs.vector(self.target, instruction)
         self.used[figure] = None
         head, each, tail = figure.phases
         length = max((size(access) for access in step.local if not access.scratch), default=0)
         body = each * _parts(length, REPEAT_BYTES)
-        if length % REPEAT_BYTES and costs.INSTRUCTIONS.get(op) in costs.BINARY and not self.target.is_a5:
+        if length % REPEAT_BYTES and costs.is_binary(instruction) and not self.target.is_a5:
             body += self.use(costs.PART_REPEAT)
         return Cost(head, body, tail)
 

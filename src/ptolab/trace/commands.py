@@ -99,6 +99,7 @@ class Compute(Work):
     function: str
     # By parameter name. A `LocalAccess` stands for its tile, and a `Runtime` for an operand; a list may hold either.
     arguments: Mapping[str, Any]
+    instruction: str = ""  # the vector instruction that gives its cost, if that is known
 
 
 class Padding(NamedTuple):
