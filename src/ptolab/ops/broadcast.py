@@ -216,7 +216,7 @@ def _row_binary(name: str) -> Op:
         f"broadcast.{compute}",
         [reads("src0", _row_source), spread, _ROW_BLOCKS.operand, writes()],
         attrs=_precision(name),
-        instruction=f"v{name}",
+        instruction="vexp" if name == "expdif" else f"v{name}",
         rules=(
             *_ALIKE,
             types,
@@ -237,7 +237,7 @@ def _column_binary(name: str) -> Op:
         f"elementwise.{compute}",
         [reads("src0", _column_source), reads("src1", _column_source), writes()],
         attrs=_precision(name),
-        instruction=f"v{name}",
+        instruction="vexp" if name == "expdif" else f"v{name}",
         rules=(
             *_ALIKE,
             types,

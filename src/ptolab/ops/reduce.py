@@ -38,6 +38,8 @@ _NUMBERS = r.elements("src", f"i16 i32 {r.FLOATS}", a5="i8 bf16")
 _SOURCE = (r.in_space("src dst values"), r.layout("src", "ND"))
 # The f32 shapes that pto-isa's `TRowReduceOps.hpp` reduces block by block, when the types alone show them.
 _TUNED_SHAPES = ((64, 128), (32, 256), (16, 512), (8, 1024))
+# The main instruction of a reduction of the rows, and of the columns.
+_INSTRUCTIONS = {"sum": ("vcadd", "vadd"), "max": ("vcmax", "vmax"), "min": ("vcmin", "vmin"), "prod": ("vmul", "vmul")}
 
 
 def _line(axis: int, use: OpView, tile: Value) -> Rect:
@@ -189,7 +191,7 @@ def _fold(
         ],
         *forms,
         attrs=attrs,
-        instruction=("vc" if by_rows else "v") + {"sum": "add", "prod": "mul"}.get(name, name),
+        instruction=_INSTRUCTIONS[name][axis],
         rules=(
             *_SOURCE,
             r.same_element("src dst"),
