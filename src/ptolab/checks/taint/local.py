@@ -75,6 +75,7 @@ class State:
         self.layers = layers
         self.cells = sum(layer.cells for layer in layers)  # no two layers share a cell
         self.outcomes: dict[object, Outcome] = {}  # by a command's index, with what else it was given if anything
+        self.after: dict[tuple[int, int], State] = {}  # by a range of steps that are given nothing
 
 
 def _is_consumed(command: Command, access: LocalAccess) -> bool:
@@ -92,6 +93,7 @@ class LocalTaint:
         self._states: dict[frozenset[Layer], State] = {}
         self._inputs: dict[object, Marks | None] = {}
         self._results: dict[object, Marks | None] = {}
+        self.has_sources = bool(effects.read_undefined)  # marks can arise in the core itself
         self.start = self._state([Layer(effects.read_undefined)])
 
     def _state(self, layers: Sequence[Layer]) -> State:

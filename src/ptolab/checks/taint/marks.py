@@ -67,6 +67,7 @@ class MarkPool:
         self.origins: dict[int, FirstRead] = {}
         self._numbers: dict[tuple[int, str, int], int] = {}
         self._marks: dict[tuple[tuple[int, ...], bytes], Marks] = {}
+        self._by_array: dict[int, Marks] = {}
 
     def origin(self, command: Command, read: FirstRead) -> int:
         """One for each operand of an op. Past the last number, reads share it: the blame may be wrong, but not lost."""
@@ -77,9 +78,12 @@ class MarkPool:
 
     def of(self, array: MarkArray) -> Marks | None:
         """None if no element is marked."""
+        if known := self._by_array.get(id(array)):
+            return known
         if not array.any():
             return None
         key = array.shape, array.tobytes()
         if key not in self._marks:
-            self._marks[key] = Marks(np.frombuffer(key[1], np.uint16).reshape(array.shape))
+            marks = self._marks[key] = Marks(np.frombuffer(key[1], np.uint16).reshape(array.shape))
+            self._by_array[id(marks.array)] = marks
         return self._marks[key]

@@ -6,7 +6,8 @@ from math import gcd
 
 import numpy as np
 
-from ptolab.checks.taint.marks import ORIGIN, MarkArray, computed
+from ptolab.checks.taint.marks import ORIGIN, MarkArray, Marks, computed
+from ptolab.trace import Access
 from ptolab.trace.access import AccessShape
 
 _WIDEST = 8  # bytes in an element
@@ -21,6 +22,7 @@ class Shadow:
     def __init__(self, size: int, blank: int) -> None:
         self.blank = blank
         self.unit = _WIDEST
+        self.seen: dict[tuple[Access, int], Marks | None] = {}  # what each read at each offset has met since a write
         self._size = size
         self._array: MarkArray = np.zeros(0, np.uint16)
         self._layouts: dict[AccessShape, tuple[tuple[int, ...], tuple[int, ...]]] = {}
@@ -47,6 +49,7 @@ class Shadow:
         return marks.max(axis=-1) if view.shape[-1] > 1 else marks[..., 0]
 
     def write(self, offset: int, pattern: AccessShape, marks: MarkArray | None) -> None:
+        self.seen.clear()
         view = self.view(offset, pattern)
         view[...] = self.blank if marks is None else marks.reshape(*pattern.shape, 1) ^ self.blank
 

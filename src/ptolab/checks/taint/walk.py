@@ -16,26 +16,19 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ptolab.checks.taint.local import LocalTaint, Outcome, State, effects_of
+from ptolab.checks.taint.cores import LOAD, OTHER, SELECT, WORD, ReplayedCore
+from ptolab.checks.taint.local import LocalTaint, Outcome, effects_of
 from ptolab.checks.taint.marks import CERTAIN, ORIGIN, POSSIBLE, FirstRead, MarkArray, MarkPool, Marks, Step, doubted
 from ptolab.checks.taint.rules import blurred
 from ptolab.checks.taint.shadow import Shadow, summed
 from ptolab.numerics import routing
 from ptolab.ordering.access_table import AccessTable
 from ptolab.ordering.arrays import Ints, distinct, grouped, ints
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Command, GlobalAccess, LocalAccess
 from ptolab.trace import commands as c
-from ptolab.trace.records import selecting
 
 Use = Literal["scalar", "address", "signal", "registers", "host"]
-Work = tuple[int, int, int]  # a step's position, the index of its command, and that of its first address
-
-
-class _Role:
-    """How a command meets marks. Plain numbers, since looking up an enum's member costs as much as a step."""
-
-    LOCAL, SELECT, REMOTE, LOAD, STORE, WORD, OTHER = range(7)
 
 
 class Consumer(NamedTuple):
@@ -43,63 +36,6 @@ class Consumer(NamedTuple):
 
     use: Use
     step: Step
-
-
-def _role(command: Command) -> int:
-    if not command.gm:
-        is_remote = any(access.owner is not None for access in command.local)
-        return _Role.SELECT if selecting(command) else _Role.REMOTE if is_remote else _Role.LOCAL
-    if len(command.gm) > 1 or type(command) is c.Work or isinstance(command, c.Copy | c.Indexed | c.Scope):
-        return _Role.OTHER
-    return _Role.WORD if not command.local else _Role.STORE if command.gm[0].writes else _Role.LOAD
-
-
-@per_path
-def _roles(analysis: PathAnalysis) -> list[int]:
-    return [_role(command) for command in analysis.path.commands]
-
-
-@per_path
-def _work(analysis: PathAnalysis) -> list[Work]:
-    path = analysis.path
-    positions = path.where(lambda command: (command.local or command.gm) and not isinstance(command, c.Flush))
-    columns = positions, path.command_index[positions], np.searchsorted(analysis.slots, positions)
-    return list(zip(*(column.tolist() for column in columns), strict=True))
-
-
-def _stretches(record: TraceRecord) -> Iterator[tuple[int, list[Work]]]:
-    """A core's work in the order in which it ran, cut where the core was held up. Each part has its starting time."""
-    work, tick, start = _work(record.analysis), record.began, 0
-    queued = {resumption.position for resumption in record.resumptions} - {None}
-    for issued, next_tick, position in (*record.resumptions, (len(record.analysis.path), 0, None)):
-        stop = bisect_left(work, (issued,))
-        yield tick, [step for step in work[start:stop] if step[0] not in queued] if queued else work[start:stop]
-        tick, start = next_tick, stop
-        if position is not None:
-            yield tick, work[bisect_left(work, (position,)) : bisect_left(work, (position + 1,))]
-
-
-class _Core:
-    """A core that is being replayed."""
-
-    def __init__(self, number: int, record: TraceRecord, taint: LocalTaint, now: int) -> None:
-        self.number = number
-        self.record = record
-        self.taint = taint
-        self.state = taint.start
-        self.stretches = [stretch for stretch in _stretches(record) if stretch[0] >= now and stretch[1]][::-1]
-        self.staged: list[MarkArray | None] = []  # what the first stage of a copy has read
-        self.buffers: list[int] = []  # the shadows that it keeps alive
-        self._selected: defaultdict[Command, int] = defaultdict(int)
-        for tick, work in _stretches(record) if record.selectors and now > record.began else ():
-            for _, index, _ in work if tick < now else ():
-                self.selectors(record.analysis.path.commands[index])
-
-    def selectors(self, command: Command) -> tuple[bytes, ...]:
-        """Those of the command's next step."""
-        values, count = self.record.selectors.get(command, ()), self._selected[command]
-        self._selected[command] += 1
-        return values[count] if count < len(values) else ()
 
 
 class Walk:
@@ -112,10 +48,10 @@ class Walk:
         self.shadows: dict[int, Shadow] = {}
         self.consumers: dict[int, Consumer] = {}  # for each mark, the first
         self.stores: dict[tuple[int, int], Step] = {}  # the first to put each mark in each buffer
-        self._cores: dict[int, _Core | None] = {}  # None once it has ended
+        self._cores: dict[int, ReplayedCore | None] = {}  # None once it has ended
         self._taints: dict[object, LocalTaint] = {}
         self._users: dict[int, set[int]] = {}
-        self._loaded: dict[tuple[GlobalAccess, int, bytes], Marks | None] = {}
+        self._last_loaded: dict[tuple[GlobalAccess, int], tuple[bytes, Marks | None]] = {}
         self._queue: list[tuple[int, int]] = []
         self._now = 0
         for buffer in unwritten:
@@ -135,7 +71,7 @@ class Walk:
         nearby = range(max(number - 2, 0), min(number + 3, len(records)))
         return {records[other].core.slot: other for other in nearby if block[other] == block[number]}
 
-    def _wake(self, number: int) -> _Core | None:
+    def _wake(self, number: int) -> ReplayedCore | None:
         if number in self._cores:
             return self._cores[number]
         records = self._table.records
@@ -145,9 +81,9 @@ class Walk:
             foreign = tuple(access for access in remote if access.owner == record.core.slot)
             if (key := (record.analysis, foreign)) not in self._taints:
                 self._taints[key] = LocalTaint(effects_of(*key), self.pool)
-            core = _Core(number, record, self._taints[key], self._now)
+            core = ReplayedCore(number, record, self._taints[key], self._now)
             if core.stretches:
-                heapq.heappush(self._queue, (core.stretches[-1][0], number))
+                heapq.heappush(self._queue, (core.stretches[-1].tick, number))
         self._cores[number] = core if core and core.stretches else None
         return self._cores[number]
 
@@ -177,7 +113,7 @@ class Walk:
             core.buffers.append(buffer)
         return shadow
 
-    def _end(self, core: _Core) -> None:
+    def _end(self, core: ReplayedCore) -> None:
         self._cores[core.number] = None
         for buffer in core.buffers:
             self._users[buffer].remove(core.number)
@@ -189,51 +125,63 @@ class Walk:
     def _advance(self, number: int) -> None:
         core = self._cores[number]
         assert core
-        record, shadows, state = core.record, self.shadows, core.state
-        commands, roles = record.analysis.path.commands, _roles(record.analysis)
-        work = core.stretches.pop()[1]
-        first = work[0][2]
-        addresses = self._addresses[record.offset + first : record.offset + work[-1][2] + 1].tolist()
-        for position, index, slot in work:
-            role = roles[index]
-            if role == _Role.LOCAL and (outcome := state.outcomes.get(index)):
-                state = outcome.state
+        steps, shadows, offset = core.steps, self.shadows, core.record.offset
+        _, done, stop = core.stretches.pop()
+        roles, slots, first = steps.roles, steps.slots, steps.slots[done]
+        addresses = self._addresses[offset + first : offset + slots[stop - 1] + 1].tolist()
+        for at in steps.stops[bisect_left(steps.stops, done) : bisect_left(steps.stops, stop)]:
+            role = roles[at]
+            address = addresses[slots[at] - first] if role >= LOAD else 0
+            if role in (LOAD, WORD) and address >> BUFFER_BITS not in shadows:
                 continue
-            command, address = commands[index], 0 if role < _Role.LOAD else addresses[slot - first]
-            has_shadow = address >> BUFFER_BITS in shadows
-            if role >= _Role.WORD:
-                if has_shadow or role == _Role.OTHER:
-                    core.state = state
-                    self._other(core, Step(number, position), index, record.offset + slot)
-                    state = core.state
-                continue
-            loaded: Marks | None = None
-            selectors = core.selectors(command) if role == _Role.SELECT else ()
-            if has_shadow and role == _Role.LOAD:
-                loaded = self._load(Step(number, position), command, command.gm[0], address)
-            key = (index, loaded, selectors) if loaded or (selectors and state.cells) else index
-            outcome = state.outcomes.get(key)
-            if outcome is None:
-                outcome = state.outcomes[key] = self._outcome(core, state, position, index, loaded, selectors)
-            state = outcome.state
-            for access, marks in outcome.exports:
-                if access.owner is not None:
-                    self._write_to_mate(number, access, marks)
-                elif marks or has_shadow:
-                    self._store(Step(number, position), command, command.gm[0], address, _array(marks))
-        core.state = state
+            if done < at:
+                self._run_alone(core, done, at)
+            self._step(core, at, address)
+            done = at + 1
+        self._run_alone(core, done, stop)
         if core.stretches:
-            heapq.heappush(self._queue, (core.stretches[-1][0], number))
+            heapq.heappush(self._queue, (core.stretches[-1].tick, number))
         else:
             self._end(core)
 
-    def _outcome(
-        self, core: _Core, state: State, position: int, index: int, loaded: Marks | None, selectors: Sequence[bytes]
+    def _run_alone(self, core: ReplayedCore, start: int, stop: int) -> None:
+        """Steps whose outcome depends on nothing but the marks in the core's own buffers."""
+        state, steps = core.state, core.steps
+        if (start, stop) not in state.after:
+            for at in range(start, stop) if state.cells or core.taint.has_sources else ():
+                if steps.roles[at] != WORD:
+                    self._apply(core, at)
+            state.after[start, stop] = core.state
+        core.state = state.after[start, stop]
+
+    def _step(self, core: ReplayedCore, at: int, address: int) -> None:
+        steps = core.steps
+        role, command = steps.roles[at], core.record.analysis.path.commands[steps.commands[at]]
+        step = Step(core.number, steps.positions[at])
+        if role in (WORD, OTHER):
+            self._other(core, step, at)
+            return
+        loaded = self._load(step, command, command.gm[0], address) if role == LOAD else None
+        selectors = core.selectors(command) if role == SELECT else ()
+        for access, marks in self._apply(core, at, loaded, selectors if core.state.cells else ()).exports:
+            if access.owner is not None:
+                self._write_to_mate(core.number, access, marks)
+            elif marks or address >> BUFFER_BITS in self.shadows:
+                self._store(step, command, command.gm[0], address, _array(marks))
+
+    def _apply(
+        self, core: ReplayedCore, at: int, loaded: Marks | None = None, selectors: tuple[bytes, ...] = ()
     ) -> Outcome:
-        step, command = Step(core.number, position), core.record.analysis.path.commands[index]
-        outcome = core.taint.outcome(state, step, index, loaded, selectors)
-        for _, marks in outcome.consumed:
-            self._consume(step, command, marks)
+        """Takes the core's own buffers through one step."""
+        index, outcomes = core.steps.commands[at], core.state.outcomes
+        key = (index, loaded, selectors) if loaded or selectors else index
+        outcome = outcomes.get(key)
+        if outcome is None:
+            step = Step(core.number, core.steps.positions[at])
+            outcome = outcomes[key] = core.taint.outcome(core.state, step, index, loaded, selectors)
+            for _, marks in outcome.consumed:
+                self._consume(step, core.record.analysis.path.commands[index], marks)
+        core.state = outcome.state
         return outcome
 
     def _consume(self, step: Step, command: Command, marks: Marks) -> None:
@@ -255,15 +203,22 @@ class Walk:
         shadow = self.shadows.get(address >> BUFFER_BITS)
         if shadow is None:
             return None
-        view = shadow.view(address & OFFSET_MASK, access.pattern)
-        key = access, shadow.blank, view.tobytes()
-        if key not in self._loaded:
-            marks = shadow.decoded(view)
-            if shadow.blank and (is_unwritten := marks == shadow.blank).any():
-                marks[is_unwritten] |= self.pool.origin(command, FirstRead(step, access, None))
-            shape = access.shape if prod(access.shape) == marks.size else (-1, marks.shape[-1])
-            self._loaded[key] = self.pool.of(marks.reshape(shape))
-        return self._loaded[key]
+        offset = address & OFFSET_MASK
+        if (access, offset) not in shadow.seen:
+            view = shadow.view(offset, access.pattern)
+            raw, last = view.tobytes(), self._last_loaded.get((access, shadow.blank))
+            if last is None or last[0] != raw:
+                last = self._last_loaded[access, shadow.blank] = raw, self._marks(step, command, access, shadow, view)
+            shadow.seen[access, offset] = last[1]
+        return shadow.seen[access, offset]
+
+    def _marks(
+        self, step: Step, command: Command, access: GlobalAccess, shadow: Shadow, view: MarkArray
+    ) -> Marks | None:
+        marks = shadow.decoded(view)
+        if shadow.blank and (is_unwritten := marks == shadow.blank).any():
+            marks[is_unwritten] |= self.pool.origin(command, FirstRead(step, access, None))
+        return self.pool.of(marks.reshape(access.shape if prod(access.shape) == marks.size else (-1, marks.shape[-1])))
 
     def _store(self, step: Step, command: Command, access: GlobalAccess, address: int, marks: MarkArray | None) -> None:
         buffer = address >> BUFFER_BITS
@@ -284,16 +239,17 @@ class Walk:
 
     # Steps that are no plain load or store
 
-    def _other(self, core: _Core, step: Step, index: int, entry: int) -> None:
-        command = core.record.analysis.path.commands[index]
+    def _other(self, core: ReplayedCore, step: Step, at: int) -> None:
+        command = core.record.analysis.path.commands[core.steps.commands[at]]
+        entry = core.record.offset + core.steps.slots[at]
         accesses = list(zip(command.gm, self._addresses[entry : entry + len(command.gm)].tolist(), strict=True))
         if isinstance(command, c.Indexed):
-            self._indexed(core, step, index, entry)
+            self._indexed(core, step, at, entry)
             return
         if any(access.indexed for access in command.gm):
             accesses = list(self._each_address(core.record, accesses, entry))
         if command.local:
-            core.state = self._outcome(core, core.state, step.position, index, None, ()).state
+            self._apply(core, at)
         reads = [self._load(step, command, *pair) for pair in accesses if pair[0].reads and not pair[0].writes]
         writes = [pair for pair in accesses if pair[0].writes]
         if isinstance(command, c.ScalarAccess | c.Poll | c.Scope):
@@ -318,7 +274,7 @@ class Walk:
                 has_shadow = np.isin(addresses >> BUFFER_BITS, list(self.shadows))
                 yield from ((access, each) for each in distinct(addresses[has_shadow]).tolist())
 
-    def _indexed(self, core: _Core, step: Step, index: int, entry: int) -> None:
+    def _indexed(self, core: ReplayedCore, step: Step, at: int, entry: int) -> None:
         """Where the range of the indices has left entries out, it is not known which."""
         record, table = core.record, self._table
         command = record.analysis.path.command(step.position, c.Indexed)
@@ -337,9 +293,7 @@ class Walk:
                     row[:] = marks.array.ravel()
             shape = command.tile.shape
             loaded = self.pool.of(rows.reshape(shape) if len(rows) == count else np.broadcast_to(blurred(rows), shape))
-        outcome = self._outcome(core, core.state, step.position, index, loaded, ())
-        core.state = outcome.state
-        for _, marks in outcome.exports:
+        for _, marks in self._apply(core, at, loaded).exports:
             rows = np.zeros((count, prod(access.pattern.shape)), np.uint16) if marks is None else marks.array
             rows = rows.reshape(count, -1) if len(addresses) == count else np.broadcast_to(blurred(rows), rows.shape)
             for row, address in zip(rows.reshape(count, -1), addresses if marks or has_shadow else (), strict=False):
