@@ -17,6 +17,7 @@ from ptolab.files import refuse_overwriting
 from ptolab.host import YOUNG_OBJECTS
 
 _COMMANDS = {
+    "exec": "run a script that was written for an NPU, with ptolab as its device",
     "run": "execute a kernel or a PyPTO build folder, and check it",
     "check": "find races, hangs and stale reads, with no inputs needed",
     "compile": "turn PTO into pto-isa C++; takes ptoas's flags",
@@ -27,7 +28,7 @@ _COMMANDS = {
     "explore": "check a shared-memory protocol under a weak memory model",
 }
 # The options of any command that name what it reads, and those that name a file to write, with its usual suffix.
-_INPUT_OPTIONS = ("source", "sources", "folders", "inputs", "expect", "lowered")
+_INPUT_OPTIONS = ("script", "baseline", "source", "sources", "folders", "inputs", "expect", "lowered")
 _OUTPUT_OPTIONS = {
     "save_lowered": ".pto",
     "output": ".npz",
@@ -60,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     command.configure(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--warnings-as-errors", action="store_true", help="exit with 1 on a warning")
-    args = parser.parse_intermixed_args(argv[1:])
+    parse = parser.parse_args if argv[0] == "exec" else parser.parse_intermixed_args  # a script takes the rest
+    args = parse(argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -14,7 +14,7 @@ from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.chip import KernelGroups
 from ptolab.runtime.pypto.collectives import Collective
-from ptolab.runtime.pypto.host import HOST, Host, Member, Submission
+from ptolab.runtime.pypto.host import HOST, Host, HostArgument, KeptWindows, Member, Submission
 from ptolab.runtime.pypto.sub_workers import run_sub_worker
 from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.reachability import Reachability
@@ -48,16 +48,22 @@ class Meeting:
 class HostRun:
     """One run of a host program."""
 
-    def __init__(self, program: HostProgram, chips: Mapping[str, KernelGroups], devices: Devices) -> None:
+    def __init__(
+        self,
+        program: HostProgram,
+        chips: Mapping[str, KernelGroups],
+        devices: Devices,
+        windows: KeptWindows | None = None,
+    ) -> None:
         self._program = program
         self._chips = chips
         self._devices = devices
         self._machine = devices.machine
-        self._host = Host(program.script, devices, [*chips, *program.builtins], program.sub_workers)
+        self._host = Host(program.script, devices, [*chips, *program.builtins], program.sub_workers, windows)
         self._meetings: dict[tuple[int, str], Meeting] = {}
         self._uploads: dict[tuple[int, int, int], int] = {}
 
-    def start(self, arguments: Mapping[str, TaskTensor | float]) -> None:
+    def start(self, arguments: Mapping[str, HostArgument]) -> None:
         self._host.execute(arguments)
         self._undefine_pure_outputs()
         if self._devices.checks:

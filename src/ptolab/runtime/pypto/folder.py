@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from ptolab.diagnostics import InputError
+from ptolab.engine.memory import GlobalMemory
 from ptolab.ir import Module
 from ptolab.ir.types import F32
 from ptolab.jit import Executable
@@ -28,6 +29,21 @@ class ArrayArgument(NamedTuple):
 
     data: NDArray[Any]
     shape: tuple[int, ...]
+
+
+class AttachedArrays:
+    """The caller's arrays in one run. An array that is passed twice is one buffer, so that edges form."""
+
+    def __init__(self, memory: GlobalMemory) -> None:
+        self._memory = memory
+        self._buffers: dict[tuple[int, int], TensorBuffer] = {}
+
+    def buffer(self, array: NDArray[Any], name: str, device: int, defined: bool = True) -> TensorBuffer:
+        key = array.ctypes.data, array.nbytes
+        if key not in self._buffers:
+            address = self._memory.attach(array, name, 0 if device == HOST else device, defined)
+            self._buffers[key] = TensorBuffer(name, array.nbytes, device, address)
+        return self._buffers[key]
 
 
 def _as_compiled(meta: Meta, chip: Chip) -> Meta:
@@ -88,11 +104,8 @@ class Folder:
     def start(
         self, devices: Devices, chips: Mapping[str, KernelGroups], entry: str, values: Sequence[ArrayArgument | float]
     ) -> None:
-        memory = devices.machine.memory
+        attached = AttachedArrays(devices.machine.memory)
         arguments: dict[str, TaskTensor | float] = {}
-        buffers: dict[
-            tuple[int, int], TensorBuffer
-        ] = {}  # an array that is passed twice is one buffer, so that edges form
         scalars = []
         for parameter, value in zip(self.entries[entry].parameters, values, strict=True):
             if not isinstance(value, ArrayArgument):
@@ -101,12 +114,9 @@ class Folder:
                 element = F32 if parameter.element.is_float else parameter.element
                 scalars.append(to_bits(value, element))
                 continue
-            key = value.data.ctypes.data, value.data.nbytes
-            if key not in buffers:
-                uploaded = bool(self.host) or parameter.direction != "Out"
-                address = memory.attach(value.data, parameter.name, 0, uploaded)
-                buffers[key] = TensorBuffer(parameter.name, value.data.nbytes, HOST if self.host else 0, address)
-            arguments[parameter.key] = TaskTensor(buffers[key], parameter.element, value.shape)
+            uploaded = bool(self.host) or parameter.direction != "Out"
+            buffer = attached.buffer(value.data, parameter.name, HOST if self.host else 0, uploaded)
+            arguments[parameter.key] = TaskTensor(buffer, parameter.element, value.shape)
         if self.host:
             HostRun(self.host, chips, devices).start(arguments)
             return

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptolab.device.comm_context import attach_context
 from ptolab.diagnostics import InputError, Location
@@ -30,7 +31,19 @@ from ptolab.runtime.writers import ViewOverlap, overlap
 from ptolab.trace import Task
 
 HOST = -1  # the device of a buffer in the host's memory, and of a sub-worker
+HostArgument = TaskTensor | list[TaskTensor] | float  # a list holds the parts of a stacked tensor
 _ROLES = SimpleNamespace(**Role.__members__, OUTPUT_EXISTING=Role.OUTPUT)
+
+
+class KeptWindows(dict[tuple[str, int], NDArray[np.uint8]]):
+    """Windows that keep their contents from one run to the next, by their domain's name and their device."""
+
+    def window(self, domain: str, device: int, size: int) -> NDArray[np.uint8]:
+        if (domain, device) not in self:
+            self[domain, device] = np.zeros(size, np.uint8)
+        if (kept := len(self[domain, device])) != size:
+            raise RuntimeFault("invalid", f"the persistent window of {domain} has {kept} bytes, but now needs {size}")
+        return self[domain, device]
 
 
 class TaskArgs:
@@ -97,6 +110,18 @@ class HostTensor:
         return self
 
 
+class StackedTensor:
+    """A tensor whose first axis is the rank, and whose parts stay on their devices."""
+
+    def __init__(self, shards: Sequence[HostTensor]) -> None:
+        self._shards = shards
+        self.shape = len(shards), *shards[0].shape
+
+    def __getitem__(self, key: Any) -> HostTensor:
+        rank, *rest = key if isinstance(key, tuple) else (key,)
+        return self._shards[operator.index(rank)][tuple(rest)]
+
+
 class WindowBuffer(NamedTuple):
     buffer: TensorBuffer
 
@@ -113,7 +138,12 @@ class Host:
     _worker = None
 
     def __init__(
-        self, script: Script, devices: Devices, programs: Collection[str], sub_workers: Collection[str]
+        self,
+        script: Script,
+        devices: Devices,
+        programs: Collection[str],
+        sub_workers: Collection[str],
+        windows: KeptWindows | None,
     ) -> None:
         self.submissions: list[Submission] = []
         self.members: dict[int, Member] = {}  # by the address of the rank's context
@@ -122,10 +152,16 @@ class Host:
         self._memory = devices.machine.memory
         self._programs = programs
         self._sub_workers = sub_workers
+        self._windows = windows
         self._turns = count()
 
-    def execute(self, arguments: Mapping[str, TaskTensor | float]) -> None:
-        tensors = {k: HostTensor(self, v) if isinstance(v, TaskTensor) else v for k, v in arguments.items()}
+    def _seen_by_script(self, argument: HostArgument) -> HostTensor | StackedTensor | float:
+        if isinstance(argument, list):
+            return StackedTensor([HostTensor(self, shard) for shard in argument])
+        return HostTensor(self, argument) if isinstance(argument, TaskTensor) else argument
+
+    def execute(self, arguments: Mapping[str, HostArgument]) -> None:
+        tensors = {name: self._seen_by_script(argument) for name, argument in arguments.items()}
         world_size = self._devices.machine.devices
         try:
             names = self._script.execute(self._modules())
@@ -183,12 +219,18 @@ class Host:
             )
         return worker
 
+    def _window(self, domain: str, device: int, size: int) -> int:
+        name = f"the window of {domain} on device {device}"
+        if self._windows is None:
+            return self._memory.allocate(size, name, device, zeroed=True)
+        return self._memory.attach(self._windows.window(domain, device, size), name, device)
+
     def allocate_domain(self, name: str, workers: Sequence[int], window_size: int, buffers: Sequence[Any] = ()) -> Any:
-        """Each rank gets a zeroed window, cut into `buffers`. The windows last until the run ends."""
+        """Each rank gets a window, cut into `buffers`. It starts as zeros, unless an earlier run has kept it."""
         if sum(spec.nbytes for spec in buffers) > window_size:
             raise RuntimeFault("invalid", f"the buffers of {name} need more than its window of {window_size} bytes")
         memory, devices = self._memory, tuple(map(self._device, workers))
-        bases = [memory.allocate(window_size, f"the window of {name} on device {d}", d, zeroed=True) for d in devices]
+        bases = [self._window(name, device, window_size) for device in devices]
         handles = {}
         for rank, (device, address) in enumerate(zip(devices, bases, strict=True)):
             context = attach_context(memory, device, rank, bases, window_size)

@@ -1,0 +1,82 @@
+"""`ptolab exec`"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import runpy
+import sys
+import traceback
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from ptolab.cli import launch, scripted
+from ptolab.diagnostics import InputError
+from ptolab.report import Report
+from ptolab.scripts.adapters import install
+from ptolab.scripts.session import ScriptSession
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    scripted.configure(parser)
+    parser.usage = "ptolab exec [OPTION ...] [-m] SCRIPT [ARG ...]"
+    parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module, as with `python -m`")
+    parser.add_argument("script", metavar="SCRIPT", help="a Python file")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARG", help="all that follows is the script's")
+
+
+def execute(args: argparse.Namespace) -> int:
+    if not (args.is_module or os.path.exists(args.script)):
+        raise InputError(f"{args.script}: No such file or directory")
+    ledger = scripted.ledger_of(args)
+    colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR") and not args.json
+
+    def show(report: Report) -> None:
+        sys.stdout.flush()
+        for text in ledger.add(ledger.record_of(report, colour)):
+            print(f"{text}\n", file=sys.stderr)
+
+    options = scripted.LaunchOptions(args, show)
+    session = ScriptSession(options)
+    install(session)
+    try:
+        with redirect_stdout(sys.stderr if args.json else sys.stdout):
+            status = _run(args)
+    finally:
+        session.restore_folders()
+    sys.stdout.flush()
+    if session.refusals:
+        raise session.refusals[0]
+    remarks = [*options.remarks(), *filter(None, [ledger.save()]), *ledger.summary()]
+    if status:
+        remarks.append(f"the script failed with status {status}")
+    if args.json:
+        print(json.dumps(ledger.to_json() | {"script_status": status}, indent=2))
+    print("\n".join(f"ptolab: {remark}" for remark in remarks), file=sys.stderr)
+    return status or launch.exit_status(ledger.verdict, args)
+
+
+def _run(args: argparse.Namespace) -> int:
+    """Does what `python` does with the script, and gives the status that it would exit with."""
+    sys.argv = [args.script, *args.arguments]
+    sys.path[0] = os.getcwd() if args.is_module else str(Path(args.script).resolve().parent)
+    try:
+        if args.is_module:
+            runpy.run_module(args.script, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(args.script), run_name="__main__")
+    except SystemExit as exit:
+        if exit.code is None or isinstance(exit.code, int):
+            return int(exit.code or 0)
+        print(exit.code, file=sys.stderr)
+        return 1
+    except InputError:
+        raise
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, runpy.__name__):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        return 1
+    return 0
