@@ -65,8 +65,72 @@ def state_in_a_with(x, n):
 @wrong
 def state_in_a_list(x, n):
     rows = [0]
-    for _ in range(n):  # items of the list `rows`
+    for _ in range(n):  # changes `rows[0]`
         rows[0] += 1
+
+
+@wrong
+def state_in_a_dict(x, n):
+    state = {"rows": [0]}
+    for _ in range(n):  # changes `state['rows'][0]`
+        state["rows"][0] += 1
+
+
+@wrong
+def growing_list(x, n):
+    tiles = []
+    for _ in range(n):  # changes `tiles`
+        tiles.append(pto.load(x))
+
+
+class Ring:
+    slot = 0
+
+    def advance(self):
+        self.slot ^= 1
+
+
+@wrong
+def state_in_an_attribute(x, n):
+    ring = Ring()
+    with pto.if_(n > 1):  # changes `ring.slot`
+        ring.advance()
+
+
+loads = 0
+
+
+def counted_load(x):
+    global loads
+    loads += 1
+    return pto.load(x)
+
+
+@wrong
+def state_in_a_helpers_global(x, n):
+    while n > 0:  # changes `loads`
+        counted_load(x)
+        n -= 1
+
+
+@wrong
+def state_in_a_closure(x, n):
+    row = 0
+
+    def advance():
+        nonlocal row
+        row += 1
+
+    for _ in range(n):  # changes `row`
+        pto.load(x[row])
+        advance()
+
+
+@wrong
+def state_in_an_iterator(x, n):
+    rows = iter(range(4))
+    for _ in range(n):  # changes `rows`
+        pto.load(x[next(rows)])
 
 
 @wrong

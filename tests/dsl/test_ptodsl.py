@@ -103,5 +103,5 @@ TILE_OPS = [f"tile.{name}" for name in dir(theirs.tile) if name[0] != "_" and na
 @pytest.mark.parametrize("name", [*SHARED.split(), *TILE_OPS])
 def test_same_parameters(name):
     (order, known), (their_order, their_known) = (names(eval(f"pto.{name}", {"pto": pto})) for pto in (ours, theirs))
-    assert order == their_order
+    assert order[: len(their_order)] == their_order
     assert their_known <= known

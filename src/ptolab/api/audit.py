@@ -19,6 +19,7 @@ from ptolab.inputs.compare import Comparison, Golden, Result, Tolerance, as_numb
 from ptolab.inputs.parameters import Parameter
 from ptolab.numerics.formats import dtype_of
 from ptolab.numerics.plan import Array
+from ptolab.ops.functions import wants_sync
 from ptolab.report import Report
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo, Site, Task, Trace
 
@@ -78,7 +79,9 @@ def audit_file(path: Path, args: Sequence[Any], lowered: Path | None, tolerance:
     if options.devices > 1:
         raise InputError("audit runs a kernel on one device")
     tile = load_source(Source.read(path), "a5")
-    source = Source.read(lowered) if lowered else lowered_by_ptoas(tile.module, options.insert_sync)
+    source = (
+        Source.read(lowered) if lowered else lowered_by_ptoas(tile.module, wants_sync(tile.module, options.insert_sync))
+    )
     parameters, inputs = tile.parameters(options), _inputs(tile, args, options)
     before = _Run(tile, inputs, options)
     after = _Run(load_source(source, "a5"), inputs, options._replace(insert_sync=False))

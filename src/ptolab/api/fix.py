@@ -18,7 +18,7 @@ from ptolab.files import replacing
 from ptolab.findings import Finding
 from ptolab.ir import Module
 from ptolab.limits import Limits
-from ptolab.ops.functions import is_micro_op
+from ptolab.ops.functions import is_micro_op, wants_sync
 from ptolab.ops.kinds import action_of
 from ptolab.passes.sync.complete import OpPlace, Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.sync.insert import SyncPlan
@@ -183,7 +183,10 @@ class _Fixer:
         stubborn: set[frozenset[OpPlace]] = set()
         for _ in range(_ROUNDS):
             races = {key: places for key, places in draft.races().items() if key not in stubborn}
-            plan = missing(draft.program.module, draft.program.target, self._options.insert_sync, set(races.values()))
+            module = draft.program.module
+            plan = missing(
+                module, draft.program.target, wants_sync(module, self._options.insert_sync), set(races.values())
+            )
             if not plan:
                 break
             trial = self._with(draft, plan)

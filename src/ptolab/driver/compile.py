@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from ptolab import ir, ops
 from ptolab.diagnostics import InputError, Source
-from ptolab.ops.functions import core_of, declared_target, is_micro_op, names_a5_device, with_backend
+from ptolab.ops.functions import (
+    INSERT_SYNC_MARK,
+    core_of,
+    declared_target,
+    is_micro_op,
+    names_a5_device,
+    wants_sync,
+    with_backend,
+)
 from ptolab.ops.scalar import is_thread_conversion
 from ptolab.passes.normalize import normalize
 from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
@@ -53,6 +61,8 @@ def compile_source(source: Source, arch: str | None, settings: CompileSettings) 
 
 def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> str:
     level, insert_sync, emit, builtin_intrinsics = settings
+    insert_sync = wants_sync(module, insert_sync)
+    module.attrs.pop(INSERT_SYNC_MARK, None)  # the result has its sync
     if level not in LEVELS:
         raise InputError(f"level must be 1, 2 or 3, not {level!r}")
     if emit not in OUTPUTS:

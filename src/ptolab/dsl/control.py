@@ -10,8 +10,9 @@ from ptolab import ir
 from ptolab.dsl.choices import choose
 from ptolab.dsl.jumps import refuse_jumps, require_for_statement
 from ptolab.dsl.places import misuse
+from ptolab.dsl.python_state import is_same
 from ptolab.dsl.scalars import Index, Number, Scalar, as_index, cast, i1, scalar_of, static
-from ptolab.dsl.state import Carried, Guard, State, is_same, lifted, matching, standing_for
+from ptolab.dsl.state import Carried, Guard, State, lifted, matching, standing_for
 from ptolab.dsl.trace import Operands, Scope, current, describe
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t

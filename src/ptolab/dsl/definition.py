@@ -14,7 +14,7 @@ from ptolab.dsl.trace import FunctionTrace, Unit, describe
 from ptolab.ir import UNIT, Block, Function, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.functions import core_of, core_of_pipes
+from ptolab.ops.functions import INSERT_SYNC_MARK, core_of, core_of_pipes, syncs_itself
 
 Kinds = tuple[Kind, ...]
 
@@ -104,9 +104,11 @@ def _only_core(function: Function) -> str | None:
     return cores.pop() if len(cores) == 1 else None
 
 
-def module_of(unit: Unit) -> Module:
+def module_of(unit: Unit, insert_sync: bool) -> Module:
     functions = [*unit.functions.values()]
-    attrs = {"pto.target_arch": unit.target.name}
+    attrs: dict[str, Any] = {"pto.target_arch": unit.target.name}
+    if insert_sync and not all(map(syncs_itself, functions)):
+        attrs[INSERT_SYNC_MARK] = UNIT
     module = Module("builtin.module", [], (), attrs, functions[0].source, functions[0].offset)
     module.regions = [[Block(insts=functions)]]
     return module

@@ -46,7 +46,7 @@ class Kernel:
         self._members = members  # one function, or those that are launched together on the same arguments
         self._arch = arch
         self._insert_sync = insert_sync
-        self._programs: dict[tuple[str, tuple[Kinds, ...]], KernelProgram] = {}
+        self._programs: dict[tuple[str, bool, tuple[Kinds, ...]], KernelProgram] = {}
         self.name = members[0].name
 
     def _split(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -61,14 +61,16 @@ class Kernel:
             for member in self._members
         ]
         kinds = tuple(member.kinds(arguments) for member, arguments in zip(self._members, bound, strict=True))
-        if (target.name, kinds) not in self._programs:
+        insert_sync = bool(options.setdefault("insert_sync", self._insert_sync))
+        key = target.name, insert_sync, kinds
+        if key not in self._programs:
             unit = Unit(target)
             for member, each in zip(self._members, kinds, strict=True):
                 member.trace(unit, each, entry=True)
-            self._programs[target.name, kinds] = TracedProgram(module_of(unit), target)
+            self._programs[key] = TracedProgram(module_of(unit, insert_sync), target)
         pairs = zip(bound[0].items(), kinds[0], strict=True)
         arguments = {name: argument for (name, argument), kind in pairs if not isinstance(kind, Constant)}
-        return _Launch(self._programs[target.name, kinds], arguments, {"insert_sync": self._insert_sync} | options)
+        return _Launch(self._programs[key], arguments, options)
 
     def _run(self, launch: _Launch, changing: bool) -> Report:
         program, arguments, options = launch
@@ -166,24 +168,23 @@ class Kernel:
         counters = (iteration,) if isinstance(iteration, int) else iteration
 
         def keep(now: Snapshot) -> None:
-            here = now.location.file == at.file and core in (None, now.core) and block in (None, now.block)
-            if here and counters in (None, now.iteration):
+            if core in (None, now.core) and block in (None, now.block) and counters in (None, now.iteration):
                 moments.append(Moment.of(now))
 
         at = line_of(launch.program.module, line)
-        launch.options.update(watch=Watch([at.line], keep), check=False)
+        launch.options.update(watch=Watch([f"{at.file}:{at.line}"], keep), check=False)
         self._run(launch, changing=False)
         return moments
 
     def program(self, /, *args: Any, **keywords: Any) -> KernelProgram:
         """The traced kernel, like a result of `ptolab.load`. Arguments are needed only where they give a type."""
         _, options = self._split(keywords)
-        if unknown := options.keys() - {"arch"}:
+        if unknown := options.keys() - {"arch", "insert_sync"}:
             raise TypeError(f"{self.name} has no parameter '{min(unknown)}'")
         return self._launch(args, keywords, partial=True).program
 
     def ir(self, /, *args: Any, **keywords: Any) -> str:
-        """Its IR text, which `ptolab.load` and ptoas read."""
+        """Its IR text, which `ptolab.load` and ptoas read. It records `insert_sync`, which ptoas needs as a flag."""
         return str(self.program(*args, **keywords))
 
     mlir_text = __str__ = ir

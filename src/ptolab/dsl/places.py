@@ -6,12 +6,14 @@ import linecache
 import os
 import re
 import sys
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 from ptolab.diagnostics import InputError, Location, Source
 from ptolab.ir import Inst
 from ptolab.ir.attributes import quote
+from ptolab.ir.nodes import MAX_CALLERS, place_named
 
 _OURS = os.path.dirname(__file__) + os.sep
 _ASSIGNED = re.compile(r"\s*(\w+)\s*(?::[^=]+)?=\s*")
@@ -25,17 +27,27 @@ class Place(NamedTuple):
 
     @property
     def location(self) -> Location:
-        return self.source.locate(self.offset)
+        return self.source.locate(self.offset, _caller(self.loc))
 
 
 class PlacedInst(Inst):
-    """An instruction whose source is the Python itself, so its location has no further origin."""
+    """An instruction whose source is the Python itself, so the origin of its location is the call that led there."""
 
     __slots__ = ()
 
     @property
-    def location(self) -> Location:
-        return self.source.locate(self.offset)
+    def origin(self) -> Location | None:
+        return _caller(self.loc)
+
+
+def _caller(loc: str) -> Location | None:
+    own = place_named(loc)
+    return own and own.origin
+
+
+def outermost_call(body: Callable[[], None]) -> None:
+    """Calls a kernel's body. The callers of an op are the user's frames up to this one."""
+    body()
 
 
 def user_frame() -> FrameType:
@@ -46,6 +58,17 @@ def user_frame() -> FrameType:
     return frame
 
 
+def _user_frames() -> list[FrameType]:
+    """The innermost frame of the user's and, within a kernel, those that called it."""
+    frames = [user_frame()]
+    frame = frames[0].f_back
+    while frame and frame.f_code is not outermost_call.__code__:
+        if not frame.f_code.co_filename.startswith(_OURS):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames if frame else frames[:1]
+
+
 class Places:
     """Reads each file and each function's table of positions once."""
 
@@ -53,7 +76,7 @@ class Places:
         self._sources: dict[str, Source] = {}
         # By id, as hashing a code object reads all of it. Holding the object keeps its id from being reused.
         self._positions: dict[int, tuple[CodeType, list[tuple[int | None, ...]]]] = {}
-        self._known: dict[tuple[int, int], Place] = {}
+        self._known: dict[tuple[tuple[int, int], ...], Place] = {}
 
     def line(self, file: str, line: int, byte: int = 0) -> Place:
         source = self._sources.get(file)
@@ -65,9 +88,11 @@ class Places:
         return Place(source, source.line_starts[line - 1] + column, f"loc({quote(source.name)}:{line}:{column + 1})")
 
     def here(self) -> Place:
-        frame = user_frame()
-        key = id(frame.f_code), frame.f_lasti
-        return self._known.get(key) or self._known.setdefault(key, self._of(frame))
+        frames = _user_frames()
+        key = tuple((id(frame.f_code), frame.f_lasti) for frame in frames)
+        if key not in self._known:
+            self._known[key] = _called_from([*map(self._of, frames)])
+        return self._known[key]
 
     def _of(self, frame: FrameType) -> Place:
         code = frame.f_code
@@ -83,6 +108,17 @@ class Places:
         text = source.lines[last - 1]
         rest = text[_column(text, end or 0) :].partition("#")[0]
         return place if rest.strip() else place._replace(name=assigned[1])
+
+
+def _called_from(places: list[Place]) -> Place:
+    """The first place, with the others as its callers. A comprehension or a lambda on its caller's line adds none."""
+    by_line: dict[tuple[Source, int], str] = {}
+    for place in places:
+        by_line.setdefault((place.source, place.location.line), place.loc.removeprefix("loc(").removesuffix(")"))
+    *inner, chain = [*by_line.values()][: MAX_CALLERS + 1]
+    for callee in reversed(inner):
+        chain = f"callsite({callee} at {chain})"
+    return places[0]._replace(loc=f"loc({chain})")
 
 
 def _shown(file: str) -> str:

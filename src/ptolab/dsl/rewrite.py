@@ -10,23 +10,17 @@ import __future__
 import ast
 import dis
 import linecache
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from ptolab.dsl import statements
 from ptolab.dsl.liveness import Liveness, stored
+from ptolab.dsl.python_state import nested_codes
 
 _MODULE = "_pto_statements"
 _BACKWARD_JUMPS = frozenset(code for name, code in dis.opmap.items() if "BACKWARD" in name)
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def _filled(template: str, at: ast.expr, **holes: ast.expr) -> list[ast.stmt]:
@@ -153,7 +147,7 @@ def rewritten(function: Callable[..., Any], branches: bool) -> Callable[..., Any
         return function
     code = function.__code__
     linecache.checkcache(code.co_filename)  # the module may have been edited and reloaded
-    loops = any(not _BACKWARD_JUMPS.isdisjoint(inner.co_code[::2]) for inner in _codes(code))
+    loops = any(not _BACKWARD_JUMPS.isdisjoint(inner.co_code[::2]) for inner in nested_codes(code))
     definition = _definition(function) if loops or branches else None
     if definition is None:
         return function
@@ -165,7 +159,7 @@ def rewritten(function: Callable[..., Any], branches: bool) -> Callable[..., Any
     outer.body = [_Rewriter(branches).visit(definition)]
     flags = code.co_flags & __future__.annotations.compiler_flag
     compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
-    new = next(inner for inner in _codes(compiled) if inner.co_name == definition.name)
+    new = next(inner for inner in nested_codes(compiled) if inner.co_name == definition.name)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True)) | {_MODULE: CellType(statements)}
     closure = tuple(cells[name] for name in new.co_freevars)
     new = new.replace(co_name=code.co_name, co_qualname=code.co_qualname)

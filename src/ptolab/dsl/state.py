@@ -9,6 +9,7 @@ from typing import Any
 
 from ptolab.dsl.places import misuse, user_frame
 from ptolab.dsl.pointers import Pointer
+from ptolab.dsl.python_state import PythonState, is_same
 from ptolab.dsl.scalars import Scalar, cast, common_type, scalar_of
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import Scope, Traced, current, describe
@@ -20,10 +21,6 @@ State = Scalar | Tile | Pointer
 def is_usable(item: object) -> bool:
     """Whether it is a number, or something traced that still exists here."""
     return item.scope.open if isinstance(item, Traced) else isinstance(item, Real)
-
-
-def is_same(first: object, second: object) -> bool:
-    return first is second or (isinstance(first, Real) and type(first) is type(second) and first == second)
 
 
 def lifted(name: str, item: Any, other: Any = None) -> State:
@@ -130,7 +127,7 @@ class Guard:
         self.start = self.frame.f_lasti
         known = self.frame.f_locals
         self.variables = {name: held for name, held in known.items() if is_usable(held)}
-        self.lists = {name: (held, list(held)) for name, held in known.items() if isinstance(held, list)}
+        self._state = PythonState(self.frame)
 
     def _changed(self) -> dict[str, object]:
         now = self.frame.f_locals
@@ -152,12 +149,15 @@ class Guard:
                     f"`for ... in pto.range(...)` in a function marked @pto.jit or @pto.func, "
                     f"or use `.carry({name}=...)`"
                 )
-        self.lists_unchanged("loop")
+        self.state_unchanged("loop")
 
-    def lists_unchanged(self, kind: str) -> None:
-        for name, (held, items) in self.lists.items():
-            if any(is_usable(old) and not is_same(old, new) for old, new in zip(items, held, strict=False)):
-                raise misuse(f"a run-time {kind} cannot change the items of the list `{name}`; use a variable for each")
+    def state_unchanged(self, kind: str) -> None:
+        if name := self._state.changed():
+            raise misuse(
+                f"this run-time {kind} changes `{name}`, which is Python's own: that would happen once, while the "
+                "kernel is traced. Keep what changes in a local variable or a pto.LocalArray, or unroll the "
+                f"{kind} by giving it Python values"
+            )
 
     def after_branch(self) -> None:
         for name, new in sorted(self._changed().items()):
@@ -167,4 +167,4 @@ class Guard:
                     f"`{name}` is set in a run-time branch and read after it, where it would always have the new "
                     f"value; use pto.select, or `branch.assign({name}=...)` on both sides"
                 )
-        self.lists_unchanged("branch")
+        self.state_unchanged("branch")

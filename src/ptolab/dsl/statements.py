@@ -43,7 +43,7 @@ class _Repeated:
         return {name: item for name, item in known.items() if name not in self._fixed}
 
     def last(self) -> dict[str, Any]:
-        self._guard.lists_unchanged("loop")
+        self._guard.state_unchanged("loop")
         for name, item in _variables(self._fixed).items():
             if item is not self._fixed[name]:
                 lifted(name, self._fixed[name])  # refuses it, and says why
@@ -136,7 +136,7 @@ class If:
     def join(self) -> None:
         if self._branch is None:
             return
-        self._guard.lists_unchanged("branch")
+        self._guard.state_unchanged("branch")
         otherwise = _variables(self._then)
         # What one side leaves undefined, or holds from an earlier loop, is an error only if it is used.
         sides = self._branch.scopes

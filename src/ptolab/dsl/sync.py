@@ -55,12 +55,12 @@ def _numbered(name: str, attrs: dict[str, Attribute], key: str, given: Index) ->
         raise misuse(f"{name}: the id must be from 0 to {ids[-1]}, not {id}")
 
 
-def set_flag(src: Pipe | str, dst: Pipe | str, *, event_id: Index = 0) -> None:
+def set_flag(src: Pipe | str, dst: Pipe | str, event_id: Index = 0) -> None:
     """Raises a flag for `dst` once `src` has finished the work that it has been given so far."""
     _numbered("set_flag", {"src_pipe": _pipe(src), "dst_pipe": _pipe(dst)}, "event_id", event_id)
 
 
-def wait_flag(src: Pipe | str, dst: Pipe | str, *, event_id: Index = 0) -> None:
+def wait_flag(src: Pipe | str, dst: Pipe | str, event_id: Index = 0) -> None:
     """Holds `dst` until the flag is raised, and lowers it."""
     _numbered("wait_flag", {"src_pipe": _pipe(src), "dst_pipe": _pipe(dst)}, "event_id", event_id)
 

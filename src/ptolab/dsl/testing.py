@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from ptolab.dsl.places import misuse
 from ptolab.inputs.arguments import Window, numpy_view
 from ptolab.inputs.compare import Golden, Tolerance
 from ptolab.ir import Inst, Module
-from ptolab.jit.watch import Snapshot, Watch
+from ptolab.jit.watch import Snapshot, Watch, is_line
 from ptolab.numerics.formats import dtype_of, is_float
 
 _POISON = 0xFF  # a NaN in every float type, so that an output which is never stored cannot pass for zeros
@@ -50,10 +51,19 @@ def goldens(name: str, element: str, wanted: list[Expected | None]) -> Iterator[
             yield Golden(name, values, Tolerance(expected.rtol, expected.atol), rank=rank if wanted[1:] else None)
 
 
+def _lines(inst: Inst) -> dict[tuple[str, int], Location]:
+    """Its own line, and those of the calls that led to it."""
+    return {(at.file, at.line): at for at in (inst.location, *inst.location.origins())}
+
+
 def line_of(module: Module, line: int | str) -> Location:
     """The one line of the kernel that has this number or holds this text."""
-    places = (inst.location for inst in module.walk() if not inst.name.startswith(("func.", "arith.constant")))
-    found = {(at.file, at.line): at for at in places if (line in at.text if isinstance(line, str) else line == at.line)}
+
+    def matches(at: Location) -> bool:
+        return line in (at.text or linecache.getline(at.file, at.line)) if isinstance(line, str) else line == at.line
+
+    insts = (inst for inst in module.walk() if not inst.name.startswith(("func.", "arith.constant")))
+    found = {key: at for inst in insts for key, at in _lines(inst).items() if matches(at)}
     if not found:
         raise misuse(f"no op of the kernel is on a line that matches {line!r}")
     if len(found) > 1 and isinstance(line, str):
@@ -67,12 +77,15 @@ def per_statement(watch: Watch, module: Module) -> Watch:
     for owner in module.walk():
         for block in (block for region in owner.regions for block in region):
             insts = [inst for inst in block.insts if inst.name not in ("arith.constant", "scf.yield", "scf.condition")]
-            lines = [(inst.source, inst.location.line) for inst in insts]
-            last.update(inst for at, inst in enumerate(insts) if lines[at : at + 1] != lines[at + 1 : at + 2])
+            lines = [*map(_lines, insts), {}]
+            for inst, own, following in zip(insts, lines, lines[1:], strict=False):
+                ending = (at for key, at in own.items() if key not in following)
+                if any(is_line(at, line) for at in ending for line in watch.lines):
+                    last.add(inst)
 
     class PerStatement(Watch):
         def covers(self, inst: Inst) -> bool:
-            return inst in last and super().covers(inst)
+            return inst in last
 
     return PerStatement(*watch)
 
@@ -93,3 +106,6 @@ class Moment:
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.values)

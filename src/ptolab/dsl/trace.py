@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from ptolab.diagnostics import InputError
-from ptolab.dsl.places import Place, PlacedInst, Places, misuse, variable_holding
+from ptolab.dsl.places import Place, PlacedInst, Places, misuse, outermost_call, variable_holding
 from ptolab.ir import Attribute, Block, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Real
@@ -139,7 +139,7 @@ class FunctionTrace:
         token = _ACTIVE.set(self)
         try:
             self.enter(self.root)
-            body()
+            outermost_call(body)
             self.emit("func.return", place=self.root.place)
             self.leave(self.root)
         finally:

@@ -12,6 +12,8 @@ from ptolab.ir.types import Signature, Type
 
 _NOWHERE = Source("<generated>", "")
 
+MAX_CALLERS = 8  # that a location keeps
+
 
 class Value:
     """An SSA value. `name` is the author's, without the `%`; `maker` is None for the argument of a block."""
@@ -108,8 +110,11 @@ class Inst:
 
     @property
     def location(self) -> Location:
-        origin = re.search(r'("(?:[^"\\]|\\.)*"):(\d{1,9}):(\d{1,9})', self.loc)
-        return self.source.locate(self.offset, origin and Location(unquote(origin[1]), int(origin[2]), int(origin[3])))
+        return self.source.locate(self.offset, self.origin)
+
+    @property
+    def origin(self) -> Location | None:
+        return place_named(self.loc)
 
     def error(self, message: str) -> InputError:
         return InputError(message, self.location)
@@ -173,6 +178,15 @@ class Module(Inst):
         clone = _copy(self, {}, {})
         assert isinstance(clone, Module)
         return clone
+
+
+def place_named(loc: str) -> Location | None:
+    """The place in a `loc(...)`. In a `callsite`, each caller is the origin of the place before it."""
+    places = re.findall(r'("(?:[^"\\]|\\.)*"):(\d{1,9}):(\d{1,9})', loc)
+    origin = None
+    for file, line, column in reversed(places[: MAX_CALLERS + 1 if loc.startswith("loc(callsite") else 1]):
+        origin = Location(unquote(file), int(line), int(column), origin=origin)
+    return origin
 
 
 def constant_of(value: Value | None) -> Attribute | None:

@@ -9,6 +9,7 @@ from ptolab.device.core import Routine
 from ptolab.ir import Function, Inst, Module
 from ptolab.jit.watch import Watch
 from ptolab.ops import OPS
+from ptolab.ops.functions import wants_sync
 from ptolab.ops.rings import Ring, find_rings
 from ptolab.steps.tiles import TileRefs
 from ptolab.target import CoreKind, Target
@@ -21,7 +22,7 @@ class TranslationUnit:
     def __init__(self, module: Module, target: Target, insert_sync: bool, watch: Watch | None) -> None:
         self.module = module
         self.target = target
-        self.insert_sync = insert_sync
+        self.insert_sync = wants_sync(module, insert_sync)
         self.watch = watch
         self.symbols = module.symbols()
         self.attrs = dict(module.functions())

@@ -35,9 +35,12 @@ class Watch(NamedTuple):
 
 
 def _is_on(inst: Inst, line: int | str) -> bool:
+    return any(is_line(at, line) for at in (inst.location, *inst.location.origins()))
+
+
+def is_line(at: Location, line: int | str) -> bool:
     file, _, number = str(line).rpartition(":")
-    places = inst.location, *inst.location.origins()
-    return any(str(at.line) == number and f"/{at.file}".endswith(f"/{file}" if file else "") for at in places)
+    return str(at.line) == number and f"/{at.file}".endswith(f"/{file}" if file else "")
 
 
 class Snapshot(Mapping[str, Any]):
@@ -73,6 +76,9 @@ class Snapshot(Mapping[str, Any]):
             return np.empty(value.valid, dtype_of(value.layout.element))
         tile = self._engine.storage.slice(value.layout, (value.row, value.col, *value.valid))
         return self._engine.read(tile).copy()
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name.removeprefix("%") in self._values
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._listed)

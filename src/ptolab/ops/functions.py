@@ -13,6 +13,7 @@ from ptolab.target import TARGETS, CoreKind, Pipe, Target
 from ptolab.traits import Trait
 
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
+INSERT_SYNC_MARK = "ptolab.insert_sync"  # on a module, it stands for the flag --enable-insert-sync
 _VPTO_ENTRY_MARKS = ("pto.kernel", "pto.aicore")
 _ARCH_NAMES = {"a2a3": "a3"}
 
@@ -164,6 +165,11 @@ def with_sections(owner: Inst, section: CoreKind | None = None) -> Iterator[tupl
                 yield inst, section
                 if inst.regions:
                     yield from with_sections(inst, core_of(inst) or section)
+
+
+def wants_sync(module: Module, insert_sync: bool) -> bool:
+    """Whether sync is inserted, because the caller or the module asks for it."""
+    return insert_sync or module.attrs.get(INSERT_SYNC_MARK, False) is not False
 
 
 def syncs_itself(function: Function) -> bool:

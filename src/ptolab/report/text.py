@@ -34,7 +34,7 @@ def _harmless(text: str) -> str:
 def _excerpt(at: Location) -> tuple[str, int, int]:
     """The line with its long types left out, and the offset and width of the op's name in it."""
     before, after = at.text[: at.column - 1], at.text[at.column - 1 :]
-    after = re.sub(r'\s+loc\(".*', "", after)
+    after = re.sub(r'\s+loc\((?:callsite\()?".*', "", after)
     if len(before + after) > _WIDTH:
         after = re.sub(r" : !pto\.[^()]*\)", " : ...)", after)
         after = re.sub(r" : !pto\.[^()]*$", " : ...", after)
