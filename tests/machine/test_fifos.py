@@ -138,3 +138,8 @@ def test_the_local_slots_must_lie_in_the_reserved_buffer(arch):
     )
     assert kinds(run(text, 2, 2, arch=arch)[0]) == []
     assert "which reserves 8192" in run(text, 3, 3, arch=arch)[0].findings[0].message
+
+
+def test_the_cube_pushes_only_accumulators():
+    report, _ = run(stream().replace(f"pto.tpush_to_aiv(%a : {ACC})", f"pto.tpush_to_aiv(%m : {MAT})"), 1, 1)
+    assert any("must be in acc, not in mat" in finding.message for finding in report.findings)

@@ -55,6 +55,13 @@ CASES = {
     "a factor of another type": (
         "a3", moving(MAT, RIGHT.replace("f16", "bf16")), "error", "holds bf16", moving(MAT, RIGHT),
     ),
+    "factor that ends past its buffer": (
+        "a3 a5",
+        moving(MAT, RIGHT.replace("f16, ", "f16, valid=16x64, "), addresses=(0, 63488)),
+        "error",
+        "past the 0x10000 bytes",
+        moving(MAT, RIGHT.replace("f16, ", "f16, valid=16x64, compact=1, "), addresses=(0, 63488)),
+    ),
     "window inside a box": (
         "a3 a5",
         moving(MAT, LEFT, "textract", (0, 8)),

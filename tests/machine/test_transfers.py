@@ -60,10 +60,10 @@ def gathering(strides):
     )
 
 
-def putting(tile, shape, strides=None):
-    (source, _), (dest, operand) = (
-        window(n, p, shape, strides or (shape[1], 1)) for n, p in (("v", "%x"), ("w", "%out"))
-    )
+def putting(tile, shape, strides=None, **part):
+    strides = strides or (shape[1], 1)
+    source, _ = window("v", "%x", shape, strides, **part)
+    dest, operand = window("w", "%out", shape, strides, part.get("sizes"))
     type = operand.partition(" : ")[2]
     return f"{allocated(tile)}{source}{dest}pto.comm.tput(%w, %v, buf(%t) : {type}, {type}, {tile})\n"
 
@@ -164,6 +164,13 @@ CASES = {
         "warning",
         "[4, 12) on axis 0",
         storing(vec(6, 8), (2, 3, 8), (24, 8, 1), (1, 6, 8)),
+    ),
+    "copy from a negative offset": (
+        "a3",
+        putting(vec(1, 8), (4, 8), sizes=(1, 8), offsets=(2, -8)),
+        "error",
+        "[-8, 0) on axis 1",
+        putting(vec(1, 8), (4, 8), sizes=(1, 8), offsets=(2, 0)),
     ),
     "gather from padded rows": ("a5", gathering((16, 1)), "error", "goes by [8, 1]", gathering((8, 1))),
     "gather with a stride along the row": ("a3", gathering((16, 2)), "error", "goes by [16, 1]", gathering((16, 1))),

@@ -6,6 +6,7 @@ from typing import Any
 
 from ptolab.ir import Inst
 from ptolab.jit.emitter import Handler, PyEmitter
+from ptolab.jit.windows import guard_windows
 from ptolab.ops.sync import named_pipe
 from ptolab.steps.comm import build_async_copy, build_notify, build_poll, build_stage
 from ptolab.target import Pipe
@@ -19,13 +20,16 @@ def _addresses(w: PyEmitter, role: str) -> list[Any]:
 def _stage(w: PyEmitter, inst: Inst) -> None:
     pipe, sources, dests = named_pipe(inst), _addresses(w, "src"), _addresses(w, "dst")
     number = w.built(build_stage, pipe)
-    w.log(number, sources if pipe is Pipe.MTE2 else dests if pipe is Pipe.MTE3 else [])
+    addresses = w.log(number, sources if pipe is Pipe.MTE2 else dests if pipe is Pipe.MTE3 else [])
+    guard_windows(w, inst.all("src" if pipe is Pipe.MTE2 else "dst"), number, addresses)
     w.perform(number, [w.code(address) for address in sources + dests])
 
 
 def _async_copy(w: PyEmitter, inst: Inst) -> None:
     number = w.built(build_async_copy)
-    w.perform_now(number, w.log(number, _addresses(w, "src") + _addresses(w, "dst")))
+    addresses = w.log(number, _addresses(w, "src") + _addresses(w, "dst"))
+    guard_windows(w, [*inst.all("src"), *inst.all("dst")], number, addresses)
+    w.perform_now(number, addresses)
     w.define(inst.result, 0)
 
 
@@ -37,6 +41,7 @@ def _await_copies(w: PyEmitter, inst: Inst) -> None:
 def _notify(w: PyEmitter, inst: Inst) -> None:
     number = w.built(build_notify)
     (address,) = w.log(number, [w["signal"].address])
+    guard_windows(w, [inst["signal"]], number, [address])
     w.settle(number)
     before = w.assign(f"core.notify({w.code(number)}, {address}, {w.code(w['value'])})")
     if inst.results:
@@ -45,10 +50,12 @@ def _notify(w: PyEmitter, inst: Inst) -> None:
 
 def _poll(w: PyEmitter, inst: Inst) -> None:
     """`twait` blocks, and `ttest` gives a result."""
+    number, address = w.built(build_poll), w["signal"].address
+    guard_windows(w, [inst["signal"]], number, [w.code(address)])
     if w.expanding and inst.attrs.get("deferred"):
-        w.emit(f"core.defer_poll({w.codes([w.built(build_poll), w['signal'].address, w['value']])})")
+        w.emit(f"core.defer_poll({w.codes([number, address, w['value']])})")
         return
-    operands = w.codes([w.built(build_poll), w["signal"].address, w["value"], not inst.results])
+    operands = w.codes([number, address, w["value"], not inst.results])
     passed = w.assign(f"yield from core.poll({operands})", 1)
     if inst.results:
         w.define(inst.result, passed)

@@ -11,7 +11,7 @@ from ptolab.ir import types as t
 from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.scalars import fitted
 from ptolab.jit.values import Code
-from ptolab.jit.windows import guard_window
+from ptolab.jit.windows import guard_windows
 from ptolab.ops.move import space_of
 from ptolab.ops.sync import named_pipe
 from ptolab.steps.builder import CommandBuilder
@@ -47,8 +47,7 @@ def _plain(build: Callable[[CommandBuilder], int], *roles: str, last: str = "") 
         scalars = [w.code(w[role]) for role in roles if role in inst.roles and isinstance(inst[role].type, t.Scalar)]
         number = w.built(build)
         addresses = w.log(number, [w[role].address for role in views])
-        if views:
-            guard_window(w, inst[views[0]], number, addresses[0])
+        guard_windows(w, [inst[role] for role in views], number, addresses)
         w.perform(number, [*addresses, *scalars, *filter(None, [last])])
 
     return handle

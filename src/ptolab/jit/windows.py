@@ -13,6 +13,7 @@ from ptolab.ir import Inst, Value
 from ptolab.jit.emitter import PyEmitter
 from ptolab.jit.values import Code
 from ptolab.ops import OPS
+from ptolab.trace.commands import Load, Store
 
 
 class _Axis(NamedTuple):
@@ -24,15 +25,20 @@ class _Axis(NamedTuple):
     stride: int
 
 
-def guard_window(w: PyEmitter, view: Value, number: Any, address: str) -> None:
-    """`number` is the command that goes through the view, at `address`. An unused partition may lie anywhere."""
+def guard_windows(w: PyEmitter, views: Sequence[Value], number: Any, addresses: Sequence[str]) -> None:
+    """`views` are those of the first global accesses of the command `number`. An unused partition may lie anywhere."""
+    for index, (view, address) in enumerate(zip(views, addresses, strict=False)):
+        _guard(w, view, number, index, address)
+
+
+def _guard(w: PyEmitter, view: Value, number: Any, index: int, address: str) -> None:
     while (cut := view.maker) and cut.name in OPS and OPS[cut.name].action == "partition_view":
         view = cut["source"]
         offsets, sizes = ([w[value] for value in cut.all(role)] for role in ("offsets", "sizes"))
         axes = list(zip(offsets, sizes, w[view].shape, w[view].strides, strict=False))
         if tests := [test for axis in axes if (test := _leaves(w, *axis[:3]))]:
             listed = ", ".join(f"({w.codes(axis)})" for axis in axes)
-            report = w.code(partial(_report, w.site, cut))
+            report = w.code(partial(_report, w.site, cut, index))
             w.emit(f"if {' or '.join(tests)}: {report}(core, {w.code(number)}, {address}, {listed})")
 
 
@@ -47,13 +53,15 @@ def _leaves(w: PyEmitter, offset: Any, size: Any, extent: Any) -> str:
     return f"not 0 <= {w.code(offset)} <= {w.code(extent)} - {w.code(size)}"
 
 
-def _report(site: Inst, cut: Inst, core: Core, number: int, address: int, *axes: tuple[int, int, int, int]) -> None:
+def _report(
+    site: Inst, cut: Inst, which: int, core: Core, number: int, address: int, *axes: tuple[int, int, int, int]
+) -> None:
     """An access that leaves its buffer too is reported as that."""
     command = core.table[number]
-    if not command.gm or not core.calls.engine.memory.holds(address, command.gm[0].pattern):
+    if len(command.gm) <= which or not core.calls.engine.memory.holds(address, command.gm[which].pattern):
         return
-    access, window = command.gm[0], [_Axis(*axis) for axis in axes]
-    if len(window) == 2 and not access.indexed:  # the tile's valid shape may keep the transfer inside
+    access, window = command.gm[which], [_Axis(*axis) for axis in axes]
+    if len(window) == 2 and isinstance(command, Load | Store):  # the tile's valid shape may keep the transfer inside
         window = [axis._replace(size=min(axis.size, moved)) for axis, moved in zip(window, access.shape, strict=True)]
     for index, axis in enumerate(window):
         if severity := _severity(axis, [*window[:index], *window[index + 1 :]], access.writes):

@@ -14,6 +14,12 @@ from ptolab.target import Pipe
 _PUSHED, _POPPED, _OWED, _SCALE = range(4)
 
 
+def _require_space(inst: Inst, tile: t.Tile, space: str) -> None:
+    """pto-isa does not compile a push or a pop of any other tile."""
+    if tile.space != space:
+        raise CannotLower(f"on this core the tile of {inst.name} must be in {space}, not in {tile.space}")
+
+
 class FifoEnd:
     """One core's end of a fifo. It counts its pushes and pops, and the credits that the consumer still owes it."""
 
@@ -113,6 +119,7 @@ class FifoEnd:
         """An entry that is a view has been filled by the kernel itself, so only the signal is left to do."""
         ring, tile = self.ring, inst["entry"]
         if isinstance(tile.type, t.Tile):
+            _require_space(inst, tile.type, "acc" if b.kind == "cube" else "vec")
             self._await_room(b)
             quant = ring.epilogue.get("quant", "")
             role = "fp" if quant.endswith("_vec") else "pre_quant" if quant.endswith("_scalar") else ""
@@ -137,6 +144,7 @@ class FifoEnd:
             slots.point_at_slot(b, inst, ring, self._global_offset(b, self.inward, _POPPED))
             self._count(b, _POPPED)
             return
+        _require_space(inst, entry.type, "mat" if b.kind == "cube" else "vec")
         address = self._popped_address(b, entry.type)
         if inst.results:
             valid = {role: inst.get(role) for role in ("valid_row", "valid_col")}

@@ -86,6 +86,13 @@ def _to_factor(use: RunView) -> Iterator[Breach]:
             f"{r.named(use, 'src')} is {r.layout_name(source)}, but must be NZ or ZN",
             f"the move copies boxes, and takes any other tile to be made of them ({_header(use)})",
         )
+    address, space = use.address("dst"), use.target.spaces[dest.space]
+    if pitch.moved_to(use) is None and address is not None and address + dest.size > space.size:
+        yield Breach(
+            f"{r.named(use, 'dst')} ends at {address + dest.size:#x}, past the {space.size:#x} bytes of {space.label}",
+            f"unless the tile is compact, the move writes all of it, valid or not ({_header(use)})",
+            kind="out-of-bounds",
+        )
     unit = max(pitch.BOX_ROWS, r.BLOCK_BYTES // source.element.size)
     in_squares = pitch.transposes(use) and not use.target.is_a5
     if pitch.transposes(use) and (in_squares or pitch.moved_to(use) is None):

@@ -253,6 +253,12 @@ def _indexed(use: RunView) -> Iterator[Breach]:
     atomic = use.attr("scatterAtomicOp") if role == "src" and not use.target.is_a5 else "none"
     if atomic in ("max", "min") or (atomic == "add" and r.is_one_of(tile.element, "ui32")):
         yield Breach(f"A2/A3 has no atomic {atomic} of {tile.element}", f"this does not compile ({header})")
+    if "scratch" in use and (room := prod(use.extents("scratch").shape)) < tile.rows * tile.cols:
+        yield Breach(
+            f"{r.named(use, 'scratch')} has {room} elements, but needs the {tile.rows * tile.cols} of all of dst",
+            f"the scalar unit lays the whole tile out there, valid or not ({header})",
+            kind="out-of-bounds",
+        )
     if min(*use.valid(role), *table.shape) <= 0:
         return
     dims = list(zip(table.shape, table.strides, strict=True))
