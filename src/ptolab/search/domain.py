@@ -128,12 +128,10 @@ def _stride(model: KernelModel, solver: Solver) -> int | None:
             leaf: 0 for leaf in x.free([meeting.likely]) if isinstance(leaf, Variable) and leaf.role == "counter"
         }
         if counters and not model.indices([meeting.place]):
-            count = _least(model, solver, meeting.likely)
-            if (
-                count
-                and count > 2
-                and solver.possible(x.substitute(meeting.likely, counters), x.equals(model.blocks, count)) is False
-            ):
+            count = _least(model, solver, meeting.likely) or 0
+            with_fewer = x.all_of([meeting.likely, x.less(model.blocks, count)])
+            in_first_trips = x.all_of([x.substitute(meeting.likely, counters), x.equals(model.blocks, count)])
+            if count > 2 and solver.possible(x.any_of([with_fewer, in_first_trips])) is False:
                 counts.append(count - 1)
     return min(counts, default=None)
 

@@ -141,7 +141,10 @@ class KernelSearch:
 
     def _samples(self, goal: Expr, is_safe: bool) -> Iterator[Sample]:
         for start in self._starts:
-            if sample := nearest(self.solver, goal, start, self._safety if is_safe else ()):
+            sample = nearest(self.solver, goal, start)
+            if sample and is_safe and sample not in self._starts and sample.evaluate(x.all_of(self._safety)) == 0:
+                sample = nearest(self.solver, goal, start, self._safety) or sample
+            if sample:
                 yield sample
 
     def _pursue(self, wanted: Iterable[Expr], is_safe: bool = True, is_needed: bool = True) -> None:

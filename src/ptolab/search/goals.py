@@ -26,7 +26,7 @@ def safety(model: KernelModel) -> list[Expr]:
     halting = (test for node in model.requirements if node.halts for test in at_ends(model, node, node.holds))
     others = (test for node in model.requirements if not node.halts for test in at_ends(model, node, node.holds))
     bounded = (test for node, use in model.uses if inside(use) != 1 for test in at_ends(model, node, inside(use)))
-    return _distinct([*halting, *others, *bounded])
+    return [wish for wish in _distinct([*halting, *others, *bounded]) if x.COMPUTED not in wish.sources]
 
 
 def some_work(model: KernelModel) -> list[Expr]:

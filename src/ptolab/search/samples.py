@@ -53,13 +53,14 @@ def same(type: t.Scalar, a: Expr, b: Expr) -> Expr:
 
 def nearest(solver: Solver, goal: Expr, start: Sample, wishes: Sequence[Expr] = ()) -> Sample | None:
     """A sample that meets the goal, and those wishes that it can. Each unknown stays as in `start`, or is minimal."""
-    if goal == 0 or solver.budget.is_spent:
+    is_possible = solver.possible(goal)
+    if is_possible is False or solver.budget.is_spent:
         return None
     if any(map(_is_nonlinear, x.subterms([goal, *wishes]))):
         for fixed in _restrictions(start, x.free([goal])):
             if sample := _solve(solver, x.all_of([goal, *wishes]), start, (), fixed):
                 return sample
-    return _solve(solver, goal, start, wishes, {})
+    return _solve(solver, goal, start, wishes, {}) if is_possible else None
 
 
 def _is_nonlinear(term: Term) -> bool:
@@ -94,17 +95,18 @@ def _solve(
     wanted = (mentioned | {term.data for term in loads}) - fixed.keys()
     unknowns = [unknown for unknown, _ in start.values if unknown in wanted]
     with solver.assuming(goal, about=[*wishes, *unknowns], fixed=fixed):
-        if solver.check() is False:
+        if not solver.check():
             return None
         _grant(solver, wishes)
-        _grant(solver, [same(term.data.type, term, term.data) for term in loads])
+        uniform = {same(term.data.type, term, term.data): term for term in loads}
+        for test in _grant(solver, list(uniform)):
+            del uniform[test]
         moved = [unknown for unknown in unknowns if not solver.keep(same(unknown.type, unknown, start[unknown]))]
         if not solver.check():
             return None
         for unknown in moved:
             _minimize(solver, unknown, unknown.type)
-        odd = [term for term in loads if not solver.keep(same(term.data.type, term, term.data))]
-        for term in odd:
+        for term in uniform.values():
             _minimize(solver, term.args[0], t.INDEX)
             _minimize(solver, term, term.data.type)
         if not solver.check():

@@ -16,7 +16,7 @@ from ptolab.report.wording.languages import Language
 from ptolab.report.wording.phrases import Words, plural
 
 _RULES = {
-    "natural": "{inputs} {be} between 0 and 2**31 - 1",
+    "natural": "{inputs} {be} at least 0, and not so large that 32-bit arithmetic overflows",
     "in-view": "{inputs} {keep} the accesses to {subject} within bounds",
     "distinct": "{inputs} {keep} the accesses to {subject} apart",
     "in-range": "{inputs} {keep} the operands of {subject} in range",

@@ -16,17 +16,18 @@ from ptolab.ops import Effect, Op
 from ptolab.search.symbolic import terms as x
 from ptolab.search.symbolic.terms import Expr, Variable
 from ptolab.target import CoreKind
-from ptolab.trace import BUFFER_BITS
+
+_BUFFER_BITS = 256  # buffers lie so far apart that no offset can hide which one an address belongs to
 
 
 def address_of(position: int) -> int:
     """Where the model puts the buffer of a parameter."""
-    return position + 1 << BUFFER_BITS
+    return position + 1 << _BUFFER_BITS
 
 
 def buffer_at(address: Expr) -> int | None:
     """The position of the parameter that an address derives from, if that is known."""
-    number = x.linear(address)[0] + (1 << BUFFER_BITS - 1) >> BUFFER_BITS
+    number = x.linear(address)[0] + (1 << _BUFFER_BITS - 1) >> _BUFFER_BITS
     return number - 1 if number > 0 else None
 
 

@@ -10,7 +10,16 @@ from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.jit import Executable
 from ptolab.search.symbolic import terms as x
-from ptolab.search.symbolic.model import KernelModel, LoopNode, Node, Requirement, SymbolicTile, SymbolicView
+from ptolab.search.symbolic.model import (
+    KernelModel,
+    LoopNode,
+    Node,
+    Requirement,
+    SymbolicTile,
+    SymbolicView,
+    address_of,
+    buffer_at,
+)
 from ptolab.search.symbolic.terms import COMPUTED, Expr, Term, Variable
 from ptolab.target import CoreKind
 
@@ -132,7 +141,8 @@ class SymbolicState:
 
 
 def _chosen(test: Expr, a: Expr, b: Expr) -> Expr:
-    """The constant of a sum stays outside the choice, so that an address still shows its buffer."""
-    shared = x.linear(a)[0]
-    is_address = shared >> 32 != 0 and abs(shared - x.linear(b)[0]) >> 32 == 0
-    return x.add(shared, x.choice(test, x.sub(a, shared), x.sub(b, shared))) if is_address else x.choice(test, a, b)
+    """The start of a buffer stays outside the choice, so that an address still shows which it is in."""
+    if (buffer := buffer_at(a)) is None or buffer != buffer_at(b):
+        return x.choice(test, a, b)
+    base = address_of(buffer)
+    return x.add(base, x.choice(test, x.sub(a, base), x.sub(b, base)))
