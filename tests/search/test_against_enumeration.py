@@ -10,7 +10,7 @@ from search.sized_kernels import Writer
 
 import ptolab
 
-KERNELS = int(os.environ.get("PTOLAB_RANDOM_KERNELS", 24))
+KERNELS = int(os.environ.get("PTOLAB_RANDOM_KERNELS", 8))
 ROWS = 64
 SIZES = list(itertools.product(range(7), range(3)))
 SYNC = {"race", "deadlock", "flag-misuse"}

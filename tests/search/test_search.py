@@ -34,11 +34,11 @@ def test_a_ring_with_releases_is_proved_for_every_trip_count():
 
 
 def test_a_long_ring_without_releases_races_once_it_wraps():
-    report = check(ring(100, releases=False))
+    report = check(ring(40, releases=False))
     finding = report.findings[0]
     assert (finding.kind, finding.severity, finding.depends_on) == ("race", "error", {"n"})
-    assert finding.witness[:2] == ((None, None, 101), 1)
-    assert finding.witness.condition == "when n > 100"
+    assert finding.witness[:2] == ((None, None, 41), 1)
+    assert finding.witness.condition == "when n > 40"
     assert not report.exploration.is_proved
 
 
@@ -191,7 +191,7 @@ def test_dead_ops_leave_the_verdict_clean_and_unreached_ones_do_not():
 
 
 def test_a_small_budget_gives_no_clean_verdict():
-    report = check(ring(100, releases=False), limits=ptolab.Limits(search=100))
+    report = check(ring(40, releases=False), limits=ptolab.Limits(search=100))
     assert (report.verdict, report.findings[0].code) == ("incomplete", "search-cut-short")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ptolab.api.program import Program
@@ -68,9 +69,15 @@ class KernelProgram(Program):
     def bind_arguments(self, args: Sequence[Any], options: Options) -> Callable[[Machine], None]:
         return self.entry(options).bind_arguments(args, options.blocks, options.devices)
 
+    @cached_property
+    def _has_directives(self) -> bool:
+        return any("ptolab:" in function.source.text for function, _ in self.module.functions())
+
     def assumptions(self, options: Options) -> Sequence[Assumption]:
         from ptolab.inputs.assumptions import stated_in
 
+        if not self._has_directives:
+            return super().assumptions(options)
         return [*stated_in([kernel.function for kernel in self.entry(options).members]), *super().assumptions(options)]
 
     def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:

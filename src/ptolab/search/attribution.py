@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ptolab.diagnostics import Severity
 from ptolab.findings import AccessFact, Finding
-from ptolab.findings.memory import OutsideBuffer
+from ptolab.findings.memory import OutsideBuffer, UninitializedRead
 from ptolab.findings.search import Precondition
 from ptolab.findings.views import OutsideView
 from ptolab.ops import OPS, OpView
@@ -20,11 +21,15 @@ from ptolab.target import Target
 
 
 class Ruling(NamedTuple):
-    """A finding stands as it is, unless it only breaks a `precondition`, or `is_warning`."""
+    """A finding stands as it is, unless it only breaks a `precondition`, or weighs less."""
 
     precondition: Precondition | None = None
-    is_warning: bool = False  # it is a fault for some sizes, which the kernel may never be given
+    at_most: Severity = "error"  # lower if it is a fault only for some sizes, or some uses of the results
     unless: str = ""  # a condition that is proved to rule it out
+
+
+def _warning_if(is_doubtful: object) -> Ruling:
+    return Ruling(at_most="warning" if is_doubtful else "error")
 
 
 def names(inputs: Iterable[Variable]) -> tuple[str, ...]:
@@ -53,6 +58,14 @@ class Attribution:
         ):
             rulings = [self.overrun(node, use) for node, use in uses]
             return next((ruling for ruling in rulings if ruling != Ruling()), Ruling())
+        if (
+            isinstance(problem, UninitializedRead)
+            and self._model.is_task
+            and problem.result
+            and not problem.accumulates
+        ):
+            # PyPTO pads the tensors between its tasks. Only the whole program shows whether the padding is read.
+            return Ruling(at_most="warning" if finding.severity == "error" else "note")
         if finding.kind in ("invalid", "out-of-bounds", "uninitialized"):
             return self._operands(finding, nodes, is_avoidable)
         return Ruling()
@@ -84,9 +97,11 @@ class Attribution:
         if not own:
             return assumed
         cures = [self._cure(node, use, axis, tests[axis]) for axis in own]
+        if all(cure.endswith(" >= 1") for cure in cures) and self._model.is_task:  # PyPTO has no empty tensors
+            return Ruling(Precondition("stated", cures[0]))
         if all(cures):
-            return Ruling(is_warning=True, unless=" and ".join(dict.fromkeys(cures)))
-        return Ruling(is_warning=not self._is_unavoidable(node, use))
+            return Ruling(at_most="warning", unless=" and ".join(dict.fromkeys(cures)))
+        return _warning_if(not self._is_unavoidable(node, use))
 
     def _follows_extent(self, node: OpNode, use: GlobalUse, axis: int) -> bool:
         """Whether the kernel itself works out how far to go along an axis, from the scalar that is its extent."""
@@ -124,12 +139,12 @@ class Attribution:
         requirements = [node for node in nodes if isinstance(node, Requirement)]
         can_hold = requirements and all(self._solver.possible(node.guard, node.holds) for node in requirements)
         if not (is_avoidable or can_hold):
-            return Ruling(is_warning=bool(self._model.indices(terms)))
+            return _warning_if(self._model.indices(terms))
         is_relation = bool(requirements) and all(self._holds_if_sizes_agree(node, node.holds) for node in requirements)
         if self._model.indices(terms) or is_relation or any(node.halts for node in requirements):
             op = nodes[0].inst.name.removeprefix("pto.") if nodes else "an op"
             return Ruling(Precondition("in-range", op, names(inputs)))
-        return Ruling(is_warning=True)
+        return Ruling(at_most="warning")
 
     def _holds_if_sizes_agree(self, node: Node, test: Expr) -> bool:
         """Whether it fails only where two sizes that go together differ, or a task has more blocks than work."""
@@ -169,7 +184,7 @@ class Attribution:
         counts = _chosen(x.sources(trips + other_trips)) - x.sources(use.view.extents)
         if one.core != two.core and counts and counts.isdisjoint([model.block, model.blocks]):
             return Ruling(Precondition("distinct", self._buffer(use), names(counts)))
-        return Ruling(is_warning=is_launch_free and model.blocks not in model.steering)
+        return _warning_if(is_launch_free and model.blocks not in model.steering)
 
     def _instances(self, access: AccessFact, sample: Sample) -> Iterator[tuple[GlobalUse, Expr, list[Expr]]]:
         """Its address, with only the unknowns left in it, and the counts of the loops past their second trip."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import Runnable
@@ -26,7 +28,8 @@ _STEPS_PER_WORK = 4  # `Limits.steps` also counts scalar ops, which leave no mar
 _MAX_BLOCKS = 4096
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
     sample: Sample
     report: Report
     sites: set[Site]
@@ -34,7 +37,7 @@ class Trial(NamedTuple):
     is_full: bool  # they were
     doubts: frozenset[Hashable] = frozenset()  # possible faults that only the tiles' values can decide
 
-    @property
+    @cached_property
     def faults(self) -> dict[Hashable, Finding]:
         return {identity(finding): finding for finding in reversed(self.report.findings)}
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ptolab.diagnostics import Severity
 from ptolab.findings import Finding, Problem
 from ptolab.findings.hangs import AwaitedBufferId, AwaitedFlag, Deadlock
 from ptolab.findings.search import Exploration, OpsUnreached, Precondition, SearchCutShort, Witness
@@ -24,6 +25,7 @@ from ptolab.search.symbolic.terms import Variable
 from ptolab.search.trials import Trial
 
 SYNC_FAULTS = ("race", "deadlock", "flag-misuse")
+_WEIGHTS = ("error", "warning", "note")
 _WORK_PER_WITNESS = 100_000
 _WORK_FOR_VALUES = (
     100_000  # a typical run that costs more is not repeated with its tiles computed, unless that is needed
@@ -163,7 +165,7 @@ class _Judge:
         ruled = [(self._ruling(key, trial), trial) for trial in runs]
         ruling, trial = min(
             ruled,
-            key=lambda pair: (bool(pair[0].precondition), pair[0].is_warning, pair[1].faults[key].severity != "error"),
+            key=lambda pair: (bool(pair[0].precondition), _WEIGHTS.index(_severity(pair[1].faults[key], pair[0]))),
         )
         finding = trial.faults[key]
         if ruling.precondition:
@@ -173,7 +175,7 @@ class _Judge:
         shown = self._trials.done.get(minimal.sample) or trial
         finding = shown.faults.get(key, finding)
         condition = f"unless {ruling.unless}" if ruling.unless else minimal.condition and f"when {minimal.condition}"
-        severity = "warning" if ruling.is_warning and finding.severity == "error" else finding.severity
+        severity = _severity(finding, ruling)
         inputs = frozenset(names(minimal.needed)) - {"blocks"}
         problem = finding.problem and finding.problem.replace(severity=severity, depends_on=inputs)
         return replace(finding, severity=severity, problem=problem, witness=self._witness(minimal, condition))
@@ -181,7 +183,7 @@ class _Judge:
     def _minimal(self, key: Hashable, trial: Trial, ruling: Ruling) -> witnesses.Minimal:
         search, finding = self._search, trial.faults[key]
         unknowns = [unknown for unknown, _ in trial.sample.values]
-        if not self._shrinks or finding.severity == "note" or finding.kind == "unsupported":
+        if not self._shrinks or _severity(finding, ruling) == "note" or finding.kind == "unsupported":
             return witnesses.Minimal(trial.sample, unknowns, "")
         stop = min(search.budget.spent + _WORK_PER_WITNESS, search.budget.units - _WORK_PER_WITNESS // 2)
         needs_values = trial.is_full and (self._needs_values(key, trial) or key in self._only_with_values())
@@ -218,6 +220,10 @@ class _Judge:
         blocks = sample[search.model.blocks]
         options = search.options._replace(blocks=blocks, assume=[*search.options.assume, *stated])
         return Witness(tuple(args), blocks, command_for(search.program, args, options), condition, bool(sample.values))
+
+
+def _severity(finding: Finding, ruling: Ruling) -> Severity:
+    return max(finding.severity, ruling.at_most, key=_WEIGHTS.index)
 
 
 def is_within_core(finding: Finding) -> bool:

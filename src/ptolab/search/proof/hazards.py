@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 from ptolab.ops import Effect
 from ptolab.ops.sync import id_range, named_pipe
@@ -11,7 +12,7 @@ from ptolab.search.accesses import is_atomic, may_conflict, on_one_core
 from ptolab.search.proof.sync_state import Activity, Instance, LocalRange, SyncState
 from ptolab.search.solver import Solver
 from ptolab.search.symbolic import terms as x
-from ptolab.search.symbolic.model import KernelModel, OpNode
+from ptolab.search.symbolic.model import KernelModel, LoopNode, OpNode
 from ptolab.search.symbolic.operations import is_working
 from ptolab.search.symbolic.terms import Expr
 from ptolab.target import Pipe, Target
@@ -53,6 +54,7 @@ class Hazards:
         self._auto_sync = any(node.auto_sync for node in ops)
         self._activities: dict[tuple[OpNode, tuple[int, ...]], list[Activity]] = {}
         self._clashes: dict[tuple[Instance, Activity], Expr] = {}
+        self._meetings: dict[tuple[OpNode, LoopNode | None, OpNode], Expr] = {}
 
     def are_followed(self) -> bool:
         """Whether these rules cover all the ops."""
@@ -96,14 +98,14 @@ class Hazards:
         if key not in self._activities:
             self._activities[key] = list(self._activities_of(node, values))
         for activity in self._activities[key]:
-            self._solver.budget.spend(1 + len(state.running) // 4)
+            self._solver.budget.spend(1 + len(state.running))
             unordered = [instance for instance, after in state.running if activity.pipe not in after]
             clashes = x.any_of(self._clash(instance, activity) for instance in unordered)
             if clashes != 0:
                 raise Unproved(clashes)
         for activity in self._activities[key]:
             # The scalar unit waits for what it reads.
-            is_read = not any(r.writes for r in activity.local) and not any(u.effect.writes for u in activity.globals)
+            is_read = not any(r.writes for r in activity.local) and not any(u.effect.writes for u in node.globals)
             state = state if activity.pipe is Pipe.S and is_read else state.started(activity)
         return state
 
@@ -129,7 +131,6 @@ class Hazards:
         """If an op's operands vary, it is taken to touch the whole of each tile, and as far beyond as any run did."""
         assert node.op and node.op.pipe
         issued = [command for command in self._commands.get(node.inst, ()) if isinstance(command, c.Work)]
-        globals = () if self._auto_sync else tuple(node.globals)
         shapes = (count for use in node.globals for count in use.view.shape)
         uses = [
             other
@@ -143,7 +144,7 @@ class Hazards:
         if is_fixed and issued and not any(access.based for access in accesses):
             for command in issued:
                 ranges = (LocalRange(access.space, access.footprint, access.writes) for access in command.local)
-                yield Activity(node, command.pipe, tuple(ranges), globals, command if len(issued) == 1 else None)
+                yield Activity(node, command.pipe, tuple(ranges), command if len(issued) == 1 else None)
             return
         local = []
         for (operand, space, tile, effect), address in zip(node.tiles, addresses, strict=True):
@@ -157,7 +158,7 @@ class Hazards:
         names = {repr(use.operand) for use in node.tiles}
         local += [LocalRange(a.space, a.footprint, a.writes) for a in accesses if a.name not in names and not a.based]
         for pipe in {node.op.pipe(node.inst, self._target), *(command.pipe for command in issued)}:
-            yield Activity(node, pipe, tuple(local), globals, None)
+            yield Activity(node, pipe, tuple(local), None)
 
     def _clash(self, instance: Instance, later: Activity) -> Expr:
         """When an earlier access that nothing has ordered conflicts with this one; 0 if it never does."""
@@ -174,12 +175,18 @@ class Hazards:
             is_safe = first and second and interlocked(first, second, self._target, self._strict or since is not None)
             if not is_safe:
                 return 1
-        for a in earlier.globals:
-            for b in later.globals:
-                if may_conflict(a, b) and not (is_atomic(earlier.node) and is_atomic(later.node)):
-                    meeting = on_one_core(self._model, earlier.node, a, later.node, b, since)
-                    if self._solver.possible(meeting.possible) is not False:
-                        return meeting.possible
+        key = earlier.node, since, later.node
+        if key not in self._meetings:
+            self._meetings[key] = 0 if self._auto_sync else self._meeting(*key)
+        return self._meetings[key]
+
+    def _meeting(self, earlier: OpNode, since: LoopNode | None, later: OpNode) -> Expr:
+        """When they touch the same bytes of global memory."""
+        for a, b in product(earlier.globals, later.globals):
+            if may_conflict(a, b) and not (is_atomic(earlier) and is_atomic(later)):
+                meeting = on_one_core(self._model, earlier, a, later, b, since)
+                if self._solver.possible(meeting.possible) is not False:
+                    return meeting.possible
         return 0
 
 

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptolab.search.symbolic.model import GlobalUse, LoopNode, OpNode
+from ptolab.search.symbolic.model import LoopNode, OpNode
 from ptolab.target import Pipe
 from ptolab.trace import Command
 from ptolab.trace.footprint import Footprint
@@ -30,7 +30,6 @@ class Activity:
     node: OpNode
     pipe: Pipe
     local: tuple[LocalRange, ...]
-    globals: tuple[GlobalUse, ...]
     command: Command | None  # if every execution issues just this one
 
 

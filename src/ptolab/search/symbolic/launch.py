@@ -70,6 +70,7 @@ def _execute(
     lane = Variable("lane", "lane", 0, bounds=(0, LANES - 1)) if cube and vector else 0
     model = KernelModel(list(arguments), blocks, block, lane)
     model.is_block_argument = "block_idx" in entry.filled.values()
+    model.is_task = _is_from_pypto(entry)
     arrays = {at: array for at, arg in enumerate(args) if isinstance(array := numpy_view(arg), np.ndarray)}
     s = SymbolicState(entry.executable, model, written, arrays)
     shared = [position for position, value in enumerate(entry.values) if value not in entry.filled]
@@ -94,6 +95,12 @@ def _execute(
         ]
         control.call(s, kernel.function, meanings)
     return model
+
+
+def _is_from_pypto(entry: Entry) -> bool:
+    """PyPTO's suffixes on the names of values show it."""
+    values = (value for kernel in entry.members for inst in kernel.function.walk() for value in inst.results)
+    return any("__ssa_v" in value.name or value.name.endswith("__tile") for value in values)
 
 
 def _parameter(s: SymbolicState, value: Value, position: int | None) -> Meaning:

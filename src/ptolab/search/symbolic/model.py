@@ -191,6 +191,7 @@ class KernelModel:
     functions: dict[Function, None] = field(default_factory=dict)  # the entry's, and those that they call
     views: list[tuple[SymbolicView, int]] = field(default_factory=list)  # each that is made, with its item size
     axioms: list[Expr] = field(default_factory=list)  # what is known of opaque variables
+    is_task: bool = False  # PyPTO wrote it, as one of a program's kernels
     is_block_argument: bool = False  # a task's runtime passes the block's index as a parameter
     is_structured: bool = True  # it has no jumps, and no op with regions of unknown meaning
     is_complete: bool = True  # every call was followed
