@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ptolab import ops
 from ptolab.ir.control import CONTROL
-from ptolab.ops import Effect
+from ptolab.ops import Effect, micro
 
 PAGE = Path(__file__).with_name("ops.md")
 INTRO = """# Ops
 
-Written by `python docs/make_ops.py` from the op table. Every op here is parsed, run and compiled. Any other op,
-such as a micro-op, loads and prints unchanged, and makes a run incomplete if it is reached.
+Written by `python docs/make_ops.py` from the op table. Every op here is parsed, run and compiled, except that
+[micro-ops](#micro-ops) have no C++ form. Any other op loads only in MLIR's generic syntax, and makes a run incomplete if it is reached.
 
 `?` marks an optional operand and `*` a list. The operands that an op reads and writes are those that the race checker
 and the sync inserter see; scratch tiles count as written. The meaning of each op is in pto-isa's manual (`docs/isa`).
@@ -36,6 +36,8 @@ TITLES = {
     "scalar": "Scalars",
 }
 
+MICRO_TITLES = {"vector": "VPTO's vector ops", "dma": "Copies", "cube": "The cube", "vmi": "VMI", "simt": "SIMT"}
+
 
 def quoted(names):
     return ", ".join(f"`{name.removeprefix('pto.')}`" for name in names)
@@ -58,9 +60,24 @@ def family(rows):
     return "\n\n".join(filter(None, ["\n".join(lines), textwrap.fill(quoted(plain), 120)]))
 
 
+def micro_ops():
+    parts, assumed = ["## Micro-ops", "See [micro-ops.md](micro-ops.md)."], defaultdict(list)
+    for name, title in MICRO_TITLES.items():
+        names = [op.name for op in getattr(micro, name).ROWS if op.action != "unmodelled"]
+        parts.append(textwrap.fill(f"**{title}:** {quoted(names)}", 120))
+    unmodelled = [op.name for op in micro.ROWS if op.action == "unmodelled"]
+    parts.append(textwrap.fill(f"**Not modelled**, so a run that reaches one is incomplete: {quoted(unmodelled)}", 120))
+    for op in micro.ROWS:
+        if op.manual:
+            assumed[op.manual].append(op.name)
+    rows = [f"| {quoted(names)} | {words} |" for words, names in assumed.items()]
+    table = ["| Ops | What ptolab assumes, from the manual alone |", "|---|---|", *rows]
+    return "\n\n".join([*parts, "\n".join(table)]) + "\n"
+
+
 def page():
     sections = [f"## {title}\n\n{family(getattr(ops, name).ROWS)}\n" for name, title in TITLES.items()]
-    return "\n".join([INTRO, *sections, f"## Structure\n\n{textwrap.fill(quoted(CONTROL), 120)}\n"])
+    return "\n".join([INTRO, *sections, f"## Structure\n\n{textwrap.fill(quoted(CONTROL), 120)}\n", micro_ops()])
 
 
 if __name__ == "__main__":

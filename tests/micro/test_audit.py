@@ -7,7 +7,7 @@ import pytest
 from kernel_text import function, load, store
 from micro_text import flag, scope
 
-from ptolab.api.audit import audit
+from ptolab import audit
 from ptolab.cli import main
 
 TILE = "!pto.tile_buf<vec, 2x64xf32>"

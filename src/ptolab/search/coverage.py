@@ -49,6 +49,8 @@ class Coverage:
                     self._known[command] = None
                     self.work += _WORK_PER_COMMAND
                 self.sites.add(command.site)
+                if isinstance(command, c.Scope):
+                    self.sites |= command.sites
                 elements = sum(access.shape[0] * access.shape[1] for access in command.local)
                 self.arithmetic += count * (2 + 4 * elements // BYTES_PER_WORK) if command.local else 0
         if self.work > self._allowed:

@@ -204,6 +204,7 @@ class Scope(Work):
     """Code that the vector unit runs by itself: a vector scope (`trace.vector`) or a SIMT launch (`trace.threads`)."""
 
     issues: int  # about how many instructions that takes
+    sites: frozenset[Site]  # the ops within it that can run
 
 
 class ScalarAccess(Work):

@@ -62,6 +62,7 @@ class ThreadCompiler:
         self._statements: list[s.Statement] = []
         self._gm: list[GlobalAccess] = []
         self._stack_bytes = 0
+        self._sites: list[Inst] = []
         self._callers: list[Function] = []
 
     def compile(self, origin: Origin, body: Block, parameters: Sequence[Value], pipe: Pipe) -> s.ThreadLaunch:
@@ -72,6 +73,7 @@ class ThreadCompiler:
             pipe,
             gm=tuple(self._gm),
             issues=len(self._variables),
+            sites=frozenset(self._sites),
             parameters=typed,
             statements=statements,
             results=results,
@@ -102,6 +104,7 @@ class ThreadCompiler:
         self._statements.append(s.Together(result, function, self._of(inst.operands)))
 
     def _sequel(self, block: Block) -> s.Sequel:
+        self._sites += block.insts
         outer, self._statements = self._statements, []
         handed: Sequence[Value] = ()
         for inst in block.insts:

@@ -12,15 +12,22 @@ from ptolab.search.symbolic.model import KernelModel, OpNode, walk
 from ptolab.search.symbolic.terms import Expr
 from ptolab.target import Target
 from ptolab.trace import Command, Site
+from ptolab.traits import Trait
 
 _WAITS_FOR_OTHERS = ("set_event", "wait_event", "syncall", "notify", "poll", "open_fifo", "mscatter", "mgather")
+
+
+def _is_provable(model: KernelModel) -> bool:
+    """The model does not hold the bytes that a micro-op touches, nor the threads of SIMT code."""
+    has_micro_ops = any(node.op and Trait.MICRO in node.op.traits for node in model.ops)
+    return model.is_structured and model.is_complete and not has_micro_ops
 
 
 def within_cores(
     model: KernelModel, commands: Mapping[Site, list[Command]], solver: Solver, target: Target, strict: bool
 ) -> tuple[bool, list[Expr]]:
     """Whether no core can race with itself, hang on its own flags or misuse them. If unsure, goals to try."""
-    if not (model.is_structured and model.is_complete and _subviews_fit(model, solver)):
+    if not (_is_provable(model) and _subviews_fit(model, solver)):
         return False, []
     is_proved, suspects = True, list[Expr]()
     for nodes in model.cores.values():
@@ -43,7 +50,7 @@ def _subviews_fit(model: KernelModel, solver: Solver) -> bool:
 
 def between_cores(model: KernelModel, meetings: Sequence[Meeting], solver: Solver) -> bool:
     """Whether the cores have nothing to do with each other: none waits for another, or touches what another writes."""
-    if not (model.is_structured and model.is_complete):
+    if not _is_provable(model):
         return False
     if any(node.op is None or node.action in _WAITS_FOR_OTHERS for node in model.ops):
         return False

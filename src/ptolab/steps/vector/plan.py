@@ -52,6 +52,7 @@ class ScopePlan:
             Pipe.V,
             _accesses(analysis),
             issues=_issues(tape.instructions),
+            sites=frozenset(tape.sites),
             instructions=tuple(instruction for instruction, _ in work),
             depths=tuple(depth for _, depth in work),
             live=tuple(analysis.live.get(one.result, 0) if one.result else one.type.every_lane for one, _ in work),

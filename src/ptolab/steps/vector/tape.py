@@ -16,6 +16,7 @@ from ptolab.numerics.formats import scalar
 from ptolab.numerics.lanes import LaneFunction
 from ptolab.numerics.plan import Array
 from ptolab.trace.faults import Halt
+from ptolab.trace.sites import Site
 from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
 from ptolab.trace.vector import Accessor, Instruction, LiveRegister, Opcode, Register, RegisterType, register_type
 
@@ -84,6 +85,7 @@ class Tape:
         self.instructions: list[Instruction] = []
         self.problems: dict[object, Problem] = {}
         self.steps = 0
+        self.sites: set[Site] = set()  # the ops that have been recorded
         self.unflushed: dict[object, Problem] = {}  # for each open stream of stores, what is wrong if it stays open
         self.cursor: Register | None = None  # the register AR: how many bytes `vstur` has stored
         self.squeezed: Register | None = None  # the mask of the last `vsqz`

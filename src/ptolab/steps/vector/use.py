@@ -44,6 +44,7 @@ class VectorUse:
         self.size = pointer.type.element.size if pointer and isinstance(pointer.type, t.Pointer) else 0
 
     def record(self, tape: Tape, /, **operands: Any) -> list[Any]:
+        tape.sites.add(self.inst)
         try:
             given = self._function(tape, self, **operands)
             results = list(given[: len(self._types)]) if isinstance(given, tuple) else [given]
