@@ -12,7 +12,8 @@ PAGE = Path(__file__).with_name("ops.md")
 INTRO = """# Ops
 
 Written by `python docs/make_ops.py` from the op table. Every op here is parsed, run and compiled, except that
-[micro-ops](#micro-ops) have no C++ form. Any other op loads only in MLIR's generic syntax, and makes a run incomplete if it is reached.
+[micro-ops](#micro-ops) have no C++ form. Any other op loads only in MLIR's generic syntax,
+and makes a run incomplete if it is reached.
 
 `?` marks an optional operand and `*` a list. The operands that an op reads and writes are those that the race checker
 and the sync inserter see; scratch tiles count as written. The meaning of each op is in pto-isa's manual (`docs/isa`).

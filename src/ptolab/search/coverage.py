@@ -45,12 +45,14 @@ class Coverage:
             self.work += _WORK_PER_CORE + len(trace.steps)
             for number, count in Counter(trace.steps).items():
                 command = trace.table[number]
+                size = 1 + command.issues if isinstance(command, c.Scope) else 1
                 if command not in self._known:
                     self._known[command] = None
-                    self.work += _WORK_PER_COMMAND
+                    self.work += size * _WORK_PER_COMMAND
                 self.sites.add(command.site)
                 if isinstance(command, c.Scope):
                     self.sites |= command.sites
+                    self.work += count * size
                 elements = sum(access.shape[0] * access.shape[1] for access in command.local)
                 self.arithmetic += count * (2 + 4 * elements // BYTES_PER_WORK) if command.local else 0
         if self.work > self._allowed:
