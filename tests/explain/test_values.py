@@ -109,6 +109,7 @@ def test_a_nan_in_an_output_is_a_warning_with_no_golden():
     assert (finding.code, finding.problem.origin.operands) == ("not-finite", (-1,))
     np.testing.assert_array_equal(np.argwhere(np.isnan(out)), [[2, 2]])
     assert not rowwise(pto.tile.sqrt)(x, out, finite=False).findings
+    assert not rowwise(pto.tile.sqrt)(x, np.zeros_like(x), expect={"out": out}).findings
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])

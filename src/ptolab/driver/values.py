@@ -105,8 +105,12 @@ def _all_set(bits: Array, mask: int) -> Array:
 def examine(runner: Runner, results: Results, explains: bool) -> tuple[list[Mismatch], list[NotFinite]]:
     """`explains` is false if a finding already says why values may be wrong."""
     options, machine = runner.options, runner.machine
-    failed = [found for found in results.comparisons(options.expect, intermediates(machine)) if len(found.wrong)]
-    suspects = list(results.not_finite(machine)) if explains and options.check and options.finite else []
+    compared = list(results.comparisons(options.expect, intermediates(machine)))
+    failed = [found for found in compared if len(found.wrong)]
+    suspects = []
+    if explains and options.check and options.finite:  # where a golden agrees, the NaN or the infinity is meant
+        approved = {array.ctypes.data for found in compared if not len(found.wrong) for array in found.arrays}
+        suspects = [suspect for suspect in results.not_finite(machine) if suspect[1].ctypes.data not in approved]
     if not (explains and (failed or suspects)):
         return [comparison.mismatch() for comparison in failed], []
     from ptolab.explain.explanation import Explanation
