@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from kernel_text import kinds, lines_of
-from micro_text import flag, numbers, result, run, scope
+from micro_text import flag, numbers, result, run, scope, threads
 from numpy.testing import assert_array_equal
 
 import ptolab
@@ -124,3 +124,17 @@ def test_watch_sees_registers_on_each_trip():
     line = next(number for number, line in enumerate(text.splitlines(), 1) if "pto.vsts" in line)
     run(text, X, watch=ptolab.Watch([line], lambda at: seen.append((at["i"], at["a"][1]))))
     assert seen == [(0, X[1]), (64, X[65]), (128, X[129])]
+
+
+def test_check_finds_the_argument_that_misaligns_a_load():
+    text = scope("%a = pto.vlds %x[%n] : P[f32] -> V[f32]\n" + store("a", "y")).replace("(%gx", "(%n: index, %gx")
+    report = ptolab.load(text).check(assume=["0 <= n <= 64"])
+    assert [type(finding.problem) for finding in report.findings] == [m.MisalignedAccess]
+
+
+@pytest.mark.parametrize(
+    "text", [scope(LOOP), threads("pto.store %tid, %y[%me] : P[i32], index, i32")], ids=["scope", "simt"]
+)
+def test_check_reaches_every_op_and_claims_no_proof(text):
+    report = ptolab.load(text).check()
+    assert (report.verdict, report.unreached, report.exploration.proved) == ("clean", [], ())
