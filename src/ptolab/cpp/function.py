@@ -12,7 +12,7 @@ from ptolab.cpp.flow import FlowGraph
 from ptolab.cpp.instructions import InstructionLifter, LibraryCall
 from ptolab.cpp.intrinsics import INTRINSICS
 from ptolab.cpp.llvm import LlvmFunction, Statement, Term
-from ptolab.cpp.memory import MemoryLifter
+from ptolab.cpp.memory import HostMemoryLifter, MemoryLifter
 from ptolab.cpp.operands import (
     CallArgument,
     EnumArgument,
@@ -25,13 +25,14 @@ from ptolab.cpp.operands import (
 )
 from ptolab.cpp.scalars import SCALAR_OPCODES, lift_intrinsic, lift_scalar
 from ptolab.cpp.structure import Structurer
-from ptolab.cpp.task_entry import TASK_ENTRY
+from ptolab.cpp.task_entry import ORCHESTRATION_ENTRY, TASK_ENTRY
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
 from ptolab.target import Target
 
 _HINTS = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias", "llvm.invariant.", "llvm.prefetch")
 _PREFIX = "__ptolab_"
+_OF_A_CORE = {_PREFIX + name for name in ("instruction", "real_instruction", "open_fifo", "fifo", "close_fifo")}
 
 
 class FunctionLifter:
@@ -40,7 +41,9 @@ class FunctionLifter:
         self.debug = debug
         self.b = LiftedBuilder(start)
         self.flow = FlowGraph(function.blocks)
-        self.memory = MemoryLifter(self.b, function.module, self.flow, self.operand)
+        self.is_orchestration = ORCHESTRATION_ENTRY in function.symbol
+        lifter = HostMemoryLifter if self.is_orchestration else MemoryLifter
+        self.memory = lifter(self.b, function.module, self.flow, self.operand)
         self.instructions = InstructionLifter(self.b, target)
         self.fifos = FifoLifter(self.b, target)
         # What the header has passed so far for the next instruction
@@ -125,6 +128,10 @@ class FunctionLifter:
             raise CannotLift("a call through a pointer is not modelled")
         if name == "get_subblockid" and TASK_ENTRY in self.function.symbol:
             return self.b.constant(0)  # simpler does not launch the lanes as a pair
+        if isinstance(self.memory, HostMemoryLifter) and name == f"{_PREFIX}runtime":
+            return self.memory.ask_runtime(self._text(terms[0]), self._values(terms[1:]))
+        if self.is_orchestration and (name in INTRINSICS or name in _OF_A_CORE):
+            raise CannotLift("an orchestration runs on no core, so it has no instructions of one", "invalid")
         if name in INTRINSICS:
             return INTRINSICS[name](self.b, *self._values(terms))
         if name.startswith(_PREFIX):

@@ -14,7 +14,7 @@ from ptolab.cpp.debug_info import DebugInfo, InlinedSource, SourcePosition
 from ptolab.cpp.function import FunctionLifter
 from ptolab.cpp.llvm import LlvmFunction, LlvmModule
 from ptolab.cpp.sources import KernelSources
-from ptolab.cpp.task_entry import KERNEL_ENTRY, TASK_ENTRY, TaskSignature
+from ptolab.cpp.task_entry import KERNEL_ENTRY, ORCHESTRATION_ENTRY, TASK_ENTRY, TaskSignature
 from ptolab.diagnostics import InputError
 from ptolab.ir import Attribute, Block, Function, Inst, Module, Value
 from ptolab.ir import types as t
@@ -108,6 +108,13 @@ class CppKernels:
     def task_module(self, name: str, kind: CoreKind, signature: TaskSignature) -> Module:
         """`kernel_entry`, as the function `name` with the parameters of a task."""
         return self._module([self._task(name, [kind], list, signature)])
+
+    def orchestration_module(self, entry: str) -> Module:
+        """The function `entry` of an orchestration, with no parameters: it asks the runtime for its arguments."""
+        if not entry.isidentifier():
+            raise InputError(f"{self.name}: {entry!r} is not the name of a function")
+        wrapper = f"void {ORCHESTRATION_ENTRY}() {{ {entry}(ChipTaskArgs()); }}"
+        return self._module([self._function(entry, dict(self._build(ORCHESTRATION_ENTRY, ["vector"], wrapper)), list)])
 
     def _module(self, functions: Sequence[Function]) -> Module:
         module = Module("builtin.module", [], (), {"pto.target_arch": self.target.name}, *self._top)

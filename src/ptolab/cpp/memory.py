@@ -22,6 +22,8 @@ _LAUNCH_VARIABLES = {"@block_idx": "pto.get_block_idx", "@block_num": "pto.get_b
 
 
 class MemoryLifter:
+    _give_any_address: tuple[str, ...] = ("load",)
+
     def __init__(self, b: LiftedBuilder, module: LlvmModule, flow: FlowGraph, operand: Callable[[Term], Value]) -> None:
         self.b = b
         self.module = module
@@ -50,7 +52,7 @@ class MemoryLifter:
                     pending.append(maker.operands[0])
                 elif maker.opcode in _CARRY_ADDRESSES:
                     pending += (operand for operand in maker.operands if operand.type in ("ptr", "i64"))
-                elif maker.opcode == "load":
+                elif maker.opcode in self._give_any_address:
                     roots.add(_UNKNOWN)
         return self._roots.setdefault(term.value, roots) if isinstance(term.value, str) else roots
 
@@ -219,6 +221,26 @@ class MemoryLifter:
         b.add("scf.for", bounds).regions = [[body]]
         with b.arm(body):
             yield body.args[0], word
+
+
+class HostMemoryLifter(MemoryLifter):
+    """For an orchestration. What does not lie in a variable, it gets from the runtime."""
+
+    _give_any_address = ("load", "call")
+
+    def ask_runtime(self, name: str, values: Sequence[Value]) -> Value:
+        words = [self.b.convert(value, t.I64) for value in values]
+        return self.b.value("ptolab.ask_runtime", {"frame": self.frame, "values": words}, t.I64, name=name)
+
+    def _device_access(self, address: Value, type: t.Pointer, value: Value | None) -> Sequence[Value]:
+        b, element = self.b, type.element
+        bits, size = t.Scalar(f"i{element.bits}"), b.constant(element.size)
+        if value:
+            stored = b.value("arith.bitcast", {"src": value}, bits) if element.is_float else value
+            self.ask_runtime("store", [address, size, stored])
+            return []
+        loaded = b.convert(self.ask_runtime("load", [address, size]), bits)
+        return [b.value("arith.bitcast", {"src": loaded}, element) if element.is_float else loaded]
 
 
 def _stored_as(type: t.Type) -> t.Scalar:

@@ -60,7 +60,7 @@ _LISTED = {
     "comm.wait_async_event": ["AsyncEvent::Wait($event, $session)"],
     "comm.test_async_event": ["AsyncEvent::Test($event, $session)"],
     # Older names of tfillpad, and ops that the library does not have
-    **{name: [] for name in ("tfillpad_expand", "tfillpad_inplace", "taddrelu", "tpartsel")},
+    **{name: [] for name in ("tfillpad_expand", "tfillpad_inplace", "taddrelu", "tpartsel", "trelayout")},
 }
 _CALL = re.compile(r"(?:pto::)?([\w:]+)(?:<(.*)>)?\((.*)\)")
 

@@ -16,7 +16,14 @@ _INCLUDE = re.compile(
 )
 # Headers of pto-isa and of the vendor's toolkit. The thin header stands in for all of them.
 _REPLACED = re.compile(r"(?:pto|acl|runtime|hccl)/[\w/-]+\.h(?:pp)?")
-_SIMPLER = ("tensor.h", "intrinsic.h", "pipe_sync.h", "platform_comm/comm_context.h")
+_SIMPLER = (
+    "tensor.h",
+    "intrinsic.h",
+    "pipe_sync.h",
+    "platform_comm/comm_context.h",
+    "pto_orchestration_api.h",
+    "pto_arg_with_deps.h",
+)
 _ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
 _LAUNCH = re.compile(rf"<<<[^;]*?>>>[\s\\]*{_ARGUMENTS}")
 _KERNEL_NAME = re.compile(r"[\w:]+(?:[\s\\]*##[\s\\]*\w+)*[\s\\]*$")

@@ -13,6 +13,7 @@ from ptolab.ops.lifted import DescriptorField
 
 KERNEL_ENTRY = "kernel_entry"
 TASK_ENTRY = "__ptolab_task"
+ORCHESTRATION_ENTRY = "__ptolab_orchestration"
 _MAX_RANK = 5
 _SLOTS = 50  # of `args`
 

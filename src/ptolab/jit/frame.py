@@ -1,4 +1,4 @@
-"""What only C++ kernels need: variables in memory, and `printf` with several values."""
+"""What only C++ needs: variables in memory, `printf` with several values, and calls of the runtime."""
 
 from __future__ import annotations
 
@@ -33,6 +33,18 @@ class VariableFrame:
             raise Halt("out-of-bounds", f"this {verb} bytes [{start}, {start + size}) of {where}")
         return data, start
 
+    def name_at(self, address: int) -> str:
+        self._locate(address, 0, "points")
+        return str(self._names[nearest_variable(address)])
+
+    def read(self, address: int, size: int) -> bytes:
+        data, start = self._locate(address, size, "reads")
+        return bytes(data[start : start + size])
+
+    def write(self, address: int, packed: bytes) -> None:
+        data, start = self._locate(address, len(packed), "writes")
+        data[start : start + len(packed)] = packed
+
     def load(self, address: int, size: int, layout: str) -> Any:
         data, start = self._locate(address, size, "reads")
         if layout:
@@ -40,9 +52,8 @@ class VariableFrame:
         return int.from_bytes(data[start : start + size], "little", signed=True)
 
     def store(self, address: int, size: int, layout: str, value: Any) -> None:
-        data, start = self._locate(address, size, "writes")
         packed = struct.pack(layout, value)[-size:] if layout else (value % (1 << 8 * size)).to_bytes(size, "little")
-        data[start : start + size] = packed
+        self.write(address, packed)
 
 
 def _place(w: PyEmitter, type: t.Type) -> str:
@@ -66,7 +77,13 @@ def _printf(w: PyEmitter, inst: Inst) -> None:
     w.emit(f"core.state.output({w.code(printf)}({w.codes([inst.attrs['format'], *w.all('values')])}))")
 
 
+def _ask_runtime(w: PyEmitter, inst: Inst) -> None:
+    arguments = w.codes([inst.attrs["name"], inst.location, w["frame"], *w.all("values")])
+    w.receive(inst.result, w.assign(f"yield from core.ask_runtime({arguments})").text)
+
+
 HANDLERS: dict[str, Handler] = {
+    "ptolab.ask_runtime": _ask_runtime,
     "ptolab.frame": _frame,
     "ptolab.frame_load": _load,
     "ptolab.frame_store": _store,

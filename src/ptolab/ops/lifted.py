@@ -53,6 +53,15 @@ ROWS = (
     Op("ptolab.frame_store", [*_IN_FRAME, takes("value")], "$frame, $ptr, $value : types", traits=Trait.STATEFUL),
     Op("ptolab.view_addr", [takes("src", VIEW)], "$src : types -> results", action="castptr", results=1),
     Op("ptolab.printf", [takes("values*")], "($values)", attrs=[Attr("format")]),
+    # From an orchestration, to the runtime. The values may be addresses in the frame.
+    Op(
+        "ptolab.ask_runtime",
+        [takes("frame", HANDLE), takes("values*")],
+        "$frame ($values)",
+        attrs=[Attr("name")],
+        results=1,
+        traits=Trait.STATEFUL,
+    ),
     # The destructor of a TPipe.
     Op("ptolab.close_fifo", [takes("fifo", HANDLE)], "$fifo : types", action="close_fifo", traits=Trait.STATEFUL),
 )

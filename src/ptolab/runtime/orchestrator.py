@@ -363,6 +363,15 @@ class Orchestrator:
         self._check_order(buffer.readers, element, location, host_writes=True, task_writes=False)
         self.devices.bits(element, write=True)[0] = bits & (1 << 8 * element.itemsize) - 1
 
+    def refuse_if_in_use(self, element: TaskTensor, writes: bool) -> None:
+        """An access through a plain pointer waits for nothing, so what it meets would depend on timing."""
+        buffer = element.buffer
+        uses = buffer.unrecorded + (buffer.readers if writes else [])
+        jobs = self._producers(element) + [job for view, job in uses if overlap(view, element) is not ViewOverlap.NONE]
+        if not all(map(self._is_past, jobs)):
+            message = f"an access to {buffer.name} through a pointer, while a task may be using it, is not modelled"
+            raise RuntimeFault("unsupported", message, help="get_tensor_data and set_tensor_data wait for the task")
+
     def _check_order(
         self,
         uses: list[tuple[TaskTensor, RuntimeJob]],

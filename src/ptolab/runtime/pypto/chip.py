@@ -15,6 +15,7 @@ from ptolab.ir import Module
 from ptolab.jit import CompiledKernel, Executable
 from ptolab.ops import read_module
 from ptolab.ops.functions import declared_kind
+from ptolab.runtime.compiled_orchestration import CompiledOrchestration
 from ptolab.runtime.cpp_kernels import CppTaskKernel
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
@@ -49,21 +50,24 @@ class Chip:
         manifest = path / "kernel_config.py"
         if manifest.exists() or (path / "ptoas").exists():
             config = read_config(manifest)
-            source, entry, runtime = (
-                Source.read(path / "orchestration" / config.orchestration),
-                config.entry,
-                config.runtime,
+            entry, runtime, external = config.entry, config.runtime, config.external
+            source = Source.read(
+                path / external.external if external else path / "orchestration" / config.orchestration
             )
             self.kernels = config.kernels
             self.directions = config.directions
         else:
-            source, entry, runtime = Source.read(self._only_orchestration()), ENTRY, None
+            source, entry, runtime, external = Source.read(self._only_orchestration()), ENTRY, None, None
             self.kernels = self._kernels_from_comments(source)
         if (runtime or DEFAULT_VARIANT) not in list(VARIANTS):
             raise InputError(f"{manifest}: unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
         self.variant = VARIANTS[runtime or DEFAULT_VARIANT]
         self.name = Path(source.name).stem
-        self.orchestration = CppOrchestration(source, entry)
+        self.orchestration = (
+            CompiledOrchestration(source, entry, [path / folder for folder in external.include])
+            if external
+            else CppOrchestration(source, entry)
+        )
         for id, kernel in self.kernels.items():
             if kernel.name.startswith(_TEMPLATE_PREFIX) and kernel.name not in self.homes:
                 self.kernels[id] = kernel._replace(external="a C++ template of PyPTO's")
@@ -126,6 +130,8 @@ class KernelGroups(dict[Ids, KernelGroup]):
         return self.setdefault(ids, KernelGroup([None if id == -1 else self._member(id) for id in ids]))
 
     def _member(self, id: int) -> CompiledKernel | External:
+        if id not in self.chip.kernels:
+            raise RuntimeFault("invalid", f"the folder has no kernel with the id {id}")
         name, external, _, include = self.chip.kernels[id]
         if not external:
             return self.executables[self.chip.homes[name]].kernel(name)

@@ -68,6 +68,7 @@ class Config(NamedTuple):
     runtime: str | None
     directions: list[object]  # of the entry's tensors, as the compiler inferred them: "IN", "OUT" or "INOUT"
     kernels: dict[int, KernelEntry]
+    external: KernelEntry | None = None  # an orchestration that PyPTO did not write
 
 
 def _field(record: object, key: str, kind: Any, where: str) -> Any:
@@ -144,6 +145,12 @@ def _value(node: ast.expr) -> Any:
     return None
 
 
+def _entry(name: str, record: dict[str, Any], location: Location, where: str) -> KernelEntry:
+    folders = record.get("extra_include_dirs")
+    include = tuple(folder for folder in folders if isinstance(folder, str)) if isinstance(folders, list) else ()
+    return KernelEntry(name, _field(record, "source", str, where) if record.get("external") else "", location, include)
+
+
 def read_config(path: Path) -> Config:
     source = Source.read(path)
     nodes = {
@@ -160,10 +167,7 @@ def read_config(path: Path) -> Config:
         id, name = _field(record, "func_id", int, where), _field(record, "name", str, where)
         if id in kernels:
             raise InputError(f"two kernels have the id {id}", location)
-        external = isinstance(record, dict) and record.get("external")
-        folders = record.get("extra_include_dirs") if isinstance(record, dict) else None
-        include = tuple(folder for folder in folders if isinstance(folder, str)) if isinstance(folders, list) else ()
-        kernels[id] = KernelEntry(name, _field(record, "source", str, where) if external else "", location, include)
+        kernels[id] = _entry(name, record, location, where)
     orchestration, where = _value(_field(nodes, "ORCHESTRATION", ast.Dict, str(path))), f"{path}: `ORCHESTRATION`"
     runtime = _value(nodes["RUNTIME_CONFIG"]) if "RUNTIME_CONFIG" in nodes else None
     return Config(
@@ -172,4 +176,5 @@ def read_config(path: Path) -> Config:
         runtime.get("runtime") if isinstance(runtime, dict) else None,
         _field({"signature": []} | orchestration, "signature", list, where),
         kernels,
+        _entry("", orchestration, locate(source, 1, 0), where) if orchestration.get("external") else None,
     )
