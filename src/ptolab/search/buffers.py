@@ -58,7 +58,12 @@ class ArgumentMaker:
         self.open = {
             position
             for position, spans in self._spans.items()
-            if not spans or position in raw or None in raw or not all(map(_is_uniform, spans))
+            # MX scales move in whole boxes, which may end past their view.
+            if element_of(entry.values[position]).name == "f8E8M0"
+            or not spans
+            or position in raw
+            or None in raw
+            or not all(map(_is_uniform, spans))
         }
         self._grown = dict.fromkeys(self.made, 0)
         self.signalled = _awaited_from_outside(model, self.made)

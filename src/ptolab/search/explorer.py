@@ -198,7 +198,11 @@ class KernelSearch:
 
     def _is_dead(self, inst: Inst) -> bool:
         guards = (node.guard for node in self.ops[inst])
-        return self.model.is_complete and all(self.solver.possible(guard) is False for guard in guards)
+        return (
+            self._is_one_run_all
+            or self.model.is_complete
+            and all(self.solver.possible(guard) is False for guard in guards)
+        )
 
     def _unreached_guards(self) -> Iterator[Expr]:
         """Later ops first, as the arguments that reach them tend to reach the earlier ones too."""
@@ -226,9 +230,15 @@ class KernelSearch:
         return suspects
 
     def conclude_from_one_run(self) -> None:
-        """If no input can change what the kernel does, its one run is all there are."""
-        is_steered = any(source.role not in ("block", "lane") for source in self.model.steering)
-        if self.model.is_complete and all(node.op for node in self.model.ops) and not is_steered:
-            self.proved += ["within cores", "between cores"] if self.options.check else []
-        else:
+        if not self._is_one_run_all:
             self._prove()
+        elif self.options.check:
+            self.proved += ["within cores", "between cores"]
+
+    @cached_property
+    def _is_one_run_all(self) -> bool:
+        """Whether no input that is left to choose can change what the kernel does."""
+        model = self.model
+        is_steered = any(source.role not in ("block", "lane") for source in model.steering)
+        is_followed = model.is_complete and all(node.op or node.inst.regions for node in model.ops)
+        return is_followed and not is_steered and not self.origin.values

@@ -11,7 +11,7 @@ from ptolab.ops import OPS
 from ptolab.ops.functions import callee_name, core_of, declared_kind, is_section, syncs_itself
 from ptolab.search.symbolic import operations, recurrences
 from ptolab.search.symbolic import terms as x
-from ptolab.search.symbolic.model import BranchNode, LoopNode, OpNode
+from ptolab.search.symbolic.model import BranchNode, LoopNode, OpNode, buffer_at
 from ptolab.search.symbolic.recurrences import Recurrence
 from ptolab.search.symbolic.state import Meaning, SymbolicState, is_float, leaves, mapped
 from ptolab.search.symbolic.terms import COMPUTED, Expr, Variable
@@ -150,6 +150,8 @@ def _for(s: SymbolicState, inst: Inst) -> Results:
     lower, upper, step = (s[inst[role]] for role in ("lower", "upper", "step"))
     (index, *carried), changed = inst.body.args, _changed_in(s, inst)
     firsts = s.all([*inst.all("inits"), *changed])
+    if buffer_at(lower) != buffer_at(upper):  # one is an address, and how far it is from the other is not known
+        upper = x.add(lower, s.opaque([lower, upper, COMPUTED]))
     s.require(inst, x.implies(x.less(lower, upper), x.less(0, step)), halts=True)
     step = x.maximum(step, 1)
     most = x.bounds(x.ceildiv(x.sub(upper, lower), step))[1]

@@ -25,6 +25,8 @@ def scalar_result(op: Op, inst: Inst, operands: Sequence[Expr]) -> Expr | None:
         return None
     if source.is_float or result.is_float:
         return _on_floats(op, inst, operands, source, result)
+    if _needs_real_addresses(op, inst, operands):
+        return None
     meant = reading(op, inst, source)
     numbers = [operand if meant == source else _wrapped(operand, meant) for operand in operands]
     if op.compute == "compare":
@@ -39,6 +41,14 @@ def scalar_result(op: Op, inst: Inst, operands: Sequence[Expr]) -> Expr | None:
     is_index = result == t.INDEX and meant == source and op.compute != "shl"
     is_wide = result.bits >= 32 and limits(result)[0] < 0 and meant == source
     return value if is_copy or is_index or (is_wide and _is_size_arithmetic(value)) else _wrapped(value, result)
+
+
+def _needs_real_addresses(op: Op, inst: Inst, operands: Sequence[Expr]) -> bool:
+    """The model's addresses are not the machine's. It knows only offsets within a buffer, and that none is null."""
+    buffers = set(map(buffer_at, operands))
+    if op.compute == "compare":
+        return len(buffers) > 1 and not (relation(inst) in ("eq", "ne") and 0 in operands)
+    return buffers != {None} and op.compute not in ("add", "sub", "cast", "bitcast")
 
 
 def _wrapped(value: Expr, type: t.Scalar) -> Expr:
