@@ -1,13 +1,12 @@
 """How long `check` takes on kernels with no arguments given, and how much it reaches and proves.
 
-    python benchmarks/search.py FOLDER [--matching REGEX] [--every N] [--inserted] [--findings]
+    python benchmarks/search.py [FOLDER] [--every N] [--inserted] [--findings]
 
 FOLDER holds `.pto` files that leave their sync to ptoas. With `--inserted`, ptolab first writes their sync into them,
 so that the proofs have to follow flags and barriers. Times are CPU seconds, from loading a file to its report.
 """
 
 import argparse
-import re
 import statistics
 import time
 from collections import Counter
@@ -27,14 +26,12 @@ def check(path, is_inserted):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--matching", default="", help="only the files whose first line matches")
-    parser.add_argument("--every", type=int, default=1, help="only every N-th of them")
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(__file__).parents[1] / "examples")
+    parser.add_argument("--every", type=int, default=1, help="only every N-th file")
     parser.add_argument("--inserted", action="store_true", help="check them with their sync written out")
     parser.add_argument("--findings", action="store_true", help="list each kernel that is not clean")
     args = parser.parse_args()
-    paths = sorted(args.folder.rglob("*.pto"))
-    paths = [path for path in paths if re.search(args.matching, path.read_text().partition("\n")[0])][:: args.every]
+    paths = sorted(args.folder.rglob("*.pto"))[:: args.every]
 
     seconds, explorations, verdicts = [], [], Counter()
     for path in paths:

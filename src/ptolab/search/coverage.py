@@ -13,7 +13,7 @@ from ptolab.trace import commands as c
 
 _WORK_PER_CORE = 50
 _WORK_PER_COMMAND = 60  # for building it, the first time
-BYTES_PER_WORK = 2048  # of tiles that are computed on
+BYTES_PER_WORK = 8192  # of tiles that are computed on
 
 
 def identity(finding: Finding) -> Hashable:

@@ -198,10 +198,8 @@ class KernelSearch:
 
     def _is_dead(self, inst: Inst) -> bool:
         guards = (node.guard for node in self.ops[inst])
-        return (
-            self._is_one_run_all
-            or self.model.is_complete
-            and all(self.solver.possible(guard) is False for guard in guards)
+        return self._is_one_run_all or (
+            self.model.is_complete and all(self.solver.possible(guard) is False for guard in guards)
         )
 
     def _unreached_guards(self) -> Iterator[Expr]:

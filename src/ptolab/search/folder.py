@@ -45,7 +45,7 @@ from ptolab.search.verdict import KernelCheck, is_within_core
 from ptolab.trace import Site
 
 _TYPICAL = 128  # for what nothing constrains
-_OTHER_SIZES = (256, 16, 512)  # if kernels leave their buffers with that
+_OTHER_SIZES = (16, 8, 256)  # if kernels leave their buffers with that
 _EDGES = (1, 3, 129)  # tried besides, for races and hangs
 _REHEARSALS = 32
 _MAX_ATTEMPTS = 6
@@ -201,9 +201,9 @@ class FolderSearch:
         solved = [value for _, value in first.values if value != _TYPICAL]
         leading = [shape[0] for shape in self._shapes if shape and x.is_constant(shape[0]) and shape[0] < _TYPICAL]
         common = sorted(set(leading), key=lambda size: (-leading.count(size), -size))[:2]
-        for size in dict.fromkeys([*solved[:2], _TYPICAL, *common, *_OTHER_SIZES]):
+        for size in dict.fromkeys([*solved[:2], _TYPICAL, *_OTHER_SIZES[:2], *common, _OTHER_SIZES[2]]):
             sample = first if size == _TYPICAL else self._solved(self._uniform(size))
-            if self._bytes(sample, dynamic=True) <= _MAX_BYTES or size == min(_OTHER_SIZES):
+            if self._bytes(sample, dynamic=True) <= _MAX_BYTES or size in _OTHER_SIZES[:2]:
                 yield sample
                 # A kernel has gone past the end of a dynamic tensor, so that must be larger.
                 if (room := self._room(self._run(sample))) != 1:
@@ -224,12 +224,17 @@ class FolderSearch:
                     )
         return x.all_of(tests)
 
+    def _unfitness(self, attempt: _Attempt) -> tuple[int, int]:
+        """Sizes at which the program breaks off are worse than those that only leave padding unwritten."""
+        faults = self._size_faults(attempt)
+        return sum(fault.kind != "uninitialized" for fault in faults), len(faults)
+
     @cached_property
     def _typical(self) -> _Attempt:
         for sample in self._candidates():
             if not self._size_faults(self._run(sample)) or not self._unknowns or len(self._attempts) >= _MAX_ATTEMPTS:
                 break
-        return min(self._attempts.values(), key=lambda attempt: len(self._size_faults(attempt)))
+        return min(self._attempts.values(), key=self._unfitness)
 
     # What `Runnable.search` promises
 

@@ -140,6 +140,8 @@ class _Judge:
         passed = (other.faults.get(key) for other in comparable if not sites.isdisjoint(other.sites))
         is_avoidable = any(same is None or same.severity != finding.severity for same in passed)
         ruling = self._attribution.rule(finding, trial.sample, is_avoidable)
+        if ruling == Ruling() and finding.kind == "race" and self._follows_overrun(finding, trial):
+            return Ruling(at_most="warning")
         if (
             ruling == Ruling()
             and finding.kind == "out-of-bounds"
@@ -151,6 +153,13 @@ class _Judge:
             if again and key not in again.faults:
                 return Ruling(Precondition("in-range", next(iter(sites)).name.removeprefix("pto.")))
         return ruling
+
+    def _follows_overrun(self, race: Finding, trial: Trial) -> bool:
+        """Whether one of its ops left its view in that run, as it does only for some arguments."""
+        places = {str(access.step.location) for access in race.accesses if access.space == "gm"}
+        overruns = (f for f in trial.report.findings if f.kind == "out-of-bounds" and f.locations)
+        own = (finding for finding in overruns if str(finding.locations[0]) in places)
+        return any(self._attribution.rule(finding, trial.sample, True) != Ruling() for finding in own)
 
     def _needs_values(self, key: Hashable, trial: Trial) -> bool:
         return trial.faults[key].kind == "uninitialized" or self._picks_by_data(trial.faults[key])
