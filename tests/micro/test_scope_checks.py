@@ -126,10 +126,11 @@ def test_watch_sees_registers_on_each_trip():
     assert seen == [(0, X[1]), (64, X[65]), (128, X[129])]
 
 
-def test_check_finds_the_argument_that_misaligns_a_load():
+def test_check_tells_a_misaligned_load_from_a_condition_on_an_argument():
     text = scope("%a = pto.vlds %x[%n] : P[f32] -> V[f32]\n" + store("a", "y")).replace("(%gx", "(%n: index, %gx")
-    report = ptolab.load(text).check(assume=["0 <= n <= 64"])
-    assert [type(finding.problem) for finding in report.findings] == [m.MisalignedAccess]
+    assert "n keeps the operands of vlds in range" in ptolab.load(text).check().assumed
+    (finding,) = ptolab.load(scope(load("a", "x", 3) + store("a", "y"))).check().findings
+    assert (type(finding.problem), finding.severity) == (m.MisalignedAccess, "error")
 
 
 @pytest.mark.parametrize(

@@ -12,15 +12,12 @@ from ptolab.search.symbolic.model import KernelModel, OpNode, walk
 from ptolab.search.symbolic.terms import Expr
 from ptolab.target import Target
 from ptolab.trace import Command, Site
-from ptolab.traits import Trait
 
 _WAITS_FOR_OTHERS = ("set_event", "wait_event", "syncall", "notify", "poll", "open_fifo", "mscatter", "mgather")
 
 
 def _is_provable(model: KernelModel) -> bool:
-    """The model does not hold the bytes that a micro-op touches, nor the threads of SIMT code."""
-    has_micro_ops = any(node.op and Trait.MICRO in node.op.traits for node in model.ops)
-    return model.is_structured and model.is_complete and not has_micro_ops
+    return model.is_structured and model.is_complete and not model.has_micro_ops
 
 
 def within_cores(

@@ -16,6 +16,7 @@ from ptolab.ops import Effect, Op
 from ptolab.search.symbolic import terms as x
 from ptolab.search.symbolic.terms import Expr, Variable
 from ptolab.target import CoreKind
+from ptolab.traits import Trait
 
 _BUFFER_BITS = 256  # buffers lie so far apart that no offset can hide which one an address belongs to
 
@@ -223,7 +224,13 @@ class KernelModel:
     @cached_property
     def steering(self) -> frozenset[Variable]:
         """The inputs that can change a path, a shape, an address or an id."""
-        return x.sources(term for node in self.nodes for term in terms_of(node))
+        inputs = x.sources(term for node in self.nodes for term in terms_of(node))
+        return inputs | {x.COMPUTED} if self.has_micro_ops else inputs
+
+    @cached_property
+    def has_micro_ops(self) -> bool:
+        """The model holds neither the bytes that they touch, nor the addresses that registers and threads work out."""
+        return any(node.op and Trait.MICRO in node.op.traits for node in self.ops)
 
     @cached_property
     def extents(self) -> frozenset[Variable]:

@@ -113,7 +113,7 @@ def _record(s: SymbolicState, op: Op | None, inst: Inst) -> None:
             node.globals.append(GlobalUse(element, (1,), value.type.element.size, row.effect, is_scalar))
         elif isinstance(value.type, t.Pointer):
             node.numbers[row.role] = s[value]
-    if op.action in PICKS_BY_DATA or Trait.MICRO in op.traits:  # registers and threads can hold addresses
+    if op.action in PICKS_BY_DATA:
         node.numbers["indices"] = s.opaque([COMPUTED])
     if op.action == "tload" and node.globals and node.tiles:
         s.filled_from[node.tiles[0].operand] = node.globals[0].view
