@@ -6,6 +6,7 @@ import argparse
 import os
 import shlex
 from collections.abc import Generator
+from types import ModuleType
 
 import pytest
 
@@ -44,8 +45,12 @@ class PytestSession:
             if isinstance(refusal, HookLost):
                 pytest.exit(str(refusal), pytest.ExitCode.USAGE_ERROR)
 
-    def pytest_collection_finish(self) -> None:
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._stop_if_half_hooked()
+        for plugin in session.config.pluginmanager.get_plugins():
+            if isinstance(plugin, ModuleType) and plugin.__name__.endswith("conftest"):
+                for change in self._session.on_conftest:
+                    change(plugin)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:

@@ -8,7 +8,8 @@ holds it all, the runtime stops with a deadlock error. Source: `prepare_task` in
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ptolab.diagnostics import InputError, Location
@@ -28,6 +29,25 @@ def _sizes(variable: str, default: int) -> list[int]:
     if len(words) not in (1, DEPTHS) or not all(word.isdecimal() for word in words):
         raise InputError(f"{variable} must be one integer, or {DEPTHS} with commas between them")
     return [int(word) for word in words] * (DEPTHS // len(words))
+
+
+@contextmanager
+def ring_sizes(task_window: int | Sequence[int], heap: int | Sequence[int]) -> Iterator[None]:
+    """Sizes that one call asks for, for all depths or for each. They overrule the environment's, except where 0."""
+    before = {variable: os.environ.get(variable) for variable, _ in (_WINDOW, _HEAP)}
+    try:
+        for (variable, default), given in ((_WINDOW, task_window), (_HEAP, heap)):
+            wanted = [given] * DEPTHS if isinstance(given, int) else given
+            if any(wanted):
+                sizes = zip(wanted, _sizes(variable, default), strict=True)
+                os.environ[variable] = ",".join(str(own or usual) for own, usual in sizes)
+        yield
+    finally:
+        for variable, value in before.items():
+            if value is None:
+                os.environ.pop(variable, None)
+            else:
+                os.environ[variable] = value
 
 
 @dataclass

@@ -26,6 +26,8 @@ class Adapter(NamedTuple):
 ADAPTERS = {
     "pypto": Adapter("pypto"),
     "harness.core.environment": Adapter("pypto", "attach_harness"),
+    "simpler": Adapter("simpler.scenes", "attach_runtime", replaces=True),
+    "simpler_setup": Adapter("simpler.scenes"),
 }
 
 

@@ -6,7 +6,6 @@ and to simpler comes here instead.
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -19,7 +18,8 @@ from ptolab.runtime.pypto.host import KeptWindows
 from ptolab.scripts.pypto_builds import Build
 from ptolab.scripts.session import ScriptSession
 from ptolab.scripts.simpler.modules import provide_simpler, provide_simpler_setup
-from ptolab.scripts.upstream import Upstream, provide_module
+from ptolab.scripts.simpler.worker import CallConfig
+from ptolab.scripts.upstream import Upstream
 
 KNOWN = "PyPTO e2d0f78 and pypto-lib 634e77b (August 2026)"
 _DISTRIBUTED = "pypto.runtime.distributed_runner"
@@ -29,7 +29,6 @@ _GENERATED = "_pypto_generated."  # the package that PyPTO loads a folder's sub-
 def attach(session: ScriptSession, upstream: Upstream) -> None:
     provide_simpler()
     provide_simpler_setup()
-    provide_module("simpler_setup.pto_isa", ensure_pto_isa_root=_pto_isa_root)
     device = _PyPTODevice(session)
     upstream.replace("pypto.jit.decorator:_ptoas_available", lambda: True)
     upstream.replace("pypto.backend.pto_backend:_run_ptoas", _assemble_nothing)
@@ -40,7 +39,9 @@ def attach(session: ScriptSession, upstream: Upstream) -> None:
     upstream.replace(f"{_DISTRIBUTED}:DistributedWorker._validate_persistent_runtime_hooks", lambda worker: None)
     upstream.replace(
         f"{_DISTRIBUTED}:DistributedWorker._submit_persistent",
-        lambda worker, state, tensors, config, keepalive, cleanup: device.submit_persistent(worker, state, tensors),
+        lambda worker, state, tensors, config, keepalive, cleanup: device.submit_persistent(
+            worker, state, tensors, config
+        ),
     )
     # The back end is chosen once for a process, but a suite may have tests for both.
     session.before_each_test.append(upstream.require("pypto.backend:reset_for_testing"))
@@ -59,11 +60,6 @@ def _assemble_nothing(pto_path: str, output_path: str, ptoas_flags: object = Non
 
 def _refuse_benchmark(handle: object, args: object, **_: object) -> None:
     raise NotImplementedError("ptolab is the device here, and measures no time; its --profile gives an estimate")
-
-
-def _pto_isa_root(**_: object) -> str:
-    """C++ kernels are compiled against ptolab's own headers, so this folder is only named."""
-    return os.environ.get("PTO_ISA_ROOT") or str(Path(__file__).parents[1] / "cpp")
 
 
 class _PyPTODevice:
@@ -104,25 +100,31 @@ class _PyPTODevice:
         """ptolab executes `host_orch.py` itself, and that includes making its intermediate tensors."""
 
         def entry(
-            *_: object,
+            orch: object,
+            args: object,
+            config: CallConfig,
+            *,
             tensors: Mapping[str, Any],
             sub_ids: Mapping[str, Any],
             world_size: int,
             _domain_provider: KeptWindows | None = None,
-            **__: object,
+            **_: object,
         ) -> None:
             callbacks = {name: f for name, f in sub_ids.items() if not _is_generated(f)}
-            self._guarded(output_dir.absolute(), Build.run_host, tensors, world_size, callbacks, _domain_provider)
+            with config.applied():
+                self._guarded(output_dir.absolute(), Build.run_host, tensors, world_size, callbacks, _domain_provider)
 
         return entry, None
 
-    def submit_persistent(self, worker: Any, state: Mapping[str, Any], tensors: Mapping[str, Any]) -> object:
+    def submit_persistent(
+        self, worker: Any, state: Mapping[str, Any], tensors: Mapping[str, Any], config: CallConfig
+    ) -> object:
         """Windows that are reset before each launch are as good as new ones."""
         windows = None
         if not worker._reset_persistent_windows:
             windows = self._windows.setdefault(worker, {}).setdefault(state["persistent_id"], KeptWindows())
         given = {"sub_ids": state["sub_ids"], "world_size": state["device_nums"], "_domain_provider": windows}
-        return worker._w.submit(partial(state["entry_fn"], tensors=tensors, **given))
+        return worker._w.submit(partial(state["entry_fn"], tensors=tensors, **given), None, config)
 
 
 def _is_generated(function: object) -> bool:

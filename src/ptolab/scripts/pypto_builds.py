@@ -17,9 +17,8 @@ from ptolab.runtime.pypto.distributed import HostProgram
 from ptolab.runtime.pypto.host import KeptWindows
 from ptolab.scripts.pypto_wording import in_pypto_terms
 from ptolab.scripts.session import ScriptSession
-from ptolab.scripts.simpler.programs import DispatchedProgram, HostValue
+from ptolab.scripts.simpler.programs import DispatchedProgram, HostValue, target_of
 from ptolab.scripts.simpler.tensors import SimplerTaskArgs, SimplerTensor, data_type_of, host_tensor, mapped_arguments
-from ptolab.target import TARGETS
 
 
 class Build:
@@ -44,7 +43,7 @@ class Build:
 
     def _program(self, platform: str) -> DispatchedProgram:
         if platform not in self._programs:
-            self._programs[platform] = DispatchedProgram(TARGETS[arch_of(platform)], self._chips)
+            self._programs[platform] = DispatchedProgram(target_of(platform), self._chips)
         return self._programs[platform]
 
     def _launch(self, call: DispatchedProgram, **options: Any) -> None:
@@ -67,10 +66,6 @@ class Build:
         stand_ins = {name: partial(_call_back, callback) for name, callback in callbacks.items()}
         call = self._program(arch).under_host(self._host, values, windows)
         self._launch(call, devices=devices, stand_ins=stand_ins)
-
-
-def arch_of(platform: str) -> str:
-    return "a5" if platform.startswith("a5") else "a3"
 
 
 def _call_back(callback: Callable[[Any], object], *arrays: Array) -> None:

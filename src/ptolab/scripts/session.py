@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 from ptolab.api.program import Program
@@ -36,6 +37,7 @@ class ScriptSession:
     def __init__(self, listener: LaunchListener) -> None:
         self.refusals: list[InputError] = []  # they fail the script even if it catches them
         self.before_each_test: list[Callable[[], object]] = []
+        self.on_conftest: list[Callable[[ModuleType], object]] = []  # called with each, before the first test
         self._listener = listener
         self._launches = 0
         self._lock = threading.RLock()

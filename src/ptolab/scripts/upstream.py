@@ -36,7 +36,8 @@ def not_provided(name: str) -> Any:
 def provide_module(name: str, /, **members: object) -> ModuleType:
     """Makes `import name` give a module with these members. A parent that is not imported yet is an empty one."""
     module = sys.modules.setdefault(name, ModuleType(name))
-    vars(module).update(members, __path__=[])
+    vars(module).update(members)
+    vars(module).setdefault("__path__", [])
     parent, _, child = name.rpartition(".")
     if parent:
         setattr(sys.modules.get(parent) or provide_module(parent), child, module)

@@ -6,6 +6,7 @@ import ctypes
 import logging
 import os
 from enum import IntEnum
+from pathlib import Path
 
 from ptolab.scripts.simpler.tensors import (
     DataType,
@@ -27,7 +28,13 @@ def _provide(module: str, lacking: tuple[str, ...] = (), **members: object) -> N
     provide_module(module, **members, **{name: not_provided(f"{module}.{name}") for name in lacking})
 
 
+def pto_isa_root(verbose: bool = False) -> str:
+    """Nothing is cloned. C++ kernels are compiled against ptolab's own headers, so this folder is only named."""
+    return os.environ.get("PTO_ISA_ROOT") or str(Path(__file__).parents[2] / "cpp")
+
+
 def provide_simpler() -> None:
+    _provide("simpler", ("env_manager",))
     _provide(
         "simpler.task_interface",
         ("ChipCallable", "ChipStorageTaskArgs", "ChipTensor", "CommBufferSpec", "CoreCallable"),
@@ -52,6 +59,7 @@ def provide_simpler() -> None:
 
 def provide_simpler_setup() -> None:
     _provide("simpler_setup", ("KernelCompiler",))
+    _provide("simpler_setup.pto_isa", ensure_pto_isa_root=pto_isa_root)
     _provide("simpler_setup.log_config", parse_level=_parse_level)
     _provide(
         "simpler_setup.torch_interop",

@@ -21,10 +21,14 @@ from ptolab.runtime.pypto.folder import AttachedArrays
 from ptolab.runtime.pypto.host import HOST, HostArgument, KeptWindows
 from ptolab.runtime.tensors import TaskTensor
 from ptolab.scripts.simpler.tensors import SimplerTaskArgs, SimplerTensor
-from ptolab.target import Target
+from ptolab.target import TARGETS, Target
 
 HostValue = SimplerTensor | list[SimplerTensor] | float  # a list holds the parts of a stacked tensor
 _Start = Callable[[Devices, Mapping[str, KernelGroups]], None]
+
+
+def target_of(platform: str) -> Target:
+    return TARGETS["a5" if platform.startswith("a5") else "a3"]
 
 
 class DispatchedProgram(TaskProgram):

@@ -67,6 +67,7 @@ class SimplerTaskArgs:
     def __init__(self) -> None:
         self.tensors: list[SimplerTensor] = []
         self.scalars: list[int] = []
+        self.names: Sequence[str] = ()  # of the tensors, if they are known
 
     def add_tensor(self, tensor: SimplerTensor, tag: object = None) -> None:
         """One device goes by the directions of the callee, and not by the tag."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from math import prod
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ptolab.numerics.plan import Array
+from ptolab.runtime.capacity import ring_sizes
 from ptolab.scripts.simpler.tensors import DataType, SimplerBuffer, SimplerTaskArgs
 
 ChipRun = Callable[[str, SimplerTaskArgs], None]  # a device program, which takes the platform and its arguments
@@ -19,7 +21,7 @@ ChipRun = Callable[[str, SimplerTaskArgs], None]  # a device program, which take
 
 @dataclass
 class CallConfig:
-    """Nothing in it changes what a program computes."""
+    """Of all this, only the sizes of the rings matter here."""
 
     aicpu_thread_num: int = 0
     enable_chip_swimlane: int = 0
@@ -28,7 +30,12 @@ class CallConfig:
     enable_dep_gen: bool = False
     enable_scope_stats: bool = False
     output_prefix: str = ""
-    runtime_env: SimpleNamespace = field(default_factory=SimpleNamespace)
+    runtime_env: SimpleNamespace = field(default_factory=lambda: SimpleNamespace(ring_task_window=0, ring_heap=0))
+
+    def applied(self) -> AbstractContextManager[None]:
+        if self.output_prefix:
+            print("ptolab writes no DFX files; see its --trace, --profile and --dump", file=sys.stderr)
+        return ring_sizes(self.runtime_env.ring_task_window, self.runtime_env.ring_heap)
 
 
 class _Unavailable:
@@ -78,10 +85,9 @@ class SimplerWorker:
         """Registering holds nothing."""
 
     def run(self, handle: Any, args: SimplerTaskArgs | None = None, config: CallConfig | None = None) -> None:
-        if config and config.output_prefix:
-            print("ptolab writes no DFX files; see its --trace, --profile and --dump", file=sys.stderr)
         if self.level == 2:
-            handle(self._platform, args or SimplerTaskArgs())
+            with (config or CallConfig()).applied():
+                handle(self._platform, args or SimplerTaskArgs())
         else:
             self.submit(handle, args, config).result()
 
