@@ -82,7 +82,9 @@ def test_only_the_lanes_that_are_stored_must_have_been_written(lanes, found):
     body = f"""{load("a", "x")}%m, %left = pto.plt_b32 %w{lanes} : i32 -> M[32], i32
 %b = pto.vexp %a, %all32 : V[f32], M[32] -> V[f32]
 {store("b", "y", mask="m")}"""
-    assert kinds(run(scope(body, loaded=160), X)[0]) == found
+    text = scope(body, loaded=160)
+    assert kinds(run(text, X)[0]) == found
+    assert ptolab.load(text).check().verdict == ("error" if found else "clean")
 
 
 def test_a_race_between_pipes_names_the_op_within_the_scope():

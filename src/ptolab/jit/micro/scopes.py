@@ -79,7 +79,7 @@ class _Scope:
         w, table, origin = self.w, self.w.unit.table, self.w.origin
 
         def make_plan(record: Callable[..., tuple[Any, ...]], core: Core) -> ScopePlan:
-            tape = Tape(table.storage)
+            tape = Tape(table.storage, core.spend)
             return ScopePlan(table, origin, tape, record(tape, core))
 
         plans, key = w.code({}), f"({''.join(part + ', ' for part in dict.fromkeys(self.keys))})"
@@ -88,7 +88,8 @@ class _Scope:
             with w.under(f"def {record}(core, {_SCALAR_UNIT})"):
                 self._record()
             w.emit(f"{plan} = {plans}[{key}] = {w.code(make_plan)}({record}, core)")
-        w.emit(f"core.spend({plan}.steps)")
+        with w.under("else"):
+            w.emit(f"core.spend({plan}.steps)")
         operands = [w[value].text for value in self.inputs]
         for index, value in enumerate(self.outputs):
             result = f"{plan}.results[{index}]"

@@ -57,7 +57,9 @@ def execute(s: SymbolicState, inst: Inst) -> None:
     if result is not None:
         s.define(inst.result, result)
     elif inst.results and not (handler and len(inst.results) > 1):
-        is_data = op is None or is_working(inst) or any(isinstance(v.type, t.Opaque) for v in inst.operands)
+        # The only number that a vector op gives is what is left of a count.
+        reads = op is None or (is_working(inst) and op.action != "vector")
+        is_data = reads or any(isinstance(v.type, t.Opaque) for v in inst.operands)
         for value in inst.results:
             is_number = isinstance(value.type, t.Scalar)
             s.define(value, s.unknown(value, [*s.all(inst.operands), COMPUTED if is_data and is_number else 0]))

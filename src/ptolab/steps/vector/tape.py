@@ -80,8 +80,9 @@ def _folded(function: LaneFunction, *operands: Register) -> Register:
 class Tape:
     """To the code that is generated for a scope, it stands in for the core."""
 
-    def __init__(self, storage: LocalStorage) -> None:
+    def __init__(self, storage: LocalStorage, spend: Callable[[int], None]) -> None:
         self.storage = storage
+        self._spend = spend  # charges the core for steps
         self.instructions: list[Instruction] = []
         self.problems: dict[object, Problem] = {}
         self.steps = 0
@@ -97,7 +98,9 @@ class Tape:
         if step <= 0 and lower < upper:
             raise Halt("invalid", f"the loop's step is {step}; it must be above 0")
         step = max(step, 1)
-        self.steps += cost * max(0, -((lower - upper) // step))
+        steps = cost * max(0, -((lower - upper) // step))
+        self._spend(steps)
+        self.steps += steps
         if self.steps > MAX_STEPS:
             raise Halt("unsupported", f"this loop takes one vector scope past the limit of {MAX_STEPS} steps")
         return range(lower, upper, step)
