@@ -83,33 +83,38 @@ def fix_file(
     include: Sequence[str | os.PathLike[str]],
     defines: Mapping[str, object],
 ) -> Fix:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: fix takes one .pto file, and not a folder or a stream")
-    Source.read(path)  # refuses what cannot be read, or is too large
-    lines = [SourceLine(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
+    lines = source_lines(path)
     if path.suffix in CPP_SUFFIXES:
         from ptolab.api.cpp_program import load_cpp
-        from ptolab.api.fix_cpp import fixed_cpp
+        from ptolab.api.fix_cpp import with_sync
+        from ptolab.api.fix_lines import fixed_by_lines
 
         def check(source: Source) -> Report:
             program = load_cpp(source, target_named(arch or "a3"), include, defines, options.limits or Limits())
             return program.check_all(args, options._replace(check=True, output=lambda text: None))
 
-        first, best = fixed_cpp(str(path), lines, check)
+        first, best = fixed_by_lines(str(path), lines, check, with_sync)
         remarks = (_LEFT_IN_CPP,) if best.report.verdict == "error" else ()
-        return _result(path, write, best.lines, first.report, best.report, remarks)
+        return fix_result(path, write, best.lines, first.report, best.report, remarks)
     fixer = _Fixer(str(path) if write else f"{path} (fixed)", arch, args, options)
     original = fixer.check(lines, str(path))
     try:
         fixed = fixer.order(fixer.balance(original))
     except SharedLine as shared:
         raise shared.inst.error("sync is needed beside this op, but there is no line break to put it at") from None
-    return _result(
+    return fix_result(
         path, write, fixed.lines, original.report, fixed.report, _remarks(fixed, len(fixed.lines) - len(lines))
     )
 
 
-def _result(
+def source_lines(path: Path) -> list[SourceLine]:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: fix takes one .pto file, and not a folder or a stream")
+    Source.read(path)  # refuses what cannot be read, or is too large
+    return [SourceLine(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
+
+
+def fix_result(
     path: Path, write: bool, lines: list[SourceLine], before: Report, after: Report, remarks: tuple[str, ...]
 ) -> Fix:
     data = b"".join(line.data for line in lines)

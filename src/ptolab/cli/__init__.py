@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "execute a kernel or a PyPTO build folder, and check it",
     "check": "find races, hangs and stale reads, with no inputs needed",
     "compile": "turn PTO into pto-isa C++; takes ptoas's flags",
+    "stand-in": "install a program called ptoas that runs `ptolab compile`",
     "fix": "add the sync that a kernel is missing",
     "diff": "run two builds of one program, and name the first task at which they differ",
     "audit": "compare a tile kernel with the micro-ops that ptoas lowers it to",
@@ -54,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not argv or argv[0] not in _COMMANDS:
         _overview().parse_args(argv)  # it prints the help, the version or an error, and exits
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each matmul uses one BLAS thread, and starting more takes time
-    command = import_module(f"{__name__}.{argv[0]}")
+    command = import_module(f"{__name__}.{argv[0].replace('-', '_')}")
     parser = argparse.ArgumentParser(
         f"ptolab {argv[0]}", description=_COMMANDS[argv[0]], epilog=_EXITS, allow_abbrev=False
     )
@@ -62,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--warnings-as-errors", action="store_true", help="exit with 1 on a warning")
     parse = parser.parse_args if argv[0] == "exec" else parser.parse_intermixed_args  # a script takes the rest
-    args = parse(argv[1:])
+    args = parse(command.respelled(argv[1:]) if argv[0] == "compile" else argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

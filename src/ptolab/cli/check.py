@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 import shlex
 import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ptolab.cli import launch, viewing
+from ptolab.cli.sources import programs_in
 from ptolab.diagnostics import InputError
 from ptolab.findings import Finding
-from ptolab.inputs.npz import read_arrays
 from ptolab.report import Report
 
 _WORST_FIRST = ("error", "incomplete", "warning", "clean")
@@ -18,7 +20,12 @@ _WORST_FIRST = ("error", "incomplete", "warning", "clean")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help=".pto files or PyPTO build folders; - reads standard input")
+    add(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="kernel files, k.py::kernel, PyPTO build folders, or folders of these; - reads standard input",
+    )
     add("--inputs", metavar="X.npz", help="arrays to use, by parameter name or as argN; the rest are searched")
     add("--format", choices=("text", "github"), default="text", help="github: annotations for a pull request")
     launch.configure(parser)
@@ -26,22 +33,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     reports: dict[str, Report] = {}
-    several, unreadable = len(args.sources) > 1, {}
+    unreadable: dict[str, InputError] = {}
+    sources = list(dict.fromkeys(_expanded(args.sources, unreadable)))
+    several = len(sources) + len(unreadable) > 1
     extras: dict[str, object] = {}
     if several and viewing.wanted(args):
         raise InputError("--trace, --profile and --report take one source")
-    for source in args.sources:
+    for source in sources:
         try:
             reports[source] = report = _check(source, args)
         except InputError as error:
-            if not several and args.format == "text":
-                raise
             unreadable[source] = error
             print(f"error: {error}", file=sys.stderr)
         else:
             extras = viewing.show(report, args)
             if not args.json and args.format == "text":
                 print(f"{source}:\n{launch.rendered(report)}\n" if several else launch.rendered(report))
+    if unreadable and not several and args.format == "text":
+        return 2
     verdict = min((report.verdict for report in reports.values()), key=_WORST_FIRST.index, default="incomplete")
     if args.json:
         import json
@@ -51,9 +60,7 @@ def execute(args: argparse.Namespace) -> int:
         refused = {source: str(error) for source, error in unreadable.items()}
         print(
             json.dumps(
-                merged | {"sources": each, "unreadable": refused}
-                if several or refused
-                else each[args.sources[0]] | extras,
+                merged | {"sources": each, "unreadable": refused} if several or refused else each[sources[0]] | extras,
                 indent=2,
             )
         )
@@ -61,15 +68,27 @@ def execute(args: argparse.Namespace) -> int:
         from ptolab.report.github import workflow_commands
 
         print("\n".join(workflow_commands(reports, unreadable)))
+    elif several:
+        counts = Counter[str](report.verdict for report in reports.values())
+        parts = [f"{counts[name]} {name}" for name in _WORST_FIRST if counts[name]]
+        parts += [f"{len(unreadable)} unreadable"] if unreadable else []
+        print(f"{len(reports) + len(unreadable)} sources: {', '.join(parts)}")
     return 2 if unreadable else launch.exit_status(verdict, args)
 
 
+def _expanded(sources: Sequence[str], unreadable: dict[str, InputError]) -> Iterator[str]:
+    for source in sources:
+        try:
+            found = programs_in(source)
+        except InputError as error:
+            unreadable[source] = error
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            yield from _expanded(found, unreadable) if found != [source] else found
+
+
 def _check(source: str, args: argparse.Namespace) -> Report:
-    program, options = launch.open_program(source, args), launch.options_of(args)._replace(any_blocks=not args.blocks)
-    arguments = []
-    if args.inputs or args.arg:
-        arrays = read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
-        arguments = launch.arguments_of(args, program.parameters(options), arrays, may_list=True)
+    program, options, arguments = launch.prepare(source, args, searching=True)
     with launch.progress(options) as options:
         report = program.check_all(arguments, options)
     report.findings = [_with_whole_command(finding, args) for finding in report.findings]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from ptolab import __version__
+from ptolab.cli.sources import defines_of, python_kernel
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.compile import CompileSettings, compile_source
 from ptolab.files import refuse_overwriting, replacing
@@ -27,6 +29,11 @@ _LACKING = {
         "--mlir-print-ir-after-all --mlir-print-ir-before-all --mlir-print-ir-module-scope --mlir-print-ir-tree-dir"
     ),
 }
+# Flags of ptoas that ask for what ptolab does anyway, or change only comments, diagnostics or the order of tiles.
+_HARMLESS = re.compile(
+    r"--(color|emit-addptr-trace|enable-shape-inference|plan-memory-order-by-size)(=(true|false|0|1))?"
+    r"|--enable-plan-memory(=true|=1)?|--disable-infer-layout=(false|0)|--pto-insert-sync-debug=\d"
+)
 
 
 class _Lacking(argparse.Action):
@@ -37,19 +44,34 @@ class _Lacking(argparse.Action):
             parser.exit(2, f"error: ptoas's flag {flag} is not supported: {self.const}\n")
 
 
+def respelled(words: Sequence[str]) -> list[str]:
+    """LLVM's tools also take a long flag with one dash. Harmless flags are dropped."""
+    doubled = (f"-{word}" if re.match(r"-(?!o)[a-z][\w-]{3}", word) else word for word in words)
+    return [word for word in doubled if not _HARMLESS.fullmatch(word)]
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", metavar="IN.pto", help="files, or folders to search for them; - reads standard input")
+    add(
+        "sources",
+        nargs="+",
+        metavar="IN.pto",
+        help="files, k.py[::kernel], or folders of .pto files; - reads standard input",
+    )
     add("-o", dest="output", metavar="OUT", help="the file to write or, for several, the folder (default: print it)")
     add("--pto-arch", type=str.lower, choices=list(TARGETS), help="default: as the module says, or else a3")
     add(
         "--pto-level",
         choices=list(_LEVELS),
-        default="level2",
         metavar="{level1,level2,level3}",
         help="at level3 the tiles have their addresses; below it memory is planned (default: level2)",
     )
-    add("--enable-insert-sync", action="store_true", help="add the flags and barriers that order each core's pipes")
+    add(
+        "--enable-insert-sync",
+        action="store_true",
+        default=None,
+        help="add the flags and barriers that order each core's pipes",
+    )
     for word, value in _SWITCH_VALUES.items():
         add(
             f"--enable-insert-sync={word}",
@@ -58,6 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             const=value,
             help=argparse.SUPPRESS,
         )
+    add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="a Python kernel's constant")
     add("--emit-pto-ir", action="store_true", help="write the IR after the passes, instead of C++")
     add("--pto-backend", choices=("emitc", "vpto"), help="vpto needs --emit-vpto or --emit-pto-ir (default: emitc)")
     add("--emit-vpto", action="store_true", help="normalize a module of micro-ops, and write it as IR")
@@ -71,7 +94,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     settings = CompileSettings(
-        _LEVELS[args.pto_level], args.enable_insert_sync, _output_kind(args), args.builtin_intrinsics
+        _LEVELS[args.pto_level or "2"], bool(args.enable_insert_sync), _output_kind(args), args.builtin_intrinsics
     )
     jobs = _jobs(args.sources, args.output, ".cpp" if settings.emit == "cpp" else ".pto")
     results = [_compile(source, output, args, settings) for source, output in jobs]
@@ -107,10 +130,13 @@ def _jobs(sources: Sequence[str], output: str | None, suffix: str) -> list[tuple
         if not paths:
             raise InputError(f"{source}: there is no .pto file in it")
         for path in paths:
-            result = folder / path.relative_to(root).with_suffix(suffix)
+            kernel = path.name.partition(".py::")[2]
+            result = folder / Path(kernel or path.relative_to(root)).with_suffix(suffix)
             if jobs.setdefault(result, str(path)) != str(path):
                 raise InputError(f"{jobs[result]} and {path} would both be written to {result}")
-    refuse_overwriting([(result, suffix) for result in jobs], map(Path, jobs.values()))
+    refuse_overwriting(
+        [(result, suffix) for result in jobs], (Path(source.partition("::")[0]) for source in jobs.values())
+    )
     try:
         for parent in {result.parent for result in jobs}:
             parent.mkdir(parents=True, exist_ok=True)
@@ -119,9 +145,19 @@ def _jobs(sources: Sequence[str], output: str | None, suffix: str) -> list[tuple
     return [(source, result) for result, source in jobs.items()]
 
 
+def _compiled(source: str, args: argparse.Namespace, settings: CompileSettings) -> str:
+    if python := python_kernel(source):
+        from ptolab.dsl.files import Given, load_kernel
+
+        given = Given({}, defines_of(args.defines), args.pto_arch, args.enable_insert_sync)
+        program = load_kernel(Source.read(python[0]), python[1], given)
+        return program.compile(**settings._replace(level=settings.level if args.pto_level else program.level)._asdict())
+    return compile_source(Source.read(0 if source == "-" else Path(source)), args.pto_arch, settings)
+
+
 def _compile(source: str, output: Path | None, args: argparse.Namespace, settings: CompileSettings) -> dict[str, str]:
     try:
-        text = compile_source(Source.read(0 if source == "-" else Path(source)), args.pto_arch, settings)
+        text = _compiled(source, args, settings)
         if output:
             with replacing(output) as file:
                 file.write(text.encode())

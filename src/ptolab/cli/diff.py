@@ -10,14 +10,13 @@ from ptolab.cli import debugging, launch, viewing
 from ptolab.cli.run import named_arrays
 from ptolab.diagnostics import InputError
 from ptolab.inputs.compare import Golden, Tolerance
-from ptolab.inputs.npz import read_arrays
 from ptolab.report import text
 from ptolab.report.wording.phrases import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="A", help="the build in doubt: a kernel file or a PyPTO build folder")
+    add("source", metavar="A", help="the build in doubt: a kernel file, k.py[::kernel] or a PyPTO build folder")
     add("reference", metavar="B", help="the build whose values count as right")
     add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
     debugging.configure(parser)
@@ -25,13 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    program, reference = (launch.open_program(source, args) for source in (args.source, args.reference))
-    options = launch.options_of(args, check=False)
+    program = launch.prepare(args.source, args, check=False).program
+    reference, options, given = launch.prepare(args.reference, args, check=False)
     parameters = reference.parameters(options)
     if [p[1:3] for p in parameters] != [p[1:3] for p in program.parameters(options)]:
         raise InputError(f"{args.source} and {args.reference} do not take the same parameters")
-    given = read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
-    arguments = reference.search(launch.arguments_of(args, parameters, given), options).arguments()
+    arguments = reference.search(given, options).arguments()
 
     results = deepcopy(arguments)
     expected = reference.execute(results, options._replace(intermediates=True, record=False))

@@ -6,29 +6,30 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 from ptolab.api.fix import Fix, fix_file
 from ptolab.cli import launch
-from ptolab.inputs.npz import read_arrays
+from ptolab.cli.sources import defines_of, python_kernel
+from ptolab.diagnostics import Source
+from ptolab.report import Report
 from ptolab.report.wording.phrases import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", type=Path, metavar="IN.pto", help="the kernel; the lines to add are printed as a unified diff")
+    add(
+        "source",
+        metavar="SOURCE",
+        help="a .pto or C++ file, or k.py[::kernel]; the lines to add are printed as a unified diff",
+    )
     add("--write", action="store_true", help="also put them in the file")
     add("--inputs", metavar="X.npz", help="arrays to check with, by parameter name or as argN; the rest are searched")
     launch.configure(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    options, arguments = launch.options_of(args)._replace(any_blocks=not args.blocks), []
-    if args.inputs or args.arg:
-        parameters = launch.open_program(str(args.source), args).parameters(options)
-        arguments = launch.arguments_of(
-            args, parameters, read_arrays(args.inputs) if args.inputs else {}, may_list=True
-        )
-    result = fix_file(args.source, arguments, args.pto_arch, args.write, options, args.include, launch.defines_of(args))
+    result = _fixed(args)
     if args.json:
         print(json.dumps(result.to_json() | {"written": args.write and result.added > 0}, indent=2))
     else:
@@ -36,6 +37,22 @@ def execute(args: argparse.Namespace) -> int:
         sys.stdout.flush()
         print(_outcome(result, args), launch.rendered(result.after), *result.remarks, sep="\n", file=sys.stderr)
     return launch.exit_status(result.after.verdict, args)
+
+
+def _fixed(args: argparse.Namespace) -> Fix:
+    if python := python_kernel(args.source):
+        from ptolab.dsl.fix import fix_python
+
+        def check(draft: Source) -> Report:
+            program, options, arguments = launch.prepare(args.source, args, searching=True, draft=draft)
+            return program.check_all(arguments, options._replace(output=lambda text: None))
+
+        return fix_python(python[0], args.write, check)
+    options, arguments = launch.options_of(args)._replace(any_blocks=not args.blocks), list[Any]()
+    if args.inputs or args.arg:
+        arguments = launch.prepare(args.source, args, searching=True).arguments
+    defines = defines_of(args.defines)
+    return fix_file(Path(args.source), arguments, args.pto_arch, args.write, options, args.include, defines)
 
 
 def _outcome(result: Fix, args: argparse.Namespace) -> str:

@@ -7,15 +7,18 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptolab.api.load import load, load_source
 from ptolab.api.program import Program
 from ptolab.cli import viewing
+from ptolab.cli.sources import defines_of, python_kernel
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.options import CORES, ENGINE_NAMES, Options
 from ptolab.inputs.arguments import COMM_CONTEXT, NULL, OneOf, Window
+from ptolab.inputs.npz import read_arrays
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
@@ -36,10 +39,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--cores", choices=CORES, help="what a block of a C++ kernel runs on (default: it follows from the source)")
     add("-I", dest="include", action="append", default=[], metavar="DIR", help="where a C++ kernel's headers are")
-    add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro for a C++ kernel")
+    add(
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="a C++ macro, or a Python kernel's constant",
+    )
     add("--assume", action="append", default=[], metavar="CONDITION", help="a precondition, such as 'n %% 16 == 0'")
     add("--blocks", type=int, metavar="N", help="the number of blocks (default: 1, but `check` tries others too)")
-    add("--devices", type=int, default=1, metavar="N", help="the number of devices; arrays then have a first axis of N")
+    add("--devices", type=int, metavar="N", help="the number of devices; arrays then have a first axis of N")
     add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
     add("--enable-insert-sync", action="store_true", help="take as ordered what the assembler will order")
     add("--engine", choices=ENGINE_NAMES, default="fast", help="the reference engine is slow, but takes no short cuts")
@@ -50,16 +60,55 @@ def configure(parser: argparse.ArgumentParser) -> None:
     viewing.configure(parser)
 
 
-def open_program(source: str, args: argparse.Namespace) -> Program:
-    limits = limits_of(args)
-    if source == "-":
-        return load_source(Source.read(0, limits.file_bytes), args.pto_arch, limits)
-    return load(Path(source), args.pto_arch, limits, include=args.include, defines=defines_of(args))
+class Prepared(NamedTuple):
+    program: Program
+    options: Options
+    arguments: list[Any]  # one for each parameter, which is None if nothing gives it; empty if none is given at all
 
 
-def defines_of(args: argparse.Namespace) -> dict[str, str]:
-    parts = (text.partition("=") for text in args.defines)
-    return {name: value if equals else "1" for name, equals, value in parts}
+def prepare(
+    source: str, args: argparse.Namespace, check: bool = True, searching: bool = False, draft: Source | None = None
+) -> Prepared:
+    """Loads a source, with the options and arguments of the command line. `draft` is another text for a Python file."""
+    limits, options = limits_of(args), options_of(args, check)
+    arrays = read_arrays(args.inputs, limits) if args.inputs else {}
+    own: list[Any] = []
+    program: Program
+    if python := python_kernel(source):
+        from ptolab.dsl.files import Given, load_kernel
+
+        given = Given(_examples(args, arrays), defines_of(args.defines), args.pto_arch, args.enable_insert_sync or None)
+        kernel = load_kernel(draft or Source.read(python[0], limits.file_bytes), python[1], given)
+        program, own = kernel, kernel.arguments
+        launched = {name: kernel.options.get(name) for name in ("blocks", "devices")}
+        args = argparse.Namespace(**vars(args) | {name: getattr(args, name) or launched[name] for name in launched})
+        options = options_of(args, check)
+    elif source == "-":
+        program = load_source(Source.read(0, limits.file_bytes), args.pto_arch, limits)
+    else:
+        program = load(Path(source), args.pto_arch, limits, include=args.include, defines=defines_of(args.defines))
+    options = options._replace(any_blocks=searching and not args.blocks)
+    if searching and not (args.inputs or args.arg or any(item is not None for item in own)):
+        return Prepared(program, options, [])
+    stated = arguments_of(args, program.parameters(options), arrays, may_list=searching)
+    return Prepared(program, options, [theirs if ours is None else ours for ours, theirs in zip_longest(stated, own)])
+
+
+def _examples(args: argparse.Namespace, arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """One rank's arrays and numbers, from which a Python kernel takes its types."""
+    examples: dict[str, Any] = {}
+    for name, array in arrays.items():
+        own = array[0, ...] if (args.devices or 1) > 1 and array.ndim else array
+        examples[name] = own if own.ndim else own.item()
+    for name, value in _pairs(args.arg, "--arg"):
+        if value == "context":
+            examples[name] = COMM_CONTEXT
+        elif value not in ("null", "window"):
+            first = value.partition(",")[0]
+            examples[name] = (
+                first.lower() == "true" if first.lower() in ("true", "false") else _number(first, f"--arg {name}")
+            )
+    return examples
 
 
 def _entry_names(text: str) -> list[str]:
@@ -102,7 +151,7 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
             "cores": args.cores,
             "blocks": 1 if args.blocks is None else args.blocks,
             "assume": args.assume,
-            "devices": args.devices,
+            "devices": 1 if args.devices is None else args.devices,
             "insert_sync": args.enable_insert_sync,
             "check": check,
             "strict": args.strict,
@@ -121,23 +170,23 @@ def arguments_of(
 ) -> list[Any]:
     """One for each parameter; None where neither `--inputs` nor `--arg` gives it."""
     arguments: list[Any] = [None] * len(parameters)
+    devices = args.devices or 1
     for key, array in arrays.items():
         position = position_of(key, parameters, args.inputs)
-        by_rank = args.devices > 1 and array.shape[:1] == (args.devices,)
-        if args.devices > 1 and parameters[position].is_array and not by_rank:
+        by_rank = devices > 1 and array.shape[:1] == (devices,)
+        if devices > 1 and parameters[position].is_array and not by_rank:
             raise InputError(
                 f"{args.inputs}: {key} has the shape {array.shape}; with --devices its first axis is the rank"
             )
-        arguments[position] = [array[rank, ...] for rank in range(args.devices)] if by_rank else array
+        arguments[position] = [array[rank, ...] for rank in range(devices)] if by_rank else array
     for name, value in _pairs(args.arg, "--arg"):
         position = position_of(name, parameters, "--arg")
         given = arguments[position]
         if not parameters[position].is_array:
             numbers = [
-                _number(part, f"--arg {name}")
-                for part in (value.split(",") if args.devices > 1 or may_list else [value])
+                _number(part, f"--arg {name}") for part in (value.split(",") if devices > 1 or may_list else [value])
             ]
-            arguments[position] = numbers[0] if len(numbers) == 1 else numbers if args.devices > 1 else OneOf(*numbers)
+            arguments[position] = numbers[0] if len(numbers) == 1 else numbers if devices > 1 else OneOf(*numbers)
         elif value == "null":
             arguments[position] = NULL
         elif value == "context":

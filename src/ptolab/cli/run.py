@@ -22,7 +22,11 @@ _SHOWN = 4
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="a .pto file, a PyPTO build folder, or - for standard input")
+    add(
+        "source",
+        metavar="SOURCE",
+        help="a .pto or C++ file, k.py[::kernel], a PyPTO build folder, or - for standard input",
+    )
     add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
     add("-o", "--output", metavar="OUT.npz", help="save the arrays as the run leaves them")
     add("--expect", metavar="E.npz", help="compare with these arrays, or with a folder that --dump wrote")
@@ -34,14 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    program, options = launch.open_program(args.source, args), launch.options_of(args, check=not args.no_check)
+    program, options, arguments = launch.prepare(args.source, args, check=not args.no_check)
     parameters = program.parameters(options)
-    given, expected = (read_arrays(path, launch.limits_of(args)) if path else {} for path in (args.inputs, args.expect))
+    expected = read_arrays(args.expect, launch.limits_of(args)) if args.expect else {}
     tolerance, saved = Tolerance(args.rtol, args.atol), ""
     goldens = goldens_of(expected, tolerance, args.expect)
     if args.expect and not compares_anything(goldens):
         raise InputError(f"{args.expect} has no element to compare: its arrays are missing, empty or masked out")
-    arguments = launch.arguments_of(args, parameters, given)
     missing = [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
     if args.inputs and missing:
         raise InputError(

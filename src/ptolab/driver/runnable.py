@@ -34,6 +34,7 @@ class ArgumentSearch(Protocol):
 
 class Runnable(ABC):
     language = "ir"  # in whose terms findings give advice
+    has_path = True  # a command line can name it
     has_blocks = True  # it is one launch, whose number of blocks the caller gives
 
     def __init__(self, target: Target) -> None:

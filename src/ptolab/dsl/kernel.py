@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from ptolab.api.kernel_program import KernelProgram
 from ptolab.api.load import target_named
+from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.dsl.choices import choose
 from ptolab.dsl.definition import Definition, Kinds, module_of
 from ptolab.dsl.expected import Expected
-from ptolab.dsl.parameters import Constant, passed
+from ptolab.dsl.parameters import Constant, const_expr, declared, passed
 from ptolab.dsl.places import misuse
+from ptolab.dsl.python_state import nested_codes
 from ptolab.dsl.rewrite import rewritten
 from ptolab.dsl.trace import FunctionTrace, Unit, active
 from ptolab.ir import Symbol
@@ -27,13 +32,30 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Launch(NamedTuple):
-    program: KernelProgram
+    program: TracedProgram
     arguments: dict[str, Any]  # without the constants
     options: dict[str, Any]
 
 
 class TracedProgram(KernelProgram):
     language = "dsl"
+    has_path = False
+
+    @property
+    def level(self) -> int:
+        """The level that it compiles at: 3 if its tiles have addresses."""
+        placed = any(inst.name.startswith("pto.alloc_") and "addr" in inst.roles for inst in self.module.walk())
+        return 3 if placed else 2
+
+
+class KernelCall(NamedTuple):
+    kernel: Kernel
+    arguments: dict[str, Any]  # with the constants
+    options: dict[str, Any]
+
+
+# Set while a command runs a file to find its kernels. The file's own launches are then not judged.
+ON_LAUNCH: ContextVar[Callable[[KernelCall], None] | None] = ContextVar("on_launch", default=None)
 
 
 class Kernel:
@@ -46,20 +68,47 @@ class Kernel:
         self._members = members  # one function, or those that are launched together on the same arguments
         self._arch = arch
         self._insert_sync = insert_sync
-        self._programs: dict[tuple[str, bool, tuple[Kinds, ...]], KernelProgram] = {}
+        self._programs: dict[tuple[str, bool, tuple[Kinds, ...]], TracedProgram] = {}
         self.name = members[0].name
+        self.codes: list[CodeType] = [member.code for member in members]
+        annotations = members[0].annotations
+        self.constants = [name for name in annotations if annotations[name] is const_expr]
+        self.parameters = [name for name in annotations if annotations[name] is not const_expr]
+
+    def lacking(self, named: Mapping[str, Any], defaults: bool = True) -> list[str]:
+        """The parameters that need an argument before it can be traced, and have none in `named`."""
+        member = self._members[0]
+        return [
+            name
+            for name, parameter in member.signature.parameters.items()
+            if name not in named
+            and declared(member.annotations[name]) is None
+            and (parameter.default is inspect.Parameter.empty or not defaults)
+        ]
+
+    def includes(self, other: Kernel, name: str) -> bool:
+        """Whether it was merged from the other, or mentions the global `name` that holds the other."""
+        mentioned = (inner.co_names for code in self.codes for inner in nested_codes(code))
+        return other is not self and (set(other.codes) < set(self.codes) or any(name in names for names in mentioned))
+
+    def error(self, message: str) -> InputError:
+        return self._members[0].error(message)
 
     def _split(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         own = {name: keywords[name] for name in keywords if any(name in member.annotations for member in self._members)}
         return own, {name: value for name, value in keywords.items() if name not in own}
 
-    def _launch(self, args: Sequence[Any], keywords: Mapping[str, Any], partial: bool) -> _Launch:
+    def prepare(self, args: Sequence[Any], keywords: Mapping[str, Any], partial: bool, **launch: Any) -> _Launch:
+        """Traces it for these arguments, unless that has been done. `launch` has options that no parameter hides."""
         own, options = self._split(keywords)
+        options |= launch
         target = target_named(options.pop("arch", None) or self._arch)
         bound = [
             member.bind(args, {name: own[name] for name in own.keys() & member.annotations}, partial)
             for member in self._members
         ]
+        if on_launch := ON_LAUNCH.get():
+            on_launch(KernelCall(self, bound[0], options | {"arch": target.name}))
         kinds = tuple(member.kinds(arguments) for member, arguments in zip(self._members, bound, strict=True))
         insert_sync = bool(options.setdefault("insert_sync", self._insert_sync))
         key = target.name, insert_sync, kinds
@@ -78,6 +127,8 @@ class Kernel:
             from ptolab.dsl.testing import per_statement
 
             options = options | {"watch": per_statement(options["watch"], program.module)}
+        if changing and ON_LAUNCH.get():
+            return program.execute([*arguments.values()], Options.of(options))  # type: ignore[arg-type]
         return (program.run if changing else program.check)(*arguments.values(), **options)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Report:
@@ -87,7 +138,7 @@ class Kernel:
         """
         if trace := active():
             return self._call(trace, args, keywords)  # type: ignore[no-any-return]
-        return self._run(self._launch(args, keywords, partial=False), changing=True)
+        return self._run(self.prepare(args, keywords, partial=False), changing=True)
 
     run = __call__
 
@@ -111,14 +162,13 @@ class Kernel:
         blocks = launch[0] if isinstance(launch, tuple) else launch
 
         def run(*args: Any, **keywords: Any) -> Report:
-            prepared = self._launch(args, keywords, partial=False)
-            return self._run(prepared._replace(options=prepared.options | {"blocks": blocks}), changing=True)
+            return self._run(self.prepare(args, keywords, partial=False, blocks=blocks), changing=True)
 
         return run
 
     def check(self, /, *args: Any, **keywords: Any) -> Report:
         """Only reports, and changes no argument. Annotated arguments may be left out, and are then searched."""
-        return self._run(self._launch(args, keywords, partial=True), changing=False)
+        return self._run(self.prepare(args, keywords, partial=True), changing=False)
 
     def test(self, /, *args: Any, **keywords: Any) -> Report:
         """Asserts that the verdict is clean, and that each output given as `pto.expect(...)` comes out so."""
@@ -136,11 +186,13 @@ class Kernel:
         if not any(map(any, wanted.values())):
             raise misuse("nothing would be compared; pass pto.expect(values) in the place of each output")
         count = len(args)
-        launch = self._launch([*arguments.values()][:count], own | dict([*arguments.items()][count:]) | options, False)
+        launch = self.prepare([*arguments.values()][:count], own | dict([*arguments.items()][count:]) | options, False)
         settings = Options.of(launch.options)  # type: ignore[arg-type]
         parameters = launch.program.parameters(Options())
         expect = [golden for p in parameters for golden in goldens(p.name, p.element, wanted[p.name])]
         report, _ = launch.program.run_on_copies([*launch.arguments.values()], settings._replace(expect=expect))
+        if ON_LAUNCH.get():
+            return report
         if report.verdict != "clean":
             raise AssertionError(f"{self.name} is not clean:\n{report}")
         if report.mismatches:
@@ -164,7 +216,7 @@ class Kernel:
         from ptolab.dsl.testing import Moment, line_of
         from ptolab.jit.watch import Watch
 
-        launch, moments = self._launch(args, keywords, partial=True), list[Moment]()
+        launch, moments = self.prepare(args, keywords, partial=True), list[Moment]()
         counters = (iteration,) if isinstance(iteration, int) else iteration
 
         def keep(now: Snapshot) -> None:
@@ -181,7 +233,7 @@ class Kernel:
         _, options = self._split(keywords)
         if unknown := options.keys() - {"arch", "insert_sync"}:
             raise TypeError(f"{self.name} has no parameter '{min(unknown)}'")
-        return self._launch(args, keywords, partial=True).program
+        return self.prepare(args, keywords, partial=True).program
 
     def ir(self, /, *args: Any, **keywords: Any) -> str:
         """Its IR text, which `ptolab.load` and ptoas read. It records `insert_sync`, which ptoas needs as a flag."""
@@ -191,9 +243,8 @@ class Kernel:
 
     def compile(self, /, *args: Any, **keywords: Any) -> str:
         """C++ for pto-isa. It takes the options of `Program.compile`; `level` is 3 if the tiles have addresses."""
-        program, _, options = self._launch(args, keywords, partial=True)
-        placed = any(inst.name.startswith("pto.alloc_") and "addr" in inst.roles for inst in program.module.walk())
-        options.setdefault("level", 3 if placed else 2)
+        program, _, options = self.prepare(args, keywords, partial=True)
+        options.setdefault("level", program.level)
         return program.compile(**options)
 
     def __repr__(self) -> str:

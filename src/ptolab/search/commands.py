@@ -18,7 +18,7 @@ def command_for(program: Runnable, args: Sequence[Any], options: Options) -> str
         p.name.removesuffix("__ssa_v0"): arg for p, arg in pairs if isinstance(arg, Real | list) and not p.is_array
     }
     entry = [options.entry] if isinstance(options.entry, str) else list(options.entry or ())
-    if program.language == "dsl":
+    if not program.has_path:
         keywords = {
             "blocks": options.blocks,
             "devices": options.devices,

@@ -106,7 +106,8 @@ def _stacked(argument: Any, devices: int) -> Array:
 
 def _copy_program(run: SavedRun, draft: Path) -> dict[str, Any]:
     if isinstance(run.program, KernelProgram):  # its text may have come through a pipe
-        (draft / KERNEL).write_bytes(run.program.module.source.text.encode())
+        text = str(run.program) if run.program.language == "dsl" else run.program.module.source.text
+        (draft / KERNEL).write_bytes(text.encode())
         return {"program": KERNEL}
     if isinstance(run.program, CppProgram):
         return _copy_sources(run.program, draft / _SOURCE)

@@ -12,7 +12,6 @@ class Language(NamedTuple):
     flush: str
     await_copy: str
     first_matmul: str
-    can_be_fixed: bool  # whether `ptolab fix` edits it
 
 
 _IR = Language(
@@ -22,7 +21,6 @@ _IR = Language(
     flush="pto.cmo.cacheinvalid",
     await_copy="pto.comm.wait_async_event",
     first_matmul="pto.tmatmul",
-    can_be_fixed=True,
 )
 _DSL = Language(
     flag=_IR.flag,
@@ -31,7 +29,6 @@ _DSL = Language(
     flush="pto.flush_cache",
     await_copy="pto.comm.wait_async_event",
     first_matmul="pto.tile.matmul",
-    can_be_fixed=False,
 )
 _CPP = Language(
     flag="put `set_flag(PIPE_{}, PIPE_{}, EVENT_ID{});`",
@@ -40,6 +37,5 @@ _CPP = Language(
     flush="dcci(address, SINGLE_CACHE_LINE);",
     await_copy="event.Wait(session)",
     first_matmul="TMATMUL",
-    can_be_fixed=True,
 )
 LANGUAGES = {"ir": _IR, "dsl": _DSL, "cpp": _CPP}

@@ -160,7 +160,7 @@ def no_pipe_sync(problem: r.NoPipeSync, language: Language) -> Words:
         f"the function has no pipe sync at all: {shown.message}",
         shown.locations,
         "each pipe runs at its own pace, and the function holds no flag or barrier",
-        f"{help}; `ptolab fix` writes the sync into the file" if language.can_be_fixed else help,
+        f"{help}; `ptolab fix` writes the sync into the file",
         [f"other lines that race: {', '.join(map(str, sorted(lines)))}"] if lines else [],
     )
 

@@ -57,6 +57,10 @@ def _as_compiled(meta: Meta, chip: Chip) -> Meta:
     return meta._replace(parameters=tuple(p._replace(direction=direction(p)) for p in meta.parameters))
 
 
+def is_build_folder(path: Path) -> bool:
+    return any((path / name).exists() for name in (_SINGLE, _DISTRIBUTED, "orchestration", "next_levels"))
+
+
 class Folder:
     """There is one entry point, unless the folder holds several device programs and no host program."""
 
