@@ -227,6 +227,21 @@ def test_fix_repairs_a_kernel_for_all_arguments(tmp_path):
     assert result.after.exploration.is_proved
 
 
+def test_fix_gives_each_slot_of_a_rotation_a_flag_of_its_own(tmp_path):
+    w, slots = Writer(), f"!pto.multi_tile_buf<{TILE}, count=2>"
+    both = w.value(f"pto.alloc_multi_tile : {slots}")
+    i = w.loop("%n")
+    tile = w.value(f"pto.multi_tile_get {both}[{w.op('remsi', i, 2)}] : {slots} -> {TILE}")
+    w.add(f"pto.tload ins({w.row('x', i)} : {PART}) outs({tile} : {TILE})")
+    w.add("pto.set_flag[<PIPE_MTE2>, <PIPE_MTE3>, <EVENT_ID0>]\npto.wait_flag[<PIPE_MTE2>, <PIPE_MTE3>, <EVENT_ID0>]")
+    w.add(f"pto.tstore ins({tile} : {TILE}) outs({w.row('y', i)} : {PART})\n}}")
+    path = tmp_path / "slots.pto"
+    path.write_text(str(w))
+    result = ptolab.fix(path)
+    assert (result.before.findings[0].witness.condition, result.after.exploration.is_proved) == ("when n > 2", True)
+    assert b"wait_flag_dyn" in result.diff
+
+
 def test_the_solver_is_not_imported_when_there_is_nothing_to_choose():
     w = Writer("", 16)
     w.copy(0, 0)

@@ -65,7 +65,7 @@ class ArgumentMaker:
             or None in raw
             or not all(map(_is_uniform, spans))
         }
-        self._grown = dict.fromkeys(self.made, 0)
+        self._grown = {position: int(position in self.open) for position in self.made}  # in bytes
         self.signalled = _awaited_from_outside(model, self.made)
 
     def counts(self, sample: Sample) -> dict[int, int]:

@@ -194,13 +194,12 @@ class KernelSearch:
     @property
     def unreached(self) -> list[Inst]:
         """The ops that no run has executed, and that are not proved dead."""
-        return [inst for inst in self.ops if inst not in self.trials.sites and not self._is_dead(inst)]
+        missed = [] if self._is_one_run_all else [inst for inst in self.ops if inst not in self.trials.sites]
+        return [inst for inst in missed if not self._is_dead(inst)]
 
     def _is_dead(self, inst: Inst) -> bool:
         guards = (node.guard for node in self.ops[inst])
-        return self._is_one_run_all or (
-            self.model.is_complete and all(self.solver.possible(guard) is False for guard in guards)
-        )
+        return self.model.is_complete and all(self.solver.possible(guard) is False for guard in guards)
 
     def _unreached_guards(self) -> Iterator[Expr]:
         """Later ops first, as the arguments that reach them tend to reach the earlier ones too."""
@@ -233,10 +232,13 @@ class KernelSearch:
         elif self.options.check:
             self.proved += ["within cores", "between cores"]
 
-    @cached_property
+    @property
     def _is_one_run_all(self) -> bool:
-        """Whether no input that is left to choose can change what the kernel does."""
+        """Whether no input that is left to choose can change what the kernel does, and its run got to the end."""
+        if self.origin.values:
+            return False
         model = self.model
         is_steered = any(source.role not in ("block", "lane") for source in model.steering)
         is_followed = model.is_complete and all(node.op or node.inst.regions for node in model.ops)
-        return is_followed and not is_steered and not self.origin.values
+        has_ended = all(trial.report.verdict in ("clean", "warning") for trial in self.trials.ended)
+        return is_followed and has_ended and not is_steered

@@ -142,7 +142,7 @@ class SyncSolver:
             for access in node.accesses
             if (slot := access.region.slot) and access.region.span and access.region.span[0].depth >= loop.depth
         }
-        chosen = {} if self._wanted else dict(list(slots.items())[:_MOST_SLOT_INDICES])
+        chosen = dict(list(slots.items())[:_MOST_SLOT_INDICES])
         current = 0
         turn: BufferSlot | None = None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 from ptolab.ir import Inst, Module
@@ -36,6 +37,7 @@ def splice(lines: Sequence[SourceLine], module: Module, plan: SyncPlan) -> list[
     blocks = (block for owner in module.walk() for region in owner.regions for block in region)
     following = {inst: next for block in blocks for inst, next in zip(block.insts, block.insts[1:], strict=False)}
     new: dict[int, list[SourceLine]] = {}
+    _name_new_values(module, plan)
     for (inst, after), insts in sorted(plan.items(), key=lambda item: not item[0].after):
         own = _line_at(inst, _start(inst), alone=not after)
         if not after:
@@ -51,6 +53,15 @@ def splice(lines: Sequence[SourceLine], module: Module, plan: SyncPlan) -> list[
         texts = (text for added in insts for text in _printed(added))
         new.setdefault(number, []).extend(SourceLine(indent + text.encode() + ending) for text in texts)
     return [line for number, old in enumerate(lines) for line in (*new.get(number, ()), old)]
+
+
+def _name_new_values(module: Module, plan: SyncPlan) -> None:
+    """Gives each a name that nothing else in the file has."""
+    taken = set(re.findall(r"%([\w.$-]+)", module.source.text))
+    for value in (value for insts in plan.values() for inst in insts for value in inst.results):
+        names = chain([value.name], (f"{value.name}_{number}" for number in count(1)))
+        value.name = next(name for name in names if name not in taken)
+        taken.add(value.name)
 
 
 def _printed(inst: Inst) -> list[str]:
