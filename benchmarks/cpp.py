@@ -19,7 +19,7 @@ from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 import ptolab
 
 REPEATS = 5
-GXX = os.environ.get("CXX", "g++")  # pto-isa needs version 13 or later
+GXX = os.environ.get("CXX", "g++")  # pto-isa needs version 14 or later
 HANDOFF = Path(__file__).parents[1] / "examples" / "ffts_handoff.cpp"
 ADD = """\
 #include <cstdint>
@@ -80,7 +80,7 @@ def main() -> None:
             times = [best(way, scratch, cached) for way in ways for cached in (False, True)]
             print("{:20}{:12.2f}{:8.2f}{:10.2f}{:8.2f}".format(path.name, *times))
         if len(sys.argv) > 1:
-            flags = "-std=c++20", "-O2", "-w", "-D__CPU_SIM", f"-I{sys.argv[1]}/include"
+            flags = "-std=c++23", "-O2", "-w", "-D__CPU_SIM", f"-I{sys.argv[1]}/include"
             print(f"g++ on {add.name}: {best(command(GXX, *flags, '-c', add, '-o', scratch / 'add.o'), scratch):.2f}")
 
 

@@ -110,3 +110,25 @@ def test_our_own_cpp_computes_what_its_ir_does(tmp_path):
     assert report.verdict == "clean"
     for ours, theirs in zip(got, want, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_our_own_cpp_moves_only_the_rows_of_a_computed_size(tmp_path):
+    part, tile = "!pto.partition_tensor_view<4x8xf32>", "!pto.tile_buf<vec, 4x8xf32, valid=?x?>"
+    source = ptolab.load(f"""
+        func.func @f(%x: !pto.ptr<f32>, %rows: index) attributes {{pto.entry}} {{
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c8 = arith.constant 8 : index
+          %one = arith.constant 1.0 : f32
+          %all = pto.make_tensor_view %x, shape = [%rows, %c8], strides = [%c8, %c1] : !pto.tensor_view<?x?xf32>
+          %part = pto.partition_view %all, offsets = [%c0, %c0], sizes = [%rows, %c8]
+            : !pto.tensor_view<?x?xf32> -> {part}
+          %tile = pto.alloc_tile valid_row = %rows valid_col = %c8 : {tile}
+          pto.texpands ins(%one : f32) outs(%tile : {tile})
+          pto.tstore ins(%tile : {tile}) outs(%part : {part})
+          return
+        }}""")
+    (tmp_path / "k.cpp").write_text(source.compile(insert_sync=True), encoding="utf-8")
+    x = np.zeros((4, 8), np.float32)
+    assert ptolab.load(tmp_path / "k.cpp").run(x, 3).verdict == "clean"
+    assert x.sum(1).tolist() == [8, 8, 8, 0]

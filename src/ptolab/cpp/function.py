@@ -96,6 +96,8 @@ class FunctionLifter:
                 return None
             case "asm" if not statement.detail.strip() and not statement.name:
                 return None  # only keeps the compiler from moving code
+            case "asm" if self.is_orchestration and "cntvct_el0" in statement.detail:
+                return None  # reads the clock, which is always 0
             case "asm":
                 raise CannotLift(f"inline assembly is not modelled: {statement.detail}")
             case _:

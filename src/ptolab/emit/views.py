@@ -108,9 +108,12 @@ def partition(w: CppWriter, use: OpView) -> None:
     source = w.windows[inst["source"]]
     offset = plus(*map(times, map(w.term, inst.all("offsets")), source.strides))
     sizes = tuple(map(w.term, inst.all("sizes")))
-    static = view.shape
-    if len(static) != len(sizes):
-        static = tuple(size if isinstance(size, int) else None for size in sizes)
+    # The library would go by an extent in the type, and ignore a size that is only known at run time.
+    extents = view.shape if len(view.shape) == len(sizes) else sizes
+    static = tuple(
+        extent if isinstance(extent, int) and isinstance(size, int) else None
+        for extent, size in zip(extents, sizes, strict=True)
+    )
     layout = str(inst.attrs.get("layout") or view.layout or source.layout)
     window = ViewTerms(str(plus(source.data, offset)), sizes, source.strides, layout)
     fixed = None not in static and _all_numbers((*sizes, *source.strides))

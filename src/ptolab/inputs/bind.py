@@ -21,7 +21,7 @@ from ptolab.jit import CompiledKernel, Executable
 from ptolab.jit.descriptors import dense_view
 from ptolab.jit.scalars import blank
 
-_SPMD = re.compile("__pypto_spmd_(block_idx|block_num|subblock_idx)")
+_SPMD = re.compile("(?:__)?pypto_spmd_(block_idx|block_num|subblock_idx)")  # emitted C++ drops the underscores
 
 
 def element_of(value: Value) -> t.Scalar:
