@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -66,5 +67,8 @@ class RunOutcome:
 
 
 def _is_waived(finding: Finding) -> bool:
-    comments = (match[1] for location in finding.locations for match in _WAIVER.finditer(location.text))
+    """The comment may also stand in the Python that the text was generated from."""
+    origins = (origin for at in finding.locations for origin in at.origins() if origin.file.endswith(".py"))
+    lines = [at.text for at in finding.locations] + [linecache.getline(at.file, at.line) for at in origins]
+    comments = (match[1] for line in lines for match in _WAIVER.finditer(line))
     return any(finding.kind in re.split(r"[\s,]+", kinds) for kinds in comments)

@@ -14,6 +14,7 @@ from ptolab.findings import Problem
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
 from ptolab.runtime.faults import RuntimeFault
+from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.outputs import OutputWrites
 from ptolab.runtime.starvation import StarvationCheck
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
@@ -44,6 +45,8 @@ class Devices:
         self._starvation = StarvationCheck(machine.target)
         self._refusals = refusals
         self._actors = 0
+        self.jobs: list[RuntimeJob] = []  # all that have been submitted
+        self.window_buffers: dict[str, list[tuple[str, int, int]]] = {}  # by window: each name, offset and size
         machine.dispatcher = self
         if self.checks:
             machine.observers = [*machine.observers, self.outputs, self._starvation]

@@ -218,6 +218,8 @@ class Orchestrator:
         job = self._job(name, blocks, self._predecessors(request), location, request.together)
         job.group, job.tensors, job.claims, job.held = group, tensors, tuple(request.tensors), held
         job.scalars, job.scalar_arguments, job.predicate = tuple(request.scalars), by_slot, request.predicate
+        job.infers = self._infers
+        self.devices.jobs.append(job)
         self._record(request, job)
         return Outputs(job, created)
 

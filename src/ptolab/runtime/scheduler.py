@@ -32,13 +32,14 @@ def no_arguments(block: int, slot: int) -> Sequence[float]:
 class KernelJob(RuntimeJob):
     """A task, and what the scheduler needs to run it. One with no kernels only joins others."""
 
-    __slots__ = ("claims", "group", "held", "predicate", "scalar_arguments", "scalars", "tensors")
+    __slots__ = ("claims", "group", "held", "infers", "predicate", "scalar_arguments", "scalars", "tensors")
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.group: KernelGroup | None = None
         self.tensors: Sequence[TaskTensor] = ()
         self.claims: Sequence[tuple[TaskTensor, Role]] = ()
+        self.infers = True  # whether its claims give it edges
         self.scalars: Sequence[int] = ()
         self.scalar_arguments: dict[int, ScalarArguments] = {}  # by slot
         self.predicate: Predicate | None = None

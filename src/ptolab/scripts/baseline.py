@@ -14,7 +14,7 @@ from pathlib import Path
 from ptolab.diagnostics import InputError, Location, Source
 from ptolab.files import replacing
 from ptolab.findings import Finding
-from ptolab.scripts.python_lines import python_line
+from ptolab.scripts.python_lines import python_line, python_tree
 
 FORMAT_VERSION = 1
 FindingKey = tuple[str, ...]  # what was found, and then each place
@@ -47,11 +47,7 @@ def _place(place: Location, root: Path) -> str:
 
 @lru_cache(maxsize=64)
 def _definitions(file: str) -> list[tuple[int, int, str]]:
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):
-        return []
-    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    nodes = (node for node in ast.walk(python_tree(file)) if isinstance(node, ast.FunctionDef | ast.ClassDef))
     return sorted((node.lineno, node.end_lineno or node.lineno, node.name) for node in nodes)
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import ctypes
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from ptolab.findings import Finding
 from ptolab.inputs.arguments import numpy_view
 from ptolab.numerics.plan import Array
 from ptolab.runtime.pypto.chip import Chip
 from ptolab.runtime.pypto.config import read_meta
 from ptolab.runtime.pypto.distributed import HostProgram
 from ptolab.runtime.pypto.host import KeptWindows
-from ptolab.scripts.pypto_wording import in_pypto_terms
+from ptolab.scripts.pypto_terms import PyPTOTerms
 from ptolab.scripts.session import ScriptSession
 from ptolab.scripts.simpler.programs import DispatchedProgram, HostValue, target_of
 from ptolab.scripts.simpler.tensors import SimplerTaskArgs, SimplerTensor, data_type_of, host_tensor, mapped_arguments
@@ -47,7 +48,11 @@ class Build:
         return self._programs[platform]
 
     def _launch(self, call: DispatchedProgram, **options: Any) -> None:
-        reword = partial(in_pypto_terms, list(self._chips.values()))
+        terms = cache(lambda: PyPTOTerms(call.first_run))
+
+        def reword(finding: Finding) -> Finding:
+            return terms().reword(finding)
+
         self._session.launch(self._name, call, call.arrays, folder=self._folder, reword=reword, **options)
 
     def run_chip(self, platform: str, arguments: SimplerTaskArgs) -> None:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 from dataclasses import replace
+from functools import lru_cache
 
 from ptolab.diagnostics import Location
 from ptolab.findings import Finding
+
+
+@lru_cache(maxsize=64)
+def python_tree(file: str) -> ast.Module:
+    """It is empty if the file is not valid Python."""
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):
+        return ast.parse("")
 
 
 def python_line(origin: Location | None) -> Location | None:

@@ -63,7 +63,8 @@ class ScriptSession:
             launch = ScriptLaunch(name, self._launches, program, arguments)
             try:
                 report = program.execute(arguments, self._listener.options(launch)._replace(**options))
-                report.findings = list(map(reword, report.findings))
+                retold = Report.of(map(reword, report.findings))  # a line that it names only now may waive it
+                report.findings, report.waived = retold.findings, report.waived + retold.waived
                 self._listener.finished(launch, report)
             except InputError as error:
                 self.refuse(error, folder)

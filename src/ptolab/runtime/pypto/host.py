@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import count
+from itertools import accumulate, count
 from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -219,8 +219,13 @@ class Host:
             )
         return worker
 
-    def _window(self, domain: str, device: int, size: int) -> int:
+    def _window(self, domain: str, device: int, size: int, buffers: Sequence[Any]) -> int:
         name = f"the window of {domain} on device {device}"
+        offsets = accumulate((spec.nbytes for spec in buffers), initial=0)
+        self._devices.window_buffers[name] = [
+            (f"{spec.name} on device {device}", offset, spec.nbytes)
+            for spec, offset in zip(buffers, offsets, strict=False)
+        ]
         if self._windows is None:
             return self._memory.allocate(size, name, device, zeroed=True)
         return self._memory.attach(self._windows.window(domain, device, size), name, device)
@@ -230,7 +235,7 @@ class Host:
         if sum(spec.nbytes for spec in buffers) > window_size:
             raise RuntimeFault("invalid", f"the buffers of {name} need more than its window of {window_size} bytes")
         memory, devices = self._memory, tuple(map(self._device, workers))
-        bases = [self._window(name, device, window_size) for device in devices]
+        bases = [self._window(name, device, window_size, buffers) for device in devices]
         handles = {}
         for rank, (device, address) in enumerate(zip(devices, bases, strict=True)):
             context = attach_context(memory, device, rank, bases, window_size)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
+from itertools import count, zip_longest
 from typing import Any
 
 from ptolab.api.task_program import TaskProgram
@@ -35,6 +35,7 @@ class DispatchedProgram(TaskProgram):
     """`on_one_device` and `under_host` each give a call: a copy that has its arguments, and shares translated code."""
 
     _start: _Start
+    first_run: Devices  # of a call, once it has started; later runs only repeat it
 
     def __init__(self, target: Target, chips: Mapping[str, Chip]) -> None:
         super().__init__(target, [module for chip in chips.values() for module in chip.modules.values()])
@@ -114,4 +115,12 @@ class DispatchedProgram(TaskProgram):
         groups = {} if options.watch else self._groups
         for name in self._chips.keys() - groups.keys():
             groups[name] = KernelGroups(self._chips[name], executables)
-        return lambda machine: self._start(self.devices(machine, options), groups)
+        runs = count()
+
+        def start(machine: Machine) -> None:
+            devices = self.devices(machine, options)
+            if next(runs) == 0:
+                self.first_run = devices
+            self._start(devices, groups)
+
+        return start
