@@ -66,3 +66,13 @@ def test_float_products_have_the_same_bits_with_any_number_of_blas_threads_from_
         wanted = sum_of_products([(a, b)]).tobytes()
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: sum_of_products([(a, b)]).tobytes(), range(16))) == {wanted}
+
+
+def test_a_deep_product_has_the_same_bits_on_any_number_of_cores(monkeypatch):
+    a, b = np.random.default_rng(0).standard_normal((2, 128, 5000), np.float32)
+    results = set()
+    for cores in (1, 2, 4):
+        monkeypatch.setattr("ptolab.numerics.threads.usable_cores", lambda cores=cores: cores)
+        results.add(sum_of_products([(a, b.T)]).tobytes())
+    assert len(results) == 1
+    np.testing.assert_allclose(np.frombuffer(results.pop(), np.float32), (a.astype(float) @ b.T).ravel(), atol=1e-3)

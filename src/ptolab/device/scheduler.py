@@ -18,6 +18,7 @@ from ptolab.engine.fast import FastEngine
 from ptolab.engine.memory import GlobalMemory
 from ptolab.findings import CoreFact
 from ptolab.limits import Limits
+from ptolab.numerics.threads import keeping_threads
 from ptolab.target import CoreKind, Target
 from ptolab.trace import Observer, Site, Task
 from ptolab.trace.faults import Halt, fault, site_in
@@ -97,7 +98,7 @@ class Machine(MachineState):
 
     def run(self) -> None:
         """A deadlock is proved by a whole round in which nothing moves."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), keeping_threads():
             while self.blocks or self.launches or self.actors:
                 if self._round():
                     self.issue_past_waits = False

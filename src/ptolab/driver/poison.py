@@ -26,7 +26,7 @@ _LEAVE_BYTES_UNWRITTEN = "invalid", "out-of-bounds", "unsupported", "deadlock", 
 
 def checked_problems(runner: Runner, memo: dict[Any, Any], is_waived: Callable[[Problem], bool]) -> list[Problem]:
     checker = Checker(runner.target, strict=runner.options.strict, notes=runner.options.notes, memo=memo)
-    machine = runner.run([checker], undoable=True)
+    machine = runner.run([checker])
     problems = [*machine.problems, *checker.problems(is_waived, partial(_word, machine))]
     causes = [p for p in problems if p.severity == "error" and p.kind in _LEAVE_BYTES_UNWRITTEN and not is_waived(p)]
     if any(cause.kind != "race" for cause in causes):

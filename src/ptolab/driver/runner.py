@@ -33,18 +33,14 @@ class Runner:
         self.written: set[str] = set()
         self.overrun: dict[str, int] = {}
 
-    def run(self, observers: Sequence[Observer] = (), undoable: bool = False) -> Machine:
+    def run(self, observers: Sequence[Observer] = ()) -> Machine:
         """If it may have to be repeated, its memory keeps what the arguments held at the start."""
-        memory = GlobalMemory(self.allocation, undoable=undoable or bool(self.options.expect))
+        memory = GlobalMemory(self.allocation, undoable=bool(self.options.check or self.options.expect))
         self.machine = machine = self._run(memory, [*observers, *self.options.observers], None, self._print)
         self.written = set(map(parameter_name, memory.written_names()))
         overrun = [(memory.info[number], size) for number, size in memory.wanted.items()]
         self.overrun = {parameter_name(buffer.name): size for buffer, size in overrun if size > buffer.size}
         return machine
-
-    def repeat(self, fill: int, observers: Sequence[Observer] = ()) -> Machine:
-        """An undoable run that shows the user nothing, in which undefined memory holds the byte `fill`."""
-        return self._run(GlobalMemory(self.allocation, fill, undoable=True), observers, None, None)
 
     @contextmanager
     def repeated(

@@ -12,7 +12,7 @@ from ptolab.numerics.plan import Array, OperandError, Planner, Step
 __all__ = ["OperandError", "lookup"]
 
 # What is left in each byte that an op spoils. As a float of any width it is finite and not zero.
-_GARBAGE = 0x3D3D3D3D3D3D3D3D
+_GARBAGE = 0x3D
 
 
 @cache
@@ -46,11 +46,11 @@ def _watched(step: Step, dst: Array, harm: str) -> Step:
 
 
 def _then_spoil(step: Step, arrays: Sequence[Array]) -> Step:
-    fills = [(array.view(f"u{array.itemsize}").fill, _GARBAGE % 256**array.itemsize) for array in arrays]
+    fills = [array[..., None].view("u1").fill for array in arrays]  # bytes are filled the fastest
 
     def run() -> None:
         step()
-        for fill, garbage in fills:
-            fill(garbage)
+        for fill in fills:
+            fill(_GARBAGE)
 
     return run

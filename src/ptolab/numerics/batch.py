@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextvars import copy_context
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.host import usable_cores
-from ptolab.numerics.blas import one_thread
 from ptolab.numerics.matmul import sum_of_products
 from ptolab.numerics.plan import Array
+from ptolab.numerics.threads import shared_out
 
-_MAX_THREADS = 4  # more would mostly wait for the interpreter's lock
-_PER_THREAD = 1 << 20  # elements of right factors that pay for starting one
+_PER_THREAD = 1 << 20  # elements of right factors that pay for a thread
 _MAX_STACKED = 16
 
 
@@ -30,22 +27,19 @@ class Sum(NamedTuple):
 
 
 def sums_of_products(sums: Sequence[Sum]) -> list[Array]:
-    results: dict[int, Array] = {}
+    def stacked(group: list[int]) -> Array:
+        first = sums[group[0]]
+        if len(group) == 1:
+            return sum_of_products(first.factors, first.start)
+        return sum_of_products([(np.concatenate([sums[index].factors[0][0] for index in group]), first.factors[0][1])])
+
     groups = list(_groups(sums))
-    pending = iter(groups)
-
-    def work() -> None:
-        for group in pending:
-            first = sums[group[0]]
-            if len(group) == 1:
-                results[group[0]] = sum_of_products(first.factors, first.start)
-                continue
-            rows = [sums[index].factors[0][0] for index in group]
-            stacked = sum_of_products([(np.concatenate(rows), first.factors[0][1])])
-            results.update(zip(group, np.split(stacked, np.cumsum([len(lhs) for lhs in rows[:-1]])), strict=True))
-
     weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors)
-    _on_threads(work, min(len(groups), weights // _PER_THREAD, usable_cores(), _MAX_THREADS))
+    results: dict[int, Array] = {}
+    for group, rows in zip(groups, shared_out(stacked, groups, weights // _PER_THREAD), strict=True):
+        for index in group:
+            height = len(sums[index].factors[0][0])
+            results[index], rows = rows[:height], rows[height:]
     return [results[index] for index in range(len(sums))]
 
 
@@ -59,16 +53,3 @@ def _groups(sums: Sequence[Sum]) -> Iterator[list[int]]:
             yield [index]
     for group in by_weight.values():
         yield from (group[first : first + _MAX_STACKED] for first in range(0, len(group), _MAX_STACKED))
-
-
-def _on_threads(work: Callable[[], None], count: int) -> None:
-    if count < 2:
-        return work()
-    from concurrent.futures import ThreadPoolExecutor
-
-    with one_thread(), ThreadPoolExecutor(count - 1) as pool:
-        helpers = [pool.submit(copy_context().run, work) for _ in range(count - 1)]
-        work()
-        for helper in helpers:
-            helper.result()
-    return None

@@ -7,14 +7,15 @@ from functools import reduce
 
 import numpy as np
 
-from ptolab.numerics.blas import multiply
 from ptolab.numerics.encodings import HAS_NUMKONG, largest
 from ptolab.numerics.formats import name_of, widen
 from ptolab.numerics.plan import Array, Step
+from ptolab.numerics.threads import multiply, shared_out
 
 # BLAS is given float32 factors, in slices of K that are short enough to stay in the cache once widened. So many
 # products of two int8 sum to at most 2**24, which float32 holds exactly.
 _DEPTH = 1024
+_PER_THREAD = 1 << 24  # multiplications that pay for a thread
 _WORTH_PACKING = 1 << 16  # elements of the right factor
 _WORTH_SIFTING = 16  # rows of the left one
 _LARGEST_SUBNORMAL = 0x7F  # the bits of that bf16
@@ -82,15 +83,20 @@ def _mend_subnormals(small: Array, large: Array, result: Array) -> bool:
 
 
 def plain_product(lhs: Array, rhs: Array) -> Array:
-    slices = (slice(k, k + _DEPTH) for k in range(0, len(rhs), _DEPTH))
-    if lhs.dtype.kind not in "iu":
-        return reduce(_add, (multiply(_wide_along_k(lhs[:, k]), _wide_along_k(rhs[k].T).T) for k in slices))
-    if not lhs.dtype == rhs.dtype == np.int8:
+    is_float = lhs.dtype.kind not in "iu"
+    if not (is_float or lhs.dtype == rhs.dtype == np.int8):
         wide: Array = lhs.astype(np.int64) @ rhs.astype(np.int64)
         return wide.astype(np.int32)
-    return reduce(
-        _add, (multiply(lhs[:, k].astype(np.float32), rhs[k].astype(np.float32)).astype(np.int32) for k in slices)
-    )
+
+    def of_slice(first: int) -> Array:
+        left, right = lhs[:, first : first + _DEPTH], rhs[first : first + _DEPTH]
+        if is_float:
+            return multiply(_wide_along_k(left), _wide_along_k(right.T).T)
+        return multiply(left.astype(np.float32), right.astype(np.float32)).astype(np.int32)
+
+    if len(rhs) <= _DEPTH:
+        return of_slice(0)
+    return reduce(_add, shared_out(of_slice, range(0, len(rhs), _DEPTH), len(lhs) * rhs.size // _PER_THREAD))
 
 
 def _wide_along_k(factor: Array) -> Array:

@@ -1,0 +1,126 @@
+"""The host's threads that products run on.
+
+BLAS itself is held to one thread. More change the bits of a result, and on a busy machine they spin against each other
+and run many times slower. Instead, whole products and slices of them are shared out, which changes no bit.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ptolab.host import usable_cores
+from ptolab.numerics.plan import Array
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_Item = TypeVar("_Item")
+
+_MAX_THREADS = 4  # more would mostly wait for the interpreter's lock
+_BLAS_THREADS_ABOVE = 1 << 18  # multiplications; OpenBLAS keeps smaller products on the calling thread
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The number of BLAS threads is one setting for the whole process. The last holder puts the caller's own back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = _blas().limit(limits=1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
+class _Resources(ExitStack):
+    """Each costs more to get than a product does, so it is got when first needed and then kept."""
+
+    holds_blas = False
+    is_sharing = False  # the pool is in use
+
+    def hold_blas(self) -> None:
+        if not self.holds_blas:
+            self.holds_blas = True
+            self.enter_context(_BLAS_LIMIT)
+
+    @cached_property
+    def pool(self) -> Executor:
+        from concurrent.futures import ThreadPoolExecutor
+
+        return self.enter_context(ThreadPoolExecutor(_MAX_THREADS - 1))
+
+
+_CURRENT: ContextVar[_Resources | None] = ContextVar("resources", default=None)
+
+
+@contextmanager
+def keeping_threads() -> Iterator[_Resources]:
+    """Goes around many products, such as a whole run. Afterwards no thread and no setting is left."""
+    if (current := _CURRENT.get()) is not None:
+        yield current
+        return
+    with _Resources() as resources:
+        resources.callback(_CURRENT.reset, _CURRENT.set(resources))
+        yield resources
+
+
+def multiply(lhs: Array, rhs: Array) -> Array:
+    product: Array
+    if lhs.size * rhs.shape[1] <= _BLAS_THREADS_ABOVE:
+        product = lhs @ rhs
+    else:
+        with keeping_threads() as resources:
+            resources.hold_blas()
+            product = lhs @ rhs
+    return product
+
+
+def shared_out(function: Callable[[_Item], Array], items: Sequence[_Item], worth: int) -> list[Array]:
+    """The result for each item. `worth` is the number of threads that the work would pay for."""
+    count = min(len(items), worth, usable_cores(), _MAX_THREADS)
+    if count < 2:
+        return list(map(function, items))
+    with keeping_threads() as resources:
+        if resources.is_sharing:
+            return list(map(function, items))
+        results: dict[int, Array] = {}
+        pending = enumerate(items)
+
+        def work() -> None:
+            for index, item in pending:
+                results[index] = function(item)
+
+        resources.hold_blas()
+        resources.is_sharing = True
+        try:
+            helpers = [resources.pool.submit(copy_context().run, work) for _ in range(count - 1)]
+            work()
+            for helper in helpers:
+                if not helper.cancel():  # on a busy machine, it may never have started
+                    helper.result()
+        finally:
+            resources.is_sharing = False
+        return [results[index] for index in range(len(items))]
