@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from ptolab.diagnostics import InputError, Location, Source
 from ptolab.ir import Inst
-from ptolab.ir.attributes import quote
-from ptolab.ir.nodes import MAX_CALLERS, place_named
+from ptolab.ir.nodes import loc_of, place_named
 
 _OURS = os.path.dirname(__file__) + os.sep
 _ASSIGNED = re.compile(r"\s*(\w+)\s*(?::[^=]+)?=\s*")
@@ -85,7 +84,7 @@ class Places:
             text = "".join(linecache.getlines(file))
             source = self._sources[file] = Source(_shown(file), text + "\n" * max(0, 2 * line - text.count("\n")))
         column = _column(source.lines[line - 1], byte)
-        return Place(source, source.line_starts[line - 1] + column, f"loc({quote(source.name)}:{line}:{column + 1})")
+        return Place(source, source.line_starts[line - 1] + column, loc_of([(source.name, line, column + 1)]))
 
     def here(self) -> Place:
         frames = _user_frames()
@@ -112,13 +111,10 @@ class Places:
 
 def _called_from(places: list[Place]) -> Place:
     """The first place, with the others as its callers. A comprehension or a lambda on its caller's line adds none."""
-    by_line: dict[tuple[Source, int], str] = {}
-    for place in places:
-        by_line.setdefault((place.source, place.location.line), place.loc.removeprefix("loc(").removesuffix(")"))
-    *inner, chain = [*by_line.values()][: MAX_CALLERS + 1]
-    for callee in reversed(inner):
-        chain = f"callsite({callee} at {chain})"
-    return places[0]._replace(loc=f"loc({chain})")
+    columns: dict[tuple[str, int], int] = {}
+    for at in (place.source.locate(place.offset) for place in places):
+        columns.setdefault((at.file, at.line), at.column)
+    return places[0]._replace(loc=loc_of([(file, line, column) for (file, line), column in columns.items()]))
 
 
 def _shown(file: str) -> str:

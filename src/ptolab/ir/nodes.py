@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ptolab.diagnostics import InputError, Location, Source
-from ptolab.ir.attributes import Attribute, Elements, unquote
+from ptolab.ir.attributes import Attribute, Elements, quote, unquote
 from ptolab.ir.types import Signature, Type
 
 _NOWHERE = Source("<generated>", "")
@@ -178,6 +178,15 @@ class Module(Inst):
         clone = _copy(self, {}, {})
         assert isinstance(clone, Module)
         return clone
+
+
+def loc_of(places: Sequence[tuple[str, int, int]]) -> str:
+    """The `loc(...)` for a file, a line and a column, and for those of its callers. It is empty if there are none."""
+    chain = ""
+    for file, line, column in reversed(places[: MAX_CALLERS + 1]):
+        own = f"{quote(file)}:{line}:{column}"
+        chain = f"callsite({own} at {chain})" if chain else own
+    return chain and f"loc({chain})"
 
 
 def place_named(loc: str) -> Location | None:

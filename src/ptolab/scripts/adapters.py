@@ -24,6 +24,8 @@ class Adapter(NamedTuple):
 
 # By the module whose import starts the adapter.
 ADAPTERS = {
+    "ptodsl": Adapter("ptodsl"),
+    "torch_npu": Adapter("torch_npu", replaces=True),
     "pypto": Adapter("pypto"),
     "harness.core.environment": Adapter("pypto", "attach_harness"),
     "simpler": Adapter("simpler.scenes", "attach_runtime", replaces=True),
