@@ -7,7 +7,7 @@ from micro_text import numbers, result, scope
 from numpy.testing import assert_allclose, assert_array_equal
 
 X, N = numbers(), numbers(np.int32)
-DTYPES = {"f32": np.float32, "f16": np.float16, "i32": np.int32, "i16": np.int16, "ui16": np.uint16, "ui8": np.uint8}
+DTYPES = {"f32": np.float32, "f16": np.float16, "i32": np.int32, "i16": np.int16, "ui16": np.uint16, "ui32": np.uint32}
 
 
 def computed(lines, x, source="f32", dest=None, active=50):
@@ -102,6 +102,12 @@ def test_widening_reads_every_second_lane():
     x = numbers(np.float16)
     line = '%r = pto.vcvt %a, %all16 {part = "EVEN"} : V[f16], M[16] -> V[f32]'
     assert_array_equal(computed(line, x, "f16", "f32"), x[:128:2])
+
+
+def test_negative_halves_widen_to_unsigned_zeros():
+    x = numbers(np.int16)
+    line = '%r = pto.vcvt %a, %all16 {part = "ODD"} : V[i16], M[16] -> V[ui32]'
+    assert_array_equal(computed(line, x, "i16", "ui32"), np.maximum(x[1:128:2], 0))
 
 
 def test_bfloat16():
