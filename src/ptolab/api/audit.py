@@ -84,12 +84,23 @@ def audit_file(path: Path, args: Sequence[Any], lowered: Path | None, tolerance:
     )
     parameters, inputs = tile.parameters(options), _inputs(tile, args, options)
     before = _Run(tile, inputs, options)
-    after = _Run(load_source(source, "a5"), inputs, options._replace(insert_sync=False))
+    after = _Run(_loaded_like(tile, source), inputs, options._replace(insert_sync=False))
     return Audit(before.report, after.report, source.text, _first_difference(parameters, before, after, tolerance))
 
 
 def _copies(args: Sequence[Any]) -> list[Any]:
     return [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
+
+
+def _loaded_like(tile: KernelProgram, source: Source) -> KernelProgram:
+    """ptoas drops the names of parameters, and some names say that the launch supplies the value."""
+    lowered = load_source(source, "a5")
+    originals = {function.attrs["sym_name"]: function for function, _ in tile.module.functions() if function.defined}
+    for function, _ in lowered.module.functions():
+        if function.defined and (original := originals.get(function.attrs["sym_name"])):
+            for parameter, named in zip(function.body.args, original.body.args, strict=False):
+                parameter.name = named.name
+    return lowered
 
 
 def _inputs(program: KernelProgram, args: Sequence[Any], options: Options) -> list[Any]:

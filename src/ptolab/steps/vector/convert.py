@@ -39,7 +39,7 @@ def convert(tape: Tape, use: VectorUse, src: Register, mask: Register) -> Regist
     size = src.type.dtype.itemsize
     masks_result = size < use.type.dtype.itemsize and type.granularity != f"b{8 * size}"
     source = _widened_part(tape, use, src if masks_result else tape.keep(src, mask))
-    clamps = (src.type.dtype, use.type.dtype) == (np.int16, np.uint32)  # this one has no switch for it
+    clamps = src.type.dtype == np.int16 and use.type.dtype == np.uint32  # this one has no switch for it
     result = _converted(tape, use, source, use.attrs.get("rnd", "R"), "SAT" if clamps else use.attrs.get("sat"))
     return tape.keep(result, mask) if masks_result else result
 
