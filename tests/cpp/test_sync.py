@@ -155,3 +155,19 @@ def test_a_tpipe_carries_more_tiles_than_it_has_slots(kernel, arch):
     out = np.zeros_like(x)
     assert program.run(x, out, np.zeros(512, np.float32), 5, entry="f").verdict == "clean"
     np.testing.assert_array_equal(out, x @ x)
+
+
+def test_a_series_of_long_chains_orders_its_first_op_before_its_last(kernel):
+    program = kernel("""
+        template <int N> __global__ AICORE void f() {
+            Tile<TileType::Vec, half, 1, N> narrow; Tile<TileType::Vec, float, 1, N> wide;
+            TASSIGN(narrow, 0), TASSIGN(wide, 4 * N);
+            TEXPANDS(narrow, 1), pipe_barrier(PIPE_V);
+            TCVT(wide, narrow, RoundMode::CAST_NONE);
+            TMULS(wide, wide, 2);
+            TCVT(narrow, wide, RoundMode::CAST_NONE);
+            pipe_barrier(PIPE_ALL);
+        }""")
+    assert program.check(entry="f<1024>").verdict == "clean"
+    assert program.check(entry="f<1024>", strict=True).verdict == "error"
+    assert program.check(entry="f<512>").verdict == "error"

@@ -15,7 +15,7 @@ from ptolab.ordering.arrays import Ints, Mask, grouped, heads
 from ptolab.ordering.cells import nearest
 from ptolab.ordering.edges import ISSUE, THREADS, Edges, is_load
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.interlocks import clashes, cross_trips, interlocked, is_long_chain
+from ptolab.ordering.interlocks import chained_through_others, clashes, cross_trips, interlocked, is_long_chain
 from ptolab.ordering.path import CellAccesses, Path
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
 from ptolab.ordering.vector_clocks import CoreOrder
@@ -84,6 +84,8 @@ def unordered(analysis: PathAnalysis, order: CoreOrder, found: Hazards, target: 
         first, second = path[found.earlier[rows[0]]], path[found.later[rows[0]]]
         if interlocked(first, second, target, strict):
             is_interlocked[rows], is_chain[rows] = True, is_long_chain(first, second)
+    if not strict:
+        is_chain[~is_interlocked] = chained_through_others(path, *found.select(~is_interlocked)[:2])
     if is_chain.any():
         is_interlocked[is_chain] = ~cross_trips(path, found.earlier[is_chain], found.later[is_chain])
     found = found.select(racing & ~is_interlocked)

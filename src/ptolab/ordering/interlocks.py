@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from ptolab.trace import Access, Command
 from ptolab.trace.access import LIBRARY_SCRATCH
 from ptolab.trace.commands import Iteration, LoopStart, Work
 from ptolab.trace.footprint import first_common_byte
+
+_MAX_LINKS = 8  # steps of the vector pipe over which chains are followed
 
 
 def clashes(first: Command, second: Command) -> Iterator[tuple[Access, Access]]:
@@ -42,6 +44,33 @@ def _described(pairs: list[tuple[Access, Access]]) -> list[Clash]:
 
 def is_long_chain(first: Command, second: Command) -> bool:
     return first.pipe is second.pipe is Pipe.V and is_chain(_described(_own_clashes(first, second)))
+
+
+def _are_linked(commands: Sequence[Command]) -> bool:
+    linked = commands[:1]
+    for command in commands[1:-1]:
+        if any(is_long_chain(earlier, command) for earlier in linked):
+            linked = [*linked, command]
+    return any(is_long_chain(earlier, commands[-1]) for earlier in linked[1:])
+
+
+def chained_through_others(path: Path, earlier: Ints, later: Ints) -> Mask:
+    """Whether long chains lead from each earlier step to its later one, by way of vector ops between them."""
+    chained = np.zeros(len(earlier), bool)
+    rows = np.flatnonzero((path.pipes(earlier) == Pipe.V) & (path.pipes(later) == Pipe.V))
+    if not len(rows):
+        return chained
+    work = path.of(Work)
+    work = work[path.pipes(work) == Pipe.V]
+    first, last = np.searchsorted(work, earlier[rows]), np.searchsorted(work, later[rows])
+    for links in range(2, _MAX_LINKS + 1):
+        apart = (last - first == links) & (last < len(work))
+        if apart.any():
+            steps = work[first[apart, None] + np.arange(links + 1)]
+            distinct, which = np.unique(path.command_index[steps], axis=0, return_inverse=True)
+            linked = np.array([_are_linked([path.commands[index] for index in indices]) for indices in distinct])
+            chained[rows[apart]] = linked[which.ravel()]
+    return chained
 
 
 def cross_trips(path: Path, earlier: Ints, later: Ints) -> Mask:
