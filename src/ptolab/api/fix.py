@@ -69,7 +69,7 @@ def fix(
     """Works out the missing flags and barriers of a `.pto` or C++ file; with `write`, also puts them in it.
 
     `args` and the keywords are those of `Program.check`, which runs before and after. With `insert_sync`, the functions
-    that the assembler will synchronize are left to it.
+    that ptoas will synchronize are left to it.
     """
     return fix_file(Path(path), args, arch, write, Options.for_check(keywords), include, defines or {})
 

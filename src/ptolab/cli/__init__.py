@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import gc
 import io
 import os
@@ -45,6 +46,8 @@ _INTERRUPTED = 130
 def script() -> None:
     """The whole process. Collecting cycles, during imports and at exit, would be a quarter of a small job."""
     gc.set_threshold(YOUNG_OBJECTS)
+    if sys.stdout is None:  # it was closed
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     status = main()
     gc.freeze()
     sys.exit(status)
@@ -68,7 +71,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         refuse_overwriting(_outputs(args), _inputs(args))
-        return int(command.execute(args))
+        status = int(command.execute(args))
+        sys.stdout.flush()
+        return status
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -78,9 +83,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print("\n  ".join(["interrupted", *getattr(interrupt, "__notes__", ())]), file=sys.stderr)
         return _INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit
+        if error.errno == errno.EPIPE:  # the reader, such as `head`, has had enough
+            return 1
+        print(f"error: cannot write the output: {error.strerror}", file=sys.stderr)
+        return 2
 
 
 def _outputs(args: argparse.Namespace) -> list[tuple[Path, str]]:

@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--blocks", type=int, metavar="N", help="the number of blocks (default: 1, but `check` tries others too)")
     add("--devices", type=int, metavar="N", help="the number of devices; arrays then have a first axis of N")
     add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
-    add("--enable-insert-sync", action="store_true", help="take as ordered what the assembler will order")
+    add("--enable-insert-sync", action="store_true", help="take as ordered what ptoas will order")
     add("--engine", choices=ENGINE_NAMES, default="fast", help="the reference engine is slow, but takes no short cuts")
     add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
     add("--notes", action="store_true", help="also list sync that ordered nothing")
