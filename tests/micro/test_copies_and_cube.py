@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_text import kinds, outcome
+from kernel_text import kinds, outcome, view
 from micro_text import flag, function, in_ub, module, numbers, result
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -42,6 +42,16 @@ def test_padding_fills_the_last_block():
         f"pto.mte_ub_gm %ub, %gy, %l64 nburst(%l1, %l0, %l0) : P[i32], G[i32]{WORDS}",
     )
     assert_array_equal(y[:16], np.r_[X[:5], 9, 9, 9, X[5:10], 9, 9, 9])
+
+
+def test_a_view_gives_its_address():
+    text, operand = view("part", "%gx", 1, 8, "i32", row="%c2", height="%c4")
+    y = through_ub(
+        f"{text}%from = pto.tensor_view_addr {operand} -> G[i32]\n"
+        f"pto.mte_gm_ub %from, %ub, %l0, %l32 nburst(%l1, %l0, %l0) : G[i32], P[i32], i64{WORDS}",
+        f"pto.mte_ub_gm %ub, %gy, %l32 nburst(%l1, %l0, %l0) : P[i32], G[i32]{WORDS}",
+    )
+    assert_array_equal(y[:8], X[16:24])
 
 
 def test_a_copy_within_ub_counts_blocks_and_gaps():

@@ -41,6 +41,15 @@ def test_faults_are_refused_at_their_line(old, new):
         ptolab.load(scope(AUGUST.replace(old, new))).run(numbers(), numbers())
 
 
+def test_a3s_own_micro_ops_load_and_are_incomplete():
+    body = "%n = arith.constant 1 : i64\npto.ub.set_mask_norm\npto.ub.set_mask %n, %n : i64, i64"
+    program = ptolab.load(function(body, kind="vector"), arch="a3")
+    assert "pto.ub.set_mask %n, %n : i64, i64" in write_module(program.module)
+    report = program.check()
+    assert report.verdict == "incomplete"
+    assert "pto.ub.set_mask_norm" in report.findings[0].message
+
+
 def test_a_kernel_of_tile_ops_loads_nothing_of_this_level():
     script = f"import sys, ptolab; ptolab.load({function('')!r}).run(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

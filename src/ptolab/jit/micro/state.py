@@ -59,6 +59,12 @@ def _get_merged(w: PyEmitter, inst: Inst) -> None:
         w.receive(result, w.assign(f"{MERGED}[{index}]").text)
 
 
+def _view_address(w: PyEmitter, inst: Inst) -> None:
+    if not isinstance(inst.result.type, t.Pointer):
+        raise Untranslatable(f"{inst.name} is modelled only where it gives a pointer")
+    w.define(inst.result, w.settled(w["view"].address))
+
+
 def _unmodelled(w: PyEmitter, inst: Inst) -> None:
     raise Untranslatable(f"{inst.name} is not modelled")
 
@@ -69,5 +75,6 @@ HANDLERS: dict[str, Handler] = {
     "set_atomic": _set_atomic,
     "set_bit": _set_bit,
     "get_merged": _get_merged,
+    "view_address": _view_address,
     "unmodelled": _unmodelled,
 }

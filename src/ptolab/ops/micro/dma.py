@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ptolab.ir import types as t
 from ptolab.ops.definition import POINTER, Operand, integer, reads, takes, writes
 from ptolab.ops.micro import rules as m
 from ptolab.ops.micro.definition import FROM, OFFSET, TO, MicroOp, integers
@@ -132,6 +133,7 @@ ROWS = (
         for name in (*ATOMIC_TYPES, *ATOMIC_OPS)
     ),
     MicroOp("set_store_atomic_cfg", [_WORD], action="unmodelled"),
+    MicroOp("tensor_view_addr", [takes("view", (t.View,))], action="view_address", results=1),
     # The scalar unit's accesses that pass by its cache, and the op that flushes it.
     MicroOp(
         "ld_dev",
