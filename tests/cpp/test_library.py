@@ -132,3 +132,21 @@ def test_our_own_cpp_moves_only_the_rows_of_a_computed_size(tmp_path):
     x = np.zeros((4, 8), np.float32)
     assert ptolab.load(tmp_path / "k.cpp").run(x, 3).verdict == "clean"
     assert x.sum(1).tolist() == [8, 8, 8, 0]
+
+
+def test_a_zn_tile_is_inserted_into_l1(kernel):
+    program = kernel(
+        """
+        template <TileType Space, int Rows>
+        using Zn = Tile<Space, half, Rows, 16, BLayout::RowMajor, Rows, 16, SLayout::ColMajor>;
+        __global__ AICORE void f(int row) {
+        #ifdef __DAV_VEC__
+            Tile<TileType::Vec, half, 16, 16> plain; Zn<TileType::Vec, 16> part; Zn<TileType::Mat, 32> whole;
+            TASSIGN(plain, 0), TASSIGN(part, 0), TASSIGN(whole, 0);
+            if (get_subblockid() == 0) TEXPANDS(plain, 1), pipe_barrier(PIPE_ALL), TINSERT(whole, part, row, 0);
+        #endif
+        }""",
+        arch="a5",
+    )
+    assert program.check(16).verdict == "clean"
+    assert "not a multiple of 16" in program.check(8).findings[0].message

@@ -62,6 +62,7 @@ def test_helpers_macros_and_pointers_build_the_graph(program):
         ("add(x, y, 1); add(x, x, *y.data_as<float>());", "unsupported", "through a pointer"),
         ("rt_submit_aiv_task(9, CoreTaskArgs());", "invalid", "no kernel with the id 9"),
         ('rt_report_fatal(PTO2_ERROR_INVALID_ARGS, "no");', "invalid", "fatal error 5"),
+        ("row(x, block_idx);", "invalid", "no block_idx"),
         ("for (;;) {}", "unsupported", "limit of 10000 steps"),
     ],
 )

@@ -232,6 +232,12 @@ class HostMemoryLifter(MemoryLifter):
         words = [self.b.convert(value, t.I64) for value in values]
         return self.b.value("ptolab.ask_runtime", {"frame": self.frame, "values": words}, t.I64, name=name)
 
+    def load(self, statement: Statement) -> Value:
+        symbol = statement.operands[0].value
+        if isinstance(symbol, str) and symbol in _LAUNCH_VARIABLES:
+            raise CannotLift(f"an orchestration runs on no core, so it has no {symbol[1:]}", "invalid")
+        return super().load(statement)
+
     def _device_access(self, address: Value, type: t.Pointer, value: Value | None) -> Sequence[Value]:
         b, element = self.b, type.element
         bits, size = t.Scalar(f"i{element.bits}"), b.constant(element.size)

@@ -253,6 +253,14 @@ def _ub_to_l1(use: RunView) -> Iterator[Breach]:
     outer: t.Tile = use.tile(_inner_and_outer(use)[1])
     if r.has_layout(outer, "ND NZ"):
         yield from _aligned_position(use, (1, r.BLOCK_BYTES // outer.element.size), "the move copies whole blocks")
+    if use.op.name == "pto.tinsert" and r.has_layout(outer, "ZN"):
+        unit, rows = r.BLOCK_BYTES // outer.element.size, use.valid("src")[0]
+        yield from _aligned_position(use, (unit, 1), "the move copies whole blocks")
+        if rows % unit:
+            yield Breach(
+                f"{r.named(use, 'src')} has {rows} valid rows, which is not a multiple of {unit}",
+                f"the move copies whole blocks ({_header(use)})",
+            )
     if use.op.name == "pto.tinsert" or not r.has_layout(use.tile("dst"), "NZ"):
         return
     rows, cols = use.valid("dst")

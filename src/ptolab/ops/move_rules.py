@@ -36,6 +36,12 @@ def _between(source: str, dest: str, *rules: Rule) -> Rule:
     return r.when(lambda use: (use.tile("src").space, use.tile("dst").space) == (source, dest), *rules)
 
 
+def _is_not_zn_to_l1(use: OpView) -> bool:
+    """pto-isa inserts a ZN tile into another in L1, which ptoas does not allow."""
+    are_zn = all(r.has_layout(use.tile(role), "ZN") for role in ("src", "dst"))
+    return not (use.inst.source.is_cpp and are_zn and use.tile("dst").space == "mat")
+
+
 def _from(source: str, *rules: Rule) -> Rule:
     return r.when(lambda use: use.tile("src").space == source, *rules)
 
@@ -319,8 +325,11 @@ INSERT = (
     _from("acc", r.layout("src", "NZ"), r.layout("dst", "ND NZ"), conversion_faults),
     _ACC_TO_MAT,
     _from("vec", r.same_element("src dst"), r.elements("src", "i8 f16 bf16 f32", a5=f"i32 {r.LOW_PRECISION}")),
-    r.on_a5(_from("vec", r.layout("src dst", "ND NZ"))),
-    _between("vec", "mat", r.layout("dst", "NZ")),
+    r.when(
+        _is_not_zn_to_l1,
+        r.on_a5(_from("vec", r.layout("src dst", "ND NZ"))),
+        _between("vec", "mat", r.layout("dst", "NZ")),
+    ),
     r.on_a5(
         _between(
             "vec",

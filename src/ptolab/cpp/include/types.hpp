@@ -24,6 +24,7 @@ namespace pto {
 
 constexpr int DYNAMIC = -1;
 constexpr int BLOCK_BYTE_SIZE = 32, BLOCK_LEN = 16, C0_SIZE_BYTE = 32, ACC_C0_SIZE = 16, CUBE_BLOCK_SIZE = 512;
+constexpr int CCE_VL = 256;
 constexpr int REPEAT_BYTE = 256, REPEAT_MAX = 255, REPEAT_STRIDE_MAX = 255, FRACTAL_NZ_ROW = 16, FRACTAL_ZZ_ROW = 16;
 constexpr int MX_ROW_LEN = 16, MX_COL_LEN = 2, MX_BLOCK_SIZE = 32, FIXP_BURST_UNIT_LEN = 64;
 constexpr uint32_t TMP_UB_OFFSET = 184 << 10, TMP_UB_SIZE = 8 << 10, B4_C0_SIZE = 64;
