@@ -19,23 +19,23 @@ from ptolab.scripts.session import ScriptSession
 from ptolab.scripts.torch_npu import device_bytes
 from ptolab.scripts.upstream import Upstream
 
-KNOWN = "ptodsl of ptoas 0.80"
+KNOWN = "the ptodsl of ptoas 0.80, and that of August 2026"
 _HANDLE = "ptodsl._kernel_compilation:CompiledKernelHandle"
-_SPEC_FIELDS = {"function_name", "target_arch", "mode", "insert_sync", "jit_source", "ptoas_flags"}
+_SPEC_FIELDS = {"function_name", "target_arch", "mode", "insert_sync", "jit_source"}
 
 
 def attach(session: ScriptSession, upstream: Upstream) -> None:
     device = _PTODSLDevice(session, upstream)
     if lost := _SPEC_FIELDS - upstream.require("ptodsl._tracing:KernelModuleSpec.__dataclass_fields__").keys():
         raise upstream.lost(f"KernelModuleSpec.{min(lost)} is not there")
-    for name in ("kernel_signature", "mlir_module", "mlir_text"):
+    for name in ("mlir_module", "mlir_text"):
         upstream.require(f"{_HANDLE}.{name}")
     upstream.replace("ptodsl._runtime.launch:LaunchHandle.__call__", lambda handle, *args: device.launch(handle, args))
-    upstream.replace(f"{_HANDLE}.native_library", _refuse_native_library)
+    upstream.replace("ptodsl._runtime.native_build:build_native_library", _refuse_native_library)
     OpLocator(upstream).install()
 
 
-def _refuse_native_library(compiled: object) -> None:
+def _refuse_native_library(**_: object) -> None:
     raise NotImplementedError("ptolab is the device here, and builds no library; launch with kernel[grid, stream]")
 
 
@@ -49,13 +49,13 @@ class _PTODSLDevice:
 
     def launch(self, handle: Any, args: tuple[object, ...]) -> None:
         try:
-            compiled, blocks, spec = self._parts(handle)
-            values = [item.value for item in self._marshal(compiled.kernel_signature, args)]
+            compiled, blocks, spec, signature = self._parts(handle)
+            values = [item.value for item in self._marshal(signature, args)]
             if compiled not in self._programs:
-                self._programs[compiled] = _loaded(compiled, spec)
+                self._programs[compiled] = _loaded(compiled, spec, signature)
             program = self._programs[compiled]
             insert_sync = self._inserts_sync(mode=spec.mode, insert_sync=spec.insert_sync)
-            insert_sync = insert_sync or "--enable-insert-sync" in spec.ptoas_flags
+            insert_sync = insert_sync or "--enable-insert-sync" in getattr(spec, "ptoas_flags", ())
             parameters = program.parameters(Options(entry=spec.function_name, insert_sync=insert_sync))
             arguments = list(map(_argument, parameters, values))
         except InputError as error:
@@ -66,14 +66,14 @@ class _PTODSLDevice:
             name, program, arguments, reword=lambda finding: finding, entry=name, blocks=blocks, insert_sync=insert_sync
         )
 
-    def _parts(self, handle: Any) -> tuple[Any, int, Any]:
+    def _parts(self, handle: Any) -> tuple[Any, int, Any, Any]:
         try:
-            return handle._compiled, handle._grid, handle._compiled._module_spec
+            return handle._compiled, handle._grid, handle._compiled._module_spec, handle._compiled._kernel_signature
         except AttributeError as error:
             raise self._upstream.lost(str(error)) from None
 
 
-def _loaded(compiled: Any, spec: Any) -> KernelProgram:
+def _loaded(compiled: Any, spec: Any, signature: Any) -> KernelProgram:
     if spec.jit_source is not None:
         text = compiled.mlir_text()
     else:
@@ -81,7 +81,7 @@ def _loaded(compiled: Any, spec: Any) -> KernelProgram:
     program = load_source(Source(f"<IR of {spec.function_name}>", text), spec.target_arch)
     move_to_python(program.module)
     values = program.module.symbols()[spec.function_name].body.args
-    for value, parameter in zip(values, compiled.kernel_signature.positional_parameters, strict=True):
+    for value, parameter in zip(values, signature.positional_parameters, strict=True):
         value.name = parameter.name
     return program
 

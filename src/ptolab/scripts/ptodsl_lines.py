@@ -18,6 +18,7 @@ from ptolab.scripts.upstream import Upstream
 
 _IR = "ptoas.mlir.ir"
 _NOT_THE_USERS = frozenset({*sys.stdlib_module_names, "ptodsl", "ptoas", "ptolab"}) - {"__main__"}
+_COUNTER = re.compile(r"\s*(?:for|with .*for_\(.* as) (\w+)(?: in |:)")
 _STATEMENT_START = re.compile(r"\s*(?:(\w+)\s*=(?!=)\s*)?")
 
 
@@ -77,6 +78,8 @@ def move_to_python(module: Module) -> None:
             inst.loc = loc_of([(_shown(caller.file), caller.line, caller.column) for caller in at.origins()])
             if len(inst.results) == 1 and (variable := _start(at.file, at.line)[1]):
                 inst.result.name = variable
+            if inst.regions and inst.body.args and (counter := _COUNTER.match(linecache.getline(at.file, at.line))):
+                inst.body.args[0].name = counter[1]
 
 
 def _shown(file: str) -> str:

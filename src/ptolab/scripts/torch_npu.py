@@ -24,6 +24,11 @@ _MAY_SHARE = ("as_tensor", "asarray")  # with a NumPy array
 _storages: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id; they are the process's
 
 
+def put_on_device(storage: Any) -> None:
+    """For as long as it lives."""
+    _storages[id(storage)] = storage
+
+
 def device_bytes(address: int) -> Array | None:
     """From this address to the end of its allocation. None if no live tensor on the NPU has the address."""
     for storage in list(_storages.values()):
@@ -132,7 +137,7 @@ class _Placement:
         for tensor in self._tensors(result) if wanted is not False else ():
             storage = tensor.untyped_storage()
             if not any(storage is known for known in inputs):
-                _storages[id(storage)] = storage
+                put_on_device(storage)
                 if name in _LEAVE_UNDEFINED:
                     storage.fill_(_UNDEFINED)
         return result
