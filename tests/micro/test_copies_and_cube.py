@@ -76,7 +76,8 @@ def product(m, k, n, clause="", synced=True):
 {into_l1("a", m, k)}
 {into_l1("b", k, n)}
 {flag("MTE2", "MTE1")}
-pto.mte_l1_l0a %a1, %a0, %l{m}, %l{k}, %l0, %l0 : !pto.ptr<f16, l1>, !pto.ptr<f16, l0a>{WORDS}
+pto.mte_l1_l0a %a1, %a0, m(%l{m}), k(%l{k}), start_row(%l0), start_col(%l0)
+  : !pto.ptr<f16, l1>, !pto.ptr<f16, l0a>{WORDS}
 pto.mte_l1_l0b %b1, %b0, %l{k}, %l{n}, %l0, %l0 {{transpose = true}} : !pto.ptr<f16, l1>, !pto.ptr<f16, l0b>{WORDS}
 {flag("MTE1", "M") if synced else ""}
 pto.mad %a0, %b0, %acc, %l{m}, %l{n}, %l{k} : !pto.ptr<f16, l0a>, !pto.ptr<f16, l0b>, !pto.ptr<f32, l0c>, i64, i64, i64

@@ -23,6 +23,12 @@ pto.vmi.vstore %r, %y[%c0], %m : {F}, P[f32], index, K[256]"""
     assert_array_equal(result(scope(HEAD + body), X)[:201], np.r_[np.where(a < b, a * b, a), 7])
 
 
+def test_pairs_are_split_and_joined():
+    body = f"""%even, %odd = pto.vmi.vload %x[%c0] {{dist_mode = "dintlv"}} : P[f32] -> {F}, {F}
+pto.vmi.vstore %odd, %even, %y[%c0] {{dist_mode = "intlv"}} : {F}, {F}, P[f32]"""
+    assert_array_equal(result(scope(body), X)[:512].reshape(256, 2), X[:512].reshape(256, 2)[:, ::-1])
+
+
 def test_a_group_count_counts_groups():
     body = f"""%sums = pto.vmi.vcadd %a, %whole {{group = 8, reassoc}} : {F}, K[256] -> L[8xf32]
 %r = pto.vmi.vbrc %sums {{group = 8}} : L[8xf32] -> {F}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ptolab.ops.definition import POINTER, SCALAR, Operand, integer, reads, takes, updates
 from ptolab.ops.micro import rules as m
 from ptolab.ops.micro.definition import TO, MicroOp, integers, listed
@@ -52,6 +54,7 @@ def _products(family: str) -> list[MicroOp]:
 
 
 _BLOCKS = "m_start k_start m_step k_step src_stride dst_stride"
+_SCALE_KEYWORDS = {"m_start": "x_start", "k_start": "y_start", "m_step": "x_step", "k_step": "y_step"}
 
 
 def _operand_loads(letter: str, space: str, shape: str) -> list[MicroOp]:
@@ -60,9 +63,22 @@ def _operand_loads(letter: str, space: str, shape: str) -> list[MicroOp]:
     either = [integer(f"{role}?") for group in groups for role in group.split()]
     forms = [f"$src, $dst, {listed(integers(group))}{{}} : types" for group in reversed(groups)]
     emitted = f"load_cbuf_to_c{letter}"
+
+    def by_keywords(names: Mapping[str, str]) -> str:
+        clauses = (f"[|, {names.get(operand.role, operand.role)}(${operand.role})|]" for operand in either)
+        return f"$src, $dst{''.join(clauses)}{{}} : types"
+
     return [
-        copy_op(f"mte_l1_l0{letter}", "cube.load_factor", route, either, *forms),
-        copy_op(f"mte_l1_l0{letter}_mx", "cube.load_scales", route, either, *forms, variant="written"),
+        copy_op(f"mte_l1_l0{letter}", "cube.load_factor", route, either, *forms, by_keywords({})),
+        copy_op(
+            f"mte_l1_l0{letter}_mx",
+            "cube.load_scales",
+            route,
+            either,
+            *forms,
+            by_keywords(_SCALE_KEYWORDS),
+            variant="written",
+        ),
         copy_op(emitted, "cube.load_factor", route, integers(_BLOCKS)),
         copy_op(f"{emitted}_s4", "cube.load_factor", route, integers(f"{_BLOCKS} transpose")),
         copy_op(f"{emitted}_mx", "cube.load_scales", route, integers(_BLOCKS)),

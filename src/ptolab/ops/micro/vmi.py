@@ -51,20 +51,30 @@ def _lanewise(name: str, variant: str, operands: Sequence[Operand], rules: Seque
     return _op(name, "arithmetic.lanewise", [*operands, _ANY_MASK], variant=variant, rules=[*_SAME, *rules])
 
 
-def _access(
-    name: str, compute: str, stored: Sequence[Operand], extra: Sequence[Operand] = (), results: int = 1
-) -> MicroOp:
+def _access_form(stored: Sequence[Operand], extra: Sequence[Operand]) -> str:
     """The types of integer operands are left out by August's syntax, and some by 0.80's too."""
-    head = f"{listed(stored)}, $ptr[$offset]" if stored else "$ptr[$offset]"
+    head = "".join(f"${operand.role}, " for operand in stored) + "$ptr[$offset]"
     head += listed([OFFSET, *extra]).removeprefix("$offset")
     types = "".join(f"^{operand.role}, " for operand in stored) + "^ptr[?, ^offset?]"
     for operand in extra:
         if operand.role != "stride":
             types += f"[|, ^{operand.role}|]" if operand.arity == "?" else f"[?, ^{operand.role}?]"
-    form = f"{head}{{}} : {types}{'' if stored else ' -> results'}"
+    return f"{head}{{}} : {types}{'' if stored else ' -> results'}"
+
+
+def _access(
+    name: str,
+    compute: str,
+    stored: Sequence[Operand],
+    extra: Sequence[Operand] = (),
+    results: int = 1,
+    modes: Sequence[str] = ("continuous",),
+) -> MicroOp:
+    forms = dict.fromkeys(_access_form(values, extra) for values in (stored, [o for o in stored if o.arity == "1"]))
     operands = [*stored, WRITE_PTR if stored else READ_PTR, OFFSET, *extra]
     compute = compute and f"logical.{compute}"
-    return _op(name, compute, operands, form, results=0 if stored else results, rules=[m.IN_UB, m.mask_fits])
+    rules = [m.IN_UB, m.mask_fits, m.one_of("dist_mode", modes)]
+    return _op(name, compute, operands, *forms, results=0 if stored else results, rules=rules)
 
 
 _OLDER_BINARY = {"addf": "add", "subf": "sub", "mulf": "mul", "divf": "div", "maxf": "max", "minf": "min"}
@@ -78,6 +88,17 @@ _REDUCTIONS = {f"vc{name}": name for name in ("add", "max", "min")}
 _REDUCTIONS |= {
     f"{g}reduce_{name}{kind}": name for g in ("", "group_") for name in ("add", "max", "min") for kind in "fi"
 }
+
+
+def _general_load() -> MicroOp:
+    op = _access("vload", "load", [], [integer("stride?")], modes=("continuous", "brc", "unpack", "dintlv"))
+    op.syntax.most_results = 2
+    return op
+
+
+def _general_store() -> MicroOp:
+    stored, modes = [VALUE, takes("second?", REGISTER)], ("continuous", "intlv", "dintlv")
+    return _access("vstore", "store", stored, [integer("stride?"), _ANY_MASK], modes=modes)
 
 
 def _splitting() -> MicroOp:
@@ -146,7 +167,7 @@ ROWS = (
     _op("plt", "predicates.tail", [integer("count")], results=2),
     *(_op(name, "predicates.first_of_each_group", [integer("count")]) for name in ("create_mask", "create_group_mask")),
     *(_op(name, "logical.constant", (), "{} : results") for name in ("constant", "constant_mask")),
-    _access("vload", "load", [], [integer("stride?")]),
+    _general_load(),
     _access("load", "load", []),
     _access("deinterleave_load", "load_pair", [], results=2),
     *(_access(name, "load", [], [_STRIDE]) for name in ("group_load", "group_slot_load")),
@@ -154,7 +175,7 @@ ROWS = (
     _access("stride_load", "load", [], [_BLOCK_STRIDE, MASK]),
     _access("masked_load", "load", [], [MASK, _FALLBACK]),
     _access("expand_load", "expand_load", [], [MASK, _FALLBACK]),
-    _access("vstore", "store", [VALUE], [integer("stride?"), _ANY_MASK]),
+    _general_store(),
     _access("store", "store", [VALUE]),
     _access("interleave_store", "store_pair", [LHS, RHS]),
     _access("group_store", "store", [VALUE], [_STRIDE]),

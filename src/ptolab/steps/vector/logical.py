@@ -35,8 +35,10 @@ def load(
     block_stride: int | None = None,
     mask: Register | None = None,
     fallback: Register | None = None,
-) -> Register:
+) -> Register | tuple[Register, ...]:
     address, type, mode = ptr + offset * use.size, use.type, use.attrs.get("dist_mode")
+    if mode == "dintlv":
+        return load_pair(tape, use, ptr, offset)
     if mode == "brc":
         count = use.groups or 1
         offsets = strided(count, (stride or 0) * use.size, 1, 0)
@@ -80,8 +82,12 @@ def store(
     stride: int | None = None,
     block_stride: int | None = None,
     mask: Register | None = None,
+    second: Register | None = None,
 ) -> None:
+    """With a second value, each bit of the mask governs a lane of both."""
     address = ptr + offset * use.size
+    if second:
+        value = interleaved(tape, value, second)
     if spread := _offsets(use, value.type.lanes, value.type.dtype.itemsize, stride, block_stride):
         tape.scatter(use.by, address, value, spread, mask)
     else:
