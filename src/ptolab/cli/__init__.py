@@ -45,6 +45,8 @@ _INTERRUPTED = 130
 
 def script() -> None:
     """The whole process. Collecting cycles, during imports and at exit, would be a quarter of a small job."""
+    if sys.argv[1:2] == ["exec"]:  # the process is the script's, and its libraries may rely on the collector
+        sys.exit(main())
     gc.set_threshold(YOUNG_OBJECTS)
     if sys.stdout is None:  # it was closed
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115

@@ -54,6 +54,8 @@ class Build:
             return terms().reword(finding)
 
         self._session.launch(self._name, call, call.arrays, folder=self._folder, reword=reword, **options)
+        terms.cache_clear()
+        call.release()
 
     def run_chip(self, platform: str, arguments: SimplerTaskArgs) -> None:
         self._launch(self._program(platform).on_one_device(arguments, self._names))

@@ -44,7 +44,7 @@ class PyPTOTerms:
         """For each line of the orchestration that submits a task, the Python line of that scope or function."""
         submitters = {(at.file, at.line): job for job in self._jobs.values() if (at := job.task.location)}
         origins = {line: next(_origins(_functions(job)), None) for line, job in submitters.items()}
-        return {line: origin for line, origin in origins.items() if origin}
+        return {line: _header(origin) for line, origin in origins.items() if origin}
 
     def reword(self, finding: Finding) -> Finding:
         if finding.problem:
@@ -52,7 +52,9 @@ class PyPTOTerms:
             finding = worded(problem, LANGUAGES["ir"]) if problem != finding.problem else finding
         scopes = (self._scopes.get((at.file, at.line)) for at in finding.locations)
         pairs = zip(finding.locations, scopes, strict=True)
-        locations = tuple(scope.labelled(at.label) if scope else at for at, scope in pairs)
+        locations = tuple(
+            scope.labelled(at.label or "a task of this is submitted") if scope else at for at, scope in pairs
+        )
         return python_first(replace(finding, locations=locations))
 
     def _retold(self, problem: Problem) -> Problem:
@@ -94,6 +96,14 @@ def _functions(job: KernelJob) -> list[Function]:
 def _origins(functions: Sequence[Function]) -> Iterator[Location]:
     """PyPTO puts the first ops of a kernel, which make its views, at the line of the scope."""
     return (line for function in functions for inst in function.walk() if (line := python_line(inst.origin)))
+
+
+def _header(place: Location) -> Location:
+    """For a kernel that is a function of its own, that line is one of its parameters. This gives its `def`."""
+    for node in ast.walk(python_tree(place.file)):
+        if isinstance(node, ast.FunctionDef) and node.lineno <= place.line < node.body[0].lineno:
+            return python_line(Location(place.file, node.lineno, node.col_offset + 1)) or place
+    return place
 
 
 def _why_no_edge(earlier: KernelJob, later: KernelJob, first: AccessFact) -> NoEdge | None:

@@ -223,7 +223,7 @@ class Host:
         name = f"the window of {domain} on device {device}"
         offsets = accumulate((spec.nbytes for spec in buffers), initial=0)
         self._devices.window_buffers[name] = [
-            (f"{spec.name} on device {device}", offset, spec.nbytes)
+            (f"device {device}'s {spec.name}", offset, spec.nbytes)
             for spec, offset in zip(buffers, offsets, strict=False)
         ]
         if self._windows is None:

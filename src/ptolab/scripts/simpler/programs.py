@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count, zip_longest
 from typing import Any
@@ -24,6 +25,7 @@ from ptolab.scripts.simpler.tensors import SimplerTaskArgs, SimplerTensor
 from ptolab.target import TARGETS, Target
 
 HostValue = SimplerTensor | list[SimplerTensor] | float  # a list holds the parts of a stacked tensor
+_LARGE_BYTES = 64 << 20  # of arguments
 _Start = Callable[[Devices, Mapping[str, KernelGroups]], None]
 
 
@@ -99,6 +101,13 @@ class DispatchedProgram(TaskProgram):
             HostRun(host, chips, devices, windows).start({key: argument(values[key], names[key]) for key in values})
 
         return self._call({names[k]: v for k, v in values.items() if isinstance(v, SimplerTensor | list)}, start)
+
+    def release(self) -> None:
+        """A run is full of cycles, which would keep the caller's tensors alive until Python next looks for some."""
+        size = sum(part.nbytes for array in self.arrays for part in (array if isinstance(array, list) else [array]))
+        vars(self).clear()
+        if size > _LARGE_BYTES:
+            gc.collect()
 
     def parameters(self, options: Options) -> Sequence[Parameter]:
         return self._parameters

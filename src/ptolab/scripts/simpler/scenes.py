@@ -96,5 +96,6 @@ def _build(session: ScriptSession, spec: Mapping[str, Any], platform: str, runti
     def run(_: str, arguments: SimplerTaskArgs) -> None:
         call = program.on_one_device(arguments, arguments.names)
         session.launch(chip.name, call, call.arrays)
+        call.release()
 
     return run
