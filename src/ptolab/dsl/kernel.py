@@ -25,6 +25,7 @@ from ptolab.ir import Symbol
 
 if TYPE_CHECKING:
     from ptolab.dsl.testing import Moment
+    from ptolab.inputs.bind import Entry
     from ptolab.jit.watch import Snapshot
     from ptolab.report import Report
 
@@ -40,6 +41,13 @@ class _Launch(NamedTuple):
 class TracedProgram(KernelProgram):
     language = "dsl"
     has_path = False
+
+    def entry(self, options: Options) -> Entry:
+        if options.watch:
+            from ptolab.dsl.testing import per_statement
+
+            options = options._replace(watch=per_statement(options.watch, self.module))
+        return super().entry(options)
 
     @property
     def level(self) -> int:
@@ -123,10 +131,6 @@ class Kernel:
 
     def _run(self, launch: _Launch, changing: bool) -> Report:
         program, arguments, options = launch
-        if options.get("watch"):
-            from ptolab.dsl.testing import per_statement
-
-            options = options | {"watch": per_statement(options["watch"], program.module)}
         if changing and ON_LAUNCH.get():
             return program.execute([*arguments.values()], Options.of(options))  # type: ignore[arg-type]
         return (program.run if changing else program.check)(*arguments.values(), **options)

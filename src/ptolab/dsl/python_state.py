@@ -20,6 +20,7 @@ _LIBRARIES = frozenset({*sys.stdlib_module_names, "ptolab", "numpy", "torch"}) -
 _FOLLOWED_ITEMS = 256  # of one container; later items are compared, but what they hold is not
 _ARRAY_BYTES = 1 << 16  # a larger array is not compared
 _ABSENT = object()
+_PLAIN = Traced, int, float, str, type(None)  # they hold nothing that could change
 
 
 def is_same(first: object, second: object) -> bool:
@@ -86,7 +87,7 @@ class PythonState:
         self._record("{key}", "", partial(_entries, self._mentioned, frame.f_globals))
         while self._pending:
             name, item = self._pending.popleft()
-            if not isinstance(item, Traced | int | float | str | None) and id(item) not in self._seen:
+            if not isinstance(item, _PLAIN) and id(item) not in self._seen:
                 self._seen[id(item)] = item
                 self._visit(name, item)
 
@@ -94,6 +95,12 @@ class PythonState:
         """How the user writes the first thing that has changed."""
         for spelling, name, read, before in self._holders:
             now = read()
+            if (
+                len(now) == len(before)
+                and all(map(operator.is_, now.values(), before.values()))
+                and [*now] == [*before]
+            ):
+                continue
             for key in (*before, *now.keys() - before.keys()):
                 old, new = before.get(key, _ABSENT), now.get(key, _ABSENT)
                 if not is_same(old, new) and not _is_temporary(old, new):
@@ -104,7 +111,9 @@ class PythonState:
         before = read()
         self._holders.append(_Holder(spelling, name, read, before))
         followed = itertools.islice(before.items(), _FOLLOWED_ITEMS)
-        self._pending += ((spelling.format(name=name, key=key), item) for key, item in followed)
+        self._pending += (
+            (spelling.format(name=name, key=key), item) for key, item in followed if not isinstance(item, _PLAIN)
+        )
 
     def _record_whole(self, name: str, summary: Callable[[], object]) -> None:
         self._holders.append(_Holder("{name}", name, lambda: {None: summary()}, {None: summary()}))
