@@ -94,9 +94,10 @@ def block_counts(model: KernelModel, solver: Solver, target: Target) -> range:
     if any(map(meets_blocks, model.ops)):  # blocks that wait for each other must all be running
         most = min(most, target.cores("cube" if "cube" in model.cores else "vector"))
     exact = _least(model, solver, x.all_of(syncall_counts(model))) or 1
-    if exact > 1 or not asks:
-        return range(exact, exact + 1)
     room = _room(model, solver)
+    if exact > 1 or not asks:
+        exact = min(exact, room or exact)  # a barrier for more blocks than the views have room for is a fault
+        return range(exact, exact + 1)
     if blocks not in model.steering:
         most = min(most, _stride(model, solver) or most)
     if blocks in model.steering or model.sizes & model.steering:

@@ -31,6 +31,8 @@ from ptolab.search.symbolic.terms import COMPUTED, Expr, Variable
 from ptolab.search.trials import Trials
 
 _MAX_PAIRS = 300
+_VARIED = 3  # guards that depend on what tile ops compute
+_FILLS = (0, 1000, -1)
 _SWEPT = (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 33, 65, 129, -1)
 _SWEPT_TOGETHER = (0, 1, 2, 3)
 
@@ -120,6 +122,7 @@ class KernelSearch:
         self._starts = list(dict.fromkeys([least, self.typical]))
         self._pursue([1])
         self._pursue(goals.violations(model), is_safe=False)
+        self._vary_data()
         self._pursue(self._unreached_guards())
         self._pursue([*goals.trip_counts(model), *goals.block_counts(model), *goals.branch_sides(model)])
         self._pursue(self._unreached_guards(), is_safe=False)
@@ -163,6 +166,23 @@ class KernelSearch:
                 return
             if self.allows(sample):
                 self.trials.run(sample, stop - self.budget.spent)
+
+    def _vary_data(self) -> None:
+        """The solver cannot see through tile ops, so each buffer is filled in turn. A fill that reaches more stays."""
+        model, trials, stop = self.model, self.trials, self.budget.spent + self.budget.left // 3
+        read = {use.buffer for _, use in model.uses if use.effect.reads and not use.is_scalar}
+        buffers = [model.arguments[at] for at in self.maker.made if at in read and model.arguments[at] is not None]
+        buffers = sorted((b for b in buffers if self.origin[b] is b), key=lambda contents: contents.type.is_float)
+        for guard in islice((guard for guard in self._unreached_guards() if COMPUTED in x.sources([guard])), _VARIED):
+            best = next(self._samples(guard, is_safe=True), None)
+            if best is None or not trials.run(best):
+                continue
+            for contents, fill in product(buffers, _FILLS):
+                if self.budget.spent > stop or next(self._unreached_guards(), None) is None:
+                    return
+                reached, sample = len(trials.sites), best.filled(contents, min(max(fill, contents.low), contents.high))
+                trials.run(sample)
+                best = sample if len(trials.sites) > reached else best
 
     def _sweep(self) -> Iterator[Sample]:
         integers = [unknown for unknown, _ in self.origin.values if not unknown.type.is_float]

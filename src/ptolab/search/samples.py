@@ -33,6 +33,10 @@ class Sample:
         kept = (item for item in self.cells if values.get(item[0][0], self[item[0][0]]) == self[item[0][0]])
         return Sample(tuple((unknown, values.get(unknown, old)) for unknown, old in self.values), tuple(kept))
 
+    def filled(self, contents: Variable, value: Any) -> Sample:
+        """For a buffer that may so far have held seeded data."""
+        return replace(self, values=tuple((dict(self.values) | {contents: value}).items()))
+
     def evaluate(self, term: Expr, others: Mapping[Term, Expr] | None = None) -> Expr:
         """The term is a number afterwards, unless it has variables that are no unknowns."""
         cells = dict(self.cells)

@@ -87,7 +87,7 @@ class _Judge:
         buffers = [value.name.removesuffix("__ssa_v0") for value in search.entry.values]
         search.budget.units += _WORK_PER_WITNESS  # telling faults from preconditions is never cut short
         self._attribution = Attribution(search.model, search.solver, search.program.target, buffers)
-        self._preconditions = list(search.preconditions)
+        self._preconditions: list[Precondition] = []
 
     def report(self, first: Trial, is_search: bool) -> Report:
         search, trials = self._search, self._trials
@@ -108,7 +108,7 @@ class _Judge:
         if not is_search or not search.origin.values:
             report.assumed += chosen_values(search, first.sample)
         if is_search:
-            self._preconditions += self._index_preconditions()
+            self._preconditions = [*search.preconditions, *self._preconditions, *self._index_preconditions()]
             reached = len(search.ops.keys() & trials.sites)
             dead = len(search.ops) - reached - len(search.unreached)
             runs = len(trials.ended)
