@@ -37,7 +37,7 @@ HAZARDS = {
 def test_each_hazard_needs_its_own_barrier(needed):
     before, after = HAZARDS[needed]
     assert only_problem(scope(before + after)).needed == needed
-    for kind in (*HAZARDS, "VV_ALL"):
+    for kind in (*HAZARDS, "VV_ALL", "SS_ALL"):
         text = scope(f'{before}pto.mem_bar "{kind}"\n{after}')
         if kind in (needed, "VV_ALL"):
             assert run(text, X)[0].verdict == "clean"

@@ -41,6 +41,11 @@ def test_faults_are_refused_at_their_line(old, new):
         ptolab.load(scope(AUGUST.replace(old, new))).run(numbers(), numbers())
 
 
+def test_a_function_of_registers_cannot_be_launched():
+    with pytest.raises(ptolab.InputError, match="%v lives in a vector register"):
+        ptolab.load(function("", "%v: !pto.vreg<64xf32>", kind="vector"), arch="a5").check()
+
+
 def test_a3s_own_micro_ops_load_and_are_incomplete():
     body = "%n = arith.constant 1 : i64\npto.ub.set_mask_norm\npto.ub.set_mask %n, %n : i64, i64"
     program = ptolab.load(function(body, kind="vector"), arch="a3")

@@ -58,6 +58,11 @@ class Entry:
         self.values, self.least = passable(longest), len(self._required(longest))
         self.location = longest.function.location
         for kernel in self.members:
+            for value in kernel.function.body.args:
+                if isinstance(value.type, t.VReg | t.VMask | t.Align):
+                    raise kernel.function.error(
+                        f"{self.name} cannot be launched, as {value} lives in a vector register"
+                    )
             for ours, theirs in zip(self._required(kernel), self.values, strict=False):
                 if isinstance(ours.type, t.Scalar) != isinstance(theirs.type, t.Scalar):
                     raise kernel.function.error(

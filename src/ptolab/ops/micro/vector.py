@@ -32,6 +32,8 @@ MEM_BARS = {
     **{f"{first}_{then}": ({first}, {then}) for first, then in (("VST", "VLD"), ("VLD", "VST"), ("VST", "VST"))},
     **{f"{first}_{then}": ({first}, {then}) for first, then in (("VST", "LD"), ("VLD", "ST"), ("VST", "ST"))},
     **{f"{first}_{then}": ({first}, {then}) for first, then in (("ST", "VLD"), ("LD", "VST"), ("ST", "VST"))},
+    **{f"{first}_{then}": ({first}, {then}) for first, then in (("ST", "LD"), ("LD", "ST"), ("ST", "ST"))},
+    "SS_ALL": ({"LD", "ST"}, {"LD", "ST"}),
     "VV_ALL": ({"VLD", "VST"}, {"VLD", "VST"}),
     "VS_ALL": ({"VLD", "VST"}, {"LD", "ST"}),
     "SV_ALL": ({"LD", "ST"}, {"VLD", "VST"}),
