@@ -201,8 +201,10 @@ def test_a_scene_of_simpler_runs_its_cpp(tmp_path):
             args.add_inout(given.tensor(0).ref());
             args.add_scalar(42);
             rt_submit_aiv_task(5, args);
+            rt_submit_aiv_task(6, args);
         }"""
     write(tmp_path / "put.cpp", kernel)
+    write(tmp_path / "idle.cpp", 'extern "C" void kernel_entry(long* args) {}')
     write(tmp_path / "main.cpp", orchestration)
     script = """
         import os, numpy as np, torch
@@ -210,7 +212,7 @@ def test_a_scene_of_simpler_runs_its_cpp(tmp_path):
         from simpler_setup import scene_test
         cells = np.zeros(16, np.int32)
         main = {"source": os.path.abspath("main.cpp"), "function_name": "entry", "signature": [ArgDirection.INOUT]}
-        kernels = [{"func_id": 5, "source": os.path.abspath("put.cpp"), "core_type": "aiv"}]
+        kernels = [{"func_id": id, "source": os.path.abspath(file)} for id, file in ((5, "put.cpp"), (6, "idle.cpp"))]
         scene_test.run({"orchestration": main, "incores": kernels}, cells=torch.Tensor(cells))
         print(cells[0])
     """

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ptolab.cpp.sources import simpler_header
 from ptolab.ops.lifted import DescriptorField
 
 KERNEL_ENTRY = "kernel_entry"
@@ -49,10 +50,14 @@ class TaskSignature(NamedTuple):
         tensors, scalars, per_tensor = range(self.tensors), range(self.scalars), 2 + 2 * _MAX_RANK
         parameters = [*(f"void* t{n}" for n in tensors), *(f"int64_t s{n}" for n in scalars)]
         parameters += [f"{'uint64_t' if f.field == 'size' else 'uint32_t'} f{n}" for n, f in enumerate(self.fields())]
-        lines = [f"void {TASK_ENTRY}({', '.join(parameters)}) {{", f"int64_t args[{_SLOTS}];"]
+        # A kernel that takes no tensor need not have included their type.
+        lines = ["namespace __ptolab {", simpler_header("tensor.h"), "}"]
+        lines += [f"void {TASK_ENTRY}({', '.join(parameters)}) {{", f"int64_t args[{_SLOTS}];"]
         for tensor in tensors:
             size, *others = (f"f{tensor * per_tensor + n}" for n in range(per_tensor))
-            lines.append(f"ChipTensor d{tensor} = {{{{(uint64_t)t{tensor}, {size}}}, 0, {', '.join(others)}}};")
+            lines.append(
+                f"__ptolab::ChipTensor d{tensor} = {{{{(uint64_t)t{tensor}, {size}}}, 0, {', '.join(others)}}};"
+            )
             lines.append(f"args[{tensor}] = (int64_t)&d{tensor};")
         lines += [f"args[{self.tensors + n}] = s{n};" for n in scalars]
         return "\n".join([*lines, f"{KERNEL_ENTRY}(args); }}"])
