@@ -1,5 +1,6 @@
 """The search against runs on all small arguments. It must miss no fault that they show, and prove nothing false."""
 
+import functools
 import itertools
 import os
 import random
@@ -82,12 +83,17 @@ def faults(report):
     return {finding.kind for finding in report.findings} & SYNC
 
 
+@functools.cache
+def searched(seed):
+    program = ptolab.load(str(RandomKernel(seed)))
+    return program, program.check()
+
+
 @pytest.mark.parametrize("seed", range(KERNELS))
 def test_the_search_agrees_with_enumeration(seed):
-    program = ptolab.load(str(RandomKernel(seed)))
+    program, report = searched(seed)
     x, y = np.zeros((2, ROWS * 64), np.float32)
     shown = set().union(*(faults(program.check(x, y, n, m)) for n, m in SIZES))
-    report = program.check()
     assert shown <= faults(report)
     assert not (shown and "within cores" in report.exploration.proved)
     for finding in report.findings[:1]:
@@ -96,6 +102,6 @@ def test_the_search_agrees_with_enumeration(seed):
 
 
 def test_the_random_kernels_are_both_proved_and_refuted():
-    reports = [ptolab.load(str(RandomKernel(seed))).check() for seed in range(6)]
+    reports = [searched(seed)[1] for seed in range(KERNELS)]
     assert any(report.exploration.is_proved for report in reports)
     assert any(map(faults, reports))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import count, product
 
 from ptolab.ops import Effect
 from ptolab.ops.sync import id_range, named_pipe
@@ -51,6 +51,7 @@ class Hazards:
     ) -> None:
         self._model, self._commands, self._solver, self._target, self._strict = model, commands, solver, target, strict
         self._ops = ops
+        self._numbers = count()
         self._auto_sync = any(node.auto_sync for node in ops)
         self._activities: dict[tuple[OpNode, tuple[int, ...]], list[Activity]] = {}
         self._clashes: dict[tuple[Instance, Activity], Expr] = {}
@@ -100,6 +101,8 @@ class Hazards:
         for activity in self._activities[key]:
             self._solver.budget.spend(1 + len(state.running))
             unordered = [instance for instance, after in state.running if activity.pipe not in after]
+            # In a fixed order, so that the solver's work is the same in every process.
+            unordered.sort(key=lambda instance: (instance[0].number, instance[1].counter.number if instance[1] else 0))
             clashes = x.any_of(self._clash(instance, activity) for instance in unordered)
             if clashes != 0:
                 raise Unproved(clashes)
@@ -131,7 +134,7 @@ class Hazards:
         """If an op's operands vary, it is taken to touch the whole of each tile, and as far beyond as any run did."""
         assert node.op and node.op.pipe
         issued = [command for command in self._commands.get(node.inst, ()) if isinstance(command, c.Work)]
-        shapes = (count for use in node.globals for count in use.view.shape)
+        shapes = (size for use in node.globals for size in use.view.shape)
         uses = [
             other
             for other in self._model.at(node.inst.location)
@@ -144,7 +147,9 @@ class Hazards:
         if is_fixed and issued and not any(access.based for access in accesses):
             for command in issued:
                 ranges = (LocalRange(access.space, access.footprint, access.writes) for access in command.local)
-                yield Activity(node, command.pipe, tuple(ranges), command if len(issued) == 1 else None)
+                yield Activity(
+                    next(self._numbers), node, command.pipe, tuple(ranges), command if len(issued) == 1 else None
+                )
             return
         local = []
         for (operand, space, tile, effect), address in zip(node.tiles, addresses, strict=True):
@@ -158,7 +163,7 @@ class Hazards:
         names = {repr(use.operand) for use in node.tiles}
         local += [LocalRange(a.space, a.footprint, a.writes) for a in accesses if a.name not in names and not a.based]
         for pipe in {node.op.pipe(node.inst, self._target), *(command.pipe for command in issued)}:
-            yield Activity(node, pipe, tuple(local), None)
+            yield Activity(next(self._numbers), node, pipe, tuple(local), None)
 
     def _clash(self, instance: Instance, later: Activity) -> Expr:
         """When an earlier access that nothing has ordered conflicts with this one; 0 if it never does."""

@@ -27,6 +27,7 @@ class LocalRange(NamedTuple):
 class Activity:
     """The accesses of one op on one pipe, at given local addresses."""
 
+    number: int  # in the order in which the proof met them
     node: OpNode
     pipe: Pipe
     local: tuple[LocalRange, ...]
