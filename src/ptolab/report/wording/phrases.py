@@ -37,7 +37,7 @@ def spelled_ranges(ranges: Sequence[range]) -> str:
 
 
 def op_name(step: StepFact) -> str:
-    return step.op.removeprefix("pto.").removeprefix("comm.")
+    return step.op.removeprefix("ptolab.").removeprefix("pto.").removeprefix("comm.")
 
 
 def at(step: StepFact, what: str) -> Location:
