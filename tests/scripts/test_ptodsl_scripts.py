@@ -135,3 +135,22 @@ def test_torch_tensors_are_on_the_host_or_on_the_device(execute):
     """
     done = execute(KERNELS, script)
     assert done.returncode == 0, done.stderr
+
+
+@needs_ptodsl
+def test_a_kernel_may_call_a_module_in_a_loop(execute):
+    script = """
+        @pto.jit(target="a5", entry=False)
+        def mark(out: pto.ptr(pto.f32, "gm"), at: pto.i32):
+            pto.store(pto.const(1.0, dtype=pto.f32), out, at)
+
+        @pto.jit(target="a5")
+        def marks(out: pto.ptr(pto.f32, "gm"), count: pto.i32):
+            for at in range(count):
+                mark(out, at)
+
+        marks[1, None](out, 3)
+        assert out.array[:4].tolist() == [1, 1, 1, 0]
+    """
+    done = execute(KERNELS, MEMORY, script)
+    assert done.returncode == 0, done.stderr

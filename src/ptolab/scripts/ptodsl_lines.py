@@ -78,7 +78,7 @@ def move_to_python(module: Module) -> None:
             inst.loc = loc_of([(_shown(caller.file), caller.line, caller.column) for caller in at.origins()])
             if len(inst.results) == 1 and (variable := _start(at.file, at.line)[1]):
                 inst.result.name = variable
-            if inst.regions and inst.body.args and (counter := _COUNTER.match(linecache.getline(at.file, at.line))):
+            if inst.name == "scf.for" and (counter := _COUNTER.match(linecache.getline(at.file, at.line))):
                 inst.body.args[0].name = counter[1]
 
 
