@@ -15,7 +15,7 @@ from ptolab.api.load import load_source
 from ptolab.diagnostics import InputError, Location, Source
 from ptolab.driver.lowering import lowered_by_ptoas
 from ptolab.driver.options import Keywords, Options
-from ptolab.inputs.compare import Comparison, Golden, Result, Tolerance, as_numbers
+from ptolab.inputs.compare import Golden, GoldenComparison, ResultArrays, Tolerance, as_numbers
 from ptolab.inputs.parameters import Parameter
 from ptolab.numerics.formats import dtype_of
 from ptolab.numerics.plan import Array
@@ -160,7 +160,9 @@ def _first_difference(
         if isinstance(want, np.ndarray):
             dtype = dtype_of(parameter.element)
             want, got = (_elements(array, dtype) for array in (want, got))
-            differing = Comparison(Golden(parameter.name, want, tolerance), Result([got], parameter.element)).wrong
+            differing = GoldenComparison(
+                Golden(parameter.name, want, tolerance), ResultArrays([got], parameter.element)
+            ).wrong
             if len(differing):
                 sizes[position], wrong[position] = dtype.itemsize, np.zeros(want.size, bool)
                 wrong[position][differing] = True

@@ -28,7 +28,7 @@ class Use(NamedTuple):
     access: LocalAccess
 
 
-class Flow(NamedTuple):
+class WriteToRead(NamedTuple):
     """A read, and the last write before it that spans its first byte, and where they first pair up."""
 
     read: Use
@@ -37,7 +37,7 @@ class Flow(NamedTuple):
     write_at: int
 
 
-def _flows(path: Path, space: str, kind: Callable[[Use], Hashable]) -> Iterator[Flow]:
+def _flows(path: Path, space: str, kind: Callable[[Use], Hashable]) -> Iterator[WriteToRead]:
     """The flows in one buffer whose read and write are of different kinds. A kind of None takes no part."""
     reads: dict[int, dict[Command, Use]] = {}  # by their first byte
     writes: list[Use] = []
@@ -59,10 +59,10 @@ def _flows(path: Path, space: str, kind: Callable[[Use], Hashable]) -> Iterator[
             read, write = readers[path[reads_at[first]]], writers[path[writes_at[first]]]
             differ = kind(write) not in (None, kind(read))
             if differ and first_common_byte(read.access.footprint, write.access.footprint) is not None:
-                yield Flow(read, write, int(reads_at[first]), int(writes_at[first]))
+                yield WriteToRead(read, write, int(reads_at[first]), int(writes_at[first]))
 
 
-def _facts(record: TraceRecord, flow: Flow, target: Target) -> tuple[AccessFact, AccessFact]:
+def _facts(record: TraceRecord, flow: WriteToRead, target: Target) -> tuple[AccessFact, AccessFact]:
     return (
         local_side(record, flow.read_at, flow.read.access, target).fact,
         local_side(record, flow.write_at, flow.write.access, target).fact,
@@ -97,7 +97,7 @@ def _boxing(use: Use) -> tuple[Axis, Axis] | None:
 
 
 @per_path
-def _pitch_flows(analysis: PathAnalysis) -> list[Flow]:
+def _pitch_flows(analysis: PathAnalysis) -> list[WriteToRead]:
     layouts = (access.tile.layout for command in analysis.path.commands for access in command.local)
     boxings = {(layout.space, layout.rows, layout.cols) for layout in layouts if not layout.plain}
     mixed = [space for space in _PACKED_SPACES if sum(boxing[0] == space for boxing in boxings) > 1]
@@ -131,7 +131,7 @@ def _is_pop(command: Command) -> bool:
 
 
 @per_path
-def _overwritten_pops(analysis: PathAnalysis) -> list[Flow]:
+def _overwritten_pops(analysis: PathAnalysis) -> list[WriteToRead]:
     popped = {access.name: access.space for pop in analysis.path.commands if _is_pop(pop) for access in pop.local}
     if len(popped) < 2:
         return []
@@ -160,7 +160,7 @@ def _is_own_value(uses: Sequence[Use], name: str) -> bool:
 
 
 @per_path
-def _overwritten_invariants(analysis: PathAnalysis) -> list[Flow]:
+def _overwritten_invariants(analysis: PathAnalysis) -> list[WriteToRead]:
     """Compilers give one value several names at one address, so only the clearest case is taken for a fault.
 
     A tile is loaded before a loop, and only read in it. A result of the loop, which is not computed in place from that

@@ -26,7 +26,7 @@ from ptolab.trace import commands as c
 PIPE_SYNC = (c.SetFlag, c.WaitFlag, c.Barrier, c.Acquire, c.Release)
 
 
-class Hazards(NamedTuple):
+class PipeHazards(NamedTuple):
     """Pairs of positions that need an order. `loads` marks those that only a strict check takes for errors."""
 
     earlier: Ints
@@ -34,8 +34,8 @@ class Hazards(NamedTuple):
     source: Ints  # the thread on which the earlier one ends
     loads: Mask
 
-    def select(self, which: Mask | Ints) -> Hazards:
-        return Hazards(self.earlier[which], self.later[which], self.source[which], self.loads[which])
+    def select(self, which: Mask | Ints) -> PipeHazards:
+        return PipeHazards(self.earlier[which], self.later[which], self.source[which], self.loads[which])
 
 
 def _moves_data(step: Command) -> bool:
@@ -43,19 +43,19 @@ def _moves_data(step: Command) -> bool:
     return not isinstance(step, c.SlotArrival)
 
 
-def hazards(analysis: PathAnalysis, target: Target, strict: bool) -> Hazards:
+def hazards(analysis: PathAnalysis, target: Target, strict: bool) -> PipeHazards:
     """The conflicts that the program's own sync has to order."""
     path = analysis.path
 
-    def merged(*parts: Hazards) -> Hazards:
-        found = Hazards(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    def merged(*parts: PipeHazards) -> PipeHazards:
+        found = PipeHazards(*(np.concatenate(column) for column in zip(*parts, strict=True)))
         kin = (path.sites(found.earlier) * THREADS + found.source) * 2 + found.loads
         return found.select(nearest(found.earlier, found.later, kin))
 
     return reduce(merged, (_hazards_in(path, uses, target, strict) for uses in path.local_uses()))
 
 
-def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) -> Hazards:
+def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) -> PipeHazards:
     first, second = uses.conflicts(is_posted=path.pipes(uses.position) == Pipe.S)
     earlier, later = uses.position[first], uses.position[second]
     source, dest = path.pipes(earlier), path.pipes(later)
@@ -67,10 +67,12 @@ def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) ->
         after = np.minimum(second + 1, len(uses.cell) - 1)
         unproved &= ~loads | ((uses.cell[after] == uses.cell[second]) & uses.reads[after])
     source = np.where((source == Pipe.S) & ~uses.writes[first], ISSUE, source)  # S waits for what it loads
-    return Hazards(earlier, later, source, loads).select(unproved)
+    return PipeHazards(earlier, later, source, loads).select(unproved)
 
 
-def unordered(analysis: PathAnalysis, order: CoreOrder, found: Hazards, target: Target, strict: bool) -> Hazards:
+def unordered(
+    analysis: PathAnalysis, order: CoreOrder, found: PipeHazards, target: Target, strict: bool
+) -> PipeHazards:
     path = analysis.path
     found = found.select(~order.precedes(found.source, found.earlier, analysis.holds(found.later), found.later))
     if not len(found.later):
@@ -104,17 +106,17 @@ def _loads_meet(path: Path) -> bool:
 
 
 @per_path
-def _races(analysis: PathAnalysis, arch: str, strict: bool) -> Hazards:
+def _races(analysis: PathAnalysis, arch: str, strict: bool) -> PipeHazards:
     target = TARGETS[arch]
     is_proved = analysis.shortened and not len(_races(analysis.shortened, arch, strict).later)
     if is_proved or (all(step.auto_sync for step in analysis.path.commands) and not _loads_meet(analysis.path)):
         none = np.zeros(0, np.int64)
-        return Hazards(none, none, none, none > 0)
+        return PipeHazards(none, none, none, none > 0)
     found = hazards(analysis, target, strict)
     return unordered(analysis, analysis.order, found, target, strict) if len(found.later) else found
 
 
-def _race(record: TraceRecord, found: Hazards, row: int, target: Target, strict: bool) -> PipeRace:
+def _race(record: TraceRecord, found: PipeHazards, row: int, target: Target, strict: bool) -> PipeRace:
     path, earlier, later = record.analysis.path, int(found.earlier[row]), int(found.later[row])
     a, b = min(clashes(path[earlier], path[later]), key=lambda pair: (not pair[0].writes, pair[1].writes))
     first, second = local_side(record, earlier, a, target), local_side(record, later, b, target)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptolab.checks.facts import Side, global_side, local_side, step_fact
 from ptolab.checks.taint.marks import CERTAIN, COPIED, GRADE, ORIGIN, POSSIBLE, FirstRead, Step, distinct_marks
-from ptolab.checks.taint.walk import Use, Walk
+from ptolab.checks.taint.walk import TaintWalk, Use
 from ptolab.diagnostics import Location, Severity
 from ptolab.findings import Problem
 from ptolab.findings.memory import Spoiled, UninitializedRead, UninitializedReadUndecided
@@ -27,7 +27,7 @@ PACKING = ("masks.compare", "sorting.sort32")  # these never fill the whole of t
 MORE_SUSPECTS = 4  # how many other reads a finding lists, when it cannot tell which is to blame
 
 
-class Flow(NamedTuple):
+class UnwrittenFlow(NamedTuple):
     """Unwritten bytes that reach an argument, or a use that is followed no further."""
 
     read: FirstRead
@@ -77,7 +77,7 @@ class UninitializedData:
         arguments = [number for number in arguments if number in table.buffers]  # none is, if no block ran
         homes = {table.buffers[number].origin >> BUFFER_BITS for number in arguments}
         self.unwritten = _read_unwritten(happens_before)
-        self._walk = Walk(table, self.unwritten, homes)
+        self._walk = TaintWalk(table, self.unwritten, homes)
         self._explained: dict[int, Mask] = {}  # the bytes of each argument that are known to depend on unwritten ones
         flows = [*(flow for number in arguments for flow in self._in_argument(number)), *self._consumed()]
         flows.sort(key=lambda flow: (flow.grade != CERTAIN, flow.read.step))
@@ -85,7 +85,7 @@ class UninitializedData:
         decided = {flow.read for flow in flows if flow.grade == CERTAIN}
         self.undecided = [flow for flow in flows if flow.grade == POSSIBLE and flow.read not in decided]
 
-    def _in_argument(self, number: int) -> Iterator[Flow]:
+    def _in_argument(self, number: int) -> Iterator[UnwrittenFlow]:
         buffer, walk = self._table.buffers[number], self._walk
         home, start = buffer.origin >> BUFFER_BITS, buffer.origin & OFFSET_MASK
         if home not in walk.shadows or not any(stored_in == home for stored_in, _ in walk.stores):
@@ -100,13 +100,13 @@ class UninitializedData:
             where = marks == mark
             result = Spoiled(buffer.name, int(where.sum()), int(where.argmax()))
             store = walk.stores.get((home, mark & ORIGIN))
-            yield Flow(walk.pool.origins[mark & ORIGIN], mark & GRADE, store, result=result, argument=number)
+            yield UnwrittenFlow(walk.pool.origins[mark & ORIGIN], mark & GRADE, store, result=result, argument=number)
 
-    def _consumed(self) -> Iterator[Flow]:
+    def _consumed(self) -> Iterator[UnwrittenFlow]:
         """An index or a signal takes effect at once. What becomes of a value in a register is in no trace."""
         for mark, (use, step) in self._walk.consumers.items():
             is_certain = use in ("address", "signal") and mark & GRADE != POSSIBLE
-            yield Flow(self._walk.pool.origins[mark & ORIGIN], CERTAIN if is_certain else POSSIBLE, step, use)
+            yield UnwrittenFlow(self._walk.pool.origins[mark & ORIGIN], CERTAIN if is_certain else POSSIBLE, step, use)
 
     def _side(self, read: FirstRead) -> Side:
         table, (record, position) = self._table, read.step
@@ -114,13 +114,15 @@ class UninitializedData:
             return local_side(table.records[record], position, read.access, table.target)
         return global_side(table, table.records[record], position, read.access)
 
-    def _severity(self, flow: Flow) -> Severity:
+    def _severity(self, flow: UnwrittenFlow) -> Severity:
         if flow.grade != COPIED:
             return "error"
         path = self._table.records[flow.read.step.record].analysis.path
         return "note" if _is_packed(path, flow.read.access) else "warning"
 
-    def _finding(self, flow: Flow, diverged: str = "", others: Sequence[Flow] = ()) -> UninitializedRead:
+    def _finding(
+        self, flow: UnwrittenFlow, diverged: str = "", others: Sequence[UnwrittenFlow] = ()
+    ) -> UninitializedRead:
         read, last = self._side(flow.read), flow.last
         more = dict.fromkeys(self._side(other.read).location for other in others if other.read != flow.read)
         spoiler = flow.read.spoiler
@@ -141,7 +143,7 @@ class UninitializedData:
 
     def known(self) -> list[Problem]:
         """The findings that the dataflow proves."""
-        firsts: dict[int, Flow] = {}
+        firsts: dict[int, UnwrittenFlow] = {}
         for flow in self._known:
             record, position = flow.read.step
             firsts.setdefault(id(self._table.records[record].analysis.path[position].site), flow)

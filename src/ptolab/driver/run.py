@@ -8,7 +8,7 @@ from typing import Any
 from ptolab.device import Machine
 from ptolab.driver.options import Options
 from ptolab.driver.runner import Runner
-from ptolab.driver.values import Results, examine, intermediates
+from ptolab.driver.values import ArgumentArrays, examine, intermediates
 from ptolab.findings import Problem
 from ptolab.host import relaxed_gc
 from ptolab.report import Report
@@ -21,7 +21,7 @@ def execute(
     target: Target,
     options: Options,
     start: Callable[[Machine], None],
-    results: Results,
+    results: ArgumentArrays,
     memo: dict[Any, Any],
     language: Language,
     refusals: Sequence[Problem],

@@ -44,13 +44,13 @@ class Runnable(ABC):
     def execute(self, args: Sequence[Any], options: Options) -> Report:
         """One run, which raises nothing for its verdict."""
         from ptolab.driver.run import execute
-        from ptolab.driver.values import Results
+        from ptolab.driver.values import ArgumentArrays
         from ptolab.inputs.assumptions import broken
         from ptolab.report.wording import LANGUAGES
 
         if options.watch:
             options.watch.require_ops(self.modules())
-        start, results = self.bind_arguments(args, options), Results(self.parameters(options), args)
+        start, results = self.bind_arguments(args, options), ArgumentArrays(self.parameters(options), args)
         stated = self.assumptions(options)
         unmet = broken(stated, self.parameters(options), args, options.blocks, options.devices) if stated else []
         return execute(

@@ -13,7 +13,7 @@ from ptolab.diagnostics import InputError
 from ptolab.driver.runner import Runner
 from ptolab.findings.values import Mismatch, NotFinite
 from ptolab.inputs.arguments import Window, numpy_view
-from ptolab.inputs.compare import Comparison, Golden, Result
+from ptolab.inputs.compare import Golden, GoldenComparison, ResultArrays
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.numerics.encodings import exponent_mask
 from ptolab.numerics.formats import dtype_of, name_of
@@ -22,7 +22,7 @@ from ptolab.numerics.plan import Array
 _CHUNK = 1 << 17  # elements, which stay in the CPU's cache
 
 
-def intermediates(machine: Machine) -> dict[str, Result]:
+def intermediates(machine: Machine) -> dict[str, ResultArrays]:
     """The tensors that the orchestration allocated, by name. The second of one name is `NAME.2`."""
     seen: Counter[str] = Counter()
     found = {}
@@ -30,18 +30,18 @@ def intermediates(machine: Machine) -> dict[str, Result]:
         name = f"{name}.device{device}" if machine.devices > 1 else name
         seen[name] += 1
         array = machine.memory.array(address, dtype_of(element), shape)
-        found[name if seen[name] == 1 else f"{name}.{seen[name]}"] = Result([array], element)
+        found[name if seen[name] == 1 else f"{name}.{seen[name]}"] = ResultArrays([array], element)
     return found
 
 
-class Results:
+class ArgumentArrays:
     """The arrays that a program is given, which hold its results after each run."""
 
     def __init__(self, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> None:
         self._parameters = parameters
         self._arguments = arguments
 
-    def _of(self, position: int) -> Result | None:
+    def _of(self, position: int) -> ResultArrays | None:
         parameter, given = self._parameters[position], self._arguments[position : position + 1]
         if not (given and parameter.is_array):
             return None
@@ -49,7 +49,7 @@ class Results:
         arrays = [numpy_view(item) for item in (items if isinstance(items, list | tuple) else [items])]
         if not (arrays and all(isinstance(array, np.ndarray) for array in arrays)):
             return None
-        return Result(arrays, parameter.element or name_of(arrays[0].dtype))
+        return ResultArrays(arrays, parameter.element or name_of(arrays[0].dtype))
 
     def is_parameter(self, golden: Golden) -> bool:
         try:
@@ -58,11 +58,11 @@ class Results:
             return False
         return True
 
-    def comparisons(self, goldens: Sequence[Golden], others: Mapping[str, Result]) -> Iterator[Comparison]:
+    def comparisons(self, goldens: Sequence[Golden], others: Mapping[str, ResultArrays]) -> Iterator[GoldenComparison]:
         """`others` are the intermediates."""
         for golden in goldens:
             if golden.key in others and not self.is_parameter(golden):
-                result: Result | None = others[golden.key]
+                result: ResultArrays | None = others[golden.key]
             elif golden.optional and not self.is_parameter(golden):
                 continue
             else:
@@ -70,7 +70,7 @@ class Results:
             if result is None:
                 raise InputError(f"{golden.where}: {golden.key} is a scalar, so it has no result")
             if not golden.optional or golden.values.size == sum(array.size for array in result.arrays):
-                yield Comparison(golden, result)
+                yield GoldenComparison(golden, result)
 
     def not_finite(self, machine: Machine) -> Iterator[tuple[str, Array, Array]]:
         """Each output in which the run has put a NaN or an infinity: its name, its array, and those elements."""
@@ -102,7 +102,7 @@ def _all_set(bits: Array, mask: int) -> Array:
     return np.concatenate(found)
 
 
-def examine(runner: Runner, results: Results, explains: bool) -> tuple[list[Mismatch], list[NotFinite]]:
+def examine(runner: Runner, results: ArgumentArrays, explains: bool) -> tuple[list[Mismatch], list[NotFinite]]:
     """`explains` is false if a finding already says why values may be wrong."""
     options, machine = runner.options, runner.machine
     compared = list(results.comparisons(options.expect, intermediates(machine)))
@@ -141,7 +141,7 @@ def examine(runner: Runner, results: Results, explains: bool) -> tuple[list[Mism
     return mismatches, list(warnings.values())
 
 
-def _wrong_when_widened(runner: Runner, results: Results, goldens: Sequence[Golden]) -> list[int]:
+def _wrong_when_widened(runner: Runner, results: ArgumentArrays, goldens: Sequence[Golden]) -> list[int]:
     from ptolab.explain.widened import WideEngine, WideMemory
 
     with runner.repeated(WideMemory(runner.allocation), [], WideEngine) as second:

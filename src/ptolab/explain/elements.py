@@ -11,7 +11,7 @@ from ptolab.engine.memory import GlobalMemory
 from ptolab.numerics.plan import Array
 
 
-class Elements(NamedTuple):
+class BufferElements(NamedTuple):
     """Those of the elements that one buffer holds."""
 
     buffer: int
@@ -19,7 +19,7 @@ class Elements(NamedTuple):
     offsets: Array  # in bytes, from the start of the buffer
 
 
-def locate(arrays: Sequence[Array], indices: Array, memory: GlobalMemory) -> Iterator[Elements]:
+def locate(arrays: Sequence[Array], indices: Array, memory: GlobalMemory) -> Iterator[BufferElements]:
     """`indices` count through the arrays, one after another. Several buffers may lie over the same bytes."""
     first = 0
     for array in arrays:
@@ -30,4 +30,4 @@ def locate(arrays: Sequence[Array], indices: Array, memory: GlobalMemory) -> Ite
             start, size = buffer.data.ctypes.data, len(buffer.data)
             if start < array.ctypes.data + array.nbytes and array.ctypes.data < start + size:
                 inside = (hosts >= start) & (hosts < start + size)
-                yield Elements(number, own[inside], hosts[inside] - start)
+                yield BufferElements(number, own[inside], hosts[inside] - start)

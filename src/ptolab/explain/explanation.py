@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptolab.explain.elements import Elements, locate
+from ptolab.explain.elements import BufferElements, locate
 from ptolab.explain.origins import MarkedMemory
 from ptolab.explain.stores import StoreLog
 from ptolab.findings.values import Mismatch, ValueOrigin
@@ -44,6 +44,6 @@ class Explanation:
             reached=int(np.isin(marks, same_op).sum()),
         )
 
-    def _marks(self, elements: Elements) -> Array:
+    def _marks(self, elements: BufferElements) -> Array:
         shadow = self._memory.shadows.get(elements.buffer)
         return shadow.stored()[elements.offsets // shadow.unit] if shadow else np.zeros(len(elements.picks), np.uint16)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.checks.facts import step_in_path
-from ptolab.explain.elements import Elements
+from ptolab.explain.elements import BufferElements
 from ptolab.findings import StepFact
 from ptolab.findings.values import WrongStores
 from ptolab.numerics.plan import Array
@@ -57,7 +57,7 @@ class StoreLog:
         """One of the steps at which a core issued a command."""
         return self.step(trace, int(self._path(trace).where(lambda other: other is command)[number]))
 
-    def _last_stores(self, elements: Elements) -> Array:
+    def _last_stores(self, elements: BufferElements) -> Array:
         """For each element, one more than the index of its last store, or 0."""
         last = np.zeros(self._buffers[elements.buffer].size, _NUMBER)  # only the pages that are touched take memory
         for number, store in enumerate(self._stores[elements.buffer], 1):
@@ -68,7 +68,7 @@ class StoreLog:
                 np.ndarray(shape, _NUMBER, last, (int(address) & OFFSET_MASK) * _NUMBER.itemsize, strides)[...] = number
         return last[elements.offsets]
 
-    def blame(self, located: Iterable[Elements], count: int) -> tuple[list[WrongStores], int]:
+    def blame(self, located: Iterable[BufferElements], count: int) -> tuple[list[WrongStores], int]:
         """The ops that stored `count` elements, task by task, and how many of the elements nothing stored."""
         stored = np.zeros(count, bool)
         found = []

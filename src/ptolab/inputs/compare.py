@@ -61,17 +61,17 @@ def compares_anything(goldens: Sequence[Golden]) -> bool:
     return any(golden.values.size and (golden.mask is None or golden.mask.any()) for golden in goldens)
 
 
-class Result(NamedTuple):
+class ResultArrays(NamedTuple):
     """An array that a run has left, or one for each device."""
 
     arrays: Sequence[Array]
     element: str
 
 
-class Comparison:
+class GoldenComparison:
     """`wrong` has the indices of the elements that differ, counted through `arrays`."""
 
-    def __init__(self, golden: Golden, result: Result) -> None:
+    def __init__(self, golden: Golden, result: ResultArrays) -> None:
         self.golden = golden
         self.arrays = result.arrays if golden.rank is None else [result.arrays[golden.rank]]
         self.name = golden.key if golden.rank is None else f"{golden.key} of rank {golden.rank}"

@@ -9,4 +9,6 @@ def scale_layout(tile: t.Tile) -> str:
     """The layout that ptoas gives a view because it is loaded into this tile; "" unless the tile holds boxed scales."""
     if tile.space != "mat" or tile.element.name != "f8E8M0" or tile.blayout != tile.slayout:
         return ""
-    return "mx_b_nn" if tile.blayout == "col_major" else "mx_a_zz" * (tile.rows != 1)
+    if tile.blayout == "col_major":
+        return "mx_b_nn"
+    return "" if tile.rows == 1 else "mx_a_zz"

@@ -35,7 +35,7 @@ _PIPES = PIPES_BY_SPELLING | {
 }
 
 
-class Limits(NamedTuple):
+class SyncRange(NamedTuple):
     """The ids and pipes that a sync op may name on one target."""
 
     ids: range
@@ -43,11 +43,11 @@ class Limits(NamedTuple):
 
 
 _SIGNALLING = (Pipe.V, Pipe.MTE1, Pipe.MTE2, Pipe.MTE3, Pipe.FIX)
-_FLAG = Limits(range(FLAG_IDS), QUEUES)
-_BUFFER = Limits(range(BUFFER_IDS), QUEUES)
-_FFTS = Limits(range(EVENT_IDS), _SIGNALLING)
-_FFTS_OR_SCALAR = Limits(range(EVENT_IDS), (Pipe.S, *_SIGNALLING))
-_INTRA_BLOCK = Limits(range(LANES * EVENT_IDS), (Pipe.S, *_SIGNALLING))
+_FLAG = SyncRange(range(FLAG_IDS), QUEUES)
+_BUFFER = SyncRange(range(BUFFER_IDS), QUEUES)
+_FFTS = SyncRange(range(EVENT_IDS), _SIGNALLING)
+_FFTS_OR_SCALAR = SyncRange(range(EVENT_IDS), (Pipe.S, *_SIGNALLING))
+_INTRA_BLOCK = SyncRange(range(LANES * EVENT_IDS), (Pipe.S, *_SIGNALLING))
 
 # The ops, their limits on A2/A3, and their limits on A5. The verifier, the machine, the DSL and the manual all follow
 # this table. Sources: the Ascend C manual's sync pages for the ids, and ptoas 0.80's verifier for the pipes.

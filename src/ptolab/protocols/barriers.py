@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptolab.protocols.explorer import DEFAULT_LIMIT, Exploration, Explorer
 from ptolab.protocols.language import Protocol
 from ptolab.protocols.models import BARRIER_BITS, Model, models_named
-from ptolab.protocols.ops import BarrierEdit, Edits, OpKind, SourceLine
+from ptolab.protocols.ops import BarrierEdit, CodePosition, Edits, OpKind
 from ptolab.protocols.trace import Counterexample
 
 MAX_CANDIDATES = 200_000  # sets of barriers considered for one repair
@@ -20,7 +20,7 @@ class Existing(NamedTuple):
     """
 
     kind: str
-    site: SourceLine
+    site: CodePosition
     use: str
 
 
@@ -67,7 +67,7 @@ def _repair(explorer: Explorer, model: Model) -> frozenset[BarrierEdit]:
     return added
 
 
-def _cost(barrier: BarrierEdit) -> tuple[bool, bool, SourceLine, int]:
+def _cost(barrier: BarrierEdit) -> tuple[bool, bool, CodePosition, int]:
     """Weak barriers are preferred to full ones; the rest only makes the choice repeatable."""
     return barrier.kind == "full", barrier.before, barrier.site, BARRIER_BITS[barrier.kind]
 
@@ -110,11 +110,11 @@ def _judge(explorer: Explorer, model: Model, added: frozenset[BarrierEdit]) -> t
     """A barrier does nothing if, without it, the violations and the outcomes are the same."""
     base = explorer.run(model, Edits(added))
 
-    def without(sites: frozenset[SourceLine], otherwise: str) -> str:
+    def without(sites: frozenset[CodePosition], otherwise: str) -> str:
         result = explorer.run(model, Edits(added, sites))
         return "unknown" if result.incomplete else "idle" if _behaviour(result) == _behaviour(base) else otherwise
 
-    idle: frozenset[SourceLine] = frozenset()
+    idle: frozenset[CodePosition] = frozenset()
     judged = []
     # Weak barriers first: one next to a full barrier is the one that does nothing.
     for site, kind in sorted(_written(explorer).items(), key=lambda item: (item[1] == "full", item[0])):
@@ -127,12 +127,12 @@ def _judge(explorer: Explorer, model: Model, added: frozenset[BarrierEdit]) -> t
     return tuple(sorted(judged, key=lambda existing: existing.site))
 
 
-def _behaviour(result: Exploration) -> tuple[set[SourceLine | None], set[tuple[object, ...]]]:
+def _behaviour(result: Exploration) -> tuple[set[CodePosition | None], set[tuple[object, ...]]]:
     outcomes = {tuple(outcome.values()) for outcome in result.outcomes}
     return {violation.key for violation in result.violations}, outcomes
 
 
-def _written(explorer: Explorer) -> dict[SourceLine, str]:
+def _written(explorer: Explorer) -> dict[CodePosition, str]:
     stack = [branch for top in explorer.unfolding.tops.values() for branch in top.values()]
     barriers = {}
     while stack:

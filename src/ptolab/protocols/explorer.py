@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ptolab.diagnostics import InputError
 from ptolab.protocols.language import Protocol
 from ptolab.protocols.models import Model, models_named
-from ptolab.protocols.ops import Edits, OpKind, SourceLine, definition, failed_assertion, located
+from ptolab.protocols.ops import CodePosition, Edits, OpKind, definition, failed_assertion, located
 from ptolab.protocols.search import Search
 from ptolab.protocols.system import State, System, spinning
 from ptolab.protocols.trace import Counterexample, TraceLine, explain
@@ -20,11 +20,11 @@ CALLS_PER_STATE = 10  # recording this many calls costs about as much as visitin
 class Violation(NamedTuple):
     kind: str  # "assertion" or "deadlock"
     message: str
-    sites: tuple[SourceLine, ...]  # the assertion, or the waits that never end
+    sites: tuple[CodePosition, ...]  # the assertion, or the waits that never end
     trace: Counterexample
 
     @property
-    def key(self) -> SourceLine | None:
+    def key(self) -> CodePosition | None:
         """Each assertion is reported once, and so is deadlock."""
         return self.sites[0] if self.kind == "assertion" else None
 
@@ -90,12 +90,12 @@ class _Ends:
     """Runs a search and sorts its final states."""
 
     def __init__(self, protocol: Protocol, search: Search) -> None:
-        self.unroll: set[SourceLine] = set()
+        self.unroll: set[CodePosition] = set()
         self.incomplete = ""
         self._protocol = protocol
         self._search = search
         self._system = search.system
-        self._witnesses: dict[SourceLine | None, _Witness] = {}
+        self._witnesses: dict[CodePosition | None, _Witness] = {}
         self._outcomes: dict[tuple[object, ...], Mapping[str, Any]] = {}
         for state, depth in search.final_states():
             self._sort(state, depth)
@@ -148,11 +148,11 @@ class _Ends:
                 if returned is not None:
                     raise InputError("a final check must assert, not return a value", definition(check).location())
 
-    def _witness(self, site: SourceLine | None, witness: _Witness) -> None:
+    def _witness(self, site: CodePosition | None, witness: _Witness) -> None:
         if site not in self._witnesses or witness.depth < self._witnesses[site].depth:
             self._witnesses[site] = witness
 
-    def _violation(self, site: SourceLine | None, witness: _Witness) -> Violation:
+    def _violation(self, site: CodePosition | None, witness: _Witness) -> Violation:
         trace = explain(self._system, self._search.history(witness.state), witness.state, witness.thread)
         names = self._system.names
         if site is None:

@@ -10,7 +10,7 @@ from ptolab.diagnostics import InputError, Location
 from ptolab.protocols import language
 
 
-class SourceLine(NamedTuple):
+class CodePosition(NamedTuple):
     file: str
     line: int
     column: int
@@ -54,7 +54,7 @@ class MemoryOp:
     """
 
     kind: OpKind
-    site: SourceLine
+    site: CodePosition
     variable: int = NO_VARIABLE
     value: Any = None
     turn: int = 0
@@ -67,30 +67,30 @@ class BarrierEdit(NamedTuple):
 
     kind: str
     before: bool
-    site: SourceLine
+    site: CodePosition
 
 
 class Edits(NamedTuple):
     added: frozenset[BarrierEdit] = frozenset()
-    removed: frozenset[SourceLine] = frozenset()
+    removed: frozenset[CodePosition] = frozenset()
 
 
-def _site(frame: traceback.FrameSummary) -> SourceLine:
-    return SourceLine(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
+def _site(frame: traceback.FrameSummary) -> CodePosition:
+    return CodePosition(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
 
 
-def failed_assertion(error: AssertionError) -> tuple[SourceLine, str]:
+def failed_assertion(error: AssertionError) -> tuple[CodePosition, str]:
     frames = traceback.extract_tb(error.__traceback__)
     frame = next(frame for frame in reversed(frames) if frame.filename != language.__file__)
     return _site(frame), str(error) or f"`{frame.line}` fails"
 
 
-def definition(function: object) -> SourceLine:
+def definition(function: object) -> CodePosition:
     code = getattr(function, "__code__", None)
-    return SourceLine(code.co_filename, code.co_firstlineno, 1) if code else SourceLine(repr(function), 1, 1)
+    return CodePosition(code.co_filename, code.co_firstlineno, 1) if code else CodePosition(repr(function), 1, 1)
 
 
-def located(error: BaseException, called: SourceLine) -> InputError:
+def located(error: BaseException, called: CodePosition) -> InputError:
     """Locates the error at the innermost line in the file of the user's function that was `called`."""
     sites = [_site(frame) for frame in traceback.extract_tb(error.__traceback__) if frame.filename == called.file]
     reason = error.message if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

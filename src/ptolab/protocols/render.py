@@ -7,7 +7,7 @@ from typing import Any
 
 from ptolab.protocols.barriers import Advice
 from ptolab.protocols.explorer import Violation
-from ptolab.protocols.ops import SourceLine
+from ptolab.protocols.ops import CodePosition
 from ptolab.protocols.survey import Cell, Survey
 
 WIDTH = 110
@@ -64,7 +64,7 @@ def _overview(survey: Survey) -> Iterator[list[str]]:
 
 def _traces(name: str, cells: Sequence[Cell]) -> Iterator[list[str]]:
     """Each violation once, with its trace under the first model that has it."""
-    found: dict[SourceLine | None, list[tuple[Cell, Violation]]] = {}
+    found: dict[CodePosition | None, list[tuple[Cell, Violation]]] = {}
     for cell in cells:
         for violation in cell.result.violations:
             found.setdefault(violation.key, []).append((cell, violation))
@@ -115,7 +115,7 @@ def _repair(advice: Advice) -> list[str]:
     )
 
 
-def _short(site: SourceLine | None) -> str:
+def _short(site: CodePosition | None) -> str:
     return f"{Path(site.file).name}:{site.line}" if site else ""
 
 

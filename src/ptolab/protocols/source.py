@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ptolab.diagnostics import InputError
 from ptolab.protocols.language import Protocol
-from ptolab.protocols.ops import SourceLine, located
+from ptolab.protocols.ops import CodePosition, located
 
 
 def read_protocols(path: Path) -> dict[str, Protocol]:
@@ -30,9 +30,9 @@ def _run(path: Path) -> dict[str, object]:
     try:
         return runpy.run_path(str(path), run_name="__protocol__")
     except SyntaxError as error:
-        site = SourceLine(error.filename or str(path), error.lineno or 1, error.offset or 1)
+        site = CodePosition(error.filename or str(path), error.lineno or 1, error.offset or 1)
         raise InputError(f"SyntaxError: {error.msg}", site.location()) from None
     except (Exception, SystemExit) as error:
-        raise located(error, SourceLine(str(path), 1, 1)) from None
+        raise located(error, CodePosition(str(path), 1, 1)) from None
     finally:
         sys.path.remove(folder)

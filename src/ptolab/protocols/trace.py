@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, MemoryOp, OpKind, SourceLine
+from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, CodePosition, MemoryOp, OpKind
 from ptolab.protocols.residual import ResidualNode, Transition
 from ptolab.protocols.system import State, System, SystemAction, SystemStep, spinning
 
@@ -13,7 +13,7 @@ class TraceLine(NamedTuple):
     """One step of a counterexample. `mark` says what a sequential reading of the source would not expect."""
 
     thread: str
-    site: SourceLine | None  # None for an eviction
+    site: CodePosition | None  # None for an eviction
     text: str
     mark: str = ""
 

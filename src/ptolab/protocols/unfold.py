@@ -17,9 +17,9 @@ from ptolab.protocols.models import BARRIER_BITS
 from ptolab.protocols.ops import (
     NO_VARIABLE,
     STORES,
+    CodePosition,
     MemoryOp,
     OpKind,
-    SourceLine,
     definition,
     failed_assertion,
     located,
@@ -54,13 +54,13 @@ class Unfolding:
         self.protocol = protocol
         self.values = [[variable.initial] for variable in protocol.variables]
         self.tops: dict[str, dict[int | None, ReadBranch]] = {name: {} for name in protocol.threads}
-        self.rounds: dict[SourceLine, int] = {}  # how often a wait may return one value on a path, if more than once
-        self.postponed: dict[SourceLine, list[Job]] = {}
+        self.rounds: dict[CodePosition, int] = {}  # how often a wait may return one value on a path, if more than once
+        self.postponed: dict[CodePosition, list[Job]] = {}
         self._readers: list[list[tuple[Job, MemoryOp]]] = [[] for _ in protocol.variables]
         self._jobs: deque[Job] = deque((name, ()) for name in protocol.threads)
         self._ops: dict[tuple[object, ...], MemoryOp] = {}
-        self._sites: dict[tuple[str, CodeType, int], tuple[SourceLine, bool]] = {}
-        self._seeded: set[tuple[str, SourceLine, int, int]] = set()
+        self._sites: dict[tuple[str, CodeType, int], tuple[CodePosition, bool]] = {}
+        self._seeded: set[tuple[str, CodePosition, int, int]] = set()
         self._calls = 0
 
     def grow(self, budget: int) -> bool:
@@ -87,7 +87,7 @@ class Unfolding:
             self._seeded.add(key)
             self.add_value(op.variable, op.value)
 
-    def unroll(self, wait: SourceLine) -> None:
+    def unroll(self, wait: CodePosition) -> None:
         self.rounds[wait] = 2 * self.rounds.get(wait, 1)
         self._jobs.extend(self.postponed.pop(wait))
 
@@ -96,14 +96,14 @@ class Unfolding:
             self._ops[fields] = MemoryOp(*fields)
         return self._ops[fields]
 
-    def call(self, frame: FrameType) -> tuple[SourceLine, bool]:
+    def call(self, frame: FrameType) -> tuple[CodePosition, bool]:
         """Where the call that `frame` is making stands, and whether its result is thrown away."""
         code = frame.f_code
         key = (code.co_filename, code, frame.f_lasti)
         if key not in self._sites:
             _, _, column, _ = next(islice(code.co_positions(), frame.f_lasti // 2, None))
             following = next(opcode for opcode in code.co_code[frame.f_lasti + 2 :: 2] if opcode != opmap["CACHE"])
-            site = SourceLine(code.co_filename, frame.f_lineno, (column or 0) + 1)
+            site = CodePosition(code.co_filename, frame.f_lineno, (column or 0) + 1)
             self._sites[key] = (site, following == opmap["POP_TOP"])
         return self._sites[key]
 
@@ -129,8 +129,8 @@ class _Recorder(Thread):
         self._slot = unfolding.tops[self._name]  # the next op is `_slot[_key]`
         self._key: int | None = None
         self._steps = 0
-        self._turns: Counter[SourceLine] = Counter()
-        self._rounds: Counter[tuple[SourceLine, int, int | None]] = Counter()
+        self._turns: Counter[CodePosition] = Counter()
+        self._rounds: Counter[tuple[CodePosition, int, int | None]] = Counter()
         self._lines: dict[int, None] = {}
         self._stopped = False
         self._in_condition = False
@@ -246,7 +246,7 @@ class _Recorder(Thread):
         self._stopped = True  # a `finally` in the thread's function may still make calls
         return _Stop()
 
-    def _end(self, kind: OpKind, site: SourceLine, value: object = None) -> None:
+    def _end(self, kind: OpKind, site: CodePosition, value: object = None) -> None:
         if self._stopped:
             return
         if kind is not OpKind.CRASH and next(self._values, None) is not None:

@@ -11,7 +11,7 @@ from ptolab.report import Report, text
 from ptolab.report.as_json import finding_to_json
 from ptolab.suite.case import Case, ExpectedFault
 from ptolab.suite.results import CaseJob, Outcome, Stage
-from ptolab.suite.trial import Trial, load_program
+from ptolab.suite.trial import CaseRun, load_program
 
 _HAZARDS = ("race", "flag-misuse", "stale-cache", "uninitialized")  # the other kinds stop the run itself
 _SHOWN = 3
@@ -49,7 +49,7 @@ class Judge:
     def _outcome(self, case: Case, arch: str | None) -> Outcome:
         try:
             self.entered("load")
-            trial = Trial(case, load_program(case, arch))
+            trial = CaseRun(case, load_program(case, arch))
             if misfit := trial.misfit():
                 return Outcome("FAIL", "compare", misfit)
             self.entered("run")
@@ -63,7 +63,7 @@ class Judge:
             return _seek(case.fault, case.program, report)
         return self._weigh(trial, report)
 
-    def _weigh(self, trial: Trial, report: Report) -> Outcome:
+    def _weigh(self, trial: CaseRun, report: Report) -> Outcome:
         errors = [finding for finding in report.findings if finding.severity == "error"]
         if stops := [finding for finding in errors if finding.kind not in _HAZARDS]:
             return _with(Outcome("FAIL", "run"), [*stops, *(error for error in errors if error.kind in _HAZARDS)])

@@ -27,7 +27,7 @@ from ptolab.numerics.plan import Array
 from ptolab.report import Report
 from ptolab.suite.case import CASE_FILE, CPP_FIELDS, EXPECTED, INPUTS, KERNEL, VERSION, read_case
 from ptolab.suite.folders import pack, unpack
-from ptolab.suite.trial import Trial, load_program, missing
+from ptolab.suite.trial import CaseRun, load_program, missing
 
 _BUILD, _SOURCE = "build", "source"
 
@@ -67,7 +67,7 @@ def save_case(folder: Path, run: SavedRun) -> str:
         _write_facts(draft, facts)
         write_arrays(draft / INPUTS, inputs)
         case = read_case(draft)
-        trial = Trial(case, load_program(case, run.program.target.name))
+        trial = CaseRun(case, load_program(case, run.program.target.name))
         report = trial.run()
         run.program.refuse_short_arrays(report, run.arguments, run.options)
         failing = ("error", "warning") if run.warnings_as_errors else ("error",)
@@ -172,7 +172,7 @@ def _scalar(value: Any) -> Any:
     return number if math.isfinite(number) else str(number)
 
 
-def _results(trial: Trial, report: Report, keys: Sequence[str], inputs: Mapping[str, Array]) -> dict[str, Array]:
+def _results(trial: CaseRun, report: Report, keys: Sequence[str], inputs: Mapping[str, Array]) -> dict[str, Array]:
     """The arrays that a kernel stored to, or that the host's code changed."""
     results = {}
     for key, parameter, argument in zip(keys, trial.parameters, trial.arguments, strict=True):

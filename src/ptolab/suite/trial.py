@@ -11,7 +11,7 @@ from ptolab.api.load import load
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
-from ptolab.driver.values import Results
+from ptolab.driver.values import ArgumentArrays
 from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
 from ptolab.inputs.compare import Golden, Tolerance, goldens_of
 from ptolab.inputs.npz import read_arrays
@@ -30,7 +30,7 @@ def load_program(case: Case, arch: str | None) -> Program:
     return load(folder / cpp.main, arch, include=[folder / path for path in cpp.include], defines=cpp.defines)
 
 
-class Trial:
+class CaseRun:
     """Making one reads and checks everything that the run and the comparison need."""
 
     def __init__(self, case: Case, program: Program) -> None:
@@ -71,7 +71,7 @@ class Trial:
     def misfit(self) -> str:
         """Says so if an expected array cannot be compared with its argument."""
         try:
-            list(Results(self.parameters, self.arguments).comparisons(self.goldens(), {}))
+            list(ArgumentArrays(self.parameters, self.arguments).comparisons(self.goldens(), {}))
         except InputError as error:
             return str(error)
         return ""

@@ -49,7 +49,7 @@ def _memory_steps(analysis: PathAnalysis) -> MemorySteps:
     return MemorySteps(analysis)
 
 
-class Stretch(NamedTuple):
+class StepRange(NamedTuple):
     """A range of `MemorySteps` that ran with no other core in between."""
 
     tick: int
@@ -57,7 +57,7 @@ class Stretch(NamedTuple):
     stop: int
 
 
-def _stretches(record: TraceRecord, positions: list[int]) -> Iterator[Stretch]:
+def _step_ranges(record: TraceRecord, positions: list[int]) -> Iterator[StepRange]:
     """Work that stood behind a wait is taken out of its place, and put where it ran."""
     queued = sorted(bisect_left(positions, at) for *_, at in record.resumptions if at is not None)
     tick, start = record.began, 0
@@ -65,10 +65,10 @@ def _stretches(record: TraceRecord, positions: list[int]) -> Iterator[Stretch]:
         stop = bisect_left(positions, issued)
         gaps = queued[bisect_left(queued, start) : bisect_left(queued, stop)]
         for before, after in pairwise([start - 1, *gaps, stop]):
-            yield Stretch(tick, before + 1, after)
+            yield StepRange(tick, before + 1, after)
         tick, start = next_tick, stop
         if position is not None:
-            yield Stretch(tick, bisect_left(positions, position), bisect_left(positions, position + 1))
+            yield StepRange(tick, bisect_left(positions, position), bisect_left(positions, position + 1))
 
 
 class ReplayedCore:
@@ -80,17 +80,17 @@ class ReplayedCore:
         self.taint = taint
         self.state = taint.start
         self.steps = _memory_steps(record.analysis)
-        self.stretches: list[Stretch] = []  # that are still to come, the next one last
+        self.ranges: list[StepRange] = []  # that are still to come, the next one last
         self.staged: list[MarkArray | None] = []  # what the first stage of a copy has read
         self.buffers: list[int] = []  # the shadows that it keeps alive
         self._selected: defaultdict[Command, int] = defaultdict(int)
-        for stretch in _stretches(record, self.steps.positions):
-            if stretch.tick >= now and stretch.start < stretch.stop:
-                self.stretches.append(stretch)
+        for steps in _step_ranges(record, self.steps.positions):
+            if steps.tick >= now and steps.start < steps.stop:
+                self.ranges.append(steps)
             elif record.selectors:
-                for index in self.steps.commands[stretch.start : stretch.stop]:
+                for index in self.steps.commands[steps.start : steps.stop]:
                     self._selected[record.analysis.path.commands[index]] += 1
-        self.stretches.reverse()
+        self.ranges.reverse()
 
     def selectors(self, command: Command) -> tuple[bytes, ...]:
         """Those of the command's next step."""

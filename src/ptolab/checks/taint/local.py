@@ -64,18 +64,18 @@ class Layer(NamedTuple):
     spoiler: Command | None = None
 
 
-class Outcome(NamedTuple):
-    state: State
+class StepOutcome(NamedTuple):
+    state: TaintState
     exports: tuple[tuple[Access, Marks | None], ...] = ()  # what it writes to global memory or to another core
     consumed: tuple[tuple[LocalAccess, Marks], ...] = ()  # marked inputs that go somewhere other than memory
 
 
-class State:
+class TaintState:
     def __init__(self, layers: frozenset[Layer]) -> None:
         self.layers = layers
         self.cells = sum(layer.cells for layer in layers)  # no two layers share a cell
-        self.outcomes: dict[object, Outcome] = {}  # by a command's index, with what else it was given if anything
-        self.after: dict[tuple[int, int], State] = {}  # by a range of steps that are given nothing
+        self.outcomes: dict[object, StepOutcome] = {}  # by a command's index, with what else it was given if anything
+        self.after: dict[tuple[int, int], TaintState] = {}  # by a range of steps that are given nothing
 
 
 def _is_consumed(command: Command, access: LocalAccess) -> bool:
@@ -90,17 +90,17 @@ class LocalTaint:
     def __init__(self, effects: Effects, pool: MarkPool) -> None:
         self._effects = effects
         self._pool = pool
-        self._states: dict[frozenset[Layer], State] = {}
+        self._states: dict[frozenset[Layer], TaintState] = {}
         self._inputs: dict[object, Marks | None] = {}
         self._results: dict[object, Marks | None] = {}
         self.has_sources = bool(effects.read_undefined)  # marks can arise in the core itself
         self.start = self._state([Layer(effects.read_undefined)])
 
-    def _state(self, layers: Sequence[Layer]) -> State:
+    def _state(self, layers: Sequence[Layer]) -> TaintState:
         key = frozenset(layer for layer in layers if layer.cells)
-        return self._states.get(key) or self._states.setdefault(key, State(key))
+        return self._states.get(key) or self._states.setdefault(key, TaintState(key))
 
-    def _covered(self, state: State, new: Layer) -> State:
+    def _covered(self, state: TaintState, new: Layer) -> TaintState:
         is_kept = new.marks or new.spoiler
         if not (is_kept or state.cells & new.cells):
             return state
@@ -109,16 +109,16 @@ class LocalTaint:
             new = new._replace(cells=new.cells & self._effects.read_undefined)
         return self._state([*layers, new] if is_kept else layers)
 
-    def written(self, state: State, write: LocalAccess, marks: Marks | None) -> State:
+    def written(self, state: TaintState, write: LocalAccess, marks: Marks | None) -> TaintState:
         return self._covered(state, Layer(self._effects.cells_of[write], write, marks))
 
     def outcome(
-        self, state: State, step: Step, index: int, loaded: Marks | None, selectors: Sequence[bytes]
-    ) -> Outcome:
+        self, state: TaintState, step: Step, index: int, loaded: Marks | None, selectors: Sequence[bytes]
+    ) -> StepOutcome:
         """`loaded` are the marks of what the command reads from global memory."""
         command = self._effects.path.commands[index]
         if isinstance(command, c.SlotArrival):
-            return Outcome(state)
+            return StepOutcome(state)
         inputs: list[tuple[Access, Marks]] = [(command.gm[0], loaded)] if loaded else []
         consumed = []
         if state.cells & self._effects.reads[index]:
@@ -139,7 +139,7 @@ class LocalTaint:
                     state = self.written(state, dest, marks)
                 else:
                     exports.append((dest, marks))
-        return Outcome(state, tuple(exports), tuple(consumed))
+        return StepOutcome(state, tuple(exports), tuple(consumed))
 
     def _result(
         self, command: Command, inputs: list[tuple[Access, Marks]], dest: Access, selectors: Sequence[bytes]
@@ -152,7 +152,7 @@ class LocalTaint:
             self._results[key] = self._pool.of(result_marks(command, arrays, dest, selectors))
         return self._results[key]
 
-    def _read(self, state: State, step: Step, command: Command, read: LocalAccess) -> Marks | None:
+    def _read(self, state: TaintState, step: Step, command: Command, read: LocalAccess) -> Marks | None:
         cells = self._effects.cells_of[read]
         met = [layer._replace(cells=layer.cells & cells) for layer in state.layers if layer.cells & cells]
         if not met:

@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ptolab.checks.taint.cores import LOAD, OTHER, SELECT, WORD, ReplayedCore
-from ptolab.checks.taint.local import LocalTaint, Outcome, effects_of
+from ptolab.checks.taint.local import LocalTaint, StepOutcome, effects_of
 from ptolab.checks.taint.marks import CERTAIN, ORIGIN, POSSIBLE, FirstRead, MarkArray, MarkPool, Marks, Step, doubted
 from ptolab.checks.taint.rules import blurred
 from ptolab.checks.taint.shadow import Shadow, summed
@@ -38,7 +38,7 @@ class Consumer(NamedTuple):
     step: Step
 
 
-class Walk:
+class TaintWalk:
     """`unwritten` are the buffers of which some step reads unwritten bytes; `results` keep their shadows to the end."""
 
     def __init__(self, table: AccessTable, unwritten: Collection[int], results: Collection[int]) -> None:
@@ -82,9 +82,9 @@ class Walk:
             if (key := (record.analysis, foreign)) not in self._taints:
                 self._taints[key] = LocalTaint(effects_of(*key), self.pool)
             core = ReplayedCore(number, record, self._taints[key], self._now)
-            if core.stretches:
-                heapq.heappush(self._queue, (core.stretches[-1].tick, number))
-        self._cores[number] = core if core and core.stretches else None
+            if core.ranges:
+                heapq.heappush(self._queue, (core.ranges[-1].tick, number))
+        self._cores[number] = core if core and core.ranges else None
         return self._cores[number]
 
     @cached_property
@@ -126,7 +126,7 @@ class Walk:
         core = self._cores[number]
         assert core
         steps, shadows, offset = core.steps, self.shadows, core.record.offset
-        _, done, stop = core.stretches.pop()
+        _, done, stop = core.ranges.pop()
         roles, slots, first = steps.roles, steps.slots, steps.slots[done]
         addresses = self._addresses[offset + first : offset + slots[stop - 1] + 1].tolist()
         for at in steps.stops[bisect_left(steps.stops, done) : bisect_left(steps.stops, stop)]:
@@ -139,8 +139,8 @@ class Walk:
             self._step(core, at, address)
             done = at + 1
         self._run_alone(core, done, stop)
-        if core.stretches:
-            heapq.heappush(self._queue, (core.stretches[-1].tick, number))
+        if core.ranges:
+            heapq.heappush(self._queue, (core.ranges[-1].tick, number))
         else:
             self._end(core)
 
@@ -171,7 +171,7 @@ class Walk:
 
     def _apply(
         self, core: ReplayedCore, at: int, loaded: Marks | None = None, selectors: tuple[bytes, ...] = ()
-    ) -> Outcome:
+    ) -> StepOutcome:
         """Takes the core's own buffers through one step."""
         index, outcomes = core.steps.commands[at], core.state.outcomes
         key = (index, loaded, selectors) if loaded or selectors else index

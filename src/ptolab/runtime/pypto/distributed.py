@@ -37,7 +37,7 @@ class HostProgram:
         self.builtins = [folder.name for folder in path.glob(f"next_levels/{BUILTIN}*")]
 
 
-class Meeting:
+class CollectiveCall:
     """The ranks that have entered a collective."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class HostRun:
         self._devices = devices
         self._machine = devices.machine
         self._host = Host(program.script, devices, [*chips, *program.builtins], program.sub_workers, windows)
-        self._meetings: dict[tuple[int, str], Meeting] = {}
+        self._meetings: dict[tuple[int, str], CollectiveCall] = {}
         self._uploads: dict[tuple[int, int, int], int] = {}
 
     def start(self, arguments: Mapping[str, HostArgument]) -> None:
@@ -173,7 +173,7 @@ class HostRun:
             self._machine.report(RuntimeFault("unsupported", message).problem(submission.location))
             return (yield from self._mark(submission, after))
         key = member.domain, collective.name
-        meeting = self._meetings.setdefault(key, Meeting())
+        meeting = self._meetings.setdefault(key, CollectiveCall())
         meeting.entered[member.rank] = submission, after
         if len(meeting.entered) == len(member.devices):
             del self._meetings[key]
@@ -182,7 +182,7 @@ class HostRun:
             yield Until(lambda: bool(meeting.end), f"every rank to enter {collective.name}", submission.location)
         return meeting.end
 
-    def _meet(self, collective: Collective, meeting: Meeting, last: Member) -> Step:
+    def _meet(self, collective: Collective, meeting: CollectiveCall, last: Member) -> Step:
         entries = [meeting.entered[rank] for rank in range(len(last.devices))]
         submission = meeting.entered[last.rank][0]
         try:
