@@ -182,6 +182,44 @@ def test_windows_and_resident_tensors_last_from_one_launch_to_the_next(project):
     assert (done.stdout, done.stderr) == ("4.0\n2.0\n", "ptolab: clean: 6 launches\n")
 
 
+def test_a_race_in_a_window_names_its_buffer(project):
+    host = """
+        specs = [CommBufferSpec(name=name, dtype="opaque", count=64, nbytes=64) for name in ("pad", "sum__ssa_v0")]
+        with orch.allocate_domain(name="d", workers=[0, 1], window_size=128, buffers=specs) as domain:
+            window = domain[1].buffers["sum__ssa_v0"].tensor(shapes=(1, 8), dtype=DataType.FLOAT32)
+            _submit_chip(orch, callables["twice"], arguments((window, "INOUT")), config, 1)
+    """
+    builds.chip(project / "two/next_levels/twice", fill("f", "x", 1) + fill("g", "x", 2), ["x"])
+    builds.distributed(project / "two", host, [], 2)
+    script = """
+        from pypto.runtime.distributed_runner import DistributedWorker
+        DistributedWorker("two", True)()
+    """
+    errors = execute(project, script).stderr
+    assert "writes bytes [0x0000, 0x0020) of device 1's sum on" in errors
+    assert "has device 1's sum as a pure output" in errors
+
+
+def test_a_dump_of_one_version_is_the_golden_of_the_next(project):
+    execute(project, 'device_runner.run("good", x, y)', "--dump", "before")
+    build(project, "good", two_steps("false").replace("2.000000f", "5.000000f"))
+    done = execute(project, 'device_runner.run("good", x, y), device_runner.run("good", x, y)', "--expect", "before")
+    assert done.returncode == 1 and "wrong values in half_inline3" in done.stderr
+    assert "--expect had values for 1 of the 2 launches" in done.stderr
+
+
+def test_an_error_in_a_forked_process_is_raised_there(project):
+    script = """
+        import multiprocessing
+        device_runner.run("good", x, y)
+        child = multiprocessing.get_context("fork").Process(target=device_runner.run, args=("racy", x, y))
+        child.start(), child.join()
+        raise SystemExit(child.exitcode)
+    """
+    done = execute(project, script)
+    assert done.returncode == 1 and "KernelError" in done.stderr
+
+
 def test_a_scene_of_simpler_runs_its_cpp(tmp_path):
     pytest.importorskip("ziglang")
     doubles.install(tmp_path, "simpler_setup", doubles.SIMPLER_SETUP)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ptolab.cli import launch, scripted
 from ptolab.diagnostics import InputError
-from ptolab.report import Report
+from ptolab.report import KernelError, Report
 from ptolab.scripts.adapters import install
 from ptolab.scripts.session import ScriptSession
 
@@ -29,13 +29,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     if not (args.is_module or os.path.exists(args.script)):
         raise InputError(f"{args.script}: No such file or directory")
-    ledger = scripted.ledger_of(args)
+    ledger, process = scripted.ledger_of(args), os.getpid()
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR") and not args.json
 
     def show(report: Report) -> None:
         sys.stdout.flush()
-        for text in ledger.add(ledger.record_of(report, colour)):
+        record = ledger.record_of(report, colour)
+        for text in ledger.add(record):
             print(f"{text}\n", file=sys.stderr)
+        if os.getpid() != process and ledger.failures(record, args.warnings_as_errors):
+            raise KernelError(report)  # a forked process has no say in the verdict
 
     options = scripted.LaunchOptions(args, show)
     session = ScriptSession(options)

@@ -52,6 +52,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--devices", type=int, metavar="N", help="the number of devices; arrays then have a first axis of N")
     add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
     add("--enable-insert-sync", action="store_true", help="take as ordered what ptoas will order")
+    configure_machine(parser)
+
+
+def configure_machine(parser: argparse.ArgumentParser) -> None:
+    """The options that say nothing about the launch, and so also suit a script."""
+    add = parser.add_argument
     add("--engine", choices=ENGINE_NAMES, default="fast", help="the reference engine is slow, but takes no short cuts")
     add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
     add("--notes", action="store_true", help="also list sync that ordered nothing")

@@ -11,10 +11,9 @@ from pathlib import Path
 from ptolab.cli import debugging, launch, viewing
 from ptolab.cli.run import named_arrays
 from ptolab.diagnostics import InputError
-from ptolab.driver.options import ENGINE_NAMES, Options
-from ptolab.inputs.compare import Tolerance, goldens_of
+from ptolab.driver.options import Keywords, Options
+from ptolab.inputs.compare import Tolerance, compares_anything, goldens_of
 from ptolab.inputs.npz import read_arrays, write_folder
-from ptolab.limits import Limits
 from ptolab.report import Report
 from ptolab.scripts.ledger import Ledger
 from ptolab.scripts.session import ScriptLaunch
@@ -29,13 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-check", action="store_true", help="skip the hazard analysis")
     add("--expect", type=Path, metavar="E.npz", help="compare with these arrays, or with a folder that --dump wrote")
     add("--dump", type=Path, metavar="DIR", help="save the outputs and the intermediate tensors, by name")
-    add("--engine", choices=ENGINE_NAMES, default="fast", help="the reference engine is slow, but takes no short cuts")
-    add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
-    add("--notes", action="store_true", help="also list sync that ordered nothing")
-    add("--seed", type=int, default=0, metavar="N", help="picks a schedule")
-    add("--limit", action="append", default=[], metavar="NAME=N", help=f"change a limit: {', '.join(Limits._fields)}")
     debugging.configure(parser)
-    viewing.configure(parser)
+    launch.configure_machine(parser)
 
 
 def ledger_of(args: argparse.Namespace) -> Ledger:
@@ -55,10 +49,10 @@ class LaunchOptions:
         self._folder = Path.cwd()  # a script may leave it
         self._watched = False
         self._limits = launch.limits_of(args)
-        plain = {"check": not args.no_check, "strict": args.strict, "engine": args.engine, "seed": args.seed}
-        self._options = debugging.applied(args, Options.of(plain))._replace(  # type: ignore[arg-type]
-            notes=args.notes, record=viewing.wanted(args), limits=self._limits, intermediates=bool(args.dump)
-        )
+        self._launches = self._compared = 0
+        keywords = Keywords(check=not args.no_check, strict=args.strict, engine=args.engine, seed=args.seed)
+        keywords |= Keywords(notes=args.notes, record=viewing.wanted(args), intermediates=bool(args.dump))
+        self._options = debugging.applied(args, Options.of(keywords)._replace(limits=self._limits))
         if args.expect and not args.expect.exists():
             raise InputError(f"{args.expect}: No such file or directory")
 
@@ -71,9 +65,11 @@ class LaunchOptions:
 
     def options(self, launch: ScriptLaunch) -> Options:
         args, options = self._args, self._options
+        self._launches += 1
         if args.expect and (path := self._file(args.expect, launch)).exists():
             goldens = goldens_of(read_arrays(path, self._limits), Tolerance(args.rtol, args.atol), str(path))
             options = options._replace(expect=goldens)
+            self._compared += compares_anything(goldens)
         if options.watch:
             with suppress(InputError):  # the line may belong to another launch
                 options.watch.require_ops(launch.program.modules())
@@ -94,6 +90,9 @@ class LaunchOptions:
 
     def remarks(self) -> list[str]:
         """For the end of the run."""
-        if self._args.watch and not self._watched:
-            return [f"--watch showed nothing: no launch has an op at each of {', '.join(self._args.watch)}"]
-        return []
+        args, remarks = self._args, []
+        if args.watch and not self._watched:
+            remarks.append(f"--watch showed nothing: no launch has an op at each of {', '.join(args.watch)}")
+        if args.expect:
+            remarks.append(f"--expect had values for {self._compared} of the {self._launches} launches")
+        return remarks

@@ -46,7 +46,7 @@ class Devices:
         self._refusals = refusals
         self._actors = 0
         self.jobs: list[RuntimeJob] = []  # all that have been submitted
-        self.window_buffers: dict[str, list[tuple[str, int, int]]] = {}  # by window: each name, offset and size
+        self.window_buffers: dict[str, list[TensorBuffer]] = {}  # the parts of each window, in order, by its name
         machine.dispatcher = self
         if self.checks:
             machine.observers = [*machine.observers, self.outputs, self._starvation]

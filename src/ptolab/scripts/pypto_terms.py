@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from ptolab.diagnostics import Location
 from ptolab.findings import AccessFact, Finding, Problem
@@ -19,6 +20,7 @@ from ptolab.report.wording import LANGUAGES, worded
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scheduler import KernelJob
+from ptolab.runtime.tensors import TensorBuffer
 from ptolab.scripts.python_lines import python_first, python_line, python_tree
 
 # What PyPTO's passes append to the names in the source.
@@ -61,28 +63,38 @@ class PyPTOTerms:
         named = problem.replace(accesses=tuple(map(self._named, problem.accesses))) if problem.accesses else problem
         if not (isinstance(problem, SharedRace) and isinstance(named, SharedRace)):
             return named
-        shared = {"kind": "race", "places": named.places, "accesses": named.accesses, "count": named.count}
+        shared: dict[str, Any] = {name: getattr(named, name) for name in ("kind", "places", "accesses", "count")}
         first, second = sorted(problem.accesses, key=lambda access: access.step.core.task.number)
         earlier, later = (self._jobs.get(access.step.core.task.number) for access in (first, second))
         if not (earlier and later) or first.space != "gm":
             return named
         constant = _stored_constant(earlier, first)
         if constant is not None and constant == _stored_constant(later, second):
-            return SameConstant(**shared, severity="warning", race=named, value=constant[0])  # type: ignore[arg-type]
+            return SameConstant(**shared, severity="warning", race=named, value=constant[0])
         if earlier is later or first.step.core.device != second.step.core.device:
             return named
-        if not (reason := _why_no_edge(earlier, later, first)):
+        part = self._in_window(first)
+        if not (reason := _why_no_edge(earlier, later, part[0].name if part else first.buffer)):
             return named
         created = _creation(source_name(first.buffer), self._files()) if reason == "manual_dep" else None
-        tasks = {"earlier": earlier.task.name, "later": later.task.name}
-        return UnorderedScopes(**shared, **tasks, race=named, reason=reason, created=created)  # type: ignore[arg-type]
+        return UnorderedScopes(
+            **shared, race=named, reason=reason, created=created, earlier=earlier.task.name, later=later.task.name
+        )
+
+    def _in_window(self, access: AccessFact) -> tuple[TensorBuffer, int] | None:
+        """A window is one piece of memory, but the source knows only its buffers. This gives one, and its offset."""
+        offset = 0
+        for buffer in self._devices.window_buffers.get(access.buffer, ()):
+            if offset <= access.start < offset + buffer.size:
+                return buffer, offset
+            offset += buffer.size
+        return None
 
     def _named(self, access: AccessFact) -> AccessFact:
-        """A window is one piece of memory, but the source knows only the buffers that it is cut into."""
-        for name, offset, size in self._devices.window_buffers.get(access.buffer, ()):
-            if offset <= access.start < offset + size:
-                access = access.replace(buffer=name, start=access.start - offset, end=access.end - offset)
-                break
+        if part := self._in_window(access):
+            buffer, offset = part
+            name = f"device {buffer.device}'s {buffer.name}"
+            access = access.replace(buffer=name, start=access.start - offset, end=access.end - offset)
         return access.replace(buffer=source_name(access.buffer), operand=source_name(access.operand))
 
     def _files(self) -> set[str]:
@@ -106,10 +118,9 @@ def _header(place: Location) -> Location:
     return place
 
 
-def _why_no_edge(earlier: KernelJob, later: KernelJob, first: AccessFact) -> NoEdge | None:
+def _why_no_edge(earlier: KernelJob, later: KernelJob, buffer: str) -> NoEdge | None:
     before, after = (
-        [(tensor, role) for tensor, role in job.claims if tensor.buffer.name == first.buffer]
-        for job in (earlier, later)
+        [(tensor, role) for tensor, role in job.claims if tensor.buffer.name == buffer] for job in (earlier, later)
     )
     if not (earlier.infers and later.infers):
         return "manual_scope"

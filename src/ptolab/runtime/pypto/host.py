@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import accumulate, count
+from itertools import count
 from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -132,6 +132,10 @@ class WindowBuffer(NamedTuple):
         return tensor
 
 
+def _window_name(domain: str, device: int) -> str:
+    return f"the window of {domain} on device {device}"
+
+
 class Host:
     """The `orch` of one run."""
 
@@ -219,13 +223,8 @@ class Host:
             )
         return worker
 
-    def _window(self, domain: str, device: int, size: int, buffers: Sequence[Any]) -> int:
-        name = f"the window of {domain} on device {device}"
-        offsets = accumulate((spec.nbytes for spec in buffers), initial=0)
-        self._devices.window_buffers[name] = [
-            (f"device {device}'s {spec.name}", offset, spec.nbytes)
-            for spec, offset in zip(buffers, offsets, strict=False)
-        ]
+    def _window(self, domain: str, device: int, size: int) -> int:
+        name = _window_name(domain, device)
         if self._windows is None:
             return self._memory.allocate(size, name, device, zeroed=True)
         return self._memory.attach(self._windows.window(domain, device, size), name, device)
@@ -235,7 +234,7 @@ class Host:
         if sum(spec.nbytes for spec in buffers) > window_size:
             raise RuntimeFault("invalid", f"the buffers of {name} need more than its window of {window_size} bytes")
         memory, devices = self._memory, tuple(map(self._device, workers))
-        bases = [self._window(name, device, window_size, buffers) for device in devices]
+        bases = [self._window(name, device, window_size) for device in devices]
         handles = {}
         for rank, (device, address) in enumerate(zip(devices, bases, strict=True)):
             context = attach_context(memory, device, rank, bases, window_size)
@@ -246,6 +245,8 @@ class Host:
             for spec in buffers:
                 handles[device].buffers[spec.name] = WindowBuffer(TensorBuffer(spec.name, spec.nbytes, device, address))
                 address += spec.nbytes
+            parts = [part.buffer for part in handles[device].buffers.values()]
+            self._devices.window_buffers[_window_name(name, device)] = parts
         return nullcontext(handles)
 
     def submit_next_level(self, name: str, arguments: TaskArgs, config: object, worker: int | None) -> Submission:

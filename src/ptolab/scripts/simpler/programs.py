@@ -47,8 +47,8 @@ class DispatchedProgram(TaskProgram):
         self._groups: dict[str, KernelGroups] = {}
 
     def _call(self, tensors: Mapping[str, SimplerTensor | list[SimplerTensor]], start: _Start) -> DispatchedProgram:
-        self._refusals = self._refusals  # found once, for all the copies
         call = copy.copy(self)
+        call._refusals = self._refusals  # so that they are found only once
         call._start, call._parameters, call.arrays = start, [], []
         for name, value in tensors.items():
             stacked = isinstance(value, list)
