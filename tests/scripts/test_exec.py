@@ -228,6 +228,8 @@ def test_a_scene_of_simpler_runs_its_cpp(tmp_path):
         #include "tensor.h"
         extern "C" __aicore__ void kernel_entry(__gm__ int64_t* args) {
             auto cell = (__gm__ int32_t*)((__gm__ ChipTensor*)args[0])->buffer.addr;
+            volatile int32_t delay = 0;
+            for (int32_t i = 0, n = args[1] * 50000000; i < n; i++) delay++;
             *cell = args[1];
             dcci(cell, SINGLE_CACHE_LINE);
             dsb(DSB_DDR);

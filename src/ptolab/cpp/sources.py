@@ -28,6 +28,8 @@ _ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
 _LAUNCH = re.compile(rf"<<<[^;]*?>>>[\s\\]*{_ARGUMENTS}")
 _KERNEL_NAME = re.compile(r"[\w:]+(?:[\s\\]*##[\s\\]*\w+)*[\s\\]*$")
 _FOREIGN = re.compile(r"\[(?:aicore|host)(?:, *\w+)?\](?<!\]\])|(?<=\btemplate) +__global__")
+# No other core sees a variable that is a plain number. Without its `volatile`, clang deletes a loop that only delays.
+_VOLATILE_NUMBER = re.compile(r"\bvolatile(?=\s+(?:u?int\d+_t|int|long|unsigned|float)\s+\w+\s*=)")
 
 
 def simpler_header(name: str) -> str:
@@ -64,6 +66,12 @@ def _without_launches(code: str, keep_instances: bool) -> str:
         pieces += [code[done:start], kernel if keep_instances else _blanked(kernel), rest]
         done = launch.end()
     return "".join([*pieces, code[done:]])
+
+
+def _without_keywords(code: str) -> str:
+    for pattern in (_FOREIGN, _VOLATILE_NUMBER):
+        code = pattern.sub(lambda found: _blanked(found[0]), code)
+    return code
 
 
 def _without_vector_scopes(code: str) -> str:
@@ -124,9 +132,7 @@ class KernelSources:
     def rewritten(self, keep_instances: bool) -> dict[str, str]:
         """The files that hold syntax of the device's compiler, with that taken out, and always the main one."""
         texts = {
-            path: _FOREIGN.sub(
-                lambda found: _blanked(found[0]), _without_launches(_without_vector_scopes(code), keep_instances)
-            )
+            path: _without_keywords(_without_launches(_without_vector_scopes(code), keep_instances))
             for path, code in self.code.items()
         }
         return {path: text for path, text in texts.items() if text != self.code[path] or path == self.main}
