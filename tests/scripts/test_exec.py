@@ -132,6 +132,15 @@ def test_a_baseline_accepts_old_findings_after_edits_but_no_new_ones(project):
     assert len(json.loads((project / "known.json").read_text())["findings"]) == 1
 
 
+def test_an_old_error_in_the_baseline_does_not_hide_a_new_read_of_undefined_data(project):
+    overrun = add("a", "x", "x", 1, "launch_spec.set_block_num(2)")
+    build(project, "old", overrun)
+    build(project, "new", overrun + builds.buffer("fresh") + add("b", "fresh", "y", 1))
+    execute(project, 'device_runner.run("old", x, y)', "--baseline", "known.json")
+    result = json.loads(execute(project, 'device_runner.run("new", x, y)', "--baseline", "known.json", "--json").stdout)
+    assert result["in_baseline"] and [finding["kind"] for finding in result["findings"]] == ["uninitialized"]
+
+
 @pytest.mark.parametrize(
     ("script", "status", "words"),
     [

@@ -40,7 +40,7 @@ def execute(args: argparse.Namespace) -> int:
         if os.getpid() != process and ledger.failures(record, args.warnings_as_errors):
             raise KernelError(report)  # a forked process has no say in the verdict
 
-    options = scripted.LaunchOptions(args, show)
+    options = scripted.LaunchOptions(args, ledger, show)
     session = ScriptSession(options)
     install(session)
     try:

@@ -33,7 +33,10 @@ class PytestSession:
         try:
             self._ledger = scripted.ledger_of(self._args)
             self._options = scripted.LaunchOptions(
-                self._args, lambda report: self._records.append(self._ledger.record_of(report)), self._worker
+                self._args,
+                self._ledger,
+                lambda report: self._records.append(self._ledger.record_of(report)),
+                self._worker,
             )
             self._session = ScriptSession(self._options)
             install(self._session)

@@ -12,6 +12,7 @@ from ptolab.cli import debugging, launch, viewing
 from ptolab.cli.run import named_arrays
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Keywords, Options
+from ptolab.findings import Finding
 from ptolab.inputs.compare import Tolerance, compares_anything, goldens_of
 from ptolab.inputs.npz import read_arrays, write_folder
 from ptolab.report import Report
@@ -41,9 +42,12 @@ def ledger_of(args: argparse.Namespace) -> Ledger:
 class LaunchOptions:
     """The first launch has the files that the options name. The second has `NAME.2.SUFFIX`, and so on."""
 
-    def __init__(self, args: argparse.Namespace, take: Callable[[Report], None], worker: str = "") -> None:
+    def __init__(
+        self, args: argparse.Namespace, ledger: Ledger, take: Callable[[Report], None], worker: str = ""
+    ) -> None:
         """`worker` goes into those names too, if several processes share the options."""
         self._args = args
+        self._ledger = ledger
         self._take = take
         self._worker = worker
         self._folder = Path.cwd()  # a script may leave it
@@ -76,6 +80,9 @@ class LaunchOptions:
                 self._watched = True
                 return options
         return options._replace(watch=None)
+
+    def accepts(self, finding: Finding) -> bool:
+        return self._ledger.accepts(finding)
 
     def finished(self, launch: ScriptLaunch, report: Report) -> None:
         args = self._args

@@ -9,6 +9,7 @@ from ptolab.diagnostics import InputError
 from ptolab.limits import Limits
 
 if TYPE_CHECKING:
+    from ptolab.findings import Finding
     from ptolab.inputs.compare import Golden
     from ptolab.jit.watch import Watch
     from ptolab.trace import Observer
@@ -64,6 +65,8 @@ class Options(NamedTuple):
     observers: Sequence[Observer] = ()
     assume: Sequence[str] = ()  # preconditions on the arguments, such as "n % 16 == 0"
     any_blocks: bool = False  # for `check`: `blocks` was left out, so it is searched too
+    # Findings that the caller will set aside. Like waived ones, they must not keep others from being looked for.
+    accepts: Callable[[Finding], bool] = lambda finding: False
 
     @classmethod
     def for_check(cls, keywords: Keywords) -> Options:

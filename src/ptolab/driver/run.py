@@ -38,7 +38,11 @@ def execute(
     if options.check:
         from ptolab.driver.poison import checked_problems
 
-        problems = checked_problems(runner, memo, lambda problem: not Report.of([worded(problem, language)]).findings)
+        def is_waived(problem: Problem) -> bool:
+            finding = worded(problem, language)
+            return not Report.of([finding]).findings or options.accepts(finding)
+
+        problems = checked_problems(runner, memo, is_waived)
     else:
         problems = runner.run().problems
     stops = [problem for problem in problems if problem.severity == "error" or problem.kind == "unsupported"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ptolab.diagnostics import Verdict
+from ptolab.findings import Finding
 from ptolab.report import Report, text
 from ptolab.report.as_json import finding_to_json
 from ptolab.report.wording.phrases import plural
@@ -63,6 +64,9 @@ class Ledger:
             if self._entries.setdefault(tuple(entry["key"]), entry) is entry and not self._is_accepted(entry):
                 fresh.append(entry["text"])
         return fresh + record["wrong_values"]
+
+    def accepts(self, finding: Finding) -> bool:
+        return self._update or key_of(finding, self._root) in self._accepted
 
     def _is_accepted(self, entry: LedgerEntry) -> bool:
         """What was not modelled is never accepted, as nothing is known about it."""

@@ -28,6 +28,8 @@ class ScriptLaunch(NamedTuple):
 class LaunchListener(Protocol):
     def options(self, launch: ScriptLaunch) -> Options: ...
 
+    def accepts(self, finding: Finding) -> bool: ...
+
     def finished(self, launch: ScriptLaunch, report: Report) -> None: ...
 
 
@@ -58,11 +60,16 @@ class ScriptSession:
         `options` are the fields of `Options` that the launch decides, such as `blocks`. The sources in `folder` are
         kept if there are findings. `reword` puts a finding into the framework's terms.
         """
+
+        def accepts(finding: Finding) -> bool:
+            retold = reword(finding)
+            return not Report.of([retold]).findings or self._listener.accepts(retold)
+
         with self._lock:
             self._launches += 1
             launch = ScriptLaunch(name, self._launches, program, arguments)
             try:
-                report = program.execute(arguments, self._listener.options(launch)._replace(**options))
+                report = program.execute(arguments, self._listener.options(launch)._replace(accepts=accepts, **options))
                 retold = Report.of(map(reword, report.findings))  # a line that it names only now may waive it
                 report.findings, report.waived = retold.findings, report.waived + retold.waived
                 self._listener.finished(launch, report)
