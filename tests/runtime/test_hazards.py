@@ -6,6 +6,7 @@ from runtime.builds import KERNELS, add, chip, distributed, fill, kernel, kinds,
 
 import ptolab
 from ptolab import NoDep, pto
+from ptolab.runtime.capacity import ring_sizes
 
 NOTHING = ptolab.load(kernel("nothing", "", ""))
 WARNED = [("warning", "deadlock")]
@@ -30,6 +31,18 @@ def test_a_scope_must_fit_the_task_window(monkeypatch, tasks, expected):
     assert kinds(report) == expected
     assert all("PTO2_RING_TASK_WINDOW=16" in finding.help for finding in report.findings)
     assert kinds(capacity_report(build, runtime="host_build_graph")) == WARNED
+
+
+def test_the_ring_sizes_of_one_call_overrule_the_environment(monkeypatch):
+    monkeypatch.setenv("PTO2_RING_TASK_WINDOW", "8")
+
+    def build(graph):
+        for _ in range(10):
+            graph.submit("nothing")
+
+    for task_window, expected in [(16, []), ([16, 0, 0, 0], []), ([0, 16, 16, 16], WARNED), (0, WARNED)]:
+        with ring_sizes(task_window, 0):
+            assert kinds(capacity_report(build)) == expected
 
 
 @pytest.mark.parametrize(("depth", "expected"), [(2, []), (3, WARNED)])

@@ -56,9 +56,9 @@ class PytestSession:
                     change(plugin)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
         for prepare in self._session.before_each_test:
-            prepare()
+            prepare(item.config.option)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:

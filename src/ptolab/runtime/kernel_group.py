@@ -35,7 +35,7 @@ class KernelGroup:
         self.slots = [slot for slot, member in enumerate(members) if member]
         names = [m.name if isinstance(m, External) else m.function.symbol for m in dict.fromkeys(members) if m]
         groups = {name[:-4] if name.endswith(("_aic", "_aiv")) else name for name in names}
-        self.name = groups.pop() if len(groups) == 1 < len(names) else " + ".join(names)
+        self.name = groups.pop() if len(groups) == 1 < len(names) else " + ".join(dict.fromkeys(names))
         for slot, kernel in enumerate(self.kernels):
             kind = "cube" if slot == CUBE else "vector"
             if kernel and kind not in kernel.kinds:

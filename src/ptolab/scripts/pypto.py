@@ -7,6 +7,7 @@ and to simpler comes here instead.
 from __future__ import annotations
 
 import weakref
+from argparse import Namespace
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ptolab.diagnostics import InputError
+from ptolab.runtime.orchestrator import DEFAULT_VARIANT
 from ptolab.runtime.pypto.host import KeptWindows
 from ptolab.scripts.pypto_builds import Build
 from ptolab.scripts.session import ScriptSession
@@ -23,6 +25,8 @@ from ptolab.scripts.upstream import Upstream
 
 KNOWN = "PyPTO e2d0f78 and pypto-lib 634e77b (August 2026)"
 _DISTRIBUTED = "pypto.runtime.distributed_runner"
+_SOURCES = "*.pto", "kernel_config.py", "orchestration/*.cpp", "orchestration/*.py", "sub_workers/*.py"
+_KEPT_BUILDS = 8
 _GENERATED = "_pypto_generated."  # the package that PyPTO loads a folder's sub-workers into
 
 
@@ -43,14 +47,19 @@ def attach(session: ScriptSession, upstream: Upstream) -> None:
             worker, state, tensors, config
         ),
     )
-    # The back end is chosen once for a process, but a suite may have tests for both.
-    session.before_each_test.append(upstream.require("pypto.backend:reset_for_testing"))
+    session.before_each_test.append(partial(_forget_backend, upstream.require("pypto.backend:reset_for_testing")))
 
 
 def attach_harness(session: ScriptSession, upstream: Upstream) -> None:
     """The harness of PyPTO's system tests. Another project may have a module of the same name."""
     if hasattr(import_module("harness.core.environment"), "get_simpler_root"):
         upstream.replace("harness.core.environment:is_hardware_available", lambda: True)
+
+
+def _forget_backend(reset: Callable[[], None], options: Namespace) -> None:
+    """A process chooses it once, but a suite may have tests for both. Threads that compile ahead still need it."""
+    if not getattr(options, "precompile_workers", None):
+        reset()
 
 
 def _assemble_nothing(pto_path: str, output_path: str, ptoas_flags: object = None) -> None:
@@ -70,23 +79,22 @@ class _PyPTODevice:
 
     def _build(self, folder: Path) -> Build:
         """Only the last few are kept, and none whose files have changed."""
-        files = sorted(file for suffix in ("pto", "py") for file in folder.rglob(f"*.{suffix}"))
-        stamp = [(file, file.stat().st_mtime_ns) for file in files if "data" not in file.relative_to(folder).parts]
-        stamp += [(file, hash(file.read_bytes())) for file in folder.rglob("orchestration/*.cpp")]
+        stamp = {file: hash(file.read_bytes()) for pattern in _SOURCES for file in folder.rglob(pattern)}
         known = self._builds.pop(folder, None)
         if known is None or known[0] != stamp:
             known = stamp, Build(folder, self._session)
-        self._builds = dict([*self._builds.items(), (folder, known)][-8:])
+        self._builds = dict([*self._builds.items(), (folder, known)][-_KEPT_BUILDS:])
         return known[1]
 
     def compile_and_assemble(self, work_dir: Path, platform: str) -> tuple[object, str, dict[str, Any]]:
+        """The handle that it gives runs the folder. PyPTO executes the manifest too, to get these settings."""
         folder = Path(work_dir).absolute()
         manifest = folder / "kernel_config.py"
         names: dict[str, Any] = {"__file__": str(manifest)}
         exec(compile(manifest.read_text(), manifest, "exec"), names)
         settings = names.get("RUNTIME_CONFIG", {})
         run = partial(self._guarded, folder, Build.run_chip)
-        return run, settings.get("runtime", "tensormap_and_ringbuffer"), settings
+        return run, settings.get("runtime", DEFAULT_VARIANT), settings
 
     def _guarded(self, folder: Path, run: Callable[..., None], *arguments: Any) -> None:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -38,7 +39,7 @@ class ScriptSession:
 
     def __init__(self, listener: LaunchListener) -> None:
         self.refusals: list[InputError] = []  # they fail the script even if it catches them
-        self.before_each_test: list[Callable[[], object]] = []
+        self.before_each_test: list[Callable[[Namespace], object]] = []  # called with pytest's options
         self.on_conftest: list[Callable[[ModuleType], object]] = []  # called with each, before the first test
         self._listener = listener
         self._launches = 0
