@@ -111,19 +111,17 @@ class WideEngine(ReferenceEngine):
 
     def _converted(self, tile: TileSlice, dtype: DType, epilogue: c.Epilogue, *scale: Any) -> Array:
         is_float_already = _is_half(tile.dtype) or (tile.dtype == F32 and tile.layout.space == "acc")
-        if not (_is_half(dtype) and is_float_already) or epilogue.scales or epilogue.scalar:
+        if not (_is_half(dtype) and is_float_already) or epilogue != c.Epilogue(relu=epilogue.relu):
             return super()._converted(tile, dtype, epilogue, *scale)
         with self._reading_wide():
             return np.maximum(self.read(tile), 0) if epilogue.relu else self.read(tile)
 
     def _deposit(self, command: Command, address: int, target: Array, values: Array) -> None:
-        pattern = command.gm[0].pattern
-        if (
-            _is_half(target.dtype)
-            and values.dtype == F32
-            and (wide := self.memory.wide(address, pattern, True)) is not None
-        ):
-            wide[...] = _precise(target, wide) + values if command.gm[0].atomic else values
-            target[...] = wide.astype(target.dtype)
-        else:
+        is_wide = _is_half(target.dtype) and values.dtype == F32
+        wide = self.memory.wide(address, command.gm[0].pattern, write=True) if is_wide else None
+        if wide is None:
             super()._deposit(command, address, target, values)
+            return
+        wide[...] = _precise(target, wide)
+        super()._deposit(command, address, wide, values)
+        target[...] = wide.astype(target.dtype)
