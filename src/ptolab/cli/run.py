@@ -95,7 +95,11 @@ def named_arrays(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> d
 def _summary(parameter: Parameter, array: Array) -> str:
     numbers = as_numbers(array, parameter.element)
     first = ", ".join(f"{number:.4g}" for number in numbers[:_SHOWN].tolist())
-    extremes = f", from {numbers.min():.4g} to {numbers.max():.4g}" if array.size > _SHOWN else ""
+    extremes = ""
+    if array.size > _SHOWN:
+        extremes = f", from {np.fmin.reduce(numbers):.4g} to {np.fmax.reduce(numbers):.4g}"
+        if nans := np.isnan(numbers).sum():
+            extremes += f", and {nans} NaN"
     shape = "x".join(map(str, array.shape))
     more = ", ..." if array.size > _SHOWN else ""
     return f"{parameter.name} = [{first}{more}]  ({shape} x {parameter.element}{extremes})"

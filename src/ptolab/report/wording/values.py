@@ -16,7 +16,7 @@ _STORES = 2  # how many ops are named
 _ADVICE = {
     "nan": "keep its operands where the op is defined, with a clamp or a small constant",
     "infinity": "keep its operand away from zero, with a clamp or a small constant",
-    "overflow": "convert to a wider type before this op, or scale its operands down",
+    "overflow": "scale its operands down, or compute in a wider type if there is one",
     "saturation": "scale the values into the range of the new type first",
 }
 
