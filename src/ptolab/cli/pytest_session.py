@@ -78,7 +78,8 @@ class PytestSession:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for record in getattr(report, "ptolab_launches", ()):
-            self._unshown += [text for text in self._ledger.add(record) if text not in report.ptolab_shown]
+            fresh = (text for text in self._ledger.add(record) if text not in report.ptolab_shown)
+            self._unshown += [f"{report.nodeid}:\n{text}" for text in fresh]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._worker:

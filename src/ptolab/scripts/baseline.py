@@ -24,10 +24,14 @@ def key_of(finding: Finding, root: Path) -> FindingKey:
     """It holds no line number, and nothing that depends on the schedule. Python files are named from `root`."""
     places = finding.problem.places if finding.problem and finding.problem.places else finding.locations
     what = f"{finding.severity}[{finding.kind}] {finding.code}"
-    buffers = {re.sub(r"\d+", "N", access.buffer) for access in finding.accesses if access.space == "gm"}
+    buffers = {_without_numbers(access.buffer) for access in finding.accesses if access.space == "gm"}
     if buffers:
         what += f" on {', '.join(sorted(buffers))}"
-    return what, *(sorted(_place(place, root) for place in places) or [finding.message])
+    return what, *(sorted(_place(place, root) for place in places) or [_without_numbers(finding.message)])
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"\d+", "N", text)
 
 
 def _place(place: Location, root: Path) -> str:
