@@ -53,6 +53,15 @@ def test_helpers_macros_and_pointers_build_the_graph(program):
     np.testing.assert_array_equal(y, expected)
 
 
+def test_arguments_can_be_read_back(program):
+    x, y = np.arange(16, dtype=np.float32).reshape(2, 8), np.zeros((2, 8), np.float32)
+    program("""
+        CoreTaskArgs context;
+        context.add_input(x), context.add_output(y), context.add_scalar(1);
+        add(row(context.tensor(0).ref(), context.scalar(0)), row(context.tensor(1).ref(), 0), 2);""").run(x, y)
+    np.testing.assert_array_equal(y, [x[1] + 2, np.zeros(8)])
+
+
 @pytest.mark.parametrize(
     ("body", "kind", "words"),
     [

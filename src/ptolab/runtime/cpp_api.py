@@ -140,6 +140,12 @@ class OrchestrationApi:
     def _on_add_scalar(self, request: int, bits: int) -> None:
         self._request(request).scalars.append(bits & MASK)
 
+    def _on_added_tensor(self, request: int, index: int) -> int:
+        return self._memory.describe(numbered(self._request(request).tensors, index, "tensor")[0])
+
+    def _on_added_scalar(self, request: int, index: int) -> int:
+        return numbered(self._request(request).scalars, index, "scalar")
+
     def _on_add_dep(self, request: int, task: int) -> None:
         self._request(request).after = [*self._request(request).after, self._job(task)]
 

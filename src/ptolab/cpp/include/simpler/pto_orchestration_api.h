@@ -127,6 +127,8 @@ struct CoreTaskArgs {
     CoreTaskArgs(CoreTaskArgs&&) = default;  // there is no copy, which would share the request
     int64_t request() const { return launch_spec.request; }
     void reset() { launch_spec = {}; }
+    const ChipTensor& tensor(int index) const { return *(ChipTensor*)__ptolab::ask("added_tensor", request(), index); }
+    uint64_t scalar(int index) const { return __ptolab::ask("added_scalar", request(), index); }
 
     template <class... T> void add_input(const T&... tensors) { (add(0, tensors), ...); }
     template <class... T> void add_inout(const T&... tensors) { (add(1, tensors), ...); }
