@@ -247,3 +247,15 @@ def test_the_solver_is_not_imported_when_there_is_nothing_to_choose():
     w.copy(0, 0)
     script = "import sys, ptolab; ptolab.load(sys.stdin.read()).check(); sys.exit('z3' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], input=str(w), text=True).returncode == 0
+
+
+@pytest.mark.parametrize("element", ["!pto.hif8", "f8E4M3FN"])
+def test_a_scalar_of_a_type_that_the_solver_lacks_is_searched_too(element):
+    register = f"!pto.vreg<256x{element}>"
+    text = f"""func.func @k(%value: {element}) {{
+      pto.vecscope {{
+        %spread = pto.vbr %value : {element} -> {register}
+      }}
+      return
+    }}"""
+    assert ptolab.load(text, arch="a5").check().verdict == "clean"

@@ -27,13 +27,20 @@ _TESTS = {"at_most_0": "(<= {} 0)", "is_0": "(= {} 0)", "is_not_0": "(distinct {
 _VALUE = re.compile(r"\(- \d+\)|#x[0-9a-f]+|\d+")
 
 
+def _held_as(type: t.Scalar) -> t.Scalar:
+    """The solver lacks the narrowest floats. No arithmetic on them is followed, so an f32 can stand for one."""
+    return t.F32 if type.is_float and type.name not in FLOAT_SORTS else type
+
+
 def _sort(type: t.Scalar) -> str:
+    type = _held_as(type)
     return "(_ FloatingPoint {} {})".format(*FLOAT_SORTS[type.name]) if type.is_float else "Int"
 
 
 def _literal(number: float, type: t.Scalar = t.INDEX) -> str:
     if not type.is_float:
         return str(int(number)) if number >= 0 else f"(- {-int(number)})"
+    type = _held_as(type)
     bits = int(scalar(float(number), dtype_of(type.name)).view(f"u{type.size}"))
     return "((_ to_fp {} {}) #x{:0{}x})".format(*FLOAT_SORTS[type.name], bits, 2 * type.size)
 
@@ -132,7 +139,7 @@ class Solver:
         return [self._value(term) if isinstance(term, Term) else term for term in terms]
 
     def _value(self, term: Term) -> float:
-        type, name = x.type_of(term), self._number(term)
+        type, name = _held_as(x.type_of(term)), self._number(term)
         answer = self._send(f"(eval {f'(fp.to_ieee_bv {name})' if type.is_float else name} :completion true)").strip()
         if not _VALUE.fullmatch(answer):  # a NaN has no one pattern of bits, and a division by zero no one result
             return float("nan") if type.is_float else 0
