@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shlex
 from collections.abc import Generator
 from types import ModuleType
@@ -20,12 +21,12 @@ from ptolab.scripts.upstream import HookLost
 class PytestSession:
     """A test's launches travel on its report, so that with pytest-xdist the main process sums them all up."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, options: str) -> None:
         parser = argparse.ArgumentParser("--ptolab-options", allow_abbrev=False, add_help=False)
         scripted.configure(parser)
         parser.add_argument("--warnings-as-errors", action="store_true")
-        self._args = parser.parse_args(shlex.split(config.getoption("ptolab_options")))
-        self._worker = getattr(config, "workerinput", {}).get("workerid", "")  # of pytest-xdist
+        self._args = parser.parse_args(shlex.split(options))
+        self._worker = os.environ.get("PYTEST_XDIST_WORKER", "")
         self._records: list[LaunchRecord] = []  # since the last report
         self._unshown: list[str] = []
         self._remarks: list[str] = []
