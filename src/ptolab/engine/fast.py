@@ -242,11 +242,14 @@ class FastEngine(ReferenceEngine):
         return store
 
     def _bind_move(self, command: c.Move, plain: Call) -> Call:
-        """Within the cube core, a move that converts nothing only passes the reference on."""
+        """A move that converts nothing is one copy within UB, and within the cube core only passes the reference on."""
         source, dest = command.src, command.destinations[0].tile
-        if "vec" in (source.layout.space, dest.layout.space) or command.epilogue.converts:
+        if command.epilogue.converts or (source.shape, source.dtype) != (dest.shape, dest.dtype):
             return plain
-        if (source.shape, source.dtype) != (dest.shape, dest.dtype):
+        if source.layout.space == dest.layout.space == "vec" and command.destinations == (c.Destination(dest),):
+            given, target = self._view(source), self._view(dest)
+            return plain if given is None or target is None else partial(target.__setitem__, ..., given)
+        if "vec" in (source.layout.space, dest.layout.space):
             return plain
         read, overlaps = self._cube[source.layout.space].read, self._overlaps(source)
         live = self._cube[dest.layout.space].live

@@ -60,7 +60,7 @@ class MarkedMemory(GlobalMemory):
 
     def marks(self, access: GlobalAccess, address: int) -> MarkArray | None:
         shadow = self.shadows.get(address >> BUFFER_BITS)
-        return shadow.decoded(shadow.view(address & OFFSET_MASK, access.pattern)) if shadow else None
+        return shadow.decoded(shadow.view(address & OFFSET_MASK, access.pattern), access.pattern) if shadow else None
 
     def set_marks(self, access: GlobalAccess, address: int, marks: MarkArray | None) -> None:
         number = address >> BUFFER_BITS

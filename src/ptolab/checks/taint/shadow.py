@@ -10,11 +10,11 @@ from ptolab.checks.taint.marks import ORIGIN, MarkArray, Marks, computed
 from ptolab.trace import Access
 from ptolab.trace.access import AccessShape
 
-_WIDEST = 8  # bytes in an element
+_WIDEST = 32  # bytes under one mark
 
 
 class Shadow:
-    """One mark for each `unit` of bytes, which is as many as every access so far has taken together.
+    """One mark for each `unit` of bytes, which is as many as every access so far has treated alike.
 
     The array holds each mark XOR `blank`, the mark of what is unwritten, so that untouched pages take no memory.
     """
@@ -36,22 +36,38 @@ class Shadow:
         self.unit = unit
 
     def view(self, offset: int, pattern: AccessShape) -> MarkArray:
-        """The array over an access, with a last axis for the units of each element."""
+        """The array over an access, with a last axis for the units of each element.
+
+        A unit may also span several elements of a row, and the axis before the last is then that much shorter.
+        """
         if pattern not in self._layouts or offset % self.unit:
-            self._refine(gcd(self.unit, offset, pattern.dtype.itemsize, *pattern.strides))
-            strides = (stride // self.unit * 2 for stride in pattern.strides)
-            self._layouts[pattern] = (*pattern.shape, pattern.dtype.itemsize // self.unit), (*strides, 2)
+            (*counts, length), (*pitches, step), size = pattern.shape, pattern.strides, pattern.dtype.itemsize
+            self._refine(gcd(self.unit, offset, *pitches, *([length * size] if step == size else [size, step])))
+            if self.unit > size:
+                length, step, size = length * size // self.unit, self.unit, self.unit
+            strides = (stride // self.unit * 2 for stride in (*pitches, step))
+            self._layouts[pattern] = (*counts, length, size // self.unit), (*strides, 2)
         shape, byte_strides = self._layouts[pattern]
         return np.ndarray(shape, np.uint16, self._array, offset // self.unit * 2, byte_strides)
 
-    def decoded(self, view: MarkArray) -> MarkArray:
+    def decoded(self, view: MarkArray, pattern: AccessShape) -> MarkArray:
+        """A mark for each element of the access."""
         marks = view ^ np.uint16(self.blank)
-        return marks.max(axis=-1) if view.shape[-1] > 1 else marks[..., 0]
+        marks = marks.max(axis=-1) if view.shape[-1] > 1 else marks[..., 0]
+        sharing = pattern.shape[-1] // marks.shape[-1]
+        return marks.repeat(sharing, axis=-1) if sharing > 1 else marks
 
     def write(self, offset: int, pattern: AccessShape, marks: MarkArray | None) -> None:
         self.seen.clear()
         view = self.view(offset, pattern)
-        view[...] = self.blank if marks is None else marks.reshape(*pattern.shape, 1) ^ self.blank
+        if marks is None:
+            view[...] = self.blank
+            return
+        by_unit = marks.reshape(*view.shape[:-1], -1)
+        if (by_unit != by_unit[..., :1]).any():
+            self._refine(pattern.dtype.itemsize)
+            view, by_unit = self.view(offset, pattern), marks.reshape(*pattern.shape, 1)
+        view[...] = by_unit[..., :1] ^ self.blank
 
     def stored(self) -> MarkArray:
         """The marks that steps have put there, for each unit."""

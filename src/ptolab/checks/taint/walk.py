@@ -215,7 +215,7 @@ class TaintWalk:
     def _marks(
         self, step: Step, command: Command, access: GlobalAccess, shadow: Shadow, view: MarkArray
     ) -> Marks | None:
-        marks = shadow.decoded(view)
+        marks = shadow.decoded(view, access.pattern)
         if shadow.blank and (is_unwritten := marks == shadow.blank).any():
             marks[is_unwritten] |= self.pool.origin(command, FirstRead(step, access, None))
         return self.pool.of(marks.reshape(access.shape if prod(access.shape) == marks.size else (-1, marks.shape[-1])))
