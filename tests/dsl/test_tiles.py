@@ -155,3 +155,15 @@ def test_a_tile_picked_at_run_time():
             out[i - 1] = tiles[i % 2] - tiles[(i - 1) % 2]
 
     kernel.test(X, pto.expect(np.diff(X, axis=0)))
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_a_loaded_factor_moves_into_a_tile_of_its_own_shape(arch):
+    @pto.jit(target=arch)
+    def product(a, b, out):
+        left = pto.alloc_tile(a.shape, a.dtype, "left")
+        pto.tile.mov(pto.load(a, memory_space="mat"), left)
+        out[:] = left @ pto.load(b, memory_space="mat")
+
+    a, b = (np.random.default_rng(0).integers(-9, 9, shape, np.int8) for shape in ((16, 64), (64, 32)))
+    product.test(a, b, pto.expect(a.astype(np.int32) @ b))

@@ -229,6 +229,14 @@ def _with_usable_layouts(op: Op, given: dict[str, Any]) -> dict[str, Any]:
     return {role: usable(role, tile) for role, tile in given.items()}
 
 
+def _drops_padding(src: object, dst: object) -> bool:
+    """A load into L1 pads its tile to suit either factor. A `tmov` cannot leave that padding behind."""
+    if not (isinstance(src, Tile) and isinstance(dst, Tile) and src.type.space == "mat"):
+        return False
+    is_smaller = src.type.shape != dst.type.shape and dst.type.rows <= src.type.rows and dst.type.cols <= src.type.cols
+    return is_smaller and dst.type.space in ("left", "right") and src.type.valid == dst.type.valid
+
+
 def _merge_counts() -> Handle:
     """Where a merge of several lists reports how many elements it took from each."""
     zeros = bracketed("dense<0>")
@@ -259,6 +267,8 @@ def function(name: str, op: Op, module: str) -> Callable[..., Any]:
             given["executed"] = _merge_counts()
         if op.name == "pto.tcvt":
             convert(given)
+        elif op.name == "pto.tmov" and _drops_padding(given["src"], given["dst"]):
+            issue("pto.textract", {"src": given["src"], "row": 0, "col": 0, "dst": given["dst"]})
         elif is_elementwise:
             issue_elementwise(op.name, given)
         else:
