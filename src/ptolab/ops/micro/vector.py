@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ptolab.ir import types as t
 from ptolab.ops.definition import ANY, POINTER, Attr, Operand, Rule, integer, reads, takes
@@ -87,6 +87,16 @@ def _lanewise(name: str, variant: str, operands: Sequence[Operand], rules: Seque
     return vector_op(name, "arithmetic.lanewise", [*operands, MASK], variant=variant, rules=rules, manual=manual)
 
 
+def two_result_ops(make: Callable[..., MicroOp], same: Sequence[Rule]) -> Iterator[MicroOp]:
+    """Integer arithmetic with a carry or a high half. VPTO and VMI differ only in how they make a row."""
+    rules = [*same, m.whole_numbers]
+    for name in ("add", "sub"):
+        for suffix, carry in (("", []), ("s", [takes("carry", PREDICATE)])):
+            operands = [LHS, RHS, *carry, MASK]
+            yield make(f"v{name}c{suffix}", "arithmetic.with_carry", operands, variant=name, results=2, rules=rules)
+    yield make("vmull", "arithmetic.wide_product", [LHS, RHS, MASK], results=2, rules=rules)
+
+
 _ARITHMETIC = (
     *(_lanewise(name, variant, [SRC], rules) for name, (variant, rules) in UNARY.items()),
     *(_lanewise(name, variant, [LHS, RHS], rules) for name, (variant, rules) in BINARY.items()),
@@ -94,19 +104,7 @@ _ARITHMETIC = (
     _lanewise("vmula", "mula", [ACC, LHS, RHS], [], _ROUNDS_ONCE),
     _lanewise("vmadd", "fma", [ACC, LHS, RHS], [m.floats], _ROUNDS_ONCE),
     _lanewise("vaxpy", "axpy", [SRC, ACC, NUMBER], [m.floats], _ROUNDS_ONCE),
-    *(
-        vector_op(
-            f"v{name}c{'s' if carry else ''}",
-            "arithmetic.with_carry",
-            [LHS, RHS, *carry, MASK],
-            variant=name,
-            results=2,
-            rules=[*_SAME, m.whole_numbers],
-        )
-        for name in ("add", "sub")
-        for carry in ([], [takes("carry", PREDICATE)])
-    ),
-    vector_op("vmull", "arithmetic.wide_product", [LHS, RHS, MASK], results=2, rules=[*_SAME, m.whole_numbers]),
+    *two_result_ops(vector_op, _SAME),
     *(
         vector_op(
             name,

@@ -26,7 +26,7 @@ from ptolab.ops.micro.definition import (
     listed,
     vector_op,
 )
-from ptolab.ops.micro.vector import BINARY, NUMBER, UNARY, WITH_SCALAR
+from ptolab.ops.micro.vector import BINARY, NUMBER, UNARY, WITH_SCALAR, two_result_ops
 
 _ANY_MASK = takes("mask?", PREDICATE)
 _ONE, _LEFT, _RIGHT = (takes(role, REGISTER + PREDICATE) for role in ("src", "lhs", "rhs"))
@@ -115,19 +115,7 @@ ROWS = (
     *(_lanewise(name, variant, [_LEFT, _RIGHT]) for name, variant in _OLDER_BINARY.items()),
     _lanewise("vmula", "mula", [ACC, LHS, RHS]),
     _lanewise("vaxpy", "axpy", [SRC, ACC, NUMBER], [m.floats]),
-    *(
-        _op(
-            f"v{name}c{'s' if carry else ''}",
-            "arithmetic.with_carry",
-            [LHS, RHS, *carry, MASK],
-            variant=name,
-            results=2,
-            rules=[*_SAME, m.whole_numbers],
-        )
-        for name in ("add", "sub")
-        for carry in ([], [takes("carry", PREDICATE)])
-    ),
-    _op("vmull", "arithmetic.wide_product", [LHS, RHS, MASK], results=2, rules=[*_SAME, m.whole_numbers]),
+    *two_result_ops(_op, _SAME),
     _op("vcmp", "arithmetic.compare", [LHS, RHS, MASK], rules=_SAME),
     _op("vcmps", "arithmetic.compare", [SRC, NUMBER, MASK], rules=_SAME),
     *(
