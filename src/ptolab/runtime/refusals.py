@@ -18,4 +18,5 @@ def refusal(module: Module, target: Target) -> Problem | None:
     except InputError as error:
         why = "`ptolab compile` refuses this kernel, so the program cannot be built for a device"
         return RuntimeFault("invalid", error.message, why).problem(error.location)
+    module.verified_for.add(target.name)
     return None
