@@ -22,7 +22,7 @@ class Runner:
     machine: Machine  # that of the first run, once it has started
 
     def __init__(
-        self, target: Target, options: Options, start: Callable[[Machine], None], keeps_intermediates: bool = False
+        self, target: Target, options: Options, start: Callable[[Machine], None], keeps_intermediates: bool
     ) -> None:
         self.target = target
         self.options = options

@@ -111,13 +111,14 @@ def examine(runner: Runner, results: ArgumentArrays, explains: bool) -> tuple[li
     if explains and options.check and options.finite:  # where a golden agrees, the NaN or the infinity is meant
         approved = {array.ctypes.data for found in compared if not len(found.wrong) for array in found.arrays}
         suspects = [suspect for suspect in results.not_finite(machine) if suspect[1].ctypes.data not in approved]
+    mismatches = [comparison.mismatch() for comparison in failed]
     if not (explains and (failed or suspects)):
-        return [comparison.mismatch() for comparison in failed], []
+        return mismatches, []
     from ptolab.explain.explanation import Explanation
     from ptolab.explain.origins import MarkedMemory, OriginEngine
     from ptolab.timeline.recording import Recording
 
-    mismatches, goldens = [comparison.mismatch() for comparison in failed], [found.golden for found in failed]
+    goldens = [found.golden for found in failed]
     memory, recording = MarkedMemory(runner.allocation), Recording(runner.target)
     with runner.repeated(memory, [recording], OriginEngine) as second:
         explanation = Explanation(memory, recording)
