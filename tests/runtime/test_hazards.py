@@ -199,6 +199,28 @@ def test_a_kernel_that_cannot_be_compiled_is_not_clean(tmp_path, base, expected)
     assert sorted(set(kinds(report))) == expected
 
 
+LARGE = "!pto.tile_buf<vec, 512x512xf32>"
+SMALL = "!pto.tile_buf<vec, 8x8xf32>"
+MIXED = f"%at = arith.constant 0 : i64\n%a = pto.alloc_tile addr = %at : {SMALL}\n%b = pto.alloc_tile : {SMALL}"
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (f"%t = pto.alloc_tile : {LARGE}\npto.tabs ins(%t : {LARGE}) outs(%t : {LARGE})", "does not fit in UB"),
+        (MIXED, "at level 3 it needs"),
+    ],
+    ids=["a tile that does not fit", "tiles with and without an address"],
+)
+def test_a_kernel_that_no_task_runs_must_still_compile(body, words):
+    program = ptolab.Orchestration(lambda graph: graph.submit("nothing"), NOTHING, ptolab.load(kernel("k", "", body)))
+    for _ in range(2):
+        with pytest.raises(ptolab.KernelError) as raised:
+            program.run()
+        (finding,) = raised.value.report.findings
+        assert (finding.kind, finding.count) == ("invalid", 1) and words in finding.message
+
+
 @pytest.mark.parametrize(("role", "expected"), [("input", [("warning", "race")]), ("inout", [])])
 def test_a_stand_in_is_judged_by_its_claims(tmp_path, role, expected):
     body = task("a", len(KERNELS), f"add_{role}(x)") + fill("b", "x", 1, role="inout")

@@ -29,11 +29,16 @@ from ptolab.target import Target
 
 if TYPE_CHECKING:
     from ptolab.device import Machine
+    from ptolab.findings import Problem
     from ptolab.report import Report
 
 
 class _LiftedProgram(KernelProgram):
     language = "cpp"
+
+    def refusals(self) -> list[Problem]:
+        """C++ does not go through the verifier."""
+        return []
 
     def cases(self, options: Options) -> Sequence[Options]:
         return [options] if options.entry else [options._replace(entry=(name,)) for name in self.module.symbols()]

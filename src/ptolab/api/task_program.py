@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from ptolab.api.program import Program
 from ptolab.device import Machine
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
-from ptolab.findings import Problem
 from ptolab.ir import Block, Module
 from ptolab.jit import Executable
 from ptolab.ops import write_module
 from ptolab.runtime.devices import Devices
-from ptolab.runtime.refusals import refusal
 from ptolab.target import Target
 
 
 class TaskProgram(Program):
     has_blocks = False
+    has_one_level = True
 
     def __init__(self, target: Target, modules: Sequence[Module]) -> None:
         super().__init__(target)
@@ -49,12 +47,8 @@ class TaskProgram(Program):
             for module in self._modules
         )
 
-    @cached_property
-    def _refusals(self) -> list[Problem]:
-        return [problem for module in self._modules if (problem := refusal(module, self.target))]
-
     def devices(self, machine: Machine, options: Options) -> Devices:
-        return Devices(machine, options.check, lambda: self._refusals, options.stand_ins)
+        return Devices(machine, options.check, options.stand_ins)
 
     def executables(self, options: Options) -> dict[Module, Executable]:
         """Kept from run to run, unless they have a hook built in."""

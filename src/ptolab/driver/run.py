@@ -24,9 +24,9 @@ def execute(
     results: ArgumentArrays,
     memo: dict[Any, Any],
     language: Language,
-    refusals: Sequence[Problem],
+    known: Sequence[Problem],
 ) -> Report:
-    """`refusals` are what `compile` would say. The run's own word on the same op knows more, and takes their place."""
+    """`known` has what was found without running. If the run stops at the same op, its own problem replaces that."""
     recording = None
     if options.record:
         from ptolab.timeline import Recording
@@ -47,7 +47,7 @@ def execute(
         problems = runner.run().problems
     stops = [problem for problem in problems if problem.severity == "error" or problem.kind == "unsupported"]
     met = {str(problem.places[0]) for problem in stops if problem.places}
-    unmet = [refusal for refusal in refusals if met.isdisjoint(map(str, refusal.places))]
+    unmet = [problem for problem in known if met.isdisjoint(map(str, problem.places))]
     mismatches, warnings = examine(runner, results, explains=not stops)
     return Report.of(
         (worded(problem, language) for problem in [*problems, *unmet, *warnings]),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ptolab.driver.options import Options
@@ -36,10 +35,12 @@ class Runnable(ABC):
     language = "ir"  # in whose terms findings give advice
     has_path = True  # a command line can name it
     has_blocks = True  # it is one launch, whose number of blocks the caller gives
+    has_one_level = False  # a build compiles each module at one `--pto-level`, so tiles all have an address or none has
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.memo: dict[Any, Any] = {}  # what the checker has learned about each control path
+        self._refused: dict[Module, Problem | None] = {}  # copies of the program share it, like `memo`
 
     def execute(self, args: Sequence[Any], options: Options) -> Report:
         """One run, which raises nothing for its verdict."""
@@ -53,16 +54,17 @@ class Runnable(ABC):
         start, results = self.bind_arguments(args, options), ArgumentArrays(self.parameters(options), args)
         stated = self.assumptions(options)
         unmet = broken(stated, self.parameters(options), args, options.blocks, options.devices) if stated else []
-        return execute(
-            self.target, options, start, results, self.memo, LANGUAGES[self.language], [*unmet, *self._refusals]
-        )
+        known = [*unmet, *self.refusals()]
+        return execute(self.target, options, start, results, self.memo, LANGUAGES[self.language], known)
 
-    @cached_property
-    def _refusals(self) -> list[Problem]:
-        """A kernel in C++ does not go through the verifier."""
-        from ptolab.driver.refusals import refusals
+    def refusals(self) -> list[Problem]:
+        """What `compile` would refuse: the first fault of each module."""
+        from ptolab.driver.refusals import refusal
 
-        return [] if self.language == "cpp" else list(refusals(self.modules(), self.target))
+        for module in self.modules():
+            if module not in self._refused:
+                self._refused[module] = refusal(module, self.target, self.has_one_level)
+        return [problem for problem in self._refused.values() if problem]
 
     @abstractmethod
     def modules(self) -> Sequence[Module]: ...

@@ -31,11 +31,17 @@ def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None
     for inst in (module, *module.walk()):
         if inst.name == "builtin.module" and inst.attrs.get("pto.backend", "emitc") not in ("emitc", "vpto"):
             raise inst.error(f"pto.backend must be emitc or vpto, not {inst.attrs['pto.backend']}")
+        if for_cpp and inst.name not in OPS and inst.name not in CONTROL:
+            _refuse(inst, _unknown_op_faults(inst))
+    verify_level(module, level)
+    _verify_functions(module, target, for_cpp)
+
+
+def verify_level(module: Module, level: int) -> None:
+    """The part of `verify` that is about addresses."""
+    for inst in module.walk():
         if action_of(inst) in _PLACING:
             _refuse(inst, _level_faults(inst, level))
-        elif for_cpp and inst.name not in OPS and inst.name not in CONTROL:
-            _refuse(inst, _unknown_op_faults(inst))
-    _verify_functions(module, target, for_cpp)
 
 
 def verify_at_any_level(module: Module, target: Target) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ptolab.device import Machine, Until
 from ptolab.device.state import Intermediate
-from ptolab.findings import Problem
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
 from ptolab.runtime.faults import RuntimeFault
@@ -27,14 +26,8 @@ _WORKSPACE_BYTES = 16 << 10
 
 
 class Devices:
-    def __init__(
-        self,
-        machine: Machine,
-        checks: bool,
-        refusals: Callable[[], Iterable[Problem]],
-        stand_ins: StandIns | None = None,
-    ) -> None:
-        """With `checks`, the whole program is examined once it has run. That includes asking for the `refusals`."""
+    def __init__(self, machine: Machine, checks: bool, stand_ins: StandIns | None = None) -> None:
+        """With `checks`, the whole program is examined once it has run."""
         self.machine = machine
         self.stand_ins = stand_ins or {}
         self._clusters = machine.target.clusters
@@ -43,7 +36,6 @@ class Devices:
         self.checks = checks and not machine.silent
         self.outputs = OutputWrites()
         self._starvation = StarvationCheck(machine.target)
-        self._refusals = refusals
         self._actors = 0
         self.jobs: list[RuntimeJob] = []  # all that have been submitted
         self.window_buffers: dict[str, list[TensorBuffer]] = {}  # the parts of each window, in order, by its name
@@ -63,7 +55,7 @@ class Devices:
             yield from actor
             self._actors -= 1
             if not self._actors and self.checks and not self.has_failed:
-                for problem in (*self._refusals(), *self._starvation.problems()):
+                for problem in self._starvation.problems():
                     self.machine.report(problem)
 
         self._actors += 1

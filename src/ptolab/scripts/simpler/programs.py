@@ -48,7 +48,6 @@ class DispatchedProgram(TaskProgram):
 
     def _call(self, tensors: Mapping[str, SimplerTensor | list[SimplerTensor]], start: _Start) -> DispatchedProgram:
         call = copy.copy(self)
-        call._refusals = self._refusals  # so that they are found only once
         call._start, call._parameters, call.arrays = start, [], []
         for name, value in tensors.items():
             stacked = isinstance(value, list)
