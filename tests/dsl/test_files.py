@@ -72,6 +72,18 @@ def test_check_finds_the_kernels_in_a_folder(capsys):
     assert verdicts == {f"all/{name}": verdict for name, verdict in wanted.items()}
 
 
+def test_the_scripts_own_verdicts_are_not_printed(capsys):
+    write("k.py", SCALE, "x = np.ones((2, 32), np.float32)\nprint(scale(x, x.copy()))")
+    assert main(["check", "k.py"]) == 0
+    assert "".join(capsys.readouterr()).count("clean") == 1
+
+
+def test_a_script_of_another_framework_is_not_run(capsys):
+    Path("model.py").write_text("import pypto.language as pl\n")
+    assert main(["check", "model.py"]) == 2
+    assert "`ptolab exec model.py`" in capsys.readouterr().err
+
+
 def test_each_file_imports_its_own_neighbours():
     for name, factor in ("a", 2), ("b", 3):
         write(f"{name}/k.py", "from settings import BY", SCALE.replace("by=2", "by=BY"), LAUNCH)

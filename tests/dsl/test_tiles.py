@@ -50,6 +50,19 @@ def test_reductions_and_broadcasts(target):
 
 
 @pytest.mark.parametrize("target", ["a3", "a5"])
+def test_maximum_and_minimum_take_tiles(target):
+    @pto.jit(target=target)
+    def kernel(x, y, out):
+        a, b = pto.load(x), pto.load(y)
+        out[:] = (
+            pto.maximum(a, b) + pto.min(1.5, a) + pto.max(pto.tile.colmin(b), a) + pto.minimum(a, pto.tile.rowmin(b))
+        )
+
+    expected = np.maximum(X, Y) + np.minimum(1.5, X) + np.maximum(Y.min(0), X) + np.minimum(X, Y.min(1, keepdims=True))
+    kernel.test(X, Y, pto.expect(expected))
+
+
+@pytest.mark.parametrize("target", ["a3", "a5"])
 def test_the_left_operand_is_repeated(target):
     @pto.jit(target=target)
     def kernel(x, out):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import io
 import linecache
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +22,8 @@ from ptolab.dsl.scalars import DTYPES
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _IMPORTED = "__ptolab_kernels__"
+_IMPORT = re.compile(r"^(?:from|import) +(\w+)", re.MULTILINE)
+_OTHER_FRAMEWORKS = {"pypto", "ptodsl", "simpler_setup"}
 
 
 class Given(NamedTuple):
@@ -114,6 +118,9 @@ def _entries(kernels: Mapping[str, Kernel], source: Source) -> dict[str, Kernel]
 
 
 def _imported(source: Source) -> dict[str, Kernel]:
+    imports = set(_IMPORT.findall(source.text))
+    if (frameworks := imports & _OTHER_FRAMEWORKS) and "ptolab" not in imports:
+        raise InputError(f"{source.name} is a {min(frameworks)} script; check it with `ptolab exec {source.name}`")
     names = _execute(source, _IMPORTED, lambda call: None)
     return {name: item for name, item in names.items() if isinstance(item, Kernel)}
 
@@ -140,7 +147,8 @@ def _execute(source: Source, name: str, on_launch: Callable[[KernelCall], None])
     module.__file__ = os.path.abspath(source.name)
     sys.modules[name] = module
     try:
-        exec(compile(source.text, module.__file__, "exec", dont_inherit=True), vars(module))
+        with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):  # it may print verdicts of its own launches
+            exec(compile(source.text, module.__file__, "exec", dont_inherit=True), vars(module))
     except SystemExit as exit:
         if exit.code:
             raise InputError(f"{source.name} exited with {exit.code!r} before its kernel could be read") from None

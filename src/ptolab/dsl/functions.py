@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol, overload
+from typing import Any, Protocol, overload
 
 from ptolab.dsl import scalars
 from ptolab.dsl.places import misuse
 from ptolab.dsl.scalars import DType, Number, Scalar, apply, arithmetic, cast, common_type, element_of, scalar_of
-from ptolab.dsl.tiles import Tile, issue_elementwise
+from ptolab.dsl.tiles import Tile, issue_elementwise, tile_operator
 from ptolab.dsl.trace import current
 from ptolab.ir import types as t
 
@@ -35,10 +35,33 @@ floordiv = _binary("//", "lhs // rhs")
 ceildiv = _binary("ceildiv", "The quotient of integers, rounded up.")
 shl = _binary("<<", "lhs << rhs")
 shr = _binary(">>", "lhs >> rhs")
-min = _binary("min", "The smaller; a NaN is ignored.")
-max = _binary("max", "The larger; a NaN is ignored.")
-minimum = _binary("minimum", "The smaller; a NaN wins.")
-maximum = _binary("maximum", "The larger; a NaN wins.")
+
+
+class _Extreme(Protocol):
+    @overload
+    def __call__(self, lhs: Tile, rhs: Tile | Number) -> Tile: ...
+    @overload
+    def __call__(self, lhs: Number, rhs: Tile) -> Tile: ...
+    @overload
+    def __call__(self, lhs: Number, rhs: Number) -> Scalar: ...
+
+
+def _extreme(name: str, on_tiles: str, doc: str) -> _Extreme:
+    def function(lhs: Any, rhs: Any) -> Any:
+        if isinstance(lhs, Tile):
+            return tile_operator(on_tiles)(lhs, rhs)
+        if isinstance(rhs, Tile):
+            return tile_operator(on_tiles)(rhs, lhs)
+        return arithmetic(name, lhs, rhs)
+
+    function.__doc__ = f"{doc} With a tile it is `pto.t{on_tiles}`, element by element."
+    return function
+
+
+min = _extreme("min", "min", "The smaller of two numbers; a NaN is ignored.")
+max = _extreme("max", "max", "The larger of two numbers; a NaN is ignored.")
+minimum = _extreme("minimum", "min", "The smaller of two numbers; a NaN wins.")
+maximum = _extreme("maximum", "max", "The larger of two numbers; a NaN wins.")
 
 
 class _FloatFunction(Protocol):

@@ -33,7 +33,7 @@ _MULTIPLIABLE = ("f16", "f32", "i16", "i32")  # on A2/A3
 _I16 = t.Scalar("i16")
 
 
-def _operator(name: str, reflected: bool = False, in_place: bool = False) -> Callable[[Tile, Tile | Number], Tile]:
+def tile_operator(name: str, reflected: bool = False, in_place: bool = False) -> Callable[[Tile, Tile | Number], Tile]:
     def method(self: Tile, other: Tile | Number) -> Tile:
         if isinstance(other, Tile):
             return _combine(name, self, other, self if in_place else None)
@@ -190,11 +190,11 @@ class Tile(Traced):
         assert isinstance(whole.type, t.Tile)
         return row * whole.type.cols + col if self.type.blayout == "row_major" else col * whole.type.rows + row
 
-    __add__, __radd__, __iadd__ = _operator("add"), _operator("add", True), _operator("add", in_place=True)
-    __sub__, __rsub__, __isub__ = _operator("sub"), _operator("sub", True), _operator("sub", in_place=True)
-    __mul__, __rmul__, __imul__ = _operator("mul"), _operator("mul", True), _operator("mul", in_place=True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
-    __itruediv__ = _operator("div", in_place=True)
+    __add__, __radd__, __iadd__ = tile_operator("add"), tile_operator("add", True), tile_operator("add", in_place=True)
+    __sub__, __rsub__, __isub__ = tile_operator("sub"), tile_operator("sub", True), tile_operator("sub", in_place=True)
+    __mul__, __rmul__, __imul__ = tile_operator("mul"), tile_operator("mul", True), tile_operator("mul", in_place=True)
+    __truediv__, __rtruediv__ = tile_operator("div"), tile_operator("div", True)
+    __itruediv__ = tile_operator("div", in_place=True)
 
     def __neg__(self) -> Tile:
         dst = self.like()
@@ -206,7 +206,7 @@ class Tile(Traced):
         issue_elementwise("pto.tabs", {"src": self, "dst": dst})
         return dst
 
-    __pow__ = _operator("pow")
+    __pow__ = tile_operator("pow")
 
     def _no_comparison(self, other: object) -> NoReturn:
         raise misuse("comparing tiles gives a mask of bits; write pto.tile.cmp or cmps, and then pto.tile.sel")
