@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -24,6 +25,7 @@ Kind = Literal[
     "redundant-sync",
 ]
 
+VERDICTS: tuple[Verdict, ...] = ("error", "incomplete", "warning", "clean")  # worst first
 MAX_FILE_BYTES = 64 << 20
 
 
@@ -93,6 +95,10 @@ class Source:
     def locate(self, offset: int, origin: Location | None = None) -> Location:
         line = bisect_right(self.line_starts, offset)
         return Location(self.name, line, offset - self.line_starts[line - 1] + 1, "", origin, self.lines[line - 1])
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=VERDICTS.index, default="clean")
 
 
 def severity_of(kind: Kind) -> Severity:

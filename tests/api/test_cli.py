@@ -128,3 +128,13 @@ def test_check_reads_standard_input():
     assert done.returncode == 1
     assert "error[deadlock]" in done.stdout
     assert "--> <stdin>:" in done.stdout
+
+
+@pytest.mark.parametrize("command", ["fix", "audit"])
+def test_fix_and_audit_keep_to_the_limits_and_refuse_what_they_would_ignore(command, tmp_path, capsys):
+    kernel = tmp_path / "k.pto"
+    kernel.write_text("module {}\n")
+    assert main([command, str(kernel), "--limit", "file_bytes=9"]) == 2
+    assert "larger than the limit of 9" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main([command, str(kernel), "--trace", "t.json"])

@@ -37,6 +37,7 @@ def contents(folder):
         "run k.pto --inputs x.npz -o x.npz",
         "run k.pto --expect x.npz --trace x.npz",
         "check k.pto --report k.pto",
+        "diff k.pto all/a.pto --report all/a.pto",
         "test all --junit all/a.pto",
         "run k.pto --trace twice --report twice",
     ],

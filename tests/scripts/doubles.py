@@ -118,6 +118,6 @@ def install(folder, name, modules):
 def python(folder, *arguments):
     """The hooks last for a process, so each test starts its own."""
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-    environment.pop("PYTEST_XDIST_WORKER", None)  # or the new pytest takes itself for a worker of ours
+    environment["PYTEST_XDIST_WORKER"] = "gw7"  # as when a worker starts the process, which is not one itself
     command = [sys.executable, *arguments]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", check=False)

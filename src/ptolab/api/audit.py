@@ -12,11 +12,12 @@ import numpy as np
 
 from ptolab.api.kernel_program import KernelProgram
 from ptolab.api.load import load_source
-from ptolab.diagnostics import InputError, Location, Source
+from ptolab.diagnostics import InputError, Location, Source, Verdict
 from ptolab.driver.lowering import lowered_by_ptoas
 from ptolab.driver.options import Keywords, Options
 from ptolab.inputs.compare import Golden, GoldenComparison, ResultArrays, Tolerance, as_numbers
 from ptolab.inputs.parameters import Parameter
+from ptolab.limits import Limits
 from ptolab.numerics.formats import dtype_of
 from ptolab.numerics.plan import Array
 from ptolab.ops.functions import wants_sync
@@ -44,9 +45,9 @@ class Audit:
     difference: Difference | None
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         """Nothing can be said of the lowering of a kernel that is itself at fault."""
-        if self.tile_report.verdict in ("error", "incomplete") or self.lowered_report.verdict == "incomplete":
+        if not self.tile_report.passed or self.lowered_report.verdict == "incomplete":
             return "incomplete"
         return "error" if self.difference else self.lowered_report.verdict
 
@@ -72,19 +73,29 @@ def audit(
 
     `args` and the keywords are those of `Program.check`. The arrays are left as they are.
     """
-    return audit_file(Path(path), args, Path(lowered) if lowered else None, Tolerance(rtol, atol), Options.of(keywords))
+    options = Options.of(keywords)
+    tile = load_tile_kernel(Path(path), options)
+    return audit_kernel(tile, args, Path(lowered) if lowered else None, Tolerance(rtol, atol), options)
 
 
-def audit_file(path: Path, args: Sequence[Any], lowered: Path | None, tolerance: Tolerance, options: Options) -> Audit:
+def load_tile_kernel(path: Path, options: Options) -> KernelProgram:
+    limits = options.limits or Limits()
+    return load_source(Source.read(path, limits.file_bytes), "a5", limits)
+
+
+def audit_kernel(
+    tile: KernelProgram, args: Sequence[Any], lowered: Path | None, tolerance: Tolerance, options: Options
+) -> Audit:
     if options.devices > 1:
         raise InputError("audit runs a kernel on one device")
-    tile = load_source(Source.read(path), "a5")
-    source = (
-        Source.read(lowered) if lowered else lowered_by_ptoas(tile.module, wants_sync(tile.module, options.insert_sync))
-    )
+    limits = options.limits or Limits()
+    if lowered:
+        source = Source.read(lowered, limits.file_bytes)
+    else:
+        source = lowered_by_ptoas(tile.module, wants_sync(tile.module, options.insert_sync))
     parameters, inputs = tile.parameters(options), _inputs(tile, args, options)
     before = _Run(tile, inputs, options)
-    after = _Run(_loaded_like(tile, source), inputs, options._replace(insert_sync=False))
+    after = _Run(_loaded_like(tile, source, limits), inputs, options._replace(insert_sync=False))
     return Audit(before.report, after.report, source.text, _first_difference(parameters, before, after, tolerance))
 
 
@@ -92,9 +103,9 @@ def _copies(args: Sequence[Any]) -> list[Any]:
     return [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
 
 
-def _loaded_like(tile: KernelProgram, source: Source) -> KernelProgram:
+def _loaded_like(tile: KernelProgram, source: Source, limits: Limits) -> KernelProgram:
     """ptoas drops the names of parameters, and some names say that the launch supplies the value."""
-    lowered = load_source(source, "a5")
+    lowered = load_source(source, "a5", limits)
     originals = {function.attrs["sym_name"]: function for function, _ in tile.module.functions() if function.defined}
     for function, _ in lowered.module.functions():
         if function.defined and (original := originals.get(function.attrs["sym_name"])):
@@ -109,7 +120,7 @@ def _inputs(program: KernelProgram, args: Sequence[Any], options: Options) -> li
     if all(arg is not None or parameter.optional for parameter, arg in zip(parameters, given, strict=False)):
         return given
     # A check finds out how long each array must be. It leaves its results in them, which would hide a missing store.
-    report, made = program.run_on_copies(given, options._replace(output=lambda text: None))
+    report, made = program.run_on_copies(given, options.silenced())
     return [
         arg if arg is not None else np.roll(ours, 1) if parameter.name in report.written else ours
         for parameter, arg, ours in zip(parameters, given, made, strict=True)

@@ -26,7 +26,7 @@ class Program(Runnable):
         from ptolab.report import KernelError
 
         report = self.execute(args, Options.of(keywords))
-        if report.verdict in ("error", "incomplete") or report.mismatches:
+        if not report.passed or report.mismatches:
             raise KernelError(report)
         return report
 

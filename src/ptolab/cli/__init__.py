@@ -30,7 +30,7 @@ _COMMANDS = {
     "explore": "check a shared-memory protocol under a weak memory model",
 }
 # The options of any command that name what it reads, and those that name a file to write, with its usual suffix.
-_INPUT_OPTIONS = ("script", "baseline", "source", "sources", "folders", "inputs", "expect", "lowered")
+_INPUT_OPTIONS = ("script", "baseline", "source", "sources", "reference", "folders", "inputs", "expect", "lowered")
 _OUTPUT_OPTIONS = {
     "save_lowered": ".pto",
     "output": ".npz",

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
 
-from ptolab.api.audit import Audit, audit_file
-from ptolab.api.load import load_source
-from ptolab.cli import launch
-from ptolab.diagnostics import InputError, Source
+from ptolab.api.audit import Audit, audit_kernel, load_tile_kernel
+from ptolab.cli import debugging, launch
+from ptolab.cli.output import exit_status, print_json, rendered
+from ptolab.diagnostics import InputError
 from ptolab.files import replacing
 from ptolab.inputs.compare import Tolerance
 from ptolab.inputs.npz import read_arrays
@@ -22,8 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--lowered", type=Path, metavar="FILE", help="its lowering (default: what `ptoas --emit-vpto` prints)")
     add("--save-lowered", type=Path, metavar="FILE", help="write the lowering here, to look up the lines named")
     add("--inputs", metavar="X.npz", help="arrays by parameter name or as argN; the rest are made up")
-    add("--rtol", type=float, help="relative tolerance (default: suits the element type)")
-    add("--atol", type=float, help="absolute tolerance")
+    debugging.configure_tolerance(parser)
     launch.configure(parser)
 
 
@@ -31,22 +29,24 @@ def execute(args: argparse.Namespace) -> int:
     if args.pto_arch not in (None, "a5"):
         raise InputError("only A5's lowering can be audited")
     options = launch.options_of(args)
-    parameters = load_source(Source.read(args.source), "a5").parameters(options)
-    arguments = launch.arguments_of(args, parameters, read_arrays(args.inputs) if args.inputs else {})
-    result = audit_file(args.source, arguments, args.lowered, Tolerance(args.rtol, args.atol), options)
+    tile = load_tile_kernel(args.source, options)
+    arrays = read_arrays(args.inputs, launch.limits_of(args)) if args.inputs else {}
+    arguments = launch.arguments_of(args, tile.parameters(options), arrays)
+    result = audit_kernel(tile, arguments, args.lowered, Tolerance(args.rtol, args.atol), options)
     if args.save_lowered:
         with replacing(args.save_lowered) as file:
             file.write(result.lowered_text.encode())
-    print(json.dumps(result.to_json(), indent=2) if args.json else _text(result))
-    return launch.exit_status(result.verdict, args)
+    if args.json:
+        print_json(result.to_json())
+    else:
+        print(_text(result))
+    return exit_status(result.verdict, args.warnings_as_errors)
 
 
 def _text(result: Audit) -> str:
-    if result.tile_report.verdict in ("error", "incomplete"):
-        return (
-            f"{launch.rendered(result.tile_report)}\nthe tile kernel must run cleanly before it can judge its lowering"
-        )
-    lines = [launch.rendered(result.lowered_report)] if result.lowered_report.findings else []
+    if not result.tile_report.passed:
+        return f"{rendered(result.tile_report)}\nthe tile kernel must run cleanly before it can judge its lowering"
+    lines = [rendered(result.lowered_report)] if result.lowered_report.findings else []
     difference = result.difference
     if result.verdict == "incomplete":
         return "\n".join([*lines, "the lowering could not be run to its end"])

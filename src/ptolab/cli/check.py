@@ -10,12 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ptolab.cli import launch, viewing
+from ptolab.cli.output import exit_status, print_json, rendered
 from ptolab.cli.sources import programs_in
-from ptolab.diagnostics import InputError
+from ptolab.diagnostics import VERDICTS, InputError, worst
 from ptolab.findings import Finding
 from ptolab.report import Report
-
-_WORST_FIRST = ("error", "incomplete", "warning", "clean")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--inputs", metavar="X.npz", help="arrays to use, by parameter name or as argN; the rest are searched")
     add("--format", choices=("text", "github"), default="text", help="github: annotations for a pull request")
     launch.configure(parser)
+    viewing.configure(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -48,32 +48,28 @@ def execute(args: argparse.Namespace) -> int:
         else:
             extras = viewing.show(report, args)
             if not args.json and args.format == "text":
-                print(f"{source}:\n{launch.rendered(report)}\n" if several else launch.rendered(report))
+                print(f"{source}:\n{rendered(report)}\n" if several else rendered(report))
     if unreadable and not several and args.format == "text":
         return 2
-    verdict = min((report.verdict for report in reports.values()), key=_WORST_FIRST.index, default="incomplete")
+    verdict = worst(report.verdict for report in reports.values()) if reports else "incomplete"
     if args.json:
-        import json
-
         each = {source: report.to_json() for source, report in reports.items()}
         merged = {"verdict": verdict, "findings": [finding for facts in each.values() for finding in facts["findings"]]}
         refused = {source: str(error) for source, error in unreadable.items()}
-        print(
-            json.dumps(
-                merged | {"sources": each, "unreadable": refused} if several or refused else each[sources[0]] | extras,
-                indent=2,
-            )
-        )
+        if several or refused:
+            print_json(merged | {"sources": each, "unreadable": refused})
+        else:
+            print_json(each[sources[0]] | extras)
     elif args.format == "github":
         from ptolab.report.github import workflow_commands
 
         print("\n".join(workflow_commands(reports, unreadable)))
     elif several:
         counts = Counter[str](report.verdict for report in reports.values())
-        parts = [f"{counts[name]} {name}" for name in _WORST_FIRST if counts[name]]
+        parts = [f"{counts[name]} {name}" for name in VERDICTS if counts[name]]
         parts += [f"{len(unreadable)} unreadable"] if unreadable else []
         print(f"{len(reports) + len(unreadable)} sources: {', '.join(parts)}")
-    return 2 if unreadable else launch.exit_status(verdict, args)
+    return 2 if unreadable else exit_status(verdict, args.warnings_as_errors)
 
 
 def _expanded(sources: Sequence[str], unreadable: dict[str, InputError]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ptolab import __version__
+from ptolab.cli.output import print_json
 from ptolab.cli.sources import defines_of, python_kernel
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.compile import CompileSettings, compile_source
@@ -100,9 +101,7 @@ def execute(args: argparse.Namespace) -> int:
     results = [_compile(source, output, args, settings) for source, output in jobs]
     failed = sum("error" in result for result in results)
     if args.json:
-        import json
-
-        print(json.dumps({"files": results, "failed": failed}, indent=2))
+        print_json({"files": results, "failed": failed})
     elif failed and len(jobs) > 1:
         print(f"{failed} of {len(jobs)} files did not compile", file=sys.stderr)
     return 2 if failed else 0

@@ -5,22 +5,29 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ptolab.driver.options import Options
+from ptolab.inputs.arguments import Window
+from ptolab.inputs.npz import write_folder
+from ptolab.inputs.parameters import Parameter
 from ptolab.numerics.formats import widen
+from ptolab.numerics.plan import Array
+from ptolab.report import Report
 
 if TYPE_CHECKING:
     from ptolab.jit.watch import Snapshot
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("wrong values").add_argument
-    add("--rtol", type=_tolerance, help="relative tolerance of a comparison (default: suits the element type)")
-    add("--atol", type=_tolerance, help="absolute tolerance of a comparison")
+    group = parser.add_argument_group("wrong values")
+    configure_tolerance(group)
+    add = group.add_argument
     add("--widen", action="store_true", help="if values differ, run again with f16 and bf16 kept as f32")
     add(
         "--watch",
@@ -30,12 +37,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def configure_tolerance(parser: argparse._ActionsContainer) -> None:
+    add = parser.add_argument
+    add("--rtol", type=_tolerance, help="relative tolerance of a comparison (default: suits the element type)")
+    add("--atol", type=_tolerance, help="absolute tolerance of a comparison")
+
+
 def applied(args: argparse.Namespace, options: Options) -> Options:
     if args.watch:
         from ptolab.jit.watch import Watch
 
         options = options._replace(watch=Watch(args.watch, _show))
     return options._replace(widen=args.widen)
+
+
+def named_arrays(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> dict[Parameter, Array]:
+    results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
+    stacked = (np.stack(result) if isinstance(result, list) else result for result in results)
+    return {
+        p: array for p, array in zip(parameters, stacked, strict=True) if p.is_array and isinstance(array, np.ndarray)
+    }
+
+
+def dump(folder: Path, report: Report, arrays: Mapping[Parameter, Array]) -> None:
+    written = {parameter.name: array for parameter, array in arrays.items() if parameter.name in report.written}
+    write_folder(folder, report.intermediates | written)
 
 
 def _tolerance(text: str) -> float:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import json
+from collections.abc import Sequence
 from copy import deepcopy
 
 from ptolab.cli import debugging, launch, viewing
-from ptolab.cli.run import named_arrays
+from ptolab.cli.output import exit_status, print_json, rendered
 from ptolab.diagnostics import InputError
 from ptolab.inputs.compare import Golden, Tolerance
+from ptolab.inputs.parameters import Parameter
 from ptolab.report import text
 from ptolab.report.wording.phrases import plural
 
@@ -21,21 +22,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
     debugging.configure(parser)
     launch.configure(parser)
+    viewing.configure(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     program = launch.prepare(args.source, args, check=False).program
     reference, options, given = launch.prepare(args.reference, args, check=False)
     parameters = reference.parameters(options)
-    if [p[1:3] for p in parameters] != [p[1:3] for p in program.parameters(options)]:
+    if _types(parameters) != _types(program.parameters(options)):
         raise InputError(f"{args.source} and {args.reference} do not take the same parameters")
     arguments = reference.search(given, options).arguments()
 
     results = deepcopy(arguments)
     expected = reference.execute(results, options._replace(intermediates=True, record=False))
-    if expected.verdict in ("error", "incomplete"):
+    if not expected.passed:
         raise InputError(f"{args.reference} does not run to its end:\n{expected}")
-    tolerance, arrays = Tolerance(args.rtol, args.atol), named_arrays(parameters, results)
+    tolerance, arrays = Tolerance(args.rtol, args.atol), debugging.named_arrays(parameters, results)
     goldens = [
         Golden(ours.name, arrays[theirs], tolerance)
         for ours, theirs in zip(program.parameters(options), parameters, strict=True)
@@ -47,12 +49,16 @@ def execute(args: argparse.Namespace) -> int:
     extras = viewing.show(report, args)
     shared = sum(name in report.intermediates for name in expected.intermediates)
     if args.json:
-        print(json.dumps(report.to_json() | {"intermediates": shared} | extras, indent=2))
+        print_json(report.to_json() | {"intermediates": shared} | extras)
     else:
-        if report.verdict in ("error", "incomplete"):
-            print(launch.rendered(report))
+        if not report.passed:
+            print(rendered(report))
         elif report.mismatches:
             print("\n".join(text.wrong_values(report.mismatches)))
         compared = f"{plural(len(arrays), 'argument')} and {plural(shared, 'intermediate')}"
         print(f"{len(report.mismatches) or 'none'} of {compared} differ")
-    return 1 if report.mismatches else launch.exit_status(report.verdict, args)
+    return 1 if report.mismatches else exit_status(report.verdict, args.warnings_as_errors)
+
+
+def _types(parameters: Sequence[Parameter]) -> list[tuple[str, bool]]:
+    return [(parameter.element, parameter.is_array) for parameter in parameters]

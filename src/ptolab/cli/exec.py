@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import runpy
 import sys
@@ -11,7 +10,8 @@ import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ptolab.cli import launch, scripted
+from ptolab.cli import scripted
+from ptolab.cli.output import exit_status, print_json, takes_colour
 from ptolab.diagnostics import InputError
 from ptolab.report import KernelError, Report
 from ptolab.scripts.adapters import install
@@ -30,7 +30,7 @@ def execute(args: argparse.Namespace) -> int:
     if not (args.is_module or os.path.exists(args.script)):
         raise InputError(f"{args.script}: No such file or directory")
     ledger, process = scripted.ledger_of(args), os.getpid()
-    colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR") and not args.json
+    colour = takes_colour(sys.stderr) and not args.json
 
     def show(report: Report) -> None:
         sys.stdout.flush()
@@ -55,9 +55,9 @@ def execute(args: argparse.Namespace) -> int:
     if status:
         remarks.append(f"the script failed with status {status}")
     if args.json:
-        print(json.dumps(ledger.to_json() | {"script_status": status}, indent=2))
+        print_json(ledger.to_json() | {"script_status": status})
     print("\n".join(f"ptolab: {remark}" for remark in remarks), file=sys.stderr)
-    return status or launch.exit_status(ledger.verdict, args)
+    return status or exit_status(ledger.verdict, args.warnings_as_errors)
 
 
 def _run(args: argparse.Namespace) -> int:

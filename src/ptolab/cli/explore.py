@@ -1,11 +1,11 @@
 """Check a shared-memory protocol under memory models."""
 
 import argparse
-import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from ptolab.cli.output import exit_status, print_json
 from ptolab.diagnostics import InputError
 from ptolab.protocols.builtin import BUILTIN, DEFAULT_CORES, PLATFORMS, builtin
 from ptolab.protocols.explorer import DEFAULT_LIMIT
@@ -49,8 +49,11 @@ def execute(args: argparse.Namespace) -> int:
         chosen = select(protocols, args.versions)
         explain = is_file or len(chosen) == 1 if args.explain is None else args.explain
         found = survey(title, chosen, args.model, args.limit, explain)
-    print(json.dumps(as_json(found), indent=2) if args.json else as_text(found))
-    return {"clean": 0, "warning": int(args.warnings_as_errors), "error": 1, "incomplete": 3}[found.verdict]
+    if args.json:
+        print_json(as_json(found))
+    else:
+        print(as_text(found))
+    return exit_status(found.verdict, args.warnings_as_errors)
 
 
 def _from_file(args: argparse.Namespace) -> tuple[str, dict[str, Protocol]]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from ptolab.api.fix import Fix, fix_file
+from ptolab.api.fix import fix_file
+from ptolab.api.fix.result import FixResult
 from ptolab.cli import launch
+from ptolab.cli.output import exit_status, print_json, rendered
 from ptolab.cli.sources import defines_of, python_kernel
 from ptolab.diagnostics import Source
 from ptolab.report import Report
@@ -31,23 +32,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     result = _fixed(args)
     if args.json:
-        print(json.dumps(result.to_json() | {"written": args.write and result.added > 0}, indent=2))
+        print_json(result.to_json() | {"written": args.write and result.added > 0})
     else:
         sys.stdout.buffer.write(result.diff)  # as bytes, so that `patch` sees the file's own line endings
         sys.stdout.flush()
-        print(_outcome(result, args), launch.rendered(result.after), *result.remarks, sep="\n", file=sys.stderr)
-    return launch.exit_status(result.after.verdict, args)
+        print(_outcome(result, args), rendered(result.after, sys.stderr), *result.remarks, sep="\n", file=sys.stderr)
+    return exit_status(result.after.verdict, args.warnings_as_errors)
 
 
-def _fixed(args: argparse.Namespace) -> Fix:
+def _fixed(args: argparse.Namespace) -> FixResult:
     if python := python_kernel(args.source):
-        from ptolab.dsl.fix import fix_python
+        from ptolab.api.fix.python import fix_python
 
         def check(draft: Source) -> Report:
             program, options, arguments = launch.prepare(args.source, args, searching=True, draft=draft)
-            return program.check_all(arguments, options._replace(output=lambda text: None))
+            return program.check_all(arguments, options.silenced())
 
-        return fix_python(python[0], args.write, check)
+        return fix_python(python[0], args.write, launch.limits_of(args), check)
     options, arguments = launch.options_of(args)._replace(any_blocks=not args.blocks), list[Any]()
     if args.inputs or args.arg:
         arguments = launch.prepare(args.source, args, searching=True).arguments
@@ -55,7 +56,7 @@ def _fixed(args: argparse.Namespace) -> Fix:
     return fix_file(Path(args.source), arguments, args.pto_arch, args.write, options, args.include, defines)
 
 
-def _outcome(result: Fix, args: argparse.Namespace) -> str:
+def _outcome(result: FixResult, args: argparse.Namespace) -> str:
     if not result.added:
         return f"nothing to add to {args.source}"
     lines = plural(result.added, "line")

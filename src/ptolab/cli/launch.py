@@ -1,9 +1,8 @@
-"""The options that `run` and `check` share, and how both show a report."""
+"""The options that describe a launch, and the program and the arguments that they stand for."""
 
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +21,8 @@ from ptolab.inputs.npz import read_arrays
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
-from ptolab.report import Report, text
+
+_TRUTHS = {"true": True, "false": False}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +63,6 @@ def configure_machine(parser: argparse.ArgumentParser) -> None:
     add("--notes", action="store_true", help="also list sync that ordered nothing")
     add("--seed", type=int, default=0, metavar="N", help="picks a schedule, and seeds made-up data")
     add("--limit", action="append", default=[], metavar="NAME=N", help=f"change a limit: {', '.join(Limits._fields)}")
-    viewing.configure(parser)
 
 
 class Prepared(NamedTuple):
@@ -76,7 +75,7 @@ def prepare(
     source: str, args: argparse.Namespace, check: bool = True, searching: bool = False, draft: Source | None = None
 ) -> Prepared:
     """Loads a source, with the options and arguments of the command line. `draft` is another text for a Python file."""
-    limits, options = limits_of(args), options_of(args, check)
+    limits = limits_of(args)
     arrays = read_arrays(args.inputs, limits) if args.inputs else {}
     own: list[Any] = []
     program: Program
@@ -88,12 +87,11 @@ def prepare(
         program, own = kernel, kernel.arguments
         launched = {name: kernel.options.get(name) for name in ("blocks", "devices")}
         args = argparse.Namespace(**vars(args) | {name: getattr(args, name) or launched[name] for name in launched})
-        options = options_of(args, check)
     elif source == "-":
         program = load_source(Source.read(0, limits.file_bytes), args.pto_arch, limits)
     else:
         program = load(Path(source), args.pto_arch, limits, include=args.include, defines=defines_of(args.defines))
-    options = options._replace(any_blocks=searching and not args.blocks)
+    options = options_of(args, check)._replace(any_blocks=searching and not args.blocks)
     if searching and not (args.inputs or args.arg or any(item is not None for item in own)):
         return Prepared(program, options, [])
     stated = arguments_of(args, program.parameters(options), arrays, may_list=searching)
@@ -111,9 +109,7 @@ def _examples(args: argparse.Namespace, arrays: Mapping[str, Array]) -> dict[str
             examples[name] = COMM_CONTEXT
         elif value not in ("null", "window"):
             first = value.partition(",")[0]
-            examples[name] = (
-                first.lower() == "true" if first.lower() in ("true", "false") else _number(first, f"--arg {name}")
-            )
+            examples[name] = _TRUTHS[first.lower()] if first.lower() in _TRUTHS else _number(first, f"--arg {name}")
     return examples
 
 
@@ -133,8 +129,10 @@ def _pairs(texts: Sequence[str], option: str) -> Iterator[tuple[str, str]]:
 def _number(value: str, where: str) -> int | float:
     import ast
 
+    if value.lower() in _TRUTHS:
+        return int(_TRUTHS[value.lower()])
     try:
-        number = {"true": 1, "false": 0}.get(value.lower()) if value.isalpha() else ast.literal_eval(value)
+        number = float(value) if value.isalpha() else ast.literal_eval(value)  # inf and nan are not literals
         return number if isinstance(number, int | float) else float(value)
     except (ValueError, SyntaxError):
         raise InputError(f"{where}: '{value}' is not a number") from None
@@ -151,7 +149,7 @@ def limits_of(args: argparse.Namespace) -> Limits:
 
 
 def options_of(args: argparse.Namespace, check: bool = True) -> Options:
-    return Options.of(
+    options = Options.of(
         {
             "entry": [name for names in args.entry for name in _entry_names(names)] if args.entry else None,
             "cores": args.cores,
@@ -166,9 +164,9 @@ def options_of(args: argparse.Namespace, check: bool = True) -> Options:
             "notes": args.notes,
             "record": viewing.wanted(args),
             "limits": limits_of(args),
-            "output": (lambda line: None) if args.json or getattr(args, "format", "") == "github" else print,
         }
     )
+    return options.silenced() if args.json or getattr(args, "format", "") == "github" else options
 
 
 def arguments_of(
@@ -216,11 +214,3 @@ def progress(options: Options) -> Iterator[Options]:
 
     with Progress() as meter:
         yield options._replace(observers=[*options.observers, meter])
-
-
-def rendered(report: Report) -> str:
-    return text.render(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
-
-
-def exit_status(verdict: str, args: argparse.Namespace) -> int:
-    return {"error": 1, "incomplete": 3, "warning": int(args.warnings_as_errors)}.get(verdict, 0)

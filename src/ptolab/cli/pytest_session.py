@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
 from collections.abc import Generator
 from types import ModuleType
@@ -26,22 +25,22 @@ class PytestSession:
         scripted.configure(parser)
         parser.add_argument("--warnings-as-errors", action="store_true")
         self._args = parser.parse_args(shlex.split(options))
-        self._worker = os.environ.get("PYTEST_XDIST_WORKER", "")
         self._records: list[LaunchRecord] = []  # since the last report
         self._unshown: list[str] = []
         self._remarks: list[str] = []
         try:
             self._ledger = scripted.ledger_of(self._args)
             self._options = scripted.LaunchOptions(
-                self._args,
-                self._ledger,
-                lambda report: self._records.append(self._ledger.record_of(report)),
-                self._worker,
+                self._args, self._ledger, lambda report: self._records.append(self._ledger.record_of(report))
             )
             self._session = ScriptSession(self._options)
             install(self._session)
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        """pytest-xdist's environment variable would not do: a pytest that a worker starts inherits it."""
+        self._options.worker = getattr(config, "workerinput", {}).get("workerid", "")
 
     def _stop_if_half_hooked(self) -> None:
         for refusal in self._session.refusals:
@@ -82,7 +81,7 @@ class PytestSession:
             self._unshown += [f"{report.nodeid}:\n{text}" for text in fresh]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._worker:
+        if self._options.worker:
             return
         for record in self._records:  # launches outside any test
             self._unshown += self._ledger.add(record)

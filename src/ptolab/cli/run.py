@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ptolab.cli import debugging, launch, viewing
+from ptolab.cli.output import exit_status, print_json, rendered
 from ptolab.diagnostics import InputError
-from ptolab.inputs.arguments import Window
 from ptolab.inputs.compare import Tolerance, as_numbers, compares_anything, goldens_of
-from ptolab.inputs.npz import read_arrays, write_arrays, write_folder
+from ptolab.inputs.npz import read_arrays, write_arrays
 from ptolab.inputs.parameters import Parameter
 from ptolab.numerics.plan import Array
 
@@ -35,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-check", action="store_true", help="skip the hazard analysis")
     debugging.configure(parser)
     launch.configure(parser)
+    viewing.configure(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -62,34 +61,25 @@ def execute(args: argparse.Namespace) -> int:
         else:
             report = program.execute(arguments, options)
     program.refuse_short_arrays(report, arguments, options)
-    arrays = named_arrays(parameters, arguments)
+    arrays = debugging.named_arrays(parameters, arguments)
     if args.output:
         write_arrays(args.output, {parameter.name: array for parameter, array in arrays.items()})
     if args.dump:
-        written = {parameter.name: array for parameter, array in arrays.items() if parameter.name in report.written}
-        write_folder(args.dump, report.intermediates | written)
+        debugging.dump(args.dump, report, arrays)
     extras = viewing.show(report, args) | ({"case": {"folder": str(args.save_case), "expects": saved}} if saved else {})
     if args.json:
-        import json
-
-        print(json.dumps(report.to_json() | extras, indent=2))
+        print_json(report.to_json() | extras)
     else:
         if not (args.output or args.expect or report.verdict == "error"):
-            print("".join(_summary(p, array) + "\n" for p, array in arrays.items() if p.name in report.written), end="")
-        print(launch.rendered(report))
+            for parameter, array in arrays.items():
+                if parameter.name in report.written:
+                    print(_summary(parameter, array))
+        print(rendered(report))
         if args.expect and not report.mismatches:
             print(f"the values match {args.expect}")
         if saved:
             print(f"saved the case {args.save_case}, which expects {saved}")
-    return 1 if report.mismatches else launch.exit_status(report.verdict, args)
-
-
-def named_arrays(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> dict[Parameter, Array]:
-    results = [arg.arrays if isinstance(arg, Window) else arg for arg in arguments]
-    stacked = (np.stack(result) if isinstance(result, list) else result for result in results)
-    return {
-        p: array for p, array in zip(parameters, stacked, strict=True) if p.is_array and isinstance(array, np.ndarray)
-    }
+    return 1 if report.mismatches else exit_status(report.verdict, args.warnings_as_errors)
 
 
 def _summary(parameter: Parameter, array: Array) -> str:

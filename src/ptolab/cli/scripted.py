@@ -9,12 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ptolab.cli import debugging, launch, viewing
-from ptolab.cli.run import named_arrays
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Keywords, Options
 from ptolab.findings import Finding
 from ptolab.inputs.compare import Tolerance, compares_anything, goldens_of
-from ptolab.inputs.npz import read_arrays, write_folder
+from ptolab.inputs.npz import read_arrays
 from ptolab.report import Report
 from ptolab.scripts.ledger import Ledger
 from ptolab.scripts.session import ScriptLaunch
@@ -31,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--dump", type=Path, metavar="DIR", help="save the outputs and the intermediate tensors, by name")
     debugging.configure(parser)
     launch.configure_machine(parser)
+    viewing.configure(parser)
 
 
 def ledger_of(args: argparse.Namespace) -> Ledger:
@@ -42,14 +42,11 @@ def ledger_of(args: argparse.Namespace) -> Ledger:
 class LaunchOptions:
     """The first launch has the files that the options name. The second has `NAME.2.SUFFIX`, and so on."""
 
-    def __init__(
-        self, args: argparse.Namespace, ledger: Ledger, take: Callable[[Report], None], worker: str = ""
-    ) -> None:
-        """`worker` goes into those names too, if several processes share the options."""
+    def __init__(self, args: argparse.Namespace, ledger: Ledger, take: Callable[[Report], None]) -> None:
         self._args = args
         self._ledger = ledger
         self._take = take
-        self._worker = worker
+        self.worker = ""  # goes into those names too, if several processes share the options
         self._folder = Path.cwd()  # a script may leave it
         self._watched = False
         self._limits = launch.limits_of(args)
@@ -60,23 +57,23 @@ class LaunchOptions:
         if args.expect and not args.expect.exists():
             raise InputError(f"{args.expect}: No such file or directory")
 
-    def _file(self, given: str | Path, launch: ScriptLaunch) -> Path:
+    def _file(self, given: str | Path, launched: ScriptLaunch) -> Path:
         path = self._folder / given
-        marks = [self._worker] if self._worker else []
-        if launch.number > 1:
-            marks.append(str(launch.number))
+        marks = [self.worker] if self.worker else []
+        if launched.number > 1:
+            marks.append(str(launched.number))
         return path.with_name(".".join([path.stem, *marks]) + path.suffix)
 
-    def options(self, launch: ScriptLaunch) -> Options:
+    def options(self, launched: ScriptLaunch) -> Options:
         args, options = self._args, self._options
         self._launches += 1
-        if args.expect and (path := self._file(args.expect, launch)).exists():
+        if args.expect and (path := self._file(args.expect, launched)).exists():
             goldens = goldens_of(read_arrays(path, self._limits), Tolerance(args.rtol, args.atol), str(path))
             options = options._replace(expect=goldens)
             self._compared += compares_anything(goldens)
         if options.watch:
             with suppress(InputError):  # the line may belong to another launch
-                options.watch.require_ops(launch.program.modules())
+                options.watch.require_ops(launched.program.modules())
                 self._watched = True
                 return options
         return options._replace(watch=None)
@@ -84,16 +81,15 @@ class LaunchOptions:
     def accepts(self, finding: Finding) -> bool:
         return self._ledger.accepts(finding)
 
-    def finished(self, launch: ScriptLaunch, report: Report) -> None:
+    def finished(self, launched: ScriptLaunch, report: Report) -> None:
         args = self._args
         self._take(report)
         if args.dump:
-            arrays = named_arrays(launch.program.parameters(self._options), launch.arguments)
-            written = {parameter.name: array for parameter, array in arrays.items() if parameter.name in report.written}
-            write_folder(self._file(args.dump, launch), report.intermediates | written)
-            print(f"wrote {self._file(args.dump, launch)}", file=sys.stderr)
-        files = {name: str(self._file(path, launch)) for name in ("trace", "report") if (path := getattr(args, name))}
-        viewing.show(report, argparse.Namespace(**vars(args) | files | {"source": launch.name, "json": False}))
+            arrays = debugging.named_arrays(launched.program.parameters(self._options), launched.arguments)
+            debugging.dump(self._file(args.dump, launched), report, arrays)
+            print(f"wrote {self._file(args.dump, launched)}", file=sys.stderr)
+        files = {name: str(self._file(path, launched)) for name in ("trace", "report") if (path := getattr(args, name))}
+        viewing.show(report, argparse.Namespace(**vars(args) | files | {"source": launched.name, "json": False}))
 
     def remarks(self) -> list[str]:
         """For the end of the run."""

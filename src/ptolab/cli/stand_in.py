@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import shlex
 import sys
 from pathlib import Path
 
+from ptolab.cli.output import print_json
 from ptolab.diagnostics import InputError
 from ptolab.files import replacing
 
@@ -31,7 +31,7 @@ def execute(args: argparse.Namespace) -> int:
     except OSError as error:
         raise InputError(f"cannot write {program}: {error.strerror}") from None
     if args.json:
-        print(json.dumps({"program": str(program), "PTOAS_ROOT": str(folder)}, indent=2))
+        print_json({"program": str(program), "PTOAS_ROOT": str(folder)})
     else:
         print(f'export PTOAS_ROOT={shlex.quote(str(folder))} PATH={shlex.quote(str(folder))}:"$PATH"')
     return 0

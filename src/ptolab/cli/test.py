@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from ptolab.cli.output import exit_status, print_json
 from ptolab.diagnostics import InputError
 from ptolab.files import replacing
 from ptolab.suite import Settings, find_cases, run_cases, selection, writers
@@ -37,7 +37,7 @@ def execute(args: argparse.Namespace) -> int:
     cases = _chosen(args)
     if args.list:
         if args.json:
-            print(json.dumps({"cases": [{"name": name, "folder": str(cases[name])} for name in cases]}, indent=2))
+            print_json({"cases": [{"name": name, "folder": str(cases[name])} for name in cases]})
         else:
             print("".join(writers.one_line(name) + "\n" for name in cases), end="")
         return 0
@@ -53,10 +53,13 @@ def execute(args: argparse.Namespace) -> int:
             with replacing(path) as file:
                 file.write(write(results))
     finally:
-        print(json.dumps(results.to_json(), indent=2) if args.json else writers.text(results))
+        if args.json:
+            print_json(results.to_json())
+        else:
+            print(writers.text(results))
     if results.interrupted:
         raise KeyboardInterrupt
-    return {"error": 1, "incomplete": 3}.get(results.verdict, 0)
+    return exit_status(results.verdict)  # each case has judged its own warnings
 
 
 def _chosen(args: argparse.Namespace) -> Mapping[str, Path]:

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def wanted(args: argparse.Namespace) -> bool:
-    return bool(args.profile or args.trace or args.report)
+    return "profile" in args and bool(args.profile or args.trace or args.report)
 
 
 def show(report: Report, args: argparse.Namespace) -> dict[str, object]:

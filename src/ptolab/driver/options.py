@@ -68,6 +68,10 @@ class Options(NamedTuple):
     # Findings that the caller will set aside. Like waived ones, they must not keep others from being looked for.
     accepts: Callable[[Finding], bool] = lambda finding: False
 
+    def silenced(self) -> Options:
+        """For a run whose printing the user did not ask to see."""
+        return self._replace(output=lambda text: None)
+
     @classmethod
     def for_check(cls, keywords: Keywords) -> Options:
         if keywords.get("blocks") is not None:

@@ -53,6 +53,11 @@ class RunOutcome:
             return "incomplete"
         return "warning" if "warning" in severities else "clean"
 
+    @property
+    def passed(self) -> bool:
+        """Whether the verdict is clean or a warning. Wrong values have no part in the verdict."""
+        return self.verdict in ("clean", "warning")
+
     def timeline(self) -> Timeline:
         """An estimate of when each op would run on a device. It needs `record=True`."""
         return self._timeline

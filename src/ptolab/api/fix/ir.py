@@ -1,20 +1,17 @@
-"""`ptolab fix`: adds the sync that a kernel file lacks, and checks the result."""
+"""`ptolab fix` for a `.pto` file."""
 
 from __future__ import annotations
 
-import io
-import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
+from ptolab.api.fix.result import FixResult, fix_result, source_lines, text_of
 from ptolab.api.kernel_program import KernelProgram
-from ptolab.api.load import CPP_SUFFIXES, load_source, target_named
-from ptolab.diagnostics import InputError, Source
-from ptolab.driver.options import Keywords, Options
-from ptolab.files import replacing
+from ptolab.api.load import load_source
+from ptolab.diagnostics import Source
+from ptolab.driver.options import Options
 from ptolab.findings import Finding
 from ptolab.ir import Module
 from ptolab.limits import Limits
@@ -22,7 +19,7 @@ from ptolab.ops.functions import is_micro_op, wants_sync
 from ptolab.ops.kinds import action_of
 from ptolab.passes.sync.complete import OpPlace, Races, missing_drains, missing_halves, missing_order
 from ptolab.passes.sync.insert import SyncPlan
-from ptolab.passes.sync.splice import SharedLine, SourceLine, splice, unified_diff
+from ptolab.passes.sync.splice import SharedLine, SourceLine, splice
 from ptolab.report import Report
 from ptolab.target import Target
 
@@ -37,92 +34,18 @@ _LEFT_TO_THE_AUTHOR = {
     "need a change of protocol",
     "stale-cache": "where to flush the scalar cache depends on the protocol between cores",
 }
-_LEFT_IN_CPP = (
-    "in C++, only races between the pipes of one core are repaired, and only before a statement of this file that "
-    "starts its line; follow the help of each finding that is left"
-)
 
 
-@dataclass(frozen=True)
-class Fix:
-    data: bytes  # the file with the new lines
-    diff: bytes  # unified; empty if nothing is added
-    added: int  # lines
-    before: Report
-    after: Report  # its findings are those that are left, at their lines in `data`
-    remarks: tuple[str, ...]  # why they are left, and what else the author should know
-
-    def to_json(self) -> dict[str, Any]:
-        facts = {"added": self.added, "diff": self.diff.decode(errors="replace"), "remarks": list(self.remarks)}
-        return self.after.to_json() | facts | {"before": self.before.to_json()}
-
-
-def fix(
-    path: str | os.PathLike[str],
-    *args: Any,
-    arch: str | None = None,
-    write: bool = False,
-    include: Sequence[str | os.PathLike[str]] = (),
-    defines: Mapping[str, object] | None = None,
-    **keywords: Unpack[Keywords],
-) -> Fix:
-    """Works out the missing flags and barriers of a `.pto` or C++ file; with `write`, also puts them in it.
-
-    `args` and the keywords are those of `Program.check`, which runs before and after. With `insert_sync`, the functions
-    that ptoas will synchronize are left to it.
-    """
-    return fix_file(Path(path), args, arch, write, Options.for_check(keywords), include, defines or {})
-
-
-def fix_file(
-    path: Path,
-    args: Sequence[Any],
-    arch: str | None,
-    write: bool,
-    options: Options,
-    include: Sequence[str | os.PathLike[str]],
-    defines: Mapping[str, object],
-) -> Fix:
-    lines = source_lines(path)
-    if path.suffix in CPP_SUFFIXES:
-        from ptolab.api.cpp_program import load_cpp
-        from ptolab.api.fix_cpp import with_sync
-        from ptolab.api.fix_lines import fixed_by_lines
-
-        def check(source: Source) -> Report:
-            program = load_cpp(source, target_named(arch or "a3"), include, defines, options.limits or Limits())
-            return program.check_all(args, options._replace(check=True, output=lambda text: None))
-
-        first, best = fixed_by_lines(str(path), lines, check, with_sync)
-        remarks = (_LEFT_IN_CPP,) if best.report.verdict == "error" else ()
-        return fix_result(path, write, best.lines, first.report, best.report, remarks)
+def fix_ir(path: Path, write: bool, arch: str | None, args: Sequence[Any], options: Options) -> FixResult:
+    lines = source_lines(path, options.limits or Limits())
     fixer = _Fixer(str(path) if write else f"{path} (fixed)", arch, args, options)
     original = fixer.check(lines, str(path))
     try:
         fixed = fixer.order(fixer.balance(original))
     except SharedLine as shared:
         raise shared.inst.error("sync is needed beside this op, but there is no line break to put it at") from None
-    return fix_result(
-        path, write, fixed.lines, original.report, fixed.report, _remarks(fixed, len(fixed.lines) - len(lines))
-    )
-
-
-def source_lines(path: Path) -> list[SourceLine]:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: fix takes one .pto file, and not a folder or a stream")
-    Source.read(path)  # refuses what cannot be read, or is too large
-    return [SourceLine(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
-
-
-def fix_result(
-    path: Path, write: bool, lines: list[SourceLine], before: Report, after: Report, remarks: tuple[str, ...]
-) -> Fix:
-    data = b"".join(line.data for line in lines)
-    added = sum(line.added for line in lines)
-    if write and added:
-        with replacing(path) as file:
-            file.write(data)
-    return Fix(data, unified_diff(os.fsencode(path), lines), added, before, after, remarks)
+    remarks = _remarks(fixed, len(fixed.lines) - len(lines))
+    return fix_result(path, write, fixed.lines, original.report, fixed.report, remarks)
 
 
 class _Draft(NamedTuple):
@@ -144,12 +67,10 @@ class _Fixer:
         self._name = name
         self._arch = arch
         self._args = args
-        self._options = options._replace(check=True, output=lambda text: None)
+        self._options = options
 
     def check(self, lines: list[SourceLine], name: str) -> _Draft:
-        data = io.BytesIO(b"".join(line.data for line in lines))
-        text = io.TextIOWrapper(data, encoding="utf-8-sig", errors="replace").read()
-        program = load_source(Source(name, text), self._arch)
+        program = load_source(Source(name, text_of(lines)), self._arch, self._options.limits or Limits())
         return _Draft(lines, program, program.check_all(self._args, self._options))
 
     def balance(self, original: _Draft) -> _Draft:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from ptolab.api.fix.result import FixResult, bytes_of, fix_result, source_lines, text_of
 from ptolab.diagnostics import Location, Source
 from ptolab.findings import Finding
+from ptolab.findings.fixes import AddBarrier, AddFlag
 from ptolab.findings.races import NoPipeSync
+from ptolab.limits import Limits
 from ptolab.passes.sync.splice import SourceLine
 from ptolab.report import Report
 from ptolab.report.wording import LANGUAGES, worded
@@ -34,48 +37,60 @@ class LineDraft(NamedTuple):
 
         def places(location: Location) -> tuple[tuple[str, int], ...]:
             chain = location, *location.origins()
-            return tuple((at.file, self.lines[at.line - 1].number if is_in(at, file) else at.line) for at in chain)
+            return tuple((at.file, self.lines[at.line - 1].number if _is_in(at, file) else at.line) for at in chain)
 
         findings = (finding for finding in self.findings() if finding.severity != "note")
         return {(finding.code, *sorted(map(places, finding.locations[:2]))) for finding in findings}
 
 
-def is_in(at: Location, file: str) -> bool:
+def _is_in(at: Location, file: str) -> bool:
     return os.path.abspath(at.file) == os.path.abspath(file)
-
-
-def text_of(lines: Sequence[SourceLine]) -> str:
-    return re.sub(r"\r\n?", "\n", b"".join(line.data for line in lines).decode("utf-8-sig", errors="replace"))
 
 
 def with_statements(lines: Sequence[SourceLine], line: int, statements: Sequence[str]) -> list[SourceLine]:
     """They go before the line with this number, and take its indentation and its ending."""
     data = lines[line - 1].data
     indent, ending = data[: len(data) - len(data.lstrip(b" \t"))], data[len(data.rstrip(b"\r\n")) :] or b"\n"
-    added = [SourceLine(indent + statement.encode() + ending, 0) for statement in statements]
+    added = [SourceLine(indent + statement.encode() + ending) for statement in statements]
     return [*lines[: line - 1], *added, *lines[line - 1 :]]
 
 
-def fixed_by_lines(
-    file: str,
-    lines: list[SourceLine],
+def fix_by_trial(
+    path: Path,
+    write: bool,
+    limits: Limits,
     check: Callable[[Source], Report],
-    with_sync: Callable[[LineDraft, Finding, str], list[SourceLine] | None],
-) -> tuple[LineDraft, LineDraft]:
-    """The original and the best draft. An edit stays only if the check then finds less, and nothing new."""
+    with_sync: Callable[[LineDraft, AddFlag | AddBarrier, list[Location]], list[SourceLine] | None],
+    remark: str,
+) -> FixResult:
+    """An edit stays only if the check then finds less, and nothing new. The remark is made if an error is left.
+
+    `with_sync` writes the sync before the first of the places that allows it. These are the op that must wait and then
+    the calls that lead to it, as far as they are in this file. A set and its wait go side by side, which is right on
+    every path and for every caller of a helper.
+    """
+    file = str(path)
 
     def checked(lines: list[SourceLine]) -> LineDraft:
         return LineDraft(lines, check(Source(file, text_of(lines))))
 
-    draft = original = checked(lines)
+    def edits(draft: LineDraft) -> Iterator[list[SourceLine]]:
+        for finding in draft.findings():
+            if isinstance(sync := finding.fix, AddFlag | AddBarrier):
+                at = sync.wait_before if isinstance(sync, AddFlag) else sync.before
+                places = [place for place in (at, *at.origins()) if _is_in(place, file)] if at else []
+                if edit := with_sync(draft, sync, places):
+                    yield edit
+
+    draft = original = checked(source_lines(path, limits))
     tried: set[bytes] = set()
     for _ in range(_ROUNDS):
-        edits = filter(None, (with_sync(draft, finding, file) for finding in draft.findings()))
-        edit = next((edit for edit in edits if b"".join(line.data for line in edit) not in tried), None)
+        edit = next((edit for edit in edits(draft) if bytes_of(edit) not in tried), None)
         if edit is None:
             break
-        tried.add(b"".join(line.data for line in edit))
+        tried.add(bytes_of(edit))
         trial = checked(edit)
         if trial.faults(file) < draft.faults(file):
             draft = trial
-    return original, draft
+    remarks = (remark,) if draft.report.verdict == "error" else ()
+    return fix_result(path, write, draft.lines, original.report, draft.report, remarks)
