@@ -25,6 +25,7 @@ Kind = Literal[
     "redundant-sync",
 ]
 
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")  # worst first
 VERDICTS: tuple[Verdict, ...] = ("error", "incomplete", "warning", "clean")  # worst first
 MAX_FILE_BYTES = 64 << 20
 

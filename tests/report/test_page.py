@@ -3,6 +3,7 @@
 from html.parser import HTMLParser
 
 import pytest
+from kernel_text import function
 from passes.kernels import kernel
 from timeline.recorded import ADD, CHAIN, TILES, UNPRIMED, arguments, diamond, recorded, tasks
 
@@ -226,3 +227,9 @@ def test_the_findings_need_no_script(tmp_path):
     parser.feed(hostile(tmp_path).to_html("caf\udce9"))
     assert (tags.count("script"), tags.count("img")) == (2, 0)
     assert any(text.startswith("pto.tadd") and text.endswith(MARKUP) for text in texts)
+
+
+def test_the_page_says_how_to_see_a_finding_again():
+    body = "%bad = arith.cmpi eq, %n, %c3 : index\nscf.if %bad {\npto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]\n}"
+    page = ptolab.load(function(body, "%n: index", kind="vector")).check().to_html()
+    assert "when n == 3" in page and "--arg n=3" in page and "What the search covered" in page

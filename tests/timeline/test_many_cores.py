@@ -48,19 +48,19 @@ def test_a_cube_core_hands_over_to_its_lanes():
     lane = 1 + 139 + 2 + (10 + 32 + 13) + 2 + 76  # the event's wait, load, ReLU and store
     timeline = ptolab.load(EXAMPLE).check(record=True).timeline()
     assert timeline.cycles == cube + EVENT + lane
-    assert {stretch.run.core for stretch in timeline.profile.path} == {"aic0", "aiv0"}
+    assert {stretch.timed.core for stretch in timeline.profile.path} == {"aic0", "aiv0"}
     assert timeline.profile.waits[0].what == "sync.wait for event 0"
 
 
 def test_a_barrier_lets_all_go_when_the_slowest_has_arrived():
     timeline = staggered(SYNCALL.format("", "hard"), 4)
-    assert {run.end for run in timeline.runs} == {3 * LOAD + 1 + 1 + EVENT + 1}
+    assert {timed.end for timed in timeline.traces} == {3 * LOAD + 1 + 1 + EVENT + 1}
 
 
 def test_a_soft_barrier_waits_for_the_slowest_signal():
     timeline = staggered("%n = arith.constant 4 : i32\n" + SYNCALL.format("%words, %n : !pto.ptr<i32>, i32", "soft"), 4)
     sent = 3 * LOAD + 1 + 1 + SCALAR  # after a barrier and a dsb
-    assert [run.end for run in timeline.runs[:3]] == [sent + SIGNAL + SCALAR + 2] * 3
+    assert [timed.end for timed in timeline.traces[:3]] == [sent + SIGNAL + SCALAR + 2] * 3
 
 
 def signals(notifies, count):
@@ -81,7 +81,7 @@ def signals(notifies, count):
 
 def test_a_poll_waits_only_for_the_signals_that_it_needs():
     """Blocks 0 to 2 notify at once, and the last block, which waits for `count` of them, has loads of its own."""
-    ends = [staggered(signals("arith.cmpi slt, %block, %c3 : index", count), 4).runs[3].end for count in (0, 1, 3)]
+    ends = [staggered(signals("arith.cmpi slt, %block, %c3 : index", count), 4).traces[3].end for count in (0, 1, 3)]
     assert ends == [3 * LOAD, SCALAR + SIGNAL + SCALAR, 2 + SCALAR + SIGNAL + SCALAR]
 
 
@@ -99,7 +99,7 @@ def test_the_wait_for_graph_names_the_silent_lane():
     text = mixed(ffts + "pto.sync.wait <PIPE_MTE2>, 3", ffts + send, "%ffts: !pto.ptr<i64>")
     timeline = outcome(text, np.zeros(1, np.int64), entry=["cube", "vector"], blocks=2, record=True).timeline()
     graph = wait_graph(timeline.jobs)
-    assert [(a.core, what, b.core, b.step) for (a, b), what in graph.edges.items()] == [
+    assert [(a.core, what, b.core, b.command) for (a, b), what in graph.edges.items()] == [
         ("aic", "event 3", "aiv1", None)
     ]
     assert [len(runs) for runs in graph.nodes.values()] == [2, 2]

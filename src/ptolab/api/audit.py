@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -15,14 +16,18 @@ from ptolab.api.load import load_source
 from ptolab.diagnostics import InputError, Location, Source, Verdict
 from ptolab.driver.lowering import lowered_by_ptoas
 from ptolab.driver.options import Keywords, Options
+from ptolab.explain.stores import stores_in
+from ptolab.inputs.arguments import copies_of
 from ptolab.inputs.compare import Golden, GoldenComparison, ResultArrays, Tolerance, as_numbers
 from ptolab.inputs.parameters import Parameter
 from ptolab.limits import Limits
 from ptolab.numerics.formats import dtype_of
 from ptolab.numerics.plan import Array
 from ptolab.ops.functions import wants_sync
+from ptolab.ordering.path import Path as CommandPath
 from ptolab.report import Report
-from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo, Site, Task, Trace
+from ptolab.timeline.recording import Recording
+from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Site
 
 
 class Difference(NamedTuple):
@@ -99,10 +104,6 @@ def audit_kernel(
     return Audit(before.report, after.report, source.text, _first_difference(parameters, before, after, tolerance))
 
 
-def _copies(args: Sequence[Any]) -> list[Any]:
-    return [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
-
-
 def _loaded_like(tile: KernelProgram, source: Source, limits: Limits) -> KernelProgram:
     """ptoas drops the names of parameters, and some names say that the launch supplies the value."""
     lowered = load_source(source, "a5", limits)
@@ -128,34 +129,24 @@ def _inputs(program: KernelProgram, args: Sequence[Any], options: Options) -> li
 
 
 class _Run:
-    """One run on copies of the inputs. It observes the run's stores to global memory."""
+    """One recorded run on copies of the inputs."""
 
     def __init__(self, program: KernelProgram, inputs: Sequence[Any], options: Options) -> None:
-        self.arguments = _copies(inputs)
+        self.arguments = copies_of(inputs)
         self._names = [f"%{parameter.name}" for parameter in program.parameters(options)]
-        self._traces: list[Trace] = []
-        self._buffers: Mapping[int, BufferInfo] = {}
-        self.report = program.execute(self.arguments, options._replace(observers=[*options.observers, self]))
-
-    def task_started(self, task: Task) -> None:
-        pass
-
-    def block_ended(self, traces: Sequence[Trace], buffers: Mapping[int, BufferInfo]) -> None:
-        self._traces += traces
-        self._buffers = buffers
+        self._recording = recording = Recording(program.target)
+        self.report = program.execute(self.arguments, options._replace(observers=[*options.observers, recording]))
 
     def stores(self) -> Iterator[tuple[Site, int, Array]]:
         """In order within each core: the op, the position of the argument, and the offsets of the bytes."""
-        positions = {number: self._names.index(b.name) for number, b in self._buffers.items() if b.name in self._names}
-        for trace in sorted(self._traces, key=lambda trace: trace.core):
-            accesses = ((trace.table[step], access) for step in trace.steps for access in trace.table[step].gm)
-            for entry, ((command, access), address) in enumerate(zip(accesses, trace.addresses, strict=False)):
-                if access.writes and address >> BUFFER_BITS in positions:
-                    within = np.concatenate(
-                        [np.add.outer(b.starts(), range(b.length)).ravel() for b in access.footprint]
-                    )
-                    bases = np.asarray(trace.indexed.get(entry, [address]), np.int64) & OFFSET_MASK
-                    yield access.site or command.site, positions[address >> BUFFER_BITS], np.add.outer(bases, within)
+        buffers = self._recording.buffers.items()
+        positions = {number: self._names.index(buffer.name) for number, buffer in buffers if buffer.name in self._names}
+        for trace in sorted(chain(*self._recording.blocks), key=lambda trace: trace.core):
+            for _, _, site, access, addresses in stores_in(trace, CommandPath(trace.table, trace.steps, shorten=False)):
+                if (position := positions.get(addresses[0] >> BUFFER_BITS)) is not None:
+                    boxes = [np.add.outer(box.starts(), range(box.length)).ravel() for box in access.footprint]
+                    bases = np.asarray(addresses, np.int64) & OFFSET_MASK
+                    yield access.site or site, position, np.add.outer(bases, np.concatenate(boxes))
 
 
 def _elements(array: Array, dtype: np.dtype[Any]) -> Array:

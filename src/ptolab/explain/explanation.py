@@ -31,9 +31,9 @@ class Explanation:
             marks[elements.picks] = np.maximum(marks[elements.picks], self._marks(elements))
         if not marks.any():
             return None
-        events = self._memory.events
-        arisen, element, trace, command, issue = events[int(marks.max())]
-        same_op = [mark for mark, event in events.items() if event.command.site is command.site]
+        occurrences = self._memory.occurrences
+        arisen, element, trace, command, issue = occurrences[int(marks.max())]
+        same_op = [mark for mark, occurrence in occurrences.items() if occurrence.command.site is command.site]
         return ValueOrigin(
             anomaly=arisen.anomaly,
             step=self._log.issue(trace, command, issue),

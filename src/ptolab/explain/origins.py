@@ -32,7 +32,7 @@ from ptolab.trace.storage import LocalStorage
 _EXACT_ORIGINS = ORIGIN // 2  # after so many, all the later issues of a command share one mark
 
 
-class Event(NamedTuple):
+class Occurrence(NamedTuple):
     """An anomaly, at one issue of a command."""
 
     arisen: Arisen
@@ -48,14 +48,16 @@ class MarkedMemory(GlobalMemory):
     def __init__(self, limit: int) -> None:
         super().__init__(limit, undoable=True)
         self.shadows: dict[int, Shadow] = {}  # by buffer
-        self.events: dict[int, Event] = {}  # by mark
+        self.occurrences: dict[int, Occurrence] = {}  # by mark
         self._latest: dict[tuple[Command, str], int] = {}
 
-    def mark_for(self, event: Event) -> int:
-        key = event.command, event.arisen.anomaly
-        if len(self.events) < _EXACT_ORIGINS or key not in self._latest:
-            self._latest[key] = mark = CERTAIN | max(ORIGIN - len(self.events), 1)
-            self.events.setdefault(mark, event._replace(arisen=event.arisen._replace(where=np.zeros(0, bool))))
+    def mark_for(self, occurrence: Occurrence) -> int:
+        key = occurrence.command, occurrence.arisen.anomaly
+        if len(self.occurrences) < _EXACT_ORIGINS or key not in self._latest:
+            self._latest[key] = mark = CERTAIN | max(ORIGIN - len(self.occurrences), 1)
+            self.occurrences.setdefault(
+                mark, occurrence._replace(arisen=occurrence.arisen._replace(where=np.zeros(0, bool)))
+            )
         return self._latest[key]
 
     def marks(self, access: GlobalAccess, address: int) -> MarkArray | None:
@@ -158,8 +160,10 @@ class OriginEngine(FastEngine):
             stored = self._values(dest, address)
             marks = self._passed_on(computation, marked, dest, stored)
             for arisen in computation.anomalies(dest, stored):
-                event = Event(arisen, name_of(stored.dtype), self.listener.trace, command, self._issues[command])
-                own = arisen.where * np.uint16(self.memory.mark_for(event))
+                occurrence = Occurrence(
+                    arisen, name_of(stored.dtype), self.listener.trace, command, self._issues[command]
+                )
+                own = arisen.where * np.uint16(self.memory.mark_for(occurrence))
                 marks = own if marks is None else np.maximum(marks, own)
             self._set_marks(dest, address, marks)
         self._issues[command] += 1

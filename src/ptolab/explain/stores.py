@@ -14,7 +14,6 @@ from ptolab.explain.elements import BufferElements
 from ptolab.findings import StepFact
 from ptolab.findings.values import WrongStores
 from ptolab.numerics.plan import Array
-from ptolab.ordering.arrays import ints
 from ptolab.ordering.path import Path
 from ptolab.timeline.recording import Recording
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Command, GlobalAccess, Site, Task, Trace
@@ -22,7 +21,7 @@ from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Command, GlobalAccess, Site, 
 _NUMBER = np.dtype(np.int32)
 
 
-class _Store(NamedTuple):
+class TracedStore(NamedTuple):
     trace: Trace
     position: int
     site: Site
@@ -30,25 +29,26 @@ class _Store(NamedTuple):
     addresses: Sequence[int]  # a scatter has many
 
 
+def stores_in(trace: Trace, path: Path) -> Iterator[TracedStore]:
+    """A core's stores to global memory, in order. `path` is that of the trace, not shortened."""
+    accesses = [(command.site, access) for command in path.commands for access in command.gm]
+    positions, items = path.global_accesses()
+    for slot in np.flatnonzero(np.array([access.writes for _, access in accesses], bool)[items]).tolist():
+        addresses = trace.indexed.get(slot, trace.addresses[slot : slot + 1])
+        if len(addresses):
+            site, access = accesses[items[slot]]
+            yield TracedStore(trace, int(positions[slot]), site, access, addresses)
+
+
 class StoreLog:
     def __init__(self, recording: Recording) -> None:
         self._buffers = recording.buffers
         self._path = cache(lambda trace: Path(trace.table, trace.steps, shorten=False))
-        self._stores: dict[int, list[_Store]] = defaultdict(list)  # by buffer, in the order in which blocks ended
+        self._stores: dict[int, list[TracedStore]] = defaultdict(list)  # by buffer, in the order in which blocks ended
         for traces in recording.blocks:
             for trace in traces:
-                for store in self._stores_of(trace):
+                for store in stores_in(trace, self._path(trace)):
                     self._stores[store.addresses[0] >> BUFFER_BITS].append(store)
-
-    def _stores_of(self, trace: Trace) -> Iterator[_Store]:
-        path = self._path(trace)
-        accesses = [(command.site, access) for command in path.commands for access in command.gm]
-        positions, items = path.spread(ints(len(command.gm) for command in path.commands))
-        for slot in np.flatnonzero(np.array([access.writes for _, access in accesses], bool)[items]).tolist():
-            addresses = trace.indexed.get(slot, trace.addresses[slot : slot + 1])
-            if len(addresses):
-                site, access = accesses[items[slot]]
-                yield _Store(trace, int(positions[slot]), site, access, addresses)
 
     def step(self, trace: Trace, position: int) -> StepFact:
         return step_in_path(self._path(trace), trace, position)
@@ -76,14 +76,14 @@ class StoreLog:
             stores, numbers = self._stores[elements.buffer], self._last_stores(elements)
             stored[elements.picks[numbers > 0]] = True
             wrong = np.bincount(numbers, minlength=len(stores) + 1)[1:].tolist()
-            by_op: dict[tuple[Task, Site], list[tuple[_Store, int]]] = defaultdict(list)
+            by_op: dict[tuple[Task, Site], list[tuple[TracedStore, int]]] = defaultdict(list)
             for store, share in zip(stores, wrong, strict=True):
                 by_op[store.trace.task, store.site].append((store, share))
             found += [self._summary(group) for group in by_op.values() if any(share for _, share in group)]
         found.sort(key=lambda stores: (stores.first.core.task.number, -stores.elements))
         return found, count - int(stored.sum())
 
-    def _summary(self, group: Sequence[tuple[_Store, int]]) -> WrongStores:
+    def _summary(self, group: Sequence[tuple[TracedStore, int]]) -> WrongStores:
         """`group` has all the stores of one op in one task, each with the number of wrong elements that it left."""
         wrong = [store for store, share in group if share]
         lasts = {store.trace: store.position for store, _ in group}

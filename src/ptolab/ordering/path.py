@@ -125,6 +125,10 @@ class Path:
         owner, item = ranges((np.cumsum(counts) - counts)[kind], counts[kind])
         return positions[owner], item
 
+    def global_accesses(self) -> tuple[Ints, Ints]:
+        """For each entry of `Trace.addresses`: its step's position, and its index among all the commands' `gm`."""
+        return self.spread(ints(len(command.gm) for command in self.commands))
+
     def uses(self, touched: CellAccesses) -> CellAccesses:
         """Lays out along the path what each command does. In `touched`, a position is the index of a command."""
         cell, kind, reads, writes = touched

@@ -150,7 +150,7 @@ class PathAnalysis:
     @cached_property
     def slots(self) -> Ints:
         """The position of the step that each entry of `Trace.addresses` belongs to."""
-        return self.path.spread(ints(len(command.gm) for command in self.path.commands))[0]
+        return self.path.global_accesses()[0]
 
     @cached_property
     def gm(self) -> AccessBoxes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from ptolab.diagnostics import InputError, Location, Verdict
+from ptolab.diagnostics import SEVERITIES, VERDICTS, InputError, Location, Verdict
 from ptolab.findings import Finding
 from ptolab.findings.search import Exploration
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ptolab.timeline import Recording, Timeline
 
 _WAIVER = re.compile(r"(?://|#)\s*ptolab:\s*allow\(([^)]*)\)")
-_SEVERITIES = ("error", "warning", "note")
 
 
 @dataclass(repr=False)
@@ -40,18 +39,13 @@ class RunOutcome:
     @classmethod
     def of(cls, findings: Iterable[Finding], **facts: Any) -> Self:
         """Applies the waivers."""
-        every = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
-        kept = [finding for finding in every if not _is_waived(finding)]
+        every = sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+        kept = [finding for finding in every if not is_waived(finding)]
         return cls(kept, len(every) - len(kept), **facts)
 
     @property
     def verdict(self) -> Verdict:
-        severities = {finding.severity for finding in self.findings}
-        if "error" in severities:
-            return "error"
-        if any(finding.kind == "unsupported" for finding in self.findings):
-            return "incomplete"
-        return "warning" if "warning" in severities else "clean"
+        return verdict_of(finding.heading for finding in self.findings)
 
     @property
     def passed(self) -> bool:
@@ -71,7 +65,13 @@ class RunOutcome:
         return Timeline(self.recording)
 
 
-def _is_waived(finding: Finding) -> bool:
+def verdict_of(headings: Iterable[str]) -> Verdict:
+    """A finding's heading is the verdict that it calls for, unless it is a note."""
+    present = set(headings)
+    return next((verdict for verdict in VERDICTS if verdict in present), "clean")
+
+
+def is_waived(finding: Finding) -> bool:
     """The comment may also stand in the Python that the text was generated from."""
     origins = (origin for at in finding.locations for origin in at.origins() if origin.file.endswith(".py"))
     lines = [at.text for at in finding.locations] + [linecache.getline(at.file, at.line) for at in origins]

@@ -23,7 +23,7 @@ from ptolab.timeline.command_costs import op_name
 from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.placement import TimedBlock, TimedTask
 from ptolab.timeline.profile import awaited
-from ptolab.timeline.runs import Link, TimedTrace
+from ptolab.timeline.traces import Link, TimedTrace
 from ptolab.trace import commands as c
 
 _BLOCKS = -1  # a core's thread for its blocks, before those of its tracks
@@ -43,20 +43,20 @@ def _detailed(timeline: Timeline, max_ops: int) -> set[TimedTrace]:
 
     A block that is unlike those before it goes before any that repeats one. After that, the critical path goes first.
     """
-    critical = {stretch.run for stretch in timeline.profile.path}
+    critical = {stretch.timed for stretch in timeline.profile.path}
     blocks = [block for job in timeline.jobs for block in job.blocks]
-    blocks.sort(key=lambda block: critical.isdisjoint(block.runs))
+    blocks.sort(key=lambda block: critical.isdisjoint(block.traces))
     seen: Counter[object] = Counter()
     repeats: dict[TimedBlock, int] = {}
     for block in blocks:
-        paths = tuple(run.path_timing for run in block.runs)
+        paths = tuple(timed.path_timing for timed in block.traces)
         repeats[block] = seen[paths]
         seen[paths] += 1
     chosen: set[TimedTrace] = set()
     for block in sorted(blocks, key=repeats.__getitem__):
-        ops = sum(len(run.path_timing.issued) for run in block.runs)
+        ops = sum(len(timed.path_timing.issued) for timed in block.traces)
         if ops <= max_ops or not chosen:
-            chosen.update(block.runs)
+            chosen.update(block.traces)
             max_ops -= ops
     return chosen
 
@@ -72,7 +72,7 @@ def write(timeline: Timeline, file: BinaryIO, max_ops: int) -> int:
             file.write((f"{comma}\n" + ",\n".join(events)).encode())
             comma = ","
     file.write(b"\n]}\n")
-    return sum(block.runs[0] not in detailed for job in timeline.jobs for block in job.blocks)
+    return sum(block.traces[0] not in detailed for job in timeline.jobs for block in job.blocks)
 
 
 class _Writer:
@@ -83,28 +83,30 @@ class _Writer:
         self.numbers = count(_FIRST_ARROW)
         self.rows = timeline.task_rows()
         names = {(job.task.device, "", row, 0): "tasks" for job, row in self.rows.items()}
-        for run in timeline.runs:
-            names[self._key(run, _BLOCKS)] = run.core
-            if run in detailed:
-                names |= {self._key(run, track): f"{run.core} {TRACKS[track]}" for track in run.timing.spans}
+        for timed in timeline.traces:
+            names[self._key(timed, _BLOCKS)] = timed.core
+            if timed in detailed:
+                names |= {self._key(timed, track): f"{timed.core} {TRACKS[track]}" for track in timed.timing.spans}
         # Perfetto lists a process's threads by their numbers, which have to differ from those of the processes.
         self.devices = sorted({device for device, *_ in names})
         numbers = enumerate(sorted(names), max(self.devices, default=0) + 2)
         self.threads = {key: f'"pid":{key[0] + 1},"tid":{number}' for number, key in numbers}
         self.thread_names = {thread: names[key] for key, thread in self.threads.items()}
         # The number of the arrows from each set to other cores.
-        self.sent: dict[TimedTrace, dict[int, int]] = {run: {} for run in timeline.runs}
-        for run in timeline.runs:
-            for link, _ in self._links(run):
-                self.sent[link.run].setdefault(link.position, next(self.numbers))
+        self.sent: dict[TimedTrace, dict[int, int]] = {timed: {} for timed in timeline.traces}
+        for timed in timeline.traces:
+            for link, _ in self._links(timed):
+                self.sent[link.timed].setdefault(link.position, next(self.numbers))
 
-    def _links(self, run: TimedTrace) -> list[tuple[Link, int]]:
+    def _links(self, timed: TimedTrace) -> list[tuple[Link, int]]:
         """The arrows from other cores, where the ops at both ends are shown."""
-        return [(link, at) for link, at in run.arrows() if link.run in self.detailed] if run in self.detailed else []
+        return (
+            [(link, at) for link, at in timed.arrows() if link.timed in self.detailed] if timed in self.detailed else []
+        )
 
     @staticmethod
-    def _key(run: TimedTrace, track: int) -> tuple[int, str, int, int]:
-        return run.trace.core.device, run.trace.core.kind, run.place, track
+    def _key(timed: TimedTrace, track: int) -> tuple[int, str, int, int]:
+        return timed.trace.core.device, timed.trace.core.kind, timed.place, track
 
     def _slice(self, thread: str, start: int, end: int, rest: str) -> str:
         start, end = self._nanoseconds(start), self._nanoseconds(end)
@@ -125,8 +127,8 @@ class _Writer:
             for thread, name in self.thread_names.items()
         ]
         yield [self._task(job, row) for job, row in self.rows.items()]
-        yield [self._block(run) for run in self.timeline.runs]
-        yield from (self._ops(run) for run in self.timeline.runs if run in self.detailed)
+        yield [self._block(timed) for timed in self.timeline.traces]
+        yield from (self._ops(timed) for timed in self.timeline.traces if timed in self.detailed)
 
     def _task(self, job: TimedTask, row: int) -> str:
         task = job.task
@@ -138,35 +140,37 @@ class _Writer:
     def _names(path_timing: PathTiming) -> list[tuple[str, str]]:
         """For each command: the fields of its own slice, and of that for the time that it waits."""
         names = []
-        for step in path_timing.path.commands:
-            at = {"at": brief(step.site.location)}
-            waiting = "" if isinstance(step, c.Work) else _fields(name=awaited(step, None), cat="waiting", args=at)
-            names.append((_fields(name=op_name(step), args=at), waiting))
+        for command in path_timing.path.commands:
+            at = {"at": brief(command.site.location)}
+            waiting = (
+                "" if isinstance(command, c.Work) else _fields(name=awaited(command, None), cat="waiting", args=at)
+            )
+            names.append((_fields(name=op_name(command), args=at), waiting))
         return names
 
-    def _block(self, run: TimedTrace) -> str:
-        facts: dict[str, object] = {"block": run.trace.core.block}
-        if run not in self.detailed:
+    def _block(self, timed: TimedTrace) -> str:
+        facts: dict[str, object] = {"block": timed.trace.core.block}
+        if timed not in self.detailed:
             facts["ops"] = "not shown"
-        rest = _fields(name=run.trace.task.name, args=facts)
-        return self._slice(self.threads[self._key(run, _BLOCKS)], run.begin, run.end, rest)
+        rest = _fields(name=timed.trace.task.name, args=facts)
+        return self._slice(self.threads[self._key(timed, _BLOCKS)], timed.begin, timed.end, rest)
 
-    def _ops(self, run: TimedTrace) -> list[str]:
-        timing, path_timing, names = run.timing, run.path_timing, self.names(run.path_timing)
-        threads = {track: self.threads[self._key(run, track)] for track in timing.spans}
+    def _ops(self, timed: TimedTrace) -> list[str]:
+        timing, path_timing, names = timed.timing, timed.path_timing, self.names(timed.path_timing)
+        threads = {track: self.threads[self._key(timed, track)] for track in timing.spans}
         events = []
-        sent, received, inserted = self._arrows(run)
+        sent, received, inserted = self._arrows(timed)
         waits = []  # these go last, as a reader must meet the tail of an arrow first even within one nanosecond
         for track, spans in timing.spans.items():
-            head, starts = f'{{"ph":"X",{threads[track]},"ts":', self._nanoseconds(run.begin + spans.start)
-            since = self._nanoseconds(run.begin + spans.start - spans.stall)
-            lengths = np.where(spans.working, self._nanoseconds(run.begin + spans.end) - starts, 0)
+            head, starts = f'{{"ph":"X",{threads[track]},"ts":', self._nanoseconds(timed.begin + spans.start)
+            since = self._nanoseconds(timed.begin + spans.start - spans.stall)
+            lengths = np.where(spans.working, self._nanoseconds(timed.begin + spans.end) - starts, 0)
             times = (column / 1000 for column in (starts, lengths, since, starts - since))
             columns = spans.position, path_timing.path.command_index[spans.position], *times
-            for position, kind, start, length, stalled, stall in zip(
+            for position, index, start, length, stalled, stall in zip(
                 *(column.tolist() for column in columns), strict=True
             ):
-                own, waiting = names[kind]
+                own, waiting = names[index]
                 if stall and waiting:
                     events.append(f'{head}{stalled},"dur":{stall},{waiting}}}')
                 event = f'{head}{start},"dur":{length},{own}'
@@ -180,20 +184,20 @@ class _Writer:
             number = next(self.numbers)
             for phase, position in zip(('"s"', '"f","bp":"e"'), ends, strict=True):
                 time, thread = (
-                    self._nanoseconds(run.begin + timing.start[position]),
+                    self._nanoseconds(timed.begin + timing.start[position]),
                     threads[path_timing.track[position]],
                 )
                 waits.append(f'{{"ph":{phase},{thread},"ts":{time / 1000},"id":{number},"cat":"sync","name":"auto"}}')
         return events + waits
 
-    def _arrows(self, run: TimedTrace) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
+    def _arrows(self, timed: TimedTrace) -> tuple[dict[int, int], dict[int, list[int]], list[tuple[int, int]]]:
         """The arrow that leaves each set, those that reach each wait, and the ops that ptoas orders."""
-        sent, path = dict(self.sent[run]), run.path_timing.path
+        sent, path = dict(self.sent[timed]), timed.path_timing.path
         received: dict[int, list[int]] = {}
         inserted = []
-        for link, position in self._links(run):
-            received.setdefault(position, []).append(self.sent[link.run][link.position])
-        for source, position in run.timing.arrows:
+        for link, position in self._links(timed):
+            received.setdefault(position, []).append(self.sent[link.timed][link.position])
+        for source, position in timed.timing.arrows:
             if isinstance(path[position], c.Work):
                 inserted.append((source, position))
             else:

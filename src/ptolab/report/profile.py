@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ptolab.diagnostics import Location
 from ptolab.report.as_json import location_to_json
+from ptolab.report.text import harmless
 from ptolab.report.wording.bounds import advice
 from ptolab.timeline import Timeline
 from ptolab.timeline.profile import TimeShare
@@ -126,8 +126,7 @@ def render(timeline: Timeline) -> str:
         wrapped = (textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ") for text in sentences)
         lines += ["What bounds each kernel:", *(line for text in wrapped for line in text), ""]
     lines += ["Figures that are guesses:", *(f"  {figure}" for figure in timeline.guesses), ""]
-    # Names from a user's file must not drive the terminal.
-    return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+    return "\n".join(harmless(line).replace("\n", " ") for line in lines)
 
 
 def _share_to_json(share: TimeShare) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypedDict
@@ -11,6 +10,7 @@ from ptolab.diagnostics import Verdict
 from ptolab.findings import Finding
 from ptolab.report import Report, text
 from ptolab.report.as_json import finding_to_json
+from ptolab.report.outcome import verdict_of
 from ptolab.report.wording.phrases import plural
 from ptolab.scripts.baseline import FindingKey, key_of, read_baseline, write_baseline
 
@@ -83,12 +83,10 @@ class Ledger:
 
     @property
     def verdict(self) -> Verdict:
-        headings = {entry["heading"] for entry in self._open(self._entries.values())}
-        if "error" in headings or any(record["wrong_values"] for record in self._records):
+        if any(record["wrong_values"] for record in self._records):
             return "error"
-        if "incomplete" in headings or not self._records:
-            return "incomplete"
-        return "warning" if "warning" in headings else "clean"
+        headings = [entry["heading"] for entry in self._open(self._entries.values())]
+        return verdict_of(headings) if self._records else "incomplete"
 
     def summary(self) -> Iterator[str]:
         """A line for each finding that counts, and then the verdict."""
@@ -100,9 +98,8 @@ class Ledger:
         if not self._records:
             yield "incomplete: no kernel was launched, so nothing was checked"
             return
-        counts = Counter("unmodelled part" if e["heading"] == "incomplete" else e["heading"] for e in entries)
         launches = "1 launch" if len(self._records) == 1 else f"{len(self._records)} launches"
-        parts = [launches, *(plural(count, what) for what, count in counts.items())]
+        parts = [launches, *text.counted(entry["heading"] for entry in entries)]
         if accepted := len(self._entries) - len(entries):
             parts.append(f"{accepted} in the baseline")
         if waived := sum(record["waived"] for record in self._records):

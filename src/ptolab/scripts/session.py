@@ -14,6 +14,7 @@ from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.findings import Finding
 from ptolab.report import Report
+from ptolab.report.outcome import is_waived
 from ptolab.scripts.python_lines import python_first
 
 _SOURCE_SUFFIXES = (".pto", ".cpp", ".py", ".json")
@@ -64,7 +65,7 @@ class ScriptSession:
 
         def accepts(finding: Finding) -> bool:
             retold = reword(finding)
-            return not Report.of([retold]).findings or self._listener.accepts(retold)
+            return is_waived(retold) or self._listener.accepts(retold)
 
         with self._lock:
             self._launches += 1

@@ -15,7 +15,7 @@ import numpy as np
 
 from ptolab.numerics.plan import Array
 from ptolab.scripts.session import ScriptSession
-from ptolab.scripts.upstream import Upstream, not_provided, provide_module
+from ptolab.scripts.upstream import Upstream, lacking, not_provided, provide_module
 
 KNOWN = "torch 2.13"
 _UNDEFINED = 0xFF  # a NaN in every float type, so that an output which is never stored cannot pass by luck
@@ -50,13 +50,13 @@ def attach(session: ScriptSession, upstream: Upstream) -> None:
     type("NPUMode", (mode,), {"__torch_function__": lambda _, *call: placement.call(*call)})().__enter__()
     torch.Tensor.npu = lambda tensor, device=0, non_blocking=False: tensor.to("npu")
     torch.Tensor.is_npu = property(placement.is_on_device)
-    torch.npu = provide_module("torch_npu.npu", **_device_functions(), __getattr__=partial(_lacking, "torch.npu"))  # type: ignore[attr-defined]
-    provide_module("torch_npu", __getattr__=partial(_lacking, "torch_npu"))
+    torch.npu = provide_module("torch_npu.npu", **_device_functions(), __getattr__=partial(_absent, "torch.npu"))  # type: ignore[attr-defined]
+    provide_module("torch_npu", __getattr__=partial(_absent, "torch_npu"))
     sys.modules["torch.npu"] = torch.npu
 
 
-def _lacking(module: str, name: str) -> NoReturn:
-    raise AttributeError(f"ptolab is the device here, and does not provide {module}.{name}")
+def _absent(module: str, name: str) -> NoReturn:
+    raise AttributeError(lacking(f"{module}.{name}"))
 
 
 class _Stream:

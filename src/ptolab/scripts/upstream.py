@@ -16,19 +16,24 @@ class HookLost(InputError):
     """A framework has changed, and no longer has something that its adapter relies on."""
 
 
+def lacking(name: str) -> str:
+    return f"ptolab is the device here, and does not provide {name}"
+
+
+def refuse_attribute(owner: str, name: str) -> NoReturn:
+    """For a `__getattr__`. Python and test frameworks probe for private names, and must learn that they are absent."""
+    raise AttributeError(name) if name.startswith("_") else NotImplementedError(lacking(f"{owner}.{name}"))
+
+
 def not_provided(name: str) -> Any:
     """Stands for a class or a function that may be imported and derived from, but that raises when it is used."""
 
-    def refuse(*_: object, **__: object) -> NoReturn:
-        raise NotImplementedError(f"ptolab is the device here, and does not provide {name}")
-
     class Refusing(type):
-        __call__ = refuse
+        def __call__(cls, *_: object, **__: object) -> NoReturn:
+            raise NotImplementedError(lacking(name))
 
         def __getattr__(cls, attribute: str) -> NoReturn:
-            if attribute.startswith("_"):
-                raise AttributeError(attribute)
-            refuse()
+            refuse_attribute(name, attribute)
 
     return Refusing(name.rpartition(".")[2], (), {})
 

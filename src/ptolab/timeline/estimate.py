@@ -16,8 +16,8 @@ from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.placement import Placement, TimedBlock, TimedTask
 from ptolab.timeline.profile import Profile, profile
 from ptolab.timeline.recording import Recording
-from ptolab.timeline.runs import TimedTrace, connect
 from ptolab.timeline.throughput import Throughput, by_kernel, by_task
+from ptolab.timeline.traces import TimedTrace, connect
 from ptolab.trace import Trace
 
 
@@ -52,9 +52,9 @@ class Timeline:
                 TimedBlock([TimedTrace(trace, self._path_timing(trace)) for trace in traces])
             )
         self.jobs = sorted(jobs.values(), key=lambda job: job.task.number)
-        self.runs = [run for job in self.jobs for run in job.runs]
+        self.traces = [timed for job in self.jobs for timed in job.traces]
         mark_misses(self.jobs, recording.buffers, self._cost_model)
-        connect(self.runs, recording.buffers, self._cost_model)
+        connect(self.traces, recording.buffers, self._cost_model)
         Placement(self.jobs, self._cost_model).run()
         self.cycles = max((job.end for job in self.jobs), default=0)
 
@@ -74,7 +74,7 @@ class Timeline:
     @property
     def complete(self) -> bool:
         """False if a core hung or was stopped, in which case the estimate ends where the run did."""
-        return all(run.trace.whole and run.timing.finished for run in self.runs)
+        return all(timed.trace.whole and timed.timing.finished for timed in self.traces)
 
     @property
     def figures(self) -> list[Figure]:
@@ -111,14 +111,18 @@ class Timeline:
 
     def ops(self) -> Iterator[TimedOp]:
         """Every op that ran, sync included: block by block, and in program order on each core."""
-        for run in self.runs:
-            trace, timing, path_timing = run.trace, run.timing, run.path_timing
-            kinds = [(op_name(step), step.site.location) for step in path_timing.path.commands]
-            where = trace.task.name, trace.core.block, trace.core.device, run.core
+        for timed in self.traces:
+            trace, timing, path_timing = timed.trace, timed.timing, timed.path_timing
+            ops = [(op_name(command), command.site.location) for command in path_timing.path.commands]
+            where = trace.task.name, trace.core.block, trace.core.device, timed.core
             for position in path_timing.issued.tolist():
                 if timing.start[position] >= 0:
-                    times = run.begin + timing.start[position], run.begin + timing.end[position], timing.idle[position]
-                    name, location = kinds[path_timing.path.command_index[position]]
+                    times = (
+                        timed.begin + timing.start[position],
+                        timed.begin + timing.end[position],
+                        timing.idle[position],
+                    )
+                    name, location = ops[path_timing.path.command_index[position]]
                     yield TimedOp(name, location, *where, TRACKS[path_timing.track[position]], *times)
 
     def __repr__(self) -> str:

@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab import costs
-from ptolab.ordering.arrays import ints, joined
+from ptolab.ordering.arrays import joined
 from ptolab.target import CoreKind
 from ptolab.timeline.command_costs import CostModel, size
 from ptolab.timeline.placement import TimedTask
-from ptolab.timeline.runs import TimedTrace
+from ptolab.timeline.traces import TimedTrace
 from ptolab.trace import BUFFER_BITS, BufferInfo, Command
 from ptolab.trace import commands as c
 
-_STEPS = 32  # shares are rounded to this many steps, so that like tasks come out alike and share one timing
+_LEVELS = 32  # shares are rounded to this many levels, so that like tasks come out alike and share one timing
 
 
 class _Cache:
@@ -60,18 +60,18 @@ class _Transfer(NamedTuple):
     kind: CoreKind
 
 
-def _transfers(runs: Sequence[TimedTrace], width: int) -> list[_Transfer]:
+def _transfers(traces: Sequence[TimedTrace], width: int) -> list[_Transfer]:
     """The loads and stores of a task, in the order in which L2 meets them."""
     transfers: list[_Transfer] = []
     waves, turns = [], []
-    for run in runs:
-        path = run.path_timing.path
-        positions = path.spread(ints(len(command.gm) for command in path.commands))[0]
+    for timed in traces:
+        path = timed.path_timing.path
+        positions = path.global_accesses()[0]
         is_transfer = np.array([isinstance(command, c.Load | c.Store) for command in path.commands], bool)
         slots = np.flatnonzero(is_transfer[path.command_index[positions]])
-        indices, core = path.command_index[positions[slots]].tolist(), run.trace.core
+        indices, core = path.command_index[positions[slots]].tolist(), timed.trace.core
         transfers += [
-            _Transfer(path.commands[index], run.trace.addresses[slot], core.kind)
+            _Transfer(path.commands[index], timed.trace.addresses[slot], core.kind)
             for index, slot in zip(indices, slots.tolist(), strict=True)
         ]
         waves.append(np.full(len(slots), core.block // width))
@@ -90,7 +90,7 @@ def _missing_shares(transfers: Sequence[_Transfer], cache: _Cache) -> dict[Comma
         elif (address >> BUFFER_BITS, "vector" if kind == "cube" else "cube") not in stored:
             issued[command] += 1
             missed[command] += not cache.load(address, lengths[command])
-    return {command: round(_STEPS * missed[command] / count) / _STEPS for command, count in issued.items()}
+    return {command: round(_LEVELS * missed[command] / count) / _LEVELS for command, count in issued.items()}
 
 
 def mark_misses(jobs: Sequence[TimedTask], buffers: Mapping[int, BufferInfo], cost_model: CostModel) -> None:
@@ -98,6 +98,6 @@ def mark_misses(jobs: Sequence[TimedTask], buffers: Mapping[int, BufferInfo], co
     capacity = cost_model.use(costs.l2_size(cost_model.target)) << 20
     caches: dict[int, _Cache] = defaultdict(lambda: _Cache(capacity, buffers))
     for job in jobs:
-        shares = _missing_shares(_transfers(job.runs, cost_model.target.clusters), caches[job.task.device])
-        for run in job.runs:
-            run.misses = tuple(shares.get(command, 0.0) for command in run.path_timing.path.commands)
+        shares = _missing_shares(_transfers(job.traces, cost_model.target.clusters), caches[job.task.device])
+        for timed in job.traces:
+            timed.misses = tuple(shares.get(command, 0.0) for command in timed.path_timing.path.commands)

@@ -24,8 +24,8 @@ FROM_AFAR = (c.Receive, c.Poll)
 _MARKS = (c.LoopStart, c.Iteration)
 
 
-def track_of(step: Command) -> int:
-    return DMA if isinstance(step, c.AsyncCopy) else int(Pipe.S if step.pipe is Pipe.ALL else step.pipe)
+def track_of(command: Command) -> int:
+    return DMA if isinstance(command, c.AsyncCopy) else int(Pipe.S if command.pipe is Pipe.ALL else command.pipe)
 
 
 def _needs_no_sync(target: Target, earlier: Command, later: Command) -> bool:
@@ -51,11 +51,11 @@ class PathTiming:
         self.path = path
         self.kind = kind
         issues = np.bincount(path.command_index, minlength=len(path.commands))
-        each = np.array([workload(step) for step in path.commands], np.int64).reshape(-1, len(Workload._fields))
+        each = np.array([workload(command) for command in path.commands], np.int64).reshape(-1, len(Workload._fields))
         self.loaded: Ints = issues * each[:, 0]
         self.work = Workload(*(issues @ each).tolist())
         self.track: Ints = ints(map(track_of, path.commands))[path.command_index]
-        self.issued = path.where(lambda step: not isinstance(step, _MARKS))
+        self.issued = path.where(lambda command: not isinstance(command, _MARKS))
         self.queues = {track: self.issued[rows] for track, rows in grouped(self.track[self.issued])}
         self.unset = {wait for sets, waits in flags(path) for wait in waits[len(sets) :].tolist()}
         self.needs = self._needs(cost_model.target)
@@ -72,7 +72,7 @@ class PathTiming:
         source = np.concatenate([edges.source, np.full(len(awaits), DMA)])
         later = np.concatenate([edges.since, awaits])
         upto = np.concatenate([edges.upto - (edges.upto == edges.since), awaits])
-        kinds = path.command_index.tolist()
+        indices = path.command_index.tolist()
 
         @cache
         def is_free(first: int, second: int) -> bool:
@@ -84,7 +84,7 @@ class PathTiming:
             last = np.searchsorted(queue, upto[rows], "right") - 1
             latest: dict[int, int] = {}  # on one track, the last that a step needs stands for the others
             for first, second in zip(queue[last[last >= 0]].tolist(), later[rows][last >= 0].tolist(), strict=True):
-                if first > latest.get(second, -1) and not is_free(kinds[first], kinds[second]):
+                if first > latest.get(second, -1) and not is_free(indices[first], indices[second]):
                     latest[second] = first
             for second, first in latest.items():
                 needs[second].append(first)

@@ -11,8 +11,8 @@ from itertools import count
 from ptolab import costs
 from ptolab.target import LANES
 from ptolab.timeline.command_costs import Cost, CostModel
-from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import Timing
+from ptolab.timeline.traces import TimedTrace
 from ptolab.trace import CUBE, Task
 
 Seat = tuple[int, int]  # a slot and a cluster
@@ -20,23 +20,23 @@ Seat = tuple[int, int]  # a slot and a cluster
 
 @dataclass(eq=False)
 class TimedBlock:
-    runs: list[TimedTrace]
+    traces: list[TimedTrace]
     seats: list[Seat] = field(default_factory=list)
     after: TimedBlock | None = None  # the block whose cores it had to wait for
 
     @property
     def slots(self) -> tuple[int, ...]:
         """The cores that it needs in one cluster. There are none for a vector core on its own: any lane will do."""
-        slots = tuple(run.trace.core.slot for run in self.runs)
+        slots = tuple(timed.trace.core.slot for timed in self.traces)
         return slots if len(slots) > 1 or slots == (CUBE,) else ()
 
     @property
     def begin(self) -> int:
-        return self.runs[0].begin
+        return self.traces[0].begin
 
     @property
     def end(self) -> int:
-        return max(run.end for run in self.runs)
+        return max(timed.end for timed in self.traces)
 
 
 @dataclass(eq=False)
@@ -54,8 +54,8 @@ class TimedTask:
         return self.blocks[0].begin if self.blocks else self.ready
 
     @property
-    def runs(self) -> list[TimedTrace]:
-        return [run for block in self.blocks for run in block.runs]
+    def traces(self) -> list[TimedTrace]:
+        return [timed for block in self.blocks for timed in block.traces]
 
 
 class _Device:
@@ -74,22 +74,22 @@ class _Device:
         return sorted(seats, key=lambda seat: seat[::-1])
 
     def seat(self, block: TimedBlock, first: Seat) -> None:
-        block.seats = [first, *((run.trace.core.slot, first[1]) for run in block.runs[1:])]
-        for run, (slot, cluster) in zip(block.runs, block.seats, strict=True):
+        block.seats = [first, *((timed.trace.core.slot, first[1]) for timed in block.traces[1:])]
+        for timed, (slot, cluster) in zip(block.traces, block.seats, strict=True):
             self.free[slot].remove(cluster)
-            self.running.add(run)
-            run.place = cluster if slot == CUBE else cluster * LANES + slot - 1
+            self.running.add(timed)
+            timed.place = cluster if slot == CUBE else cluster * LANES + slot - 1
 
     def release(self, block: TimedBlock) -> None:
-        self.running.difference_update(block.runs)
+        self.running.difference_update(block.traces)
         for slot, cluster in block.seats:
             self.free[slot].add(cluster)
 
-    def sharers(self, run: TimedTrace) -> float:
+    def sharers(self, timed: TimedTrace) -> float:
         """How many cores share HBM with this one, itself included. One that loads less from there counts in part."""
-        if not run.from_hbm:
+        if not timed.from_hbm:
             return 0
-        return sum(min(other.from_hbm, run.from_hbm) for other in self.running) / run.from_hbm
+        return sum(min(other.from_hbm, timed.from_hbm) for other in self.running) / timed.from_hbm
 
     def grow(self) -> None:
         for free in self.free:
@@ -157,7 +157,7 @@ class Placement:
             self._finish(job)
 
     def _retire(self, block: TimedBlock) -> None:
-        job, self.freed = self.jobs[block.runs[0].trace.task], block
+        job, self.freed = self.jobs[block.traces[0].trace.task], block
         self.devices[job.task.device].release(block)
         job.end = max(job.end, block.end)
         self.pending[job] -= 1
@@ -192,40 +192,42 @@ class Placement:
             self._start(block, device)
         return bool(seated)
 
-    def _costs(self, run: TimedTrace, sharers: float) -> tuple[Cost, ...]:
-        key = run.path_timing, run.misses, round(sharers)
+    def _costs(self, timed: TimedTrace, sharers: float) -> tuple[Cost, ...]:
+        key = timed.path_timing, timed.misses, round(sharers)
         if key not in self.known_costs:
-            steps = zip(run.path_timing.path.commands, run.misses, strict=True)
-            self.known_costs[key] = tuple(self.cost_model.with_misses(step, share, sharers) for step, share in steps)
+            shares = zip(timed.path_timing.path.commands, timed.misses, strict=True)
+            self.known_costs[key] = tuple(
+                self.cost_model.with_misses(command, share, sharers) for command, share in shares
+            )
         return self.known_costs[key]
 
     def _start(self, block: TimedBlock, device: _Device) -> None:
         """A block that waits for no other block reuses the times of the first one with its paths and costs."""
-        runs = block.runs
-        alone = all(link.run in runs for run in runs for links in run.links.values() for link in links)
-        plain = alone and all(run.trace.whole and not run.trace.signals for run in runs)
-        each = [self._costs(run, device.sharers(run)) for run in runs]
-        key = *(run.path_timing for run in runs), *each
+        traces = block.traces
+        alone = all(link.timed in traces for timed in traces for links in timed.links.values() for link in links)
+        plain = alone and all(timed.trace.whole and not timed.trace.signals for timed in traces)
+        each = [self._costs(timed, device.sharers(timed)) for timed in traces]
+        key = *(timed.path_timing for timed in traces), *each
         timings = self.alike.get(key) if plain else None
-        for index, run in enumerate(runs):
-            run.begin = self.now
-            run.timing = (
-                timings[index] if timings else Timing(run.path_timing, each[index], self.cost_model, run.arrival)
+        for index, timed in enumerate(traces):
+            timed.begin = self.now
+            timed.timing = (
+                timings[index] if timings else Timing(timed.path_timing, each[index], self.cost_model, timed.arrival)
             )
         if plain and not timings:
-            while sum(run.timing.advance() for run in runs):
+            while sum(timed.timing.advance() for timed in traces):
                 pass
-            self.alike[key] = [run.timing for run in runs]
+            self.alike[key] = [timed.timing for timed in traces]
         if plain:
             self._expect(block.end, block)
         else:
             self.open.append(block)
 
     def _advance(self) -> None:
-        while sum(run.timing.advance() for block in self.open for run in block.runs):
+        while sum(timed.timing.advance() for block in self.open for timed in block.traces):
             blocks, self.open = self.open, []
             for block in blocks:
-                if all(run.timing.finished for run in block.runs):
+                if all(timed.timing.finished for timed in block.traces):
                     self._expect(block.end, block)
                 else:
                     self.open.append(block)

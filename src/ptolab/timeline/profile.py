@@ -13,8 +13,8 @@ from ptolab.target import CoreKind
 from ptolab.timeline.command_costs import op_name
 from ptolab.timeline.path_timing import TRACKS, WORKING, track_of
 from ptolab.timeline.placement import TimedBlock, TimedTask
-from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import ISSUED, REMOTE, Timing
+from ptolab.timeline.traces import TimedTrace
 from ptolab.trace import Command, Site
 from ptolab.trace import commands as c
 
@@ -48,11 +48,11 @@ class TimeShare(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """A piece of the critical path: the step at `position` of `run`, or with no step one of the overheads."""
+    """A piece of the critical path: the step at `position` of a trace, or with no step one of the overheads."""
 
     start: int
     end: int
-    run: TimedTrace | None
+    timed: TimedTrace | None
     position: int | None = None
 
 
@@ -64,25 +64,25 @@ class Profile(NamedTuple):
 
 
 def profile(jobs: list[TimedTask], cycles: int) -> Profile:
-    timings = Counter(run.timing for job in jobs for run in job.runs)
+    timings = Counter(timed.timing for job in jobs for timed in job.traces)
     path = [stretch for stretch in _Walk(jobs, cycles).stretches() if stretch.end > stretch.start][::-1]
     return Profile(pipe_uses(timings), _critical(path), _waits(timings, path), path)
 
 
-def awaited(step: Command, cause: Command | None) -> str:
+def awaited(command: Command, cause: Command | None) -> str:
     """What a step that stood idle was waiting for. `cause` is the step of its own core that let it go."""
-    name = op_name(step)
-    match step:
+    name = op_name(command)
+    match command:
         case c.Receive():
-            return f"{name} for event {step.id}"
+            return f"{name} for event {command.id}"
         case c.Poll():
             return f"{name} for a signal"
         case c.WaitFlag():
-            return f"{name} for {step.source.name}"
-        case c.Barrier() if step.internal:
+            return f"{name} for {command.source.name}"
+        case c.Barrier() if command.internal:
             return f"the barrier in {name}"
         case c.Barrier():
-            return f"{name} on {step.pipe.name}"
+            return f"{name} on {command.pipe.name}"
     return f"{name} after {TRACKS[track_of(cause)]}" if cause else name
 
 
@@ -90,8 +90,8 @@ class _Tally:
     def __init__(self) -> None:
         self.sums: dict[tuple[str, str, Site | None], tuple[int, int, int]] = {}
 
-    def add(self, what: str, step: Command | None, cycles: int, times: int, critical: int) -> None:
-        key = (what, TRACKS[track_of(step)], step.site) if step else (what, "", None)
+    def add(self, what: str, command: Command | None, cycles: int, times: int, critical: int) -> None:
+        key = (what, TRACKS[track_of(command)], command.site) if command else (what, "", None)
         sums = self.sums.get(key, (0, 0, 0))
         self.sums[key] = sums[0] + cycles, sums[1] + times, sums[2] + critical
 
@@ -121,27 +121,29 @@ def pipe_uses(timings: Counter[Timing]) -> list[PipeUse]:
 def _waits(timings: Counter[Timing], path: list[Stretch]) -> list[TimeShare]:
     """Those after a core's last op are left out, as they hold nothing up."""
     tally = _Tally()
-    critical = Counter((run.timing, position) for _, _, run, position in path if run)
+    critical = Counter((timed.timing, position) for _, _, timed, position in path if timed)
     for timing, times in timings.items():
-        steps, kinds = timing.path_timing.path.commands, timing.path_timing.path.command_index.tolist()
+        commands, indices = timing.path_timing.path.commands, timing.path_timing.path.command_index.tolist()
         stalls: dict[tuple[int, int | None], list[int]] = defaultdict(list)
         last = timing.path_timing.path.of(*WORKING, c.Send).max(initial=-1)
         for position in np.flatnonzero(timing.idle[: last + 1]).tolist():
             cause = timing.cause[position]
-            stalls[kinds[position], kinds[cause] if cause >= 0 else None].append(position)
-        for (kind, by), positions in stalls.items():
-            what = awaited(steps[kind], None if by is None else steps[by])
+            stalls[indices[position], indices[cause] if cause >= 0 else None].append(position)
+        for (index, by), positions in stalls.items():
+            what = awaited(commands[index], None if by is None else commands[by])
             cycles = times * sum(timing.idle[at] for at in positions)
             on_path = sum(timing.idle[at] * critical.get((timing, at), 0) for at in positions)
-            tally.add(what, steps[kind], cycles, times * len(positions), on_path)
+            tally.add(what, commands[index], cycles, times * len(positions), on_path)
     return tally.shares()
 
 
 def _critical(path: list[Stretch]) -> list[TimeShare]:
     tally = _Tally()
-    for start, end, run, position in path:
-        step = run.path_timing.path[position] if run and position is not None else None
-        tally.add(op_name(step) if step else ISSUING if run else DISPATCHING, step, end - start, 1, end - start)
+    for start, end, timed, position in path:
+        command = timed.path_timing.path[position] if timed and position is not None else None
+        tally.add(
+            op_name(command) if command else ISSUING if timed else DISPATCHING, command, end - start, 1, end - start
+        )
     return tally.shares()
 
 
@@ -150,39 +152,41 @@ class _Walk:
 
     def __init__(self, jobs: list[TimedTask], cycles: int) -> None:
         self.jobs = jobs
-        self.homes = {run: (job, block) for job in jobs for block in job.blocks for run in block.runs}
+        self.homes = {timed: (job, block) for job in jobs for block in job.blocks for timed in block.traces}
         self.time = cycles
 
     def stretches(self) -> Iterator[Stretch]:
         block = self._last_block(self.jobs)
         while block:
-            run = max(block.runs, key=lambda run: run.end)
-            yield self._back_to(run.end, None)
-            position = run.timing.end.index(run.timing.cycles) if run.timing.cycles in run.timing.end else ISSUED
+            timed = max(block.traces, key=lambda timed: timed.end)
+            yield self._back_to(timed.end, None)
+            position = (
+                timed.timing.end.index(timed.timing.cycles) if timed.timing.cycles in timed.timing.end else ISSUED
+            )
             while position != ISSUED:
-                timing = run.timing
-                yield self._back_to(run.begin + timing.ready[position], run, position)
+                timing = timed.timing
+                yield self._back_to(timed.begin + timing.ready[position], timed, position)
                 cause = timing.cause[position]
                 if cause == REMOTE:
-                    run, cause = self._sender(run, position)
+                    timed, cause = self._sender(timed, position)
                 elif cause == ISSUED:
                     cause, until = timing.held(position)
-                    yield self._back_to(run.begin + until, run)
+                    yield self._back_to(timed.begin + until, timed)
                 position = cause
-            yield self._back_to(run.begin, run)
-            job, block = self.homes[run]
+            yield self._back_to(timed.begin, timed)
+            job, block = self.homes[timed]
             block = block.after or self._last_block(job.after)
         yield self._back_to(0, None)
 
-    def _back_to(self, time: int, run: TimedTrace | None, position: int | None = None) -> Stretch:
+    def _back_to(self, time: int, timed: TimedTrace | None, position: int | None = None) -> Stretch:
         end, self.time = self.time, min(time, self.time)
-        return Stretch(self.time, end, run, position)
+        return Stretch(self.time, end, timed, position)
 
     @staticmethod
-    def _sender(run: TimedTrace, position: int) -> tuple[TimedTrace, int]:
-        link = run.last_link(position)
+    def _sender(timed: TimedTrace, position: int) -> tuple[TimedTrace, int]:
+        link = timed.last_link(position)
         assert link
-        return link.run, link.position
+        return link.timed, link.position
 
     @staticmethod
     def _last_block(jobs: list[TimedTask]) -> TimedBlock | None:

@@ -13,7 +13,7 @@ from ptolab.target import CoreKind, Pipe, Target
 from ptolab.timeline.path_timing import FROM_AFAR, TRACKS
 from ptolab.timeline.placement import TimedTask
 from ptolab.timeline.profile import PipeUse, Stretch, pipe_uses
-from ptolab.timeline.runs import TimedTrace
+from ptolab.timeline.traces import TimedTrace
 
 _SATURATED = 0.7  # a pipe that is busy for this share of the time sets the pace
 
@@ -61,17 +61,17 @@ def by_kernel(jobs: Sequence[TimedTask], path: Sequence[Stretch], target: Target
 def _ranked(groups: Sequence[Sequence[TimedTask]], path: Sequence[Stretch], target: Target) -> list[Throughput]:
     """Those that matter most to the total come first."""
     critical: Counter[TimedTrace] = Counter()
-    for start, end, run, _ in path:
-        if run:
-            critical[run] += end - start
+    for start, end, timed, _ in path:
+        if timed:
+            critical[timed] += end - start
     totals = (_total(jobs, critical, target) for jobs in groups)
     return sorted(totals, key=lambda total: (-total.critical, -total.cycles))
 
 
 def _total(jobs: Sequence[TimedTask], critical: Counter[TimedTrace], target: Target) -> Throughput:
-    runs = [run for job in jobs for run in job.runs]
-    timings = Counter(run.timing for run in runs)
-    idle = PipeUse(runs[0].trace.core.kind, TRACKS[Pipe.S], 0, 0, 0, 0)
+    traces = [timed for job in jobs for timed in job.traces]
+    timings = Counter(timed.timing for timed in traces)
+    idle = PipeUse(traces[0].trace.core.kind, TRACKS[Pipe.S], 0, 0, 0, 0)
     busiest = max(pipe_uses(timings), key=lambda use: use.share, default=idle)
     cycles = sum(job.end - job.begin for job in jobs)
     task = jobs[0].task
@@ -81,27 +81,27 @@ def _total(jobs: Sequence[TimedTask], critical: Counter[TimedTrace], target: Tar
         location=task.location,
         number=task.number,
         tasks=len(jobs),
-        cores=min(max(_count(job.runs, busiest.kind) for job in jobs), target.cores(busiest.kind)),
+        cores=min(max(_count(job.traces, busiest.kind) for job in jobs), target.cores(busiest.kind)),
         cycles=cycles,
-        critical=sum(critical[run] for run in runs),
-        loaded=sum(run.path_timing.work.loaded for run in runs),
-        from_hbm=sum(run.from_hbm for run in runs),
-        stored=sum(run.path_timing.work.stored for run in runs),
-        flops=sum(run.path_timing.work.flops for run in runs),
+        critical=sum(critical[timed] for timed in traces),
+        loaded=sum(timed.path_timing.work.loaded for timed in traces),
+        from_hbm=sum(timed.from_hbm for timed in traces),
+        stored=sum(timed.path_timing.work.stored for timed in traces),
+        flops=sum(timed.path_timing.work.flops for timed in traces),
         busiest=busiest,
-        bound=Bound.DISPATCH if is_short else _bound(runs, busiest),
+        bound=Bound.DISPATCH if is_short else _bound(traces, busiest),
     )
 
 
-def _count(runs: Sequence[TimedTrace], kind: CoreKind) -> int:
-    return sum(run.trace.core.kind == kind for run in runs)
+def _count(traces: Sequence[TimedTrace], kind: CoreKind) -> int:
+    return sum(timed.trace.core.kind == kind for timed in traces)
 
 
-def _bound(runs: Sequence[TimedTrace], busiest: PipeUse) -> Bound:
-    own = [run for run in runs if run.trace.core.kind == busiest.kind]
+def _bound(traces: Sequence[TimedTrace], busiest: PipeUse) -> Bound:
+    own = [timed for timed in traces if timed.trace.core.kind == busiest.kind]
     if busiest.share >= _SATURATED:
         # A byte from HBM takes at least twice as long as one from L2, so a third of the bytes is half of the time.
-        missing = 3 * sum(run.from_hbm for run in own) > sum(run.path_timing.work.loaded for run in own)
+        missing = 3 * sum(timed.from_hbm for timed in own) > sum(timed.path_timing.work.loaded for timed in own)
         return Bound.HBM if busiest.pipe == TRACKS[Pipe.MTE2] and missing else Bound.PIPE
-    waited = sum(run.timing.idle[at] for run in own for at in run.path_timing.path.of(*FROM_AFAR).tolist())
+    waited = sum(timed.timing.idle[at] for timed in own for at in timed.path_timing.path.of(*FROM_AFAR).tolist())
     return Bound.OTHER_CORES if 2 * waited > busiest.span - busiest.busy else Bound.OVERLAP

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.arrays import grouped
-from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.timing import UNKNOWN, Timing
+from ptolab.timeline.traces import TimedTrace
 from ptolab.trace import Site
 from ptolab.trace.storage import PRIVATE
 
@@ -43,17 +43,17 @@ class BufferMap(NamedTuple):
     tiles: list[TileSpan]
 
 
-def buffers(runs: Sequence[TimedTrace]) -> list[BufferMap]:
+def buffer_maps(traces: Sequence[TimedTrace]) -> list[BufferMap]:
     """Each function is shown as in the block that issued the most steps."""
     longest: dict[tuple[Site, str], TimedTrace] = {}
-    for run in runs:
-        key = run.trace.function, run.path_timing.kind
-        if key not in longest or len(run.path_timing.issued) > len(longest[key].path_timing.issued):
-            longest[key] = run
+    for timed in traces:
+        key = timed.trace.function, timed.path_timing.kind
+        if key not in longest or len(timed.path_timing.issued) > len(longest[key].path_timing.issued):
+            longest[key] = timed
     return [
-        BufferMap(run.trace.function, run.trace.task.name, space, _placed(list(_merged(tiles))))
-        for run in longest.values()
-        for space, tiles in _touched(run.timing).items()
+        BufferMap(timed.trace.function, timed.trace.task.name, space, _placed(list(_merged(tiles))))
+        for timed in longest.values()
+        for space, tiles in _touched(timed.timing).items()
     ]
 
 
@@ -71,12 +71,12 @@ def _touched(timing: Timing) -> dict[str, list[TileSpan]]:
     path, spaces = timing.path_timing.path, defaultdict(list)
     start, end = np.array(timing.start), np.array(timing.end)
     ran = np.flatnonzero(start != UNKNOWN)
-    for kind, rows in grouped(path.command_index[ran]):
-        step, times = path.commands[kind], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
-        for access in step.local:
+    for index, rows in grouped(path.command_index[ran]):
+        command, times = path.commands[index], (int(start[ran[rows[0]]]), int(end[ran[rows[-1]]]))
+        for access in command.local:
             if access.owner is None and not access.based:
                 extents = _union((at, at + box.length) for box in access.footprint for at in box.starts())
-                spaces[access.space].append(TileSpan(extents, access.name, *times, step.site))
+                spaces[access.space].append(TileSpan(extents, access.name, *times, command.site))
     return spaces
 
 

@@ -56,7 +56,7 @@ class Timing:
         self.blocked: dict[int, int] = {}  # the step that each track cannot get past
         self._arrival = arrival
         self._issue_cost, self._sync_cost = cost_model.use(costs.ISSUE), cost_model.use(costs.SYNC)
-        self._kind: list[int] = path_timing.path.command_index.tolist()
+        self._index: list[int] = path_timing.path.command_index.tolist()
         self._commands = path_timing.path.commands
         self._movers = {track: self._pipe(track) for track in path_timing.queues if track != Pipe.S}
         self._movers[Pipe.S] = self._scalar_unit()
@@ -93,7 +93,7 @@ class Timing:
             if self.end[self.latest[need]] > time:
                 cause = self.latest[need]
                 time = self.end[cause]
-        command = self._commands[self._kind[position]]
+        command = self._commands[self._index[position]]
         if isinstance(command, FROM_AFAR):
             while (arrival := self._arrival(position)) is None:
                 yield position
@@ -124,7 +124,7 @@ class Timing:
                     self.idle[position], self.cause[position], self.ready[position] = time - now, cause, left
                     now = time
             start[position] = now
-            now += max(self._costs[self._kind[position]].body, self._issue_cost)
+            now += max(self._costs[self._index[position]].body, self._issue_cost)
             self.end[position], self.latest[position] = now, position
             self.holds.append((position, position, now))
 
@@ -143,16 +143,16 @@ class Timing:
                 if time > gate:
                     self.idle[position] = max(time - max(gate, free), 0)
                     gate, opener, opened = time, cause, left
-            kind = self._kind[position]
-            head, body, tail = self._costs[kind]
+            index = self._index[position]
+            head, body, tail = self._costs[index]
             start, cause, ready = gate, opener, opened
-            if isinstance(self._commands[kind], WORKING):
+            if isinstance(self._commands[index], WORKING):
                 start = max(gate, free)
                 if free >= gate + head and worker != ISSUED:
                     cause, ready = worker, free
                 free, worker = max(gate + head, free) + body, position
                 finish = free + tail
-            elif isinstance(self._commands[kind], _SIGNALLING):
+            elif isinstance(self._commands[index], _SIGNALLING):
                 if done > gate:
                     start, cause, ready = done, last, done
                 finish = start + body
@@ -176,9 +176,8 @@ class Timing:
     @cached_property
     def spans(self) -> dict[int, Spans]:
         starts, ends, idles = (np.array(column, np.int64) for column in (self.start, self.end, self.idle))
-        is_work = np.array([isinstance(command, WORKING) for command in self._commands], bool)[
-            self.path_timing.path.command_index
-        ]
+        is_work = np.zeros(len(starts), bool)
+        is_work[self.path_timing.path.of(*WORKING)] = True
         spans = {}
         for track, queue in self.path_timing.queues.items():
             ran = queue[starts[queue] != UNKNOWN]
@@ -193,7 +192,7 @@ class Timing:
         """From each set to its wait, and between two pipes' ops where ptoas's sync holds the second back."""
         arrows, track = [], self.path_timing.track
         for position, needs in self.path_timing.needs.items():
-            command, cause = self._commands[self._kind[position]], self.cause[position]
+            command, cause = self._commands[self._index[position]], self.cause[position]
             if self.start[position] != UNKNOWN and isinstance(command, c.WaitFlag | c.LockCommand):
                 arrows += [(need, position) for need in needs]
             elif isinstance(command, c.Work) and self.idle[position] and cause >= 0 and track[cause] != track[position]:

@@ -1,6 +1,6 @@
 """What the page's scripts draw. Times are in cycles, and things refer to each other by their index.
 
-Runs that are alike share a layout, whose times count from the start of the run. Long columns hold the difference from
+Traces that are alike share a layout, whose times count from the trace's start. Long columns hold the difference from
 one time to the next, which compresses well.
 """
 
@@ -25,10 +25,10 @@ from ptolab.timeline.hangs import WaitNode, wait_graph
 from ptolab.timeline.path_timing import TRACKS, PathTiming
 from ptolab.timeline.placement import TimedTask
 from ptolab.timeline.profile import awaited
-from ptolab.timeline.runs import TimedTrace
 from ptolab.timeline.throughput import Throughput
-from ptolab.timeline.tiles import buffers
+from ptolab.timeline.tiles import buffer_maps
 from ptolab.timeline.timing import UNKNOWN, Timing
+from ptolab.timeline.traces import TimedTrace
 from ptolab.trace import Command, Site
 from ptolab.trace import commands as c
 
@@ -52,11 +52,13 @@ def _stuck(timing: Timing) -> Iterator[tuple[int, int, int]]:
 class PageData:
     def __init__(self, timeline: Timeline, findings: Sequence[Finding]) -> None:
         self.timeline = timeline
-        self.runs = {run: number for number, run in enumerate(timeline.runs)}
-        self.timings = {timing: number for number, timing in enumerate(dict.fromkeys(r.timing for r in self.runs))}
-        self.steps = {id(step): step for timing in self.timings for step in timing.path_timing.path.commands}
+        self.traces = {timed: number for number, timed in enumerate(timeline.traces)}
+        self.timings = {timing: number for number, timing in enumerate(dict.fromkeys(r.timing for r in self.traces))}
+        self.steps = {id(command): command for timing in self.timings for command in timing.path_timing.path.commands}
         self.step_numbers = {key: number for number, key in enumerate(self.steps)}
-        self.sources: dict[str, Source] = {step.site.source.name: step.site.source for step in self.steps.values()}
+        self.sources: dict[str, Source] = {
+            command.site.source.name: command.site.source for command in self.steps.values()
+        }
         self.files = {name: number for number, name in enumerate(self.sources)}
         self.managed = any(job.task.managed for job in timeline.jobs)
         self.is_complete = timeline.complete
@@ -82,7 +84,8 @@ class PageData:
         timeline = self.timeline
         cores = list(
             dict.fromkeys(
-                (run.trace.core.device, run.trace.core.kind, run.core) for run in sorted(self.runs, key=self._rank)
+                (timed.trace.core.device, timed.trace.core.kind, timed.core)
+                for timed in sorted(self.traces, key=self._rank)
             )
         )
         core_numbers = {(device, name): number for number, (device, _, name) in enumerate(cores)}
@@ -92,18 +95,19 @@ class PageData:
             "cycles": timeline.cycles,
             "tracks": TRACKS,
             "files": [{"name": source.name, "text": source.text} for source in self.sources.values()],
-            "steps": [self._step(step) for step in self.steps.values()],
+            "steps": [self._step(command) for command in self.steps.values()],
             "layouts": [self._layout(timing) for timing in self.timings],
             "cores": [{"device": device, "kind": kind, "name": name} for device, kind, name in cores],
             "runs": [
-                self._run(run) | {"core": core_numbers[run.trace.core.device, run.core], "task": jobs[run.trace.task]}
-                for run in self.runs
+                self._trace(timed)
+                | {"core": core_numbers[timed.trace.core.device, timed.core], "task": jobs[timed.trace.task]}
+                for timed in self.traces
             ],
             "tasks": self._tasks(),
             "critical": [
-                [self.runs[run], int(run.path_timing.track[position]), self._number(run, position), start, end]
-                for start, end, run, position in timeline.profile.path
-                if run and position is not None and position < self.most
+                [self.traces[timed], int(timed.path_timing.track[position]), self._number(timed, position), start, end]
+                for start, end, timed, position in timeline.profile.path
+                if timed and position is not None and position < self.most
             ],
             "findings": [
                 {"severity": finding.severity, "marks": marks}
@@ -113,14 +117,14 @@ class PageData:
             "functions": self._functions(),
         }
 
-    def _rank(self, run: TimedTrace) -> tuple[int, int, str, int]:
+    def _rank(self, timed: TimedTrace) -> tuple[int, int, str, int]:
         """A plain launch is listed cluster by cluster, and a program's tasks are easier to follow kind by kind."""
-        core = run.trace.core
-        cluster = run.place if core.kind == "cube" else run.place // LANES
-        return core.device, 0 if self.managed else cluster, core.kind, run.place
+        core = timed.trace.core
+        cluster = timed.place if core.kind == "cube" else timed.place // LANES
+        return core.device, 0 if self.managed else cluster, core.kind, timed.place
 
-    def _number(self, run: TimedTrace, position: int) -> int:
-        return self.step_numbers[id(run.path_timing.path[position])]
+    def _number(self, timed: TimedTrace, position: int) -> int:
+        return self.step_numbers[id(timed.path_timing.path[position])]
 
     def _place(self, site: Site) -> Json:
         at = site.location
@@ -130,20 +134,20 @@ class PageData:
         spaces = self.timeline.target.spaces
         return spaces[space].label if space in spaces else space.upper()
 
-    def _step(self, step: Command) -> Json:
+    def _step(self, command: Command) -> Json:
         facts = [
             f"{'writes' if access.writes else 'reads'} {access.name}, {size(access):,} B in {self._label(access.space)}"
-            for access in sorted((*step.gm, *step.local), key=lambda access: access.writes)
+            for access in sorted((*command.gm, *command.local), key=lambda access: access.writes)
         ]
-        if isinstance(step, c.SetFlag | c.WaitFlag):
-            facts = [f"flag {step.source.name}→{step.dest.name} id {step.id}"]
-        elif isinstance(step, c.Send | c.Receive):
-            facts = [f"event {step.id}"]
-        return {"name": op_name(step), "waiting": awaited(step, None), "facts": facts} | self._place(step.site)
+        if isinstance(command, c.SetFlag | c.WaitFlag):
+            facts = [f"flag {command.source.name}→{command.dest.name} id {command.id}"]
+        elif isinstance(command, c.Send | c.Receive):
+            facts = [f"event {command.id}"]
+        return {"name": op_name(command), "waiting": awaited(command, None), "facts": facts} | self._place(command.site)
 
     def _layout(self, timing: Timing) -> Json:
         path_timing = timing.path_timing
-        steps = np.array([self.step_numbers[id(step)] for step in path_timing.path.commands], np.int64)[
+        steps = np.array([self.step_numbers[id(command)] for command in path_timing.path.commands], np.int64)[
             path_timing.path.command_index
         ]
         tracks = {}
@@ -163,21 +167,21 @@ class PageData:
         stuck = [[track, int(steps[position]), since] for track, position, since in _stuck(timing)]
         return {"tracks": tracks, "arrows": arrows, "stuck": stuck}
 
-    def _run(self, run: TimedTrace) -> Json:
-        track, start = run.path_timing.track, run.timing.start
+    def _trace(self, timed: TimedTrace) -> Json:
+        track, start = timed.path_timing.track, timed.timing.start
         links = [
             [
-                self.runs[link.run],
-                int(link.run.path_timing.track[link.position]),
+                self.traces[link.timed],
+                int(link.timed.path_timing.track[link.position]),
                 link.left,
                 int(track[at]),
-                run.begin + start[at],
+                timed.begin + start[at],
             ]
-            for link, at in run.arrows()
+            for link, at in timed.arrows()
             if at < self.most
         ]
-        layout, block = self.timings[run.timing], run.trace.core.block
-        return {"layout": layout, "start": run.begin, "end": run.end, "block": block, "links": links}
+        layout, block = self.timings[timed.timing], timed.trace.core.block
+        return {"layout": layout, "start": timed.begin, "end": timed.end, "block": block, "links": links}
 
     def _tasks(self) -> list[Json]:
         jobs, rows = self.timeline.jobs, self.timeline.task_rows()
@@ -205,7 +209,7 @@ class PageData:
     def _task_totals(self, job: TimedTask, total: Throughput) -> Json:
         busiest, names = total.busiest, []
         for kind, prefix in (("cube", "aic"), ("vector", "aiv")):
-            places = sorted({run.place for run in job.runs if run.trace.core.kind == kind})
+            places = sorted({timed.place for timed in job.traces if timed.trace.core.kind == kind})
             if places:
                 names.append(f"{prefix} {spelled_ranges(ranges_of(places))}")
         lines = [
@@ -220,27 +224,29 @@ class PageData:
         """A location with no moment stands for a wait on that line that never ends, or else the line's first step."""
         if not findings:
             return []
-        runs = {(run.trace.task.number, run.trace.core.block, run.trace.core.slot): run for run in self.runs}
+        traces = {
+            (timed.trace.task.number, timed.trace.core.block, timed.trace.core.slot): timed for timed in self.traces
+        }
         usual: dict[str, tuple[TimedTrace, int]] = {}
         seen: set[PathTiming] = set()
-        for run in self.runs:
-            if run.path_timing not in seen:
-                seen.add(run.path_timing)
-                for position in np.unique(run.path_timing.path.command_index, return_index=True)[1].tolist():
-                    usual.setdefault(str(run.path_timing.path[position].site.location), (run, position))
-        for run in reversed(self.runs):
-            usual |= {str(run.path_timing.path[at].site.location): (run, at) for _, at, _ in _stuck(run.timing)}
+        for timed in self.traces:
+            if timed.path_timing not in seen:
+                seen.add(timed.path_timing)
+                for position in np.unique(timed.path_timing.path.command_index, return_index=True)[1].tolist():
+                    usual.setdefault(str(timed.path_timing.path[position].site.location), (timed, position))
+        for timed in reversed(self.traces):
+            usual |= {str(timed.path_timing.path[at].site.location): (timed, at) for _, at, _ in _stuck(timed.timing)}
 
         def find(at: Location) -> tuple[TimedTrace, int] | None:
             if at.moment is None:
                 return usual.get(str(at))
-            run, position = runs.get(at.moment[:3]), at.moment[3]
+            timed, position = traces.get(at.moment[:3]), at.moment[3]
             fits = (
-                run
-                and position < len(run.path_timing.path)
-                and str(run.path_timing.path[position].site.location) == str(at)
+                timed
+                and position < len(timed.path_timing.path)
+                and str(timed.path_timing.path[position].site.location) == str(at)
             )
-            return (run, position) if run and fits else None
+            return (timed, position) if timed and fits else None
 
         return [
             [mark | {"pin": pin} for pin, at in enumerate(finding.locations, 1) for mark in self._mark(find(at))]
@@ -249,44 +255,53 @@ class PageData:
 
     def _mark(self, found: tuple[TimedTrace, int] | None) -> Iterator[Json]:
         if found:
-            run, position = found
-            start, end = run.timing.start[position], run.timing.end[position]
-            for _, at, since in _stuck(run.timing):
+            timed, position = found
+            start, end = timed.timing.start[position], timed.timing.end[position]
+            for _, at, since in _stuck(timed.timing):
                 if at == position:
-                    start, end = since, max(self.timeline.cycles - run.begin, since)
+                    start, end = since, max(self.timeline.cycles - timed.begin, since)
             if start != UNKNOWN:
-                track = int(run.path_timing.track[position])
-                yield {"run": self.runs[run], "track": track, "start": run.begin + start, "end": run.begin + end}
+                track = int(timed.path_timing.track[position])
+                yield {
+                    "run": self.traces[timed],
+                    "track": track,
+                    "start": timed.begin + start,
+                    "end": timed.begin + end,
+                }
 
     def _hang(self) -> Json:
         graph = wait_graph(self.timeline.jobs)
         numbers = {node: number for number, node in enumerate(graph.nodes)}
         several = sum(bool(job.blocks) for job in self.timeline.jobs) > 1
 
-        devices = len({run.trace.core.device for run in self.runs})
+        devices = len({timed.trace.core.device for timed in self.traces})
 
-        def describe(node: WaitNode, runs: Sequence[TimedTrace]) -> Json:
+        def describe(node: WaitNode, traces: Sequence[TimedTrace]) -> Json:
             title = f"{node.core} {node.pipe}".strip()
             for noun, values, shown in (
-                ("block", {run.trace.core.block for run in runs}, any(run.trace.task.blocks > 1 for run in runs)),
-                ("device", {run.trace.core.device for run in runs}, devices > 1),
+                (
+                    "block",
+                    {timed.trace.core.block for timed in traces},
+                    any(timed.trace.task.blocks > 1 for timed in traces),
+                ),
+                ("device", {timed.trace.core.device for timed in traces}, devices > 1),
             ):
                 if shown:
                     title += f", {len(values)} {noun}s" if len(values) > 1 else f", {noun} {min(values)}"
             lines = [f"in {node.task}"] if several else []
-            if node.step:
-                what = f"{op_name(node.step)}, {brief(node.step.site.location)}"
-                return {"title": title, "lines": [*lines, what]} | self._place(node.step.site)
-            return {"title": title, "lines": [*lines, "has ended" if runs[0].trace.whole else "has stopped"]}
+            if node.command:
+                what = f"{op_name(node.command)}, {brief(node.command.site.location)}"
+                return {"title": title, "lines": [*lines, what]} | self._place(node.command.site)
+            return {"title": title, "lines": [*lines, "has ended" if traces[0].trace.whole else "has stopped"]}
 
         return {
-            "nodes": [describe(node, runs) for node, runs in graph.nodes.items()],
+            "nodes": [describe(node, traces) for node, traces in graph.nodes.items()],
             "edges": [[numbers[waiter], numbers[other], what] for (waiter, other), what in graph.edges.items()],
         }
 
     def _functions(self) -> list[Json]:
         functions: dict[Site, Json] = {}
-        for function, task, space, tiles in buffers(self.timeline.runs):
+        for function, task, space, tiles in buffer_maps(self.timeline.traces):
             entry = functions.setdefault(function, {"name": f"{task} ({brief(function.location)})", "buffers": []})
             known = self.timeline.target.spaces.get(space)
             listed = [

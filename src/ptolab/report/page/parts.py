@@ -7,8 +7,10 @@ from html import escape
 
 from ptolab.diagnostics import Location, Source
 from ptolab.findings import Finding
+from ptolab.report import text
 from ptolab.report.outcome import RunOutcome
 from ptolab.report.profile import Row, Table, brief
+from ptolab.report.wording.search import exploration_lines
 from ptolab.timeline import Figure
 
 _CONTEXT = 1  # lines shown on each side of one that a finding names
@@ -43,10 +45,9 @@ def _excerpt(file: str, places: Sequence[tuple[int, Location]], source: Source |
 
 def finding(finding: Finding, number: int, sources: Mapping[str, Source], marked: bool) -> str:
     role = finding.heading
-    remarks = [("why", finding.why), ("help", finding.help), *(("note", note) for note in finding.notes)]
-    if finding.count > 1:
-        remarks.append(("seen", f"{finding.count:,} times"))
-    prose = "".join(f"<dt>{heading}</dt><dd>{escape(remark)}</dd>" for heading, remark in remarks if remark)
+    prose = "".join(
+        f"<dt>{heading.rstrip(': ')}</dt><dd>{escape(remark)}</dd>" for heading, remark in text.remarks(finding)
+    )
     button = f'<button data-finding="{number}">show on the timeline</button>' if marked else ""
     by_file: dict[str, list[tuple[int, Location]]] = {}
     for index, at in enumerate(finding.locations):
@@ -99,6 +100,7 @@ def figures(used: Sequence[Figure]) -> str:
 
 def remarks(report: RunOutcome) -> str:
     lists = {
+        "What the search covered": list(exploration_lines(report.exploration)) if report.exploration else [],
         "What was assumed": report.assumed,
         "Ops that never ran": list(map(str, report.unreached)),
         "Lines that the kernel printed": report.printed,

@@ -15,6 +15,7 @@ import numpy as np
 from ptolab.numerics.plan import Array
 from ptolab.runtime.capacity import ring_sizes
 from ptolab.scripts.simpler.tensors import DataType, SimplerBuffer, SimplerTaskArgs
+from ptolab.scripts.upstream import refuse_attribute
 
 ChipRun = Callable[[str, SimplerTaskArgs], None]  # a device program, which takes the platform and its arguments
 
@@ -42,9 +43,7 @@ class _Unavailable:
     """The `orch` of a host function. An adapter runs the host programs that it knows by itself."""
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise NotImplementedError(f"ptolab is the device here, and does not provide orch.{name} to a host function")
+        refuse_attribute("orch", name)
 
 
 class _EndedRun:
@@ -67,9 +66,7 @@ class SimplerWorker:
         self._allocated: set[SimplerBuffer] = set()
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise NotImplementedError(f"ptolab is the device here, and does not provide Worker.{name}")
+        refuse_attribute("Worker", name)
 
     def init(self, prewarm_config: CallConfig | None = None) -> None:
         """There is nothing to start."""

@@ -26,17 +26,17 @@ _WORD = 4
 class Link(NamedTuple):
     """A step of another core, and how long its signal takes to arrive."""
 
-    run: TimedTrace
+    timed: TimedTrace
     position: int
     delay: int
 
     @property
     def left(self) -> int:
-        return self.run.begin + self.run.timing.end[self.position]
+        return self.timed.begin + self.timed.timing.end[self.position]
 
 
 class TimedTrace:
-    timing: Timing  # runs that are alike share one
+    timing: Timing  # traces that are alike share one
 
     def __init__(self, trace: Trace, path_timing: PathTiming) -> None:
         self.trace = trace
@@ -71,7 +71,7 @@ class TimedTrace:
 
     def arrival(self, position: int) -> tuple[int, int] | None:
         links = self.links.get(position)
-        if links is None or any(run.begin == UNKNOWN or run.timing.end[at] == UNKNOWN for run, at, _ in links):
+        if links is None or any(timed.begin == UNKNOWN or timed.timing.end[at] == UNKNOWN for timed, at, _ in links):
             return None
         last = self.last_link(position)
         return (last.left - self.begin, last.left + last.delay - self.begin) if last else (0, 0)
@@ -79,47 +79,47 @@ class TimedTrace:
 
 class _Write(NamedTuple):
     signal: Signal
-    run: TimedTrace
+    timed: TimedTrace
     value: int  # of the word, afterwards
 
 
-def connect(runs: Sequence[TimedTrace], buffers: Mapping[int, BufferInfo], cost_model: CostModel) -> None:
-    """Fills in the links of each run."""
-    by_trace = {id(run.trace): run for run in runs}
+def connect(traces: Sequence[TimedTrace], buffers: Mapping[int, BufferInfo], cost_model: CostModel) -> None:
+    """Fills in the links of each trace."""
+    by_trace = {id(timed.trace): timed for timed in traces}
     writes: dict[int, list[_Write]] = defaultdict(list)
     polls: list[tuple[int, _Write]] = []
-    for run in runs:
-        delay = cost_model.use(costs.EVENT) if run.trace.matched_sends else 0
-        for position, sends in run.trace.matched_sends.items():
-            run.links[position] = [Link(by_trace[id(trace)], at, delay) for trace, at in sends]
-        for address, write in _words(run, buffers):
-            if isinstance(run.path_timing.path[write.signal.position], c.Notify):
+    for timed in traces:
+        delay = cost_model.use(costs.EVENT) if timed.trace.matched_sends else 0
+        for position, sends in timed.trace.matched_sends.items():
+            timed.links[position] = [Link(by_trace[id(trace)], at, delay) for trace, at in sends]
+        for address, write in _words(timed, buffers):
+            if isinstance(timed.path_timing.path[write.signal.position], c.Notify):
                 writes[address].append(write)
             else:
                 polls.append((address, write))
     for history in writes.values():
         history.sort(key=lambda write: write.signal.order)
     known: dict[tuple[TimedTrace, int], int] = {}  # how much of a word's history a core has already waited for
-    for address, (signal, run, _) in polls:
+    for address, (signal, timed, _) in polls:
         history = writes.get(address, [])
-        first = known.get((run, address), 0)
-        stop = known[run, address] = _needed(
-            history, first, signal, run.path_timing.path.command(signal.position, c.Poll).relation
+        first = known.get((timed, address), 0)
+        stop = known[timed, address] = _needed(
+            history, first, signal, timed.path_timing.path.command(signal.position, c.Poll).relation
         )
-        links = list(run.links.get(signal.position, ()))
+        links = list(timed.links.get(signal.position, ()))
         for write in reversed(history[first:stop]):
-            if write.run is not run:
-                far = write.run.trace.core.device != run.trace.core.device
+            if write.timed is not timed:
+                far = write.timed.trace.core.device != timed.trace.core.device
                 links.append(
-                    Link(write.run, write.signal.position, cost_model.use(costs.LINK if far else costs.SIGNAL))
+                    Link(write.timed, write.signal.position, cost_model.use(costs.LINK if far else costs.SIGNAL))
                 )
             if not _adds(write):
                 break
-        run.links[signal.position] = links
+        timed.links[signal.position] = links
 
 
 def _adds(write: _Write) -> bool:
-    return write.run.path_timing.path.command(write.signal.position, c.Notify).adds
+    return write.timed.path_timing.path.command(write.signal.position, c.Notify).adds
 
 
 def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str) -> int:
@@ -135,12 +135,12 @@ def _needed(history: Sequence[_Write], first: int, poll: Signal, comparison: str
     return stop
 
 
-def _words(run: TimedTrace, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _Write]]:
-    """Each word that the run notified or polled, by its address."""
-    trace, path = run.trace, run.path_timing.path
+def _words(timed: TimedTrace, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple[int, _Write]]:
+    """Each word that the core notified or polled, by its address."""
+    trace, path = timed.trace, timed.path_timing.path
     if not trace.signals:
         return
-    owners = path.spread(ints(len(step.gm) for step in path.commands))[0]
+    owners = path.global_accesses()[0]
     slots = np.searchsorted(owners, ints(signal.position for signal in trace.signals)).tolist()
     for signal, slot in zip(trace.signals, slots, strict=True):
         number, offset = divmod(trace.addresses[slot], 1 << BUFFER_BITS)
@@ -148,4 +148,4 @@ def _words(run: TimedTrace, buffers: Mapping[int, BufferInfo]) -> Iterator[tuple
         boxes = path[signal.position].gm[0].footprint
         words = (word for box in boxes for start in box.starts() for word in range(start, start + box.length, _WORD))
         for word, value in zip(words, signal.values, strict=False):
-            yield base + word, _Write(signal, run, value)
+            yield base + word, _Write(signal, timed, value)
