@@ -59,8 +59,8 @@ def test_the_runtime_does_not_order_a_write_after_a_read(seed):
         graph.submit("copy", In(c), Out(a), 0)
 
     finding = only(check(overwrite, seed=seed))
-    assert finding.kind == "race" and "no path in the task graph" in finding.why
-    assert "from a reader to a later writer" in finding.why
+    assert finding.kind == "race" and "no chain of dependencies" in finding.why
+    assert "wait for an earlier reader" in finding.why
     first = overwrite.__code__.co_firstlineno
     assert {at.line for at in finding.locations if at.file == __file__} == {first + 1, first + 2}
 

@@ -114,7 +114,9 @@ def test_a_pop_of_fewer_columns_than_were_pushed_is_reported():
 def test_a_pop_of_fewer_rows_on_lane_1_starts_among_those_of_lane_0():
     fewer = "%less = arith.muli %lane, %c4 : index\n%rows = arith.subi %c16, %less : index\n%t = "
     (finding,) = run(narrowed("%rows, %c32").replace("%t = ", fewer), 3, 3, check=True)[0].findings
-    assert finding.message == "on lane 1, tpop_from_aic starts at row 12 of its slot, among lane 0's 16"
+    assert (
+        finding.message == "on lane 1, tpop_from_aic starts at row 12 of its slot, but the first 16 rows are lane 0's"
+    )
 
 
 def test_on_a5_the_popped_tile_must_be_as_wide_as_the_pushed_one():

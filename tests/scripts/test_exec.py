@@ -108,8 +108,8 @@ def test_each_reason_for_a_missing_edge_is_named_and_equal_constants_only_warn(p
         ("warning", "nothing orders the two stores"),
         ("error", "inside `pl.manual_scope()` the runtime infers no dependency"),
         ("error", "the runtime makes no task wait for an earlier reader"),
-        ("error", "fill has y as a pure output"),
-        ("error", "a later one has y as a pure output"),
+        ("error", "fill has y as an output only"),
+        ("error", "a later one has y as an output only"),
     ]
 
 
@@ -206,7 +206,7 @@ def test_a_race_in_a_window_names_its_buffer(project):
     """
     errors = execute(project, script).stderr
     assert "writes bytes [0x0000, 0x0020) of device 1's sum on" in errors
-    assert "has device 1's sum as a pure output" in errors
+    assert "has device 1's sum as an output only" in errors
 
 
 def test_a_dump_of_one_version_is_the_golden_of_the_next(project):

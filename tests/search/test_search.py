@@ -149,7 +149,10 @@ def test_indices_are_assumed_to_be_in_range_and_to_differ():
     w.end()
     report = check(w)
     assert report.verdict == "clean"
-    assert report.assumed == ["ids keeps the accesses to y apart", "ids keeps the accesses to y within bounds"]
+    assert report.assumed == [
+        "ids keeps the accesses to y from overlapping",
+        "ids keeps the accesses to y within bounds",
+    ]
     assert not report.exploration.is_proved
     assert check(w, None, None, np.zeros(4, np.int32)).verdict == "error"
 

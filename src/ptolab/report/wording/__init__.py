@@ -19,7 +19,7 @@ def worded(problem: Problem, language: Language) -> Finding:
     locations, notes = tuple(words.locations) or problem.places, tuple(words.notes)
     if problem.first_on:
         core, devices = problem.first_on
-        notes += (f"first on {cores_phrase([core], devices)}",)
+        notes += (f"first seen on {cores_phrase([core], devices)}",)
         if core.task.location:
             locations += (core.task.location.labelled(f"submits {core.task.name}"),)
     kind, severity = problem.kind, problem.severity

@@ -18,7 +18,7 @@ def unflushed_store(problem: UnflushedStore, language: Language) -> Words:
     return Words(
         f"{op_name(read.step)} can miss what {writer} wrote to {read.buffer}",
         (access_at(read), access_at(write), *submits(read.step, write.step)),
-        "a scalar store stays in its core's data cache until the line is flushed, and nothing snoops that cache",
+        "a scalar store stays in its core's data cache until the line is flushed, and nothing else can see that cache",
         f"{advice(problem.fix, language)}, before the flag or signal",
     )
 
@@ -29,7 +29,7 @@ def stale_line(problem: StaleLine, language: Language) -> Words:
     return Words(
         f"{op_name(read.step)} can read an old copy of {read.buffer} from the scalar cache",
         (access_at(read), access_at(write), at(problem.fill, _FILLS), *submits(read.step, write.step)),
-        f"the line may be cached before {writer} writes it, and nothing drops it afterwards",
+        f"the line may be cached before {writer} writes it, and nothing invalidates it afterwards",
         f"{advice(problem.fix, language)}, after the wait",
     )
 
@@ -47,7 +47,7 @@ def lost_write(problem: LostWrite, language: Language) -> Words:
     return Words(
         f"{op_name(store.step)} can undo what {writer} wrote to the same cache line of {store.buffer}",
         (access_at(store), access_at(other), *fill, *submits(store.step, other.step)),
-        f"the scalar cache writes back all {CACHE_LINE} bytes of a line, as they were when it was filled",
+        f"the scalar cache writes back all {CACHE_LINE} bytes of a line, with old values where this core did not write",
         help,
     )
 

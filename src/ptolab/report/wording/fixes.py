@@ -12,11 +12,13 @@ def advice(fix: Fix | None, language: Language) -> str:
         case f.AddFlag():
             text = f"{language.flag.format(fix.source.name, fix.dest.name, fix.id)} after line {fix.set_after.line} "
             text += f"and wait for it before line {fix.wait_before.line}"
-            return f"{text}; set it once before the loop and wait for it once after" if fix.across_trips else text
+            return f"{text}; also set it once before the loop, and wait once after it" if fix.across_trips else text
         case f.AddSet():
             text = f"{language.flag.format(fix.source.name, fix.dest.name, fix.id)} before line {fix.before.line}"
             text += ", or remove that wait"
-            return f"{text}; if each trip sets it for the next, set it once before the loop" if fix.in_loop else text
+            return (
+                f"{text}; if each iteration sets it for the next, also set it before the loop" if fix.in_loop else text
+            )
         case f.AddBarrier():
             barrier = language.barrier.format(fix.pipe.name)
             return (

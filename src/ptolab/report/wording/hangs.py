@@ -28,7 +28,7 @@ def _awaited(blocked: h.Blocked) -> str:
             return f"flag {source.name}->{dest.name} id {id} (sets issued: {awaited.sets}, waits: {awaited.waits})"
         case h.AwaitedEvent():
             kind = "intra-block" if awaited.intra_block else "FFTS"
-            return f"{kind} event {awaited.id} (its wait number {awaited.number} on that id)"
+            return f"{kind} event {awaited.id} (wait number {awaited.number} on that id)"
         case h.AwaitedSignal():
             held = awaited.held[0] if len(awaited.held) == 1 else list(awaited.held[:_MAX_WORDS])
             return f"{awaited.name} {_RELATIONS[awaited.relation]} {awaited.value}; it holds {held}"
@@ -37,7 +37,7 @@ def _awaited(blocked: h.Blocked) -> str:
         case h.AwaitedMemory():
             return "the memory that this loop polls to change"
         case h.AwaitedWork():
-            return f"the work held on {', '.join(sorted(pipe.name for pipe in awaited.pipes))}"
+            return f"the blocked work on {', '.join(sorted(pipe.name for pipe in awaited.pipes))}"
     return f"room in the full queue of {blocked.pipe.name}"
 
 
@@ -56,7 +56,9 @@ def _sender_at(sender: h.PossibleSender) -> Location:
         mode, id = sender.event
         what = f"{'intra-block' if mode == INTRA_BLOCK else f'mode {mode}'} event {id}"
     ran = f"issued {plural(sender.issued, 'time')}" if sender.issued else "never issued"
-    return sender.location.labelled(f"could send {what}; {ran}{'' if sender.on_same_core else ' by the open blocks'}")
+    return sender.location.labelled(
+        f"could send {what}; {ran}{'' if sender.on_same_core else ' by the blocks that are running'}"
+    )
 
 
 def _who_must_send(blocked: h.Blocked, devices: int) -> Iterator[str]:
@@ -65,13 +67,13 @@ def _who_must_send(blocked: h.Blocked, devices: int) -> Iterator[str]:
         return
     lane, id = divmod(event.id, EVENT_IDS)
     if event.intra_block and slot == CUBE:
-        yield f"intra-block event {event.id} of the cube core comes from lane {lane}, as its id {id}"
+        yield f"intra-block event {event.id} of the cube core must be sent by lane {lane}, with the id {id}"
     elif event.intra_block:
         sent = id + (slot - 1) * EVENT_IDS
-        yield f"intra-block event {event.id} of lane {slot - 1} comes from the cube core, as its id {sent}"
+        yield f"intra-block event {event.id} of lane {slot - 1} must be sent by the cube core, with the id {sent}"
     elif blocked.rounds:
         for partial in blocked.rounds:
-            needs = f"a mode {partial.mode} round of event {event.id} needs a set from each of {partial.needed} cores"
+            needs = f"in mode {partial.mode}, event {event.id} needs a set from each of {partial.needed} cores"
             yield f"{needs}, and has one only from {cores_phrase(partial.present, devices)}"
     else:
         kind, senders = ("cube", "both lanes") if slot == CUBE else ("vector", "the cube core")
@@ -105,9 +107,7 @@ def deadlock(problem: h.Deadlock, language: Language) -> Words:
 
 
 def blocks_not_resident(problem: h.BlocksNotResident, language: Language) -> Words:
-    message = (
-        f"{_name(problem.op)} is a barrier among {problem.blocks} blocks that are not sure to be resident together"
-    )
+    message = f"{_name(problem.op)} is a barrier among {problem.blocks} blocks that may not all be running at once"
     if problem.blocks <= problem.capacity:
         why, help = "another task may hold the cores that the rest need", "make the task start its blocks together"
     else:

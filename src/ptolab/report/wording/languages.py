@@ -12,6 +12,7 @@ class Language(NamedTuple):
     flush: str
     await_copy: str
     first_matmul: str
+    add_all_sync: str  # the advice for a function that has none
 
 
 _IR = Language(
@@ -21,6 +22,8 @@ _IR = Language(
     flush="pto.cmo.cacheinvalid",
     await_copy="pto.comm.wait_async_event",
     first_matmul="pto.tmatmul",
+    add_all_sync="if the compiler is to add the sync, pass --enable-insert-sync (insert_sync=True); "
+    "otherwise `ptolab fix` can write it into a .pto file",
 )
 _DSL = Language(
     flag=_IR.flag,
@@ -29,6 +32,7 @@ _DSL = Language(
     flush="pto.flush_cache",
     await_copy="pto.comm.wait_async_event",
     first_matmul="pto.tile.matmul",
+    add_all_sync="give `pto.jit` insert_sync=True, so that the compiler adds the sync, or write the flags yourself",
 )
 _CPP = Language(
     flag="put `set_flag(PIPE_{}, PIPE_{}, EVENT_ID{});`",
@@ -37,5 +41,6 @@ _CPP = Language(
     flush="dcci(address, SINGLE_CACHE_LINE);",
     await_copy="event.Wait(session)",
     first_matmul="TMATMUL",
+    add_all_sync="nothing inserts sync into C++, so write the flags yourself, or let `ptolab fix` add them",
 )
 LANGUAGES = {"ir": _IR, "dsl": _DSL, "cpp": _CPP}

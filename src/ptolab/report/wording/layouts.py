@@ -24,7 +24,7 @@ def pitch_mismatch(problem: PitchMismatch, language: Language) -> Words:
         f"{op_name(read.step)} reads {read.operand} as a tile of {problem.read_pitch} {unit}, but "
         f"{op_name(write.step)} laid it out as one of {problem.write_pitch}",
         [access_at(read), access_at(write)],
-        "the cube packs its tiles to the valid M, K and N, while a move or a store goes by the whole shape unless the "
+        "the cube unit lays a tile out by its valid shape, but a move or a store uses the full shape unless the "
         f"tile is compact, so only the first {'row' if problem.by_rows else 'column'} of boxes is right "
         "(pto-isa `npu/*/TMatmul.hpp`, `common/arch/memory`)",
         help,
@@ -34,10 +34,10 @@ def pitch_mismatch(problem: PitchMismatch, language: Language) -> Words:
 def pop_pitch_mismatch(problem: PopPitchMismatch, language: Language) -> Words:
     pop, push = problem.accesses
     return Words(
-        f"{op_name(pop.step)} takes the rows of its slot to be {problem.pop_pitch} bytes apart, but "
+        f"{op_name(pop.step)} expects the rows of its slot to be {problem.pop_pitch} bytes apart, but "
         f"{op_name(push.step)} put them {problem.push_pitch} apart",
         [at(pop.step, f"pops {pop.operand}"), at(push.step, f"pushes {push.operand}")],
-        "a slot holds no shape: each end works out where the rows lie from its own tile (pto-isa `npu/*/TPush.hpp`)",
+        "a slot has no shape, so each end derives the row stride from its own tile (pto-isa `npu/*/TPush.hpp`)",
         "pop as many columns as were pushed, and narrow the valid shape afterwards",
     )
 
@@ -45,9 +45,10 @@ def pop_pitch_mismatch(problem: PopPitchMismatch, language: Language) -> Words:
 def pop_rows_overlap(problem: PopRowsOverlap, language: Language) -> Words:
     pop, push = problem.accesses
     return Words(
-        f"on lane 1, {op_name(pop.step)} starts at row {problem.start} of its slot, among lane 0's {problem.above}",
+        f"on lane 1, {op_name(pop.step)} starts at row {problem.start} of its slot, "
+        f"but the first {problem.above} rows are lane 0's",
         [at(pop.step, f"pops {pop.operand}"), at(push.step, f"pushes {push.operand}")],
-        "lane 1 takes lane 0 to have as many valid rows as it has itself (pto-isa `npu/*/TPush.hpp`)",
+        "lane 1 assumes that lane 0 has the same number of valid rows (pto-isa `npu/*/TPush.hpp`)",
         "pop half of the pushed rows on both lanes, and narrow the valid shape afterwards",
     )
 

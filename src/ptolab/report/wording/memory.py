@@ -14,7 +14,10 @@ def outside_buffer(problem: OutsideBuffer, language: Language) -> Words:
         state = "has been freed" if problem.size is None else f"has {problem.size} bytes"
         where = f"bytes [{problem.start}, {problem.end}) of {problem.buffer}, which {state}"
     message = f"{problem.op.removeprefix('pto.')} {'writes' if problem.writes else 'reads'} {where}"
-    return Words(message, [problem.places[0].labelled(f"through {problem.operand}")])
+    help = ""
+    if problem.size is not None:
+        help = "check the offset and the size of this access, above all in the last iteration, or pass a larger array"
+    return Words(message, [problem.places[0].labelled(f"through {problem.operand}")], help=help)
 
 
 def uninitialized_read(problem: UninitializedRead, language: Language) -> Words:
@@ -23,7 +26,7 @@ def uninitialized_read(problem: UninitializedRead, language: Language) -> Words:
     state, why = "nothing has written", "they hold whatever an earlier kernel left there"
     if problem.scratch_of:
         op, place = problem.scratch_of
-        state, why = f"{op.removeprefix('pto.')} has left undefined", "a device leaves its working values there"
+        state, why = f"{op.removeprefix('pto.')} has left undefined", "a device uses those bytes as scratch space"
         labels.append(place.labelled("overwrites them"))
         help = "give that op a tile of its own to work in, or write those bytes again"
     elif problem.accumulates:
@@ -49,6 +52,6 @@ def uninitialized_read_undecided(problem: UninitializedReadUndecided, language: 
     return Words(
         f"{op_name(read.step)} reads undefined bytes of {memory_name(read)}, and they reach the scalar unit",
         [access_at(read), *([at(problem.use, "takes their value")] if problem.use != read.step else [])],
-        "the other contents that were tried changed nothing, but a comparison may depend on one special value",
+        "runs with other values in those bytes gave the same results, but some value that was not tried may not",
         "write those bytes first, or read only those that have been written",
     )

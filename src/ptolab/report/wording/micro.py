@@ -23,7 +23,7 @@ def missing_mem_bar(problem: m.MissingMemBar, language: Language) -> Words:
         "VLD_VST": f"{later} can overwrite UB before {earlier} has read it",
         "VST_VST": f"{later} and an earlier {earlier} can write UB in either order",
     }[problem.needed]
-    why = "within a vector scope the hardware follows registers but not addresses, so accesses may pass each other"
+    why = "within a vector scope the hardware tracks registers but not addresses, so it may reorder accesses"
     if problem.present:
         why += f'; the mem_bar "{problem.present}" between them orders other kinds of access'
     labels = f"{_verb(then == 'VST')} UB[{problem.address:#06x}]", f"{_verb(first == 'VST')} it earlier"
@@ -32,7 +32,7 @@ def missing_mem_bar(problem: m.MissingMemBar, language: Language) -> Words:
         [place.labelled(label) for place, label in zip(problem.places, labels, strict=True)],
         why,
         f'put pto.mem_bar "{problem.needed}" before line {problem.places[0].line}',
-        ["ptoas 0.80 inserts such barriers unless given --enable-vecscope-mem-bar=false; August's ptoas does not"],
+        ["ptoas 0.80 inserts this barrier, except with --enable-vecscope-mem-bar=false; that of August 2026 does not"],
     )
 
 
@@ -73,7 +73,7 @@ def thread_race(problem: m.ThreadRace, language: Language) -> Words:
     sides = [f"thread {thread} {_verb(writes)}" for thread, writes in zip(problem.threads, problem.writes, strict=True)]
     why = "threads run at their own pace, and no pto.syncthreads stands between the two accesses"
     if problem.fenced:
-        why += "; a fence orders the accesses of one thread, but makes no other wait"
+        why += "; a fence orders the accesses of one thread, but does not make other threads wait"
     same_op = problem.places[0] == problem.places[1]
     return Words(
         f"{sides[0]} an element of {problem.operand} that {sides[1]}, in no fixed order",
@@ -90,5 +90,5 @@ def divergent_barrier(problem: m.DivergentBarrier, language: Language) -> Words:
         f"only {problem.arrived} of {plural(problem.threads, 'thread')} reach this syncthreads",
         [problem.places[0].labelled(f"thread {problem.absent} does not come here")],
         "the barrier waits for all the threads of the launch, so a device may hang",
-        "move the barrier out of the branch, or give every thread the same number of trips",
+        "move the barrier out of the branch, or give every thread the same number of iterations",
     )

@@ -48,11 +48,11 @@ def _on_one_core(race: r.Race, language: Language) -> _Explanation:
     nothing = f"nothing orders {source} before {dest}"
     match cause := race.cause:
         case r.SeparatePointers():
-            why = f"ptoas takes {' and '.join(cause.roots)} for separate memory"
+            why = f"ptoas assumes that {' and '.join(cause.roots)} never overlap, so it inserts no sync between them"
             return _Explanation(why, f"use one pointer for both, or {advice(race.fix, language)}")
         case r.FlagSetTooEarly():
-            why = f"the wait on line {_line(cause.wait)} takes the flag that line {_line(cause.set)} set"
-            return _Explanation(f"{why} before line {_line(first)} was issued")
+            why = f"the wait on line {_line(cause.wait)} pairs with the set on line {_line(cause.set)}"
+            return _Explanation(f"{why}, which is issued before line {_line(first)} and so does not wait for it")
         case r.FlagAwaitedTooLate():
             why = f"the flag set on line {_line(cause.set)} is not awaited until line {_line(cause.wait)}"
             return _Explanation(f"{why}, which is too late")
@@ -65,7 +65,7 @@ def _on_one_core(race: r.Race, language: Language) -> _Explanation:
     if first.pipe is None:
         return _Explanation("the copy runs outside the pipes, and has not been awaited")
     if source == dest:
-        return _Explanation(f"{dest} starts its ops in order, but one may start before the last has finished")
+        return _Explanation(f"{dest} starts its ops in order, but one may start before the previous one has finished")
     return _Explanation(f"each pipe runs at its own pace, and {nothing}")
 
 
@@ -92,18 +92,18 @@ def _between_cores(race: r.Race, language: Language) -> _Explanation:
             return _overtaken(race, cause, language)
         case r.WaitHoldsOtherPipe():
             held, pipe = _pipe_name(cause.wait), _pipe_name(second)
-            why = f"the wait on line {_line(cause.wait)} holds only {held}, and {pipe} runs on"
+            why = f"the wait on line {_line(cause.wait)} blocks only {held}, so {pipe} does not wait"
             help = f"wait on PIPE_{pipe}" if race.fix else f"add a flag from {held} to {pipe} after it"
             return _Explanation(why, help, (at(cause.wait, "waits"),))
         case r.SlotFreedEarly():
             why = f"the slot is freed on line {_line(cause.free)}, before {op_name(first)} has used it"
-            help = "free it after its last use, with a flag to the freeing pipe from any other"
+            help = "free the slot after its last use; if that use is on another pipe, add a flag between the two"
             return _Explanation(why, help, (at(cause.free, "frees a slot"),))
         case r.WaitNeedsNoSignal():
-            why = f"{op_name(cause.wait)} on line {_line(cause.wait)} can pass without any signal that follows {what}"
-            help = "signal after the access, from its pipe, and once for each wait"
+            why = f"{op_name(cause.wait)} on line {_line(cause.wait)} can pass before the signal after {what}"
+            help = "send one signal for each wait, after the access and from the pipe that makes it"
             if cause.is_poll:
-                help = "wait for a value that cannot be reached without that signal"
+                help = "wait for a value that the counter cannot reach without that signal"
             return _Explanation(why, help, (at(cause.wait, "waits"),))
         case r.WaitComesLater():
             places = (at(cause.wait, "waits"),) if cause.wait else ()
@@ -122,13 +122,13 @@ def _between_cores(race: r.Race, language: Language) -> _Explanation:
 def _unrelated(first: AccessFact, second: AccessFact) -> _Explanation:
     one, other = first.step.core, second.step.core
     if one.device != other.device:
-        why = f"no signal that device {other.device} waits for follows the access of device {one.device}"
-        return _Explanation(why, "publish with a fence and tnotify, and twait before the access")
+        why = f"device {other.device} waits for no signal that device {one.device} sends after its access"
+        return _Explanation(why, "put a fence and a tnotify after one access, and a twait before the other")
     if one.task != other.task:
-        why = f"no path in the task graph joins task {one.task.number} ({one.task.name})"
+        why = f"no chain of dependencies connects task {one.task.number} ({one.task.name})"
         why += f" and task {other.task.number} ({other.task.name})"
         if not first.writes:
-            why += "; the runtime infers no edge from a reader to a later writer"
+            why += "; the runtime never makes a writer wait for an earlier reader"
         return _Explanation(why, "make the later task depend on the earlier one, or give it a buffer of its own")
     why = f"{core_name(one)} and {core_name(other)} run side by side, and no signal orders these accesses"
     return _Explanation(why, "give each core bytes of its own, or signal after one access and wait before the other")
@@ -155,12 +155,11 @@ def pipe_race(race: r.PipeRace, language: Language) -> Words:
 def no_pipe_sync(problem: r.NoPipeSync, language: Language) -> Words:
     shown = pipe_race(problem.races[0], language)
     lines = {place.line for race in problem.races for place in race.places} - {place.line for place in problem.places}
-    help = "it probably needs --enable-insert-sync (insert_sync=True)"
     return Words(
         f"the function has no pipe sync at all: {shown.message}",
         shown.locations,
-        "each pipe runs at its own pace, and the function holds no flag or barrier",
-        f"{help}; `ptolab fix` writes the sync into the file",
+        "each pipe runs at its own pace, and the function has no flag or barrier",
+        language.add_all_sync,
         [f"other lines that race: {', '.join(map(str, sorted(lines)))}"] if lines else [],
     )
 
@@ -171,6 +170,6 @@ def left_running(problem: r.LeftRunning, language: Language) -> Words:
     return Words(
         f"{op_name(step)} may still be running when task {task.name} ends",
         (at(step, "is not waited for"), *submitted),
-        "the runtime starts the next task as soon as the function returns, and drains nothing",
+        "the runtime starts the next task as soon as the function returns, without waiting for the pipes",
         advice(problem.fix, language),
     )

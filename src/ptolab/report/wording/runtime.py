@@ -21,14 +21,14 @@ def host_race(problem: HostRace, language: Language) -> Words:
     return Words(
         f"the orchestration {does} an element of {problem.buffer} while {problem.task} may still {may} it",
         [place.labelled(label) for place, label in zip(problem.places, labels, strict=False)],
-        "a host script waits for nothing that it has submitted"
+        "a host script does not wait for the programs that it submits"
         if problem.never_waits
-        else "the runtime makes it wait only for recorded writers, and before a write for their successors",
+        else "the runtime makes it wait only for tasks that declare a write, and before a write for their dependents",
     )
 
 
 def kernel_skipped(problem: KernelSkipped, language: Language) -> Words:
-    reason = f"its source cannot run ({problem.refusal})" if problem.refusal else "that is not here"
+    reason = f"its source cannot run ({problem.refusal})" if problem.refusal else "that source is missing"
     return Words(
         f"{problem.name} is a C++ kernel, and was skipped",
         why=f"it has no IR, only {', '.join(problem.sources)}, and {reason}; "
@@ -53,7 +53,7 @@ def unordered_claims(problem: UnorderedClaims, language: Language) -> Words:
     return Words(
         f"{second} may {verbs[1]} {problem.buffer} before {first} is done with it",
         [place.labelled(label) for place, label in zip(problem.places, labels, strict=False)],
-        "no edge orders them: readers are not recorded, and a pure output waits for nobody",
+        "no dependency orders them: no task waits for a reader, and a task does not wait to write an `Out` tensor",
         "pass it to both as inout, or give the later task an explicit dependency",
     )
 
@@ -68,7 +68,7 @@ def runtime_capacity_exceeded(problem: RuntimeCapacityExceeded, language: Langua
     return Words(
         f"{holder} holds {held}, but the runtime's {room}",
         [place.labelled("this is the first that does not fit") for place in problem.places],
-        f"nothing is given back {when}, so the runtime stops with a deadlock error",
+        f"the runtime frees nothing {when}, so it stops with a deadlock error",
         setting if problem.whole else f"spread the work over several scopes, or {setting}",
     )
 
@@ -77,7 +77,7 @@ def output_partly_written(problem: OutputPartlyWritten, language: Language) -> W
     return Words(
         f"{problem.missing} of the {problem.elements} elements of the output {problem.name} are never written; "
         f"the first is {list(problem.first)}",
-        why="the runtime does not upload a pure output, but copies all of it back, so on a device those are undefined",
+        why="the runtime does not upload an `Out` tensor but copies all of it back, so those elements are undefined",
         help="write them too, or declare the parameter InOut to keep what the caller put there",
     )
 

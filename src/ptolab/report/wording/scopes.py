@@ -18,7 +18,7 @@ def unordered_scopes(problem: UnorderedScopes, language: Language) -> Words:
         "manual_dep": f"{tensor} has `manual_dep=True`, so the runtime infers no dependency from it",
         "no_dep": f"{tensor} is passed as `no_dep`, so the runtime infers no dependency from it",
         "reader first": "the runtime makes no task wait for an earlier reader",
-        "pure output": f"{later} has {tensor} as a pure output, which waits for no earlier writer",
+        "pure output": f"{later} has {tensor} as an output only, so it does not wait for earlier writers",
     }[problem.reason]
     help = f"take the task id of {earlier}, and put it in the `deps=[...]` of {later}"
     if problem.reason == "manual_dep":

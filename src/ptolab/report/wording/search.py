@@ -18,7 +18,7 @@ from ptolab.report.wording.phrases import Words, plural
 _RULES = {
     "natural": "{inputs} {be} at least 0, and not so large that 32-bit arithmetic overflows",
     "in-view": "{inputs} {keep} the accesses to {subject} within bounds",
-    "distinct": "{inputs} {keep} the accesses to {subject} apart",
+    "distinct": "{inputs} {keep} the accesses to {subject} from overlapping",
     "in-range": "{inputs} {keep} the operands of {subject} in range",
     "own-ring": "each block is given a part of {subject} to itself for its fifo",
     "blocks": "blocks {subject}",
@@ -49,7 +49,7 @@ def preconditions(found: Iterable[Precondition]) -> list[str]:
 
 
 def exploration_lines(exploration: Exploration) -> list[str]:
-    dead = f", and {exploration.dead} proved dead" if exploration.dead else ""
+    dead = f", and {exploration.dead} proved unreachable" if exploration.dead else ""
     reached = f"{exploration.reached} of {exploration.ops} ops reached"
     lines = [f"explored: {plural(exploration.runs, 'run')}, with {reached}{dead}"]
     if exploration.proved and not exploration.is_proved:
@@ -68,14 +68,14 @@ def ops_unreached(problem: OpsUnreached, language: Language) -> Words:
         f"no arguments were found that reach {plural(problem.ops, 'op')}",
         [problem.places[0].labelled("the first of them")],
         "they may run for data or sizes that the search cannot choose, and nothing is known of what they do then",
-        "give arguments that reach them, or raise the limit on search",
+        "give arguments that reach them, or allow a longer search with --limit search=N",
     )
 
 
 def search_cut_short(problem: SearchCutShort, language: Language) -> Words:
     return Words(
         f"the search left {plural(problem.cases, 'case')} untried at its limit of {problem.limit} units of work",
-        help="fix some of the arguments, state what you assume of them, or raise the limit on search",
+        help="give some of the arguments, narrow them with --assume, or allow a longer search with --limit search=N",
     )
 
 

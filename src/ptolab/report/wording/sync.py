@@ -10,8 +10,8 @@ from ptolab.target import COUNTER_MAX
 
 _BUFFER_ID_FAULTS = {
     "not-held": "is released while it is not held",
-    "other-pipe": "is released by another pipe than took it",
-    "held": "is acquired while it is held",
+    "other-pipe": "is acquired by one pipe and released by another",
+    "held": "is acquired again before it is released",
     "kept": "is still held when the function returns",
 }
 _EVENT_USERS = {"kernel": "the kernel's own events", "fifo": "a cube-vector pipe", "syncall": "syncall"}
@@ -38,13 +38,14 @@ def flag_set_twice(problem: s.FlagSetTwice, language: Language) -> Words:
 
 
 def flag_left_set(problem: s.FlagLeftSet, language: Language) -> Words:
-    locations = [at(problem.last, "nothing waits for this set")]
+    locations = [at(problem.last, "last sets it")]
     if problem.first.location.line != problem.last.location.line:
-        locations.append(at(problem.first, "first set"))
+        locations.append(at(problem.first, "first sets it"))
     return Words(
         f"{_flag(problem.flag)} is still set when the function returns",
         locations,
-        f"sets: {problem.sets}, waits: {problem.waits}; the next kernel on this core inherits the raised flag",
+        f"it has {plural(problem.sets, 'set')} and {plural(problem.waits, 'wait')}, "
+        "so a wait in the next kernel on this core would pass too early",
         "wait for it before the function returns",
     )
 
@@ -54,7 +55,7 @@ def buffer_id_misused(problem: s.BufferIdMisused, language: Language) -> Words:
         f"buffer id {problem.id} {_BUFFER_ID_FAULTS[problem.fault]}",
         [at(step, "releases it" if releases else "acquires it") for step, releases in problem.steps],
         "get_buf and rls_buf of one id must alternate, and each pair must name one pipe",
-        "bracket each use with a get_buf and a rls_buf on its own pipe",
+        "put a get_buf before each use and a rls_buf after it, both on the pipe of that use",
     )
 
 
@@ -63,15 +64,15 @@ def event_id_shared(problem: s.EventIdShared, language: Language) -> Words:
     return Words(
         f"{_event(problem.counter)} is used both by {users}",
         [at(step, "uses it") for _, step in problem.users],
-        "they share one counter, so either can take a credit that was meant for the other",
-        "pick an id that is free: pipes take ids upward from their flag_base, and syncall takes 11 to 14",
+        "they share one counter, so a wait of one can consume a signal that was meant for the other",
+        "pick a free id: a cube-vector pipe uses the ids from its flag_base up, and syncall uses 11 to 14",
     )
 
 
 def wrong_signal_domain(problem: s.WrongSignalDomain, language: Language) -> Words:
     receiver = core_name(problem.receiver)
     return Words(
-        f"{_event(problem.counter)} is sent, but {receiver} waits for that id in the other signal domain",
+        f"{_event(problem.counter)} is sent, but {receiver} waits for that id with the other family of ops",
         (at(problem.send, "sends it"), at(problem.wait, "waits")),
         "on A5, sync.set and sync.wait use FFTS, and the intra-block ops have counters of their own",
         "use set_intra_block with wait_intra_block, or sync.set with sync.wait",
@@ -79,21 +80,21 @@ def wrong_signal_domain(problem: s.WrongSignalDomain, language: Language) -> Wor
 
 
 def credits_left_over(problem: s.CreditsLeftOver, language: Language) -> Words:
-    send, credits = problem.last_send, plural(problem.sends - problem.waits, "unused credit")
-    counts = f"sends: {problem.sends}, waits: {problem.waits}"
+    send, left = problem.last_send, plural(problem.sends - problem.waits, "signal")
+    counts = f"it has {plural(problem.sends, 'send')} and {plural(problem.waits, 'wait')}"
     return Words(
-        f"{_event(problem.counter)} still holds {credits} on {core_name(problem.receiver)} at exit",
+        f"{_event(problem.counter)} has {left} that {core_name(problem.receiver)} never waits for",
         (at(send, "sends it"), *(at(wait, "last wait") for wait in problem.last_waits)),
-        f"{counts}; a credit left behind lets a wait of the next kernel through early",
+        f"{counts}, so a wait in the next kernel would pass too early",
         f"match each {op_name(send)} on the other side" if send.internal else "wait once for each send",
     )
 
 
 def counter_overflows(problem: s.CounterOverflows, language: Language) -> Words:
-    help = f"a counter holds {COUNTER_MAX} credits and the device aborts at the next"
     return Words(
         f"{problem.op.removeprefix('pto.')} overflows the counter of event {problem.id}",
-        help=f"{help}; make the sender wait for its receiver",
+        why=f"a counter holds {COUNTER_MAX} signals, and one more aborts the kernel",
+        help="make the sender wait for its receiver",
     )
 
 
@@ -101,7 +102,7 @@ def counter_may_overflow(problem: s.CounterMayOverflow, language: Language) -> W
     return Words(
         f"the counter of {_event(problem.counter)} can overflow if its sender runs ahead",
         (at(problem.send, "can send"), at(problem.wait, "may not have passed yet")),
-        f"a counter holds {COUNTER_MAX} credits, and one more aborts the kernel; nothing makes the sender wait",
+        f"a counter holds {COUNTER_MAX} signals, and one more aborts the kernel; nothing makes the sender wait",
         f"have the receiver signal back, so that at most {COUNTER_MAX} sends are outstanding",
     )
 
@@ -112,7 +113,7 @@ def event_modes_mixed(problem: s.EventModesMixed, language: Language) -> Words:
     return Words(
         f"{_event(problem.counter)} is used in modes {modes} at once",
         (*sends, at(problem.wait, "may not have passed yet")),
-        "the modes share one counter and a wait names none, so it can take the credit of the other mode",
+        "the modes share one counter, and a wait names no mode, so it can consume the signal of the other one",
         "give each mode an id of its own",
     )
 
@@ -127,26 +128,26 @@ def redundant_sync(problem: s.RedundantSync, language: Language) -> Words:
 
 def unit_flag_misused(problem: s.UnitFlagMisused, language: Language) -> Words:
     step, *others = problem.steps
-    clear = "give the last store or move of that result the phase final, over all of its columns"
+    clear = "set the phase of the last store or move of that result to `final`, and let it cover all the columns"
     if problem.fault == "left-set":
         return Words(
             f"the unit flag that {op_name(step)} sets is still set when the function returns",
             [at(step, "sets it")],
-            "the next matmul with a phase on this core, even in another kernel, waits for it for ever",
+            "the next matmul on this core that has a phase will wait for ever, even in another kernel",
             clear,
         )
     if problem.fault == "not-cleared":
         return Words(
             f"{op_name(step)} waits for a unit flag that nothing has cleared",
             [at(step, "waits"), at(others[0], "sets it")],
-            "a matmul with a phase waits until the last final result in its accumulator has been taken out",
-            f"{clear}; of the matmuls of one sum, only the last is final",
+            "a matmul with a phase waits until the previous result has been moved out of its accumulator",
+            f"{clear}; in a sum, only the last matmul may be `final`",
         )
     return Words(
         f"{op_name(step)} waits for a unit flag that nothing has set",
         [at(step, "waits"), *(at(matmul, "is the last matmul with a phase") for matmul in others)],
-        "with a phase, it waits until a final matmul has set the flag of every block that it reads",
-        "give the last matmul of the sum the phase final, and only the last store of each block",
+        "an op with a phase waits until a `final` matmul has set the flag of every block that it reads",
+        "set the phase of the last matmul of the sum to `final`; only the last store of a block may be `final`",
     )
 
 
@@ -155,13 +156,13 @@ def signal_left_set(problem: s.SignalLeftSet, language: Language) -> Words:
         f"the signal is left at {problem.value}, so in a second launch {op_name(problem.wait)} would not wait",
         [at(problem.wait, "passes on that value"), at(problem.notify, "last writes it")],
         "a signal keeps its value from one launch to the next",
-        "take the count off again after the wait, clear it between launches, or wait for a higher count each time",
+        "subtract the count after the wait, clear it between launches, or wait for a higher count each time",
     )
 
 
 def signal_moves_on(problem: s.SignalMovesOn, language: Language) -> Words:
     return Words(
-        f"{op_name(problem.wait)} waits for exactly {problem.value}, and the signal can move on before it looks",
+        f"{op_name(problem.wait)} waits for exactly {problem.value}, but the signal can change before it is read",
         [at(problem.wait, "waits"), at(problem.notify, "can change it first")],
         "nothing orders the wait before that notify, and a wait that misses its value never ends",
         "compare with ge, or have the waiter signal back before the next notify",

@@ -11,8 +11,8 @@ def outside_view(problem: OutsideView, language: Language) -> Words:
     verb = "writes" if problem.writes else "reads"
     return Words(
         f"{problem.op.removeprefix('pto.')} {verb} [{problem.start}, {problem.end}) on axis {problem.axis} of "
-        f"{problem.view}, which has {problem.extent}",
+        f"{problem.view}, whose length is {problem.extent}",
         [problem.places[0], problem.places[1].labelled("takes this window")],
-        f"a device only adds offsets to an address, so it {verb} what lies beside the view in the same buffer",
+        f"a device only adds offsets to an address, so it {verb} the data next to the view",
         "keep the window inside the view: shorten the last one, and give its tile the same valid shape",
     )
