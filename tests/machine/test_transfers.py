@@ -232,3 +232,50 @@ def test_the_scalar_unit_reads_the_indices_of_a_gather_by_rows(wait, kinds):
     arrays = np.zeros(64, np.float32), np.zeros(64, np.float32), np.arange(8, dtype=np.int32)
     report = outcome(function(body, PARAMS + ", %rows: !pto.ptr<i32>"), *arrays, check=True)
     assert [finding.kind for finding in report.findings] == kinds
+
+
+def with_computed_rows(rows):
+    tile = vec(8, 8, "?x?")
+    text = loading(tile, (8, 8), (8, 1), (rows, 8), valid=(rows, 8)).replace(f"view<{rows}x8", "view<8x8")
+    text = text.replace("\npto.tload", " -> !pto.partition_tensor_view<8x8xf32>\npto.tload")
+    return text.replace(f"%v_z0 = arith.constant {rows} :", f"%v_z0 = arith.addi %c{rows}, %block :")
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_a_computed_size_must_be_open_in_the_type(arch):
+    assert found(with_computed_rows(8), arch) == []
+    assert found(with_computed_rows(3), arch) == [
+        ("warning", "pto.tload: src %v has the sizes 3x8, but its type says 8x8")
+    ]
+    compiled = ptolab.load(function(with_computed_rows(3), PARAMS), arch=arch).compile(emit="ir")
+    assert "partition_tensor_view<?x8xf32>" in compiled
+    assert outcome(compiled, *np.zeros((2, 64), np.float32), arch=arch).findings == []
+
+
+FP4 = "!pto.f4E2M1x2"
+
+
+def copying_fp4(per_byte):
+    """Copies the first 32 bytes of 4 rows of 64, through views that count so many elements to a byte."""
+    shape, tile = (4, 32 * per_byte), vec(4, 32, "?x?")
+    text, operand = window("w", "%out", shape, (shape[1], 1))
+    body = (
+        loading(tile, shape, (64 * per_byte, 1), valid=(4, 32)) + f"{text}pto.tstore ins(%t : {tile}) outs({operand})"
+    )
+    return function(body, PARAMS, kind="vector").replace("f32", FP4)
+
+
+@pytest.mark.parametrize(("per_byte", "severities"), [(1, []), (2, ["warning"] * 2)])
+def test_a_view_of_4_bit_floats_counts_pairs_or_numbers(per_byte, severities):
+    x, out = np.arange(256, dtype=np.uint8).reshape(4, 64), np.zeros((4, 32), np.uint8)
+    report = outcome(copying_fp4(per_byte), x, out, arch="a5")
+    assert [finding.severity for finding in report.findings] == severities
+    assert np.array_equal(out, x[:, :32])
+    cpp = ptolab.load(copying_fp4(per_byte), arch="a5").compile()
+    assert "pto::Shape<1, 1, 1, 4, 64>" in cpp and "128, 1>" in cpp and "4, 128>" not in cpp
+
+
+def test_4_bit_floats_in_l1_are_not_modelled():
+    body = loading(cube_tile("mat", 16, 64, "f32"), (16, 64), (64, 1))
+    report = outcome(function(body, PARAMS).replace("f32", FP4), *np.zeros((2, 1024), np.uint8), arch="a5")
+    assert [finding.kind for finding in report.findings] == ["unsupported"]

@@ -15,6 +15,7 @@ from ptolab.ops.functions import (
     wants_sync,
     with_backend,
 )
+from ptolab.ops.respelling import open_computed_sizes
 from ptolab.ops.scalar import is_thread_conversion
 from ptolab.passes.normalize import normalize
 from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
@@ -89,6 +90,8 @@ def _compile(module: ir.Module, target: Target, settings: CompileSettings) -> st
 
         synchronize(module, target)
     if emit != "cpp":
+        for function, _ in module.functions():
+            open_computed_sizes(function)
         # The output is for this target, whatever the input said.
         module.attrs["pto.target_arch"] = target.name
         return ops.write_module(module)

@@ -10,6 +10,7 @@ from ptolab.ir import types as t
 from ptolab.ops import rules
 from ptolab.ops.arithmetic import wrap
 from ptolab.ops.enums import ENUMS
+from ptolab.ops.views import packed_axis
 
 _SCALARS = {
     "i1": "bool",
@@ -110,12 +111,6 @@ def literal(value: Attribute, type: t.Type) -> str:
     if number == -(1 << 63):
         return "-9223372036854775807 - 1"
     return f"{number}u" if number >= 1 << 63 else str(number)
-
-
-def packed_axis(tile: t.Tile) -> int | None:
-    """In UB the library counts 4-bit numbers along this axis, where the IR counts pairs."""
-    packed = tile.space == "vec" and rules.is_one_of(tile.element, rules.FP4)
-    return int(tile.blayout == "row_major") if packed else None
 
 
 def layout(name: str) -> str:

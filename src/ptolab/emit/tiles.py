@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ptolab.emit import conv, scalars, spelling
+from ptolab.emit import conv, scalars
 from ptolab.emit.writer import CppWriter, Term, plus, times
 from ptolab.ir import Function, Value
 from ptolab.ir import types as t
@@ -13,6 +13,7 @@ from ptolab.ops import OPS, OpView
 from ptolab.ops.descriptor_rules import VALID_ROLES, block_shape, slot_bytes
 from ptolab.ops.kinds import action_of, is_bitcast, is_plain_move
 from ptolab.ops.rules import BLOCK_BYTES, has_layout
+from ptolab.ops.views import packed_axis
 
 
 def moving_tiles(function: Function) -> set[Value]:
@@ -30,7 +31,7 @@ def tile_of(w: CppWriter, value: Value) -> t.Tile:
 
 
 def _in_library_units(tile: t.Tile, extents: Sequence[Term]) -> list[Term]:
-    return [times(extent, 2) if axis == spelling.packed_axis(tile) else extent for axis, extent in enumerate(extents)]
+    return [times(extent, 2) if axis == packed_axis(tile) else extent for axis, extent in enumerate(extents)]
 
 
 def _given_valid(w: CppWriter, holder: OpView, whole: Sequence[Term]) -> list[Term]:
@@ -40,7 +41,7 @@ def _given_valid(w: CppWriter, holder: OpView, whole: Sequence[Term]) -> list[Te
 
 def _valid_of(w: CppWriter, value: Value) -> list[Term]:
     tile, name = tile_of(w, value), w.names[value]
-    halved = [" / 2" if axis == spelling.packed_axis(tile) else "" for axis in range(2)]
+    halved = [" / 2" if axis == packed_axis(tile) else "" for axis in range(2)]
     asked = f"{name}.GetValidRow(){halved[0]}", f"{name}.GetValidCol(){halved[1]}"
     return [text if extent is None else extent for extent, text in zip(tile.valid, asked, strict=True)]
 

@@ -13,7 +13,7 @@ from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.kinds import action_of, is_plain_load_or_store
 from ptolab.ops.mx import scale_layout
 from ptolab.ops.rules import dims, round_up
-from ptolab.ops.views import layout_from_strides
+from ptolab.ops.views import counts_nibbles, layout_from_strides, packed_axis, tile_and_view
 
 
 def suited_layouts(function: Function) -> dict[Value, set[str]]:
@@ -123,11 +123,11 @@ def partition(w: CppWriter, use: OpView) -> None:
 
 def transfer(w: CppWriter, use: OpView) -> None:
     """A load or a store. If the library counts the tile in 4-bit numbers, the view is recounted to match."""
-    view_role, tile_role = ("dst", "src") if use.op.action == "tstore" else ("src", "dst")
-    view, axis = use.inst[view_role], spelling.packed_axis(use.tile(tile_role))
+    tile_role, view_role = tile_and_view(use)
+    view, axis = use.inst[view_role], packed_axis(use.tile(tile_role))
     if l2_cache.bypasses(use):
         view = _uncached(w, view, use.inst["l2_offset"])
-    if axis is not None and len(_view_type(view).shape) > 1 - axis:
+    if axis is not None and len(_view_type(view).shape) > 1 - axis and not counts_nibbles(use):
         view = _in_halves(w, view, axis)
     w.call(use, use.op.template(use).replace(f"${view_role}", w.names[view]).replace(f"^{view_role}", w.types[view]))
 

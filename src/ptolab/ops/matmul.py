@@ -8,6 +8,7 @@ from ptolab.ir import Value
 from ptolab.ops import pitch
 from ptolab.ops import rules as r
 from ptolab.ops.definition import Attr, Breach, Op, Operand, OpView, Rect, Rule, RunView, always, reads, writes
+from ptolab.ops.move_limits import no_fp4_on_cube
 from ptolab.ops.move_rules import MAX_EXTENT
 from ptolab.target import Pipe
 from ptolab.traits import Dataflow
@@ -179,7 +180,7 @@ def _row(kind: str, mx: str, start: str) -> Op:
         pipe=always(Pipe.M),
         attrs=attrs,
         rules=_MX_RULES if mx else _RULES,
-        limits=(_signed_bytes, _adds_onto_dst, _vector_or_boxes),
+        limits=(no_fp4_on_cube, _signed_bytes, _adds_onto_dst, _vector_or_boxes),
         cpp=f"{callee}<@accPhase?>($dst, $acc, $lhs, $lhs_scale, $rhs, $rhs_scale, $bias)",
     )
 

@@ -295,6 +295,18 @@ def starts_on_blocks(use: RunView) -> Iterator[Breach]:
             )
 
 
+def no_fp4_on_cube(use: RunView) -> Iterator[Breach]:
+    for role, value, tile in r.tiles(use, ("src", "dst", "lhs", "rhs")):
+        if tile.space != "vec" and r.is_one_of(tile.element, r.FP4):
+            yield Breach(
+                f"{role} {value} holds 4-bit floats in {tile.space}, and ptolab models tiles of those only in UB",
+                "outside UB the shape of such a tile counts single numbers, so an element is half a byte",
+                "convert them to an 8-bit float with pto.tcvt, or use micro-ops",
+                "warning",
+                "unsupported",
+            )
+
+
 def _on_route(use: RunView) -> Iterator[Breach]:
     if regroups_scales(use) or min(use.valid(_inner_and_outer(use)[0])) <= 0:
         return
@@ -304,4 +316,4 @@ def _on_route(use: RunView) -> Iterator[Breach]:
         yield from check(use)
 
 
-MOVE = (_on_route,)
+MOVE = (no_fp4_on_cube, _on_route)

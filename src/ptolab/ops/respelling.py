@@ -1,21 +1,43 @@
-"""Turns the sync ops that only spell another op into that op."""
+"""Says the same thing in the way that the compiler's later steps, and ptoas, get right."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ptolab.ir import Enum, Inst, Number
+from ptolab.ir import Enum, Function, Inst, Number
 from ptolab.ir import types as t
+from ptolab.ir.nodes import constant_of
 from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
+from ptolab.ops.kinds import action_of, is_plain_load_or_store
+from ptolab.ops.rules import FP4, is_one_of
 from ptolab.ops.sync import named_pipes
 from ptolab.target import Target
 
 _BY_OP_TYPE = ("pto.record_event", "pto.wait_event", "pto.barrier_sync")
 
 
+def open_computed_sizes(function: Function) -> None:
+    """Writes `?` for each computed size in the type of a partition that only loads and stores take.
+
+    The C++ of ptoas would go by the extent in the type.
+    """
+    insts = list(function.walk())
+    kept = {value for inst in insts if not is_plain_load_or_store(inst) for value in inst.operands}
+    for inst in insts:
+        if action_of(inst) != "partition_view" or inst.result in kept:
+            continue
+        view, sizes = inst.result.type, inst.all("sizes")
+        if isinstance(view, t.View) and len(view.shape) == len(sizes) and not is_one_of(view.element, FP4):
+            # pto-isa asserts that some extents are 1 at compile time.
+            pairs = zip(view.shape, sizes, strict=True)
+            shape = [extent if extent == 1 or constant_of(size) is not None else None for extent, size in pairs]
+            inst.result.type = replace(view, shape=tuple(shape))
+
+
 def respell(inst: Inst, target: Target) -> Iterator[Inst]:
-    """Changes the instruction in place, and gives it after any that it then needs."""
+    """Turns a sync op that only spells another into that op, in place. Gives it after any that it then needs."""
     op = OPS.get(inst.name)
     if op and inst.name in _BY_OP_TYPE:
         pipes = named_pipes(inst)

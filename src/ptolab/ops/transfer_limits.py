@@ -8,17 +8,20 @@ from math import prod
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
 from ptolab.ops.definition import Breach, RunView
-from ptolab.ops.move_limits import starts_on_blocks
+from ptolab.ops.move_limits import no_fp4_on_cube, starts_on_blocks
 from ptolab.ops.views import (
     Ends,
+    StridedShape,
     converts_to_boxes,
     count,
+    counts_nibbles,
     dense_strides,
     device_shape,
     ends_of,
     needs_own_expansion,
     picks_rows,
     uses_box_instruction,
+    walk,
 )
 
 _MAX_RUNS = 4095  # of one instruction on A2/A3
@@ -146,6 +149,40 @@ def _shapes_agree(use: RunView, ends: Ends) -> Iterator[Breach]:
         )
 
 
+def _sizes_in_type(use: RunView, ends: Ends) -> Iterator[Breach]:
+    """The C++ of ptoas 0.80 takes an extent from a partition's type, if that has one, and drops the size operand."""
+    view, written = use.extents(ends.view), use.view(ends.view).shape
+    if len(written) != len(view.shape) or not r.differ(written, view.shape) or counts_nibbles(use):
+        return
+    shape = tuple(extent or size for extent, size in zip(written, view.shape, strict=True))
+    typed = ends._replace(walk=walk(StridedShape(shape, view.strides, view.layout), use.tile(ends.tile)))
+    moved = device_shape(use, typed)
+    if moved != device_shape(use, ends):
+        effect = f"moves {r.dims(moved)} elements"
+    elif use.tile(ends.tile).space == "acc":
+        effect = "counts no whole matrix to store" if moved[1] < typed.walk.shape[1] else ""
+    else:
+        effect = "" if use.target.is_a5 or typed.walk.step[0] == 1 else "miscounts the gaps between its runs"
+    if effect and use.target.backend != "vpto":
+        yield Breach(
+            f"{r.named(use, ends.view)} has the sizes {r.dims(view.shape)}, but its type says {r.dims(written)}",
+            f"the C++ of ptoas 0.80 goes by the type, so a device {effect} ({_header(use, ends)})",
+            "write `?` in the partition's type for each size that is computed, as `ptolab compile` does",
+            "warning",
+        )
+
+
+def _nibbles(use: RunView, ends: Ends) -> Iterator[Breach]:
+    if counts_nibbles(use):
+        yield Breach(
+            f"{r.named(use, ends.view)} is taken to count 4-bit numbers, as it is twice as long as the tile",
+            "ptoas 0.57, which PyPTO pins, takes its sizes and strides so, though its offsets count bytes; ptoas 0.80 "
+            "counts pairs throughout, and would step twice as far from row to row",
+            "with ptoas 0.80, halve the view's last size and its other strides",
+            "warning",
+        )
+
+
 def _fields_on_a3(use: RunView, ends: Ends) -> Iterator[Breach]:
     """A5's instructions take strides in bytes, in wide fields. Those of A2/A3 take gaps, in narrow ones."""
     tile, view, why = use.tile(ends.tile), r.named(use, ends.view), _header(use, ends)
@@ -212,6 +249,8 @@ def _geometry(use: RunView) -> Iterator[Breach]:
         _boxes_of_view,
         _contiguous_runs,
         _shapes_agree,
+        _sizes_in_type,
+        _nibbles,
         _fields_on_a3,
     ):
         yield from limit(use, ends)
@@ -312,7 +351,7 @@ def _staged(use: RunView) -> Iterator[Breach]:
         )
 
 
-LOAD = (_geometry,)
-STORE = (_stored_type, _geometry)
+LOAD = (no_fp4_on_cube, _geometry)
+STORE = (no_fp4_on_cube, _stored_type, _geometry)
 INDEXED = (_indexed,)
 STAGED = (_staged,)

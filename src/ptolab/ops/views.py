@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
-from ptolab.ops.definition import RunView, Strided
+from ptolab.ops.definition import OpView, RunView, Strided
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.mx import scale_layout
-from ptolab.ops.rules import has_layout, layout_name
+from ptolab.ops.rules import FP4, constant, has_layout, is_one_of, layout_name
 
 Dims = list[tuple[int, int]]  # the count and the stride of each axis, outermost first
 Shape = tuple[int, int]
@@ -54,6 +54,14 @@ def inferred_layout(maker: Inst) -> str:
 
 def count(dims: Dims) -> int:
     return prod([extent for extent, _ in dims])
+
+
+class StridedShape(NamedTuple):
+    """The plainest kind of `Strided`."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    layout: str
 
 
 class Walk:
@@ -116,9 +124,33 @@ class Ends(NamedTuple):
     walk: Walk
 
 
+def tile_and_view(use: OpView) -> tuple[str, str]:
+    """Their roles in a load or a store."""
+    return ("dst", "src") if isinstance(use.inst["dst"].type, t.Tile) else ("src", "dst")
+
+
 def ends_of(use: RunView) -> Ends:
-    tile, view = ("dst", "src") if isinstance(use.inst["dst"].type, t.Tile) else ("src", "dst")
+    tile, view = tile_and_view(use)
     return Ends(tile, view, walk(use.extents(view), use.tile(tile)))
+
+
+def packed_axis(tile: t.Tile) -> int | None:
+    """In UB, pto-isa counts 4-bit numbers along this axis, where the type of a tile counts pairs of them."""
+    return int(tile.blayout == "row_major") if tile.space == "vec" and is_one_of(tile.element, FP4) else None
+
+
+def counts_nibbles(use: OpView) -> bool:
+    """Whether the view of a load or a store counts single 4-bit numbers: it is twice as long as the tile's valid part.
+
+    PyPTO writes such views, for the versions of ptoas that hand a view to pto-isa as it is. ptoas 0.80 counts pairs.
+    """
+    role, view = tile_and_view(use)
+    tile, maker, shape = use.tile(role), use.inst[role].maker, (None, None, *use.view(view).shape)
+    if (axis := packed_axis(tile)) is None:
+        return False
+    given = maker.get(("valid_row", "valid_col")[axis]) if maker else None
+    pairs = (given and constant(use, given)) or tile.valid[axis] or tile.shape[axis]
+    return shape[axis - 2] == 2 * pairs
 
 
 def converts_to_boxes(tile: t.Tile, order: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptolab.numerics.formats import dtype_of, pad_value
 from ptolab.ops import Effect
-from ptolab.ops.views import ends_of, loaded_shape
+from ptolab.ops.views import counts_nibbles, ends_of, loaded_shape, packed_axis, tile_and_view
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.epilogue import epilogue_of
 from ptolab.steps.tiles import TileRef
@@ -16,7 +16,19 @@ from ptolab.trace.commands import Load, Padding, Store
 BURST = 32
 
 
+def _count_pairs(b: CommandBuilder) -> None:
+    """Restates in pairs, which are bytes, a view that counts 4-bit numbers."""
+    role, view_role = tile_and_view(b)
+    if (axis := packed_axis(b.tile(role))) is None or not counts_nibbles(b):
+        return
+    view = b.extents(view_role)
+    shape, strides = list(view.shape), [-(-stride // 2) for stride in view.strides]
+    shape[axis - 2] = -(-shape[axis - 2] // 2)
+    b.values = {**b.values, b.inst[view_role]: view._replace(shape=tuple(shape), strides=tuple(strides))}
+
+
 def build_load(b: CommandBuilder) -> int:
+    _count_pairs(b)
     b.check_rules()
     ref, view = b.ref("dst"), b.extents("src")
     type = ref.type
@@ -46,6 +58,7 @@ def _padded(tile: TileRef, shape: tuple[int, int]) -> tuple[int, int]:
 
 
 def build_store(b: CommandBuilder) -> int:
+    _count_pairs(b)
     b.check_rules()
     ref, view = b.ref("src"), b.extents("dst")
     type = ref.type
