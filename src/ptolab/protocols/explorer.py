@@ -119,7 +119,10 @@ class _Ends:
                 self.unroll.add(op.site)
             elif op.kind is OpKind.TOO_LONG:
                 name = self._system.names[thread]
-                self.incomplete = f"{op.site}: {name} takes over {MAX_STEPS} steps; write a spin loop as wait_until"
+                self.incomplete = (
+                    f"{op.site}: {name} takes over {MAX_STEPS} steps; "
+                    "write a spin loop as wait_until, or as compare_and_swap with wait=True"
+                )
             else:
                 continue
             stopped = True

@@ -7,9 +7,17 @@ from typing import Any, Literal
 from ptolab.diagnostics import InputError
 
 BarrierKind = Literal["full", "store", "load"]
+Order = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
+Update = Callable[[int], int | None]
 Condition = int | Callable[[int], bool]
 Body = Callable[["Thread"], object]
 FinalCheck = Callable[[Mapping[str, Any]], object]
+
+
+def word(value: object) -> int:
+    if not isinstance(value, int):
+        raise InputError(f"shared variables hold integers, not {value!r}")
+    return int(value)
 
 
 class Variable:
@@ -22,6 +30,20 @@ class Variable:
         self.index = index
         self.initial = initial
         self.line = line
+
+    def __bool__(self) -> bool:
+        raise InputError(f"{self.name} is a shared variable, not its value; read it with `load`")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return bool(self)  # the same mistake, with the same error
+        return self is other
+
+    def __repr__(self) -> str:
+        return f"the variable {self.name}"
+
+    def __hash__(self) -> int:
+        return self.index
 
 
 class Thread(ABC):
@@ -59,6 +81,27 @@ class Thread(ABC):
     @abstractmethod
     def dcci(self, variable: Variable | None = None) -> None:
         """Write back and drop the variable's cache line, or every line. With no cache, it is a full barrier."""
+
+    @abstractmethod
+    def fetch_update(self, variable: Variable, update: Update, order: Order = "relaxed", *, wait: bool = False) -> int:
+        """Replace the variable's value by `update(value)`, with no other write in between, and return the old value.
+
+        If `update` returns None, nothing is written; with `wait`, the thread then tries again until it can write.
+        """
+
+    def fetch_add(self, variable: Variable, amount: int, order: Order = "relaxed") -> int:
+        """Add to a variable atomically, and return its old value."""
+        return self.fetch_update(variable, lambda old: old + amount, order)
+
+    def exchange(self, variable: Variable, value: int, order: Order = "relaxed") -> int:
+        """Write a variable atomically, and return its old value."""
+        return self.fetch_update(variable, lambda _: word(value), order)
+
+    def compare_and_swap(
+        self, variable: Variable, expected: int, value: int, order: Order = "relaxed", *, wait: bool = False
+    ) -> int:
+        """Write `value` if the variable holds `expected`, and return its old value. With `wait`, spin until it does."""
+        return self.fetch_update(variable, lambda old: word(value) if old == word(expected) else None, order, wait=wait)
 
     def check(self, condition: object, message: str) -> None:
         """An `assert` that `python -O` keeps."""

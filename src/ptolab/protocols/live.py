@@ -12,7 +12,7 @@ One Python thread plays both sides, in an order in which every wait is already s
 from typing import Any, TypeVar, cast
 
 from ptolab.protocols import steps
-from ptolab.protocols.language import BarrierKind, Condition, Protocol, Thread, Variable
+from ptolab.protocols.language import BarrierKind, Condition, Order, Protocol, Thread, Update, Variable
 
 Payload = TypeVar("Payload")
 
@@ -51,6 +51,9 @@ class Direct(Thread):
         if condition(value) if callable(condition) else value == condition:
             return value
         raise ProtocolError(f"a wait on {variable.name}, which holds {value:#x}, would never end")
+
+    def fetch_update(self, variable: Variable, update: Update, order: Order = "relaxed", *, wait: bool = False) -> int:
+        raise ProtocolError("the runtime's steps use no atomics")
 
 
 class Cores:

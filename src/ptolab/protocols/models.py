@@ -13,12 +13,17 @@ class Model(NamedTuple):
     name: str
     reorders: frozenset[str]
     holds_stores: bool = False  # a store may stay buffered for as long as its writer only spins
+    atomics_fence: bool = True  # an atomic update is also a full barrier, as a locked instruction of x86 is
     caveat: str = ""
+
+    def implied_barriers(self, op: MemoryOp) -> int:
+        return BARRIER_BITS["full"] if op.atomic and self.atomics_fence else 0
 
     def orders(self, earlier: MemoryOp, later: OpKind, crossed: int) -> bool:
         """Whether `earlier` must take effect before a `later` access, given the barriers between the two."""
         if earlier.kind is OpKind.DCCI or later is OpKind.DCCI:
             return True
+        crossed |= self.implied_barriers(earlier)
         first = "store" if earlier.kind in STORES else "load"
         second = "store" if later in STORES else "load"
         return (
@@ -40,8 +45,9 @@ TSO = Model("tso", frozenset({"store-load"}))
 ARMV8 = Model(
     "armv8",
     frozenset({"store-load", "store-store", "load-load", "load-store"}),
-    caveat="leaves out atomics, mixed sizes, Device memory, and the order that an address dependency or `isb` gives "
-    "to two loads.",
+    atomics_fence=False,
+    caveat="leaves out mixed sizes, Device memory, and the order that an address dependency or `isb` gives to two "
+    "loads.",
 )
 LAZY = Model(
     "lazy",

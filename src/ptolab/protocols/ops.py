@@ -50,7 +50,7 @@ class MemoryOp:
     """Ops are interned, so they compare by identity. `turn` counts earlier visits to the site: no path repeats an op.
 
     `value` is what a store writes, what a wait wants (if that is one number), a barrier's kind, a thread's result,
-    or a failure's message.
+    or a failure's message. An atomic update is two `atomic` ops at one site: a load, and then a store if it writes.
     """
 
     kind: OpKind
@@ -60,10 +60,22 @@ class MemoryOp:
     turn: int = 0
     waits: bool = False
     dcci: bool = False
+    atomic: bool = False
+
+    @property
+    def ends_update(self) -> bool:
+        return self.atomic and self.kind in STORES
 
 
-class BarrierEdit(NamedTuple):
-    """A barrier to add next to the access at `site`."""
+DCCI = "dcci"
+DCCI_ON_MISS = "dcci-on-miss"
+
+
+class RepairEdit(NamedTuple):
+    """One part of a repair, next to the access at `site`.
+
+    `kind` is a kind of barrier, DCCI for a `dcci` of that access's variable, or DCCI_ON_MISS for `dcci=True` on a wait.
+    """
 
     kind: str
     before: bool
@@ -71,7 +83,7 @@ class BarrierEdit(NamedTuple):
 
 
 class Edits(NamedTuple):
-    added: frozenset[BarrierEdit] = frozenset()
+    added: frozenset[RepairEdit] = frozenset()
     removed: frozenset[CodePosition] = frozenset()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ptolab.protocols.barriers import Advice
 from ptolab.protocols.explorer import Violation
-from ptolab.protocols.ops import CodePosition
+from ptolab.protocols.ops import DCCI, DCCI_ON_MISS, CodePosition, RepairEdit
 from ptolab.protocols.survey import Cell, Survey
 
 WIDTH = 110
@@ -105,14 +105,19 @@ def _repair(advice: Advice) -> list[str]:
     if advice.repair is None:
         return [f"  {_printable(advice.why_not)}"]
     return _columns(
-        [
-            [
-                f'  add barrier("{barrier.kind}") {"before" if barrier.before else "after"} {_short(barrier.site)}',
-                barrier.site.location().text.strip(),
-            ]
-            for barrier in advice.repair
-        ]
+        [[f"  add {_described(each)} {_short(each.site)}", each.site.location().text.strip()] for each in advice.repair]
     )
+
+
+def _described(edit: RepairEdit) -> str:
+    if edit.kind == DCCI_ON_MISS:
+        return "dcci=True to"
+    what = "a dcci of this variable" if edit.kind == DCCI else f'barrier("{edit.kind}")'
+    return f"{what} {_side(edit)}"
+
+
+def _side(edit: RepairEdit) -> str:
+    return "before" if edit.before else "after"
 
 
 def _short(site: CodePosition | None) -> str:
@@ -157,8 +162,7 @@ def _result(name: str, cell: Cell) -> dict[str, Any]:
     if cell.advice is None:
         return result
     repair = [
-        {"kind": barrier.kind, "place": "before" if barrier.before else "after", "location": barrier.site._asdict()}
-        for barrier in cell.advice.repair or ()
+        {"kind": edit.kind, "place": _side(edit), "location": edit.site._asdict()} for edit in cell.advice.repair or ()
     ]
     barriers = [
         {"kind": barrier.kind, "use": barrier.use, "location": barrier.site._asdict()}

@@ -6,14 +6,18 @@ A thread's state is the tree of ops that it has yet to do. An access that takes 
   earlier load then takes another path, the guess was simply wasted, as in a processor.
 - A store passes an earlier load only if it is the same store whatever that load returns. So data, address and control
   dependencies order a store, with no need to track them.
+- The load and the store of an atomic update take effect one at a time. If another write to the variable comes between
+  them, the store is held for good, and an execution that needs it is dropped: a processor would have tried again.
 
 Equal trees are one object, which merges states that differ only in values that no longer matter.
 """
 
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from ptolab.protocols.models import BARRIER_BITS, Model
-from ptolab.protocols.ops import BARRIERS, LOADS, NO_VARIABLE, STORES, Edits, MemoryOp, OpKind
+from ptolab.protocols.ops import BARRIERS, DCCI, DCCI_ON_MISS, LOADS, NO_VARIABLE, STORES, Edits, MemoryOp, OpKind
 from ptolab.protocols.unfold import ReadBranch
 
 
@@ -29,12 +33,13 @@ class Transition(NamedTuple):
 class ResidualNode:
     """A tree. Sets of variables are bit masks of *groups*: a cache line if any thread has a cache, else a variable."""
 
-    __slots__ = ("after", "blockers", "children", "held", "moves", "needs", "op", "reads", "spins", "writes")
+    __slots__ = ("after", "begun", "blockers", "children", "held", "moves", "needs", "op", "reads", "spins", "writes")
 
     def __init__(self, op: MemoryOp, children: dict[int | None, "ResidualNode"], held: bool) -> None:
         self.op = op
         self.children = children
-        self.held = held  # this store stays buffered for good
+        self.held = held  # this store never takes effect
+        self.begun = 0  # a mask of the variables whose first access, on some path, is the store of an atomic update
         self.moves: dict[Transition, dict[int | None, Transition]] = {}  # each with what it is called in each child
         self.after: dict[tuple[Transition, int | None], ResidualNode] = {}
         self.spins: bool = op.waits or (op.kind not in BARRIERS and any(child.spins for child in children.values()))
@@ -52,17 +57,27 @@ class Residuals:
         self._model = model
         self._groups = groups
         self._nodes: dict[tuple[object, ...], ResidualNode] = {}
-        self._orders: dict[tuple[OpKind, bool, OpKind, int], bool] = {}
+        self._orders: dict[tuple[OpKind, bool, bool, OpKind, int], bool] = {}
+        self._interrupted: dict[tuple[ResidualNode, int], ResidualNode] = {}
 
-    def root(self, branch: ReadBranch, edits: Edits) -> ResidualNode:
-        added: dict[object, list[MemoryOp]] = {}
-        for barrier in sorted(edits.added):
-            op = MemoryOp(OpKind.BARRIER, barrier.site, value=barrier.kind)
-            added.setdefault((barrier.site, barrier.before), []).append(op)
+    def root(self, branch: ReadBranch, edits: Edits, cached: bool) -> ResidualNode:
+        added: dict[object, list[str]] = {}
+        for edit in sorted(edits.added):
+            added.setdefault((edit.site, edit.before), []).append(edit.kind)
+
+        @cache
+        def guards(op: MemoryOp, before: bool) -> list[MemoryOp]:
+            kinds = added.get((op.site, before), ())
+            return [_added_op(kind, op, cached) for kind in kinds if kind != DCCI_ON_MISS]
+
+        @cache
+        def edited(op: MemoryOp) -> MemoryOp:
+            return replace(op, dcci=True) if DCCI_ON_MISS in added.get((op.site, False), ()) else op
 
         def guard(op: MemoryOp, before: bool, node: ResidualNode) -> ResidualNode:
-            for barrier in added.get((op.site, before), ()):
-                node = self.node(barrier, {None: node})
+            if not node.op.ends_update:  # nothing goes between the two halves of an atomic update
+                for extra in guards(op, before):
+                    node = self.node(extra, {None: node})
             return node
 
         def convert(branch: ReadBranch) -> ResidualNode:
@@ -74,7 +89,7 @@ class Residuals:
                 children[value] = guard(op, False, convert(child))
             if branch.alike:
                 children.update(dict.fromkeys(branch.alike, children.pop(None)))
-            return guard(op, True, self.node(op, children))
+            return guard(op, True, self.node(edited(op), children))
 
         return _past_barriers(convert(branch))
 
@@ -83,6 +98,8 @@ class Residuals:
         node = self._nodes.get(key)
         if node is None:
             node = self._nodes[key] = ResidualNode(op, children, held)
+            for child in children.values():
+                node.begun |= child.begun
             if op.kind in BARRIERS:
                 self._summarize_barrier(node)
             elif op.variable != NO_VARIABLE:
@@ -98,6 +115,17 @@ class Residuals:
     def perform(self, node: ResidualNode, move: Transition, value: int | None) -> ResidualNode:
         """The tree once `move` has taken effect; `value` is what a load read."""
         return _past_barriers(self._cut(node, move, value))
+
+    def interrupt(self, node: ResidualNode, written: int) -> ResidualNode:
+        """The tree once someone else has written the variables in the mask `written`."""
+        written &= node.begun
+        if not written:
+            return node
+        if (node, written) not in self._interrupted:
+            own = 0 if node.op.kind in BARRIERS else 1 << node.op.variable
+            children = {key: self.interrupt(child, written & ~own) for key, child in node.children.items()}
+            self._interrupted[node, written] = self.node(node.op, children, node.held or bool(written & own))
+        return self._interrupted[node, written]
 
     def _cut(self, node: ResidualNode, move: Transition, value: int | None) -> ResidualNode:
         if node.op is move.op:
@@ -122,16 +150,20 @@ class Residuals:
     def _summarize_access(self, node: ResidualNode) -> None:
         op = node.op
         own = self._groups[op.variable]
+        implied = self._model.implied_barriers(op)
+        node.begun &= ~(1 << op.variable)
         if not node.held:
-            node.moves[Transition(op, frozenset(node.children))] = {}
-        node.blockers[op.kind, own, 0] = 0
+            node.moves[Transition(op, frozenset(node.children), implied)] = {}
+            if op.ends_update:
+                node.begun |= 1 << op.variable
+        node.blockers[op.kind, own, implied] = 0
         for value, child in node.children.items():
             for key, blockers in child.blockers.items():
                 ordered = self._ordered(op, key[0], key[2])
                 node.blockers[key] = node.blockers.get(key, 0) | (own if ordered else blockers)
             for move in child.moves:
                 lifted = self._lift(op, move)
-                if lifted is not None:
+                if lifted is not None and not _acquires_update(op, child, move):
                     node.moves.setdefault(lifted, {})[value] = move
         if op.kind in LOADS:
             for move, links in list(node.moves.items()):
@@ -150,11 +182,31 @@ class Residuals:
         return None
 
     def _ordered(self, earlier: MemoryOp, later: OpKind, crossed: int) -> bool:
-        key = (earlier.kind, earlier.waits, later, crossed)
+        key = (earlier.kind, earlier.waits, earlier.atomic, later, crossed)
         ordered = self._orders.get(key)
         if ordered is None:
             ordered = self._orders[key] = self._model.orders(earlier, later, crossed)
         return ordered
+
+
+def _added_op(kind: str, access: MemoryOp, cached: bool) -> MemoryOp:
+    if kind != DCCI:
+        return MemoryOp(OpKind.BARRIER, access.site, value=kind)
+    if cached and access.variable != NO_VARIABLE:
+        return MemoryOp(OpKind.DCCI, access.site, access.variable)
+    return MemoryOp(OpKind.FENCE, access.site, value="full")
+
+
+def _acquires_update(op: MemoryOp, child: ResidualNode, move: Transition) -> bool:
+    """Whether `move` acquires what the update that begins with `op` writes. Arm orders it after `op` (`aob`)."""
+    return (
+        op.atomic
+        and op.kind in LOADS
+        and child.op.ends_update
+        and move.op.kind is OpKind.ACQUIRE
+        and move.op.variable == child.op.variable == op.variable
+        and child.moves[move][None].forwarded is None
+    )
 
 
 def _past_barriers(node: ResidualNode) -> ResidualNode:

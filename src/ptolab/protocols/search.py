@@ -40,6 +40,8 @@ class Search:
                         self.missing.add((op.variable, op.value))
                         continue
                 following = self.system.take(state, step)
+                if self.system.has_atomics and following.breaks_an_update:
+                    continue
                 if following not in self._parents:
                     self._parents[following] = (state, step)
                     stack.append((following, depth + 1))

@@ -24,9 +24,15 @@ class State(NamedTuple):
     memory: tuple[int, ...]
     copies: frozenset[CachedLine]
 
+    @property
+    def breaks_an_update(self) -> bool:
+        """Whether some thread's atomic update has been interrupted, or must be, because two have begun on one word."""
+        updating = [node for node in self.threads if node.op.ends_update]
+        return any(node.held for node in updating) or len({node.op.variable for node in updating}) < len(updating)
+
 
 class SystemAction(Enum):
-    ACCESS = auto()  # a load or store that bypasses any cache
+    ACCESS = auto()  # a load or store that bypasses any cache, as an atomic one always does
     HOLD = auto()  # a store stays buffered for good
     CACHED = auto()  # a load or store in the thread's cache, which fetches the line if need be
     DCCI = auto()
@@ -48,6 +54,7 @@ class System:
     def __init__(self, unfolding: Unfolding, model: Model, edits: Edits) -> None:
         protocol = unfolding.protocol
         self.model = model
+        self.has_atomics = unfolding.has_atomics
         self._intern = unfolding.op
         self.names = list(protocol.threads)
         self.variables = protocol.variables
@@ -60,10 +67,13 @@ class System:
         reordered = Residuals(model, self._groups)
         self._residuals = [in_order if cached else reordered for cached in self.cached]
         roots = (
-            residuals.root(unfolding.tops[name][None], edits)
+            residuals.root(unfolding.tops[name][None], edits, name in protocol.cached)
             for name, residuals in zip(self.names, self._residuals, strict=True)
         )
         self.start = State(tuple(roots), tuple(variable.initial for variable in self.variables), frozenset())
+
+    def uses_cache(self, op: MemoryOp) -> bool:
+        return op.kind is OpKind.DCCI or (bool(self.variables[op.variable].line) and not op.atomic)
 
     def steps(self, state: State) -> list[SystemStep]:
         """Everything that can happen next."""
@@ -72,11 +82,11 @@ class System:
             for move in node.moves:
                 op = move.op
                 group = self._groups[op.variable]
-                if self.cached[thread] and (self.variables[op.variable].line or op.kind is OpKind.DCCI):
+                if self.cached[thread] and self.uses_cache(op):
                     steps.extend(self._cache_steps(state, thread, group, move))
                 elif op.kind in STORES:
                     steps.append(SystemStep(thread, group, SystemAction.ACCESS, move))
-                    if self.model.holds_stores and node.spins and not self.cached[thread]:
+                    if self.model.holds_stores and node.spins and not self.cached[thread] and not op.atomic:
                         steps.append(SystemStep(thread, group, SystemAction.HOLD, move))
                 else:
                     value = state.memory[op.variable] if move.forwarded is None else move.forwarded
@@ -89,12 +99,14 @@ class System:
     def take(self, state: State, step: SystemStep) -> State:
         node = state.threads[step.thread]
         residuals = self._residuals[step.thread]
+        threads = state.threads
         memory = state.memory
         copies = state.copies - {step.copy} if step.copy else state.copies
         if step.copy and step.copy.dirty and step.action in (SystemAction.DCCI, SystemAction.MISS, SystemAction.EVICT):
             memory = _patched(memory, step.copy.line.start, step.copy.words)
+            threads = self._interrupted(threads, mask(step.copy.line))
         if step.move is None or step.action is SystemAction.MISS:
-            return State(state.threads, memory, copies)
+            return State(threads, memory, copies)
         op = step.move.op
         if step.action is SystemAction.HOLD:
             node = residuals.node(op, node.children, held=True)
@@ -105,6 +117,7 @@ class System:
             node = residuals.perform(node, step.move, step.value)
         if step.action is SystemAction.ACCESS and op.kind in STORES:
             memory = _patched(memory, op.variable, (op.value,))
+            threads = self._interrupted(threads, 1 << op.variable)
         if step.action is SystemAction.CACHED:
             line = self.variables[op.variable].line
             copy = step.copy or CachedLine(step.thread, line, memory[line.start : line.stop], False)
@@ -112,7 +125,12 @@ class System:
                 copy = CachedLine(step.thread, line, _patched(copy.words, op.variable - line.start, (op.value,)), True)
             if copy.dirty or step.group in node.needs:  # a clean line that is never used again cannot matter
                 copies |= {copy}
-        return State((*state.threads[: step.thread], node, *state.threads[step.thread + 1 :]), memory, copies)
+        return State((*threads[: step.thread], node, *threads[step.thread + 1 :]), memory, copies)
+
+    def _interrupted(self, threads: tuple[ResidualNode, ...], written: int) -> tuple[ResidualNode, ...]:
+        if not self.has_atomics:
+            return threads
+        return tuple(each.interrupt(node, written) for each, node in zip(self._residuals, threads, strict=True))
 
     def _cache_steps(self, state: State, thread: int, group: int, move: Transition) -> Iterator[SystemStep]:
         op = move.op
@@ -148,6 +166,10 @@ def spinning(node: ResidualNode) -> MemoryOp | None:
         below = below.children[None]
     drains = node.held and below.op.dcci
     return below.op if below.op.waits and not drains and any(move.op is below.op for move in node.moves) else None
+
+
+def mask(line: range) -> int:
+    return (1 << line.stop) - (1 << line.start)
 
 
 def _place(copy: CachedLine) -> tuple[int, int]:

@@ -4,9 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptolab.protocols.ops import LOADS, NO_VARIABLE, STORES, CodePosition, MemoryOp, OpKind
+from ptolab.protocols.ops import (
+    DCCI,
+    DCCI_ON_MISS,
+    LOADS,
+    NO_VARIABLE,
+    STORES,
+    CodePosition,
+    MemoryOp,
+    OpKind,
+    RepairEdit,
+)
 from ptolab.protocols.residual import ResidualNode, Transition
-from ptolab.protocols.system import State, System, SystemAction, SystemStep, spinning
+from ptolab.protocols.system import State, System, SystemAction, SystemStep, mask, spinning
 
 
 class TraceLine(NamedTuple):
@@ -21,6 +31,7 @@ class TraceLine(NamedTuple):
 class Counterexample(NamedTuple):
     lines: tuple[TraceLine, ...]
     reorderings: tuple[tuple[MemoryOp, ...], ...]  # stretches of one thread whose last access overtook the first
+    cache_operations: frozenset[RepairEdit]  # the `dcci`s that could have changed this execution
 
 
 @dataclass(slots=True, eq=False)
@@ -53,7 +64,7 @@ def explain(
     if failed is None:
         for thread, node in enumerate(final.threads):
             story.tell_wait(thread, node, final.memory)
-    return Counterexample(tuple(story.lines), tuple(story.reorderings))
+    return Counterexample(tuple(story.lines), tuple(story.reorderings), frozenset(story.cache_operations))
 
 
 def _executed(system: System, history: list[tuple[State, SystemStep]]) -> tuple[list[_Event], list[list[MemoryOp]]]:
@@ -105,9 +116,9 @@ def _set_footprint(system: System, event: _Event) -> None:
             event.reads = 1 << step.move.op.variable
     elif step.action in (SystemAction.CACHED, SystemAction.STALL):
         if step.move and not step.copy:
-            event.reads = sum(1 << index for index in system.variables[step.move.op.variable].line)
+            event.reads = mask(system.variables[step.move.op.variable].line)
     elif step.copy and step.copy.dirty:
-        event.writes = sum(1 << index for index in step.copy.line)
+        event.writes = mask(step.copy.line)
 
 
 def _order(events: list[_Event], paths: list[list[MemoryOp]]) -> None:
@@ -177,6 +188,7 @@ class _Story:
     def __init__(self, system: System, paths: list[list[MemoryOp]]) -> None:
         self.lines: list[TraceLine] = []
         self.reorderings: list[tuple[MemoryOp, ...]] = []
+        self.cache_operations: set[RepairEdit] = set()
         self._system = system
         self._paths = paths
         self._done: list[set[MemoryOp]] = [set() for _ in paths]
@@ -186,6 +198,8 @@ class _Story:
     def tell(self, event: _Event) -> None:
         step = event.step
         op = event.op
+        if op and self._system.cached[step.thread]:
+            self.cache_operations.update(self._effective_dccis(step, op))
         if op is None or step.action in (SystemAction.DCCI, SystemAction.MISS):
             text, mark = self._drop(step)
         elif step.action is SystemAction.ACCESS:
@@ -212,6 +226,18 @@ class _Story:
             self.lines.append(TraceLine(name, node.op.site, self._access(node.op, None), "stays in the store buffer"))
             node = node.children[None]
         self.lines.append(TraceLine(name, wait.site, text))
+
+    def _effective_dccis(self, step: SystemStep, op: MemoryOp) -> Iterator[RepairEdit]:
+        line = self._system.variables[op.variable].line
+        if not line or op.kind is OpKind.DCCI:
+            return
+        copy = step.copy
+        if op.atomic or (copy and (copy.dirty or list(copy.words) != self._memory[line.start : line.stop])):
+            yield RepairEdit(DCCI, True, op.site)
+        if step.action is SystemAction.CACHED and op.kind in STORES:
+            yield RepairEdit(DCCI, False, op.site)
+        if step.action is SystemAction.STALL:
+            yield RepairEdit(DCCI_ON_MISS, False, op.site)
 
     def _overtaken(self, thread: int, position: int) -> str:
         path = self._paths[thread]
@@ -259,9 +285,9 @@ class _Story:
         return f"{verb} writes back {line}", f"wipes {', '.join(wiped)}" if wiped else ""
 
     def _access(self, op: MemoryOp, value: int | None) -> str:
-        if value is None:
-            return f"stores {self._name(op)} = {number(op.value)}"
-        return f"{'sees' if op.waits else 'loads'} {self._name(op)} = {number(value)}"
+        verb = "stores" if value is None else "sees" if op.waits else "loads"
+        text = f"{verb} {self._name(op)} = {number(op.value if value is None else value)}"
+        return f"{text} (atomic)" if op.atomic else text
 
     def _name(self, op: MemoryOp) -> str:
         return self._system.variables[op.variable].name

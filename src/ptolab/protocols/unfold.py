@@ -6,13 +6,15 @@ not known beforehand: each store contributes the first value it is seen with, an
 
 import sys
 from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from itertools import islice
 from opcode import opmap
 from types import CodeType, CoroutineType, FrameType, GeneratorType
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 from ptolab.diagnostics import InputError
-from ptolab.protocols.language import BarrierKind, Condition, Protocol, Thread, Variable
+from ptolab.protocols import language
+from ptolab.protocols.language import BarrierKind, Condition, Order, Protocol, Thread, Update, Variable, word
 from ptolab.protocols.models import BARRIER_BITS
 from ptolab.protocols.ops import (
     NO_VARIABLE,
@@ -26,6 +28,19 @@ from ptolab.protocols.ops import (
 )
 
 MAX_STEPS = 600  # on one path of one thread; the walks over a tree recurse this deep
+RETRIES = 2  # failures of one atomic update that are recorded before the search shows that more can happen
+THREAD_OPS = [name for name in vars(Thread) if not name.startswith("_")]
+
+# An atomic update is modelled as compilers write it for any Armv8: `ldxr` or `ldaxr`, and then `stxr` or `stlxr`.
+UPDATE_KINDS = {
+    "relaxed": (OpKind.LOAD, OpKind.STORE),
+    "acquire": (OpKind.ACQUIRE, OpKind.STORE),
+    "release": (OpKind.LOAD, OpKind.RELEASE),
+    "acq_rel": (OpKind.ACQUIRE, OpKind.RELEASE),
+    "seq_cst": (OpKind.ACQUIRE, OpKind.RELEASE),
+}
+
+Result = TypeVar("Result")
 
 
 class ReadBranch:
@@ -54,7 +69,8 @@ class Unfolding:
         self.protocol = protocol
         self.values = [[variable.initial] for variable in protocol.variables]
         self.tops: dict[str, dict[int | None, ReadBranch]] = {name: {} for name in protocol.threads}
-        self.rounds: dict[CodePosition, int] = {}  # how often a wait may return one value on a path, if more than once
+        self.rounds: dict[CodePosition, int] = {}  # a loop is recorded for this many times its first number of rounds
+        self.has_atomics = False
         self.postponed: dict[CodePosition, list[Job]] = {}
         self._readers: list[list[tuple[Job, MemoryOp]]] = [[] for _ in protocol.variables]
         self._jobs: deque[Job] = deque((name, ()) for name in protocol.threads)
@@ -91,13 +107,23 @@ class Unfolding:
         self.rounds[wait] = 2 * self.rounds.get(wait, 1)
         self._jobs.extend(self.postponed.pop(wait))
 
+    def ops(self, thread: str) -> Iterator[MemoryOp]:
+        """Every op on any recorded path of a thread."""
+        stack = list(self.tops[thread].values())
+        while stack:
+            branch = stack.pop()
+            stack.extend(branch.children.values())
+            yield branch.op
+
     def op(self, *fields: Any) -> MemoryOp:
         if fields not in self._ops:
             self._ops[fields] = MemoryOp(*fields)
         return self._ops[fields]
 
     def call(self, frame: FrameType) -> tuple[CodePosition, bool]:
-        """Where the call that `frame` is making stands, and whether its result is thrown away."""
+        """Where the user's call in or above `frame` stands, and whether its result is thrown away."""
+        while frame.f_back and frame.f_code.co_filename == language.__file__:
+            frame = frame.f_back
         code = frame.f_code
         key = (code.co_filename, code, frame.f_lasti)
         if key not in self._sites:
@@ -133,7 +159,7 @@ class _Recorder(Thread):
         self._rounds: Counter[tuple[CodePosition, int, int | None]] = Counter()
         self._lines: dict[int, None] = {}
         self._stopped = False
-        self._in_condition = False
+        self._in_function = False
 
     def run(self) -> int:
         """Returns the number of steps taken."""
@@ -157,10 +183,10 @@ class _Recorder(Thread):
         return self._read(self._step(OpKind.ACQUIRE, self._index(variable)))
 
     def store(self, variable: Variable, value: int) -> None:
-        self._step(OpKind.STORE, self._index(variable), _word(value))
+        self._step(OpKind.STORE, self._index(variable), word(value))
 
     def store_release(self, variable: Variable, value: int) -> None:
-        self._step(OpKind.RELEASE, self._index(variable), _word(value))
+        self._step(OpKind.RELEASE, self._index(variable), word(value))
 
     def barrier(self, kind: BarrierKind = "full") -> None:
         if kind not in BARRIER_BITS:
@@ -176,28 +202,57 @@ class _Recorder(Thread):
             self._step(OpKind.DCCI, index)
 
     def wait_until(self, variable: Variable, condition: Condition, *, acquire: bool = False, dcci: bool = False) -> int:
-        wanted = None if callable(condition) else _word(condition)
+        wanted = None if callable(condition) else word(condition)
         branch = self._step(OpKind.ACQUIRE if acquire else OpKind.LOAD, self._index(variable), wanted, True, bool(dcci))
-        op = branch.op
         value = self._read(branch)
-        if callable(condition):
-            self._in_condition = True
-            if not condition(value):
-                raise self._stop()
-            self._in_condition = False
+        if callable(condition) and not self._apply(condition, value):
+            raise self._stop()
         if branch.alike is not None:
             if value not in branch.alike:
                 branch.alike.append(value)
             if value != branch.alike[0]:
                 raise self._stop()
             self._key = None
-        seen = (op.site, op.variable, self._key)
+        self._count_round(branch.op, self._key, 1)
+        return value
+
+    def fetch_update(self, variable: Variable, update: Update, order: Order = "relaxed", *, wait: bool = False) -> int:
+        if order not in UPDATE_KINDS:
+            raise InputError(f"there is no order {order!r}; choose from {', '.join(UPDATE_KINDS)}")
+        self._unfolding.has_atomics = True
+        load, store = UPDATE_KINDS[order]
+        index = self._index(variable)
+        branch = self._step(load, index, waits=bool(wait), atomic=True)
+        old = self._read(branch)
+        new = self._apply(update, old)
+        if new is None:
+            if wait:
+                raise self._stop()
+            self._count_round(branch.op, None, RETRIES)
+            return old
+        if wait:
+            self._count_round(branch.op, old, 1)
+        self._turns[branch.op.site] -= 1  # the load and the store are one visit to the site
+        self._step(store, index, word(new), atomic=True)
+        return old
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise InputError(f"a thread has no op `{name}`; it has {', '.join(THREAD_OPS)}")
+
+    def _apply(self, function: Callable[[int], Result], value: int) -> Result:
+        self._in_function = True
+        result = function(value)
+        self._in_function = False
+        return result
+
+    def _count_round(self, op: MemoryOp, value: int | None, allowed: int) -> None:
+        """Postpones the rest of a path that has come through `op` with `value` too often, as it may be a loop."""
+        seen = (op.site, op.variable, value)
         self._rounds[seen] += 1
-        if self._rounds[seen] > self._unfolding.rounds.get(op.site, 1):
+        if self._rounds[seen] > allowed * self._unfolding.rounds.get(op.site, 1):
             self._end(OpKind.UNROLL, op.site)
             self._unfolding.postponed.setdefault(op.site, []).append(self._job)
             raise self._stop()
-        return value
 
     def _index(self, variable: Variable) -> int:
         known = self._unfolding.protocol.variables
@@ -210,20 +265,26 @@ class _Recorder(Thread):
         return variable.index
 
     def _step(
-        self, kind: OpKind, variable: int, value: object = None, waits: bool = False, dcci: bool = False
+        self,
+        kind: OpKind,
+        variable: int,
+        value: object = None,
+        waits: bool = False,
+        dcci: bool = False,
+        atomic: bool = False,
     ) -> ReadBranch:
         if self._stopped:
             raise _Stop
-        if self._in_condition:
-            raise InputError("the condition of a wait may only look at the value that it is given")
+        if self._in_function:
+            raise InputError("the function of a wait or an update may only look at the value that it is given")
         branch = self._slot.get(self._key)
         if branch is None or branch.op.kind is OpKind.UNROLL:
             site, discarded = self._unfolding.call(sys._getframe(2))
             if self._steps >= MAX_STEPS:
                 self._end(OpKind.TOO_LONG, site)
                 raise self._stop()
-            op = self._unfolding.op(kind, site, variable, value, self._turns[site], waits, dcci)
-            branch = self._slot[self._key] = ReadBranch(op, forks=not (waits and discarded))
+            op = self._unfolding.op(kind, site, variable, value, self._turns[site], waits, dcci, atomic)
+            branch = self._slot[self._key] = ReadBranch(op, forks=atomic or not (waits and discarded))
             if kind in STORES:
                 self._unfolding.add_writer(self._name, op)
         op = branch.op
@@ -255,12 +316,6 @@ class _Recorder(Thread):
 
 
 _UNREPEATABLE = "a thread did something else when run again; it may depend only on the values that it loads"
-
-
-def _word(value: object) -> int:
-    if not isinstance(value, int):
-        raise InputError(f"shared variables hold integers, not {value!r}")
-    return int(value)
 
 
 def _frozen(result: object) -> object:
