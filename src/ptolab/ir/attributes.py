@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
+from functools import lru_cache
 from typing import Any, Self
 
 from ptolab.ir.type_parser import split_commas
@@ -88,6 +89,7 @@ def _float_literal(value: float, type: Type) -> str:
     return f"0x{bits >> 16 if str(type) == 'bf16' else bits:X}"
 
 
+@lru_cache(maxsize=4096)
 def number(literal: str, type: Type | None = None) -> int | float:
     """Raises ValueError, with a message for the user, if the literal does not suit the type."""
     hexadecimal = "x" in literal

@@ -34,6 +34,7 @@ _TOKEN = re.compile(
     rf"|-?(?:0x[0-9a-fA-F]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|{_STRING}|[@^][\w.$-]++|@{_STRING}|\S)",
     re.ASCII,
 )
+_ATTRIBUTE_NAME = re.compile(r'[A-Za-z_][\w.$]*|".+"')
 _COMMENT = re.compile(rf"{_STRING}|//.*")
 
 
@@ -62,15 +63,17 @@ class Lexer:
         return self.tokens[self.at]
 
     def take(self) -> str:
-        if self.peek() == END:
+        token = self.tokens[self.at]
+        if token == END:
             raise self.error("the file ends in the middle of a statement")
         self.at += 1
-        return self.tokens[self.at - 1]
+        return token
 
     def accept(self, token: str) -> bool:
-        found = self.tokens[self.at] == token
-        self.at += found
-        return found
+        if self.tokens[self.at] != token:
+            return False
+        self.at += 1
+        return True
 
     def expect(self, *tokens: str) -> None:
         for token in tokens:
@@ -115,7 +118,11 @@ class Lexer:
         return self.enclosed("(", self.type, ")") if self.peek() == "(" else [self.type()]
 
     def location(self) -> str:
-        return self.take() if self.tokens[self.at].startswith("loc(") else ""
+        token = self.tokens[self.at]
+        if not token.startswith("loc("):
+            return ""
+        self.at += 1
+        return token
 
     def symbol(self) -> Symbol:
         if self.peek()[0] != "@" or len(self.peek()) == 1:
@@ -163,7 +170,7 @@ class Lexer:
 
         def entry() -> None:
             token = self.peek()
-            if not re.fullmatch(r'[A-Za-z_][\w.$]*|".+"', token):
+            if not _ATTRIBUTE_NAME.fullmatch(token):
                 raise self.expected("an attribute name")
             name = unquote(token) if token[0] == '"' else token
             if name in entries:
@@ -176,7 +183,7 @@ class Lexer:
 
     def expand_aliases(self) -> None:
         """Replaces each use of a top-level `#name = ...` or `!name = ...`, and drops the definitions."""
-        if not re.search(r"^[ \t]*[#!][\w.$]+ *=", self.text, re.MULTILINE):
+        if not re.search(r"\n[ \t]*+[#!][\w.$]+ *=", "\n" + self.text):
             return
         tokens = self.tokens
         starts = [at for at, token in enumerate(tokens) if token[0] in "#!" and tokens[at + 1] == "="]
@@ -186,9 +193,8 @@ class Lexer:
             """An alias may stand inside a type. The limit keeps aliases of aliases from growing without end."""
             if token[0] != "!" or token.count("!") < 2 or len(token) > _LONGEST_ALIAS:
                 return token
-            return re.sub(r"(?<=[<, ])![\w.$]+", lambda match: aliases.get(match[0], match[0]), token)[
-                : 2 * _LONGEST_ALIAS
-            ]
+            expanded = re.sub(r"(?<=[<, ])![\w.$]+", lambda match: aliases.get(match[0], match[0]), token)
+            return expanded[: 2 * _LONGEST_ALIAS]
 
         for at in starts:
             aliases[tokens[at]] = aliases.get(tokens[at + 2]) or within(tokens[at + 2])
@@ -204,5 +210,6 @@ class Lexer:
             return aliases.get(token) or within(token)
 
         dropped = {at + step for at in starts for step in range(3) if tokens[at + step] != END}
-        self.tokens = [expand(token) for at, token in enumerate(tokens) if at not in dropped]
+        expanded = {token: expand(token) for token in set(tokens) if token[0] in "#!l"}
+        self.tokens = [expanded.get(token, token) for at, token in enumerate(tokens) if at not in dropped]
         self.offsets = [offset for at, offset in enumerate(self.offsets) if at not in dropped]

@@ -73,29 +73,35 @@ class Parser(Reader):
         if tokens[self.at] == "{":
             inst.attrs |= self.dictionary()
         inst.loc = self.location()
-        if types or names:
-            if names and len(names) != len(types):
+        if names:
+            if len(names) != len(types):
                 raise self.error(f"{inst.name} has {len(types)} results, but {len(names)} are named", start)
-            for index, type in enumerate(types):
-                inst.results.append(Value(names[index] if names else "unused", type, inst))
-                if names:
-                    self.define(inst.results[-1], start)
+            for index, name in enumerate(names):
+                inst.results.append(value := Value(name, types[index], inst))
+                self.define(value, start)
+        elif types:
+            inst.results = [Value("unused", type, inst) for type in types]
         return inst
 
     def _result_names(self) -> list[str]:
-        def group() -> list[str]:
+        """`%a, %b:2 =`"""
+        names = []
+        while True:
             name = self.name()
-            if not self.accept(":"):
-                return [name]
-            if not self.peek().isdecimal() or len(self.peek()) > 4 or not 0 < int(self.peek()) <= _MAX_RESULTS:
-                raise self.expected("a number of results")
-            return [f"{name}#{index}" for index in range(int(self.take()))]
+            if self.tokens[self.at] == ":":
+                self.at += 1
+                names += [f"{name}#{index}" for index in range(self._result_count())]
+            else:
+                names.append(name)
+            if self.accept("="):
+                return names
+            if not self.accept(","):
+                raise self.expected("'='")
 
-        names = group()
-        while self.accept(","):
-            names += group()
-        self.expect("=")
-        return names
+    def _result_count(self) -> int:
+        if not self.peek().isdecimal() or len(self.peek()) > 4 or not 0 < int(self.peek()) <= _MAX_RESULTS:
+            raise self.expected("a number of results")
+        return int(self.take())
 
     def _other(self, inst: Inst) -> tuple[Inst, Sequence[t.Type]]:
         generic = inst.name[0] == '"' and len(inst.name) > 2
@@ -120,10 +126,11 @@ class Parser(Reader):
         return self.error(f"{name} is not an op that ptolab knows{guess}", self.at - 1)
 
     def _custom(self, inst: Inst, syntax: s.Syntax) -> Sequence[t.Type]:
-        start, types = self.at, list[t.Type]()
-        misses = []
+        start, misses = self.at, []
         for form in syntax.forms:
-            inst.roles = roles = list[str]()
+            types: list[t.Type] = []
+            roles: list[str] = []
+            inst.roles = roles
             miss = self._match(inst, form, types, roles)
             if miss is None:
                 if syntax.keywords:
@@ -135,7 +142,7 @@ class Parser(Reader):
                 return syntax.infer(inst) if syntax.infer else ()
             misses.append(miss)
             self.at = start
-            inst.operands, inst.attrs, types = [], {}, []
+            inst.operands, inst.attrs = [], {}
         furthest = max(at for at, _ in misses)
         wanted = " or ".join(dict.fromkeys(what for at, what in misses if at == furthest))
         raise self.expected(f"{wanted} in {inst.name}", furthest)
@@ -151,10 +158,7 @@ class Parser(Reader):
                         return at, f"'{token}'"
                     at += 1
             elif step <= s.OPERANDS:
-                if tokens[at][0] != "%" and step == s.OPERAND:
-                    return at, "a value"
-                while tokens[at][0] == "%":
-                    value = scope.get(tokens[at]) or self.lookup(at)
+                while value := scope.get(tokens[at]) or (tokens[at][0] == "%" and self.lookup(at)):
                     if not isinstance(value.type, what.kinds):
                         return at, f"{_describe(what)} as {what.role}"
                     operands.append(value)
@@ -165,6 +169,15 @@ class Parser(Reader):
                     if step == s.ALL_BUT_LAST and tokens[at + 2] != ",":
                         break
                     at += 1
+                else:
+                    if step == s.OPERAND:
+                        return at, "a value"
+            elif step == s.RESULTS:
+                self.at = at
+                results.append(self.type())
+                while self.accept(","):
+                    results.append(self.type())
+                at = self.at
             elif step in _TYPE_STEPS:
                 if step == s.TYPES_OF:
                     values = inst.all(what)
@@ -184,7 +197,7 @@ class Parser(Reader):
                         self.at = at
                         type = self.type()
                     if type is not value.type:
-                        if type != value.type and step == s.TYPE_OF and _may_be_another(what, type, tokens[at + 1]):
+                        if step == s.TYPE_OF and _may_be_another(what, type, tokens[at + 1]):
                             return at, f"the type of {value}"
                         self.declare(value, type, at)
                     at += 1
@@ -202,7 +215,7 @@ class Parser(Reader):
                 self.at = at
                 if step == s.ATTRIBUTE and tokens[at][0] in "%:]){":
                     return at, f"the {what}"
-                self._read_part(inst, step, what, results)
+                self._read_part(inst, step, what)
                 at = self.at
         self.at = at
         return None
@@ -216,10 +229,8 @@ class Parser(Reader):
                 del roles[count:], inst.operands[count:]
                 return
 
-    def _read_part(self, inst: Inst, step: int, name: str, results: list[t.Type]) -> None:
-        if step == s.RESULTS:
-            results += self.separated(self.type)
-        elif step == s.DICTIONARY:
+    def _read_part(self, inst: Inst, step: int, name: str) -> None:
+        if step == s.DICTIONARY:
             inst.attrs |= self.dictionary()
         elif step == s.ATTRIBUTE:
             inst.attrs[name] = self.attribute(typed=name == "value")

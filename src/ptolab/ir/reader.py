@@ -21,10 +21,11 @@ class Reader(Lexer, ABC):
     def statement(self) -> Inst: ...
 
     def name(self) -> str:
-        token = self.peek()
+        token = self.tokens[self.at]
         if token[0] != "%" or len(token) == 1 or "#" in token:
             raise self.expected("a name such as %x")
-        return self.take()[1:]
+        self.at += 1
+        return token[1:]
 
     def define(self, value: Value, at: int) -> None:
         token = "%" + value.name

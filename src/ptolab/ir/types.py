@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, MISSING, dataclass
+from functools import cached_property
 from math import prod
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 FLOAT_BITS = {
     "f64": 64,
@@ -24,33 +26,69 @@ POINTER_SPACES = {"vec": "ub", "mat": "l1", "left": "l0a", "right": "l0b", "acc"
 
 Shape = tuple[int | None, ...]  # None is an extent known only at run time
 
+_UNIQUED: dict[tuple[object, ...], Any] = {}  # every type, by its class and its fields
+
 
 def _dims(shape: Shape) -> str:
     return "x".join("?" if extent is None else str(extent) for extent in shape)
 
 
 class Type:
+    """As in MLIR, equal types are one object. They therefore compare and hash at once, and derive each fact once."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __new__(cls, *args: object, **keywords: object) -> Self:
+        fields = {name: field.default for name, field in cls.__dataclass_fields__.items()}
+        given = fields | dict(zip(fields, args, strict=False)) | keywords
+        key = cls, *given.values()
+        if key not in _UNIQUED:
+            assert len(args) <= len(given) == len(fields)
+            assert MISSING not in key
+            made = super().__new__(cls)
+            vars(made).update(given)
+            _UNIQUED.setdefault(key, made)
+        unique: Self = _UNIQUED[key]
+        return unique
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{self} is frozen")
+
     def __repr__(self) -> str:
         return f"<{self}>"
 
 
-@dataclass(frozen=True, repr=False)
+_Kind = TypeVar("_Kind", bound=Type)
+
+
+@dataclass_transform(frozen_default=True)
+def _with_fields(cls: type[_Kind]) -> type[_Kind]:
+    """Makes it a dataclass, for `replace` and `match`, but leaves every method to `Type`."""
+    return dataclass(init=False, eq=False, repr=False)(cls)
+
+
+@_with_fields
 class Scalar(Type):
+    """A number."""
+
     name: str  # "f32", "i8", "ui16", "si8", "index", ...
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.name in FLOAT_BITS
 
-    @property
+    @cached_property
     def is_unsigned(self) -> bool:
         return self.name.startswith("ui")
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return 64 if self.name == "index" else FLOAT_BITS.get(self.name) or int(self.name.lstrip("sui"))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return -(-self.bits // 8)
 
@@ -61,14 +99,14 @@ class Scalar(Type):
 INDEX, I1, I32, I64, F32 = (Scalar(name) for name in ("index", "i1", "i32", "i64", "f32"))
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Packed(Scalar):
     """A few numbers that count as one element, such as `vector<2xf16>` behind a pointer. `name` is their type."""
 
     count: int
     spelling: str
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return Scalar(self.name).bits * self.count
 
@@ -76,8 +114,10 @@ class Packed(Scalar):
         return self.spelling
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Pointer(Type):
+    """The address of elements in global memory or in a local buffer."""
+
     element: Scalar
     space: str = "gm"
 
@@ -85,7 +125,7 @@ class Pointer(Type):
         return f"!pto.ptr<{self.element}{'' if self.space == 'gm' else ', ' + POINTER_SPACES[self.space]}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class MemRef(Pointer):
     """What older producers wrote where a pointer now stands."""
 
@@ -95,7 +135,7 @@ class MemRef(Pointer):
         return self.spelling
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class View(Type):
     """A strided window on global memory: a whole tensor, or a partition of one."""
 
@@ -115,7 +155,7 @@ class View(Type):
         return f"!pto.{'partition_' if self.partition else ''}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Tile(Type):
     """A matrix in a local buffer. `blayout` orders its fractal blocks and `slayout` the elements of each block."""
 
@@ -130,11 +170,11 @@ class Tile(Type):
     pad: str = "null"
     compact: int = 0  # 1: packed to the valid shape; 2: each block column has one spare row
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.rows, self.cols
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The bytes that it takes in its buffer."""
         if self.compact == 2:
@@ -142,7 +182,7 @@ class Tile(Type):
             return major * (minor + 1) * self.element.size
         return self.rows * self.cols * self.element.size
 
-    @property
+    @cached_property
     def box(self) -> tuple[int, int]:
         """The rows and columns of one fractal box (pto-isa `common/pto_tile.hpp`)."""
         if self.slayout == "none_box":
@@ -152,11 +192,11 @@ class Tile(Type):
         lone_row = self.rows < height and self.space != "acc" and self.fractal == 512  # is not padded to a box
         return max(self.rows, 1) if lone_row else height, width
 
-    @property
+    @cached_property
     def stored_size(self) -> int:
         """`size`, with whole boxes counted even where the shape ends inside one."""
         rows, cols = (extent + -extent % unit for extent, unit in zip(self.shape, self.box, strict=True))
-        spare = (rows if self.blayout == "row_major" else cols) * (self.compact == 2)
+        spare = 0 if self.compact != 2 else rows if self.blayout == "row_major" else cols
         return (rows * cols + spare) * self.element.size
 
     def __str__(self) -> str:
@@ -173,16 +213,17 @@ class Tile(Type):
         return f"!pto.tile_buf<{', '.join(parts)}>"
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
+@_with_fields
 class ConvTile(Tile):
     """A feature map or its weights in L1. As a `Tile`, it has a row for each run along its last axis."""
 
+    _: KW_ONLY
     dims: tuple[int, ...]
     valid_dims: Shape
     layout: str
     buffer_size: int  # in elements
 
-    @property
+    @cached_property
     def count(self) -> int:
         return prod(self.dims)
 
@@ -192,8 +233,10 @@ class ConvTile(Tile):
         return f"!pto.conv_tile_buf<{self.space}, {_dims(self.dims)}x{self.element}, {options}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class MultiTile(Type):
+    """Several slots of one tile type, side by side."""
+
     tile: Tile
     count: int
 
@@ -201,7 +244,7 @@ class MultiTile(Type):
         return f"!pto.multi_tile_buf<{self.tile}, count={self.count}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Array(Type):
     """Scalars held by the scalar unit."""
 
@@ -209,7 +252,7 @@ class Array(Type):
     shape: tuple[int, ...]
     element: Scalar
 
-    @property
+    @cached_property
     def count(self) -> int:
         return prod(self.shape)
 
@@ -217,7 +260,7 @@ class Array(Type):
         return f"{self.kind}<{_dims(self.shape)}x{self.element}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class VReg(Type):
     """A vector register of 256 bytes or, if it is `logical`, a VMI vector of any length."""
 
@@ -231,7 +274,7 @@ class VReg(Type):
         return f"{head}<{self.lanes}x{self.element}{self.layout}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class VMask(Type):
     """A predicate register, with a bit for each byte of a vector register; or a VMI mask, with one for each lane."""
 
@@ -245,7 +288,7 @@ class VMask(Type):
         return f"!pto.vmi.mask<{self.lanes}x{self.granularity}{self.layout}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Align(Type):
     """The state of a stream of unaligned loads or stores."""
 
@@ -253,23 +296,27 @@ class Align(Type):
         return "!pto.align"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class EventIds(Type):
+    """An array of flag ids."""
+
     count: int
 
     def __str__(self) -> str:
         return f"!pto.eventid_array<{self.count}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Struct(Type):
+    """Values on the scalar unit's stack, by position."""
+
     fields: tuple[Type, ...]
 
     def __str__(self) -> str:
         return f"!pto.struct<{', '.join(map(str, self.fields))}>"
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Opaque(Type):
     """A handle such as `!pto.pipe`."""
 
@@ -282,8 +329,10 @@ class Opaque(Type):
 FIFO = Opaque("!pto.pipe")
 
 
-@dataclass(frozen=True, repr=False)
+@_with_fields
 class Signature(Type):
+    """The type of a function."""
+
     inputs: tuple[Type, ...]
     outputs: tuple[Type, ...]
 
