@@ -74,6 +74,9 @@ class Target(NamedTuple):
     # What turns A5's tile ops into instructions: pto-isa ("emitc"), or ptoas's own expansion ("vpto").
     backend: Literal["emitc", "vpto", "unknown"] = "emitc"
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def uses_pto_isa(self) -> bool:
         return self.backend == "emitc" or not self.is_a5

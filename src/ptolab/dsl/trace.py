@@ -11,7 +11,7 @@ from ptolab.dsl.places import Place, PlacedInst, Places, misuse, outermost_call,
 from ptolab.ir import Attribute, Block, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Real
-from ptolab.ops import OPS, Op, OpView
+from ptolab.ops import OPS, OpView, broken_rule
 from ptolab.target import Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -56,7 +56,6 @@ class FunctionTrace:
         self.unnamed: set[Value] = set()  # values that no variable of the user's is known to hold
         self._constants: dict[tuple[str, str], Value] = {}
         self._prologue: list[Inst] = []
-        self._verified: set[tuple[object, ...]] = set()
 
     def enter(self, scope: Scope) -> None:
         scope.open = True
@@ -109,21 +108,10 @@ class FunctionTrace:
             if not place.name:
                 self.unnamed.update(inst.results)
         op = OPS.get(name)
-        if op and op.rules:
-            self._verify(op, inst)
+        if op and op.rules and (message := broken_rule(OpView(op, inst, self.target))):
+            raise inst.error(message)
         self.scopes[-1].block.insts.append(inst)
         return inst
-
-    def _verify(self, op: Op, inst: Inst) -> None:
-        """The rules cost more than the rest of tracing, and an unrolled loop asks them the same thing many times."""
-        if not inst.results:
-            operands = [value.type if type(value.type) is t.View else value for value in inst.operands]
-            key = (op, *inst.roles, *operands, str(inst.attrs))
-            if key in self._verified:
-                return
-            self._verified.add(key)
-        if fault := next(op.faults(OpView(op, inst, self.target)), None):
-            raise inst.error(fault)
 
     def incidental(self, value: Value, name: str) -> None:
         """Marks a value that a statement made on its way, so that it does not pass for the statement's variable."""

@@ -91,7 +91,7 @@ class Inst:
         return self[role] if role in self.roles else None
 
     def all(self, role: str) -> list[Value]:
-        return [value for name, value in zip(self.roles, self.operands, strict=True) if name == role]
+        return [self.operands[at] for at, name in enumerate(self.roles) if name == role]
 
     def set(self, role: str, given: Value | Sequence[Value] | None) -> None:
         """Replaces the operands of a role; None removes them."""
@@ -121,12 +121,15 @@ class Inst:
 
     def walk(self) -> Iterator[Inst]:
         """Every instruction inside this one, in the order of the text."""
-        for region in self.regions:
-            for block in region:
-                for inst in block.insts:
-                    yield inst
-                    if inst.regions:
-                        yield from inst.walk()
+        pending = [iter(block.insts) for region in self.regions for block in region][::-1]
+        while pending:
+            for inst in pending[-1]:
+                yield inst
+                if inst.regions:
+                    pending += [iter(block.insts) for region in inst.regions for block in region][::-1]
+                    break
+            else:
+                pending.pop()
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.location}>"

@@ -87,11 +87,11 @@ def slot_pitch(target: Target, type: t.Tile) -> int:
 
 def valid_of(w: PyEmitter, type: t.Tile) -> Valid:
     """An operand wins over the type. An extent that neither gives is the whole one."""
-    given = [w[role] if role in w.inst.roles else None for role in ("valid_row", "valid_col")]
-    rows, cols = (
-        next(n for n in options if n is not None) for options in zip(given, type.valid, type.shape, strict=True)
+    roles, (rows, cols) = w.inst.roles, type.valid
+    return (
+        w["valid_row"] if "valid_row" in roles else type.rows if rows is None else rows,
+        w["valid_col"] if "valid_col" in roles else type.cols if cols is None else cols,
     )
-    return rows, cols
 
 
 def stand_in_tile(w: PyEmitter, value: Value) -> Any:

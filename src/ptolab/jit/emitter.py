@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +16,7 @@ from ptolab.jit.unit import TranslationUnit
 from ptolab.jit.values import UNBOUNDED, Code, Memo, ViewValue, codes_in, provenance
 from ptolab.lower import lower_function
 from ptolab.lower.ops import ALL_OPS
-from ptolab.ops import OPS, Op, OpView
+from ptolab.ops import OPS, Op, OpView, broken_rule
 from ptolab.ops.functions import syncs_itself
 from ptolab.steps.builder import CommandBuilder, OpContext, ViewExtents
 from ptolab.target import CoreKind
@@ -69,7 +68,7 @@ class PyEmitter:
         self.depth = 1
         self.namespace: dict[str, Any] = {SITES: self.sites, "Halt": Halt}
         self._names: dict[int, str] = {}
-        self._computed: ChainMap[str, Code] = ChainMap()  # a map for each open level of indentation
+        self._computed: dict[str, Code] = {}  # at the open levels of indentation, oldest first
         self._count = 0
 
     def finish(self) -> Routine:
@@ -100,17 +99,19 @@ class PyEmitter:
 
     def emit(self, line: str) -> None:
         self.lines.append(" " * self.depth + line)
-        self.sites.append(self.site)
+        self.sites.append(self.expanding or self.inst)
 
     @contextmanager
     def under(self, header: str) -> Iterator[None]:
         self.emit(header + ":")
         self.depth += 1
-        start, inst, self._computed = len(self.lines), self.inst, self._computed.new_child()
+        start, inst, computed = len(self.lines), self.inst, len(self._computed)
         try:
             yield
         finally:
-            self.inst, self._computed = inst, self._computed.parents
+            self.inst = inst
+            while len(self._computed) > computed:
+                self._computed.popitem()
             if len(self.lines) == start:
                 self.emit("pass")
             self.depth -= 1
@@ -122,10 +123,10 @@ class PyEmitter:
     def code(self, value: Any) -> str:
         if isinstance(value, Code):
             return value.text
-        if isinstance(value, ViewValue):
-            return f"({self.codes([value.address, *value.shape, *value.strides])},)"
         if isinstance(value, int):
             return str(int(value)) if value >= 0 else f"({int(value)})"
+        if isinstance(value, ViewValue):
+            return f"({self.codes([value.address, *value.shape, *value.strides])},)"
         if isinstance(value, float) and math.isfinite(value):
             return f"({float(value)!r})"
         if id(value) not in self._names:
@@ -142,7 +143,7 @@ class PyEmitter:
         return self.values[role if isinstance(role, Value) else self.inst[role]]
 
     def all(self, role: str) -> tuple[Any, ...]:
-        return tuple(self.values[value] for value in self.inst.all(role))
+        return tuple(map(self.values.__getitem__, self.inst.all(role)))
 
     def address_of(self, role: str) -> Any:
         """A view's address, or any other operand as it is."""
@@ -157,7 +158,7 @@ class PyEmitter:
         """`assign` for an expression with no effect, which is worked out only once."""
         if (known := self._computed.get(expression)) is None:
             known = self._computed[expression] = self.assign(expression, bound)
-        return Code(known.text, bound)
+        return known if known.bound == bound else Code(known.text, bound)
 
     def settled(self, value: Any) -> Any:
         """The value as it is now, in a variable of its own unless it is a constant."""
@@ -183,17 +184,21 @@ class PyEmitter:
 
     def memo(self, function: Callable[..., Any], *parts: Any) -> Any:
         """`function(*parts)`: now if they are all constants, else once for each set of values that they take."""
-        codes = list(dict.fromkeys(codes_in(parts)))
+        codes = list(codes_in(parts))
         if not codes:
             return function(*parts)
-        return self.assign(f"{self.code(Memo(function, parts, codes))}[{self.codes(codes)}]")
+        return self.assign(f"{self.code(Memo(function, parts, codes))}[{', '.join(codes)}]")
 
     def linear(self, base: Any, terms: Sequence[tuple[Any, ...]]) -> Any:
         """`base` plus the sum of each term's product, folded as far as it is constant."""
         constant, pieces = 0, []
         for term in [(base,), *terms]:
-            factor = math.prod(part for part in term if not isinstance(part, Code))
-            codes = [part.text for part in term if isinstance(part, Code)]
+            factor, codes = 1, []
+            for part in term:
+                if isinstance(part, Code):
+                    codes.append(part.text)
+                else:
+                    factor *= part
             if not codes:
                 constant += factor
             elif factor:
@@ -219,7 +224,7 @@ class PyEmitter:
     def origin(self) -> Origin:
         site = self.site
         traits = OPS[site.name].traits if site.name in OPS else Trait.NONE
-        return Origin(site, traits, self.loops, self.auto_sync, internal=site is not self.inst)
+        return Origin(site, traits, self.loops, self.auto_sync, site is not self.inst)
 
     @property
     def context(self) -> OpContext:
@@ -236,11 +241,15 @@ class PyEmitter:
         inst, op, context = self.inst, self.op, self.context
         known: dict[Value, Any] = {}
         for role, value in zip(inst.roles, inst.operands, strict=True):
-            is_known = isinstance(self[value], int | float) or (op.by_role[role].affects_extent and role != skip)
+            meaning = self[value]
             if isinstance(value.type, t.View):
                 known[value] = self.extents(value)
-            elif isinstance(value.type, t.Tile) or is_known:
-                known[value] = self[value]
+            elif (
+                isinstance(value.type, t.Tile)
+                or isinstance(meaning, int | float)
+                or (op.by_role[role].affects_extent and role != skip)
+            ):
+                known[value] = meaning
 
         def number(values: tuple[Any, ...], *rest: Any) -> int:
             return build(CommandBuilder(op, inst, context, dict(zip(known, values, strict=True))), *rest)
@@ -286,13 +295,9 @@ class PyEmitter:
 
     def check_rules(self) -> None:
         """Applies the op's rules to what the text says of its operands."""
-        op = self.op
-        if (
-            op.rules
-            and self.target.name not in self.unit.module.verified_for
-            and self.site is self.inst
-            and (message := next(op.faults(OpView(op, self.inst, self.target)), None))
-        ):
+        if self.target.name in self.unit.module.verified_for or self.site is not self.inst:
+            return
+        if message := broken_rule(OpView(self.op, self.inst, self.target)):
             self.report(fault("invalid", self.inst, message))
 
     def report(self, problem: Problem) -> None:

@@ -37,14 +37,16 @@ def _scalar_type(value: Value) -> t.Scalar:
 
 def _evaluate(w: PyEmitter, template: str, operands: list[Any], bound: int) -> Any:
     """Constants are folded by running the very code that a run would."""
-    text = template.format(**dict(zip("abc", map(w.code, operands), strict=False)))
-    if not any(isinstance(operand, Code) for operand in operands):
+    if template == "{a}":
+        return operands[0]
+    text = template.format(a=w.code(operands[0]), b=w.code(operands[-1]))
+    if Code not in map(type, operands):
         try:
             with np.errstate(all="ignore"):
                 return eval(text, w.namespace)
         except ZeroDivisionError:
             pass  # only an error if a core gets here
-    return operands[0] if template == "{a}" else w.compute(text, bound)
+    return w.compute(text, bound)
 
 
 def _bound(operand: Any) -> int:

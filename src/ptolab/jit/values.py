@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ptolab.ops.views import inferred_layout
 UNBOUNDED = 1 << 64
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Code:
     """A variable, or an expression in brackets with no side effects. An integer's magnitude is at most `bound`."""
 
@@ -29,27 +29,32 @@ class ViewValue(NamedTuple):
     strides: tuple[Any, ...]
 
 
-def codes_in(parts: Any) -> Iterator[Code]:
-    if isinstance(parts, Code):
-        yield parts
-    elif isinstance(parts, tuple):
-        for part in parts:
-            yield from codes_in(part)
+def codes_in(parts: tuple[Any, ...]) -> dict[str, Code]:
+    """Those in nested tuples, by their text."""
+    codes = {}
+    for part in parts:
+        if isinstance(part, Code):
+            codes[part.text] = part
+        elif isinstance(part, tuple):
+            codes |= codes_in(part)
+    return codes
 
 
-def _filled(parts: Any, known: dict[Code, Any]) -> Any:
-    if isinstance(parts, Code):
-        return known[parts]
-    if isinstance(parts, tuple) and any(codes_in(parts)):
-        items = [_filled(part, known) for part in parts]
-        return parts._make(items) if hasattr(parts, "_make") else tuple(items)
-    return parts
+def _filled(parts: tuple[Any, ...], known: dict[str, Any]) -> tuple[Any, ...]:
+    """The nested tuples, named or not, with a value in the place of each `Code`."""
+    items = list(parts)
+    for index, part in enumerate(parts):
+        if isinstance(part, Code):
+            items[index] = known[part.text]
+        elif isinstance(part, tuple):
+            items[index] = _filled(part, known)
+    return tuple.__new__(type(parts), items)
 
 
 class Memo(dict[Any, Any]):
     """A function of nested constants and `Code`, keyed by the run-time values of the code."""
 
-    def __init__(self, function: Callable[..., Any], parts: tuple[Any, ...], codes: list[Code]) -> None:
+    def __init__(self, function: Callable[..., Any], parts: tuple[Any, ...], codes: list[str]) -> None:
         self.function = function
         self.parts = parts
         self.codes = codes
@@ -72,7 +77,9 @@ def provenance(value: Value, passed: dict[Value, Value]) -> tuple[str, str]:
         else:
             if isinstance(value.type, t.View):
                 layout = layout or maker.attrs.get("layout") or inferred_layout(maker)
-            origin = next((v for v in maker.operands if isinstance(v.type, t.Pointer | t.View)), None)
-            if origin is None:
+            for origin in maker.operands:
+                if isinstance(origin.type, (t.Pointer, t.View)):
+                    value = origin
+                    break
+            else:
                 return repr(value), layout
-            value = origin

@@ -9,7 +9,7 @@ from ptolab.diagnostics import Kind
 from ptolab.ir import Attribute, Block, Enum, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Number
-from ptolab.ops import OPS, OpView
+from ptolab.ops import OPS, OpView, broken_rule
 from ptolab.target import EVENT_IDS, CoreKind, Pipe, Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -49,7 +49,7 @@ class InstBuilder:
     def check_rules(self) -> None:
         """Holds the site to its op's rules, as far as the text tells."""
         op = OPS[self.site.name]
-        for message in op.faults(OpView(op, self.site, self.target)):
+        if message := broken_rule(OpView(op, self.site, self.target)):
             raise CannotLower(message)
 
     # Variables, as small arrays of the scalar unit

@@ -79,7 +79,7 @@ class _Lowering:
         self._rings = rings
         self._auto_sync = auto_sync
         self._is_cpp = function.source.is_cpp  # then nothing that ptoas adds to a function applies
-        self._ops = {OPS[inst.name] for inst in function.walk() if inst.name in OPS}
+        self._ops = {OPS[name] for name in {inst.name for inst in function.walk()} if name in OPS}
         self.result = Lowered([], {}, {})
         self._lowerings = dict(_LOWERINGS)
         if any(op.action in ("img2col", "set_img2col") for op in self._ops):
@@ -87,6 +87,8 @@ class _Lowering:
             registers = conv.Img2colRegisters(b)
             self._lowerings |= {"img2col": registers.img2col, "set_img2col": registers.set_up}
             self.result.prologue.extend(b.insts)
+        actions = {*self._lowerings, *_FIFO_LOWERINGS, "open_fifo", "move"}
+        self._may_expand = {op.name for op in self._ops if op.inner_sync or op.action in actions}
         entry, *others = function.regions[0]
         ends = self._block(entry, {}, is_entry=True)
         for block in others:
@@ -104,9 +106,10 @@ class _Lowering:
         """Gives the fifos that are open at its end. As in C++, a fifo is closed when its scope ends."""
         ends = dict(outer)
         for inst in block.insts:
-            if core_of(inst) in (None, self._kind):
-                for inner in (inner for region in inst.regions for inner in region):
-                    self._block(inner, ends)
+            if (inst.regions or inst.name in self._may_expand) and core_of(inst) in (None, self._kind):
+                for region in inst.regions:
+                    for inner in region:
+                        self._block(inner, ends)
                 if inst.name in OPS:
                     self._op(inst, ends)
         if self._is_cpp:

@@ -29,9 +29,10 @@ from ptolab.ops import (
     urma,
 )
 from ptolab.ops.definition import Effect, Op, OpView
+from ptolab.ops.rule_check import broken_rule
 from ptolab.traits import Trait
 
-__all__ = ["OPS", "TILE_LEVEL", "Effect", "Op", "OpView", "add_micro_ops", "read_module", "write_module"]
+__all__ = ["OPS", "TILE_LEVEL", "Effect", "Op", "OpView", "add_micro_ops", "broken_rule", "read_module", "write_module"]
 
 _FAMILIES: tuple[ModuleType, ...] = (
     scalar,

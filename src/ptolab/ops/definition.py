@@ -17,6 +17,7 @@ from ptolab.target import Pipe, Target
 from ptolab.traits import Dataflow, Trait
 
 Rect = tuple[int, int, int, int]  # first row, first column, rows, columns
+_HAS_ELEMENTS = (t.Tile, t.View, t.Pointer, t.Array)
 
 
 class OpView:
@@ -34,13 +35,14 @@ class OpView:
         return role in self.inst.roles
 
     def operand(self, role: str | Value) -> Value:
-        return role if isinstance(role, Value) else self.inst[role]
+        inst = self.inst
+        return role if isinstance(role, Value) else inst.operands[inst.roles.index(role)]
 
     def attr(self, name: str) -> Attribute:
         return self.op.attr(self.inst, name)
 
     def tile(self, role: str | Value) -> t.Tile:
-        type = self.operand(role).type
+        type = (role if isinstance(role, Value) else self.inst[role]).type
         assert isinstance(type, t.Tile)
         return type
 
@@ -51,7 +53,7 @@ class OpView:
 
     def element(self, role: str | Value) -> t.Scalar:
         type = self.operand(role).type
-        if isinstance(type, t.Tile | t.View | t.Pointer | t.Array):
+        if isinstance(type, _HAS_ELEMENTS):
             return type.element
         assert isinstance(type, t.Scalar)
         return type
@@ -62,8 +64,8 @@ class OpView:
 
     def valid(self, role: str | Value) -> tuple[int, int]:
         """A tile's valid shape, with the whole extent standing in for one that is not known."""
-        (rows, cols), tile = self.known_valid(role), self.tile(role)
-        return tile.rows if rows is None else rows, tile.cols if cols is None else cols
+        rows, cols = self.known_valid(role)
+        return self.tile(role).rows if rows is None else rows, self.tile(role).cols if cols is None else cols
 
     def integer(self, role: str | Value) -> int | None:
         """The value of a `position` operand, if it is known."""
@@ -346,6 +348,8 @@ class Op:
         self.attrs = {attr.name: attr for attr in attrs}
         self.rebinds = rebinds
         self.traits = traits
+        self.is_micro = Trait.MICRO in traits
+        self.is_in_dialect = not self.name.startswith("ptolab.")
         self.dataflow = dataflow
         self.instruction = instruction
         self.rules = tuple(rules)
@@ -355,10 +359,6 @@ class Op:
         self._integer_roles = [operand.role for operand in operands if operand.is_integer]
         slots = [Slot(operand.role, operand.kinds, operand.arity) for operand in operands]
         self.syntax = Syntax(forms or [ins_outs(operands)], slots, results, infer, aliases, keywords)
-
-    @property
-    def is_in_dialect(self) -> bool:
-        return not self.name.startswith("ptolab.")
 
     @cached_property
     def by_role(self) -> dict[str, Operand]:
@@ -375,21 +375,15 @@ class Op:
         precision = "<@precisionType?>" if "precisionType" in self.attrs else ""
         return f"{callee}{precision}({', '.join(f'${operand.role}' for operand in ordered)})"
 
-    def faults(self, use: OpView) -> Iterator[Pointed]:
-        """What the target cannot do here. Take only the first: a rule may rely on those before it."""
-        for rule in self.rules:
-            for message in rule(use):
-                yield Pointed(f"{self.name}: {message}", getattr(message, "piece", ""))
-
     def attr(self, inst: Inst, name: str) -> Attribute:
         """The attribute as written, or else its default."""
         return inst.attrs.get(name, self.attrs[name].default)
 
     def malformed(self, inst: Inst) -> Iterator[str]:
         """What is wrong with the attributes and the integer operands on any target. Later code may rely on them."""
-        for role in self._integer_roles:
-            for value in inst.all(role):
-                if not isinstance(value.type, t.Scalar) or value.type.is_float:
+        if self._integer_roles:
+            for role, value in zip(inst.roles, inst.operands, strict=True):
+                if role in self._integer_roles and (not isinstance(value.type, t.Scalar) or value.type.is_float):
                     yield f"the {role} of {self.name} must be an integer, but {value} is {value.type}"
         for name, default, enum in self.attrs.values():
             given = inst.attrs.get(name, default)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
@@ -25,6 +26,7 @@ def block_shape(tile: t.Tile) -> tuple[int, int]:
     )
 
 
+@cache
 def as_placed(tile: t.Tile, target: Target) -> t.Tile:
     """Each target has its own order of blocks in L0A, whatever the type says."""
     return replace(tile, blayout="col_major" if target.is_a5 else "row_major") if tile.space == "left" else tile

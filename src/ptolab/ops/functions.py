@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ir.attributes import unqualified
-from ptolab.ops import OPS
+from ptolab.ops import OPS, Op
 from ptolab.ops.sync import named_pipes
 from ptolab.target import TARGETS, CoreKind, Pipe, Target
 from ptolab.traits import Trait
@@ -57,7 +58,7 @@ def callee_name(call: Inst) -> str:
 
 
 def is_micro_op(inst: Inst) -> bool:
-    return inst.name in OPS and Trait.MICRO in OPS[inst.name].traits
+    return inst.name in OPS and OPS[inst.name].is_micro
 
 
 def is_section(inst: Inst) -> bool:
@@ -69,16 +70,23 @@ def core_of(inst: Inst) -> CoreKind | None:
     op = OPS.get(inst.name)
     if op is None:
         return None
-    if Trait.MICRO in op.traits:
+    if kind := _core_of_op(op):
+        return kind
+    if (op.pipe is not None or op.action == "pop") and not op.is_micro:
+        for value in inst.operands:
+            if isinstance(value.type, t.Tile):  # a move between cores belongs to the core of its source
+                return "vector" if value.type.space == "vec" else "cube"
+    return None
+
+
+@cache
+def _core_of_op(op: Op) -> CoreKind | None:
+    if op.is_micro:
         return "cube" if Trait.ON_CUBE in op.traits else "vector" if Trait.ON_VECTOR in op.traits else None
     if op.action in ("section", "open_fifo") and op.compute:
         return "cube" if op.compute == "cube" else "vector"
     if op.name.endswith(("_aiv", "_aic")):
         return "cube" if op.name.endswith("_aiv") else "vector"
-    if op.pipe is not None or op.action == "pop":
-        for value in inst.operands:
-            if isinstance(value.type, t.Tile):  # a move between cores belongs to the core of its source
-                return "vector" if value.type.space == "vec" else "cube"
     return None
 
 
@@ -135,9 +143,8 @@ def code_kinds(module: Module) -> dict[Function, CoreKind | None]:
     """The one kind of core that each function is for: as declared, as its own ops need, or as all its callers are."""
     symbols = module.symbols()
     kinds: dict[Function, CoreKind | None] = {}
-    silent: dict[
-        Function, list[tuple[Function, CoreKind | None]]
-    ] = {}  # the callers of functions whose ops do not tell
+    # The callers of each function whose ops do not tell.
+    silent: dict[Function, list[tuple[Function, CoreKind | None]]] = {}
     for function, attrs in module.functions():
         used = kinds_needed(function.walk())
         kinds[function] = declared_kind(attrs) or (next(iter(used)) if len(used) == 1 else None)

@@ -124,15 +124,22 @@ def constant(use: OpView, role: str | Value) -> int | None:
 # Putting rules together
 
 
+class Conditional:
+    """Rules that hold only if the test passes."""
+
+    def __init__(self, test: Test, rules: Sequence[Rule]) -> None:
+        self.test = test
+        self.rules = rules
+
+    def __call__(self, use: OpView) -> Iterator[str]:
+        if self.test(use):
+            for rule in self.rules:
+                yield from rule(use)
+
+
 def when(test: Test | str, *rules: Rule) -> Rule:
     """Rules that hold only if the test passes or, given a role, if that operand is present."""
-
-    def rule(use: OpView) -> Iterator[str]:
-        if test in use if isinstance(test, str) else test(use):
-            for inner in rules:
-                yield from inner(use)
-
-    return rule
+    return Conditional((lambda use: test in use) if isinstance(test, str) else test, rules)
 
 
 def ptoas_only(*rules: Rule) -> Rule:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from ptolab.ir import Value
 from ptolab.ir import types as t
@@ -139,5 +140,6 @@ def _holds(tile: t.Tile, need: Need) -> bool:
     return not rows * size or (tile.rows >= rows and tile.cols * tile.element.size >= size)
 
 
+@cache
 def scratch_of(op: Op) -> Scratch | None:
     return next((rule for rule in op.rules if isinstance(rule, Scratch)), None)

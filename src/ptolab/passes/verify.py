@@ -9,7 +9,7 @@ from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ir.control import CONTROL
 from ptolab.ir.nodes import constant_of
-from ptolab.ops import OPS, Op, OpView
+from ptolab.ops import OPS, Op, OpView, broken_rule
 from ptolab.ops.attributes import dropped_attributes
 from ptolab.ops.descriptor_rules import type_faults
 from ptolab.ops.functions import ENTRY_MARKS, core_of, declared_kind, is_micro_op, with_sections
@@ -59,7 +59,8 @@ def _verify_functions(module: Module, target: Target, for_cpp: bool) -> None:
             _verify_ffts_base(function)
     if for_cpp:
         for inst in module.walk():
-            _refuse(inst, _attribute_faults(inst))
+            if inst.attrs:
+                _refuse(inst, _attribute_faults(inst))
         _verify_no_recursion(module)
 
 
@@ -79,7 +80,7 @@ def _verify_ops(module: Module, target: Target) -> None:
                 _refuse(inst, _control_faults(inst))
                 continue
             _refuse(inst, _operand_faults(op, inst))
-            for message in op.faults(OpView(op, inst, target)):
+            if op.rules and (message := broken_rule(OpView(op, inst, target))):
                 at = inst.source.text.find(message.piece, inst.offset)
                 raise InputError(str(message), inst.source.locate(at)) if at > inst.offset else inst.error(str(message))
             if op.action in _FIFO_ACTIONS:
@@ -99,13 +100,15 @@ def _type_faults(types: Iterable[t.Type]) -> Iterator[str]:
 
 def _operand_faults(op: Op, inst: Inst) -> Iterator[str]:
     """What the rules of every op take for granted."""
+    operands = op.by_role
     for role, value in zip(inst.roles, inst.operands, strict=True):
-        type = value.type
-        if not isinstance(type, op.by_role[role].kinds):
-            yield f"{role} {value} cannot be {type}"
+        if not isinstance(value.type, operands[role].kinds):
+            yield f"{role} {value} cannot be {value.type}"
     if inst.results and op.action != "alloc_tile":
-        yield from _type_faults([inst.result.type])
-        if isinstance(inst.result.type, t.Struct) and op.action != "declare_aggregate":
+        made = inst.results[0].type
+        if isinstance(made, t.Tile):
+            yield from type_faults(made)
+        elif isinstance(made, t.Struct) and op.action != "declare_aggregate":
             yield _STRUCTS_STAY
 
 
@@ -154,11 +157,12 @@ def _verify_function(function: Function) -> None:
     if any(isinstance(type, t.Struct) for type in (*signature.inputs, *signature.outputs)):
         raise function.error(f"@{function.symbol} takes or returns a struct, but {_STRUCTS_STAY}")
     names: set[str] = set()
+    is_helper = "pto.tileop.helper" in function.attrs
     for inst in function.walk():
         op = OPS.get(inst.name)
-        if op and "pto.tileop.helper" in function.attrs and (op.action in _NOT_IN_HELPERS or _is_tile_work(inst)):
+        if op and is_helper and (op.action in _NOT_IN_HELPERS or _is_tile_work(inst)):
             raise inst.error(f"{inst.name}: a tileop helper only computes; tiles, tile ops and sync are its caller's")
-        if action_of(inst) == "reserve_buffer":
+        if op and op.action == "reserve_buffer":
             if inst.attrs["name"] in names:
                 raise inst.error(f'{inst.name}: this function already reserves a buffer called "{inst.attrs["name"]}"')
             names.add(inst.attrs["name"])
@@ -172,7 +176,8 @@ def _verify_cores(function: Function, attrs: Mapping[str, Attribute], target: Ta
     """A core that is given an instruction for a pipe that it lacks raises an exception, or hangs."""
     declared = declared_kind(attrs)
     for inst, section in with_sections(function):
-        if (kind := section or declared) and inst.name in OPS:
+        op = OPS.get(inst.name)
+        if (kind := section or declared) and op and (op.action in _SYNC_ACTIONS or core_of(inst) not in (None, kind)):
             _refuse(inst, _core_faults(inst, kind, target))
 
 

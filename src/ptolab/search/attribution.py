@@ -10,7 +10,7 @@ from ptolab.findings import AccessFact, Finding
 from ptolab.findings.memory import OutsideBuffer, UninitializedRead
 from ptolab.findings.search import Precondition
 from ptolab.findings.views import OutsideView
-from ptolab.ops import OPS, OpView
+from ptolab.ops import OPS, OpView, broken_rule
 from ptolab.search.accesses import axes_inside, inside, position_terms, twins
 from ptolab.search.samples import Sample
 from ptolab.search.solver import Solver
@@ -157,7 +157,7 @@ class Attribution:
 
     def _is_broken_as_written(self, node: Node) -> bool:
         op = OPS.get(node.inst.name)
-        return op is not None and any(op.faults(OpView(op, node.inst, self._target)))
+        return op is not None and bool(broken_rule(OpView(op, node.inst, self._target)))
 
     # Accesses that meet
 

@@ -10,7 +10,7 @@ from ptolab.diagnostics import Kind
 from ptolab.findings import Problem
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import Effect, Op
+from ptolab.ops import Effect, Op, broken_rule
 from ptolab.ops.definition import Breach, Rect, RunView
 from ptolab.steps.tiles import TileRef, TileRefs
 from ptolab.target import CoreKind, Pipe
@@ -63,7 +63,7 @@ class CommandBuilder(RunView):
     # Operands
 
     def ref(self, role: str | Value) -> TileRef:
-        tile: TileRef = self.values[self.operand(role)]
+        tile: TileRef = self.values[role if isinstance(role, Value) else self.inst[role]]
         return tile
 
     def extents(self, role: str | Value) -> ViewExtents:
@@ -72,6 +72,8 @@ class CommandBuilder(RunView):
 
     def known_valid(self, role: str | Value) -> tuple[int, int]:
         return self.ref(role).valid
+
+    valid = known_valid
 
     def integer(self, role: str | Value) -> int | None:
         value = self.values.get(self.operand(role))
@@ -96,7 +98,7 @@ class CommandBuilder(RunView):
         """Reports the first fault. The ops that a library op is lowered to keep the limits, but need no rules."""
         if self.faults:
             return
-        if self.site is self.inst and (message := next(self.op.faults(self), None)):
+        if self.site is self.inst and (message := broken_rule(self)):
             self.faults.append(fault("invalid", self.site, message))
             return
         for breach in (breach for limit in self.op.limits for breach in limit(self)):

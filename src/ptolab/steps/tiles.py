@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import lru_cache
 
 from ptolab.findings import Problem
 from ptolab.ir import types as t
@@ -13,6 +14,7 @@ from ptolab.trace.storage import MX_RIGHT_SIDE
 from ptolab.trace.tiles import Axis, Layout
 
 
+@lru_cache(maxsize=4096)
 def layout_of(type: t.Tile, address: int) -> Layout:
     size, (height, width) = type.element.size, type.box
     if type.space == "acc" and (height, width) == (16, 8) and type.cols % 16 == 0:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ptolab.trace.footprint import Box, Footprint
+from ptolab.trace.frozen import frozen
 from ptolab.trace.sites import Site
 from ptolab.trace.tiles import TileSlice
 from ptolab.traits import Dataflow
@@ -30,7 +30,7 @@ class AccessShape:
         self.lead = self.box.start  # from the first element to the lowest byte: not 0 if a stride is negative
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen()
 class Access:
     name: str  # of the value, as the author wrote it, with its `%`
     role: str
@@ -48,7 +48,7 @@ class Access:
     root: str = ""  # the pointer parameter that a global address derives from, if that is known
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@frozen(kw_only=True)
 class LocalAccess(Access):
     """An access to UB, L1 or another local buffer."""
 
@@ -57,7 +57,7 @@ class LocalAccess(Access):
     based: bool = False  # its address is relative to a base that comes with each issue of the command
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@frozen(kw_only=True)
 class GlobalAccess(Access):
     """An access to global memory. Its address comes with each issue of the command."""
 

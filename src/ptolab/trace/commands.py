@@ -8,7 +8,6 @@ the device gives the others their effect.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar, dataclass_transform
 
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from ptolab.target import Pipe
 from ptolab.trace.access import GlobalAccess, LocalAccess
+from ptolab.trace.frozen import frozen
 from ptolab.trace.sites import Site as Site
 from ptolab.trace.tiles import TileSlice
 from ptolab.traits import Trait
@@ -27,7 +27,7 @@ _Kind = TypeVar("_Kind")
 
 @dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
 def _command(cls: type[_Kind]) -> type[_Kind]:
-    return dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+    return frozen(kw_only=True)(cls)
 
 
 class Origin(NamedTuple):
@@ -40,7 +40,7 @@ class Origin(NamedTuple):
     internal: bool = False  # a library op, or the end of a function, issues it by itself
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen()
 class Command:
     origin: Origin
     pipe: Pipe = Pipe.S

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ptolab.numerics.plan import Array
 from ptolab.trace.commands import Scope, Site
+from ptolab.trace.frozen import frozen
 from ptolab.trace.vector import Accessor, RegisterType
 
 
@@ -100,7 +101,7 @@ class ThreadLog:
     cut_short: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@frozen(kw_only=True)
 class ThreadLaunch(Scope):
     parameters: tuple[tuple[int, RegisterType], ...]
     statements: Sequence[Statement]

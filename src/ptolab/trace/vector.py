@@ -7,7 +7,6 @@ on whole registers, and moves them to and from UB.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from ptolab.numerics.encodings import DType
 from ptolab.numerics.lanes import LaneFunction
 from ptolab.numerics.plan import Array
 from ptolab.trace.commands import Scope, Site
+from ptolab.trace.frozen import frozen
 
 
 class RegisterType:
@@ -109,7 +109,7 @@ class Instruction:
         self.address = address
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@frozen(kw_only=True)
 class VectorScope(Scope):
     """If some of its addresses or masks come from data, its last operand is called with the values of `watched`."""
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ptolab.ir import Block, Inst, Value
 from ptolab.jit.emitter import PyEmitter, Untranslatable
-from ptolab.ops import OpView
+from ptolab.ops import OpView, broken_rule
 from ptolab.ops.micro.definition import MicroOp
 from ptolab.ops.micro.scopes import ScopeFinder
 from ptolab.trace import Command
@@ -43,6 +43,6 @@ def checked_op(w: PyEmitter) -> MicroOp:
     assert isinstance(op, MicroOp)
     if not w.target.is_a5:
         raise Untranslatable(f"{op.name} is not supported on {w.target.name}: only A5's micro-ops are modelled")
-    if message := next(op.faults(OpView(op, w.inst, w.target)), None):
+    if message := broken_rule(OpView(op, w.inst, w.target)):
         raise Untranslatable(message, "invalid")
     return op
