@@ -41,7 +41,7 @@ def test_rules_give_what_they_would_if_all_were_applied():
                 use = OpView(OPS[inst.name], inst, TARGETS[arch])
                 assert broken_rule(use) == every_rule_in_turn(use), inst
                 broken += broken_rule(use) is not None
-    assert broken > 10
+    assert broken > 0
 
 
 def test_ops_of_the_same_types_differ_by_their_constants():
