@@ -277,5 +277,5 @@ def test_a_view_of_4_bit_floats_counts_pairs_or_numbers(per_byte, severities):
 
 def test_4_bit_floats_in_l1_are_not_modelled():
     body = loading(cube_tile("mat", 16, 64, "f32"), (16, 64), (64, 1))
-    report = outcome(function(body, PARAMS).replace("f32", FP4), *np.zeros((2, 1024), np.uint8), arch="a5")
+    report = outcome(function(body, PARAMS).replace("f32", FP4), *np.zeros((2, 512), np.uint8), arch="a5")
     assert [finding.kind for finding in report.findings] == ["unsupported"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from kernel_text import kinds, outcome
 from micro_text import numbers, result, run, threads
 from numpy.testing import assert_array_equal
 
@@ -72,3 +73,39 @@ def test_a_barrier_that_some_threads_skip():
     (finding,) = run(threads(body), X)[0].findings
     assert isinstance(finding.problem, DivergentBarrier)
     assert (finding.problem.arrived, finding.problem.absent) == (40, 40)
+
+
+BOTH_LANES = """func.func @kernel(%out: !pto.ptr<i32, gm>) attributes {pto.aicore} {
+  %one = arith.constant 1 : i32
+  %count = arith.constant 32 : i32
+  %wide = pto.get_subblock_idx
+  %lane = arith.trunci %wide : i64 to i32
+  pto.section.vector {
+    pto.simt_launch @threads<<<%count, %one, %one>>>(%out, %lane) : (!pto.ptr<i32, gm>, i32) -> ()
+  }
+  pto.section.cube {
+    pto.barrier <PIPE_ALL>
+  }
+  return
+}
+func.func @threads(%out: !pto.ptr<i32, gm>, %lane: i32) attributes {pto.simt_entry} {
+  %tid = pto.get_tid_x : i32
+  %me = arith.index_castui %tid : i32 to index
+  VALUE
+  pto.store %value, %out[%me] : !pto.ptr<i32, gm>, i32
+  return
+}"""
+
+
+@pytest.mark.parametrize(
+    ("value", "races"),
+    [
+        ("%value = arith.addi %tid, %tid : i32", False),
+        ("%value = arith.addi %tid, %lane : i32", True),
+        ("%value = pto.load %out[%me] : !pto.ptr<i32, gm> -> i32", True),
+    ],
+    ids=["equal values", "other values", "a read before the store"],
+)
+def test_two_lanes_may_store_equal_values(value, races):
+    report = outcome(BOTH_LANES.replace("VALUE", value), np.ones(32, np.int32), arch="a5", check=True)
+    assert set(kinds(report)) == ({"race"} if races else set())

@@ -54,6 +54,7 @@ class Core:
         self.launch_values = launch_values
         self.registers: dict[str, Any] = {}  # the state that micro-ops keep outside SSA
         self.report = calls.report = listener.report
+        self.stored = listener.stored
         calls.trace = self.trace
         self._listener = listener
         self._counters = counters

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from ptolab.device.state import MachineState
 from ptolab.engine import ReferenceEngine
 from ptolab.findings import Problem
 from ptolab.findings.memory import OutsideBuffer
 from ptolab.numerics import OperandError
 from ptolab.numerics.plan import Array
-from ptolab.trace import BUFFER_BITS, Access, Command, Footprint, GlobalAccess, Trace
+from ptolab.trace import BUFFER_BITS, Access, Command, GlobalAccess, Trace
 from ptolab.trace.faults import fault, short_name
 from ptolab.trace.storage import PRIVATE, arena_of
 
@@ -18,7 +20,7 @@ class EqualStores:
 
     __slots__ = ("footprint", "number", "stores")
 
-    def __init__(self, footprint: Footprint, trace: Trace, entry: int) -> None:
+    def __init__(self, footprint: Hashable, trace: Trace, entry: int) -> None:
         self.footprint = footprint
         self.stores = [(trace, entry)]  # those that are in no `Trace.equal_stores` yet
         self.number = 0  # given once both lanes have taken part
@@ -96,10 +98,13 @@ class CoreListener:
         self.report(problem.replace(severity=error.severity or problem.severity))
 
     def storing(self, command: Command, address: int, old: Array, new: Array) -> None:
+        footprint, last = command.gm[0].footprint, self._cluster.last_stores.get(address)
+        self.stored(self._entry(command), address, footprint, last is not None and old.tobytes() == new.tobytes())
+
+    def stored(self, entry: int, address: int, footprint: Hashable, unchanged: bool) -> None:
         """Both lanes often run the same code and store the same bytes. That is no race, but only the values show it."""
-        trace, entry, footprint = self.trace, self._entry(command), command.gm[0].footprint
-        last = self._cluster.last_stores.get(address)
-        if last is None or last.footprint != footprint or old.tobytes() != new.tobytes():
+        trace, last = self.trace, self._cluster.last_stores.get(address)
+        if last is None or last.footprint != footprint or not unchanged:
             self._cluster.last_stores[address] = EqualStores(footprint, trace, entry)
             return
         last.stores.append((trace, entry))

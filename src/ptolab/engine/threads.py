@@ -139,17 +139,19 @@ class _Threads:
             found = self._global(access, addresses) if access.space == "gm" else self._local(access, threads, addresses)
             if found is None:
                 continue
-            (elements, offsets), agreed = found, False
+            (elements, offsets), agreed, unchanged = found, False, False
             operands = [value[threads] for value in self.values_of(access.operands)]
             if access.combine:
                 loaded[threads] = _in_turns(access.combine, elements, offsets, operands)
             elif operands:
+                unchanged = elements[offsets].tobytes() == operands[0].tobytes()
                 elements[offsets] = operands[0]
                 agreed = elements[offsets].tobytes() == operands[0].tobytes()
             else:
                 loaded[threads] = elements[offsets]
             if access.space != "stack":
-                self.log.touches.append(s.ThreadTouch(access, self._epoch, self._fences, threads, addresses, agreed))
+                touch = s.ThreadTouch(access, self._epoch, self._fences, threads, addresses, agreed, unchanged)
+                self.log.touches.append(touch)
         if access.result is not None:
             self._values[access.result] = loaded
 

@@ -103,7 +103,8 @@ class CommandBuilder(RunView):
             return
         for breach in (breach for limit in self.op.limits for breach in limit(self)):
             self.report(breach)
-            if breach.severity == "error":
+            self._refused |= breach.kind == "unsupported"
+            if breach.severity == "error" or self._refused:
                 break
 
     def report(self, breach: Breach) -> None:

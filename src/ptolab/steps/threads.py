@@ -124,10 +124,14 @@ class LaunchPlan:
             shared = [touch for touch in log.touches if touch.access.space == "gm"]
             trace.steps[position] = self._variants.number(tuple(_local_accesses(local)))
             for entry in range(count):
-                parts = [touch.addresses for touch in shared if touch.access.entry == entry]
-                addresses = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]))
+                parts = [touch for touch in shared if touch.access.entry == entry]
+                addresses = np.unique(np.concatenate([np.zeros(0, np.int64), *(part.addresses for part in parts)]))
                 trace.addresses[first_entry + entry] = int(addresses[0]) if parts else 0
                 trace.indexed[first_entry + entry] = addresses  # type: ignore[assignment]
+                if parts and _is_plain_store(parts[0]):
+                    footprint = parts[0].access.type.size, addresses.tobytes()
+                    unchanged = all(part.unchanged for part in parts)
+                    core.stored(first_entry + entry, int(addresses[0]), footprint, unchanged)
             for problem in self._problems(log, (local, shared)):
                 core.report(problem)
 

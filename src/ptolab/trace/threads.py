@@ -91,6 +91,7 @@ class ThreadTouch(NamedTuple):
     threads: Array
     addresses: Array
     agreed: bool  # of a store: threads that share an address store the same value
+    unchanged: bool  # it is a plain store, and memory held its values already
 
 
 @dataclass
