@@ -10,6 +10,8 @@ from runtime import builds
 from runtime.builds import add, fill, tensor, write
 from scripts import doubles
 
+from ptolab.cli import main
+
 MODEL = """\
 def model(x, y):
     half = pl.create_tensor([1, 8], manual_dep=True)
@@ -294,3 +296,9 @@ def test_without_the_option_the_plugin_imports_nothing(tmp_path):
     write(tmp_path / "test_it.py", textwrap.dedent(test))
     done = doubles.python(tmp_path, *PYTEST)
     assert done.returncode == 0 and "ptolab" not in done.stdout
+
+
+def test_a_kernel_file_is_sent_to_check(tmp_path, capsys):
+    (tmp_path / "k.pto").touch()
+    assert main(["exec", str(tmp_path / "k.pto")]) == 2
+    assert "use `ptolab check`" in capsys.readouterr().err

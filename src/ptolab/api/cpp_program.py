@@ -67,7 +67,9 @@ class CppProgram(Program):
             if not entries:
                 raise InputError(f"{self.kernels.name} has no kernel to run; name a template's instance as the entry")
             if len(entries) > 1 and not given and not may_be_all:
-                raise InputError(f"{self.kernels.name}: choose an entry from: {'; '.join(entries)}")
+                raise InputError(
+                    f"{self.kernels.name}: pass --entry (entry=) to choose an entry from: {'; '.join(entries)}"
+                )
             key = entries, options.cores, len(given) > 1
             if key not in self._programs:
                 self._programs[key] = _LiftedProgram(self.kernels.module(*key), self.target)

@@ -17,17 +17,18 @@ from ptolab.diagnostics import InputError
 from ptolab.files import refuse_overwriting
 from ptolab.host import YOUNG_OBJECTS
 
+# Each command's summary, and an example of its arguments.
 _COMMANDS = {
-    "exec": "run a script that was written for an NPU, with ptolab as its device",
-    "run": "execute a kernel or a PyPTO build folder, and check it",
-    "check": "find races, hangs and stale reads, with no inputs needed",
-    "compile": "turn PTO into pto-isa C++; takes ptoas's flags",
-    "stand-in": "install a program called ptoas that runs `ptolab compile`",
-    "fix": "add the sync that a kernel is missing",
-    "diff": "run two builds of one program, and name the first task at which they differ",
-    "audit": "compare a tile kernel with the micro-ops that ptoas lowers it to",
-    "test": "run folders of cases",
-    "explore": "check a shared-memory protocol under a weak memory model",
+    "check": ("find races, hangs, stale reads and bad accesses; needs no inputs", "kernel.pto --enable-insert-sync"),
+    "run": ("run a kernel or a PyPTO build folder once, and check that run", "kernel.pto --inputs in.npz -o out.npz"),
+    "exec": ("run a PyPTO, ptodsl or simpler script, with ptolab in place of the NPU", "model.py --its-own-option"),
+    "fix": ("add the flags and barriers that a kernel is missing", "kernel.pto --write"),
+    "compile": ("turn PTO into C++ for pto-isa; takes ptoas's flags", "kernel.pto --enable-insert-sync -o kernel.cpp"),
+    "stand-in": ("write a program called ptoas that runs `ptolab compile`, for PyPTO to use", "tools"),
+    "diff": ("run two builds of one program, and name the first task whose values differ", "build/new build/old"),
+    "audit": ("compare an A5 tile kernel with the micro-ops that ptoas lowers it to", "kernel.pto --inputs in.npz"),
+    "test": ("run the cases that `ptolab run --save-case` has saved", "cases --junit results.xml"),
+    "explore": ("check a shared-memory protocol between threads under weak memory models", "handshake"),
 }
 # The options of any command that name what it reads, and those that name a file to write, with its usual suffix.
 _INPUT_OPTIONS = ("script", "baseline", "source", "sources", "reference", "folders", "inputs", "expect", "lowered")
@@ -39,7 +40,15 @@ _OUTPUT_OPTIONS = {
     "tsv": ".tsv",
     "junit": ".xml",
 }
-_EXITS = "exit status: 0 clean or warning, 1 error or wrong values, 2 bad input or usage, 3 incomplete"
+_EXITS = """exit status:
+  0  clean, or only warnings
+  1  an error was found, or values are wrong
+  2  bad input or usage
+  3  incomplete: something is not modelled, or a limit was reached"""
+_FIRST_STEPS = """where to start:
+  a PyPTO or ptodsl script          ptolab exec script.py
+  a .pto file or a C++ kernel       ptolab check FILE
+  a PyPTO or simpler test suite     pytest --ptolab"""
 _INTERRUPTED = 130
 
 
@@ -61,12 +70,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         _overview().parse_args(argv)  # it prints the help, the version or an error, and exits
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each matmul uses one BLAS thread, and starting more takes time
     command = import_module(f"{__name__}.{argv[0].replace('-', '_')}")
-    parser = argparse.ArgumentParser(
-        f"ptolab {argv[0]}", description=_COMMANDS[argv[0]], epilog=_EXITS, allow_abbrev=False
-    )
+    summary, example = _COMMANDS[argv[0]]
+    parser = _parser(f"ptolab {argv[0]}", summary, f"example:\n  ptolab {argv[0]} {example}", allow_abbrev=False)
     command.configure(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument("--warnings-as-errors", action="store_true", help="exit with 1 on a warning")
+    parser.add_argument("--warnings-as-errors", action="store_true", help="exit with status 1 if there is a warning")
     parse = parser.parse_args if argv[0] == "exec" else parser.parse_intermixed_args  # a script takes the rest
     args = parse(command.respelled(argv[1:]) if argv[0] == "compile" else argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -106,11 +114,21 @@ def _inputs(args: argparse.Namespace) -> list[Path]:
     return [Path("/dev/stdin" if name == "-" else name.partition("::")[0]) for name in names]
 
 
+def _parser(name: str, description: str, examples: str, allow_abbrev: bool) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        name,
+        description=description,
+        epilog=f"{examples}\n\n{_EXITS}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=allow_abbrev,
+    )
+
+
 def _overview() -> argparse.ArgumentParser:
     description = "Run, check and compile PTO kernels for Ascend NPUs on any CPU."
-    parser = argparse.ArgumentParser("ptolab", description=description, epilog=_EXITS)
+    parser = _parser("ptolab", description, _FIRST_STEPS, allow_abbrev=True)
     parser.add_argument("--version", action="version", version=f"ptolab {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
+    for name, (summary, _) in _COMMANDS.items():
         commands.add_parser(name, help=summary)
     return parser

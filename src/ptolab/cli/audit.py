@@ -18,9 +18,18 @@ from ptolab.report.wording.phrases import plural
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="IN.pto", help="a kernel of tile ops; it is run as on A5")
-    add("--lowered", type=Path, metavar="FILE", help="its lowering (default: what `ptoas --emit-vpto` prints)")
-    add("--save-lowered", type=Path, metavar="FILE", help="write the lowering here, to look up the lines named")
-    add("--inputs", metavar="X.npz", help="arrays by parameter name or as argN; the rest are made up")
+    add(
+        "--lowered",
+        type=Path,
+        metavar="FILE",
+        help="the lowered kernel to compare with (default: run `ptoas --emit-vpto`)",
+    )
+    add("--save-lowered", type=Path, metavar="FILE", help="save the lowered kernel, whose lines the findings refer to")
+    add(
+        "--inputs",
+        metavar="X.npz",
+        help="the arrays, named after the parameters or arg0, arg1, ... (default: random data)",
+    )
     debugging.configure_tolerance(parser)
     launch.configure(parser)
 

@@ -23,10 +23,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "sources",
         nargs="+",
         metavar="SOURCE",
-        help="kernel files, k.py::kernel, PyPTO build folders, or folders of these; - reads standard input",
+        help="a .pto, C++ or Python file (k.py[::kernel]), a PyPTO build folder, a folder to search, or - for stdin",
     )
-    add("--inputs", metavar="X.npz", help="arrays to use, by parameter name or as argN; the rest are searched")
-    add("--format", choices=("text", "github"), default="text", help="github: annotations for a pull request")
+    add(
+        "--inputs",
+        metavar="X.npz",
+        help="arrays to use, named after the parameters or arg0, arg1, ...; ptolab chooses the rest",
+    )
+    add(
+        "--format",
+        choices=("text", "github"),
+        default="text",
+        help="github prints the findings as annotations for a pull request",
+    )
     launch.configure(parser)
     viewing.configure(parser)
 

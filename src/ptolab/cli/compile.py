@@ -57,15 +57,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "sources",
         nargs="+",
         metavar="IN.pto",
-        help="files, k.py[::kernel], or folders of .pto files; - reads standard input",
+        help="a .pto or Python file (k.py[::kernel]), a folder of .pto files, or - for stdin",
     )
-    add("-o", dest="output", metavar="OUT", help="the file to write or, for several, the folder (default: print it)")
-    add("--pto-arch", type=str.lower, choices=list(TARGETS), help="default: as the module says, or else a3")
+    add(
+        "-o",
+        dest="output",
+        metavar="OUT",
+        help="the file to write, or a folder if there are several inputs (default: stdout)",
+    )
+    add(
+        "--pto-arch",
+        type=str.lower,
+        choices=list(TARGETS),
+        help="the chip (default: the one that the module names, or a3)",
+    )
     add(
         "--pto-level",
         choices=list(_LEVELS),
         metavar="{level1,level2,level3}",
-        help="at level3 the tiles have their addresses; below it memory is planned (default: level2)",
+        help="level3: you give every tile an address; level1 and level2: the compiler does (default: level2)",
     )
     add(
         "--enable-insert-sync",
@@ -81,14 +91,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
             const=value,
             help=argparse.SUPPRESS,
         )
-    add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="a Python kernel's constant")
-    add("--emit-pto-ir", action="store_true", help="write the IR after the passes, instead of C++")
-    add("--pto-backend", choices=("emitc", "vpto"), help="vpto needs --emit-vpto or --emit-pto-ir (default: emitc)")
-    add("--emit-vpto", action="store_true", help="normalize a module of micro-ops, and write it as IR")
-    add("--builtin-intrinsics", action="store_true", help="spell cross-core intrinsics __builtin_cce_*, for CANN 9.1")
     add(
-        "--version", action="version", version=f"ptolab {__version__}", help="print the version, as builds ask ptoas to"
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a constant of a Python kernel",
     )
+    add("--emit-pto-ir", action="store_true", help="write the IR, with addresses and sync, instead of C++")
+    add(
+        "--pto-backend",
+        choices=("emitc", "vpto"),
+        help="emitc (the default) writes C++; vpto is for micro-ops, and needs --emit-vpto or --emit-pto-ir",
+    )
+    add("--emit-vpto", action="store_true", help="verify a module of micro-ops, and write it as IR")
+    add(
+        "--builtin-intrinsics", action="store_true", help="write cross-core intrinsics as __builtin_cce_*, for CANN 9.1"
+    )
+    add("--version", action="version", version=f"ptolab {__version__}", help="print ptolab's version")
     for reason, flags in _LACKING.items():
         add(*flags.split(), dest="lacking", action=_Lacking, nargs="?", const=reason, help=argparse.SUPPRESS)
 

@@ -28,19 +28,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("wrong values")
     configure_tolerance(group)
     add = group.add_argument
-    add("--widen", action="store_true", help="if values differ, run again with f16 and bf16 kept as f32")
+    add(
+        "--widen",
+        action="store_true",
+        help="if values differ, run again with f16 and bf16 kept as f32, to see whether rounding is the cause",
+    )
     add(
         "--watch",
         action="append",
         metavar="FILE:LINE",
-        help="print the operands of each op on this line once it has run",
+        help="print the operands of each op on this line, after it has run",
     )
 
 
 def configure_tolerance(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
-    add("--rtol", type=_tolerance, help="relative tolerance of a comparison (default: suits the element type)")
-    add("--atol", type=_tolerance, help="absolute tolerance of a comparison")
+    add("--rtol", type=_tolerance, help="relative tolerance of a comparison (default: by element type)")
+    add("--atol", type=_tolerance, help="absolute tolerance of a comparison (default: by element type)")
 
 
 def applied(args: argparse.Namespace, options: Options) -> Options:

@@ -17,9 +17,13 @@ from ptolab.report.wording.phrases import plural
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="A", help="the build in doubt: a kernel file, k.py[::kernel] or a PyPTO build folder")
-    add("reference", metavar="B", help="the build whose values count as right")
-    add("--inputs", metavar="X.npz", help="the arrays, by parameter name or as argN; left out, they are made up")
+    add("source", metavar="A", help="the build to test: a .pto, C++ or Python file, or a PyPTO build folder")
+    add("reference", metavar="B", help="the reference build, whose values count as right")
+    add(
+        "--inputs",
+        metavar="X.npz",
+        help="the arrays, named after the parameters or arg0, arg1, ... (default: random data)",
+    )
     debugging.configure(parser)
     launch.configure(parser)
     viewing.configure(parser)

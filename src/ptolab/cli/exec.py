@@ -10,6 +10,7 @@ import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from ptolab.api.load import CPP_SUFFIXES
 from ptolab.cli import scripted
 from ptolab.cli.output import exit_status, print_json, takes_colour
 from ptolab.diagnostics import InputError
@@ -22,13 +23,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     scripted.configure(parser)
     parser.usage = "ptolab exec [OPTION ...] [-m] SCRIPT [ARG ...]"
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module, as with `python -m`")
-    parser.add_argument("script", metavar="SCRIPT", help="a Python file")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARG", help="all that follows is the script's")
+    parser.add_argument("script", metavar="SCRIPT", help="the Python file that you would give to `python`")
+    parser.add_argument(
+        "arguments",
+        nargs=argparse.REMAINDER,
+        metavar="ARG",
+        help="passed on to the script; put ptolab's own options before SCRIPT",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
     if not (args.is_module or os.path.exists(args.script)):
         raise InputError(f"{args.script}: No such file or directory")
+    if not args.is_module and args.script.endswith((".pto", *CPP_SUFFIXES)):
+        raise InputError(f"{args.script} is not a Python script; use `ptolab check` or `ptolab run` for a kernel")
     ledger, process = scripted.ledger_of(args), os.getpid()
     colour = takes_colour(sys.stderr) and not args.json
 

@@ -17,28 +17,32 @@ from ptolab.protocols.survey import select, survey
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("protocol", metavar="PROTOCOL", help=f"{', '.join(BUILTIN)}, or a .py file")
+    parser.add_argument("protocol", metavar="PROTOCOL", help=f"a built-in one ({', '.join(BUILTIN)}), or a .py file")
     parser.add_argument("versions", metavar="VERSION", nargs="*", default=[], help="versions to check (default: all)")
     parser.add_argument(
         "--model",
         action="append",
         default=[],
         choices=[model.name for model in MODELS],
-        help="may be repeated (default: all, and a failure under the lazy hypothesis alone is a warning)",
+        help="the memory model; may be repeated (default: all, and then a failure under `lazy` is only a warning)",
     )
     parser.add_argument("--cores", type=int, help=f"AICores in a built-in protocol (default: {DEFAULT_CORES})")
     parser.add_argument(
         "--platform",
         choices=PLATFORMS,
-        help="in a built-in protocol a core is a host thread (sim, the default) or has a non-coherent cache (silicon)",
+        help="for a built-in protocol: `sim` (the default) makes each core a host thread; `silicon` gives it a cache",
     )
     parser.add_argument(
         "--explain",
         action=argparse.BooleanOptionalAction,
-        help="show counterexamples, repairs and idle barriers (default: for a file or a single version)",
+        help="show failing traces, repairs and needless barriers (default: on for a file or a single version)",
     )
     parser.add_argument(
-        "--limit", type=int, default=DEFAULT_LIMIT, metavar="STATES", help="most states a search (default: %(default)s)"
+        "--limit",
+        type=int,
+        default=DEFAULT_LIMIT,
+        metavar="STATES",
+        help="the most states that one search may visit (default: %(default)s)",
     )
 
 

@@ -22,10 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "source",
         metavar="SOURCE",
-        help="a .pto or C++ file, or k.py[::kernel]; the lines to add are printed as a unified diff",
+        help="a .pto, C++ or Python file (k.py[::kernel]); the lines to add are printed as a diff",
     )
-    add("--write", action="store_true", help="also put them in the file")
-    add("--inputs", metavar="X.npz", help="arrays to check with, by parameter name or as argN; the rest are searched")
+    add("--write", action="store_true", help="also add the lines to the file")
+    add(
+        "--inputs",
+        metavar="X.npz",
+        help="arrays to use, named after the parameters or arg0, arg1, ...; ptolab chooses the rest",
+    )
     launch.configure(parser)
 
 

@@ -26,42 +26,88 @@ _TRUTHS = {"true": True, "false": False}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    add = parser.add_argument_group("how the kernel is built and launched").add_argument
     add(
         "--arg",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a scalar, or for `check` a list of values to try; for a pointer, `null`, `window` or `context`",
+        help="the value of a scalar; `check` also takes a list to try, as in M=1,130. A pointer can be `null`, "
+        "a `window` that other devices can reach, or the communication `context`",
     )
     add(
-        "--entry", action="append", metavar="FUNCTION", help="the function to launch; twice for a cube and a vector one"
+        "--entry",
+        action="append",
+        metavar="FUNCTION",
+        help="the function to launch; give it twice for a cube and a vector function that run together",
     )
-    add("--cores", choices=CORES, help="what a block of a C++ kernel runs on (default: it follows from the source)")
-    add("-I", dest="include", action="append", default=[], metavar="DIR", help="where a C++ kernel's headers are")
+    add("--cores", choices=CORES, help="the cores that a block of a C++ kernel runs on (default: those that have work)")
+    add(
+        "-I",
+        dest="include",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder to search for a C++ kernel's headers",
+    )
     add(
         "-D",
         dest="defines",
         action="append",
         default=[],
         metavar="NAME[=VALUE]",
-        help="a C++ macro, or a Python kernel's constant",
+        help="define a C++ macro, or set a constant of a Python kernel",
     )
-    add("--assume", action="append", default=[], metavar="CONDITION", help="a precondition, such as 'n %% 16 == 0'")
-    add("--blocks", type=int, metavar="N", help="the number of blocks (default: 1, but `check` tries others too)")
-    add("--devices", type=int, metavar="N", help="the number of devices; arrays then have a first axis of N")
-    add("--pto-arch", metavar="ARCH", help="a2, a3 or a5 (default: the one that the source names, or a3)")
-    add("--enable-insert-sync", action="store_true", help="take as ordered what ptoas will order")
+    add(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="a condition that the arguments always meet, such as 'n %% 16 == 0'",
+    )
+    add(
+        "--blocks",
+        type=int,
+        metavar="N",
+        help="the number of blocks to launch (default: 1, but `check` also tries other numbers)",
+    )
+    add(
+        "--devices",
+        type=int,
+        metavar="N",
+        help="the number of devices; the first axis of each array is then the device",
+    )
+    add("--pto-arch", metavar="ARCH", help="the chip: a2, a3 or a5 (default: the one that the source names, or a3)")
+    add(
+        "--enable-insert-sync",
+        action="store_true",
+        help="the kernel will be compiled with this flag, so count on the sync that ptoas inserts",
+    )
     configure_machine(parser)
 
 
 def configure_machine(parser: argparse.ArgumentParser) -> None:
     """The options that say nothing about the launch, and so also suit a script."""
-    add = parser.add_argument
-    add("--engine", choices=ENGINE_NAMES, default="fast", help="the reference engine is slow, but takes no short cuts")
-    add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
-    add("--notes", action="store_true", help="also list sync that ordered nothing")
-    add("--seed", type=int, default=0, metavar="N", help="picks a schedule, and seeds made-up data")
+    add = parser.add_argument_group("how it is simulated and checked").add_argument
+    add(
+        "--engine",
+        choices=ENGINE_NAMES,
+        default="fast",
+        help="`reference` computes slowly, with no short cuts; use it to rule out a bug in ptolab",
+    )
+    add(
+        "--strict",
+        action="store_true",
+        help="also demand the barriers that the Ascend C manual asks for and ptoas leaves out",
+    )
+    add("--notes", action="store_true", help="also list the flags and barriers that were not needed")
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="pick another order for cores and tasks, and other random data (default: 0)",
+    )
     add("--limit", action="append", default=[], metavar="NAME=N", help=f"change a limit: {', '.join(Limits._fields)}")
 
 

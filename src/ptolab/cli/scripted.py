@@ -22,12 +22,24 @@ from ptolab.scripts.session import ScriptLaunch
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "--baseline", type=Path, metavar="FILE", help="count only findings that are not in FILE; a new FILE is recorded"
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="fail only on findings that are not in FILE; if FILE does not exist, record this run's findings in it",
     )
     add("--update-baseline", action="store_true", help="accept this run's findings, and add them to the baseline")
-    add("--no-check", action="store_true", help="skip the hazard analysis")
-    add("--expect", type=Path, metavar="E.npz", help="compare with these arrays, or with a folder that --dump wrote")
-    add("--dump", type=Path, metavar="DIR", help="save the outputs and the intermediate tensors, by name")
+    add(
+        "--no-check",
+        action="store_true",
+        help="do not look for races and stale reads; hangs and bad accesses are still reported",
+    )
+    add(
+        "--expect",
+        type=Path,
+        metavar="E.npz",
+        help="compare the results with these arrays, or with a folder that --dump wrote",
+    )
+    add("--dump", type=Path, metavar="DIR", help="save each output and intermediate tensor as DIR/NAME.npy")
     debugging.configure(parser)
     launch.configure_machine(parser)
     viewing.configure(parser)

@@ -15,7 +15,9 @@ _HEADER = b"#!/bin/sh\n# Written by `ptolab stand-in`.\n"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="where to put it; the folder is made if need be")
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="the folder to put it in, which is created if it is missing"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -18,19 +18,32 @@ from ptolab.suite.results import DEFAULT_SECONDS
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", metavar="DIR", help="a case, or a folder with cases at any depth")
-    add("-k", action="append", default=[], metavar="REGEX", help="run only the cases whose name has a match")
-    add("--exclude", action="append", default=[], metavar="REGEX", help="leave out the cases whose name has a match")
+    add("-k", action="append", default=[], metavar="REGEX", help="run only the cases whose name matches REGEX")
+    add("--exclude", action="append", default=[], metavar="REGEX", help="leave out the cases whose name matches REGEX")
     add("--failed", action="store_true", help="run only the cases that failed when they last ran on this machine")
-    add("--failed-in", type=Path, metavar="TSV", help="run only the cases that failed in this file from --tsv")
+    add("--failed-in", type=Path, metavar="TSV", help="run only the cases that failed in a table that --tsv wrote")
     add("--list", action="store_true", help="print the names of the chosen cases, and run none")
-    add("-j", "--jobs", type=int, metavar="N", help="the number of cases at once (default: one for each core)")
+    add("-j", "--jobs", type=int, metavar="N", help="how many cases run at once (default: one for each CPU core)")
     add("--scheduler", metavar="ADDRESS", help="run the cases on this dask.distributed cluster")
-    add("--timeout", type=float, metavar="SECONDS", help=f"for each case (default: its own, or {DEFAULT_SECONDS:g})")
-    add("--no-check", action="store_true", help="skip the hazard analysis, except where a finding is expected")
-    add("--strict", action="store_true", help="follow the vendor's manual where ptoas assumes more")
+    add(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"the time limit of each case (default: its own, or {DEFAULT_SECONDS:g})",
+    )
+    add(
+        "--no-check",
+        action="store_true",
+        help="do not look for races and stale reads, except in cases that expect a finding",
+    )
+    add(
+        "--strict",
+        action="store_true",
+        help="also demand the barriers that the Ascend C manual asks for and ptoas leaves out",
+    )
     add("--tsv", type=Path, metavar="FILE", help="write a table with a row for each case")
     add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
-    add("-v", "--verbose", action="store_true", help="name each case as it ends")
+    add("-v", "--verbose", action="store_true", help="print the name of each case as it ends")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -11,10 +11,16 @@ from ptolab.report.report import TRACE_OPS, Report
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("estimated times").add_argument
-    add("--profile", action="store_true", help="print where the time goes, and what bounds each kernel")
-    add("--trace", metavar="OUT.json", help="write the timeline for Perfetto")
-    add("--trace-ops", type=int, default=TRACE_OPS, metavar="N", help="the most ops to show there (%(default)s)")
-    add("--report", metavar="OUT.html", help="write one page with the findings, the timeline and the tiles")
+    add("--profile", action="store_true", help="print where the time goes, and what limits the speed of each kernel")
+    add("--trace", metavar="OUT.json", help="write the timeline as a trace that opens in Perfetto")
+    add(
+        "--trace-ops",
+        type=int,
+        default=TRACE_OPS,
+        metavar="N",
+        help="the most ops that the trace shows (default: %(default)s)",
+    )
+    add("--report", metavar="OUT.html", help="write an HTML page with the findings and the timeline")
 
 
 def wanted(args: argparse.Namespace) -> bool:

@@ -42,7 +42,11 @@ class Entry:
             found = candidates(module)
             if len(found) != 1:
                 choices = "; ".join(",".join(names) for names in found)
-                raise module.error(f"choose an entry from: {choices}" if found else "there is no function to run")
+                raise module.error(
+                    f"pass --entry (entry=) to choose an entry from: {choices}"
+                    if found
+                    else "there is no function to run"
+                )
             names = found[0]
         self.executable = executable
         listed = dict.fromkeys([names] if isinstance(names, str) else names)

@@ -96,7 +96,7 @@ class Ledger:
                 places = entry["facts"]["locations"][:1]
                 yield "".join(f"{at['file']}:{at['line']}: " for at in places) + entry["text"].partition("\n")[0]
         if not self._records:
-            yield "incomplete: no kernel was launched, so nothing was checked"
+            yield "incomplete: no kernel was launched through PyPTO, ptodsl or simpler, so nothing was checked"
             return
         launches = "1 launch" if len(self._records) == 1 else f"{len(self._records)} launches"
         parts = [launches, *text.counted(entry["heading"] for entry in entries)]
