@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from kernel_text import function
-from micro_text import numbers, result, scope, threads
+from kernel_text import function, outcome
+from micro_text import function as micro_function
+from micro_text import module, numbers, result, scope, threads
 
 import ptolab
 from ptolab.ops import write_module
@@ -60,3 +62,54 @@ def test_a_kernel_of_tile_ops_loads_nothing_of_this_level():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "ptolab.ops" in loaded
     assert not {"ptolab.ops.micro", "ptolab.jit.micro", "ptolab.steps.vector"} & set(loaded)
+
+
+def reprinted(text):
+    printed = write_module(ptolab.load(text).module)
+    assert write_module(ptolab.load(printed).module) == printed
+    return printed
+
+
+def test_keywords_may_come_in_any_order():
+    operands = "k_step(%l4), m_step(%l3), dst_stride(%l6), src_stride(%l5), k_start(%l2), m_start(%l1)"
+    body = f"pto.mte_l1_l0a %a, %b, {operands} : !pto.ptr<f16, l1>, !pto.ptr<f16, l0a>{', i64' * 6}"
+    text = micro_function("k", "%a: !pto.ptr<f16, l1>, %b: !pto.ptr<f16, l0a>", body, "kernel")
+    assert "%a, %b, %l1, %l2, %l3, %l4, %l5, %l6 :" in reprinted(module(text, "cube"))
+
+
+def test_a_loop_may_be_numbered():
+    body = "pto.mte_gm_ub %g, %u, %l0, %l32 nburst(%l1, %l0, %l0) loop(%l2, %l32, %l32) loop1(%l3, %l64, %l64)"
+    types = f" : G[f32], P[f32]{', i64' * 5}, loop i64, i64, i64, loop1 i64, i64, i64"
+    text = module(micro_function("k", "%g: G[f32], %u: P[f32]", body + types, "kernel"))
+    assert "loop(%l2, %l32, %l32) loop(%l3, %l64, %l64)" in reprinted(text)
+
+
+SESSION = "!pto.dma_session<sdma>"
+SDMA = f"""%s = pto.session_init %g : !pto.ptr<i8, gm> -> {SESSION}
+%n = arith.constant 8 : i64
+%r = pto.sdma_gm_gm %g, %g, %n session(%s) : !pto.ptr<i8, gm>, !pto.ptr<i8, gm>, i64, {SESSION} -> !pto.ptr<i64, gm>"""
+
+
+@pytest.mark.parametrize("body", [SDMA, "pto.ctrl_state_guard controlled_bits(8) required_bits(0) {\n}"])
+def test_ops_that_only_load_are_incomplete(body):
+    text = reprinted(function(body, "%g: !pto.ptr<i8, gm>", kind="vector"))
+    assert outcome(text, np.zeros(8, np.int8), arch="a5").verdict == "incomplete"
+
+
+@pytest.mark.parametrize(("selector", "wanted"), [(0, 2), (5, 6), (1, 4)])
+def test_ops_that_spell_other_control_flow(selector, wanted):
+    body = """%picked = scf.index_switch %selector -> index
+      case 0 { scf.yield %c1 : index }
+      case 5 { scf.yield %c3 : index }
+      default { scf.yield %c2 : index }
+      %twice = pto.fusion_region {
+        %sum = arith.addi %picked, %picked overflow<nsw, nuw> : index
+        pto.yield(%sum) : (index) -> ()
+      } : index
+      %value = arith.index_cast %twice : index to i32
+      pto.store %value, %out[%c0] : !pto.ptr<i32>, i32"""
+    text = function(body, "%out: !pto.ptr<i32>, %selector: index", kind="vector")
+    for spelling in (text, reprinted(text)):
+        out = np.zeros(1, np.int32)
+        ptolab.load(spelling).run(out, selector)
+        assert out[0] == wanted

@@ -48,3 +48,10 @@ def test_floats_become_integers_with_ties_to_even():
     body = f"""%r = pto.vmi.vcvt %a {{saturate = "SAT"}} : {F} -> L[256xi32]
 pto.vmi.vstore %r, %y[%c0] : L[256xi32], P[i32]"""
     assert_array_equal(result(scope(HEAD + body, "f32", "i32"), x, np.int32)[:256], np.rint(x[:256]))
+
+
+def test_a_repeat_stride_starts_the_access_so_many_blocks_later():
+    body = """%m = pto.vmi.create_mask %c64 : index -> K[64]
+%a = pto.vmi.stride_load %x[%c0], %w2, %w3, %m : P[f32], i32, i32, K[64] -> L[64xf32]
+pto.vmi.vstore %a, %y[%c0] : L[64xf32], P[f32]"""
+    assert_array_equal(result(scope(body), X)[:64].reshape(8, 8), X[24:152].reshape(8, 16)[:, :8])

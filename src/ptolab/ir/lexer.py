@@ -35,7 +35,8 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _ATTRIBUTE_NAME = re.compile(r'[A-Za-z_][\w.$]*|".+"')
-_COMMENT = re.compile(rf"{_STRING}|//.*")
+# Comments, and the flags of `arith` ops, which only allow a compiler to do more.
+_IGNORED = re.compile(rf"{_STRING}|//.*| (?:overflow|fastmath)<[a-z, ]*>")
 
 
 class Lexer:
@@ -43,8 +44,8 @@ class Lexer:
         self.nesting = min(nesting, _DEEPEST)
         self.source = source
         self.text = source.text
-        if "//" in self.text:  # blanked, not removed, so that offsets stay true
-            self.text = _COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else " " * len(m[0]), self.text)
+        if any(sign in self.text for sign in ("//", "overflow<", "fastmath<")):  # blanked, so that offsets stay true
+            self.text = _IGNORED.sub(lambda m: m[0] if m[0][0] == '"' else " " * len(m[0]), self.text)
         parts = _TOKEN.split(self.text)
         self.tokens: list[str] = [*parts[1::2], END, END]
         self.offsets = list(accumulate(map(len, parts)))[::2]

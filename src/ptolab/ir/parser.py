@@ -13,6 +13,7 @@ from ptolab.ir.lexer import END
 from ptolab.ir.nodes import Block, Function, Inst, Module, Value
 from ptolab.ir.reader import Reader
 from ptolab.ir.structure import check_structure
+from ptolab.ir.sugar import SUGAR
 from ptolab.ir.type_parser import parse_type
 from ptolab.limits import Limits
 
@@ -109,6 +110,8 @@ class Parser(Reader):
         if not all(part.isidentifier() for part in name.split(".")) or "." not in name:
             raise self.expected("an op or '}'" if self.depth else "a module or a function", self.at - 1)
         inst = _NODES.get(name, Inst)(name, [], (), {}, self.source, inst.offset)
+        if name in SUGAR and not generic:
+            return inst, SUGAR[name](self, inst)
         if name not in CONTROL and name not in self.syntaxes:
             self.syntaxes = self.more()
         if generic:
@@ -266,9 +269,9 @@ class Parser(Reader):
 def _may_be_another(role: str, type: t.Type, following: str) -> bool:
     """Whether a type that is not this operand's may belong to another form of the op.
 
-    August's syntax gives an offset no type, and a select may give that of its condition first.
+    August's syntax gives an offset or a stride no type, and a select may give that of its condition first.
     """
-    return role == "offset" or (type == t.I1 and following == ",")
+    return role in ("offset", "block_stride", "repeat_stride") or (type == t.I1 and following == ",")
 
 
 def _describe(slot: s.Slot) -> str:

@@ -60,8 +60,8 @@ def _get_merged(w: PyEmitter, inst: Inst) -> None:
 
 
 def _view_address(w: PyEmitter, inst: Inst) -> None:
-    if not isinstance(inst.result.type, t.Pointer):
-        raise Untranslatable(f"{inst.name} is modelled only where it gives a pointer")
+    if not (isinstance(inst["view"].type, t.View) and isinstance(inst.result.type, t.Pointer)):
+        raise Untranslatable(f"{inst.name} is modelled only from a tensor view to a pointer")
     w.define(inst.result, w.settled(w["view"].address))
 
 

@@ -64,19 +64,20 @@ def _operand_loads(letter: str, space: str, shape: str) -> list[MicroOp]:
     forms = [f"$src, $dst, {listed(integers(group))}{{}} : types" for group in reversed(groups)]
     emitted = f"load_cbuf_to_c{letter}"
 
-    def by_keywords(names: Mapping[str, str]) -> str:
-        clauses = (f"[|, {names.get(operand.role, operand.role)}(${operand.role})|]" for operand in either)
-        return f"$src, $dst{''.join(clauses)}{{}} : types"
+    def by_keywords(names: Mapping[str, str]) -> list[str]:
+        """The second form goes through the keywords again and again, and so takes them in any order."""
+        clauses = "".join(f"[|, {names.get(operand.role, operand.role)}(${operand.role})|]" for operand in either)
+        return [f"$src, $dst{clauses * rounds}{{}} : types" for rounds in (1, len(_BLOCKS.split()))]
 
     return [
-        copy_op(f"mte_l1_l0{letter}", "cube.load_factor", route, either, *forms, by_keywords({})),
+        copy_op(f"mte_l1_l0{letter}", "cube.load_factor", route, either, *forms, *by_keywords({})),
         copy_op(
             f"mte_l1_l0{letter}_mx",
             "cube.load_scales",
             route,
             either,
             *forms,
-            by_keywords(_SCALE_KEYWORDS),
+            *by_keywords(_SCALE_KEYWORDS),
             variant="written",
         ),
         copy_op(emitted, "cube.load_factor", route, integers(_BLOCKS)),

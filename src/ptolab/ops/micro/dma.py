@@ -38,6 +38,15 @@ _LOOPED = f"$src, $dst, $length{_NBURST}{_LOOP}{{}} : ^src, ^dst, {_TYPES}{_LOOP
 _EMITTED = integers("sid count length src_stride dst_stride")
 
 
+def _with_numbered_loops(form: str) -> tuple[str, str]:
+    """The form, and one in which a `loop` may also be written `loop1` or `loop2`."""
+    numbered = form
+    for clause in (_LOOP, _LOOP_TYPES):
+        spellings = (clause.replace(" loop", f" loop{number}", 1) for number in ("", "1", "2"))
+        numbered = numbered.replace(clause, "".join(spellings))
+    return form, numbered
+
+
 def copy_op(
     name: str, compute: str, route: str, operands: Sequence[Operand], *forms: str, variant: str = ""
 ) -> MicroOp:
@@ -71,8 +80,10 @@ ROWS = (
         "dma.load",
         "gm vec",
         [integer("cache"), *_BURSTS, *_LOOPS, takes("pad?"), *integers("left? right?")],
-        f"$src, $dst, $cache, $length{_NBURST}{_LOOP}[| pad($pad, $left, $right)|][| pad($pad)|]{{}}"
-        f" : ^src, ^dst, ^cache, {_TYPES}{_LOOP_TYPES}[|, pad ^pad|][|, ^left, ^right|]",
+        *_with_numbered_loops(
+            f"$src, $dst, $cache, $length{_NBURST}{_LOOP}[| pad($pad, $left, $right)|][| pad($pad)|]{{}}"
+            f" : ^src, ^dst, ^cache, {_TYPES}{_LOOP_TYPES}[|, pad ^pad|][|, ^left, ^right|]"
+        ),
         variant="outtoub",
     ),
     copy_op(
@@ -80,14 +91,16 @@ ROWS = (
         "dma.store",
         "vec gm",
         [*_BURSTS, integer("cache?"), *_LOOPS],
-        f"$src, $dst, $length{_NBURST}[| l2_cache_ctl($cache)|]{_LOOP}{{}}"
-        f" : ^src, ^dst, {_TYPES}[|, ^cache|]{_LOOP_TYPES}",
+        *_with_numbered_loops(
+            f"$src, $dst, $length{_NBURST}[| l2_cache_ctl($cache)|]{_LOOP}{{}}"
+            f" : ^src, ^dst, {_TYPES}[|, ^cache|]{_LOOP_TYPES}"
+        ),
         variant="ubtoout",
     ),
-    copy_op("mte_gm_l1", "dma.load", "gm mat", [*_BURSTS, *_LOOPS], _LOOPED, variant="outtol1"),
+    copy_op("mte_gm_l1", "dma.load", "gm mat", [*_BURSTS, *_LOOPS], *_with_numbered_loops(_LOOPED), variant="outtol1"),
     copy_op("mte_ub_ub", "dma.move", "vec vec", integers("count length src_stride dst_stride"), _PLAIN),
     copy_op("mte_ub_l1", "dma.move", "vec mat", integers("count length src_stride dst_stride"), _PLAIN),
-    copy_op("mte_l1_ub", "dma.move", "mat vec", [*_BURSTS, *_LOOPS], _LOOPED),
+    copy_op("mte_l1_ub", "dma.move", "mat vec", [*_BURSTS, *_LOOPS], *_with_numbered_loops(_LOOPED)),
     copy_op("mte_l1_bt", "dma.move_biases", "mat bias", _BURSTS, _PLAIN),
     copy_op("mte_l1_fb", "dma.move_parameters", "mat scaling", _BURSTS, _PLAIN),
     copy_op(
@@ -133,7 +146,7 @@ ROWS = (
         for name in (*ATOMIC_TYPES, *ATOMIC_OPS)
     ),
     MicroOp("set_store_atomic_cfg", [_WORD], action="unmodelled"),
-    MicroOp("tensor_view_addr", [takes("view", (t.View,))], action="view_address", results=1),
+    MicroOp("tensor_view_addr", [takes("view", (t.View, t.MemRef))], action="view_address", results=1),
     # The scalar unit's accesses that pass by its cache, and the op that flushes it.
     MicroOp(
         "ld_dev",

@@ -170,5 +170,4 @@ ROWS = (
     ),
     _op("llvm.load", "load", [_STACK]),
     _op("llvm.store", "store", [_VALUE, _STACK], results=0),
-    MicroOp("memref.alloc", (), "(){} : results", action="unmodelled", results=1),
 )

@@ -32,6 +32,7 @@ _ANY_MASK = takes("mask?", PREDICATE)
 _ONE, _LEFT, _RIGHT = (takes(role, REGISTER + PREDICATE) for role in ("src", "lhs", "rhs"))
 _INDICES, _FALLBACK = takes("indices", REGISTER), takes("fallback", REGISTER)
 _STRIDE, _BLOCK_STRIDE = integer("stride"), integer("block_stride")
+_REPEAT_STRIDE = integer("repeat_stride?")  # only August's syntax has it: the blocks by which the access starts later
 _SAME = (m.same_lanes, m.mask_fits)
 
 
@@ -98,7 +99,7 @@ def _general_load() -> MicroOp:
 
 def _general_store() -> MicroOp:
     stored, modes = [VALUE, takes("second?", REGISTER)], ("continuous", "intlv", "dintlv")
-    return _access("vstore", "store", stored, [integer("stride?"), _ANY_MASK], modes=modes)
+    return _access("vstore", "store", stored, [integer("stride?"), _REPEAT_STRIDE, _ANY_MASK], modes=modes)
 
 
 def _splitting() -> MicroOp:
@@ -160,7 +161,7 @@ ROWS = (
     _access("deinterleave_load", "load_pair", [], results=2),
     *(_access(name, "load", [], [_STRIDE]) for name in ("group_load", "group_slot_load")),
     _access("group_broadcast_load", "load_and_broadcast", [], [_STRIDE]),
-    _access("stride_load", "load", [], [_BLOCK_STRIDE, MASK]),
+    _access("stride_load", "load", [], [_BLOCK_STRIDE, _REPEAT_STRIDE, MASK]),
     _access("masked_load", "load", [], [MASK, _FALLBACK]),
     _access("expand_load", "expand_load", [], [MASK, _FALLBACK]),
     _general_store(),
@@ -168,7 +169,7 @@ ROWS = (
     _access("interleave_store", "store_pair", [LHS, RHS]),
     _access("group_store", "store", [VALUE], [_STRIDE]),
     _access("masked_store", "store", [VALUE], [MASK]),
-    *(_access(name, "store", [VALUE], [_BLOCK_STRIDE, MASK]) for name in ("stride_store", "vsstb")),
+    *(_access(name, "store", [VALUE], [_BLOCK_STRIDE, _REPEAT_STRIDE, MASK]) for name in ("stride_store", "vsstb")),
     _access("compress_store", "compress_store", [VALUE], [MASK]),
     _op("vgather", "memory.gather", [READ_PTR, _INDICES, MASK], rules=[m.IN_UB]),
     _op("vgatherb", "memory.gather", [READ_PTR, _INDICES, MASK], variant="bytes", rules=[m.IN_UB]),

@@ -33,10 +33,11 @@ def load(
     offset: int,
     stride: int | None = None,
     block_stride: int | None = None,
+    repeat_stride: int = 0,
     mask: Register | None = None,
     fallback: Register | None = None,
 ) -> Register | tuple[Register, ...]:
-    address, type, mode = ptr + offset * use.size, use.type, use.attrs.get("dist_mode")
+    address, type, mode = ptr + offset * use.size + repeat_stride * BLOCK, use.type, use.attrs.get("dist_mode")
     if mode == "dintlv":
         return load_pair(tape, use, ptr, offset)
     if mode == "brc":
@@ -81,11 +82,12 @@ def store(
     offset: int,
     stride: int | None = None,
     block_stride: int | None = None,
+    repeat_stride: int = 0,
     mask: Register | None = None,
     second: Register | None = None,
 ) -> None:
     """With a second value, each bit of the mask governs a lane of both."""
-    address = ptr + offset * use.size
+    address = ptr + offset * use.size + repeat_stride * BLOCK
     if second:
         value = interleaved(tape, value, second)
     if spread := _offsets(use, value.type.lanes, value.type.dtype.itemsize, stride, block_stride):
