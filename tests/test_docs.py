@@ -76,8 +76,12 @@ def run_console(block, where):
 def test_page(page, tmp_path, monkeypatch):
     if page.stem == "cpp":
         pytest.importorskip("ziglang")
+    run_page(page, ROOT / "examples", tmp_path, monkeypatch)
+
+
+def run_page(page, examples, tmp_path, monkeypatch):
     monkeypatch.setenv("PTOLAB_CACHE", str(tmp_path / "cache"))
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "__main__"}

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from ptolab.diagnostics import InputError
 
-# What the folder of a build or of a test case holds as input.
-_INPUT_SUFFIXES = (".pto", ".cpp", ".hpp", ".h", ".py", ".json", ".npz")
+CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".cce", ".hpp", ".h")
+_INPUT_SUFFIXES = (".pto", ".py", ".json", ".npz", *CPP_SUFFIXES)  # of what the folder of a build or a case holds
 
 
 def refuse_overwriting(outputs: Iterable[tuple[Path, str]], inputs: Iterable[Path]) -> None:

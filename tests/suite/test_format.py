@@ -16,9 +16,45 @@ ROOT = Path(__file__).parents[2]
 
 
 # Never edit or regenerate version1/: it stands for the cases that users have stored.
-@pytest.mark.parametrize("folder", [*FROZEN.iterdir(), *(ROOT / "examples" / "cases").iterdir()], ids=lambda p: p.name)
+# Release 0.1 wrote those whose names start with "saved".
+STORED = [folder for folder in FROZEN.iterdir() if folder.name != "skipped"]
+
+
+@pytest.mark.parametrize("folder", [*STORED, *(ROOT / "examples" / "cases").iterdir()], ids=lambda p: p.name)
 def test_a_stored_case_passes(folder):
     assert decide(folder).status == "OK"
+
+
+def test_a_stored_case_may_ask_to_be_skipped():
+    with pytest.raises(case_format.Skipped, match="it waits for a new op"):
+        read_case(FROZEN / "skipped")
+
+
+def test_the_stored_cases_have_every_field_of_version_1_and_it_gains_none():
+    stored = {name for file in FROZEN.glob("*/case.json") for name in json.loads(file.read_text())}
+    assert stored - {"source"} == set(case_format._FIELDS)
+
+
+def test_a_saved_case_loads_whole():
+    case = read_case(FROZEN / "saved_devices")
+    assert (case.archs, case.devices, case.seed) == (("a5",), 2, 7)
+    assert (case.insert_sync, case.check, case.strict) == (True, False, True)
+    assert [key.name for key in (*case.windows, *case.context)] == ["window", "context"]
+    named = {key.name: value for part in (case.limits, case.scalars, case.tolerances) for key, value in part.items()}
+    assert named == {"steps": 1000, "factor": [2, -np.inf], "window": (0.5, 1e-5, False), "rank": (0.5, 0, False)}
+    pair = read_case(FROZEN / "saved_two_functions")
+    assert (pair.entry, pair.blocks) == (("cube", "vector"), 2)
+    assert read_case(FROZEN / "saved_build_fault").fault == (("uninitialized",), (21, 24), "ptoas/scale.pto")
+
+
+def test_the_fields_of_version_2_are_notes_in_version_1_unless_the_program_is_cpp(tmp_path):
+    fields = {"defines": {"N": 64, "EMPTY": ""}, "cores": "cube"}
+    assert read_case(write_case(tmp_path / "old", **fields)).cpp == case_format.CppSettings()
+    new = read_case(write_case(tmp_path / "new", version=2, **fields)).cpp
+    assert (new.defines, new.cores) == ({"N": "64", "EMPTY": ""}, "cube")
+    (tmp_path / "k.cpp").touch()
+    with pytest.raises(InputError, match='"defines" needs "version": 2'):
+        read_case(write_case(tmp_path / "cpp", program="../k.cpp", **fields))
 
 
 def test_the_defaults_of_version_1_stay():

@@ -10,13 +10,12 @@ from pathlib import Path
 from ptolab.api.kernel_program import KernelProgram
 from ptolab.api.program import Program
 from ptolab.diagnostics import InputError, Source
+from ptolab.files import CPP_SUFFIXES
 from ptolab.host import relaxed_gc
 from ptolab.limits import Limits
 from ptolab.ops import read_module
 from ptolab.ops.functions import declared_target, with_backend
 from ptolab.target import TARGETS, Target
-
-CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".cce", ".hpp", ".h")
 
 
 @relaxed_gc()

@@ -10,10 +10,10 @@ import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ptolab.api.load import CPP_SUFFIXES
 from ptolab.cli import scripted
 from ptolab.cli.output import exit_status, print_json, takes_colour
 from ptolab.diagnostics import InputError
+from ptolab.files import CPP_SUFFIXES
 from ptolab.report import KernelError, Report
 from ptolab.scripts.adapters import install
 from ptolab.scripts.session import ScriptSession

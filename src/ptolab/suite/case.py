@@ -13,6 +13,7 @@ from typing import NamedTuple, get_args
 
 from ptolab import __version__
 from ptolab.diagnostics import InputError, Kind, Location, Source
+from ptolab.files import CPP_SUFFIXES
 from ptolab.suite.fields import Document, JsonField
 from ptolab.target import TARGETS
 
@@ -113,6 +114,9 @@ def read_case(folder: Path) -> Case:
         raise Skipped(get("skip").text())
     fault, rule = _fault(root), _rule(root, Rule())
     program, repaired = _programs(folder, root)
+    if version == 1 and program.suffix in CPP_SUFFIXES:
+        for name in filter(get, CPP_FIELDS):
+            raise get(name).error(f'"{name}" needs "version": 2; in version 1 it would be taken for a note')
     if get("fault_file") and not os.path.isdir(program):
         raise get("fault_file").error(f"fault_file names a file of a build folder, which {program} is not")
     return Case(
@@ -162,10 +166,16 @@ def _cpp_settings(program: Path, root: JsonField) -> CppSettings:
     return CppSettings(
         main=get("main").text() if get("main") else "",
         include=tuple(folder.text() for folder in get("include").items()),
-        defines={macro.key: macro.text() for macro in get("defines").members()},
+        defines={macro.key: _macro(macro) for macro in get("defines").members()},
         cores=get("cores").choice(("vector", "cube", "mix")) if get("cores") else None,
         null=_names(get("null")),
     )
+
+
+def _macro(field: JsonField) -> str:
+    if type(field.value) not in (str, int):
+        raise field.refusal("text or an integer")
+    return str(field.value)
 
 
 def _refuse_misspellings(root: JsonField, known: Collection[str]) -> None:

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ptolab.api.fix.result import FixResult
-from ptolab.api.load import CPP_SUFFIXES, target_named
+from ptolab.api.load import target_named
 from ptolab.diagnostics import Source
 from ptolab.driver.options import Keywords, Options
+from ptolab.files import CPP_SUFFIXES
 from ptolab.limits import Limits
 from ptolab.report import Report
 
