@@ -107,6 +107,14 @@ def severity_of(kind: Kind) -> Severity:
     return "warning" if kind == "unsupported" else "error"
 
 
+def did_you_mean(name: str, known: Iterable[str], prefix: str = "", cutoff: float = 0.6) -> str:
+    """The end of a message about an unknown name. It is empty unless a known one is at least `cutoff` alike."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, known, 1, cutoff)
+    return f"; did you mean {prefix}{close[0]}?" if close else ""
+
+
 class InputError(Exception):
     """Input that cannot be read, verified or bound."""
 

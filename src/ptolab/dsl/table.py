@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ptolab.diagnostics import did_you_mean
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import KIND_NAMES, issue
 from ptolab.dsl.scalars import scalar_of
@@ -291,7 +292,4 @@ def lookup(namespace: dict[str, Any], ops: Mapping[str, Op], name: str) -> Calla
 
 
 def missing(owner: str, name: str, names: list[str]) -> AttributeError:
-    from difflib import get_close_matches
-
-    close = "".join(f"; did you mean {owner}.{match}?" for match in get_close_matches(name, names, 1))
-    return AttributeError(f"{owner} has no '{name}'{close}")
+    return AttributeError(f"{owner} has no '{name}'{did_you_mean(name, names, owner + '.')}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ptolab.diagnostics import InputError, Source
+from ptolab.diagnostics import Source, did_you_mean
 from ptolab.ir import syntax as s
 from ptolab.ir import types as t
 from ptolab.ir.attributes import UNIT, Enum, Number, Real, unquote
@@ -119,14 +119,9 @@ class Parser(Reader):
         if name in CONTROL:
             return inst, CONTROL[name][0](self, inst)
         if name not in self.syntaxes:
-            raise self._unknown_op(name)
+            guess = did_you_mean(name, self.syntaxes, cutoff=0.85)
+            raise self.error(f"{name} is not an op that ptolab knows{guess}", self.at - 1)
         return inst, self._custom(inst, self.syntaxes[name])
-
-    def _unknown_op(self, name: str) -> InputError:
-        from difflib import get_close_matches
-
-        guess = "".join(f"; did you mean {close}?" for close in get_close_matches(name, [*self.syntaxes], 1, 0.85))
-        return self.error(f"{name} is not an op that ptolab knows{guess}", self.at - 1)
 
     def _custom(self, inst: Inst, syntax: s.Syntax) -> Sequence[t.Type]:
         start, misses = self.at, []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from difflib import get_close_matches
 
+from ptolab.diagnostics import did_you_mean
 from ptolab.ir import Block, Inst, Region, Value
 from ptolab.ir import types as t
 from ptolab.ir.control import TERMINATORS
@@ -91,8 +91,7 @@ def _handle(w: PyEmitter, inst: Inst) -> bool:
         elif (op or inst.name not in ALL_OPS) and (handler := w.handlers.get(op.action if op else inst.name)):
             handler(w, inst)
         else:
-            close = get_close_matches(inst.name, [*OPS], n=1, cutoff=0.85)
-            hint = f"; did you mean {close[0]}?" if close and not op else ""
+            hint = "" if op else did_you_mean(inst.name, OPS, cutoff=0.85)
             raise Untranslatable(f"{inst.name} is not supported{hint}")
     except Untranslatable as error:
         w.inst = inst

@@ -57,7 +57,7 @@ def _read(w: PyEmitter, op: Op, value: Value) -> Any:
     """An integer operand as the op takes it, whatever sign its type holds it with."""
     type = _scalar_type(value)
     meant = reading(op, w.inst, type)
-    return w[value] if meant == type else _evaluate(w, wrap_in_python("{a}", meant), [w[value]], 1 << type.bits)
+    return w.values[value] if meant is type else _evaluate(w, wrap_in_python("{a}", meant), [w[value]], 1 << type.bits)
 
 
 def fitted(w: PyEmitter, result: Any, type: t.Scalar) -> Any:

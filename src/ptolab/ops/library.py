@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from ptolab.ir import Value
 from ptolab.ops import rules as r
@@ -57,14 +56,14 @@ def must_build(source: str, *rules: Rule) -> Limit:
     return limit
 
 
-@dataclass(frozen=True, slots=True)
 class IfChanged:
     """A limit whose breach makes the device pass over elements of dst. That is harmless if the op changes none.
 
     Only the values tell, so it is reported when the op is carried out.
     """
 
-    limit: Limit
+    def __init__(self, limit: Limit) -> None:
+        self.limit = limit
 
     def __call__(self, use: RunView) -> Iterator[Breach]:
         return iter(())

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from ptolab.ir import Value
-from ptolab.ops.definition import Effect, OpView, RunView
+from ptolab.ops.definition import Effect, Op, OpView, RunView
 from ptolab.ops.rules import Test, named, tiles
 
 
@@ -24,9 +24,10 @@ class _Bytes(NamedTuple):
         return self.start + (self.runs - 1) * self.pitch + self.size
 
     def meets(self, other: _Bytes) -> bool:
-        if min(self.runs, self.size, other.runs, other.size) <= 0 or self.end <= other.start:
+        end, other_end = self.end, other.end
+        if end <= other.start or other_end <= self.start or min(self.runs, self.size, other.runs, other.size) <= 0:
             return False
-        for start in range(self.start, min(self.end, other.end), self.pitch):
+        for start in range(self.start, min(end, other_end), self.pitch):
             first = max(0, (start - other.start - other.size) // other.pitch + 1)  # the first run to end after `start`
             if first < other.runs and other.start + first * other.pitch < start + self.size:
                 return True
@@ -35,10 +36,12 @@ class _Bytes(NamedTuple):
 
 def _touched(use: OpView, role: str, value: Value, start: int) -> _Bytes:
     tile = use.tile(value)
+    size = tile.element.size
     _, _, rows, cols = use.op.by_role[role].extent(use, value)
     height, width = use.allocated_shape(value) if isinstance(use, RunView) else tile.shape
-    runs, length, pitch = (rows, cols, width) if tile.blayout == "row_major" else (cols, rows, height)
-    return _Bytes(start, runs, length * tile.element.size, pitch * tile.element.size)
+    if tile.blayout == "row_major":
+        return _Bytes(start, rows, cols * size, width * size)
+    return _Bytes(start, cols, rows * size, height * size)
 
 
 def _starts(use: OpView, first: Value, second: Value) -> tuple[int, int] | None:
@@ -73,11 +76,15 @@ def _overtakes(use: OpView, value: Value, written: _Bytes, read: _Bytes) -> bool
     return lead + max(growth, 0) + max(drift, 0) > 0
 
 
+@cache
+def _input_roles(op: Op) -> list[str]:
+    return [operand.role for operand in op.operands if operand.effect is Effect.READ]
+
+
 def never(use: OpView) -> bool:
     return False
 
 
-@dataclass(frozen=True, slots=True)
 class Overlap:
     """A vector op streams through its operands, so it may write where it has just read, but not where it is yet to.
 
@@ -86,17 +93,17 @@ class Overlap:
     staged   whether, where it is not so, the op does not stream either, but reads what it overwrites beforehand
     """
 
-    apart: str = ""
-    fatal: Test | None = None
-    staged: bool = False
+    def __init__(self, apart: str = "", fatal: Test | None = None, staged: bool = False) -> None:
+        self.apart = apart.split()
+        self.fatal = fatal
+        self.staged = staged
 
     def __call__(self, use: OpView) -> Iterator[str]:
-        inputs = [operand.role for operand in use.op.operands if operand.effect is Effect.READ]
-        for role, value, _ in tiles(use, inputs):
+        for role, value, _ in tiles(use, _input_roles(use.op)):
             shared = _shared(use, "dst", role, value)
             if shared is None:
                 continue
-            is_apart = role in self.apart.split()
+            is_apart = role in self.apart
             if is_apart and (self.fatal is None or self.fatal(use)):
                 yield f"{named(use, 'dst')} lies over {role} {value}, which is still read after the first write"
             elif not (is_apart and self.staged) and _overtakes(use, value, *shared):
@@ -109,7 +116,7 @@ def may_overwrite(use: OpView, value: Value) -> bool:
     if entry is None:
         return False
     roles = [role for role, operand in zip(use.inst.roles, use.inst.operands, strict=True) if operand is value]
-    if any(role in entry.apart.split() or use.op.by_role[role].effect is not Effect.READ for role in roles):
+    if any(role in entry.apart or use.op.by_role[role].effect is not Effect.READ for role in roles):
         return False
     source, result = use.tile(value), use.tile("dst")
     return (source.shape, source.element.size, source.blayout) == (result.shape, result.element.size, result.blayout)

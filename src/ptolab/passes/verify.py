@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ptolab.diagnostics import InputError
+from ptolab.diagnostics import InputError, did_you_mean
 from ptolab.ir import Attribute, Function, Inst, Module
 from ptolab.ir import types as t
 from ptolab.ir.control import CONTROL
@@ -32,7 +32,8 @@ def verify(module: Module, target: Target, level: int, *, for_cpp: bool) -> None
         if inst.name == "builtin.module" and inst.attrs.get("pto.backend", "emitc") not in ("emitc", "vpto"):
             raise inst.error(f"pto.backend must be emitc or vpto, not {inst.attrs['pto.backend']}")
         if for_cpp and inst.name not in OPS and inst.name not in CONTROL:
-            _refuse(inst, _unknown_op_faults(inst))
+            guess = did_you_mean(inst.name, OPS, cutoff=0.85)
+            raise inst.error(f"{inst.name}: this is not an op that ptolab knows, so it has no C++ form{guess}")
     verify_level(module, level)
     _verify_functions(module, target, for_cpp)
 
@@ -112,18 +113,9 @@ def _operand_faults(op: Op, inst: Inst) -> Iterator[str]:
             yield _STRUCTS_STAY
 
 
-def _unknown_op_faults(inst: Inst) -> Iterator[str]:
-    from difflib import get_close_matches
-
-    guess = "".join(f"did you mean {name}? " for name in get_close_matches(inst.name, OPS, 1, 0.85))
-    yield f"this is not an op that ptolab knows; {guess}it has no C++ form"
-
-
 def _attribute_faults(inst: Inst) -> Iterator[str]:
     for name in dropped_attributes(inst):
-        from difflib import get_close_matches
-
-        guess = "".join(f"; did you mean {known}?" for known in get_close_matches(name, OPS[inst.name].attrs, 1))
+        guess = did_you_mean(name, OPS[inst.name].attrs)
         yield f"the attribute '{name}' has no form in C++, and would be dropped{guess}"
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -14,7 +15,7 @@ from ptolab import numerics
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.numerics.formats import dtype_of, pad_value, scalar
-from ptolab.ops.definition import Breach, Effect, Operand
+from ptolab.ops.definition import Breach, Effect, Op, Operand
 from ptolab.ops.library import IfChanged
 from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.ops.scratch import TOP_OF_UB, scratch_of, vec_tile
@@ -27,23 +28,27 @@ from ptolab.trace.footprint import first_common_byte
 
 
 @cache
-def _parameters(function: Callable[..., Any]) -> frozenset[str]:
-    import inspect
+def _parameters(function: str) -> frozenset[str]:
+    return frozenset(inspect.signature(numerics.lookup(function)).parameters)
 
-    return frozenset(inspect.signature(function).parameters)
+
+@cache
+def _attributes_by_parameter(op: Op) -> dict[str, str]:
+    """An attribute `cmpMode` is called `cmp_mode`."""
+    return {re.sub("[A-Z]+", lambda match: "_" + match[0].lower(), name): name for name in op.attrs}
 
 
 def build_compute(b: CommandBuilder, given: tuple[Value, ...]) -> int:
     """`given` are the operands that come with each issue: scalars that are not constants, and short vectors."""
     b.check_rules()
     _check_placement(b)
-    arguments = _facts(b)
+    wanted = _parameters(b.op.compute)
+    arguments = _facts(b, wanted)
     for role, value in zip(b.inst.roles, b.inst.operands, strict=True):
         argument = _argument(b, role, value, given)
         arguments[role] = [*arguments.get(role, ()), argument] if b.op.by_role[role].arity == "*" else argument
     if not any(access.writes and not access.scratch for access in b.local):
         return b.idle()
-    wanted = _parameters(numerics.lookup(b.op.compute))
     arguments = {name: argument for name, argument in arguments.items() if name in wanted}
     _record_side_effects(b)
     if harm := _harm_if_changed(b):
@@ -114,11 +119,13 @@ def _argument(b: CommandBuilder, role: str, value: Value, given: tuple[Value, ..
     return b.values[value] if b.op.by_role[role].affects_extent else scalar(b.values[value], dtype)
 
 
-def _facts(b: CommandBuilder) -> dict[str, Any]:
-    """What a function may ask for by name, besides the operands. An attribute `cmpMode` is called `cmp_mode`."""
+def _facts(b: CommandBuilder, wanted: frozenset[str]) -> dict[str, Any]:
+    """What a function may ask for by name, besides the operands."""
+    if wanted <= b.op.by_role.keys():
+        return {}
     tiles = {role: tile for role in b.inst.roles if isinstance(tile := b.values.get(b.inst[role]), TileRef)}
     return {
-        **{re.sub("[A-Z]+", lambda match: "_" + match[0].lower(), name): b.attr(name) for name in b.op.attrs},
+        **{parameter: b.attr(name) for parameter, name in _attributes_by_parameter(b.op).items()},
         "a5": b.target.is_a5,
         "in_place": any(tile.address == tiles["dst"].address for role, tile in tiles.items() if role.startswith("src")),
         "pad": tiles["dst"].type.pad,

@@ -15,7 +15,6 @@ from ptolab.ir import Module
 from ptolab.jit import CompiledKernel, Executable
 from ptolab.ops import read_module
 from ptolab.ops.functions import declared_kind
-from ptolab.runtime.compiled_orchestration import CompiledOrchestration
 from ptolab.runtime.cpp_kernels import CppTaskKernel
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
@@ -63,11 +62,13 @@ class Chip:
             raise InputError(f"{manifest}: unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
         self.variant = VARIANTS[runtime or DEFAULT_VARIANT]
         self.name = Path(source.name).stem
-        self.orchestration = (
-            CompiledOrchestration(source, entry, [path / folder for folder in external.include])
-            if external
-            else CppOrchestration(source, entry)
-        )
+        self.orchestration: CompiledOrchestration | CppOrchestration
+        if external:
+            from ptolab.runtime.compiled_orchestration import CompiledOrchestration
+
+            self.orchestration = CompiledOrchestration(source, entry, [path / folder for folder in external.include])
+        else:
+            self.orchestration = CppOrchestration(source, entry)
         for id, kernel in self.kernels.items():
             if kernel.name.startswith(_TEMPLATE_PREFIX) and kernel.name not in self.homes:
                 self.kernels[id] = kernel._replace(external="a C++ template of PyPTO's")
