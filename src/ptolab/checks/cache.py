@@ -6,7 +6,7 @@ A cached access is stretched over the time that its line may stay in the cache: 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,30 +16,32 @@ from ptolab.findings import Problem
 from ptolab.findings.cache import LostWrite, StaleLine, UnflushedStore
 from ptolab.findings.fixes import FlushCache, PublishStore
 from ptolab.findings.problem import Fix
+from ptolab.ordering.access_boxes import Field, access_boxes
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, distinct, heads, joined
 from ptolab.ordering.conflicts import conflicts
 from ptolab.ordering.edges import ISSUE
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.path_analysis import Field
 from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import CACHE_LINE
-from ptolab.trace import BUFFER_BITS
+from ptolab.trace import BUFFER_BITS, Access, Command
 from ptolab.trace import commands as c
 
 
+def _flushed(command: Command) -> Sequence[Access]:
+    """Signals flush their own lines."""
+    return command.gm if isinstance(command, c.Flush | c.Notify | c.Poll) else ()
+
+
 def _line_flushes(table: AccessTable, records: Ints) -> tuple[Ints, Ints, Ints]:
-    """The record, line and position of each flush of one line. Signals flush their own."""
+    """The record, line and position of each flush of one line."""
     columns: tuple[list[Ints], list[Ints], list[Ints]] = [], [], []
     for analysis, rows in table.by_path(records):
-        flushing = (c.Flush, c.Notify, c.Poll)
-        access_boxes = analysis.access_boxes(
-            [step.gm if isinstance(step, flushing) else () for step in analysis.path.commands]
-        )
-        start = table.resolve(table.addresses[table.offset[records[rows], None] + access_boxes.slot])
-        columns[0].append(np.repeat(records[rows], len(access_boxes.slot)))
-        columns[1].append((start + access_boxes.fields[access_boxes.box_index, Field.START]).ravel() // CACHE_LINE)
-        columns[2].append(np.tile(access_boxes.position, len(rows)))
+        flushes = access_boxes(analysis.path, _flushed)
+        start = table.resolve(table.addresses[table.offset[records[rows], None] + flushes.slot])
+        columns[0].append(np.repeat(records[rows], len(flushes.slot)))
+        columns[1].append((start + flushes.known.fields[flushes.box_index, Field.START]).ravel() // CACHE_LINE)
+        columns[2].append(np.tile(flushes.position, len(rows)))
     return joined(columns[0]), joined(columns[1]), joined(columns[2])
 
 
@@ -163,7 +165,7 @@ def lost_writes(happens_before: HappensBefore, strict: bool) -> Iterator[Problem
     buffer = rows.start >> BUFFER_BITS
     rows = rows.select(np.isin(buffer, buffer[dirties[rows.box_index]]))
     pairs = Pairs(
-        *conflicts(table, table.as_lines(rows, dirties[rows.box_index]), happens_before.tasks, happens_before.times)
+        *conflicts(table, table.as_lines(rows, dirties[rows.box_index]), happens_before.tasks, happens_before.by_time)
     )
     pairs = pairs.select(~_through_one_cache(table, pairs) & (table.homes(pairs.first) == table.homes(pairs.second)))
     pairs = pairs.select(~_lanes_agree(table, pairs))

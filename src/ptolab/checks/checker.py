@@ -70,7 +70,8 @@ class Checker:
         self._notes = notes
         self._analyses = PathCache({} if memo is None else memo)
         self._tasks: list[Task] = []
-        self._blocks: list[list[TraceRecord]] = []
+        self._records: list[TraceRecord] = []
+        self._block_sizes: list[int] = []
         self._addresses = array("q")
         self._buffers: Mapping[int, BufferInfo] = {}
 
@@ -79,7 +80,8 @@ class Checker:
 
     def block_ended(self, traces: Sequence[Trace], buffers: Mapping[int, BufferInfo]) -> None:
         self._buffers = buffers
-        self._blocks.append([self._record(trace) for trace in traces])
+        self._records += map(self._record, traces)
+        self._block_sizes.append(len(traces))
 
     def _record(self, trace: Trace) -> TraceRecord:
         offset = len(self._addresses)
@@ -105,7 +107,9 @@ class Checker:
     @cached_property
     def happens_before(self) -> HappensBefore:
         """Only for a run that has ended."""
-        table = AccessTable(self._blocks, np.frombuffer(self._addresses, np.int64), self._buffers, self._target)
+        self._analyses.close()
+        addresses = np.frombuffer(self._addresses, np.int64)
+        table = AccessTable(self._records, self._block_sizes, addresses, self._buffers, self._target)
         return HappensBefore(table, TaskOrder(self._tasks))
 
     def problems(
@@ -139,20 +143,16 @@ class Checker:
         yield from map(unsynchronized, bare.values())
 
     def _within_clusters(self, happens_before: HappensBefore) -> Iterator[Problem]:
-        alike: dict[object, list[list[TraceRecord]]] = {}
-        for block in self._blocks:
-            if any(record.analysis.path.has(c.Send) for record in block):
-                alike.setdefault(tuple((record.core.slot, record.analysis) for record in block), []).append(block)
-        ended = all(record.whole for record in happens_before.table.records)
-        for blocks in alike.values():
-            yield from _times(credit_faults(blocks[0]), len(blocks))
-            yield from _times(pop_faults(blocks[0], happens_before.table), len(blocks))
-            if ended:
-                yield from _times(counter_faults(happens_before, blocks[0]), len(blocks))
+        table = happens_before.table
+        for blocks in table.alike_blocks(table.having(c.Send)):
+            block = [table.records[number] for number in blocks[0]]
+            yield from _times([*credit_faults(block), *pop_faults(block, table)], len(blocks))
+            if table.has_ended:
+                yield from _times(counter_faults(happens_before, block), len(blocks))
 
     def _between_cores(self, happens_before: HappensBefore) -> Iterator[Problem]:
         ordered = pairs = Pairs(
-            *conflicts(happens_before.table, happens_before.table.rows, happens_before.tasks, happens_before.times)
+            *conflicts(happens_before.table, happens_before.table.rows, happens_before.tasks, happens_before.by_time)
         )
         if pairs:
             ordered, racing = split(happens_before, pairs)
@@ -161,5 +161,5 @@ class Checker:
             yield from stale_reads(happens_before, ordered)
         yield from bypassed_stores(happens_before)
         yield from lost_writes(happens_before, self._strict)
-        if self._notes and all(record.whole for record in happens_before.table.records):
+        if self._notes and happens_before.table.has_ended:
             yield from redundant_sync(happens_before.table, ordered, self._strict)

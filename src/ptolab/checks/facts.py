@@ -11,7 +11,7 @@ import numpy as np
 from ptolab.diagnostics import Location
 from ptolab.findings import AccessFact, StepFact
 from ptolab.ordering.access_table import AccessTable, Rows
-from ptolab.ordering.arrays import Ints, grouped
+from ptolab.ordering.arrays import Ints, grouped, ints
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import Target
@@ -114,7 +114,8 @@ def side_of(table: AccessTable, rows: Rows, row: int) -> Side:
 
 def global_side(table: AccessTable, record: TraceRecord, position: int, access: Access) -> Side:
     """For an access that need not have a row in the table."""
-    slot = int(np.searchsorted(record.analysis.slots, position)) + record.analysis.path[position].gm.index(access)
+    path = record.analysis.path
+    slot = int(path.slots(ints([position]))[0]) + path[position].gm.index(access)
     box, address = access.footprint[0], table.resolve(table.addresses[[record.offset + slot]])
     return _global_side(table, record, position, access, box, slot, int(address[0]) + box.start)
 

@@ -15,7 +15,8 @@ from ptolab.findings.sync import BufferIdFault, BufferIdMisused, FlagLeftSet, Fl
 from ptolab.ordering.arrays import Ints, grouped, ints
 from ptolab.ordering.edges import ISSUE, Edges, FlagUses, buffer_ids, flags
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import Pipe
 from ptolab.trace import commands as c
@@ -75,7 +76,7 @@ def _brackets(record: TraceRecord, positions: Ints) -> Iterator[Problem]:
     yield BufferIdMisused(kind="flag-misuse", places=places, id=id, fault=fault, steps=steps)
 
 
-@per_path
+@memoized
 def _flags(analysis: PathAnalysis) -> list[FlagUses]:
     """The flags that are worth a look. A path has a short form only if there are none."""
     return [] if analysis.shortened else [flag for flag in flags(analysis.path) if not flag.alternates]
@@ -89,7 +90,7 @@ def flag_faults(record: TraceRecord) -> Iterator[Problem]:
         yield from _brackets(record, positions)
 
 
-@per_path
+@memoized
 def _unfinished(analysis: PathAnalysis) -> Ints:
     """The last work of each pipe, where the core's own sync does not put it before the function's end."""
     path = analysis.path

@@ -14,9 +14,9 @@ from ptolab.checks.facts import side_of
 from ptolab.checks.races_shared import Pairs, representatives
 from ptolab.findings import Problem
 from ptolab.findings.cache import BypassedStore
+from ptolab.ordering.access_boxes import Field
 from ptolab.ordering.conflicts import exact_cells
 from ptolab.ordering.happens_before import HappensBefore
-from ptolab.ordering.path_analysis import Field
 from ptolab.trace import BUFFER_BITS
 
 
@@ -32,7 +32,7 @@ def bypassed_stores(happens_before: HappensBefore) -> Iterator[Problem]:
     if not kept.any():
         return
     rows, group = rows.select(kept), np.unique(group[kept], return_inverse=True)[1]
-    order = np.lexsort((rows.position, rows.record, happens_before.times(rows)))
+    order = happens_before.by_time(rows)
     rows, is_store = rows.select(order), stores[kept][order]
     missed = np.full(len(order), len(order))  # for each load, the first store to its bytes
     for row, cell in exact_cells(table, rows, group[order]):

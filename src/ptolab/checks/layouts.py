@@ -10,8 +10,9 @@ import numpy as np
 from ptolab.checks.facts import local_side
 from ptolab.findings import AccessFact, Problem
 from ptolab.findings.layouts import InvariantOverwritten, PitchMismatch, PoppedTileOverwritten
+from ptolab.ordering.memo import memoized
 from ptolab.ordering.path import Path
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.target import Target
 from ptolab.trace import Command, LocalAccess
 from ptolab.trace import commands as c
@@ -96,7 +97,7 @@ def _boxing(use: Use) -> tuple[Axis, Axis] | None:
     return None if layout.plain else (layout.rows, layout.cols)
 
 
-@per_path
+@memoized
 def _pitch_flows(analysis: PathAnalysis) -> list[WriteToRead]:
     layouts = (access.tile.layout for command in analysis.path.commands for access in command.local)
     boxings = {(layout.space, layout.rows, layout.cols) for layout in layouts if not layout.plain}
@@ -130,7 +131,7 @@ def _is_pop(command: Command) -> bool:
     return isinstance(command, c.Load | c.SlotArrival) and command.internal and Trait.POP in command.traits
 
 
-@per_path
+@memoized
 def _overwritten_pops(analysis: PathAnalysis) -> list[WriteToRead]:
     popped = {access.name: access.space for pop in analysis.path.commands if _is_pop(pop) for access in pop.local}
     if len(popped) < 2:
@@ -159,7 +160,7 @@ def _is_own_value(uses: Sequence[Use], name: str) -> bool:
     return any(use.access.name == name and isinstance(use.command, c.Store) for use in uses)
 
 
-@per_path
+@memoized
 def _overwritten_invariants(analysis: PathAnalysis) -> list[WriteToRead]:
     """Compilers give one value several names at one address, so only the clearest case is taken for a fault.
 

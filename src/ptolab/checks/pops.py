@@ -12,7 +12,8 @@ from ptolab.findings import AccessFact, Problem
 from ptolab.findings.layouts import PopPitchMismatch, PopRowsOverlap
 from ptolab.ordering.access_table import AccessTable
 from ptolab.ordering.arrays import Ints
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.target import EVENT_IDS, Target
 from ptolab.trace import CUBE, Command
 from ptolab.trace import commands as c
@@ -31,7 +32,7 @@ def _slot_pitch(command: Command) -> int:
     return axis.outer if tile.shape[not by_rows] > axis.box else 0
 
 
-@per_path
+@memoized
 def _handovers(analysis: PathAnalysis, pushing: bool) -> dict[int, tuple[Ints, Ints]]:
     """By event id: where each push or pop moves its data, and at what pitch. The event stands next to that step."""
     path, (kind, trait) = analysis.path, (c.Send, Trait.PUSH) if pushing else (c.Receive, Trait.POP)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from ptolab.checks.causes import on_one_core
 from ptolab.checks.facts import by_sites, local_side
 from ptolab.findings.races import NoPipeSync, PipeRace
 from ptolab.ordering.arrays import Ints, Mask, grouped, heads
+from ptolab.ordering.auto_sync import is_auto_synced, is_load
 from ptolab.ordering.cells import nearest
-from ptolab.ordering.edges import ISSUE, THREADS, Edges, is_load
+from ptolab.ordering.command_set import CellAccesses, CommandSet
+from ptolab.ordering.edges import ISSUE, THREADS, Edges
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.interlocks import chained_through_others, clashes, cross_trips, interlocked, is_long_chain
-from ptolab.ordering.path import CellAccesses, Path
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path import Path
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.ordering.vector_clocks import CoreOrder
 from ptolab.target import TARGETS, Pipe, Target
 from ptolab.trace import Command
@@ -60,7 +64,7 @@ def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) ->
     earlier, later = uses.position[first], uses.position[second]
     source, dest = path.pipes(earlier), path.pipes(later)
     loads = path.both(is_load, earlier, later)
-    unproved = loads | ~path.both(lambda command: command.auto_sync, earlier, later)
+    unproved = loads | ~path.both(is_auto_synced, earlier, later)
     in_order = np.array([target.orders_itself(pipe) for pipe in Pipe])[source] | ~path.both(_moves_data, earlier, later)
     unproved &= (source != dest) | ~in_order
     if not strict and loads.any():
@@ -95,21 +99,34 @@ def unordered(
     return found.select(heads(found.earlier, found.later))
 
 
+@memoized
+def _loaded_cells(shared: CommandSet) -> tuple[list[int], list[int], Mask]:
+    """For each command, the cells that it loads, all but those that it uses otherwise, and whether it matters."""
+    loads, uses = [0] * len(shared.commands), [0] * len(shared.commands)
+    loading = shared.mask(is_load).tolist()
+    for index, access in shared.own_accesses:
+        (loads if loading[index] else uses)[index] |= shared.cells.of[access]
+    loaded = reduce(or_, loads, 0)
+    matters = [bool(loaded & (ours | theirs)) for ours, theirs in zip(loads, uses, strict=True)]
+    return loads, [~cells for cells in uses], np.array(matters, bool)
+
+
 def _loads_meet(path: Path) -> bool:
     """A quick test for what ptoas leaves open: two loads of one cell with no other use between them."""
-    loads = np.array([is_load(command) for command in path.commands], bool)
-    for uses in path.local_uses(touched_by=is_load):
-        is_loaded = loads[path.command_index[uses.position]]
-        if (is_loaded[1:] & is_loaded[:-1] & (uses.cell[1:] == uses.cell[:-1])).any():
+    loads, spares, matters = _loaded_cells(path.shared)
+    unused = 0  # the cells whose last use was a load
+    for index in path.shared_steps(matters):
+        if unused & loads[index]:
             return True
+        unused = unused & spares[index] | loads[index]
     return False
 
 
-@per_path
+@memoized
 def _races(analysis: PathAnalysis, arch: str, strict: bool) -> PipeHazards:
     target = TARGETS[arch]
     is_proved = analysis.shortened and not len(_races(analysis.shortened, arch, strict).later)
-    if is_proved or (all(step.auto_sync for step in analysis.path.commands) and not _loads_meet(analysis.path)):
+    if is_proved or (analysis.path.mask(is_auto_synced).all() and not _loads_meet(analysis.path)):
         none = np.zeros(0, np.int64)
         return PipeHazards(none, none, none, none > 0)
     found = hazards(analysis, target, strict)

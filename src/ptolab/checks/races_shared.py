@@ -12,12 +12,12 @@ from ptolab.checks.facts import Side, side_of, step_fact
 from ptolab.findings import Problem
 from ptolab.findings.fixes import AddFence
 from ptolab.findings.races import NotFenced, SharedRace
+from ptolab.ordering.access_boxes import Field
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, grouped, heads, ints
 from ptolab.ordering.edges import THREADS
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.inter_core import on_thread
-from ptolab.ordering.path_analysis import Field
 from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import Pipe
 from ptolab.trace import commands as c

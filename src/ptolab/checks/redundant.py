@@ -14,7 +14,8 @@ from ptolab.findings import Problem
 from ptolab.findings.sync import RedundantSync
 from ptolab.ordering.access_table import AccessTable
 from ptolab.ordering.arrays import Ints
-from ptolab.ordering.edges import ISSUE, flags, local_edges
+from ptolab.ordering.auto_sync import local_edges
+from ptolab.ordering.edges import ISSUE, flags
 from ptolab.ordering.path_analysis import PathAnalysis
 from ptolab.ordering.vector_clocks import NEVER, CoreOrder
 from ptolab.target import Pipe, Target
@@ -43,10 +44,10 @@ class _Duties:
         work, waits = path.of(c.Work, c.AsyncCopy), path.of(c.Receive)
         signals = path.of(c.Send, c.Notify, c.Dsb)
         outlets = np.append(path.pipes(signals), [ISSUE] * self.managed), np.append(signals, [NEVER] * self.managed)
-        for thread in analysis.threads[:-1]:
-            told = order.passed(thread, *(column.astype(np.int64) for column in outlets))
+        threads = analysis.threads[:-1]
+        sent = order.passed(threads, *(column.astype(np.int64) for column in outlets))
+        for thread, told, heard in zip(threads, sent, order.passed(threads, analysis.holds(work), work), strict=True):
             yield np.searchsorted(work[path.pipes(work) == thread], told, "right")
-            heard = order.passed(thread, analysis.holds(work), work)
             yield np.searchsorted(waits[analysis.holds(waits) == thread], heard, "right")
 
     def hold_without(self, sites: set[int]) -> bool:

@@ -91,13 +91,15 @@ def _blocks_for_equality(table: AccessTable, poll: _Use) -> bool:
 
 def signal_faults(happens_before: HappensBefore, contents: Contents) -> Iterator[Problem]:
     table = happens_before.table
-    has_ended = all(record.whole for record in table.records)
+    words = _words(table)
+    if not words:
+        return
     # The runtime uploads a program's arguments for each run. Only windows, which several devices share, stay.
     persists = happens_before.device.any() or not any(record.task.managed for record in table.records)
     pairs: list[tuple[_Use, _Use]] = []
-    for address, word in _words(table).items():
+    for address, word in words.items():
         pairs += _changes_after(word, [poll for poll in word.polls if _blocks_for_equality(table, poll)])
-        if has_ended and persists and word.polls and (values := contents(address)):
+        if table.has_ended and persists and word.polls and (values := contents(address)):
             yield from _left_set(table, word, *values)
     if pairs:
         yield from _moving_on(happens_before, pairs)

@@ -13,12 +13,12 @@ from ptolab.checks.taint.walk import TaintWalk, Use
 from ptolab.diagnostics import Location, Severity
 from ptolab.findings import Problem
 from ptolab.findings.memory import Spoiled, UninitializedRead, UninitializedReadUndecided
+from ptolab.ordering.access_boxes import Field
 from ptolab.ordering.access_table import AccessTable
 from ptolab.ordering.arrays import Mask, distinct
 from ptolab.ordering.conflicts import exact_cells
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.path import Path
-from ptolab.ordering.path_analysis import Field
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, BufferInfo, LocalAccess, Task, Trace
 from ptolab.trace.commands import Compute
 from ptolab.trace.footprint import span
@@ -52,7 +52,7 @@ def _read_unwritten(happens_before: HappensBefore) -> set[int]:
     rows = table.rows.select((undefined & is_read)[buffer])
     if not len(rows.record):
         return set()
-    rows = rows.select(np.lexsort((rows.position, rows.record, happens_before.times(rows))))
+    rows = rows.select(happens_before.by_time(rows))
     is_first = np.zeros(len(rows.record) + 1, bool)
     for row, cell in exact_cells(table, rows, rows.start >> BUFFER_BITS, only_first=True):
         first = np.full(int(cell.max(initial=0)) + 1, len(rows.record))

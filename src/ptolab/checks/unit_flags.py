@@ -14,7 +14,8 @@ from ptolab.checks.facts import step_fact
 from ptolab.diagnostics import Kind
 from ptolab.findings import Problem
 from ptolab.findings.sync import UnitFlagFault, UnitFlagMisused
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.trace import Command
 from ptolab.trace import commands as c
 
@@ -32,7 +33,7 @@ def _blocks(command: Command) -> frozenset[int]:
     return frozenset(block for first, last in runs for block in range(first // BLOCK, last // BLOCK + 1))
 
 
-@per_path
+@memoized
 def _first_fault(analysis: PathAnalysis) -> _Fault | None:
     """After one fault, nothing tells which store belongs to which matmul."""
     path = analysis.path

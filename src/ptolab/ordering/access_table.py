@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, ints, joined
-from ptolab.ordering.path_analysis import AccessBox, AccessBoxes, Field, PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.access_boxes import AccessBox, AccessBoxes, Field, access_boxes
+from ptolab.ordering.arrays import Ints, Mask, as_indices, distinct, grouped, ints, joined
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.target import CACHE_LINE, Target
-from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Box, BufferInfo, CoreId, Task
+from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Box, BufferInfo, Command, CoreId, Task
 from ptolab.trace.footprint import span
 
 
@@ -23,7 +26,8 @@ class Points(NamedTuple):
     position: Ints
 
     def select(self, which: Ints | Mask) -> Points:
-        return Points(self.record[which], self.thread[which], self.position[which])
+        indices = as_indices(which)
+        return Points(self.record.take(indices), self.thread.take(indices), self.position.take(indices))
 
 
 class Rows(NamedTuple):
@@ -37,23 +41,31 @@ class Rows(NamedTuple):
     start: Ints
 
     def select(self, which: Ints | Mask) -> Rows:
-        return Rows(*(column[which] for column in self))
+        indices = as_indices(which)
+        return Rows(*(column.take(indices) for column in self))
 
     @classmethod
     def join(cls, *parts: Rows) -> Rows:
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-@per_path
-def _reached(analysis: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> AccessBoxes:
-    """A core's accesses to another's buffers, and to the spans of its own that another reaches into."""
+@dataclass(frozen=True)
+class _Reached:
+    """Picks a core's accesses to another's buffers, and to the spans of its own that another reaches into."""
 
-    def is_shared(access: Access) -> bool:
+    spans: frozenset[tuple[str, int, int]]
+
+    def __call__(self, command: Command) -> list[Access]:
+        return [access for access in command.local if access.owner is not None or self._meets(access)]
+
+    def _meets(self, access: Access) -> bool:
         low, high = span(access.footprint)
-        meets = (space == access.space and start < high and low < end for space, start, end in spans)
-        return access.owner is not None or any(meets)
+        return any(space == access.space and start < high and low < end for space, start, end in self.spans)
 
-    return analysis.access_boxes([list(filter(is_shared, command.local)) for command in analysis.path.commands])
+
+@memoized
+def _reached(analysis: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> AccessBoxes:
+    return access_boxes(analysis.path, _Reached(spans))
 
 
 class AccessTable:
@@ -61,28 +73,32 @@ class AccessTable:
 
     def __init__(
         self,
-        blocks: Sequence[Sequence[TraceRecord]],
+        records: Sequence[TraceRecord],
+        block_sizes: Sequence[int],
         addresses: Ints,
         buffers: Mapping[int, BufferInfo],
         target: Target,
     ) -> None:
-        self.records = [record for block in blocks for record in block]
+        self.records = records
         self.addresses = addresses
         self.buffers = buffers
         self.target = target
         self.first_local = max(buffers, default=0) + 1
         self.origins = np.zeros(self.first_local, np.int64)
         self.origins[list(buffers)] = [buffer.origin for buffer in buffers.values()]
+        self._has_aliases = any(buffer.origin != number << BUFFER_BITS for number, buffer in buffers.items())
         self.task = ints(record.task.number for record in self.records)
-        self.block = np.arange(len(blocks)).repeat(ints(map(len, blocks)))
+        self.block = np.arange(len(block_sizes)).repeat(ints(block_sizes))
+        self._block_bounds = np.append(0, ints(block_sizes).cumsum())
         analyses: dict[PathAnalysis, int] = {}
         self.analysis = ints(analyses.setdefault(record.analysis, len(analyses)) for record in self.records)
         self.analyses = list(analyses)
         self.offset = ints(record.offset for record in self.records)
         self.boxes: list[AccessBox] = []
-        self._fields = [np.zeros((0, len(Field)), np.int64)]
+        self._fields: list[Ints] = [np.zeros((0, len(Field)), np.int64)]
+        self._first_boxes: dict[int, int] = {}  # by the id of a `BoxList`
         none = np.zeros(0, np.int32)
-        parts = [Rows(none, none, none, none, none, none.astype(np.int64)), *self._global(), *self._local(blocks)]
+        parts = [Rows(none, none, none, none, none, none.astype(np.int64)), *self._global(), *self._local()]
         self.fields = np.ascontiguousarray(np.concatenate(self._fields).T)
         self.rows = self._with_indexed(Rows.join(*parts))
 
@@ -90,62 +106,69 @@ class AccessTable:
     def numbers(self) -> dict[tuple[Task, CoreId], int]:
         return {(record.task, record.core): number for number, record in enumerate(self.records)}
 
-    def _rows(self, access_boxes: AccessBoxes, records: Ints, bases: Ints) -> Rows:
+    @cached_property
+    def has_ended(self) -> bool:
+        """Whether every core ran to its end."""
+        return all(record.whole for record in self.records)
+
+    def having(self, *types: type[Command]) -> Ints:
+        """The records whose paths have a command of one of these types."""
+        return self.records_where(lambda analysis: analysis.path.has(*types))
+
+    def records_where(self, test: Callable[[PathAnalysis], object]) -> Ints:
+        return np.flatnonzero(np.array([bool(test(analysis)) for analysis in self.analyses], bool)[self.analysis])
+
+    def alike_blocks(self, records: Ints) -> list[Ints]:
+        """The blocks of these records, grouped by the paths of their cores. A group has a row of records for each."""
+        alike: dict[tuple[tuple[int, PathAnalysis], ...], list[int]] = {}
+        blocks = distinct(self.block[records])
+        for first, stop in zip(*(self._block_bounds[at].tolist() for at in (blocks, blocks + 1)), strict=True):
+            cores = tuple([(record.core.slot, record.analysis) for record in self.records[first:stop]])
+            alike.setdefault(cores, []).append(first)
+        return [np.add.outer(firsts, np.arange(len(cores))) for cores, firsts in alike.items()]
+
+    def _rows(self, accessed: AccessBoxes, records: Ints, bases: Ints) -> Rows:
         """`bases` has a row for each record, with the address that each of its accesses is relative to."""
-        numbers = access_boxes.box_index + np.int32(len(self.boxes))
-        self.boxes += access_boxes.boxes
-        self._fields.append(access_boxes.fields.astype(np.int64, copy=False))
-        columns = numbers, access_boxes.position, access_boxes.done, access_boxes.slot
-        box_index, position, done, slot = (np.tile(column, len(records)) for column in columns)
-        start = bases + access_boxes.fields[:, Field.START][access_boxes.box_index]
-        return Rows(
-            np.repeat(records.astype(np.int32), len(access_boxes.box_index)),
-            box_index,
-            position,
-            done,
-            slot,
-            start.ravel(),
-        )
+        known = accessed.known
+        if id(known) not in self._first_boxes:
+            self._first_boxes[id(known)] = len(self.boxes)
+            self.boxes += known.boxes
+            self._fields.append(known.fields)
+        numbers = accessed.box_index + np.int32(self._first_boxes[id(known)])
+        columns = numbers, accessed.position, accessed.done, accessed.slot
+        box_index, position, done, slot = (column[None].repeat(len(records), 0).ravel() for column in columns)
+        bases += known.fields[:, Field.START][accessed.box_index]
+        return Rows(records.astype(np.int32).repeat(len(numbers)), box_index, position, done, slot, bases.ravel())
 
     def resolve(self, addresses: Ints) -> Ints:
         """Gives the same address to the same byte, through whichever buffer it was reached."""
+        if not self._has_aliases:
+            return addresses
         origins: Ints = self.origins[addresses >> BUFFER_BITS]
         return origins + (addresses & OFFSET_MASK)
 
     def _global(self) -> Iterator[Rows]:
         for number, records in grouped(self.analysis):
-            access_boxes = self.analyses[number].gm
+            accessed = self.analyses[number].gm
             yield self._rows(
-                access_boxes, records, self.resolve(self.addresses[self.offset[records, None] + access_boxes.slot])
+                accessed, records, self.resolve(self.addresses[self.offset[records, None] + accessed.slot])
             )
 
-    def _local(self, blocks: Sequence[Sequence[TraceRecord]]) -> Iterator[Rows]:
-        if not any(analysis.remote for analysis in self.analyses):
-            return
-        alike: dict[tuple[tuple[int, PathAnalysis], ...], list[int]] = {}
-        first = 0
-        for block in blocks:
-            if any(record.analysis.remote for record in block):
-                alike.setdefault(tuple((record.core.slot, record.analysis) for record in block), []).append(first)
-            first += len(block)
+    def _local(self) -> Iterator[Rows]:
         number = self.first_local
-        for cores, firsts in alike.items():
-            remote = [access for _, analysis in cores for access in analysis.remote]
-            shared = sorted({(access.owner, access.space) for access in remote})
-            for index, (slot, analysis) in enumerate(cores):
-                access_boxes = _reached(
-                    analysis, frozenset((t.space, *span(t.footprint)) for t in remote if t.owner == slot)
-                )
-                owners = (
-                    (slot if access.owner is None else access.owner, access.space)
-                    for _, access, _ in access_boxes.boxes
-                )
-                buffer = ints(map(shared.index, owners))[access_boxes.box_index] + number
-                bases = (np.arange(len(firsts))[:, None] * len(shared) + buffer) << BUFFER_BITS
-                yield self._rows(
-                    access_boxes._replace(slot=np.full_like(access_boxes.slot, -1)), ints(firsts) + index, bases
-                )
-            number += len(firsts) * len(shared)
+        for blocks in self.alike_blocks(self.records_where(lambda analysis: analysis.remote)):
+            cores = [self.records[record] for record in blocks[0]]
+            remote = [access for core in cores for access in core.analysis.remote]
+            buffers = {key: index for index, key in enumerate(sorted({(a.owner, a.space) for a in remote}))}
+            for records, core in zip(blocks.T, cores, strict=True):
+                slot = core.core.slot
+                spans = frozenset((access.space, *span(access.footprint)) for access in remote if access.owner == slot)
+                accessed = _reached(core.analysis, spans)
+                keys = ((slot if a.owner is None else a.owner, a.space) for _, a, _ in accessed.known.boxes)
+                buffer = ints(buffers.get(key, 0) for key in keys)[accessed.box_index] + number
+                bases = (np.arange(len(blocks))[:, None] * len(buffers) + buffer) << BUFFER_BITS
+                yield self._rows(accessed._replace(slot=np.full_like(accessed.slot, -1)), records, bases)
+            number += len(blocks) * len(buffers)
 
     def entries(self, rows: Rows) -> Ints:
         """The rows' indices in `addresses`, or -1 for local buffers."""
@@ -153,7 +176,7 @@ class AccessTable:
 
     @cached_property
     def _equal_stores(self) -> tuple[Ints, Ints]:
-        pairs = [(r.offset + slot, number) for r in self.records for slot, number in r.equal_stores.items()]
+        pairs = [(r.offset + slot, n) for r in self.records if r.equal_stores for slot, n in r.equal_stores.items()]
         entries, numbers = np.array([*sorted(pairs), (len(self.addresses), 0)]).T
         return entries, numbers
 
@@ -181,7 +204,7 @@ class AccessTable:
 
     def _with_indexed(self, rows: Rows) -> Rows:
         """Repeats the row of a gather or a scatter for each of its addresses."""
-        indexed = {r.offset + slot: found for r in self.records for slot, found in r.indexed.items()}
+        indexed = {r.offset + slot: found for r in self.records if r.indexed for slot, found in r.indexed.items()}
         if not indexed:
             return rows
         entries = self.entries(rows)
@@ -207,11 +230,11 @@ class AccessTable:
         return rows._replace(box_index=box_index, start=rows.start - rows.start % CACHE_LINE * cached)
 
     def field(self, field: Field, rows: Rows) -> Ints:
-        values: Ints = self.fields[field][rows.box_index]
+        values: Ints = self.fields[field].take(rows.box_index)
         return values
 
     def flag(self, field: Field, rows: Rows) -> Mask:
-        values: Mask = (self.fields[field] != 0)[rows.box_index]
+        values: Mask = (self.fields[field] != 0).take(rows.box_index)
         return values
 
     def sites(self, rows: Rows) -> Ints:

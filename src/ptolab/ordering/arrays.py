@@ -23,6 +23,11 @@ def joined(parts: Iterable[Ints]) -> Ints:
     return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
+def as_indices(which: Ints | Mask) -> Ints:
+    """To pick from several columns, indices are quicker than a mask."""
+    return which.nonzero()[0] if which.dtype == bool else which.astype(np.intp, copy=False)
+
+
 def ranges(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """The ranges `first[i] : first[i] + counts[i]` laid end to end: for each member its `i`, and its value."""
     owner = np.arange(len(counts)).repeat(counts)
@@ -44,9 +49,28 @@ def distinct(values: Ints) -> Ints:
     return ordered[heads(ordered)]
 
 
+def ranked(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in rising order, and for each value its index among them."""
+    order = np.argsort(values, kind="stable")  # quick for values that are partly in order
+    ordered = values[order]
+    is_new, rank = heads(ordered), np.empty(len(values), np.int64)
+    rank[order] = is_new.cumsum() - 1
+    return ordered[is_new], rank
+
+
+def hashed(numbers: Ints) -> NDArray[np.uint64]:
+    """The finalizer of SplitMix64."""
+    bits: NDArray[np.uint64] = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
 def grouped(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key, with the indices at which it stands, in rising order."""
-    order = np.argsort(keys, kind="stable")
+    is_short = len(keys) > 256 and keys.min() >= 0 and keys.max() < 1 << 16  # such keys get a radix sort
+    order = (keys.astype(np.uint16) if is_short else keys).argsort(kind="stable")
     bounds = [*np.flatnonzero(heads(keys[order])).tolist(), len(keys)]
     for start, stop in pairwise(bounds):
         yield int(keys[order[start]]), order[start:stop]

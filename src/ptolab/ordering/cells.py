@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ptolab.ordering.arrays import Ints, distinct, heads, ints, ranges, runs
+from ptolab.ordering.arrays import Ints, hashed, heads, ints, ranges, ranked, runs
 from ptolab.trace import Footprint, LocalAccess
 
 PART_ROWS = 1 << 17  # how many accesses to cells are held in memory at once
 SPACE_BITS = 56  # local buffers are laid this far apart in one range of addresses
-
-
-def _hashed(numbers: Ints) -> NDArray[np.uint64]:
-    """The finalizer of SplitMix64."""
-    bits: NDArray[np.uint64] = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits
 
 
 class Cells:
@@ -33,9 +24,10 @@ class Cells:
     """
 
     def __init__(self, region: Ints, start: Ints, end: Ints) -> None:
-        self._bounds = bounds = distinct(np.concatenate([start, end]))
-        low, high = np.searchsorted(bounds, start), np.searchsorted(bounds, end)
-        weight, change = _hashed(region), np.zeros(len(bounds), np.uint64)
+        bounds, rank = ranked(np.concatenate([start, end]))
+        self._bounds = bounds
+        low, high = rank[: len(start)], rank[len(start) :]
+        weight, change = hashed(region), np.zeros(len(bounds), np.uint64)
         np.add.at(change, low, weight)
         np.subtract.at(change, high, weight)
         signature = np.cumsum(change)  # of the set of regions over the bytes that follow each bound
@@ -63,13 +55,6 @@ class Cells:
         lengths = np.diff(np.concatenate([[start], self._bounds[first:stop], [start + size]]))
         return np.negative(chosen[self._cell_after_bound[np.arange(first - 1, stop)]]).repeat(lengths)
 
-    def bit_sets(self, regions: int) -> list[int]:
-        """The cells of each region, as the bits of an integer."""
-        sets = [0] * regions
-        for region, low, high in zip(self._region.tolist(), self._low.tolist(), self._high.tolist(), strict=True):
-            sets[region] |= (1 << high) - (1 << low)
-        return sets
-
     def parts(self, uses: Ints) -> Iterator[tuple[Ints, Ints]]:
         """All (region, cell) pairs, a range of cells at a time. `uses` says how often each region is accessed."""
         weight = uses[self._region]
@@ -89,8 +74,9 @@ class Cells:
 class LocalCells(Cells):
     """The cells of some accesses to one core's buffers. Accesses with the same footprint share a region."""
 
-    def __init__(self, accesses: Iterable[LocalAccess]) -> None:
+    def __init__(self, accesses: Sequence[LocalAccess]) -> None:
         regions: dict[tuple[str, Footprint], int] = {}
+        self._accesses = accesses
         self.region_of = ints(regions.setdefault((a.space, a.footprint), len(regions)) for a in accesses)
         self.regions = len(regions)
         self.bases: dict[str, int] = {}
@@ -98,6 +84,14 @@ class LocalCells(Cells):
         box, start, end = runs([box for _, footprint in regions for box in footprint])
         region = np.arange(len(regions)).repeat(ints(len(footprint) for _, footprint in regions))[box]
         super().__init__(region, base[region] + start, base[region] + end)
+
+    @cached_property
+    def of(self) -> dict[LocalAccess, int]:
+        """The cells of each access, as the bits of an integer."""
+        sets = [0] * self.regions
+        for region, low, high in zip(self._region.tolist(), self._low.tolist(), self._high.tolist(), strict=True):
+            sets[region] |= (1 << high) - (1 << low)
+        return {access: sets[region] for access, region in zip(self._accesses, self.region_of.tolist(), strict=True)}
 
 
 def nearest(earlier: Ints, later: Ints, kin: Ints) -> Ints:

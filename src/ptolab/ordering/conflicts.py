@@ -11,10 +11,12 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from ptolab.ordering.access_boxes import Field
 from ptolab.ordering.access_table import AccessTable, Rows
-from ptolab.ordering.arrays import Ints, Mask, distinct, heads, ranges, runs
+from ptolab.ordering.arrays import Ints, Mask, distinct, heads, ranges
 from ptolab.ordering.cells import PART_ROWS, Cells, nearest
-from ptolab.ordering.path_analysis import Field
+from ptolab.ordering.event_edges import meets_other_blocks
+from ptolab.ordering.folding import folded_runs
 from ptolab.ordering.task_order import TaskOrder
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Box, Command
 from ptolab.trace import commands as c
@@ -97,21 +99,15 @@ def exact_cells(table: AccessTable, rows: Rows, clump: Ints, only_first: bool = 
     kinds = np.flatnonzero(np.bincount(rows.box_index))
     shape[kinds] = [boxes.setdefault(Box(0, *table.boxes[kind].box[1:]), len(boxes)) for kind in kinds.tolist()]
     start = (clump.astype(np.int64) << BUFFER_BITS) + (rows.start & OFFSET_MASK)
-    order = np.lexsort((shape[rows.box_index], start))
-    start, shapes = start[order], shape[rows.box_index[order]]
+    shapes = shape.astype(np.min_scalar_type(len(boxes))).take(rows.box_index)
+    order = np.lexsort((shapes, start))
+    start, shapes = start[order], shapes[order]
     regions = np.flatnonzero(heads(start, shapes))
     start, shapes = start[regions], shapes[regions]
-    box, low, high = runs(list(boxes))
-    counts = np.bincount(box)
-    owner, run = ranges((np.cumsum(counts) - counts)[shapes], counts[shapes])
     uses = np.ones(len(regions), np.int64) if only_first else np.diff(regions, append=len(order))
-    for region, cell in Cells(owner, start[owner] + low[run], start[owner] + high[run]).parts(uses):
+    for region, cell in Cells(*folded_runs(list(boxes), shapes, start)).parts(uses):
         pair, index = ranges(regions[region], uses[region])
         yield order[index], cell[pair]
-
-
-def _meets_other_blocks(command: Command) -> bool:
-    return isinstance(command, c.Send) and command.mode in (0, 1)
 
 
 class _Pairing:
@@ -133,9 +129,7 @@ class _Pairing:
     def _kin(self, signal: type[Command]) -> Ints:
         """Equal for the rows of one op on one thread, and in all of a task's blocks that have no such signal."""
         table, rows = self._table, self._rows
-        signalling = np.array(
-            [a.path.has(signal) or any(map(_meets_other_blocks, a.path.commands)) for a in table.analyses]
-        )
+        signalling = np.array([a.path.has(signal) or a.path.mask(meets_other_blocks).any() for a in table.analyses])
         is_linked = np.isin(table.block, table.block[signalling[table.analysis]])[rows.record]
         group = np.where(is_linked | table.flag(Field.CACHED, rows), self._thread, -1 - table.task[rows.record])
         return group << 24 | table.sites(rows)
@@ -184,10 +178,11 @@ def _stand_ins(phase: Ints, kin: Ints) -> Ints:
     return order[index - np.maximum.accumulate(index * heads(phase[order], kin[order])) < STAND_INS]
 
 
-def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
+def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, by_time: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
     """Pairs of conflicting accesses such that, if they are all ordered, so is every other pair.
 
-    `times` must never put an access before one that happens before it. The first of each pair is the earlier by it.
+    `by_time` sorts rows, and must never put an access before one that happens before it.
+    The first of each pair is the earlier by it.
     """
     buffer = rows.start >> BUFFER_BITS
     written = np.zeros(int(buffer.max(initial=0)) + 1, bool)
@@ -202,7 +197,7 @@ def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, times: Callable[
         rows, group = _by_span(table, *_by_column(table, rows, group))
     if not len(group):
         return rows, rows
-    order = np.lexsort((rows.position, rows.record, times(rows)))
+    order = by_time(rows)
     equal = table.equal_stores(rows)[order]
     if not equal.any():
         return _paired(table, rows.select(order), group[order])

@@ -1,4 +1,4 @@
-"""What orders the pipes of one core: flags, barriers, buffer ids, and the sync that ptoas would insert.
+"""What orders the pipes of one core: flags, barriers and buffer ids.
 
 A core is a set of threads: one for each pipe, and one, `ISSUE`, for the scalar unit's walk through the program. An edge
 says that the steps of one thread up to a position end before those of another, from a position on, start. Whatever
@@ -9,21 +9,18 @@ which are still on their way when it moves on.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, grouped, joined
-from ptolab.ordering.cells import nearest
-from ptolab.ordering.path import CellAccesses, Path
+from ptolab.ordering.arrays import Ints, Mask, grouped, joined
+from ptolab.ordering.path import Path
 from ptolab.target import Pipe
-from ptolab.trace import Command
 from ptolab.trace import commands as c
-from ptolab.traits import Trait
 
 ISSUE = int(Pipe.ALL)
 THREADS = ISSUE + 1
+_HELD: Ints = np.array([ISSUE if pipe is Pipe.S else pipe for pipe in Pipe], np.int64)
 
 
 class Edges(NamedTuple):
@@ -37,7 +34,7 @@ class Edges(NamedTuple):
         listed = list(parts)
         return cls(*(joined(part[field] for part in listed) for field in range(4)))
 
-    def select(self, which: Ints | np.typing.NDArray[np.bool_]) -> Edges:
+    def select(self, which: Ints | Mask) -> Edges:
         return Edges(*(column[which] for column in self))
 
 
@@ -56,7 +53,7 @@ class FlagUses(NamedTuple):
 
 def held(pipes: Ints) -> Ints:
     """The threads that waits on these pipes hold. A wait on S holds the whole core."""
-    return np.where(pipes == Pipe.S, ISSUE, pipes)
+    return _HELD.take(pipes)
 
 
 def between(path: Path, earlier: Ints, later: Ints) -> Edges:
@@ -72,7 +69,7 @@ def flags(path: Path) -> Iterator[FlagUses]:
     positions = path.of(c.SetFlag, c.WaitFlag)
     if len(positions):
         is_set = path.column(lambda command: isinstance(command, c.SetFlag), positions) == 1
-        for _, rows in grouped(path.field(c.FlagCommand, number, positions).astype(np.uint16)):
+        for _, rows in grouped(path.field(c.FlagCommand, number, positions)):
             yield FlagUses(positions[rows[is_set[rows]]], positions[rows[~is_set[rows]]])
 
 
@@ -95,7 +92,7 @@ def _barrier_edges(path: Path) -> Iterator[Edges]:
     pipes = path.pipes(barriers)
     single, full = barriers[pipes != Pipe.ALL], barriers[pipes == Pipe.ALL]
     yield between(path, single, single)
-    for pipe in {command.pipe for command in path.commands} - {Pipe.ALL}:
+    for pipe in path.busy_pipes:
         yield Edges(np.full(len(full), pipe), full, np.full(len(full), ISSUE), full)
     fences = path.of(c.Dsb)
     yield Edges(np.full(len(fences), Pipe.S), fences, np.full(len(fences), ISSUE), fences)
@@ -116,38 +113,6 @@ def _buffer_edges(path: Path) -> Iterator[Edges]:
         yield edges.select(edges.source != edges.dest)  # two brackets on one pipe do not order it against itself
 
 
-def is_load(command: Command) -> bool:
-    """ptoas puts no barrier between two of these, even where they fill the same bytes."""
-    return Trait.PLAIN_LOAD in command.traits
-
-
-def _by_root(path: Path) -> CellAccesses:
-    """Global memory as ptoas sees it: one cell for each pointer parameter."""
-    roots: dict[str, int] = {}
-    rows = [
-        (roots.setdefault(access.root, len(roots)), command_index, access.reads, access.writes)
-        for command_index, command in enumerate(path.commands)
-        for access in command.gm
-        if access.root and command.auto_sync and isinstance(command, c.Work)
-    ]
-    root, command_index, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
-    return path.uses(CellAccesses(root, command_index, reads > 0, writes > 0))
-
-
-def _auto_sync_edges(path: Path) -> Iterator[Edges]:
-    def of_part(uses: CellAccesses) -> Edges:
-        earlier, later = (uses.position[rows] for rows in uses.conflicts())
-        ordered = path.both(lambda command: command.auto_sync, earlier, later) & ~path.both(is_load, earlier, later)
-        return between(path, earlier[ordered], later[ordered])
-
-    def merged(*parts: Edges) -> Edges:
-        edges = Edges.join(parts)
-        return edges.select(nearest(edges.upto, edges.since, edges.source))
-
-    if any(command.auto_sync for command in path.commands):
-        yield reduce(merged, map(of_part, path.local_uses()))
-        yield of_part(_by_root(path))
-
-
-def local_edges(path: Path) -> Edges:
-    return Edges.join([*_flag_edges(path), *_barrier_edges(path), *_buffer_edges(path), *_auto_sync_edges(path)])
+def written_edges(path: Path) -> list[Edges]:
+    """Those of the sync that the path has as commands."""
+    return [*_flag_edges(path), *_barrier_edges(path), *_buffer_edges(path)]

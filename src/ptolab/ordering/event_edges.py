@@ -3,48 +3,71 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache, partial
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from ptolab.ordering.access_table import AccessTable, Points
-from ptolab.ordering.arrays import Ints, grouped, ints, joined
+from ptolab.ordering.arrays import Ints, distinct, grouped, ints, joined
 from ptolab.ordering.edges import held
 from ptolab.ordering.event_uses import EventUse, uses
 from ptolab.ordering.inter_core import SyncEdges, at_steps, behind
-from ptolab.ordering.path_analysis import PathAnalysis, per_path
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.ordering.semaphores import Semaphore
-from ptolab.trace.commands import Receive, Send
+from ptolab.trace import Command, Trace
+from ptolab.trace.commands import Notify, Poll, Receive, Send
 
 
-def _taken(table: AccessTable, join_nodes: count[int] | None) -> SyncEdges:
+class Events(NamedTuple):
+    """A task is *closed* if no block of it signals another, and the paths alone decide which sends the receives take.
+
+    Blocks of closed tasks on the same paths have the same order, so the first stands in for all.
+    """
+
+    stand_in: Ints  # for each record
+    within_blocks: SyncEdges  # of the blocks of closed tasks that stand in for themselves
+    between_blocks: SyncEdges  # of all other tasks
+    semaphores: list[Semaphore]  # in place of the edges that are not sure
+
+
+def meets_other_blocks(command: Command) -> bool:
+    return isinstance(command, Send) and command.mode in (0, 1)
+
+
+def _taken(table: AccessTable, records: Iterable[int], join_nodes: count[int] | None) -> SyncEdges:
     """From each send to the receives that took it. Given join nodes, a round of an all-core event meets at one."""
-    rounds: dict[tuple[int, int], int] = {}
+    rounds: dict[int, int] = {}  # by the id of their credit
+    senders: dict[Trace, int] = {}
     ends: list[int] = []
-    for number, record in enumerate(table.records):
+    for number in records:
+        record = table.records[number]
         length = len(record.analysis.path)
         for position, sends in record.matched_sends.items():
             dest = number
             if position >= length:
                 continue
             if len(sends) > 2 and join_nodes:
-                key = id(sends[0][0]), sends[0][1]
-                known = key in rounds
-                dest = rounds[key] if known else rounds.setdefault(key, next(join_nodes))
+                known = id(sends) in rounds
+                dest = rounds[id(sends)] if known else rounds.setdefault(id(sends), next(join_nodes))
                 ends += dest, 0, number, position
                 if known:
                     continue
                 position = 0
             for trace, sent in sends:
-                ends += table.numbers[trace.task, trace.core], sent, dest, position
+                if trace not in senders:
+                    senders[trace] = table.numbers[trace.task, trace.core]
+                ends += senders[trace], sent, dest, position
     sources, sends_at, dests, taken = ints(ends).reshape(-1, 4).T
     return SyncEdges(
         at_steps(table, sources, sends_at), Points(dests, held(at_steps(table, dests, taken).thread), taken)
     )
 
 
-@per_path
+@memoized
 def _on_several_pipes(analysis: PathAnalysis) -> set[EventUse]:
     pipes = analysis.path.pipes
     return {use for use, positions in uses(analysis).items() if (pipes(positions) != pipes(positions[:1])).any()}
@@ -61,14 +84,33 @@ def _credits_seen(table: AccessTable, number: int, use: EventUse) -> Ints:
     return np.array([threads[grows], grows, seen[grows]]).T
 
 
-def event_edges(table: AccessTable, join_nodes: count[int]) -> tuple[SyncEdges, list[Semaphore]]:
+def _is_open(record: TraceRecord) -> bool:
+    path = record.analysis.path
+    is_signalled = path.has(Notify, Poll) or path.mask(meets_other_blocks).any()
+    return bool(is_signalled or _on_several_pipes(record.analysis) or not record.whole)
+
+
+def event_edges(table: AccessTable, join_nodes: count[int]) -> Events:
+    stand_in, closed, others = np.arange(len(table.records)), [], []
+    groups = table.alike_blocks(table.having(Send, Receive))
+    open_tasks = [table.task[b[:, 0]] for b in groups if any(_is_open(table.records[number]) for number in b[0])]
+    is_open = np.isin(table.task, joined(open_tasks))
+    for blocks in groups:
+        others.append(blocks[is_open[blocks[:, 0]]].ravel())
+        alike = blocks[~is_open[blocks[:, 0]]]
+        stand_in[alike] = alike[:1]
+        closed.append(alike[:1].ravel())
+    within_blocks, records = _taken(table, joined(closed).tolist(), None), np.sort(joined(others))
+    if not any(_on_several_pipes(table.analyses[number]) for number in distinct(table.analysis[records])):
+        return Events(stand_in, within_blocks, _taken(table, records.tolist(), join_nodes), [])
+    return Events(stand_in, within_blocks, *_sure_edges(table, _taken(table, records.tolist(), None), join_nodes))
+
+
+def _sure_edges(table: AccessTable, sync_edges: SyncEdges, join_nodes: count[int]) -> tuple[SyncEdges, list[Semaphore]]:
     """The edges that are sure, and semaphores for the rest.
 
     The k-th receive takes the k-th send only where each side keeps to one pipe. Else they may overtake each other.
     """
-    if not any(map(_on_several_pipes, table.analyses)):
-        return _taken(table, join_nodes), []
-    sync_edges = _taken(table, None)
     sure = np.ones(len(sync_edges.source.record), bool)
     channels: dict[tuple[int, EventUse], dict[tuple[int, EventUse], None]] = defaultdict(dict)
     columns = np.array(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ptolab.ordering.arrays import Ints, grouped
-from ptolab.ordering.path_analysis import PathAnalysis, per_path
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis
 from ptolab.trace import INTRA_BLOCK
 from ptolab.trace import commands as c
 
@@ -23,7 +24,7 @@ class EventUse(NamedTuple):
         return cls(sends, command.mode if sends or command.mode == INTRA_BLOCK else 0, command.id)
 
 
-@per_path
+@memoized
 def uses(analysis: PathAnalysis) -> dict[EventUse, Ints]:
     positions = analysis.path.of(c.Send, c.Receive)
     numbers: dict[EventUse, int] = {}

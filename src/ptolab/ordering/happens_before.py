@@ -10,11 +10,12 @@ import numpy as np
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, grouped, ints
 from ptolab.ordering.edges import ISSUE, Edges
-from ptolab.ordering.event_edges import event_edges
+from ptolab.ordering.event_edges import Events, event_edges
 from ptolab.ordering.inter_core import Clock, InterCoreOrder, InterTaskOrder, SyncEdges
 from ptolab.ordering.poll_edges import poll_semaphores
-from ptolab.ordering.semaphores import Semaphore, needed_edges
+from ptolab.ordering.semaphores import needed_edges
 from ptolab.ordering.task_order import TaskOrder
+from ptolab.ordering.vector_clocks import keyed
 from ptolab.trace import commands as c
 
 
@@ -30,26 +31,22 @@ class HappensBefore:
         return ints(record.core.device for record in self.table.records)
 
     @cached_property
-    def _signalled(self) -> tuple[SyncEdges, list[Semaphore]]:
+    def _events(self) -> Events:
         return event_edges(self.table, self._join_nodes)
-
-    @property
-    def _events(self) -> SyncEdges:
-        return self._signalled[0]
 
     @cached_property
     def _polls(self) -> SyncEdges:
-        semaphores = [*self._signalled[1], *poll_semaphores(self.table, self._join_nodes)]
+        semaphores = [*self._events.semaphores, *poll_semaphores(self.table, self._join_nodes)]
         return needed_edges(semaphores, lambda sync_edges: self._with_tasks(sync_edges).known)
 
     def _with_tasks(self, polls: SyncEdges) -> InterTaskOrder:
         return InterTaskOrder(
-            self.table, SyncEdges.join([self._events, polls]), self.tasks.tasks, self._first_join_node
+            self.table, SyncEdges.join([self._events.between_blocks, polls]), self.tasks.tasks, self._first_join_node
         )
 
     @cached_property
     def _by_events(self) -> InterCoreOrder:
-        return InterCoreOrder(self.table, self._events)
+        return InterCoreOrder(self.table, SyncEdges.join([self._events.within_blocks, self._events.between_blocks]))
 
     @cached_property
     def _by_anything(self) -> InterTaskOrder:
@@ -59,8 +56,9 @@ class HappensBefore:
     def _clock(self) -> Clock:
         return Clock(self.table)
 
-    def times(self, rows: Rows) -> Ints:
-        return self._clock.times(self.table.begins(rows))
+    def by_time(self, rows: Rows) -> Ints:
+        """Sorts rows into an order in which they can have started. No two cores have a time in common."""
+        return keyed(self._clock.times(self.table.begins(rows)), rows.position).argsort(kind="stable")
 
     def precedes(self, first: Points, second: Points) -> Mask:
         """Whether each first point is done before the second starts, in every schedule."""
@@ -69,11 +67,19 @@ class HappensBefore:
         own = np.flatnonzero(first.record == second.record)
         for analysis, rows in table.by_path(first.record[own]):
             result[own[rows]] = analysis.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
-        if not result.all() and any(record.matched_sends for record in table.records):
-            result[~result] = self._by_events.precedes(first.select(~result), second.select(~result))
+        if not result.all() and len(table.having(c.Receive)):
+            result[~result] = self._precedes_by_events(first.select(~result), second.select(~result))
         if not result.all() and self._reaches_further:
             result[~result] = self._by_anything.precedes(first.select(~result), second.select(~result))
         return result
+
+    def _precedes_by_events(self, first: Points, second: Points) -> Mask:
+        block, stand_in = self.table.block, self._events.stand_in
+        in_one_block = block[first.record] == block[second.record]
+        first, second = (
+            p._replace(record=np.where(in_one_block, stand_in[p.record], p.record)) for p in (first, second)
+        )
+        return self._by_events.precedes(first, second)
 
     def still_unordered(self, records: Ints, wanted: Edges) -> Mask:
         """A round trip through another core can order what a core's own sync does not.
@@ -89,12 +95,8 @@ class HappensBefore:
 
     @cached_property
     def _reaches_further(self) -> bool:
-        """Whether there is order that events alone do not show: by a poll, or by an event and then the task graph."""
-        table = self.table
-        source, dest = self._events.source.record, self._events.dest.record
-        real = (source < len(table.records)) & (dest < len(table.records))
-        between_tasks = bool((table.task[source[real]] != table.task[dest[real]]).any())
-        return between_tasks or bool(self._signalled[1]) or any(record.signals for record in table.records)
+        """Whether there is order that the sure edges of events do not show."""
+        return bool(self._events.semaphores) or any(record.signals for record in self.table.records)
 
     def published(self, first: Points, second: Points) -> Mask:
         """Like `precedes`, for a write and an access by another device: a `dsb` must follow the write's end."""

@@ -6,7 +6,9 @@ the last position that the sender knows to be done there.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +16,10 @@ import numpy as np
 from ptolab.ordering.access_table import AccessTable, Points
 from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, ints, joined
 from ptolab.ordering.edges import ISSUE, THREADS, Edges, held
+from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.ordering.vector_clocks import NEVER, EdgeGraph, keyed
 from ptolab.trace import Task
+from ptolab.trace import commands as c
 
 START, END = 0, 1  # the positions on a task's join node
 
@@ -37,15 +41,17 @@ def on_thread(record: Ints, position: Ints | int, thread: int = ISSUE) -> Points
     return Points(record, np.full(len(record), thread), np.broadcast_to(position, len(record)))
 
 
-def behind(table: AccessTable, points: Points) -> Ints:
-    """For each thread of their cores, the last position that comes before each point, or -1."""
+def behind(table: AccessTable, points: Points, threads: Container[int] = range(THREADS)) -> Ints:
+    """For these threads of their cores, the last position that comes before each point, or -1."""
     found = np.full((THREADS, len(points.record)), -1, np.int32)
     found[ISSUE] = points.position
     real = np.flatnonzero(points.record < len(table.records))
     for analysis, rows in table.by_path(points.record[real]):
-        _, thread, position = points.select(real[rows])
-        for source in analysis.threads[:-1]:
-            found[source, real[rows]] = analysis.order.passed(source, thread, position)
+        rows, sources = real[rows], [pipe for pipe in analysis.path.busy_pipes if pipe in threads]
+        if sources:
+            passed = analysis.order_across_threads.passed(sources, points.thread[rows], points.position[rows])
+            for source, positions in zip(sources, passed, strict=True):
+                found[source, rows] = positions
     return found
 
 
@@ -111,11 +117,14 @@ class InterCoreOrder:
         if not len(linked) or not self._awaited:
             return result
         first, second = first.select(linked), second.select(linked)
-        arrivals = self._arrivals(second, behind(self._table, second))
+        arrivals = self._arrivals(second, behind(self._table, second, self._awaited))
         for label, rows in grouped(self._label(first.record, first.thread)):
-            clock = self._graph.spread(self._labels == label)
-            known = np.maximum.reduce([clock[arrival[rows]] for arrival in arrivals])
-            result[linked[rows]] = known >= first.position[rows]
+            for clock in self._graph.rounds(self._labels == label):
+                is_known = reduce(np.maximum, (clock[arrival[rows]] for arrival in arrivals)) > first.position[rows]
+                result[linked[rows[is_known]]] = True
+                rows = rows[~is_known]
+                if not len(rows):
+                    break
         return result
 
     def known(self, threads: Points, signals: Points) -> Iterator[Ints]:
@@ -162,22 +171,26 @@ class InterTaskOrder:
         return self._across.precedes(self._lifted(first, END), self._lifted(second, START))
 
 
+def _waits(record: TraceRecord) -> dict[int, int]:
+    """When each of its waits ended, by position."""
+    if not record.signals:
+        return record.received
+    return record.received | {signal.position: signal.order for signal in record.signals}
+
+
 class Clock:
     """Gives each point the time at which its last wait ended. These times never contradict happens-before."""
 
     def __init__(self, table: AccessTable) -> None:
         self._table = table
         self._began = ints(record.began for record in table.records)
-        waits: list[int] = []
-        for number, record in enumerate(table.records):
-            for position, tick in record.received.items():
-                waits += number, position, tick
-            for signal in record.signals:
-                waits += number, signal.position, signal.order
-        record_, position_, ticks = ints(waits).reshape(-1, 3).T
+        numbers = table.having(c.Receive, c.Notify, c.Poll)
+        waits = [_waits(table.records[number]) for number in numbers.tolist()]
+        record_ = numbers.repeat(ints(map(len, waits)))
+        position_, ticks = ints(chain.from_iterable(waits)), ints(chain.from_iterable(map(dict.values, waits)))
         thread = held(at_steps(table, record_, position_).thread)
         keys = keyed(record_ * THREADS + thread, position_)
-        order = np.argsort(keys)
+        order = np.argsort(keys, kind="stable")
         self._keys, self._ticks = np.append(-1, keys[order]), np.append(0, ticks[order])
         self._awaited = distinct(thread).tolist()
         self._waits = np.zeros(len(table.records), bool)
@@ -187,7 +200,7 @@ class Clock:
         times = self._began[points.record]
         rows = np.flatnonzero(self._waits[points.record])
         points = points.select(rows)
-        reached = behind(self._table, points)
+        reached = behind(self._table, points, self._awaited)
         for awaited in self._awaited:
             thread = points.record.astype(np.int64) * THREADS + awaited
             index = np.searchsorted(self._keys, keyed(thread, reached[awaited]), "right") - 1

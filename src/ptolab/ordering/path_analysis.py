@@ -2,105 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import IntEnum
-from functools import cached_property, wraps
-from math import gcd
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptolab.ordering.access_boxes import AccessBoxes, access_boxes, global_accesses
 from ptolab.ordering.arrays import Ints, Mask, ints
-from ptolab.ordering.edges import ISSUE, flags, held, local_edges
+from ptolab.ordering.auto_sync import edges_across_threads, local_edges
+from ptolab.ordering.command_set import CommandSet
+from ptolab.ordering.edges import ISSUE, flags, held
 from ptolab.ordering.path import Path
-from ptolab.ordering.vector_clocks import NEVER, CoreOrder
-from ptolab.target import Pipe
-from ptolab.trace import Access, Box, Command, CoreId, Signal, Site, Task, Trace
+from ptolab.ordering.vector_clocks import CoreOrder
+from ptolab.target import CoreKind
+from ptolab.trace import Command, CoreId, LocalAccess, Signal, Site, Task, Trace
 from ptolab.trace import commands as c
 from ptolab.trace.records import Resumption
-from ptolab.traits import Trait
 
 MEMO_STEPS = 1 << 19  # how many steps' worth of paths a program keeps between runs
 PATH_COST = 200  # what keeping a path costs besides its steps, in steps
-_ATOMIC_KINDS = "add", "max", "min", "set"  # by their first three letters
-Keys = TypeVarTuple("Keys")
-Result = TypeVar("Result")
+SPARE_COMMANDS = 256  # how many more than twice its own a path may share
+PathKey = tuple[int, tuple[int, ...]]  # the id of a table, and the steps
 
 
-class Field(IntEnum):
-    """The columns of `AccessBoxes.fields`."""
-
-    START = 0
-    EXTENT = 1  # from its first byte to its last
-    LENGTH = 2  # of one run
-    PITCH = 3  # what all its strides are a multiple of; 0 if it is one run
-    WRITES = 4
-    ATOMIC = 5  # 0, or a number that it shares with the updates that give the same result in either order
-    CACHED = 6
-    ROOT = 7  # 0 unless ptoas orders it; 1 if its pointer is not known; else a number for that pointer
-    BEGINS = 8  # the thread that holds its start
-    ENDS = 9  # the thread on which it ends
-    OWN = 10  # it lies in the core's own buffers
-    SIGNAL = 11  # 1 for a notify that adds, 2 for one that sets
-    COPY = 12  # the plain store of a transfer from global memory to global memory
-    BYPASSES_L2 = 13
-
-
-class AccessBox(NamedTuple):
-    """One box of one access of memory that other cores can reach."""
-
-    command: Command
-    access: Access
-    box: Box
-
-
-class AccessBoxes(NamedTuple):
-    """The distinct boxes of a path, and a row for each time that one of them is accessed."""
-
-    boxes: list[AccessBox]
-    fields: Ints
-    box_index: Ints
-    position: Ints
-    done: Ints  # the position by which it has ended on its thread
-    slot: Ints  # its index in `Trace.addresses`
-
-
-def _atomic_kind(command: Command, access: Access) -> int:
-    """Notifies that set count as one kind, since a wait only asks which of them it may have seen."""
-    if isinstance(command, c.Notify):
-        return _ATOMIC_KINDS.index("add" if command.adds else "set") + 1
-    if not access.atomic:
-        return 0
-    return _ATOMIC_KINDS.index(command.combine[:3] if isinstance(command, c.Indexed | c.Store) else "add") + 1
-
-
-def _is_plain_copy(command: Command) -> bool:
-    if not (isinstance(command, c.Copy | c.AsyncCopy) and Trait.POINT_TO_POINT in command.traits):
-        return False
-    source, dest = command.transfer.sources[0].pattern, command.transfer.dests[0].pattern
-    return (source.shape, source.strides) == (dest.shape, dest.strides)
-
-
-def _fields(access_box: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
-    command, access, box = access_box
-    is_work = isinstance(command, c.Work)
-    pipe = ISSUE if isinstance(command, c.AsyncCopy) else command.pipe
-    return (
-        box.start,
-        box.end - box.start,
-        box.length,
-        gcd(*(stride for _, stride in box.dims)) if box.dims else 0,
-        access.writes,
-        _atomic_kind(command, access),
-        access.cached and is_work,
-        roots.setdefault(access.root, len(roots) + 1) if command.auto_sync and is_work else 0,
-        ISSUE if pipe == Pipe.S else pipe,
-        ISSUE if pipe == Pipe.S and not access.writes else pipe,  # the scalar unit waits for what it loads
-        access.owner is None and access.space != "gm",
-        2 - command.adds if isinstance(command, c.Notify) else 0,
-        access.writes and not access.atomic and _is_plain_copy(command),
-        isinstance(command, c.Load) and command.bypasses_l2,
-    )
+def _reaches_out(command: Command) -> bool:
+    return any(access.owner is not None for access in command.local)
 
 
 class PathAnalysis:
@@ -109,11 +36,27 @@ class PathAnalysis:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.facts: dict[object, Any] = {}  # results that depend on nothing but the path
-        self.remote = [access for command in path.commands for access in command.local if access.owner is not None]
+
+    @cached_property
+    def remote(self) -> list[LocalAccess]:
+        """Its accesses to the buffers of other cores."""
+        if not self.path.mask(_reaches_out).any():
+            return []
+        return [access for command in self.path.commands for access in command.local if access.owner is not None]
 
     @cached_property
     def order(self) -> CoreOrder:
         return CoreOrder(local_edges(self.path))
+
+    @cached_property
+    def order_across_threads(self) -> CoreOrder:
+        """Like `order` and often much cheaper, but it does not know which steps of one thread wait for each other."""
+        edges = edges_across_threads(self.path)
+        return self.order if edges is None else CoreOrder(edges)
+
+    def _precedes(self, source: Ints, upto: Ints, thread: Ints, position: Ints) -> Mask:
+        order = self.order if (source == thread).any() else self.order_across_threads
+        return order.precedes(source, upto, thread, position)
 
     @cached_property
     def shortened(self) -> PathAnalysis | None:
@@ -135,69 +78,25 @@ class PathAnalysis:
         """Like `order.precedes`, but it asks the short form first."""
         repeat = self.path.summary
         if not (self.shortened and repeat):
-            return self.order.precedes(source, upto, thread, position)
+            return self._precedes(source, upto, thread, position)
         shift = repeat.shift(position)
         moved = np.where(upto < repeat.start, upto, np.maximum(upto - shift, repeat.start))
-        result = self.shortened.order.precedes(source, moved, thread, position - shift)
+        result = self.shortened._precedes(source, moved, thread, position - shift)
         if not result.all():
-            result[~result] = self.order.precedes(*(column[~result] for column in (source, upto, thread, position)))
+            result[~result] = self._precedes(*(column[~result] for column in (source, upto, thread, position)))
         return result
 
     @cached_property
     def threads(self) -> list[int]:
-        return sorted({ISSUE, *(int(command.pipe) for command in self.path.commands)})
-
-    @cached_property
-    def slots(self) -> Ints:
-        """The position of the step that each entry of `Trace.addresses` belongs to."""
-        return self.path.global_accesses()[0]
+        return [*self.path.busy_pipes, ISSUE]
 
     @cached_property
     def gm(self) -> AccessBoxes:
-        """Its accesses to global memory. Polls are left out, since a poll is meant to race with a write."""
-        accesses = (c.Work, c.Notify, c.AsyncCopy)
-        return self.access_boxes(
-            [command.gm if isinstance(command, accesses) else () for command in self.path.commands]
-        )
-
-    def access_boxes(self, accesses: Sequence[Sequence[Access]]) -> AccessBoxes:
-        """`accesses` lists some of the accesses of each command."""
-        path = self.path
-        kinds, operands = [], []
-        for command, of_step in zip(path.commands, accesses, strict=True):
-            for operand, access in enumerate(of_step):
-                kinds += [AccessBox(command, access, box) for box in access.footprint]
-                operands += [operand] * len(access.footprint)
-        position, kind = path.spread(ints(sum(len(access.footprint) for access in of_step) for of_step in accesses))
-        roots = {"": 1}
-        fields = np.array([_fields(access_box, roots) for access_box in kinds], np.int64).reshape(-1, len(Field))
-        slot = np.arange(len(position))
-        if [access for _, access, _ in kinds] != [access for command in path.commands for access in command.gm]:
-            slot = np.searchsorted(self.slots, position) + ints(operands)[kind]
-        done = position = position.astype(np.int32)
-        if path.has(c.AsyncCopy):
-            awaits = np.append(path.of(c.AwaitCopies), NEVER)
-            is_async = path.column(lambda command: isinstance(command, c.AsyncCopy), position) == 1
-            done = np.where(is_async, awaits[np.searchsorted(awaits, position)], position)
-        return AccessBoxes(kinds, fields, kind.astype(np.int32), position, done, slot.astype(np.int32))
+        return access_boxes(self.path, global_accesses)
 
     def holds(self, positions: Ints) -> Ints:
         """The threads that hold these steps."""
         return held(self.path.pipes(positions))
-
-
-def per_path(function: Callable[[PathAnalysis, *Keys], Result]) -> Callable[[PathAnalysis, *Keys], Result]:
-    """Keeps a function's results with the path, and so for later runs."""
-
-    @wraps(function)
-    def kept(analysis: PathAnalysis, *keys: *Keys) -> Result:
-        key = function, *keys
-        if key not in analysis.facts:
-            analysis.facts[key] = function(analysis, *keys)
-        result: Result = analysis.facts[key]
-        return result
-
-    return kept
 
 
 class TraceRecord(NamedTuple):
@@ -229,37 +128,67 @@ def _stuck(trace: Trace, path: Path) -> Iterator[int]:
     yield from (at for at in path.of(c.Poll).tolist() if at not in answered)
 
 
+def _share_commands(table: Sequence[Command], paths: Sequence[Path]) -> None:
+    """Gives paths that have much in common one set of commands. It is never much larger than a path's own."""
+    groups: list[tuple[set[int], list[Path]]] = []
+    for path in sorted(paths, key=lambda path: -len(path.commands)):
+        own = set(path.numbers.tolist())
+        if not groups or len(groups[-1][0]) + len(own - groups[-1][0]) > 2 * len(own) + SPARE_COMMANDS:
+            groups.append((set(), []))
+        groups[-1][0].update(own)
+        groups[-1][1].append(path)
+    for union, members in groups:
+        if len(members) > 1:
+            numbers = sorted(union)
+            commands, array = CommandSet([table[number] for number in numbers]), ints(numbers)
+            for path in members:
+                path.share(commands, array)
+
+
 class PathCache:
     """Finds the path of a trace, among those of this run and of the program's earlier runs."""
 
     def __init__(self, memo: dict[Any, Any]) -> None:
         self._memo = memo
-        self._seen: dict[tuple[int, tuple[int, ...]], PathAnalysis] = {}
+        self._seen: dict[PathKey, PathAnalysis] = {}
+        self._latest: dict[tuple[int, int], tuple[list[int], PathAnalysis]] = {}  # by table and length
+        self._new: dict[tuple[int, int, CoreKind], tuple[Sequence[Command], list[PathKey]]] = {}  # by function
 
     def of(self, trace: Trace) -> PathAnalysis:
+        table, steps = trace.table, trace.steps
         if not trace.whole:
             # What stands behind a wait that never ended did not run, and so cannot race.
-            path = Path(trace.table, trace.steps)
-            return PathAnalysis(Path(trace.table, trace.steps[: min(_stuck(trace, path), default=len(path)) + 1]))
-        if len(trace.steps) > MEMO_STEPS // 4:
-            return PathAnalysis(Path(trace.table, trace.steps))
+            path = Path(table, steps)
+            return PathAnalysis(Path(table, steps[: min(_stuck(trace, path), default=len(path)) + 1]))
+        latest = self._latest.get((id(table), len(steps)))
+        if latest is None or latest[0] != steps:  # comparing is much quicker than hashing
+            analysis = PathAnalysis(Path(table, steps)) if len(steps) > MEMO_STEPS // 4 else self._look_up(trace)
+            latest = self._latest[id(table), len(steps)] = steps, analysis
+        return latest[1]
+
+    def _look_up(self, trace: Trace) -> PathAnalysis:
         key = id(trace.table), tuple(trace.steps)
         analysis = self._seen.get(key)
         if analysis is None:
-            analysis = self._seen[key] = self._recall(key, trace)
+            kept: tuple[PathAnalysis, object] | None = self._memo.get(key)
+            analysis = self._seen[key] = kept[0] if kept else PathAnalysis(Path(trace.table, trace.steps))
+            if not kept:
+                function = id(trace.table), id(trace.function), trace.core.kind
+                self._new.setdefault(function, (trace.table, []))[1].append(key)
         return analysis
 
-    def _recall(self, key: tuple[int, tuple[int, ...]], trace: Trace) -> PathAnalysis:
-        """Runs on other threads share the memo. The worst that they can do to each other is to repeat some work."""
+    def close(self) -> None:
+        """Call it when the run has ended, and before the paths are analysed.
+
+        Runs on other threads share the memo. The worst that they can do to each other is to repeat some work.
+        """
         memo = self._memo
-        kept: tuple[PathAnalysis, object] | None = memo.get(key)
-        if kept is None:
-            cost = len(trace.steps) + PATH_COST
-            if memo.get("cost", 0) + cost > MEMO_STEPS:
-                memo.clear()
-            memo["cost"] = memo.get("cost", 0) + cost
-            kept = memo[key] = (
-                PathAnalysis(Path(trace.table, trace.steps)),
-                trace.table,
-            )  # the table's id must stay taken
-        return kept[0]
+        for table, keys in self._new.values():
+            _share_commands(table, [self._seen[key].path for key in keys])
+            for key in keys:
+                cost = len(key[1]) + PATH_COST
+                if memo.get("cost", 0) + cost > MEMO_STEPS:
+                    memo.clear()
+                memo["cost"] = memo.get("cost", 0) + cost
+                memo[key] = self._seen[key], table  # the table's id must stay taken
+        self._seen, self._latest, self._new = {}, {}, {}

@@ -104,12 +104,13 @@ def _offsets(boxes: Footprint) -> list[int]:
 def signal_words(table: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
     """For each word of each signal: the record's number, the signal, the word's address and its value."""
     offsets = cache(_offsets)
-    for number, record in enumerate(table.records):
+    for number in table.having(c.Notify, c.Poll).tolist():
+        record = table.records[number]
         path = record.analysis.path
         signals = [signal for signal in record.signals if signal.position < len(path)]
         if not signals:
             continue
-        slots = np.searchsorted(record.analysis.slots, ints(signal.position for signal in signals))
+        slots = path.slots(ints(signal.position for signal in signals))
         for signal, base in zip(signals, table.resolve(table.addresses[record.offset + slots]).tolist(), strict=True):
             for word, value in zip(offsets(path[signal.position].gm[0].footprint), signal.values, strict=False):
                 yield number, signal, base + word, value

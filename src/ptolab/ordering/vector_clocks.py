@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from functools import reduce
+
 import numpy as np
 
 from ptolab.ordering.arrays import Ints, Mask, grouped
@@ -24,6 +27,7 @@ class EdgeGraph:
         self._arrivals = np.concatenate([[-1], arrivals[order]])  # index 0 stands for "no edge"
         self.source, self._upto = edges.source[order], edges.upto[order]
         self._common = common if common is not None and (edges.dest == common).any() else None
+        self._floor = self._arrivals >> POSITION_BITS << POSITION_BITS  # keeps a running maximum within a thread
         self._feeds = self.latest(self.source, self._upto)
 
     def latest(self, thread: Ints, position: Ints) -> list[Ints]:
@@ -34,25 +38,30 @@ class EdgeGraph:
             found.append(np.where(self._arrivals[index] >> POSITION_BITS == on, index, 0))
         return found
 
-    def spread(self, seeds: Mask) -> Ints:
-        """After each edge, the last position of one thread that is known to be done, or -1.
+    def rounds(self, seeds: Mask) -> Iterator[Ints]:
+        """After each edge, one more than the last position of one thread that is known to be done.
 
-        `seeds` marks the edges that leave that thread. What is known only grows along a thread, so the best walk enters
-        no thread twice, and the rounds are as few as the threads on it, however long the trace is.
+        `seeds` marks the edges that leave that thread. Each round follows the walks one edge further, and the last
+        gives all that there is to know. What is known only grows along a thread, so the best walk enters no thread
+        twice, and the rounds are as few as the threads on it, however long the trace is.
         """
-        floor = self._arrivals >> POSITION_BITS << POSITION_BITS  # keeps the running maximum within a thread
+        floor = self._floor
         known = np.zeros(len(floor), np.int64)
-        known[1:] = np.where(seeds, self._upto + 1, 0)
+        np.add(self._upto, 1, out=known[1:], where=seeds)
         while True:
             known += floor
             np.maximum.accumulate(known, out=known)
             known -= floor
-            carried = known[self._feeds[0]]
-            for feed in self._feeds[1:]:
-                np.maximum(carried, known[feed], out=carried)
+            yield known
+            carried = reduce(np.maximum, map(known.take, self._feeds))
             if not (carried > known[1:]).any():
-                return (known - 1).astype(np.int32)
+                return
             np.maximum(known[1:], carried, out=known[1:])
+
+    def spread(self, seeds: Mask) -> Ints:
+        """After each edge, the last position of one thread that is known to be done, or -1."""
+        *_, known = self.rounds(seeds)
+        return (known - 1).astype(np.int32)
 
 
 class CoreOrder:
@@ -62,22 +71,25 @@ class CoreOrder:
         self._graph = EdgeGraph(edges, ISSUE)
         self._clocks: dict[int, Ints] = {}
 
-    def known(self, source: int, thread: Ints, position: Ints) -> Ints:
-        """The last position of `source` that is done when these steps start, or -1."""
-        if source == ISSUE:
-            return position
+    def _known(self, source: int, arrivals: list[Ints]) -> Ints:
+        """The last position of `source` that is done after these edges, or -1."""
         if source not in self._clocks:
             self._clocks[source] = self._graph.spread(self._graph.source == source)
-        clock = self._clocks[source]
-        found: Ints = np.maximum.reduce([clock[index] for index in self._graph.latest(thread, position)])
-        return found
+        return reduce(np.maximum, map(self._clocks[source].take, arrivals))
 
-    def passed(self, source: int, thread: Ints, position: Ints) -> Ints:
-        """Like `known`, for a signal that leaves from these points: it also follows all that is on its own thread."""
-        return np.where(thread == source, position, self.known(source, thread, position))
+    def passed(self, sources: Iterable[int], thread: Ints, position: Ints) -> Iterator[Ints]:
+        """For each of some pipes, its last position that a signal from these points follows, or -1.
+
+        A signal follows all that is on its own thread.
+        """
+        arrivals = self._graph.latest(thread, position)
+        return (np.where(thread == source, position, self._known(source, arrivals)) for source in sources)
 
     def precedes(self, source: Ints, upto: Ints, thread: Ints, position: Ints) -> Mask:
         result = np.zeros(len(source), bool)
-        for number, rows in grouped(source.astype(np.uint8)):
-            result[rows] = self.known(number, thread[rows], position[rows]) >= upto[rows]
+        for number, rows in grouped(source):
+            known = position[rows]
+            if number != ISSUE:
+                known = self._known(number, self._graph.latest(thread[rows], known))
+            result[rows] = known >= upto[rows]
         return result

@@ -8,7 +8,8 @@ from functools import cache
 import numpy as np
 
 from ptolab.ordering.arrays import Ints, grouped, ints
-from ptolab.ordering.edges import flags, local_edges
+from ptolab.ordering.auto_sync import local_edges
+from ptolab.ordering.edges import flags
 from ptolab.ordering.interlocks import interlocked
 from ptolab.ordering.path import Path
 from ptolab.target import QUEUES, CoreKind, Pipe, Target

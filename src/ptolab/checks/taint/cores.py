@@ -12,16 +12,21 @@ import numpy as np
 
 from ptolab.checks.taint.local import LocalTaint
 from ptolab.checks.taint.marks import MarkArray
-from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord, per_path
+from ptolab.ordering.arrays import Ints, ints
+from ptolab.ordering.command_set import CommandSet
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.trace import Command
 from ptolab.trace import commands as c
 from ptolab.trace.records import selecting
 
 # How a command meets marks. Those from LOAD on access global memory, and a WORD accesses nothing else.
-LOCAL, SELECT, REMOTE, LOAD, STORE, WORD, OTHER = range(7)
+NONE, LOCAL, SELECT, REMOTE, LOAD, STORE, WORD, OTHER = range(8)
 
 
 def _role(command: Command) -> int:
+    if not (command.local or command.gm) or isinstance(command, c.Flush):
+        return NONE
     if not command.gm:
         is_remote = any(access.owner is not None for access in command.local)
         return SELECT if selecting(command) else REMOTE if is_remote else LOCAL
@@ -30,21 +35,27 @@ def _role(command: Command) -> int:
     return WORD if not command.local else STORE if command.gm[0].writes else LOAD
 
 
+@memoized
+def _roles(shared: CommandSet) -> Ints:
+    return ints(map(_role, shared.commands))
+
+
 class MemorySteps:
     """The steps of a path that access memory. Each list but `stops` has an entry for each."""
 
     def __init__(self, analysis: PathAnalysis) -> None:
         path = analysis.path
-        positions = path.where(lambda command: (command.local or command.gm) and not isinstance(command, c.Flush))
-        roles = path.column(_role, positions)
+        roles = _roles(path.shared)[path.members]
+        positions = path.positions_of(roles != NONE)
+        roles = roles[path.command_index[positions]]
         self.positions: list[int] = positions.tolist()
-        self.commands: list[int] = path.command_index[positions].tolist()
-        self.slots: list[int] = np.searchsorted(analysis.slots, positions).tolist()  # of their first addresses
+        self.commands: list[int] = path.members[path.command_index[positions]].tolist()  # in `path.shared`
+        self.slots: list[int] = path.slots(positions).tolist()  # of their first addresses
         self.roles: list[int] = roles.tolist()
         self.stops: list[int] = np.flatnonzero(roles != LOCAL).tolist()  # those that may differ from core to core
 
 
-@per_path
+@memoized
 def _memory_steps(analysis: PathAnalysis) -> MemorySteps:
     return MemorySteps(analysis)
 
@@ -89,7 +100,7 @@ class ReplayedCore:
                 self.ranges.append(steps)
             elif record.selectors:
                 for index in self.steps.commands[steps.start : steps.stop]:
-                    self._selected[record.analysis.path.commands[index]] += 1
+                    self._selected[record.analysis.path.shared.commands[index]] += 1
         self.ranges.reverse()
 
     def selectors(self, command: Command) -> tuple[bytes, ...]:

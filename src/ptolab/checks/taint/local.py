@@ -6,6 +6,8 @@ Real kernels compute on padding in every trip of every block. The marks soon rep
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -13,46 +15,60 @@ import numpy as np
 from ptolab.checks.taint.marks import CERTAIN, COPIED, FirstRead, MarkArray, MarkPool, Marks, Step
 from ptolab.checks.taint.rules import all_ones_where, bits, result_marks
 from ptolab.ordering.cells import LocalCells
-from ptolab.ordering.path_analysis import PathAnalysis, per_path
+from ptolab.ordering.command_set import CommandSet
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path_analysis import PathAnalysis
 from ptolab.trace import Access, Command, LocalAccess
 from ptolab.trace import commands as c
 
 
 class Effects:
-    """The cells that each command of a path reads, defines and spoils. A set of cells is the bits of an integer.
+    """The cells that each of some commands reads, defines and spoils. A set of cells is the bits of an integer.
 
     `foreign` are the writes of other cores into this one's buffers.
     """
 
-    def __init__(self, analysis: PathAnalysis, foreign: tuple[LocalAccess, ...]) -> None:
-        path = self.path = analysis.path
-        accesses = [*(access for _, access in path.own_accesses), *foreign]
-        self.cells = LocalCells(accesses) if foreign else path.cells
-        sets = self.cells.bit_sets(self.cells.regions)
-        self.cells_of = {a: sets[region] for a, region in zip(accesses, self.cells.region_of.tolist(), strict=True)}
-        self.reads, self.defines, self.spoils = ([0] * len(path.commands) for _ in range(3))
-        for index, access in path.own_accesses:
+    def __init__(self, shared: CommandSet, foreign: tuple[LocalAccess, ...]) -> None:
+        self.commands = commands = shared.commands
+        self.cells = LocalCells([*(access for _, access in shared.own_accesses), *foreign]) if foreign else shared.cells
+        self.cells_of = self.cells.of
+        self.reads, self.defines, self.spoils = ([0] * len(commands) for _ in range(3))
+        for index, access in shared.own_accesses:
             if access.reads:
                 self.reads[index] |= self.cells_of[access]
             if access.scratch:
                 self.spoils[index] |= self.cells_of[access]
-            elif access.writes and not isinstance(path.commands[index], c.SlotArrival):
+            elif access.writes and not isinstance(commands[index], c.SlotArrival):
                 self.defines[index] |= self.cells_of[access]
-        self.read_undefined = self._read_undefined()
-
-    def _read_undefined(self) -> int:
-        """The cells that a step reads when the core has not written them, or has last used them as scratch."""
-        path, reads, defines, spoils = self.path.shortened or self.path, self.reads, self.defines, self.spoils
-        found, undefined = 0, -1
-        for index in path.command_index[path.where(lambda command: command.local)].tolist():
-            found |= reads[index] & undefined
-            undefined = (undefined | spoils[index]) & ~defines[index]
-        return found
+        fickle = reduce(or_, self.spoils, 0) & reduce(or_, self.reads, 0)  # may be undefined again after a write
+        effects = zip(self.reads, self.defines, self.spoils, strict=True)
+        self.is_fickle = np.array(
+            [bool((read | defined | spoiled) & fickle) for read, defined, spoiled in effects], bool
+        )
 
 
-@per_path
-def effects_of(analysis: PathAnalysis, foreign: tuple[LocalAccess, ...]) -> Effects:
-    return Effects(analysis, foreign)
+@memoized
+def effects_of(shared: CommandSet, foreign: tuple[LocalAccess, ...]) -> Effects:
+    return Effects(shared, foreign)
+
+
+@memoized
+def read_undefined(analysis: PathAnalysis, foreign: tuple[LocalAccess, ...]) -> int:
+    """The cells that a step reads when the core has not written them, or has last used them as scratch.
+
+    Unless a command touches a cell that serves as scratch, only its first step can make a difference.
+    """
+    path = analysis.path.shortened or analysis.path
+    effects = effects_of(path.shared, foreign)
+    steps = path.members.take(path.command_index)
+    matters = effects.is_fickle.take(steps)
+    matters[path.firsts] = True
+    reads, defines, spoils = effects.reads, effects.defines, effects.spoils
+    found, undefined = 0, -1
+    for index in steps[matters].tolist():
+        found |= reads[index] & undefined
+        undefined = (undefined | spoils[index]) & ~defines[index]
+    return found
 
 
 class Layer(NamedTuple):
@@ -75,7 +91,7 @@ class TaintState:
         self.layers = layers
         self.cells = sum(layer.cells for layer in layers)  # no two layers share a cell
         self.outcomes: dict[object, StepOutcome] = {}  # by a command's index, with what else it was given if anything
-        self.after: dict[tuple[int, int], TaintState] = {}  # by a range of steps that are given nothing
+        self.after: dict[tuple[object, int, int], TaintState] = {}  # by a range of a path that is given nothing
 
 
 def _is_consumed(command: Command, access: LocalAccess) -> bool:
@@ -87,14 +103,17 @@ def _is_consumed(command: Command, access: LocalAccess) -> bool:
 
 
 class LocalTaint:
-    def __init__(self, effects: Effects, pool: MarkPool) -> None:
+    """`undefined` are the cells that the paths read while they are undefined."""
+
+    def __init__(self, effects: Effects, undefined: int, pool: MarkPool) -> None:
+        self._undefined = undefined
         self._effects = effects
         self._pool = pool
         self._states: dict[frozenset[Layer], TaintState] = {}
         self._inputs: dict[object, Marks | None] = {}
         self._results: dict[object, Marks | None] = {}
-        self.has_sources = bool(effects.read_undefined)  # marks can arise in the core itself
-        self.start = self._state([Layer(effects.read_undefined)])
+        self.has_sources = bool(undefined)  # marks can arise in the core itself
+        self.start = self._state([Layer(undefined)])
 
     def _state(self, layers: Sequence[Layer]) -> TaintState:
         key = frozenset(layer for layer in layers if layer.cells)
@@ -106,7 +125,7 @@ class LocalTaint:
             return state
         layers = [old._replace(cells=old.cells & ~new.cells) if old.cells & new.cells else old for old in state.layers]
         if new.spoiler:
-            new = new._replace(cells=new.cells & self._effects.read_undefined)
+            new = new._replace(cells=new.cells & self._undefined)
         return self._state([*layers, new] if is_kept else layers)
 
     def written(self, state: TaintState, write: LocalAccess, marks: Marks | None) -> TaintState:
@@ -116,7 +135,7 @@ class LocalTaint:
         self, state: TaintState, step: Step, index: int, loaded: Marks | None, selectors: Sequence[bytes]
     ) -> StepOutcome:
         """`loaded` are the marks of what the command reads from global memory."""
-        command = self._effects.path.commands[index]
+        command = self._effects.commands[index]
         if isinstance(command, c.SlotArrival):
             return StepOutcome(state)
         inputs: list[tuple[Access, Marks]] = [(command.gm[0], loaded)] if loaded else []

@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ptolab.checks.taint.cores import LOAD, OTHER, SELECT, WORD, ReplayedCore
-from ptolab.checks.taint.local import LocalTaint, StepOutcome, effects_of
+from ptolab.checks.taint.local import LocalTaint, StepOutcome, effects_of, read_undefined
 from ptolab.checks.taint.marks import CERTAIN, ORIGIN, POSSIBLE, FirstRead, MarkArray, MarkPool, Marks, Step, doubted
 from ptolab.checks.taint.rules import blurred
 from ptolab.checks.taint.shadow import Shadow, summed
@@ -56,7 +56,7 @@ class TaintWalk:
         self._now = 0
         for buffer in unwritten:
             self._add_shadow(buffer, POSSIBLE if table.buffers[buffer].exposed else CERTAIN)
-        seeds = np.array([bool(a.remote or effects_of(a, ()).read_undefined) for a in table.analyses], bool)
+        seeds = np.array([bool(a.remote or read_undefined(a, ())) for a in table.analyses], bool)
         for number in np.flatnonzero(seeds[table.analysis]).tolist():
             self._wake(number)
         while self._queue:
@@ -79,8 +79,9 @@ class TaintWalk:
         if (record.resumptions[-1].tick if record.resumptions else record.began) >= self._now:
             remote = (access for mate in self._mates(number).values() for access in records[mate].analysis.remote)
             foreign = tuple(access for access in remote if access.owner == record.core.slot)
-            if (key := (record.analysis, foreign)) not in self._taints:
-                self._taints[key] = LocalTaint(effects_of(*key), self.pool)
+            key = effects_of(record.analysis.path.shared, foreign), read_undefined(record.analysis, foreign)
+            if key not in self._taints:
+                self._taints[key] = LocalTaint(*key, self.pool)
             core = ReplayedCore(number, record, self._taints[key], self._now)
             if core.ranges:
                 heapq.heappush(self._queue, (core.ranges[-1].tick, number))
@@ -147,16 +148,16 @@ class TaintWalk:
     def _run_alone(self, core: ReplayedCore, start: int, stop: int) -> None:
         """Steps whose outcome depends on nothing but the marks in the core's own buffers."""
         state, steps = core.state, core.steps
-        if (start, stop) not in state.after:
+        if (steps, start, stop) not in state.after:
             for at in range(start, stop) if state.cells or core.taint.has_sources else ():
                 if steps.roles[at] != WORD:
                     self._apply(core, at)
-            state.after[start, stop] = core.state
-        core.state = state.after[start, stop]
+            state.after[steps, start, stop] = core.state
+        core.state = state.after[steps, start, stop]
 
     def _step(self, core: ReplayedCore, at: int, address: int) -> None:
         steps = core.steps
-        role, command = steps.roles[at], core.record.analysis.path.commands[steps.commands[at]]
+        role, command = steps.roles[at], core.record.analysis.path.shared.commands[steps.commands[at]]
         step = Step(core.number, steps.positions[at])
         if role in (WORD, OTHER):
             self._other(core, step, at)
@@ -180,7 +181,7 @@ class TaintWalk:
             step = Step(core.number, core.steps.positions[at])
             outcome = outcomes[key] = core.taint.outcome(core.state, step, index, loaded, selectors)
             for _, marks in outcome.consumed:
-                self._consume(step, core.record.analysis.path.commands[index], marks)
+                self._consume(step, core.record.analysis.path.shared.commands[index], marks)
         core.state = outcome.state
         return outcome
 
@@ -240,7 +241,7 @@ class TaintWalk:
     # Steps that are no plain load or store
 
     def _other(self, core: ReplayedCore, step: Step, at: int) -> None:
-        command = core.record.analysis.path.commands[core.steps.commands[at]]
+        command = core.record.analysis.path.shared.commands[core.steps.commands[at]]
         entry = core.record.offset + core.steps.slots[at]
         accesses = list(zip(command.gm, self._addresses[entry : entry + len(command.gm)].tolist(), strict=True))
         if isinstance(command, c.Indexed):

@@ -1,0 +1,114 @@
+"""The edges of the sync that ptoas would insert: one between each two accesses of a core that conflict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from ptolab.ordering import cells
+from ptolab.ordering.arrays import Ints, distinct, grouped, hashed
+from ptolab.ordering.command_set import CommandSet, Touches
+from ptolab.ordering.edges import THREADS, Edges, between, written_edges
+from ptolab.ordering.memo import memoized
+from ptolab.ordering.path import Path
+from ptolab.target import Pipe
+from ptolab.trace import Command
+from ptolab.trace import commands as c
+from ptolab.traits import Trait
+
+
+def is_auto_synced(command: Command) -> bool:
+    return command.auto_sync
+
+
+def is_load(command: Command) -> bool:
+    """ptoas puts no barrier between two of these, even where they fill the same bytes."""
+    return Trait.PLAIN_LOAD in command.traits
+
+
+@memoized
+def _roots(shared: CommandSet) -> Touches:
+    """Global memory as ptoas sees it: one cell for each pointer parameter."""
+    roots: dict[str, int] = {}
+    rows = [
+        (index, roots.setdefault(access.root, len(roots)), access.reads, access.writes)
+        for index, command in enumerate(shared.commands)
+        for access in command.gm
+        if access.root and command.auto_sync and isinstance(command, c.Work)
+    ]
+    command, root, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
+    touches = Touches.of(command, root, reads > 0, writes > 0)
+    return touches.select(np.isin(touches.cell, touches.cell[touches.writes]))
+
+
+def _edges(path: Path, parts: Iterable[Touches]) -> Edges:
+    def of_part(touches: Touches) -> Edges:
+        uses = path.uses(touches)
+        earlier, later = (uses.position[rows] for rows in uses.conflicts())
+        ordered = path.both(is_auto_synced, earlier, later) & ~path.both(is_load, earlier, later)
+        return between(path, earlier[ordered], later[ordered])
+
+    def merged(*parts: Edges) -> Edges:
+        edges = Edges.join(parts)
+        return edges.select(cells.nearest(edges.upto, edges.since, edges.source))
+
+    return reduce(merged, map(of_part, parts))
+
+
+def _with_local(path: Path, parts: Iterable[Touches]) -> Edges:
+    by_root = _edges(path, [path.own_part(_roots(path.shared))])
+    return Edges.join([*written_edges(path), _edges(path, parts), by_root])
+
+
+def local_edges(path: Path) -> Edges:
+    """All the edges within a core."""
+    if path.mask(is_auto_synced).any():
+        return _with_local(path, path.local_touches())
+    return Edges.join(written_edges(path))
+
+
+def _merged_cells(touches: Touches, pipes: Ints) -> Ints:
+    """New numbers for the cells, such that those which only one pipe tells apart get the same.
+
+    That makes up conflicts within that pipe, but none between two pipes. A tile that is loaded row by row and then read
+    whole becomes one cell. S is left out, since a conflict within it holds all other pipes too.
+    """
+    count = int(touches.cell.max(initial=-1)) + 1
+    signatures = np.zeros((THREADS, count), np.uint64)  # of what each pipe does to each cell
+    weights = hashed(touches.command * 4 + touches.reads * 2 + touches.writes)
+    np.add.at(signatures, (pipes[touches.command], touches.cell), weights)
+    others = signatures.sum(axis=0) - signatures + hashed(-1 - np.arange(THREADS))[:, None]
+    _, group, sizes = np.unique(others.ravel(), return_inverse=True, return_counts=True)
+    group = group.reshape(THREADS, count)
+    merges = sizes[group]
+    merges[[Pipe.S, Pipe.ALL]] = 0
+    merged: Ints = group[merges.argmax(axis=0), np.arange(count)]
+    return merged
+
+
+@memoized
+def _crossings(shared: CommandSet) -> Touches | None:
+    """The touches that can conflict across pipes, on as few cells as will do. None if they are too many to keep."""
+    parts = shared.touches(np.ones(len(shared.commands), np.int64))
+    touches = next(parts)
+    if next(parts, None):
+        return None
+    touches = Touches.of(touches.command, _merged_cells(touches, shared.pipes)[touches.cell], *touches[2:])
+    pipes, kept = shared.pipes[touches.command], np.zeros(len(touches.cell), bool)
+    for number, (_, rows) in enumerate(grouped(touches.cell)):
+        kept[rows] = pipes[rows[0]] == Pipe.S or (pipes[rows] != pipes[rows[0]]).any()
+        touches.cell[rows] = number
+    return touches.select(kept)
+
+
+def edges_across_threads(path: Path) -> Edges | None:
+    """Fewer edges than `local_edges`, with the same order between any two threads. None if it cannot be done."""
+    crossings = _crossings(path.shared) if path.mask(is_auto_synced).all() else None
+    if crossings is None:
+        return None
+    touches = path.own_part(crossings)
+    part = np.bincount(touches.cell, path.issues[touches.command], 1).cumsum() // cells.PART_ROWS
+    edges = _with_local(path, (touches.select(part[touches.cell] == number) for number in distinct(part)))
+    return edges.select(edges.source != edges.dest)
