@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_text import ROW, function, kinds, outcome, view
+from kernel_text import ROW, function, kinds, load, outcome, store, view
 
 import ptolab
 
@@ -113,3 +113,40 @@ def test_an_asynchronous_copy_has_landed_once_it_is_waited_for():
       %e = pto.comm.tput_async(%v0, %v1, %s : {type}, {type}, {session}) -> {event}
       %done = pto.comm.wait_async_event(%e, %s : {event}, {session}) -> i1"""
     assert run(body)[1] == [10, 20, 30]
+
+
+SCRATCH, SESSION, EVENT = "!pto.tile_buf<vec, 1x256xi8>", "!pto.async_session", "!pto.async_event"
+
+
+def in_session(body, options="", arch="a3"):
+    """Runs on three rows of eight numbers, which are %v0 to %v2. The result is the report and the array."""
+    text = f"%scratch = pto.alloc_tile : {SCRATCH}\n%t = pto.alloc_tile : {ROW}\n"
+    text += "".join(view(f"v{row}", "%x", 1, 8, row=f"%c{row}", height="%c3")[0] for row in range(3))
+    text += f"%s = pto.comm.build_async_session(%scratch, %space : {SCRATCH}, !pto.ptr<i8>) {options} -> {SESSION}\n"
+    x = np.arange(24, dtype=np.float32)
+    kernel = function(text + body, "%x: !pto.ptr<f32>, %space: !pto.ptr<i8>", kind="vector")
+    return outcome(kernel, x, np.zeros(64, np.int8), arch=arch, check=True), x
+
+
+def copying(verb, dest, source):
+    part = "!pto.partition_tensor_view<1x8xf32>"
+    return f"%e{dest} = pto.comm.t{verb}_async(%v{dest}, %v{source}, %s : {part}, {part}, {SESSION}) -> {EVENT}\n"
+
+
+def awaiting(dest):
+    return f"%done{dest} = pto.comm.wait_async_event(%e{dest}, %s : {EVENT}, {SESSION}) -> i1\n"
+
+
+@pytest.mark.parametrize(("arch", "verb", "found"), [("a3", "put", []), ("a5", "get", []), ("a5", "put", ["race"])])
+def test_the_engine_starts_after_a_barrier_but_a5_puts_through_its_pipes(arch, verb, found):
+    fill = load("in", "%x", "%t", ROW, 1, 8) + "pto.barrier <PIPE_ALL>\n" + store("out", "%x", "%t", ROW, 1, 8)
+    assert kinds(in_session(fill + copying(verb, 1, 0) + awaiting(1), arch=arch)[0]) == found
+
+
+def test_a_sessions_offset_moves_both_ends():
+    report, x = in_session(copying("put", 1, 0) + awaiting(1), "{comm_block_offset = 32 : i64}")
+    assert (report.findings, x[::8].tolist()) == ([], [0, 8, 8])
+
+
+def test_a_session_has_only_so_many_queues():
+    assert kinds(in_session("", "{queue_num = 49 : i32}")[0]) == ["invalid"]

@@ -96,6 +96,20 @@ def test_what_is_not_modelled_is_not_called_clean():
     assert outcome(convolution(more=", repeat_time=2"), *arrays(), 0).verdict == "incomplete"
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("%image16, %image1]", "%image32, %image1]", "a stride of 32"),
+        ("1x2x4x8x16xf16, #", "1x2x8x4x16xf16, #", "2x8x4"),
+    ],
+)
+def test_the_load_of_an_image_goes_by_the_axes_of_its_tile(old, new, words):
+    text = convolution().replace(old, new).replace("%image =", "%image32 = arith.constant 32 : index\n%image =")
+    if "2x8x4" in new:
+        text = text.replace("%image2, %image4, %image8,", "%image2, %image8, %image4,")
+    assert words in outcome(text, *arrays(), 0).findings[0].message
+
+
 def test_the_load_of_the_image_must_be_waited_for():
     findings = outcome(convolution(), *arrays(), 0, check=True).findings
     assert any(finding.kind == "race" and "timg2col" in finding.message for finding in findings)
@@ -105,6 +119,7 @@ def test_the_load_of_the_image_must_be_waited_for():
     ("old", "new", "words"),
     [
         ("pos_k = %c64", "pos_k = %c128", "has 128 columns"),
+        ("stride_h=1", "stride_h=256", "below 256"),
         ("filter_h=2", "filter_h=0", "above 0"),
         ("filter_h=2", "filter_height=2", "no field 'filter_height'"),
         ("pad_list=1x0x1x0", "pad_list=1x0x1x256", "four numbers below 256"),

@@ -275,7 +275,7 @@ def rearrangements():
 
         yield Case(
             "tgather",
-            [noise("f32", 8, 64), Scalar(2.0, "f32"), blank("ui8", 8, 512)],
+            [Tile(np.floor(noise("f32", 8, 64, 0).data)), Scalar(2.0, "f32"), blank("ui8", 8, 512)],
             [blank("ui32", 8, 64), blank("ui32", 1, 8)],
             matches,
             after="cmpMode = #pto<cmp gt>, offset = 100 : i32",

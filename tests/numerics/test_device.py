@@ -36,6 +36,19 @@ def same(op, element, count=2):
     return Case(op, [noise(element, 8, 32, 1)] * count, [blank(element, 8, 32)])
 
 
+def matching(src, bound):
+    ins = [src, Scalar(bound, src.element), blank("ui8", 8, 512)]
+    return Case("tgather", ins, [blank("ui32", 8, 64), blank("ui32", 1, 8)], after="cmpMode = #pto<cmp gt>")
+
+
+def counting(cols, filters):
+    return Case("thistogram", [noise("ui16", 2, 64, 0), filters], [blank("ui32", 2, cols, valid=(2, 256))])
+
+
+def quantizing(scale):
+    return Case("tquant", [F32, scale], [blank("i8", 8, 64)], after="quant_type = #pto<quant_type INT8_SYM>")
+
+
 REFUSED = [
     # Types
     (same("tadd", "ui32"), "a3", "not ui32"),
@@ -79,6 +92,15 @@ REFUSED = [
         "a3",
         "192 bytes past the end",
     ),
+    # Gathers, joins and counts on A5
+    (Case("tgather", [F32, noise("i16", 8, 64, 0)], [F32]), "a5", "must have 32 bits"),
+    (Case("tgather", [noise("i8", 8, 64), noise("i32", 8, 64, 0)], [blank("i8", 8, 64)]), "a5", "must have 16 bits"),
+    (matching(noise("f16", 8, 32, 0), 2.0), "a5", "a multiple of 64"),
+    (Case("tgatherb", [F32, blank("ui32", 8, 8)], [replace(F32, valid=(8, 0))]), "a5", "no valid columns"),
+    (Case("tconcat", [noise("f8E5M2", 2, 32)] * 2, [blank("f8E5M2", 2, 64)]), "a5", "not f8E5M2"),
+    (counting(512, column(blank("ui8", 32, 1, valid=(2, 1)))), "a5", "but must be 256"),
+    (counting(256, column(blank("ui8", 32, 2, valid=(2, 1)))), "a5", "must be 32x1"),
+    (quantizing(noise("f32", 8, 8, valid=(8, 1))), "a5", "reads them side by side"),
 ]
 
 
@@ -108,6 +130,41 @@ def test_what_a_device_gets_wrong_is_an_error(case, arch, words):
 )
 def test_near_misses_are_clean(case, arch):
     assert not case.outcome(arch)[0].findings
+
+
+@pytest.mark.parametrize(
+    ("value", "bound", "arch", "matches"), [(2.25, 2.0, "a5", 0), (-1.0, 2.0, "a5", 1), (2.25, 2.5, "a3", 1)]
+)
+def test_a_gather_by_comparison_works_in_whole_numbers(value, bound, arch, matches):
+    src = Tile(np.zeros((8, 64), np.float32))
+    src.data[0, 0] = value
+    report, tiles = matching(src, bound).outcome(arch)
+    assert (report.verdict, bool(tiles[-1][0, 0])) == ("warning", matches)
+
+
+def test_a5_numbers_the_rows_of_a_gather_by_comparison_in_whole_repeats():
+    src = Tile(np.eye(8, dtype=np.float32))
+    assert matching(src, 0.0).run("a5")[0][:, 0].tolist() == list(range(0, 8 * 65, 65))
+    assert matching(src, 0.0).run("a3")[0][:, 0].tolist() == list(range(0, 8 * 9, 9))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("tconcat", [noise("i8", 8, 32)] * 2, [blank("i8", 8, 64)]),
+        Case("tgather", [F32], [blank("f32", 4, 64)], inner="maskPattern = #pto.mask_pattern<P0101>", tail=', "col"'),
+    ],
+    ids=["a join of bytes", "a gather of rows"],
+)
+def test_what_only_the_expansion_of_ptoas_may_get_right(case):
+    assert case.outcome("a5")[0].verdict == "warning"
+    assert case.outcome("a5", module=', pto.backend = "vpto"')[0].verdict == "clean"
+
+
+def test_a5_takes_the_scales_of_tquant_from_a_row_too():
+    scales = np.arange(8, dtype=np.float32)
+    (result,) = quantizing(Tile(scales[None])).run("a5")
+    assert np.array_equal(result, np.rint(F32.data * scales[:, None]))
 
 
 BIG = 2**24 + 1

@@ -10,6 +10,7 @@ from ptolab.ir import Attribute, Block, Enum, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Number
 from ptolab.ops import OPS, OpView, broken_rule
+from ptolab.ops.kinds import make_barrier, make_flag
 from ptolab.target import EVENT_IDS, CoreKind, Pipe, Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -123,15 +124,19 @@ class InstBuilder:
     # Sync
 
     def barrier(self, pipe: Pipe = Pipe.ALL) -> None:
-        self.add("pto.barrier", pipe=pipe_attribute(pipe))
+        self.insts.append(make_barrier(pipe, self.site))
 
     def dsb(self) -> None:
         self.add("pto.dsb", mem=Enum("DDR"))
 
-    def hand_over(self, source: Pipe, dest: Pipe) -> None:
-        """A flag pair inside a library op. These use id 0."""
-        for name in ("pto.set_flag", "pto.wait_flag"):
-            self.add(name, src_pipe=pipe_attribute(source), dst_pipe=pipe_attribute(dest), event_id=Enum("EVENT_ID0"))
+    def hand_over(self, source: Pipe, dest: Pipe, id: int = 0) -> None:
+        """A flag pair inside a library op."""
+        self.flag("set", source, dest, id)
+        self.flag("wait", source, dest, id)
+
+    def flag(self, verb: str, source: Pipe, dest: Pipe, id: int = 0) -> None:
+        """`verb` is "set" or "wait"."""
+        self.insts.append(make_flag(f"{verb}_flag", source, dest, id, self.site))
 
     def ffts(self, verb: str, pipe: Pipe, id: int, mode: int) -> None:
         """`verb` is "set" or "wait"."""

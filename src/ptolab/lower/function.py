@@ -9,12 +9,13 @@ from ptolab import ir
 from ptolab.diagnostics import InputError
 from ptolab.ir import Block, Enum, Function, Inst
 from ptolab.ir.control import TERMINATORS
-from ptolab.lower import comm, conv, dump, syncall, urma
+from ptolab.lower import comm, conv, dump, sdma, syncall, urma
 from ptolab.lower.builder import CannotLower, InstBuilder
 from ptolab.lower.fifo import FifoEnd
 from ptolab.lower.inner_sync import with_inner_sync
 from ptolab.lower.ops import ALL_OPS
 from ptolab.ops import OPS, OpView
+from ptolab.ops.comm import SDMA_SESSION
 from ptolab.ops.conv import has_conv_tile
 from ptolab.ops.functions import core_of
 from ptolab.ops.rings import Ring
@@ -54,6 +55,8 @@ _LOWERINGS: dict[str, Callable[[InstBuilder, Inst], None]] = {
     "syncall": syncall.syncall,
     "fence": _fence,
     "tdump": dump.dump,
+    "async_transfer": sdma.copy,
+    "await_transfer": sdma.wait,
     "urma_session": urma.session,
     "urma_transfer": urma.transfer,
 }
@@ -87,7 +90,7 @@ class _Lowering:
             registers = conv.Img2colRegisters(b)
             self._lowerings |= {"img2col": registers.img2col, "set_img2col": registers.set_up}
             self.result.prologue.extend(b.insts)
-        actions = {*self._lowerings, *_FIFO_LOWERINGS, "open_fifo", "move"}
+        actions = {*self._lowerings, *_FIFO_LOWERINGS, "open_fifo", "move", "handle"}
         self._may_expand = {op.name for op in self._ops if op.inner_sync or op.action in actions}
         entry, *others = function.regions[0]
         ends = self._block(entry, {}, is_entry=True)
@@ -126,7 +129,11 @@ class _Lowering:
     def _op(self, inst: Inst, ends: dict[Ring, FifoEnd]) -> None:
         action = OPS[inst.name].action
         self._inner_sync(inst)
-        lowering = conv.extract_weights if action == "move" and has_conv_tile(inst) else self._lowerings.get(action)
+        lowering = self._lowerings.get(action)
+        if action == "move" and has_conv_tile(inst):
+            lowering = conv.extract_weights
+        elif inst.name == SDMA_SESSION:
+            lowering = sdma.session
         if action != "open_fifo" and lowering is None and action not in _FIFO_LOWERINGS:
             return
         b = self._builder(inst)

@@ -33,12 +33,12 @@ _ROWS = (
     Op("ptolab.slot_arrival", [writes()], "@pipe $dst : types", attrs=[Attr("pipe")]),
     # The scalar unit's part in a gather by rows, which it issues one row at a time.
     Op("ptolab.read_indices", [reads("idx")._replace(dataflow=Dataflow.ANY)], "$idx : types", pipe=always(Pipe.S)),
-    # The part of a copy through UB that one pipe does.
+    # The part of a copy through UB that one pipe does. With `in_bytes`, the staging tile's shape plays no part.
     Op(
         "ptolab.stage",
         [reads("src*", kinds=VIEW), writes("dst*", kinds=VIEW), scratch("staging*")],
         "@pipe from($src) to($dst) through($staging)",
-        attrs=[Attr("pipe"), Attr("route", "broadcast"), Attr("atomic", False)],
+        attrs=[Attr("pipe"), Attr("route", "broadcast"), Attr("atomic", False), Attr("in_bytes", False)],
         limits=STAGED,
     ),
 )

@@ -39,6 +39,7 @@ def cvt(src: Array, dst: Array, rmode: str, satmode: str, a5: bool, valid: Shape
 def quant(src: Array, scale: Array, dst: Array, offset: Array | None = None) -> Step:
     arithmetic(src, dst, scale, scale if offset is None else offset)
     narrow = converter(F32, dst.dtype)
+    scale, offset = scale.reshape(-1, 1), offset if offset is None else offset.reshape(-1, 1)  # either may be a row
 
     def run() -> None:
         values = np.multiply(src, scale, dtype=F32, casting="unsafe")

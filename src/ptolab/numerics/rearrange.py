@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptolab.numerics.encodings import bits_of, widen
+from ptolab.numerics.encodings import F16, bits_of, widen
 from ptolab.numerics.masks import COMPARISONS
 from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, pour, same_width, unsigned
 from ptolab.numerics.plan import Array, OperandError, Shapes, Step
 
 _BLOCK = 32
+_LANES = 64  # of 32 bits in a vector register
 
 
 def _picked(array: Array, pattern: str, axis: str) -> Array:
@@ -92,23 +93,38 @@ def _gather_by_index(src: Array, indices: Array, dst: Array) -> Step:
     return run
 
 
+def _as_compared(values: Array, bound: Array, a5: bool) -> tuple[Array, Array]:
+    """pto-isa takes the threshold as an integer. A5 also rounds f32 values, and compares all but f16 with no sign."""
+    whole = widen(bound).astype(np.int64)
+    if not a5 or values.dtype == F16:
+        return widen(values), whole
+    mask = (1 << 8 * values.itemsize) - 1
+    return np.rint(values).astype(np.int64) & mask, whole & mask
+
+
 def _gather_matches(
-    src: Array, threshold: Array, dst: Array, counts: Array, mode: str, firsts: range, unit: int
+    src: Array, threshold: Array, dst: Array, counts: Array, mode: str, offset: int, pitch: int, a5: bool
 ) -> Step:
+    """A5 numbers the rows in whole repeats, and counts the bytes of the matches (pto-isa `npu/*/TGather.hpp`)."""
     arithmetic(src)
     places, totals = unsigned(dst, "the indices"), unsigned(counts, "the counts")
+    step, unit = (-(-src.shape[1] // _LANES) * _LANES, dst.itemsize) if a5 else (pitch, 1)
 
     def plan(bound: Array) -> Step:
         def run() -> None:
-            matches = COMPARISONS[mode](widen(src), widen(bound))
+            matches = COMPARISONS[mode](*_as_compared(src, bound, a5))
             pour(matches.sum(1) * unit, totals)
-            for row, first in enumerate(firsts):
-                found = np.flatnonzero(matches[row])
+            for row, row_matches in enumerate(matches):
+                found = np.flatnonzero(row_matches)
                 if len(found) > dst.shape[1]:
                     raise OperandError(
                         "out-of-bounds", f"row {row} has {len(found)} matches, but room for {dst.shape[1]}"
                     )
-                places[row, : len(found)] = found + first
+                places[row, : len(found)] = found + offset + row * step
+            if not np.array_equal(matches, COMPARISONS[mode](widen(src), widen(bound))):
+                how = "whole numbers with no sign" if a5 else "with a threshold that is a whole number"
+                message = f"a device compares {how} (pto-isa `TGather.hpp`), which picks other elements here"
+                raise OperandError("invalid", message, "warning")
 
         return run
 
@@ -131,10 +147,7 @@ def gather(
     if indices is not None:
         return _gather_by_index(src, indices, dst)
     if threshold is not None and counts is not None:
-        pitch = shape["src"][1]
-        firsts = range(offset, offset + pitch * len(src), pitch)
-        # A5 stores the register that counts the bytes which it has squeezed out (pto-isa `npu/a5/TGather.hpp`).
-        return _gather_matches(src, threshold, dst, counts, cmp_mode, firsts, dst.itemsize if a5 else 1)
+        return _gather_matches(src, threshold, dst, counts, cmp_mode, offset, shape["src"][1], a5)
     if not mask_pattern:
         raise OperandError(
             "invalid", "a gather needs indices, a mask pattern, or a threshold and a tile for the counts"

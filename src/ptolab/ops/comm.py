@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ptolab.ir import types as t
 from ptolab.ops import rules as r
-from ptolab.ops import urma
+from ptolab.ops import transfer_limits, urma
 from ptolab.ops.definition import (
     ANY,
     HANDLE,
@@ -27,6 +27,8 @@ from ptolab.ops.definition import (
 from ptolab.ops.move_rules import flat
 from ptolab.target import FLAG_IDS, Pipe
 from ptolab.traits import Trait
+
+SDMA_SESSION = "pto.comm.build_async_session"
 
 _DST, _SRC = writes(kinds=VIEW), reads("src", kinds=VIEW)
 _STAGING = (scratch("ping"), scratch("pong?"))
@@ -197,7 +199,7 @@ ROWS = (
         cpp="pto::comm::TTEST($signal, $value, @cmp)",
     ),
     Op(
-        "comm.build_async_session",
+        SDMA_SESSION.removeprefix("pto."),
         [takes("scratch", TILE), takes("workspace", ANY)],
         "($scratch, $workspace : types){} -> results",
         action="handle",
@@ -213,6 +215,8 @@ ROWS = (
             [_DST, _SRC, _SESSION],
             "($dst, $src, $session : types){} -> results",
             action="async_transfer",
+            compute=name.removeprefix("t"),
+            limits=transfer_limits.ASYNC,
             traits=Trait.REMOTE,
             results=1,
             rules=(flat("dst src"), r.same_element("dst src"), _same_extents, _NOT_URMA),

@@ -25,12 +25,15 @@ from ptolab.ops.definition import (
     takes,
     writes,
 )
+from ptolab.ops.views import dense_strides
 from ptolab.target import Pipe
 from ptolab.traits import Trait
 
 _FEATURE_MAPS = ("nc1hwc0", "ndc1hwc0")
 _WEIGHTS = ("fractal_z", "fractal_z_3d")
-_WIDTHS = {"pad_list": 8, "repeat_time": 8, "repeat_mode": 8, "transpose": 1}  # in bits; the other fields have 16
+# In bits, as the instruction takes them. The other fields have 16.
+_WIDTHS = {"pad_list": 8, "repeat_time": 8, "repeat_mode": 8, "transpose": 1, "filter_h": 9, "filter_w": 9}
+_WIDTHS |= {f"{name}_{axis}": 8 for name in ("stride", "dilation") for axis in "hw"}
 
 
 class ConvConfig(NamedTuple):
@@ -110,11 +113,28 @@ def or_else(conv_rules: Sequence[Rule], plain_rules: Sequence[Rule]) -> tuple[Ru
     )
 
 
-def for_plain_tiles(limits: Sequence[Limit]) -> tuple[Limit, ...]:
-    """A conv tile is loaded by other code of pto-isa's, which copies its view in the order of the axes."""
+def _loaded_in_runs(use: RunView) -> Iterator[Breach]:
+    """The load goes by the tile's axes, and reads no stride within a row of blocks, or within a box of weights."""
+    view, tile = use.extents("src"), conv_tile(use, "dst")
+    if tile.layout not in ("nc1hwc0", *_WEIGHTS):
+        return
+    why = f"the load copies runs of whole blocks along the tile's axes (pto-isa `npu/{r.folder(use)}/TLoad.hpp`)"
+    if tile.layout == "nc1hwc0" and (1,) * (len(tile.dims) - len(view.shape)) + view.shape != tile.dims:
+        yield Breach(f"{r.named(use, 'src')} is {r.dims(view.shape)}, but the tile is {r.dims(tile.dims)}", why)
+    dense = 3 if len(tile.dims) == 4 else 2
+    axes = zip(view.shape[-dense:], view.strides[-dense:], dense_strides(view.shape[-dense:]), strict=True)
+    for extent, stride, wanted in axes:
+        if extent > 1 and stride != wanted:
+            yield Breach(f"{r.named(use, 'src')} has a stride of {stride} where a device takes {wanted}", why)
+
+
+def load_limits(limits: Sequence[Limit]) -> tuple[Limit, ...]:
+    """A conv tile is loaded by other code of pto-isa's, which has limits of its own."""
 
     def limit(use: RunView) -> Iterator[Breach]:
-        if not has_conv_tile(use.inst):
+        if has_conv_tile(use.inst):
+            yield from _loaded_in_runs(use)
+        else:
             yield from (breach for plain in limits for breach in plain(use))
 
     return (limit,)
@@ -188,7 +208,7 @@ EXTRACT = (
 _UNROLL = (
     _is_conv("src", _FEATURE_MAPS),
     r.in_space("dst", "left"),
-    r.elements("src", "i8 f16 bf16 f32"),
+    r.elements("src", "i8 f16 bf16 f32", a5="i16 i32"),
     r.same_element("src dst"),
     _window_starts_inside,
 )

@@ -12,10 +12,12 @@ from ptolab.ops import rules as r
 from ptolab.ops.conversions import conversion_chain, converts_directly
 from ptolab.ops.definition import (
     Attr,
+    Breach,
     Effect,
     InnerSync,
     OpView,
     Rect,
+    RunView,
     SideEffect,
     ins_outs,
     reads,
@@ -96,6 +98,29 @@ def _worked_in(use: OpView, tile: Value) -> Rect:
     return (0, 0, use.valid("dst")[0], use.tile(tile).cols) if is_a3(use) else NOTHING
 
 
+def _one_for_each_row(use: OpView, tile: Value) -> Rect:
+    """A5 reads them side by side, so they may lie in a row too."""
+    rows = use.valid("dst")[0]
+    return (0, 0, 1, rows) if use.target.is_a5 and use.tile(tile).rows == 1 else (0, 0, rows, 1)
+
+
+@lib.in_a5_library
+def _scales_side_by_side(use: RunView) -> Iterator[Breach]:
+    for role, value, tile in r.tiles(use, ("scale", "offset")):
+        if tile.blayout == "row_major" and min(*tile.shape, use.valid("dst")[0]) > 1:
+            yield Breach(
+                f"{role} {value} has one value in each row, but A5 reads them side by side",
+                f"it takes element number i of the tile for row i ({lib.header(use, 'TQuant')})",
+                "use a col_major tile of one column",
+            )
+
+
+def _zeroed_padding(use: OpView, tile: Value) -> Rect:
+    """pto-isa clears the columns of a 16-bit source that are not valid (`npu/a5/TQuant.hpp`)."""
+    (rows, cols), src = use.valid(tile), use.tile(tile)
+    return (0, cols, rows, src.cols - cols) if src.element.size == 2 and use.target.uses_pto_isa else NOTHING
+
+
 def _has_the_modes_sign(use: OpView) -> Iterator[str]:
     return r.elements("dst", "ui8" if "offset" in use else "si8")(use)
 
@@ -137,8 +162,10 @@ ROWS = (
         "quantize.quant",
         [
             reads_like_dst("src")._replace(side_effect=SideEffect(Effect.SCRATCH, _worked_in)),
-            reads("scale", first_column),
-            reads("offset?", first_column),
+            *(
+                lib.by_element(reads(role, _one_for_each_row), lambda use: use.target.is_a5)
+                for role in ("scale", "offset?")
+            ),
             _QUANT_SCRATCH.operand,
             writes(),
         ],
@@ -159,7 +186,7 @@ ROWS = (
             ),
             _QUANT_SCRATCH,
         ),
-        limits=[must_build("TQuant", _has_the_modes_sign)],
+        limits=[must_build("TQuant", _has_the_modes_sign), _scales_side_by_side],
         inner_sync=a3_sync(lib.ENDS_IN_BARRIER),
         cpp=_quant_call,
         dataflow=Dataflow.ELEMENT,
@@ -167,7 +194,10 @@ ROWS = (
     tile_op(
         "tquant.mx",
         "quantize.quant_mx",
-        [reads("src"), *map(writes, ("dst", "exp", "max", "scaling", "exp_zz?"))],
+        [
+            reads("src")._replace(side_effect=SideEffect(Effect.SCRATCH, _zeroed_padding)),
+            *map(writes, ("dst", "exp", "max", "scaling", "exp_zz?")),
+        ],
         attrs=[
             _QUANT_TYPE,
             Attr("quantScaleAlg", "ocp", "quant_scale_alg"),

@@ -41,7 +41,7 @@ def a3_sync(sync: InnerSync, test: r.Test = is_a3) -> Callable[[OpView], InnerSy
 
 
 def header(use: OpView, name: str) -> str:
-    return f"pto-isa `npu/{'a5' if use.target.is_a5 else 'a2a3'}/{name}.hpp`"
+    return f"pto-isa `npu/{r.folder(use)}/{name}.hpp`"
 
 
 def must_build(source: str, *rules: Rule) -> Limit:
@@ -67,6 +67,11 @@ class IfChanged:
 
     def __call__(self, use: RunView) -> Iterator[Breach]:
         return iter(())
+
+
+def in_a5_library(limit: Limit) -> Limit:
+    """A limit of pto-isa's code for A5, which ptoas's own expansion need not have."""
+    return lambda use: limit(use) if use.target.is_a5 and use.target.uses_pto_isa else iter(())
 
 
 def signed_on_a3(source: str, role: str = "dst") -> Limit:

@@ -244,7 +244,7 @@ ROWS = (
         attrs=l2_cache.LOAD_ATTRS,
         rules=(_NO_PADDING, *l2_cache.LOAD_RULES, *conv.or_else(conv.LOAD, m.LOAD)),
         cpp="TLOAD<@l2_hint>($dst, $src)",
-        limits=conv.for_plain_tiles(transfer_limits.LOAD),
+        limits=conv.load_limits(transfer_limits.LOAD),
     ),
     Op(
         "tprefetch",

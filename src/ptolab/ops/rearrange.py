@@ -11,6 +11,7 @@ from ptolab.ops import rules as r
 from ptolab.ops import sorting
 from ptolab.ops.definition import (
     Attr,
+    Breach,
     InnerSync,
     Operand,
     OpView,
@@ -32,6 +33,7 @@ from ptolab.ops.overlap import Overlap, never
 from ptolab.ops.scratch import Need, Scratch, shaped_like
 from ptolab.traits import Dataflow
 
+_COMPARED = 64  # the elements of a row that A5 holds against a threshold at once
 _DATA = "src src0 src1 dst dst1"
 _MASK = [Attr("maskPattern", "", "mask_pattern"), Attr("axis", "row")]
 _BY_MASK = "ins($src,{maskPattern} : types[?, @axis?]) outs($dst : types)"
@@ -39,6 +41,7 @@ _BY_MASK = "ins($src,{maskPattern} : types[?, @axis?]) outs($dst : types)"
 _IN_UB = (r.in_space(f"{_DATA} idx idx0 idx1 indices offsets counts"), r.layout(_DATA))
 _ALIKE = (*_IN_UB, r.same_element(_DATA))
 _MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5=f"{r.FP8} hif8")
+_NO_8_BIT_FLOATS = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}")
 
 
 # Transposing and joining
@@ -99,6 +102,18 @@ def _parts_fit(use: OpView) -> Iterator[str]:
     cols = sum(use.known_valid(role)[1] or 0 for role in ("src0", "src1"))
     if cols > use.tile("dst").cols:
         yield f"{r.named(use, 'dst')} has {use.tile('dst').cols} columns, but the sources have {cols} between them"
+
+
+@lib.in_a5_library
+def _places_fit_an_element(use: RunView) -> Iterator[Breach]:
+    (rows, cols), bits = use.valid("dst"), use.element("dst").bits
+    if (rows - 1) * use.allocated_shape("dst")[1] + cols > 1 << bits:
+        yield Breach(
+            f"A5 may misplace src1 beyond the first {1 << bits} elements of {r.named(use, 'dst')}",
+            f"it scatters them, by indices that have the {bits} bits of an element ({lib.header(use, 'TConcat')})",
+            "pto.tinsert copies a tile to any place",
+            "warning",
+        )
 
 
 def _prefixes(use: OpView, tile: Value) -> Rect:
@@ -181,13 +196,14 @@ def _gather_tile(use: OpView) -> t.Tile | None:
 
 
 def _threshold_call(use: OpView) -> str:
-    """pto-isa takes a tile with a threshold for each row. It goes where this target writes nothing until later."""
+    """pto-isa takes a tile with an integer for each row. It goes where this target writes nothing until later."""
     src = use.tile("src")
+    integer = f"{'u' if use.target.is_a5 else ''}int{src.element.bits}_t"
     statements = (
-        f"Tile<TileType::Vec, ^src.element, 1, {r.round_up(src.rows, r.BLOCK_BYTES // src.element.size)}> _k",
+        f"Tile<TileType::Vec, {integer}, 1, {r.round_up(src.rows, r.BLOCK_BYTES // src.element.size)}> _k",
         f"TASSIGN(_k, (uint64_t)${'tmp' if use.target.is_a5 else 'counts'}.data())",
         "pipe_barrier(PIPE_ALL)",
-        f"for (int _row = 0; _row < {src.rows}; ++_row) _k.SetValue(_row, $threshold)",
+        f"for (int _row = 0; _row < {src.rows}; ++_row) _k.SetValue(_row, (int32_t)$threshold)",
         "pipe_barrier(PIPE_ALL)",
         "TGATHER<^dst, ^src, decltype(_k), ^counts, ^tmp, @cmpMode>($dst, $src, _k, $counts, $tmp, @offset)",
     )
@@ -202,6 +218,42 @@ def _gather_call(use: OpView) -> str:
     # ptoas 0.80 leaves the axis out, and so gathers along the rows whatever was asked.
     axis = ", pto::GatherAxis::GATHER_COL" if use.attr("axis") == "col" else ""
     return f"TGATHER<^dst, ^src, @maskPattern{axis}>($dst, $src)"
+
+
+@lib.in_a5_library
+def _index_suits_data(use: RunView) -> Iterator[Breach]:
+    wanted = {8: 16, 32: 32}.get(use.element("src").bits)
+    if "indices" in use and wanted not in (None, use.element("indices").bits):
+        yield Breach(
+            f"for {use.element('src')}, {r.named(use, 'indices')} must have {wanted} bits on A5",
+            f"it takes their bytes for indices of that width ({lib.header(use, 'TGather')})",
+        )
+
+
+@lib.in_a5_library
+def _compares_16_bits(use: RunView) -> Iterator[Breach]:
+    if "threshold" not in use or use.element("src").size != 2:
+        return
+    header, cols = lib.header(use, "TGather"), use.valid("src")[1]
+    if cols % _COMPARED:
+        yield Breach(
+            f"{r.named(use, 'src')} has {cols} valid columns, but needs a multiple of {_COMPARED}",
+            f"A5 compares 16-bit elements {_COMPARED} at a time, with no mask ({header})",
+        )
+    if r.is_one_of(use.element("src"), "ui16") and use.attr("cmpMode") == "gt":
+        yield Breach("A5 cannot compare ui16 values with gt", f"it tests them for equality ({header})")
+
+
+def _picks_rows(use: RunView) -> Iterator[Breach]:
+    axis, _, step = _pattern(use)
+    if _by_mask(use) and axis == 0 and step > 1 and use.target.uses_pto_isa:
+        yield Breach(
+            f"on a device it writes {use.valid('src')[0]} rows from the start of {r.named(use, 'dst')}",
+            f"pto-isa loops over the rows of src, not over those that it picks ({lib.header(use, 'TGather')}); "
+            "ptoas 0.80 drops the axis, and picks along the rows",
+            "load the rows through a view with a larger stride",
+            "warning",
+        )
 
 
 _GATHERS = (
@@ -247,6 +299,17 @@ def _offsets_suffice(use: OpView) -> Iterator[str]:
         yield f"{r.named(use, 'offsets')} must be at least {rows}x{cols}, with an offset for each 32 bytes of dst"
 
 
+@lib.in_a5_library
+def _has_columns(use: RunView) -> Iterator[Breach]:
+    rows, cols = use.valid("dst")
+    if rows and not cols:
+        yield Breach(
+            f"{r.named(use, 'dst')} has valid rows, but no valid columns",
+            f"A5 then counts 65535 repeats, and writes far past the tile ({lib.header(use, 'TGatherB')})",
+            "skip the op when there is nothing to gather",
+        )
+
+
 def _scattered_from(use: OpView, tile: Value) -> Rect:
     return valid(use, use.operand("indices" if "indices" in use else "src"))
 
@@ -274,6 +337,7 @@ def _scatter_call(use: OpView) -> str:
     return f"TSCATTER<pto::@maskPattern, pto::ScatterAxis::SCATTER_{str(use.attr('axis')).upper()}>($dst, $src)"
 
 
+_JOIN_LIMITS = (must_build("TConcat", _NO_8_BIT_FLOATS), _places_fit_an_element)
 _TRANSPOSE_SCRATCH = Scratch(_transpose_scratch, shaped_like("src"), apart="src")
 _GATHER_SCRATCH = Scratch(_gather_scratch, _gather_tile, apart="src", on_a5=lambda use: "indices" not in use)
 
@@ -307,6 +371,7 @@ ROWS = (
             lib.in_whole_units(writes(extent=_joined), test=_joins_past_the_end),
         ],
         rules=(*_ALIKE, _MOVABLE, r.same_valid(_DATA, 0), _parts_fit, Overlap("src1")),
+        limits=_JOIN_LIMITS,
         inner_sync=a3_sync(InnerSync(during=(lib.V_TO_S, lib.MTE2_TO_S)), _joins_in_scalars),
         dataflow=Dataflow.ROUTE,
     ),
@@ -326,6 +391,7 @@ ROWS = (
             r.same_valid(f"{_DATA} idx0 idx1", 0),
             Overlap("src1 idx0 idx1"),
         ),
+        limits=_JOIN_LIMITS,
         inner_sync=a3_sync(InnerSync(before=(lib.MTE2_TO_S, lib.S_TO_V))),
         cpp="TCONCAT($dst, $src0, $src1, $idx0, $idx1)",
         dataflow=Dataflow.ROUTE,
@@ -360,6 +426,7 @@ ROWS = (
         "ins($src, $threshold[?, $tmp?] : types) outs($dst, $counts : types)",
         attrs=[*_MASK, Attr("cmpMode", "eq", "cmp"), Attr("offset", 0)],
         rules=(*_GATHERS, _GATHER_SCRATCH, Overlap("src indices", lambda use: "indices" in use, staged=True)),
+        limits=(_index_suits_data, _compares_16_bits, _picks_rows),
         inner_sync=a3_sync(InnerSync(during=(lib.S_TO_V, lib.V_TO_S)), lambda use: "threshold" in use),
         cpp=_gather_call,
         instruction="vgather",
@@ -370,6 +437,7 @@ ROWS = (
         "rearrange.gather_blocks",
         [reads("src", whole), _index(reads("offsets", _block_offsets)), lib.in_whole_units(writes())],
         rules=(*_IN_UB, _MOVABLE, r.elements("offsets", "i32"), _offsets_suffice, Overlap("src offsets")),
+        limits=[_has_columns],
         dataflow=Dataflow.ROUTE,
     ),
     tile_op(
@@ -391,6 +459,7 @@ ROWS = (
             r.when(_by_mask, _thinned("src", "dst")),
             Overlap("src indices", lambda use: use.attr("maskPattern") != "P1111"),
         ),
+        limits=[must_build("TScatter", r.when(lambda use: use.attr("maskPattern") != "P1111", _NO_8_BIT_FLOATS))],
         inner_sync=_scatter_sync,
         cpp=_scatter_call,
         dataflow=Dataflow.ROUTE,

@@ -263,6 +263,23 @@ def _histogram_rules(use: OpView) -> Iterator[str]:
         yield from r.valid_extent("idx", 0, 3 - _byte(use), 0)(use)
 
 
+def _filter_shape(use: OpView) -> Iterator[str]:
+    src, idx = use.tile("src"), use.tile("idx")
+    wanted = (idx.rows, 1) if src.element.size == 2 else (3 - _byte(use), src.cols)
+    if wanted[0] and idx.shape != wanted:
+        yield f"{r.named(use, 'idx')} must be {r.dims(wanted)}, not {r.dims(idx.shape)}"
+
+
+@lib.in_a5_library
+def _bins_are_packed(use: RunView) -> Iterator[Breach]:
+    pitch = use.allocated_shape("dst")[1]
+    if use.valid("src")[0] > 1 and pitch != _BINS:
+        yield Breach(
+            f"the rows of {r.named(use, 'dst')} are {pitch} elements apart, but must be {_BINS}",
+            f"each row's counts follow those of the last with no gap ({lib.header(use, 'THistogram')})",
+        )
+
+
 _ROW_TYPES = r.elements("src", f"i16 i32 {r.FLOATS}", a5="i8")
 _TMP_LIKE_SRC = r.on_a3(r.same_element("src tmp"))
 _ROW_RESULT = r.require(
@@ -346,8 +363,13 @@ ROWS = (
         ),
         limits=[
             must_build(
-                "THistogram", r.elements("src", "ui16 ui32"), r.elements("idx", "ui8"), r.elements("dst", "ui32")
-            )
+                "THistogram",
+                r.elements("src", "ui16 ui32"),
+                r.elements("idx", "ui8"),
+                r.elements("dst", "ui32"),
+                _filter_shape,
+            ),
+            _bins_are_packed,
         ],
         cpp=lambda use: f"THISTOGRAM<HistByte::BYTE_{_byte(use)}>($dst, $src, $idx)",
     ),

@@ -26,6 +26,7 @@ from ptolab.ops.views import (
 
 _MAX_RUNS = 4095  # of one instruction on A2/A3
 _MAX_16_BITS = 65535
+_PUT_HEADER = "pto-isa `comm/a2a3/TPut.hpp`"
 _ONLY_EXPANDED = "pto-isa does not compile it, so it builds only with ptoas's own expansion into micro-ops"
 
 # For a tile's buffer and layout: the layouts of the views that it can be loaded from or stored to.
@@ -316,22 +317,24 @@ def _indexed(use: RunView) -> Iterator[Breach]:
         )
 
 
-def _staged(use: RunView) -> Iterator[Breach]:
-    """A copy through UB loads and stores one chunk after another, each of the staging tile's valid shape."""
-    why = "pto-isa `comm/a2a3/TPut.hpp`"
-    values = [*use.inst.all("src"), *use.inst.all("dst")]
-    views, staging = [use.extents(value) for value in values], use.inst.all("staging")[0]
-    if any(min(view.shape) <= 0 for view in views):
-        return
-    tile, (chunk_rows, chunk_cols) = use.tile(staging), use.valid(staging)
-    if not r.has_layout(tile, "ND"):
-        return
-    for value, view in zip(values, views, strict=True):
-        if view.shape[-1] > 1 and view.strides[-1] != 1:
-            message = (
-                f"the elements of a row of {value} are {view.strides[-1]} apart, but a device takes them side by side"
+def _rows_are_runs(use: RunView) -> Iterator[Breach]:
+    """For a copy from views to views."""
+    for value in (*use.inst.all("src"), *use.inst.all("dst")):
+        view = use.extents(value)
+        if min(view.shape) > 0 and view.shape[-1] > 1 and view.strides[-1] != 1:
+            yield Breach(
+                f"the elements of a row of {value} are {view.strides[-1]} apart, but a device takes them side by side",
+                f"each row moves as one run of bytes ({_PUT_HEADER})",
             )
-            yield Breach(message, f"each row moves as one run of bytes ({why})")
+
+
+def _whole_chunks(use: RunView) -> Iterator[Breach]:
+    """A copy through UB loads and stores one chunk after another, each of the staging tile's valid shape."""
+    why, staging = _PUT_HEADER, use.inst.all("staging")[0]
+    views = [use.extents(value) for value in (*use.inst.all("src"), *use.inst.all("dst"))]
+    tile, (chunk_rows, chunk_cols) = use.tile(staging), use.valid(staging)
+    if use.attr("in_bytes") or not r.has_layout(tile, "ND") or any(min(view.shape) <= 0 for view in views):
+        return
     *outer, rows, cols = (1, *min((view.shape for view in views), key=prod))
     if min(chunk_rows, chunk_cols) <= 0:
         yield Breach(f"{staging} has no valid elements to copy through", f"the loop over chunks never ends ({why})")
@@ -354,4 +357,5 @@ def _staged(use: RunView) -> Iterator[Breach]:
 LOAD = (no_fp4_on_cube, _geometry)
 STORE = (no_fp4_on_cube, _stored_type, _geometry)
 INDEXED = (_indexed,)
-STAGED = (_staged,)
+STAGED = (_rows_are_runs, _whole_chunks)
+ASYNC = (_rows_are_runs,)

@@ -268,7 +268,8 @@ class ThreadCompiler:
 
     def _address(self, inst: Inst, size: int) -> int:
         if "offset" not in inst.roles:
-            return self._variables[inst["ptr"]]
+            pointer, step = self._variables[inst["ptr"]], int(inst.attrs.get("index", 0)) * size
+            return self._let(lambda start: start + step, pointer) if step else pointer
         operands = self._of([inst["ptr"], inst["offset"]])
         return self._let(lambda pointer, offset: pointer + offset.astype(ADDRESS) * size, *operands)
 

@@ -164,8 +164,9 @@ ROWS = (
     _op(
         "llvm.getelementptr",
         "element_pointer",
-        [_STACK, OFFSET],
+        [_STACK, integer("offset?")],
         "$ptr[$offset]{} : (types) -> ^ptr, @elem_type",
+        "$ptr[@index]{} : (types) -> ^ptr, @elem_type",
         infer=like("ptr"),
     ),
     _op("llvm.load", "load", [_STACK]),
