@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 HEAD = """
-def kernel(x: pto.ptr(pto.f32, "gm"), out: pto.ptr(pto.f32, "gm")):
+def kernel(x: pto.ptr(pto.f32, "gm"), out: pto.ptr(pto.f32, "gm"), rows: pto.i32):
     source = pto.make_tensor_view(x, shape=[65536, 64], strides=[64, 1])
     dest = pto.make_tensor_view(out, shape=[65536, 64], strides=[64, 1])
     a = pto.alloc_tile(shape=[16, 64], dtype=pto.f32)
@@ -40,6 +40,19 @@ def new_tiles(ops: int) -> str:
     return unrolled(ops) + "".join(f"    {line}\n" for line in HEAD.splitlines() if "alloc_tile" in line)
 
 
+def branch(row: str, indent: str) -> str:
+    body = "".join(f"{indent}    {line.replace('ROW', row)}\n" for line in STEP)
+    return f"{indent}with pto.if_(rows > {row}) as branch:\n{indent} with branch.then_:\n{body}"
+
+
+def unrolled_branches(ops: int) -> str:
+    return f"    for i in pto.static_range({ops // len(STEP)}):\n{branch('16 * i', ' ' * 8)}"
+
+
+def written_out_branches(ops: int) -> str:
+    return "".join(branch(str(16 * i), " " * 4) for i in range(ops // len(STEP)))
+
+
 def best(pto, build, path: Path, runs: int) -> tuple[float, float]:
     times = []
     for _ in range(runs):
@@ -56,17 +69,18 @@ def main() -> None:
     tools = {"ptolab": lambda kernel: kernel.program()}
     if importlib.util.find_spec("ptodsl"):
         tools["ptodsl"] = lambda kernel: kernel.compile().build()
-    print(f"{'kernel':<24}{'tool':<8}{'traced':>10}{'as text':>10}")
+    print(f"{'kernel':<34}{'tool':<8}{'traced':>10}{'as text':>10}")
     with tempfile.TemporaryDirectory() as folder:
-        for body, ops in ((unrolled, 1000), (written_out, 1000), (new_tiles, 1000), (unrolled, 10_000)):
+        bodies = unrolled, written_out, new_tiles, unrolled_branches, written_out_branches
+        for body, ops in (*((body, 1000) for body in bodies), (unrolled, 10_000), (written_out_branches, 10_000)):
             path = Path(folder, f"{body.__name__}_{ops}.py")
             path.write_text(HEAD + body(ops), encoding="utf-8")
             label, results = f"{ops} ops, {body.__name__.replace('_', ' ')}", []
             for tool, build in tools.items():
                 results.append(best(importlib.import_module(f"{tool}.pto"), build, path, 5 if ops <= 1000 else 2))
-                print(f"{label:<24}{tool:<8}" + "".join(f"{1000 * seconds:>7.0f} ms" for seconds in results[-1]))
+                print(f"{label:<34}{tool:<8}" + "".join(f"{1000 * seconds:>7.0f} ms" for seconds in results[-1]))
             if results[1:]:
-                print(f"{'':<24}{'ratio':<8}" + "".join(f"{a / b:>10.2f}" for a, b in zip(*results, strict=True)))
+                print(f"{'':<34}{'ratio':<8}" + "".join(f"{a / b:>10.2f}" for a, b in zip(*results, strict=True)))
 
 
 if __name__ == "__main__":
