@@ -77,6 +77,8 @@ def main() -> None:
             path.write_text(HEAD + body(ops), encoding="utf-8")
             label, results = f"{ops} ops, {body.__name__.replace('_', ' ')}", []
             for tool, build in tools.items():
+                if tool == "ptodsl" and "branches" in label:  # it reuses constants across branches, which MLIR refuses
+                    continue
                 results.append(best(importlib.import_module(f"{tool}.pto"), build, path, 5 if ops <= 1000 else 2))
                 print(f"{label:<34}{tool:<8}" + "".join(f"{1000 * seconds:>7.0f} ms" for seconds in results[-1]))
             if results[1:]:

@@ -168,11 +168,12 @@ def test_printing():
         pto.print(x[0, 5] / 2)
         pto.print("100%")
         pto.print(pto.get_block_num() << 40)
+        pto.print("%14lld\n", pto.index(pto.get_block_num()) << 40)
         head = pto.load(x[1, :2])
         pto.tprint(head)
 
     *lines, tile = kernel(X).printed
-    assert lines == ["row 0", "row 1", "2.5", "100%", str(1 << 40)]
+    assert lines == ["row 0", "row 1", "2.5", "100%", str(1 << 40), f"{1 << 40:14}"]
     assert tile.startswith("%head") and tile.split()[-2:] == ["64.0000", "65.0000"]
 
 

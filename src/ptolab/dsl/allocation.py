@@ -8,8 +8,9 @@ from dataclasses import replace
 from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
 from ptolab.dsl.scalars import DType, Index, as_index
+from ptolab.dsl.tile_buffer import allocated
 from ptolab.dsl.tile_types import pair, tile_type, with_compact, with_valid
-from ptolab.dsl.tiles import Tile, allocated
+from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import Traced, current, describe
 from ptolab.ir import Value
 from ptolab.ir import types as t

@@ -11,6 +11,7 @@ from ptolab.dsl.parameters import Constant, Kind, const_expr, ir_type, kind_of, 
 from ptolab.dsl.places import Place, Places, misuse, user_frame
 from ptolab.dsl.rewrite import rewritten
 from ptolab.dsl.trace import FunctionTrace, Unit, describe
+from ptolab.host import relaxed_gc
 from ptolab.ir import UNIT, Block, Function, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops.enums import ENUMS
@@ -63,6 +64,7 @@ class Definition:
     def kinds(self, arguments: Mapping[str, Any]) -> Kinds:
         return tuple(kind_of(name, self.annotations[name], argument) for name, argument in arguments.items())
 
+    @relaxed_gc()
     def trace(self, unit: Unit, kinds: Kinds, entry: bool) -> Function:
         """Adds it to the unit, unless it is there already."""
         if (self, kinds) in unit.functions:

@@ -155,7 +155,8 @@ def _execute(source: Source, name: str, on_launch: Callable[[KernelCall], None])
     finally:
         ON_LAUNCH.reset(token)
         del sys.modules[name]
-        sys.modules.update({name: before} if before else {})
+        if before:
+            sys.modules[name] = before
     return vars(module)
 
 

@@ -8,7 +8,8 @@ from typing import Any, Protocol, overload
 from ptolab.dsl import scalars
 from ptolab.dsl.places import misuse
 from ptolab.dsl.scalars import DType, Number, Scalar, apply, arithmetic, cast, common_type, element_of, scalar_of
-from ptolab.dsl.tiles import Tile, issue_elementwise, tile_operator
+from ptolab.dsl.tile_layouts import issue_elementwise
+from ptolab.dsl.tiles import Tile, tile_operator
 from ptolab.dsl.trace import current
 from ptolab.ir import types as t
 

@@ -22,6 +22,7 @@ from ptolab.dsl.python_state import nested_codes
 from ptolab.dsl.rewrite import rewritten
 from ptolab.dsl.trace import FunctionTrace, Unit, active
 from ptolab.ir import Symbol
+from ptolab.ops.kinds import places_its_tiles
 
 if TYPE_CHECKING:
     from ptolab.dsl.testing import Moment
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from ptolab.jit.watch import Snapshot
     from ptolab.report import Report
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Helper = TypeVar("_Helper", bound=Callable[..., Any])
 
 
 class _Launch(NamedTuple):
@@ -52,8 +53,7 @@ class TracedProgram(KernelProgram):
     @property
     def level(self) -> int:
         """The level that it compiles at: 3 if its tiles have addresses."""
-        placed = any(inst.name.startswith("pto.alloc_") and "addr" in inst.roles for inst in self.module.walk())
-        return 3 if placed else 2
+        return 3 if places_its_tiles(self.module) else 2
 
 
 class KernelCall(NamedTuple):
@@ -312,9 +312,9 @@ def merge_jit_modules(*kernels: Kernel) -> Kernel:
 
 
 @overload
-def func(fn: Function, /) -> Function: ...
+def func(fn: _Helper, /) -> _Helper: ...
 @overload
-def func(*, ast_rewrite: bool = ..., returns: object = ...) -> Callable[[Function], Function]: ...
+def func(*, ast_rewrite: bool = ..., returns: object = ...) -> Callable[[_Helper], _Helper]: ...
 def func(fn: Any = None, /, *, ast_rewrite: bool = False, returns: object = None) -> Any:
     """Gives a helper's loops the same treatment as a kernel's. It is traced in place, so `returns` changes nothing."""
 

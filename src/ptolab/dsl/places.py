@@ -88,7 +88,7 @@ class Places:
 
     def here(self) -> Place:
         frames = _user_frames()
-        key = tuple((id(frame.f_code), frame.f_lasti) for frame in frames)
+        key = tuple([(id(frame.f_code), frame.f_lasti) for frame in frames])
         if key not in self._known:
             self._known[key] = _called_from([*map(self._of, frames)])
         return self._known[key]
@@ -111,6 +111,8 @@ class Places:
 
 def _called_from(places: list[Place]) -> Place:
     """The first place, with the others as its callers. A comprehension or a lambda on its caller's line adds none."""
+    if len(places) == 1:
+        return places[0]
     columns: dict[tuple[str, int], int] = {}
     for at in (place.source.locate(place.offset) for place in places):
         columns.setdefault((at.file, at.line), at.column)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from ptolab.dsl.control import if_
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import issue
-from ptolab.dsl.scalars import Number, as_value, cast, common_type, f32, i1, i32, index
+from ptolab.dsl.scalars import Number, as_value, cast, common_type, i1, index
 from ptolab.dsl.tensors import Tensor
 from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import current, describe
@@ -24,9 +26,13 @@ def print(fmt: str | Tile | Tensor | Number, scalar: Number | None = None) -> No
     if not isinstance(fmt, str):
         raise misuse(f'expected a format such as "x = %d", not {describe(fmt)}')
     dtype = common_type(scalar)
-    wide = t.I64 if "%l" in fmt else i32.element if dtype is index or dtype.element.bits < 32 else dtype.element
-    value = as_value(scalar, f32.element if dtype.element.is_float else wide)
-    current().emit("pto.print", {"scalar": value}, {"format": fmt})
+    if dtype.element.is_float:
+        element = t.F32
+    elif re.search(r"%[-+ #\d.]*l", fmt.replace("%%", "")):
+        element = t.I64
+    else:
+        element = t.I32 if dtype is index or dtype.element.bits < 32 else dtype.element
+    current().emit("pto.print", {"scalar": as_value(scalar, element)}, {"format": fmt})
 
 
 def trap() -> None:

@@ -9,12 +9,12 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from numbers import Real
 from types import CellType, CodeType, FrameType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from ptolab.dsl.trace import Traced
+from ptolab.dsl.trace import Traced, current
 
 _LIBRARIES = frozenset({*sys.stdlib_module_names, "ptolab", "numpy", "torch"}) - {"__main__"}
 _FOLLOWED_ITEMS = 256  # of one container; later items are compared, but what they hold is not
@@ -36,19 +36,24 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
             yield from nested_codes(constant)
 
 
-@lru_cache(maxsize=256)
 def _names(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that it mentions."""
     return tuple(dict.fromkeys(name for inner in nested_codes(code) for name in inner.co_names))
 
 
-@lru_cache(maxsize=256)
 def _last_cell_stores(code: CodeType) -> dict[str, int]:
+    if not (code.co_cellvars or code.co_freevars):
+        return {}
     return {step.argval: step.offset for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
 
 
 def _is_users(module: object) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def _is_of_users_class(item: object) -> bool:
+    """Whether it is such a class, or an instance of one."""
+    return _is_users((item if isinstance(item, type) else type(item)).__module__)
 
 
 def _entries(names: tuple[str, ...], table: Mapping[str, object]) -> dict[Any, object]:
@@ -81,8 +86,10 @@ class PythonState:
     def __init__(self, frame: FrameType) -> None:
         self._holders: list[_Holder] = []
         self._seen: dict[int, object] = {}
-        self._mentioned = _names(frame.f_code)
-        self._assigned = {name for name, offset in _last_cell_stores(frame.f_code).items() if offset > frame.f_lasti}
+        self._once = current().unit.once
+        self._mentioned = self._once(_names, frame.f_code)
+        stores = self._once(_last_cell_stores, frame.f_code)
+        self._assigned = {name for name, offset in stores.items() if offset > frame.f_lasti}
         self._pending: deque[tuple[str, object]] = deque(frame.f_locals.items())
         self._record("{key}", "", partial(_entries, self._mentioned, frame.f_globals))
         while self._pending:
@@ -95,11 +102,7 @@ class PythonState:
         """How the user writes the first thing that has changed."""
         for spelling, name, read, before in self._holders:
             now = read()
-            if (
-                len(now) == len(before)
-                and all(map(operator.is_, now.values(), before.values()))
-                and [*now] == [*before]
-            ):
+            if [*now] == [*before] and all(map(operator.is_, now.values(), before.values())):
                 continue
             for key in (*before, *now.keys() - before.keys()):
                 old, new = before.get(key, _ABSENT), now.get(key, _ABSENT)
@@ -119,7 +122,10 @@ class PythonState:
         self._holders.append(_Holder("{name}", name, lambda: {None: summary()}, {None: summary()}))
 
     def _visit(self, name: str, item: Any) -> None:
-        if isinstance(item, dict):
+        if isinstance(item, ModuleType):
+            if _is_users(item.__name__):
+                self._record("{name}.{key}", name, partial(_entries, self._mentioned, vars(item)))
+        elif isinstance(item, dict):
             self._record("{name}[{key!r}]", name, lambda: dict(item))
         elif isinstance(item, list | tuple | deque):
             self._record_whole(name, item.__len__)
@@ -136,15 +142,10 @@ class PythonState:
             self._visit_function(item)
         elif isinstance(item, MethodType):
             self._pending += (name, item.__self__), (name, item.__func__)
-        elif isinstance(item, ModuleType):
-            if _is_users(item.__name__):
-                self._record("{name}.{key}", name, partial(_entries, self._mentioned, vars(item)))
         elif type(item).__module__ == "numpy":
             if getattr(item, "ndim", 0) > 0 and item.nbytes <= _ARRAY_BYTES:
                 self._record_whole(name, item.tobytes)
-        elif isinstance(item, SimpleNamespace) or _is_users(
-            (item if isinstance(item, type) else type(item)).__module__
-        ):
+        elif isinstance(item, SimpleNamespace) or _is_of_users_class(item):
             self._record("{name}.{key}", name, partial(_attributes, item))
             self._pending.append((type(item).__name__, type(item)))
 
@@ -152,7 +153,7 @@ class PythonState:
         if _is_users(function.__module__):
             code = function.__code__
             cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-            self._record("{key}", "", partial(_entries, _names(code), function.__globals__))
+            self._record("{key}", "", partial(_entries, self._once(_names, code), function.__globals__))
             self._record("{key}", "", partial(_cells, {name: c for name, c in cells if name not in self._assigned}))
 
 

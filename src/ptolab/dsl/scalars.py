@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import cache, reduce
 from numbers import Integral, Real
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
@@ -196,6 +196,7 @@ def element_of(dtype: object) -> t.Scalar:
     return dtype.element
 
 
+@cache
 def _signless(element: t.Scalar) -> t.Scalar:
     """`arith` works on integers with no sign in their type, so that is how a Scalar holds them."""
     return t.Scalar(element.name[1:]) if element.name[1] == "i" and not element.is_float else element
@@ -238,10 +239,8 @@ def _literal(number: object, dtype: DType) -> Scalar:
     else:
         if not isinstance(number, Integral) and not float(number).is_integer():
             raise misuse(f"expected an integer ({dtype.__name__}), not {number}")
-        whole, half = (
-            math.trunc(float(number)) if not isinstance(number, Integral) else int(number),
-            1 << element.bits - 1,
-        )
+        whole = int(number if isinstance(number, Integral) else float(number))
+        half = 1 << element.bits - 1
         if not (0 if _is_unsigned(dtype) else -half) <= whole < 2 * half:
             raise misuse(f"{number} does not fit in {dtype.__name__}")
         value = trace.constant(wrap(whole, _signless(element)), _signless(element))

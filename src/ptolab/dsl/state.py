@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from numbers import Real
+from operator import itemgetter
+from types import CodeType
 from typing import Any
 
 from ptolab.dsl.places import misuse, user_frame
@@ -54,15 +58,9 @@ def standing_for(model: State, value: Value) -> State:
     return Tile(value, len(model.shape)) if isinstance(model, Tile) else type(model)(value)
 
 
-def _instructions(block: Block) -> Iterable[Inst]:
-    for inst in block.insts:
-        yield inst
-        yield from inst.walk()
-
-
 def _is_allocated_in(value: Value, inside: set[Inst]) -> bool:
     maker = value.maker
-    if maker not in inside or maker is None:
+    if maker is None or maker not in inside:
         return False
     if maker.name == "scf.if":
         at = maker.results.index(value)
@@ -94,7 +92,7 @@ class Carried:
     def next(self, scope: Scope, last: Mapping[str, object]) -> dict[str, Value]:
         values = {name: matching(name, last[name], model) for name, model in self.models.items()}
         tiles = [name for name, model in self.models.items() if isinstance(model, Tile)]
-        inside = set(_instructions(scope.block)) if tiles else set()
+        inside = set(scope.block.walk()) if tiles else set()
         for name in tiles:
             if _is_allocated_in(values[name], inside):
                 raise misuse(
@@ -109,7 +107,7 @@ class Carried:
         same = {args[name]: self.inits[name] for name in values if values[name] is args[name]}
         if not same:
             return
-        for inst in _instructions(block):
+        for inst in block.walk():
             inst.operands = [same.get(operand, operand) for operand in inst.operands]
         block.args = [arg for arg in block.args if arg not in same]
         for name, arg in args.items():
@@ -117,6 +115,19 @@ class Carried:
                 del values[name], self.inits[name], self.models[name]
             else:
                 values[name] = same.get(values[name], values[name])
+
+
+def _accesses(code: CodeType) -> dict[str, list[tuple[int, bool]]]:
+    """For each variable, the offset of each instruction that names it, and whether that reads it."""
+    accesses: dict[str, list[tuple[int, bool]]] = {}
+    for step in dis.get_instructions(code):
+        if "FAST" in step.opname or "DEREF" in step.opname:
+            # From Python 3.13 on, one instruction may name two, as STORE_FAST_LOAD_FAST does.
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            verbs = [word for word in step.opname.split("_") if word in ("LOAD", "STORE")]
+            for name, verb in zip_longest(names, verbs):
+                accesses.setdefault(name, []).append((step.offset, verb == "LOAD" and "CLEAR" not in step.opname))
+    return accesses
 
 
 class Guard:
@@ -134,12 +145,9 @@ class Guard:
         return {name: now[name] for name, old in self.variables.items() if name in now and not is_same(old, now[name])}
 
     def _is_read_next(self, name: str, offset: int) -> bool:
-        for step in dis.get_instructions(self.frame.f_code):
-            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-            if step.offset > offset and ("FAST" in step.opname or "DEREF" in step.opname) and name in names:
-                verbs = [word for word in step.opname.split("_") if word in ("LOAD", "STORE")]
-                return verbs[names.index(name) :][:1] == ["LOAD"] and "CLEAR" not in step.opname
-        return False
+        accesses = current().unit.once(_accesses, self.frame.f_code).get(name, [])
+        following = bisect_right(accesses, offset, key=itemgetter(0))
+        return following < len(accesses) and accesses[following][1]
 
     def after_loop(self) -> None:
         for name in sorted(self._changed()):

@@ -10,19 +10,9 @@ from ptolab.diagnostics import did_you_mean
 from ptolab.dsl.places import misuse
 from ptolab.dsl.rows import KIND_NAMES, issue
 from ptolab.dsl.scalars import scalar_of
-from ptolab.dsl.tiles import (
-    Tile,
-    accumulator,
-    by_columns,
-    by_rows,
-    convert,
-    fitted,
-    issue_elementwise,
-    scratch,
-    unit_axes,
-)
+from ptolab.dsl.tile_layouts import by_columns, by_rows, convert, issue_elementwise, unit_axes
+from ptolab.dsl.tiles import Tile, accumulator
 from ptolab.dsl.trace import Handle, Traced, current, describe
-from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ir.attributes import bracketed
 from ptolab.ops import OPS, Effect, Op
@@ -134,8 +124,8 @@ def _tile(given: Mapping[str, Any], *roles: str) -> Tile:
 def _reduced(src: Tile, by_row: bool) -> Tile:
     (rows, cols), type = src.extents(), src.type
     if not by_row:
-        return fitted((1, cols), (1, type.cols), type.element, "vec", "nd")
-    return fitted((rows, 1), (type.rows, 1), type.element, "vec", "dn")
+        return Tile.fitted((1, cols), (1, type.cols), type.element, "vec", "nd")
+    return Tile.fitted((rows, 1), (type.rows, 1), type.element, "vec", "dn")
 
 
 def _parameters(op: Op) -> tuple[list[OpParameter], list[OpParameter]]:
@@ -216,7 +206,7 @@ def definition(name: str, op: Op) -> str:
 
 def _scratch(src: Tile) -> Tile | None:
     """The compiler supplies a reduction's scratch tile, but ptoas does so only if the valid shape is static."""
-    return scratch(src.type.shape, src.type.element) if None in src.type.valid else None
+    return Tile.scratch(src.type.shape, src.type.element) if None in src.type.valid else None
 
 
 def _with_usable_layouts(op: Op, given: dict[str, Any]) -> dict[str, Any]:
@@ -247,7 +237,7 @@ def _merge_counts() -> Handle:
 
 def _result(op: Op, given: Mapping[str, Any]) -> Traced:
     type = _RESULTS.get(_short(op)) or _tile(given, "src").type.element
-    inst: Inst = issue(op.name, given, [type])
+    inst = issue(op.name, given, [type])
     return scalar_of(inst.result) if isinstance(type, t.Scalar) else Handle(inst.result)
 
 

@@ -10,16 +10,10 @@ from ptolab.dsl.choices import choose
 from ptolab.dsl.places import misuse
 from ptolab.dsl.pointers import Pointer
 from ptolab.dsl.rows import issue
-from ptolab.dsl.scalars import (
-    DType,
-    Index,
-    Number,
-    as_index,
-    element_of,
-    static,
-)
+from ptolab.dsl.scalars import DType, Index, Number, as_index, element_of, static
 from ptolab.dsl.slices import window
-from ptolab.dsl.tiles import Tile, by_columns, by_rows, fitted, flipped, is_plain, transposed_by_rows, unit_axes
+from ptolab.dsl.tile_layouts import by_columns, by_rows, flipped, is_plain, transposed_by_rows, unit_axes
+from ptolab.dsl.tiles import Tile
 from ptolab.dsl.trace import Traced, current, describe
 from ptolab.ir import Value
 from ptolab.ir import types as t
@@ -201,7 +195,7 @@ class Tensor(Traced):
 
     def _copy(self) -> Tensor:
         other = object.__new__(Tensor)
-        other.__dict__ |= self.__dict__
+        vars(other).update(vars(self))
         return other
 
     def over(self, view: Value) -> Tensor:
@@ -261,11 +255,11 @@ class Tensor(Traced):
         return super().operand()
 
     def operand(self) -> Value:
-        source = self.whole()
-        operands: dict[str, Value | list[Value]] = {"source": source}
-        operands |= {"offsets": [*map(as_index, self._offsets)], "sizes": [*map(as_index, self._sizes)]}
+        source, offsets, sizes = self.whole(), [*map(as_index, self._offsets)], [*map(as_index, self._sizes)]
         type = t.View(_known(self._sizes), self._pointer.type.element, partition=True)
-        inst = current().emit("pto.partition_view", operands, None, [type])
+        inst = current().emit(
+            "pto.partition_view", {"source": source, "offsets": offsets, "sizes": sizes}, None, [type]
+        )
         inst.result.name = f"{source.name.removesuffix('_view')}_part"
         return inst.result
 
@@ -335,7 +329,7 @@ def _transferred(
             return tensor
         if rank == 1 and 1 not in (tile.type.rows, tile.type.valid[0]):
             raise misuse(f"a tile of {dims(tile.type.valid)} needs a tensor of two axes; reshape it, or slice it")
-        sizes = [*[1] * rank, *tile.extents()][-rank:]
+        sizes = [*[1] * rank, *tile.extents()][-rank:]  # the outer axes have one element each
     return tensor.part([0] * rank if offsets is None else offsets, sizes)
 
 
@@ -344,7 +338,7 @@ def _load_new(src: Tensor, memory_space: str) -> Tile:
     is_for_ub = choose(memory_space, current().target.spaces, "memory_space") == "vec"
     view, is_transposed = src.for_row_major_tile() if is_for_ub else (src.for_cube(), False)
     shape = _matrix(view.shape)
-    loaded = fitted(shape, shape, src.dtype.element, memory_space, "dn" if view._layout == "dn" else "nd")
+    loaded = Tile.fitted(shape, shape, src.dtype.element, memory_space, "dn" if view._layout == "dn" else "nd")
     issue("pto.tload", {"src": _transferred(view, loaded, None, None), "dst": loaded})
     is_column = is_for_ub and unit_axes(loaded) == (False, True)
     if is_column and not is_transposed and src.dtype.element.size == 8:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from ptolab.diagnostics import InputError
 from ptolab.dsl.places import Place, PlacedInst, Places, misuse, outermost_call, variable_holding
@@ -15,6 +15,8 @@ from ptolab.ops import OPS, OpView, broken_rule
 from ptolab.target import Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
+_Subject = TypeVar("_Subject")
+_Fact = TypeVar("_Fact")
 
 NO_JUMPS = (
     "a run-time {} cannot be left with `break`, `continue` or `return`, as its body is traced once; "
@@ -44,6 +46,15 @@ class Unit:
         self.target = target
         self.places = Places()
         self.functions: dict[Any, Function] = {}
+        self._facts: dict[tuple[object, int], tuple[object, Any]] = {}
+
+    def once(self, derive: Callable[[_Subject], _Fact], subject: _Subject) -> _Fact:
+        """`derive(subject)`, kept by identity. Hashing a code object or a file's lines would read all of them."""
+        key = derive, id(subject)
+        if key not in self._facts:
+            self._facts[key] = subject, derive(subject)  # holding it keeps its id from being reused
+        fact: _Fact = self._facts[key][1]
+        return fact
 
 
 class FunctionTrace:
@@ -54,7 +65,7 @@ class FunctionTrace:
         self.root = Scope("kernel", place)
         self.scopes: list[Scope] = []
         self.unnamed: set[Value] = set()  # values that no variable of the user's is known to hold
-        self._constants: dict[tuple[str, str], Value] = {}
+        self._constants: dict[tuple[str, t.Scalar], Value] = {}
         self._prologue: list[Inst] = []
 
     def enter(self, scope: Scope) -> None:
@@ -73,9 +84,9 @@ class FunctionTrace:
 
     def constant(self, number: float, type: t.Scalar) -> Value:
         """Constants stand at the top of the function, each once."""
-        key = repr(number), type.name
+        key = repr(number), type
         if key not in self._constants:
-            value = Real(number, type) if type.is_float else bool(number) if type == t.I1 else Number(int(number), type)
+            value = Real(number, type) if type.is_float else bool(number) if type is t.I1 else Number(int(number), type)
             name = f"c{number}{'' if type == t.INDEX else f'_{type.name}'}"
             inst = Inst.build("arith.constant", None, {"value": value}, {name: type})
             inst.source, inst.offset = self.root.place[:2]
@@ -97,10 +108,12 @@ class FunctionTrace:
         values: list[Value] = []
         roles: list[str] = []
         for role, given in (operands or {}).items():
-            if given is not None:
-                listed = (given,) if isinstance(given, Value) else given
-                values += listed
-                roles += [role] * len(listed)
+            if isinstance(given, Value):
+                values.append(given)
+                roles.append(role)
+            elif given:
+                values += given
+                roles += [role] * len(given)
         inst = PlacedInst(name, values, roles, attrs or {}, place.source, place.offset)
         inst.loc = place.loc
         if results:
@@ -143,10 +156,10 @@ class FunctionTrace:
     def _keep_names_apart(self) -> None:
         """A watch looks values up by name, so none may hide a variable of the user's."""
         values = [*self.root.block.args]
-        for top in self.root.block.insts:
-            for inst in (top, *top.walk()) if top.regions else (top,):
-                values += inst.results
-                values += (arg for region in inst.regions for block in region for arg in block.args)
+        for inst in self.root.block.walk():
+            values += inst.results
+            for region in inst.regions:
+                values += (arg for block in region for arg in block.args)
         variables = {value.name for value in values if value not in self.unnamed}
         for value in self.unnamed:
             while value.name in variables:

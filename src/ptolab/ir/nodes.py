@@ -37,6 +37,13 @@ class Block:
         self.insts = list(insts)
         self.label = label
 
+    def walk(self) -> Iterator[Inst]:
+        """Its instructions and those inside them, in the order of the text."""
+        for inst in self.insts:
+            yield inst
+            if inst.regions:
+                yield from inst.walk()
+
 
 Region = list[Block]
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from ptolab.ir import syntax as s
 from ptolab.ir.attributes import Attribute, Symbol, quote, spell
@@ -42,11 +42,11 @@ class Printer:
         return self.names[value]
 
     def use(self, values: Iterable[Value]) -> str:
-        return ", ".join(self.names.get(value) or repr(value) for value in values)
+        return ", ".join([self.names.get(value) or repr(value) for value in values])
 
     def types(self, values: Iterable[Value]) -> str:
         cache = self.spellings
-        return ", ".join(cache.get(v.type) or cache.setdefault(v.type, str(v.type)) for v in values)
+        return ", ".join([cache.get(v.type) or cache.setdefault(v.type, str(v.type)) for v in values])
 
     def typed(self, values: Sequence[Value]) -> str:
         return f"{self.use(values)} : {self.types(values)}" if values else ""
@@ -85,18 +85,20 @@ class Printer:
         return "".join(lines) + outer + "}"
 
     def custom(self, inst: Inst) -> str:
-        syntax, given = self.syntaxes[inst.name], set(inst.roles)
-        lists = {slot.role for slot in syntax.slots if slot.arity == "*"}
-        form = next((form for form in syntax.forms if _fits(form, inst, given, lists)), None)
+        syntax = self.syntaxes[inst.name]
+        form, placed = _form_for(syntax, frozenset(inst.roles), frozenset(inst.attrs), bool(inst.results))
         if form is None:
             return self.generic(inst, syntax.slots)
-        placed = form.positional.union(*(what for step, what, _ in form.steps if step == s.DICTIONARY))
         rest = {name: value for name, value in inst.attrs.items() if name not in placed}
-        parts, untyped, unprinted = [], list[Value](), Counter(inst.roles) if form.clauses else Counter()
+        unprinted = {role: inst.roles.count(role) for role in inst.roles} if form.clauses else {}
+        parts, untyped = [], list[Value]()
         for step, what, piece in form.steps:
-            if s.OPERAND <= step <= s.OPERANDS:
-                untyped += inst.all(what.role)
-                piece = self.use(inst.all(what.role))
+            if step == s.LITERAL:
+                pass
+            elif s.OPERAND <= step <= s.OPERANDS:
+                values = inst.all(what.role)
+                untyped += values
+                piece = self.use(values)
             elif step in (s.TYPES, s.TYPE_OF):
                 piece, untyped = self.types(untyped if step == s.TYPES else [inst[what]]), []
             elif step == s.TYPES_OF:
@@ -118,7 +120,7 @@ class Printer:
         return f"{inst.name}{'' if text[:1] in '([' else ' '}{text}{_dictionary(rest)}"
 
     def clauses(
-        self, inst: Inst, clause: s.Form, untyped: list[Value], unprinted: Counter[str], rest: dict[str, Attribute]
+        self, inst: Inst, clause: s.Form, untyped: list[Value], unprinted: dict[str, int], rest: dict[str, Attribute]
     ) -> str:
         """A clause, as often as it applies. It takes its operands from `unprinted`, and its attributes from `rest`."""
         flags = {what[0] or what[1]: what for step, what, _ in clause.steps if step == s.FLAG}
@@ -127,7 +129,7 @@ class Printer:
         if any(key not in rest or (name and rest[key] != word) for key, (name, word) in flags.items()):
             return ""
         typed = [inst.roles.count(what) for step, what, _ in clause.steps if step == s.TYPE_OF]
-        counts = [unprinted[role] for role in clause.roles] + typed
+        counts = [unprinted.get(role, 0) for role in clause.roles] + typed
         count = min(counts, default=1 if flags or clause.positional else 0)
         parts = []
         for index in range(count):
@@ -143,7 +145,8 @@ class Printer:
                     piece = what[1]
                 parts.append(piece)
         if count:
-            unprinted.subtract(dict.fromkeys(clause.roles, count))
+            for role in clause.roles:
+                unprinted[role] -= count
             for name in (*flags, *clause.positional):
                 del rest[name]
         return "".join(parts)
@@ -218,12 +221,17 @@ class Printer:
         return f"{text} {self.region(function.regions[0])}" if function.defined else text
 
 
-def _fits(form: s.Form, inst: Inst, given: set[str], lists: set[str]) -> bool:
-    """Whether the form has a place for each of the instruction's operands, and asks for nothing that it lacks."""
-    roles = form.roles | form.optional_roles if form.clauses else form.roles
-    if not (given <= roles and form.roles <= given | lists and form.positional <= inst.attrs.keys()):
-        return False
-    return bool(inst.results) or not form.has_results
+@lru_cache(maxsize=4096)
+def _form_for(
+    syntax: s.Syntax, roles: frozenset[str], attrs: frozenset[str], has_results: bool
+) -> tuple[s.Form | None, frozenset[str]]:
+    """The first form that has a place for each operand and asks for nothing else, and the attributes that it places."""
+    lists = {slot.role for slot in syntax.slots if slot.arity == "*"}
+    for form in syntax.forms:
+        fits = roles <= form.roles | form.optional_roles and form.roles <= roles | lists and form.positional <= attrs
+        if fits and (has_results or not form.has_results):
+            return form, form.positional.union(*(what for step, what, _ in form.steps if step == s.DICTIONARY))
+    return None, frozenset()
 
 
 def _dictionary(attrs: dict[str, Attribute], typed: bool = True) -> str:

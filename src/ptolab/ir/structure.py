@@ -37,10 +37,10 @@ def _check_members(module: Module) -> None:
 
 
 def _same(inst: Inst, what: str, values: Sequence[Value], wanted: Sequence[Type]) -> None:
-    found = [value.type for value in values]
+    found = _types(values)
     if found != list(wanted):
-        spelled = (f"({', '.join(map(str, types))})" for types in (wanted, found))
-        raise inst.error("{} of {} must be {}, not {}".format(what, inst.name, *spelled))
+        right, wrong = (", ".join(map(str, types)) for types in (wanted, found))
+        raise inst.error(f"{what} of {inst.name} must be ({right}), not ({wrong})")
 
 
 def _types(values: Sequence[Value]) -> list[Type]:
@@ -112,7 +112,7 @@ def _check_inst(inst: Inst, symbols: Mapping[str, Function]) -> None:
 
 
 def _check_branch(inst: Inst, region: Region) -> None:
-    if len(inst.targets) != 1 + (inst.name == "cf.cond_br") or region[0] in inst.targets:
+    if len(inst.targets) != (2 if inst.name == "cf.cond_br" else 1) or region[0] in inst.targets:
         raise inst.error(f"wrong targets for {inst.name}")
     for role, target in zip(("values", "else_values"), inst.targets, strict=False):
         _same(inst, f"the operands for ^{target.label}", inst.all(role), _types(target.args))
@@ -133,7 +133,7 @@ def _check_dominance(region: Region) -> None:
     home: dict[Value, Block] = {}
     for block in region:
         home |= dict.fromkeys([*block.args, *(value for inst in block.insts for value in inst.results)], block)
-        for inst in (inner for outer in block.insts for inner in (outer, *outer.walk())):
+        for inst in block.walk():
             for value in inst.operands:
                 if value in home and not dominators[block] & bit[home[value]]:
                     raise inst.error(f"{value} is not defined on every path to here")

@@ -26,7 +26,7 @@ POINTER_SPACES = {"vec": "ub", "mat": "l1", "left": "l0a", "right": "l0b", "acc"
 
 Shape = tuple[int | None, ...]  # None is an extent known only at run time
 
-_UNIQUED: dict[tuple[object, ...], Any] = {}  # every type, by its class and its fields
+_UNIQUED: dict[tuple[object, ...], Any] = {}  # every type, by each call that has asked for it
 
 
 def _dims(shape: Shape) -> str:
@@ -39,16 +39,16 @@ class Type:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __new__(cls, *args: object, **keywords: object) -> Self:
-        fields = {name: field.default for name, field in cls.__dataclass_fields__.items()}
-        given = fields | dict(zip(fields, args, strict=False)) | keywords
-        key = cls, *given.values()
-        if key not in _UNIQUED:
-            assert len(args) <= len(given) == len(fields)
-            assert MISSING not in key
+        call = cls, args, *keywords.items()
+        if call not in _UNIQUED:
+            defaults = {name: field.default for name, field in cls.__dataclass_fields__.items()}
+            fields = defaults | dict(zip(defaults, args, strict=False)) | keywords
+            assert len(args) <= len(fields) == len(defaults)
+            assert MISSING not in fields.values()
             made = super().__new__(cls)
-            vars(made).update(given)
-            _UNIQUED.setdefault(key, made)
-        unique: Self = _UNIQUED[key]
+            vars(made).update(fields)
+            _UNIQUED[call] = _UNIQUED.setdefault((cls, tuple(fields.values())), made)
+        unique: Self = _UNIQUED[call]
         return unique
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
