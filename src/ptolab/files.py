@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import BinaryIO
 
 from ptolab.diagnostics import InputError
 
+WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT)  # a reader has gone, or there is no room
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".cce", ".hpp", ".h")
 _INPUT_SUFFIXES = (".pto", ".py", ".json", ".npz", *CPP_SUFFIXES)  # of what the folder of a build or a case holds
 

@@ -11,10 +11,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import TextIO
 
 from ptolab import __version__
 from ptolab.diagnostics import InputError
-from ptolab.files import refuse_overwriting
+from ptolab.files import WRITE_FAILURES, refuse_overwriting
 from ptolab.host import YOUNG_OBJECTS
 
 # Each command's summary, and an example of its arguments.
@@ -54,18 +55,52 @@ _INTERRUPTED = 130
 
 def script() -> None:
     """The whole process. Collecting cycles, during imports and at exit, would be a quarter of a small job."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if sys.argv[1:2] == ["exec"]:  # the process is the script's, and its libraries may rely on the collector
         sys.exit(main())
     gc.set_threshold(YOUNG_OBJECTS)
-    if sys.stdout is None:  # it was closed
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     status = main()
     gc.freeze()
     sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = list(sys.argv[1:] if argv is None else argv)
+    try:
+        try:
+            return _execute(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except InputError as error:
+        return _give_up(f"error: {error}", 2)
+    except MemoryError:
+        return _give_up("error: this machine has too little free memory for the job", 2)
+    except KeyboardInterrupt as interrupt:
+        return _give_up("\n  ".join(["interrupted", *getattr(interrupt, "__notes__", ())]), _INTERRUPTED)
+    except OSError as error:
+        if error.errno not in WRITE_FAILURES:
+            raise
+        _discard(sys.stdout)
+        if error.errno == errno.EPIPE:  # the reader, such as `head`, has had enough
+            return 1
+        return _give_up(f"error: cannot write the output: {error.strerror}", 2)
+
+
+def _give_up(message: str, status: int) -> int:
+    try:
+        print(message, file=sys.stderr)
+    except OSError:
+        _discard(sys.stderr)
+    return status
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes a stream again at exit, and would complain of the same failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _execute(argv: list[str]) -> int:
     if not argv or argv[0] not in _COMMANDS:
         _overview().parse_args(argv)  # it prints the help, the version or an error, and exits
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each matmul uses one BLAS thread, and starting more takes time
@@ -79,28 +114,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(command.respelled(argv[1:]) if argv[0] == "compile" else argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        refuse_overwriting(_outputs(args), _inputs(args))
-        status = int(command.execute(args))
-        sys.stdout.flush()
-        return status
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except MemoryError:
-        print("error: this machine has too little free memory for the job", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt as interrupt:
-        print("\n  ".join(["interrupted", *getattr(interrupt, "__notes__", ())]), file=sys.stderr)
-        return _INTERRUPTED
-    except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT):
-            raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit
-        if error.errno == errno.EPIPE:  # the reader, such as `head`, has had enough
-            return 1
-        print(f"error: cannot write the output: {error.strerror}", file=sys.stderr)
-        return 2
+    refuse_overwriting(_outputs(args), _inputs(args))
+    return int(command.execute(args))
 
 
 def _outputs(args: argparse.Namespace) -> list[tuple[Path, str]]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from ptolab.cli import scripted
 from ptolab.cli.output import exit_status, print_json, takes_colour
 from ptolab.diagnostics import InputError
-from ptolab.files import CPP_SUFFIXES
+from ptolab.files import CPP_SUFFIXES, WRITE_FAILURES
 from ptolab.report import KernelError, Report
 from ptolab.scripts.adapters import install
 from ptolab.scripts.session import ScriptSession
@@ -85,6 +85,8 @@ def _run(args: argparse.Namespace) -> int:
     except InputError:
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in WRITE_FAILURES:
+            print(flush=True)  # if standard output is at fault, this fails too, and the command reports it
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, runpy.__name__):
             frames = frames.tb_next
