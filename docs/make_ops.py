@@ -11,12 +11,14 @@ from ptolab.ops import Effect, micro
 PAGE = Path(__file__).with_name("ops.md")
 INTRO = """# Ops
 
-Written by `python docs/make_ops.py` from the op table. Every op here is parsed, run and compiled, except that
-[micro-ops](#micro-ops) have no C++ form. Any other op loads only in MLIR's generic syntax,
-and makes a run incomplete if it is reached.
+This page lists every op that ptolab knows. `python docs/make_ops.py` writes it from the op table. ptolab parses, runs
+and compiles all of these ops, except that [micro-ops](#micro-ops) have no C++ form. Any other op can be loaded only in
+MLIR's generic syntax, and makes a run incomplete if it is reached.
 
-`?` marks an optional operand and `*` a list. The operands that an op reads and writes are those that the race checker
-and the sync inserter see; scratch tiles count as written. The meaning of each op is in pto-isa's manual (`docs/isa`).
+The tables show which operands an op reads and writes, which is what the race checker and sync insertion go by. Scratch
+tiles count as written. `?` marks an optional operand, and `*` a list. Ops that list no such operand are named
+below their table. For the meaning of an op, see pto-isa's manual (`docs/isa`), and
+[machine.md](machine.md) for its quirks.
 """
 TITLES = {
     "move": "Loads, stores and moves",
@@ -56,7 +58,7 @@ def family(rows):
     groups, plain = defaultdict(list), []
     for op in rows:
         (groups[columns(op)] if any(columns(op)[:2]) else plain).append(op.name)
-    lines = ["| Ops | Read | Write | Also take | Attributes |", "|---|---|---|---|---|"] * bool(groups)
+    lines = ["| Ops | Read | Write | Also take | Attributes |", "|---|---|---|---|---|"] if groups else []
     lines += [f"| {quoted(names)} | {' | '.join(cells)} |" for cells, names in groups.items()]
     return "\n\n".join(filter(None, ["\n".join(lines), textwrap.fill(quoted(plain), 120)]))
 

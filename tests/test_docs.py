@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,10 @@ import pytest
 import ptolab
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# The pages whose examples need more than the `test` extra.
+NEEDS = {"cpp": ["ziglang"], "pypto": ["pypto", "torch"], "ptodsl": ["ptodsl", "torch"]}
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 FENCE = re.compile(r"^( *)```(\w*)([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(r"(pip|git|pytest|ruff|mypy|ptoas)\b|\.ci/|python benchmarks/")
 
@@ -72,10 +76,30 @@ def run_console(block, where):
         assert_shows(output, expected, where)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def name_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    text = re.sub(r"`[^`\n]*`", "", prose(page))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in LINK.findall(text)]
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_page(page, tmp_path, monkeypatch):
-    if page.stem == "cpp":
-        pytest.importorskip("ziglang")
+    if missing := [name for name in NEEDS.get(page.stem, ()) if not find_spec(name)]:
+        pytest.skip(f"needs {' and '.join(missing)}")
     run_page(page, ROOT / "examples", tmp_path, monkeypatch)
 
 
@@ -96,6 +120,17 @@ def run_page(page, examples, tmp_path, monkeypatch):
             run_console(block, where)
         elif block.language == "mlir" and "func.func" in block.text:
             ptolab.load(block.text)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
+def test_links_resolve(page):
+    assert [file for file, _ in links(page) if not file.exists()] == []
+    assert [(file, anchor) for file, anchor in links(page) if anchor and anchor not in anchors(file)] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/index.md"
+    assert set(PAGES) - {file for file, _ in links(index)} == {ROOT / "README.md", index}
 
 
 def test_output_that_is_not_shown_fails():

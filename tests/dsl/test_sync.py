@@ -1,14 +1,12 @@
 """The sync functions: what they emit, the limits that they follow, and kernels that rely on them."""
 
 import inspect
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ptolab
 from ptolab import pto
-from ptolab.dsl.stubs import limits_table
 from ptolab.pto import Pipe
 
 EVENTS = ["set_cross_block", "wait_cross_block", "set_intra_block", "wait_intra_block"]
@@ -70,10 +68,6 @@ def test_named_events_take_a_pipe_and_an_id(name):
         getattr(pto, name)(Pipe.FIX, 0, ffts_mode=2)
     with pytest.raises(AttributeError, match=f"write pto.{name}"):
         getattr(pto, name.replace("block", "flag"))
-
-
-def test_the_manual_has_the_table_of_limits():
-    assert limits_table() in (Path(__file__).parents[2] / "docs/dsl.md").read_text(encoding="utf-8")
 
 
 def test_buffer_ids_order_the_pipes():

@@ -1,16 +1,12 @@
-"""Writes the stubs from which editors complete `pto.tile` and `pto.comm`: `python -m ptolab.dsl.stubs`.
-
-It also prints the table of limits that `docs/dsl.md` holds.
-"""
+"""Writes the stubs from which editors complete `pto.tile` and `pto.comm`: `python -m ptolab.dsl.stubs`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from ptolab.dsl import sync, table
+from ptolab.dsl import table
 from ptolab.ops import Op
-from ptolab.ops.sync import LIMITS
 
 _HEAD = """\
 # Generated from the op table by `python -m ptolab.dsl.stubs`.
@@ -47,19 +43,6 @@ def stubs() -> dict[Path, str]:
     }
 
 
-def limits_table() -> str:
-    """The manual's table of the pipes and ids that each sync function may name."""
-    rows = ["| Functions | A2/A3 ids | A2/A3 pipes | A5 ids | A5 pipes |", "|---|---|---|---|---|"]
-    for names, *by_target in LIMITS:
-        functions = (name.replace(".", "_") for name in names)
-        cells = [", ".join(f"`{name}`" for name in functions if hasattr(sync, name))]
-        for ids, pipes in by_target:
-            cells += [f"0-{ids[-1]}", ", ".join(pipe.name for pipe in pipes)]
-        rows.append(f"| {' | '.join(cells)} |")
-    return "\n".join(rows)
-
-
 if __name__ == "__main__":
     for path, text in stubs().items():
         path.write_text(text, encoding="utf-8", newline="\n")
-    print(limits_table())
