@@ -10,7 +10,7 @@ from machine import race
 
 import ptolab
 from ptolab import pto
-from ptolab.driver.lowering import lowered_by_ptoas
+from ptolab.driver.ptoas import lowered_by_ptoas
 
 ROWS, STEP = 4096, 16
 

@@ -211,6 +211,26 @@ def test_mgather_with_no_policy_reports_an_index_outside_the_table():
     assert kinds(report) == ["out-of-bounds"]
 
 
+def test_mgather_reads_a_column_of_indices_from_a_view_of_any_rank():
+    data, column = "!pto.tile_buf<mat, 16x8xf32, blayout=col_major, slayout=row_major>", "1x1x1x16x1xi32"
+    text, table = view("table", "%x", 4, 8)
+    name, type = table.split(" : ")
+    body = f"""{text}%n0 = arith.constant 0 : index
+%n1 = arith.constant 1 : index
+%n16 = arith.constant 16 : index
+%all = pto.make_tensor_view %picks, shape = [%n1, %n1, %n1, %n16, %n1], strides = [%n16, %n16, %n16, %n1, %n1]
+  : !pto.tensor_view<{column}>
+%i = pto.partition_view %all, offsets = [%n0, %n0, %n0, %n0, %n0], sizes = [%n1, %n1, %n1, %n16, %n1]
+  : !pto.tensor_view<{column}> -> !pto.partition_tensor_view<{column}>
+%d = pto.alloc_tile : {data}
+pto.mgather ins({name}, %i : {type}, !pto.partition_tensor_view<{column}>) outs(%d : {data})
+  {{coalesce = #pto<coalesce row>}}
+"""
+    x, picks = np.ones(32, np.float32), np.zeros(16, np.int32)
+    report = outcome(function(body, PARAMS + ", %picks: !pto.ptr<i32>"), x, x.copy(), picks, insert_sync=True)
+    assert report.verdict == "clean"
+
+
 def test_mscatter_adds_repeated_rows_and_skips_those_outside():
     attrs = ", scatterAtomicOp = #pto<scatter_atomic_op add>, scatterOob = #pto<scatter_oob skip>"
     x, out = np.repeat(np.arange(1, 9, dtype=np.float32), 8), np.zeros((4, 8), np.float32)

@@ -14,8 +14,8 @@ import numpy as np
 from ptolab.api.kernel_program import KernelProgram
 from ptolab.api.load import load_source
 from ptolab.diagnostics import InputError, Location, Source, Verdict
-from ptolab.driver.lowering import lowered_by_ptoas
 from ptolab.driver.options import Keywords, Options
+from ptolab.driver.ptoas import lowered_by_ptoas
 from ptolab.explain.stores import stores_in
 from ptolab.inputs.arguments import copies_of
 from ptolab.inputs.compare import Golden, GoldenComparison, ResultArrays, Tolerance, as_numbers

@@ -11,6 +11,7 @@ from ptolab.ops.functions import (
     core_of,
     declared_target,
     is_micro_op,
+    is_section,
     names_a5_device,
     wants_sync,
     with_backend,
@@ -109,7 +110,7 @@ def _refuse_micro_ops(module: ir.Module) -> None:
 
 def _refuse_tile_ops(module: ir.Module) -> None:
     for inst in module.walk():
-        if core_of(inst) and not is_micro_op(inst) and not inst.name.startswith("pto.section."):
+        if core_of(inst) and not is_micro_op(inst) and not is_section(inst):
             raise inst.error(
                 f"{inst.name} is a tile op, and ptolab does not expand those to micro-ops; "
                 "compile to C++, or use --emit-pto-ir"

@@ -11,9 +11,8 @@ from ptolab.ir import types as t
 from ptolab.ops import OpView, l2_cache
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.kinds import action_of, is_plain_load_or_store
-from ptolab.ops.mx import scale_layout
 from ptolab.ops.rules import dims, round_up
-from ptolab.ops.views import counts_nibbles, layout_from_strides, packed_axis, tile_and_view
+from ptolab.ops.views import counts_nibbles, layout_from_strides, packed_axis, scale_layout, tile_and_view
 
 
 def suited_layouts(function: Function) -> dict[Value, set[str]]:

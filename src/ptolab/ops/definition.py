@@ -136,10 +136,6 @@ def like_dst(use: OpView, tile: Value) -> Rect:
     return 0, 0, *use.valid("dst")
 
 
-def like_src(use: OpView, tile: Value) -> Rect:
-    return 0, 0, *use.valid("src")
-
-
 Rule = Callable[[OpView], Iterator[str]]  # yields a message for each thing that the target cannot do
 PipeOf = Callable[[Inst, Target], Pipe]
 Kinds = tuple[type[t.Type], ...]
@@ -276,13 +272,14 @@ def like(role: str) -> Callable[[Inst], Sequence[t.Type]]:
     return lambda inst: [inst[role].type]
 
 
+def listed(operands: Sequence[Operand]) -> str:
+    """The part of a form that has these operands between commas."""
+    pieces = (f"[?, ${o.role}?]" if o.arity == "?" else f", ${o.role}" for o in operands)
+    return "".join(pieces).removeprefix(", ")
+
+
 def ins_outs(operands: Sequence[Operand], inner: str = "") -> str:
     """The usual form of a tile op. The attributes named by `inner` stand inside `ins`."""
-
-    def listed(group: list[Operand]) -> str:
-        pieces = [f"[?, ${o.role}?]" if o.arity == "?" else f", ${o.role}" for o in group]
-        return "".join(pieces).removeprefix(", ")
-
     outs = [operand for operand in operands if operand.effect in (Effect.WRITE, Effect.UPDATE)]
     ins = [operand for operand in operands if operand not in outs]
     return f"ins({listed(ins)}{f'{{{inner}}}' if inner else ''} : types) outs({listed(outs)} : types)"
@@ -340,7 +337,7 @@ class Op:
         aliases: Mapping[str, str] | None = None,
         keywords: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self.name = name if name.startswith(("arith.", "builtin.", "ptolab.")) else f"pto.{name}"
+        self.name = name if name.startswith(("arith.", "builtin.", "llvm.", "memref.", "ptolab.")) else f"pto.{name}"
         self.operands = tuple(operands)
         self.action = action or name
         self.compute = compute

@@ -6,6 +6,8 @@ whether a flag is needed.
 
 from __future__ import annotations
 
+from math import prod
+
 from ptolab import costs
 from ptolab.ir import types as t
 from ptolab.ops.definition import OpView
@@ -22,7 +24,7 @@ def cycles(use: OpView, pipe: Pipe) -> float:
     tiles = [value for value in (*use.inst.operands, *use.inst.results) if isinstance(value.type, t.Tile)]
     if not tiles or pipe is Pipe.S:
         return costs.SCALAR_LOCAL.number
-    moved = [rows * cols * use.element(tile).size for tile in tiles for rows, cols in [use.valid(tile)]]
+    moved = [prod(use.valid(tile)) * use.element(tile).size for tile in tiles]
     if pipe is Pipe.V:
         start, each, tail = costs.vector(target, use.op.instruction).phases
         return start + each * max(moved) / REPEAT_BYTES + tail

@@ -34,6 +34,8 @@ DATA = "src src0 src1 src2 dst"
 ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "max": "maximum", "min": "minimum"}
 FLOATS_ONLY = r.elements("dst", r.FLOATS)
 NUMBERS = r.elements("dst", f"i16 i32 {r.FLOATS}", a5="i8 bf16")
+MOVABLE = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}", a5=f"{r.FP8} hif8")
+NO_8_BIT_FLOATS = r.elements("dst", f"{r.INTS} bf16 {r.FLOATS}")
 
 
 def same_tile_element(use: OpView) -> Iterator[str]:

@@ -109,11 +109,17 @@ def ptoas_fence_names_fix(function: Function, attrs: Mapping[str, Attribute]) ->
     return only_kind(insts) != "vector"
 
 
+# The op that ptoas wrongly takes to run on a pipe, with the buffers of its tiles.
+_MISPLACED_BY_PTOAS = {Pipe.V: ("pto.texpands", ["mat"]), Pipe.FIX: ("pto.textract", ["vec", "mat"])}
+
+
 def ptoas_names_missing_pipe(function: Function, inst: Inst, kind: CoreKind, pipe: Pipe) -> bool:
     """Whether a sync op names a pipe that its core lacks, as ptoas's own output does, which runs on devices."""
     if kind == "cube" and pipe is Pipe.MTE3:
         return inst.name == "pto.barrier"
-    name, spaces = {Pipe.V: ("pto.texpands", ["mat"]), Pipe.FIX: ("pto.textract", ["vec", "mat"])}.get(pipe, ("", []))
+    if pipe not in _MISPLACED_BY_PTOAS:
+        return False
+    name, spaces = _MISPLACED_BY_PTOAS[pipe]
     return any(
         other.name == name and [v.type.space for v in other.operands if isinstance(v.type, t.Tile)] == spaces
         for other in function.walk()

@@ -31,9 +31,9 @@ def _offset_is_an_alias(use: OpView) -> Iterator[str]:
         )
 
 
-STORE_RULE = r.require(lambda use: use.target.is_a5 or not use.attr("l2_hint"), "l2_hint exists only on A5")
+HINT_RULE = r.require(lambda use: use.target.is_a5 or not use.attr("l2_hint"), "l2_hint exists only on A5")
 LOAD_RULES = (
-    STORE_RULE,
+    HINT_RULE,
     r.require(
         lambda use: not use.attr("l2_hint") or ("l2_offset" not in use and use.attr("cache_policy") == "default"),
         "l2_hint cannot be combined with the l2_bypass policy or an offset",

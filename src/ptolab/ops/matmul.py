@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ptolab.ir import Value
+from ptolab.ops import library as lib
 from ptolab.ops import pitch
 from ptolab.ops import rules as r
 from ptolab.ops.definition import Attr, Breach, Op, Operand, OpView, Rect, Rule, RunView, always, reads, writes
+from ptolab.ops.extents import ceil_div
 from ptolab.ops.move_limits import no_fp4_on_cube
 from ptolab.ops.move_rules import MAX_EXTENT
 from ptolab.target import Pipe
@@ -42,12 +44,12 @@ def _bias(use: OpView, tile: Value) -> Rect:
 
 def _lhs_scale(use: OpView, tile: Value) -> Rect:
     rows, depth, _ = sizes(use)
-    return 0, 0, rows, -(-depth // MX_GROUP)
+    return 0, 0, rows, ceil_div(depth, MX_GROUP)
 
 
 def _rhs_scale(use: OpView, tile: Value) -> Rect:
     _, depth, cols = sizes(use)
-    return 0, 0, -(-depth // MX_GROUP), cols
+    return 0, 0, ceil_div(depth, MX_GROUP), cols
 
 
 def _shapes_agree(use: OpView) -> Iterator[str]:
@@ -72,7 +74,7 @@ def _types_agree(use: OpView) -> Iterator[str]:
 
 def _scales_fit(use: OpView) -> Iterator[str]:
     (rows, depth), cols = use.tile("lhs").valid, use.tile("rhs").valid[1]
-    groups = depth and -(-depth // MX_GROUP)
+    groups = depth and ceil_div(depth, MX_GROUP)
     for role, wanted in (("lhs_scale", (rows, groups)), ("rhs_scale", (groups, cols))):
         if r.differ(valid := use.tile(role).valid, wanted):
             yield (
@@ -120,7 +122,7 @@ def _adds_onto_dst(use: RunView) -> Iterator[Breach]:
     if "acc" in use and use.start("acc") != use.start("dst"):
         yield Breach(
             f"{r.named(use, 'acc')} and {r.named(use, 'dst')} must be the same tile",
-            f"the cube adds onto what dst holds, and is never told of acc ({_header(use)})",
+            f"the cube adds onto what dst holds, and is never told of acc ({lib.header(use, 'TMatmul')})",
             f"accumulate in place: give {use.inst['acc']} as dst too",
         )
 
@@ -130,7 +132,7 @@ def _signed_bytes(use: RunView) -> Iterator[Breach]:
         if r.is_one_of(use.element(role), "ui8 ui32"):
             yield Breach(
                 f"{r.named(use, role)} holds {use.element(role)}, but the cube has no unsigned products",
-                f"this does not compile ({_header(use)})",
+                f"this does not compile ({lib.header(use, 'TMatmul')})",
             )
 
 
@@ -140,13 +142,9 @@ def _vector_or_boxes(use: RunView) -> Iterator[Breach]:
     if pitch.is_vector(lhs) != is_gemv and sizes(use)[1] > lhs.box[1]:
         yield Breach(
             f"{r.named(use, 'lhs')} must have {'one row' if is_gemv else 'a multiple of 16 rows'}, not {lhs.rows}",
-            f"a gemv reads its lhs as one run of bytes, and a matmul as boxes of 16 rows ({_header(use)})",
+            f"a gemv reads lhs as one run of bytes, and a matmul as boxes of 16 rows ({lib.header(use, 'TMatmul')})",
             "use pto.tgemv for a tile of one row, and pto.tmatmul for one valid row of a taller tile",
         )
-
-
-def _header(use: OpView) -> str:
-    return f"pto-isa `npu/{r.folder(use)}/TMatmul.hpp`"
 
 
 def _packed(operand: Operand, dataflow: Dataflow | None = None) -> Operand:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ptolab.ops import rules as r
 from ptolab.ops.definition import OpView
+from ptolab.ops.matmul import MX_GROUP
 from ptolab.target import REPEAT_BYTES
 
 ROLES = "src dst exp max scaling exp_zz"
-_GROUP = 32
 
 
 def _is_fp4(use: OpView) -> bool:
@@ -46,7 +46,7 @@ def _pitch_is(use: OpView, role: str, cols: int) -> Iterator[str]:
 def _elements(use: OpView) -> Iterator[str]:
     (rows, cols), src, packing = use.valid("src"), use.tile("src"), 2 if _is_fp4(use) else 1
     axis = 0 if _by_columns(use) else 1
-    unit = 2 * _GROUP if use.attr("interleave") else _GROUP
+    unit = 2 * MX_GROUP if use.attr("interleave") else MX_GROUP
     if not rows * cols or (rows, cols)[axis] % unit:
         yield f"the valid {r.AXES[axis]} of {r.named(use, 'src')} must be a positive multiple of {unit}"
     if src.cols % packing:
@@ -62,22 +62,22 @@ def _elements(use: OpView) -> Iterator[str]:
 def _column_groups(use: OpView) -> Iterator[str]:
     (rows, cols), src = use.valid("src"), use.tile("src")
     for role in ("max", "scaling") if use.attr("interleave") else ("max", "scaling", "exp"):
-        yield from _valid_is(use, role, (rows // _GROUP, cols))
+        yield from _valid_is(use, role, (rows // MX_GROUP, cols))
         yield from _pitch_is(use, role, src.cols)
     if _is_fp4(use) and src.element.name == "f16" and src.cols % (2 * r.BLOCK_BYTES):
         yield f"from f16, the rows of {r.named(use, 'dst')} must be whole blocks of {r.BLOCK_BYTES} bytes"
     if use.attr("interleave"):
-        yield from _valid_is(use, "exp", (rows // (2 * _GROUP), 2 * cols))
+        yield from _valid_is(use, "exp", (rows // (2 * MX_GROUP), 2 * cols))
         yield from _pitch_is(use, "exp", r.round_up(2 * src.cols, r.BLOCK_BYTES))
-        if use.tile("exp").rows * 2 * _GROUP != src.rows:
-            yield f"{r.named(use, 'exp')} must have one row for every {2 * _GROUP} of {r.named(use, 'src')}"
+        if use.tile("exp").rows * 2 * MX_GROUP != src.rows:
+            yield f"{r.named(use, 'exp')} must have one row for every {2 * MX_GROUP} of {r.named(use, 'src')}"
         if src.element.size == 4:
             yield "pto-isa interleaves the exponents only of a 16-bit src"
 
 
 def _row_groups(use: OpView) -> Iterator[str]:
     (rows, cols), src = use.valid("src"), use.tile("src")
-    grouped, flat = (rows, cols // _GROUP), (1, rows * cols // _GROUP)
+    grouped, flat = (rows, cols // MX_GROUP), (1, rows * cols // MX_GROUP)
     for role in ("max", "scaling"):
         yield from _valid_is(use, role, grouped, flat)
         if use.valid(role)[0] > 1 and use.valid(role)[1] != use.tile(role).cols:

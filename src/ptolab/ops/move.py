@@ -260,7 +260,7 @@ ROWS = (
         "ins($src : types[? fp $fp : types?][?, $pre_quant : types?]) outs($dst : types)",
         pipe=store_pipe,
         attrs=[_PHASE, Attr("atomicType", "atomic_none", "atomic_type"), _RELU, l2_cache.STORE_HINT],
-        rules=(*m.STORE, l2_cache.STORE_RULE),
+        rules=(*m.STORE, l2_cache.HINT_RULE),
         limits=transfer_limits.STORE,
         inner_sync=_store_sync,
         cpp=_store_call,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ptolab.ir import types as t
+from ptolab.ops import library as lib
 from ptolab.ops import pitch
 from ptolab.ops import rules as r
 from ptolab.ops.definition import Breach, OpView, RunView
@@ -17,8 +18,7 @@ Check = Callable[[RunView], Iterator[Breach]]
 
 
 def _header(use: OpView) -> str:
-    name = use.op.name.removeprefix("pto.t").title()
-    return f"pto-isa `npu/{r.folder(use)}/T{name}.hpp`"
+    return lib.header(use, "T" + use.op.name.removeprefix("pto.t").title())
 
 
 def _does_not_compile(use: OpView, message: str, help: str = "") -> Breach:

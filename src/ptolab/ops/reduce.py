@@ -107,7 +107,8 @@ def _row_scratch(use: OpView) -> Need:
     size = cols * src.element.size
     if _ends_in_scalars(use):
         return 1, r.BLOCK_BYTES
-    if src.valid == src.shape in _TUNED_SHAPES and (src.element.size, dst.blayout, dst.valid[1]) == (4, "col_major", 1):
+    is_tuned = src.valid == src.shape and src.shape in _TUNED_SHAPES
+    if is_tuned and (src.element.size, dst.blayout, dst.valid[1]) == (4, "col_major", 1):
         return 1, rows * size // 8
     if size <= REPEAT_BYTES:
         return 0, 0

@@ -170,10 +170,8 @@ def _ring(inst: Inst, function: Function, target: Target) -> Ring:
         to_vector = inst.get("local_addr")
         to_cube = inst.get("peer_local_addr") if directions == BOTH_WAYS else to_vector
     else:
-        gm, id = (
-            inst.get("gm_slot_tensor") or (None if target.is_a5 else inst.get("gm_slot_buffer")),
-            attrs.get("id", 0),
-        )
+        gm = inst.get("gm_slot_tensor") or (None if target.is_a5 else inst.get("gm_slot_buffer"))
+        id = attrs.get("id", 0)
         to_vector, to_cube = inst.get("c2v_consumer_buf"), inst.get("v2c_consumer_buf")
     to_vector = to_vector if directions & TO_VECTOR else None
     to_cube = to_cube if directions & TO_CUBE else None

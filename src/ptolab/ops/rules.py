@@ -47,11 +47,14 @@ _LAYOUT_NAMES = {layout: name for name, layout in LAYOUTS.items()}
 
 @cache
 def _element_names(names: str) -> frozenset[str]:
-    wide = (
-        (name, f"s{name}", f"u{name}") if name[0] == "i" else (name, name[1:]) if name[:2] == "si" else (name,)
-        for name in names.split()
-    )
-    return frozenset(name for group in wide for name in group)
+    """A signless integer type stands for both signs, and a signed one also for the signless."""
+    allowed = set(names.split())
+    for name in names.split():
+        if name.startswith("i"):
+            allowed.update((f"s{name}", f"u{name}"))
+        elif name.startswith("si"):
+            allowed.add(name.removeprefix("s"))
+    return frozenset(allowed)
 
 
 def is_one_of(element: t.Scalar, names: str) -> bool:

@@ -164,7 +164,7 @@ def _sizes_in_type(use: RunView, ends: Ends) -> Iterator[Breach]:
         effect = "counts no whole matrix to store" if moved[1] < typed.walk.shape[1] else ""
     else:
         effect = "" if use.target.is_a5 or typed.walk.step[0] == 1 else "miscounts the gaps between its runs"
-    if effect and use.target.backend != "vpto":
+    if effect and use.target.backend != "vpto" and not use.inst.source.is_cpp:
         yield Breach(
             f"{r.named(use, ends.view)} has the sizes {r.dims(view.shape)}, but its type says {r.dims(written)}",
             f"the C++ of ptoas 0.80 goes by the type, so a device {effect} ({_header(use, ends)})",
@@ -174,7 +174,7 @@ def _sizes_in_type(use: RunView, ends: Ends) -> Iterator[Breach]:
 
 
 def _nibbles(use: RunView, ends: Ends) -> Iterator[Breach]:
-    if counts_nibbles(use):
+    if counts_nibbles(use) and not use.inst.source.is_cpp:  # pto-isa itself counts them so
         yield Breach(
             f"{r.named(use, ends.view)} is taken to count 4-bit numbers, as it is twice as long as the tile",
             "ptoas 0.57, which PyPTO pins, takes its sizes and strides so, though its offsets count bytes; ptoas 0.80 "

@@ -11,7 +11,6 @@ from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
 from ptolab.ops.definition import OpView, RunView, Strided
 from ptolab.ops.descriptor_rules import MAX_RANK
-from ptolab.ops.mx import scale_layout
 from ptolab.ops.rules import FP4, constant, has_layout, is_one_of, layout_name
 
 Dims = list[tuple[int, int]]  # the count and the stride of each axis, outermost first
@@ -25,6 +24,15 @@ _AXES = {
     "mx_a_zz": ((0, 1, 3), (2, 4)),
     "mx_b_nn": ((2, 4), (0, 1, 3)),
 }
+
+
+def scale_layout(tile: t.Tile) -> str:
+    """The layout that ptoas gives a view because it is loaded into this tile; "" unless the tile holds boxed scales."""
+    if tile.space != "mat" or tile.element.name != "f8E8M0" or tile.blayout != tile.slayout:
+        return ""
+    if tile.blayout == "col_major":
+        return "mx_b_nn"
+    return "" if tile.rows == 1 else "mx_a_zz"
 
 
 def layout_from_strides(shape: Sequence[Hashable], strides: Sequence[Hashable]) -> str:
@@ -146,7 +154,7 @@ def counts_nibbles(use: OpView) -> bool:
     """
     role, view = tile_and_view(use)
     tile, maker, shape = use.tile(role), use.inst[role].maker, (None, None, *use.view(view).shape)
-    if (axis := packed_axis(tile)) is None:
+    if (axis := packed_axis(tile)) is None or use.target.backend == "vpto":
         return False
     given = maker.get(("valid_row", "valid_col")[axis]) if maker else None
     pairs = (given and constant(use, given)) or tile.valid[axis] or tile.shape[axis]

@@ -39,14 +39,11 @@ def _boxes(addresses: Array) -> Iterator[Box]:
     starts, lengths = addresses[firsts].tolist(), np.diff(firsts, append=len(addresses)).tolist()
     first = 0
     while first < len(starts):
-        last = first
+        last, length = first, lengths[first]
         stride = starts[first + 1] - starts[first] if first + 1 < len(starts) else 0
-        while last + 1 < len(starts) and (lengths[last + 1], starts[last + 1] - starts[last]) == (
-            lengths[first],
-            stride,
-        ):
+        while last + 1 < len(starts) and lengths[last + 1] == length and starts[last + 1] - starts[last] == stride:
             last += 1
-        yield Box(starts[first], lengths[first], ((last + 1 - first, stride),) if last > first else ())
+        yield Box(starts[first], length, ((last + 1 - first, stride),) if last > first else ())
         first = last + 1
 
 

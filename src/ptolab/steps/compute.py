@@ -17,11 +17,10 @@ from ptolab.ir import types as t
 from ptolab.numerics.formats import dtype_of, pad_value, scalar
 from ptolab.ops.definition import Breach, Effect, Op, Operand
 from ptolab.ops.library import IfChanged
-from ptolab.ops.rules import BLOCK_BYTES
+from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.scratch import TOP_OF_UB, scratch_of, vec_tile
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.tiles import TileRef
-from ptolab.steps.transfer import BURST
 from ptolab.trace.access import LIBRARY_SCRATCH, LocalAccess
 from ptolab.trace.commands import Compute, Runtime
 from ptolab.trace.footprint import first_common_byte
@@ -141,7 +140,7 @@ def build_l1_padding(b: CommandBuilder) -> int:
     """
     b.check_rules()
     type, (rows, cols) = b.tile("dst"), b.valid("src")
-    loaded = min(cols + -cols % max(BURST // type.element.size, 1), type.cols)
+    loaded = min(round_up(cols, max(BLOCK_BYTES // type.element.size, 1)), type.cols)
     b.access("dst", rect=(rows, 0, type.rows - rows, loaded))
     b.access("dst", rect=(0, loaded, type.rows, type.cols - loaded))
     value = pad_value(dtype_of(type.element.name), str(b.attr("padValue")).lower() or type.pad)

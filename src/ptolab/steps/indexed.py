@@ -65,5 +65,9 @@ def _indices(b: CommandBuilder, shape: tuple[int, ...]) -> LocalAccess | GlobalA
             shape = (1, shape[0]) if b.valid("idx")[0] == 1 else (shape[0], 1)
         return b.access("idx", rect=(0, 0, shape[0], shape[1]))
     view = b.extents("idx")
-    strides = (0, *view.strides)[-2:] if shape[1:] else (view.strides[-1 if view.shape[-1] > 1 else 0],)
+    strides = (
+        (0, *view.strides)[-2:]
+        if shape[1:]
+        else (view.strides[-1 if view.shape[-1] > 1 or len(view.shape) == 1 else -2],)
+    )
     return b.access_gm("idx", view, pattern_of(view, list(zip(shape, strides, strict=True))), Effect.READ)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from itertools import cycle
+from math import isfinite
 from typing import Any
 
 from ptolab.device.core import Core
@@ -27,7 +28,7 @@ def printf(format: str, *values: Any) -> str:
         if not match[2]:
             return "%"
         value = next(numbers)
-        whole = match[2] in "diuxXo" and value - value == 0
+        whole = match[2] in "diuxXo" and isfinite(value)
         return f"%{match[1]}{match[2] if whole or match[2] in 'fFeEgG' else 'f'}" % (int(value) if whole else value)
 
     return _CONVERSION.sub(convert, format).removesuffix("\n")

@@ -9,6 +9,7 @@ from functools import lru_cache
 from ptolab.findings import Problem
 from ptolab.ir import types as t
 from ptolab.ops.move import is_mx_scale
+from ptolab.ops.rules import round_up
 from ptolab.trace.faults import Halt
 from ptolab.trace.storage import MX_RIGHT_SIDE
 from ptolab.trace.tiles import Axis, Layout
@@ -22,9 +23,9 @@ def layout_of(type: t.Tile, address: int) -> Layout:
     inner = (width * size, size) if type.slayout != "col_major" else (size, height * size)
     box, spare = height * width * size, int(type.compact == 2)
     if type.blayout == "row_major":
-        outer = (-(-type.cols // width) * width + spare) * height * size, box
+        outer = (round_up(type.cols, width) + spare) * height * size, box
     else:
-        outer = box, (-(-type.rows // height) * height + spare) * width * size
+        outer = box, (round_up(type.rows, height) + spare) * width * size
     rows, cols = (Axis(n, i if n > 1 else 0, o) for n, i, o in zip((height, width), inner, outer, strict=True))
     space = "mx_scale" if is_mx_scale(type) else type.space
     if space == "mx_scale" and type.slayout == "col_major":

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from ptolab.numerics.formats import dtype_of, pad_value
 from ptolab.ops import Effect
+from ptolab.ops.extents import ceil_div
+from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.views import counts_nibbles, ends_of, loaded_shape, packed_axis, tile_and_view
 from ptolab.steps.builder import CommandBuilder
 from ptolab.steps.epilogue import epilogue_of
 from ptolab.steps.tiles import TileRef
 from ptolab.steps.view_layout import fit
 from ptolab.trace.commands import Load, Padding, Store
-
-# A load writes whole blocks of this many bytes. It pads the last with zeros in L1, and in UB if the tile has a pad
-# value.
-BURST = 32
 
 
 def _count_pairs(b: CommandBuilder) -> None:
@@ -22,8 +20,8 @@ def _count_pairs(b: CommandBuilder) -> None:
     if (axis := packed_axis(b.tile(role))) is None or not counts_nibbles(b):
         return
     view = b.extents(view_role)
-    shape, strides = list(view.shape), [-(-stride // 2) for stride in view.strides]
-    shape[axis - 2] = -(-shape[axis - 2] // 2)
+    shape, strides = list(view.shape), [ceil_div(stride, 2) for stride in view.strides]
+    shape[axis - 2] = ceil_div(shape[axis - 2], 2)
     b.values = {**b.values, b.inst[view_role]: view._replace(shape=tuple(shape), strides=tuple(strides))}
 
 
@@ -48,12 +46,13 @@ def build_load(b: CommandBuilder) -> int:
 
 
 def _padded(tile: TileRef, shape: tuple[int, int]) -> tuple[int, int]:
+    """A load pads its last block with zeros in L1, and in UB if the tile has a pad value."""
     type = tile.type
     boxed = type.space == "mat" and type.slayout != "none_box" and type.fractal == 512
     if not boxed and (type.pad == "null" or type.space != "vec" or not tile.layout.plain):
         return shape
-    unit = max(BURST // type.element.size, 1)
-    rows, cols = (min(-(-count // unit) * unit, limit) for count, limit in zip(shape, type.shape, strict=True))
+    unit = max(BLOCK_BYTES // type.element.size, 1)
+    rows, cols = (min(round_up(count, unit), limit) for count, limit in zip(shape, type.shape, strict=True))
     return (shape[0], cols) if (type.slayout if boxed else type.blayout) == "row_major" else (rows, shape[1])
 
 

@@ -11,7 +11,7 @@ from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.micro.emitter import checked_op
 from ptolab.jit.scalars import fitted
 from ptolab.ops.micro.dma import ATOMIC_OP_SHIFT, ATOMIC_OPS, ATOMIC_TYPE_SHIFT, ATOMIC_TYPES
-from ptolab.steps.transfers.builder import FIRST_CTRL, Registers
+from ptolab.steps.addressed.builder import FIRST_CTRL, Registers
 
 REGISTERS = "core.registers.get('special', ())"  # the code that gives them all
 MERGED = "core.registers.setdefault('merged', [0] * 4)"  # the records that the last merge took from each list

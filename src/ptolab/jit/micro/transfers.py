@@ -12,7 +12,7 @@ from ptolab.jit.micro.emitter import checked_op
 from ptolab.jit.micro.state import MERGED, REGISTERS
 from ptolab.jit.values import Code
 from ptolab.ops import OPS
-from ptolab.steps.transfers.builder import Issue, Registers, TransferBuilder
+from ptolab.steps.addressed.builder import Issue, Registers, TransferBuilder
 from ptolab.trace.commands import Flush
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ptolab.ops.definition import POINTER, SCALAR, Operand, integer, reads, takes, updates
+from ptolab.ops.definition import POINTER, SCALAR, Operand, integer, listed, reads, takes, updates
 from ptolab.ops.micro import rules as m
-from ptolab.ops.micro.definition import TO, MicroOp, integers, listed
+from ptolab.ops.micro.definition import TO, MicroOp, integers
 from ptolab.ops.micro.dma import copy_op, setter
 from ptolab.target import Pipe
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ptolab.ir import Inst
 from ptolab.ir import types as t
-from ptolab.ops.definition import POINTER, Attr, Kinds, Op, Operand, Rule, always, integer, reads, takes, writes
+from ptolab.ops.definition import POINTER, Attr, Kinds, Op, Operand, Rule, always, integer, listed, reads, takes, writes
 from ptolab.target import CoreKind, Pipe
 from ptolab.traits import Dataflow, Trait
 
@@ -24,11 +24,6 @@ _CORES = {"cube": Trait.ON_CUBE, "vector": Trait.ON_VECTOR, None: Trait.NONE}
 
 def integers(roles: str) -> list[Operand]:
     return [integer(role) for role in roles.split()]
-
-
-def listed(operands: Sequence[Operand]) -> str:
-    pieces = (f"[?, ${o.role}?]" if o.arity == "?" else f", ${o.role}" for o in operands)
-    return "".join(pieces).removeprefix(", ")
 
 
 class MicroOp(Op):
@@ -83,8 +78,6 @@ class MicroOp(Op):
             rules=rules,
             keywords=keywords,
         )
-        if name.startswith(("llvm.", "memref.")):
-            self.name = name
         self.syntax.most_results += advances
         self.variant = variant
         self.manual = manual

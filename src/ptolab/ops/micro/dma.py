@@ -50,7 +50,7 @@ def _with_numbered_loops(form: str) -> tuple[str, str]:
 def copy_op(
     name: str, compute: str, route: str, operands: Sequence[Operand], *forms: str, variant: str = ""
 ) -> MicroOp:
-    """`route` names the two buffers. `compute` names a function of `steps.transfers`."""
+    """`route` names the two buffers. `compute` names a function of `steps.addressed`."""
     source, dest = route.split()
     pipe, core = ROUTES[source, dest]
     return MicroOp(

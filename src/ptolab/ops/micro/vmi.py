@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ptolab.ops.definition import ANY, Operand, Rule, integer, takes
+from ptolab.ops.definition import ANY, Operand, Rule, integer, listed, takes
 from ptolab.ops.micro import rules as m
 from ptolab.ops.micro.definition import (
     ACC,
@@ -23,7 +23,6 @@ from ptolab.ops.micro.definition import (
     VALUE,
     WRITE_PTR,
     MicroOp,
-    listed,
     vector_op,
 )
 from ptolab.ops.micro.vector import BINARY, NUMBER, UNARY, WITH_SCALAR, two_result_ops

@@ -14,6 +14,7 @@ import numpy as np
 from ptolab.findings import Problem
 from ptolab.findings.micro import MissingMemBar
 from ptolab.numerics.plan import Array
+from ptolab.ops.extents import ceil_div
 from ptolab.ops.micro.vector import MEM_BARS
 from ptolab.steps.byte_sets import outside_local_buffer
 from ptolab.steps.vector.liveness import Observed, active_lanes, live_lanes, rescaled
@@ -29,7 +30,7 @@ _NEVER = 1 << 62
 @lru_cache(maxsize=16384)
 def _contiguous(start: int, lanes: int, count: int, size: int) -> Pages:
     bits = rescaled(lanes, count, count * size) << start
-    pages = ((page, bits >> page * PAGE & _WHOLE_PAGE) for page in range(-(-bits.bit_length() // PAGE)))
+    pages = ((page, bits >> page * PAGE & _WHOLE_PAGE) for page in range(ceil_div(bits.bit_length(), PAGE)))
     return [page for page in pages if page[1]]
 
 
@@ -80,9 +81,8 @@ class ScopeAnalysis:
         self._stores: dict[int, list[tuple[int, int]]] = {}
         self._loads: dict[int, list[tuple[int, int]]] = {}
         self._makers: dict[Register, int] = {}
-        self._deepest = self._floor = (
-            0  # an access whose bytes are not known follows all before, and precedes all after
-        )
+        # An access whose bytes are not known follows all before it, and precedes all after it.
+        self._deepest = self._floor = 0
 
         self._barriers = {"VST_VLD": -1, "VLD_VST": -1, "VST_VST": -1}  # the position of the last with each effect
         self._last_barrier = -1

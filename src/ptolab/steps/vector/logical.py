@@ -8,9 +8,10 @@ from ptolab.ir import types as t
 from ptolab.numerics import lanes
 from ptolab.numerics.encodings import dtype_of
 from ptolab.numerics.formats import scalar
+from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.steps.vector import tape as tapes
 from ptolab.steps.vector.rearrange import interleaved, transposition
-from ptolab.steps.vector.tape import BLOCK, OFFSETS, Number, Tape, strided
+from ptolab.steps.vector.tape import OFFSETS, Number, Tape, strided
 from ptolab.steps.vector.use import VectorUse
 from ptolab.trace.vector import Register, register_type
 
@@ -20,7 +21,7 @@ def _offsets(use: VectorUse, count: int, size: int, stride: int | None, block_st
     if groups := use.groups:
         pitch, in_group = (stride or 0) * use.size, count // groups
     elif (blocks := stride if block_stride is None else block_stride) is not None:
-        pitch, in_group = blocks * BLOCK, BLOCK // size
+        pitch, in_group = blocks * BLOCK_BYTES, BLOCK_BYTES // size
     else:
         return None
     return None if pitch == in_group * size else strided(count // in_group, pitch, in_group, size)
@@ -37,7 +38,7 @@ def load(
     mask: Register | None = None,
     fallback: Register | None = None,
 ) -> Register | tuple[Register, ...]:
-    address, type, mode = ptr + offset * use.size + repeat_stride * BLOCK, use.type, use.attrs.get("dist_mode")
+    address, type, mode = ptr + offset * use.size + repeat_stride * BLOCK_BYTES, use.type, use.attrs.get("dist_mode")
     if mode == "dintlv":
         return load_pair(tape, use, ptr, offset)
     if mode == "brc":
@@ -87,7 +88,7 @@ def store(
     second: Register | None = None,
 ) -> None:
     """With a second value, each bit of the mask governs a lane of both."""
-    address = ptr + offset * use.size + repeat_stride * BLOCK
+    address = ptr + offset * use.size + repeat_stride * BLOCK_BYTES
     if second:
         value = interleaved(tape, value, second)
     if spread := _offsets(use, value.type.lanes, value.type.dtype.itemsize, stride, block_stride):

@@ -6,14 +6,15 @@ from functools import cache
 
 from ptolab.numerics import lanes
 from ptolab.numerics.encodings import dtype_of
+from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.steps.vector.rearrange import halves, interleaved, low_parts, transposition
-from ptolab.steps.vector.tape import BLOCK, BYTE, OFFSETS, Tape, strided, unsigned
+from ptolab.steps.vector.tape import BYTE, OFFSETS, Tape, strided, unsigned
 from ptolab.steps.vector.use import VectorUse
 from ptolab.target import REPEAT_BYTES
 from ptolab.trace.faults import Halt
 from ptolab.trace.vector import Register, register_type
 
-_BLOCKS = REPEAT_BYTES // BLOCK
+_BLOCKS = REPEAT_BYTES // BLOCK_BYTES
 _MASK_BYTES = REPEAT_BYTES // 8
 
 
@@ -35,17 +36,17 @@ def load(tape: Tape, use: VectorUse, ptr: int, offset: int) -> tuple[Register, i
     dtype = use.type.dtype if use.type.dtype.itemsize == size else unsigned(size)
 
     def read(elements: int) -> Register:
-        tape.require_alignment(use.by, address, min(elements * size, BLOCK), writes=False)
+        tape.require_alignment(use.by, address, min(elements * size, BLOCK_BYTES), writes=False)
         return tape.read(use.by, address, register_type(dtype, elements))
 
     match family:
         case "NORM":
-            tape.require_alignment(use.by, address, BLOCK, writes=False)
+            tape.require_alignment(use.by, address, BLOCK_BYTES, writes=False)
             result = tape.read(use.by, address, use.type)
         case "BRC" | "E2B" | "US":
             result = tape.repeat(read({"BRC": 1, "E2B": _BLOCKS, "US": count // 2}[family]), count)
         case "BRC_BLK":
-            result = tape.apply(lanes.JOIN, *[read(BLOCK)] * _BLOCKS)
+            result = tape.apply(lanes.JOIN, *[read(BLOCK_BYTES)] * _BLOCKS)
         case "DS":
             result = tape.pick(read(2 * count), 0, None, 2)
         case "UNPK" | "UNPK4":
@@ -58,18 +59,18 @@ def load(tape: Tape, use: VectorUse, ptr: int, offset: int) -> tuple[Register, i
 
 def load_pair(tape: Tape, use: VectorUse, ptr: int, offset: int) -> tuple[Register, Register, int]:
     address, advanced = use.located(ptr, offset * use.size)
-    tape.require_alignment(use.by, address, BLOCK, writes=False)
+    tape.require_alignment(use.by, address, BLOCK_BYTES, writes=False)
     family, size = _distribution(use.attrs["dist"])
     both = tape.read(use.by, address, register_type(unsigned(size), 2 * REPEAT_BYTES // size))
     if family == "BDINTLV":
-        return *halves(tape, tape.apply(transposition(_BLOCKS, 2, BLOCK), both)), advanced
+        return *halves(tape, tape.apply(transposition(_BLOCKS, 2, BLOCK_BYTES), both)), advanced
     return tape.pick(both, 0, None, 2), tape.pick(both, 1, None, 2), advanced
 
 
 def store(tape: Tape, use: VectorUse, value: Register, ptr: int, offset: int, mask: Register) -> int:
     address, advanced = use.located(ptr, offset * use.size)
     family, size = _distribution(use.attrs["dist"]) if "dist" in use.attrs else ("NORM", value.type.dtype.itemsize)
-    tape.require_alignment(use.by, address, size if family == "1PT" else BLOCK, writes=True)
+    tape.require_alignment(use.by, address, size if family == "1PT" else BLOCK_BYTES, writes=True)
     match family:
         case "NORM":
             tape.write(use.by, address, tape.in_lanes_of(value, size), mask)
@@ -84,7 +85,7 @@ def store(tape: Tape, use: VectorUse, value: Register, ptr: int, offset: int, ma
 
 def store_pair(tape: Tape, use: VectorUse, lhs: Register, rhs: Register, ptr: int, offset: int, mask: Register) -> None:
     address, size = ptr + offset * use.size, _distribution(use.attrs["dist"])[1]
-    tape.require_alignment(use.by, address, BLOCK, writes=True)
+    tape.require_alignment(use.by, address, BLOCK_BYTES, writes=True)
     tape.write(use.by, address, interleaved(tape, tape.in_lanes_of(lhs, size), tape.in_lanes_of(rhs, size)))
 
 
@@ -94,14 +95,14 @@ def _whole_blocks(tape: Tape, mask: Register) -> Register:
 
 
 def _block_offsets(stride: int, size: int) -> Register:
-    return strided(_BLOCKS, stride % (1 << 16) * BLOCK, BLOCK // size, size)
+    return strided(_BLOCKS, stride % (1 << 16) * BLOCK_BYTES, BLOCK_BYTES // size, size)
 
 
 def load_blocks(
     tape: Tape, use: VectorUse, ptr: int, block_stride: int, offset: int, mask: Register
 ) -> tuple[Register, int]:
-    address, advanced = use.located(ptr, offset * BLOCK)
-    tape.require_alignment(use.by, address, BLOCK, writes=False)
+    address, advanced = use.located(ptr, offset * BLOCK_BYTES)
+    tape.require_alignment(use.by, address, BLOCK_BYTES, writes=False)
     offsets = _block_offsets(block_stride, use.type.dtype.itemsize)
     return tape.gather(use.by, address, use.type.dtype, offsets, _whole_blocks(tape, mask)), advanced
 
@@ -109,8 +110,8 @@ def load_blocks(
 def store_blocks(
     tape: Tape, use: VectorUse, value: Register, ptr: int, block_stride: int, offset: int, mask: Register
 ) -> int:
-    address, advanced = use.located(ptr, offset * BLOCK)
-    tape.require_alignment(use.by, address, BLOCK, writes=True)
+    address, advanced = use.located(ptr, offset * BLOCK_BYTES)
+    tape.require_alignment(use.by, address, BLOCK_BYTES, writes=True)
     tape.scatter(use.by, address, value, _block_offsets(block_stride, value.type.dtype.itemsize), mask)
     return advanced
 
@@ -133,7 +134,7 @@ def gather(
 
 
 def gather_blocks(tape: Tape, use: VectorUse, ptr: int, indices: Register, mask: Register) -> Register:
-    tape.require_alignment(use.by, ptr, BLOCK, writes=False)
+    tape.require_alignment(use.by, ptr, BLOCK_BYTES, writes=False)
     dtype, count = use.type.dtype, use.type.lanes
     starts = tape.repeat(_byte_offsets(tape, tape.pick(tape.in_lanes_of(indices, 4), 0, _BLOCKS), 1), count)
     offsets = tape.arithmetic("add", starts, _block_offsets(0, dtype.itemsize))

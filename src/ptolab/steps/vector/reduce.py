@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ptolab.numerics import lanes
+from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.steps.vector.arithmetic import as_predicate
-from ptolab.steps.vector.tape import BLOCK, Tape, filled
+from ptolab.steps.vector.tape import Tape, filled
 from ptolab.steps.vector.use import VectorUse
 from ptolab.trace.vector import Register
 
@@ -35,7 +36,7 @@ def marked_extreme(tape: Tape, use: VectorUse, src: Register, mask: Register) ->
 
 
 def by_blocks(tape: Tape, use: VectorUse, src: Register, mask: Register) -> Register:
-    return tape.place(_reduced(tape, use, use.variant, src, mask, src.type.size // BLOCK), use.type.lanes)
+    return tape.place(_reduced(tape, use, use.variant, src, mask, src.type.size // BLOCK_BYTES), use.type.lanes)
 
 
 def by_groups(tape: Tape, use: VectorUse, src: Register, mask: Register) -> Register:

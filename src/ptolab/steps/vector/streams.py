@@ -8,7 +8,8 @@ import numpy as np
 
 from ptolab.findings.micro import MisplacedFlush, UnflushedStream
 from ptolab.numerics import lanes
-from ptolab.steps.vector.tape import BLOCK, BYTE, OFFSETS, Tape, strided, zeros
+from ptolab.ops.rules import BLOCK_BYTES
+from ptolab.steps.vector.tape import BYTE, OFFSETS, Tape, strided, zeros
 from ptolab.steps.vector.use import VectorUse
 from ptolab.trace.faults import Halt
 from ptolab.trace.storage import PRIVATE
@@ -49,7 +50,7 @@ def _continued(tape: Tape, use: VectorUse, old: Stream, new: Stream, lost: int |
 
 def _append(tape: Tape, use: VectorUse, stream: Stream, address: int, data: Register) -> Stream:
     end = address + data.type.size
-    boundary, held = end - end % BLOCK, []
+    boundary, held = end - end % BLOCK_BYTES, []
     for first, run in (*stream.held, (address, data)):
         whole = min(max(boundary - first, 0), run.type.size)
         if whole:

@@ -15,12 +15,12 @@ from ptolab.numerics.encodings import DType
 from ptolab.numerics.formats import scalar
 from ptolab.numerics.lanes import LaneFunction
 from ptolab.numerics.plan import Array
+from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.trace.faults import Halt
 from ptolab.trace.sites import Site
 from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
 from ptolab.trace.vector import Accessor, Instruction, LiveRegister, Opcode, Register, RegisterType, register_type
 
-BLOCK = 32  # bytes
 BOOL, BYTE, OFFSETS = np.dtype(bool), np.dtype(np.uint8), np.dtype(np.int64)
 MAX_STEPS = 1 << 22  # of one execution of one scope
 
@@ -189,7 +189,7 @@ class Tape:
                 address=address % PRIVATE,
                 alignment=alignment,
                 writes=writes,
-                unaligned_form=alignment == BLOCK,
+                unaligned_form=alignment == BLOCK_BYTES,
             )
 
     def _fits(self, address: int, size: int) -> bool:

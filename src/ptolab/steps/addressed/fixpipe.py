@@ -11,13 +11,14 @@ from ptolab.numerics.formats import dtype_of, is_float
 from ptolab.numerics.fractals import WriteBack
 from ptolab.ops import Effect
 from ptolab.ops.micro.cube import QUANT_MODES, RELU_MODES
-from ptolab.steps.transfers.builder import BLOCK, NO_SATURATION, Loop, TransferBuilder, field, rows_layout, trips
-from ptolab.steps.transfers.cube import ROWS, fractal_layout, transposed, unit_flag
+from ptolab.ops.rules import BLOCK_BYTES
+from ptolab.steps.addressed.builder import NO_SATURATION, Loop, TransferBuilder, field, rows_layout, trips
+from ptolab.steps.addressed.cube import ROWS, fractal_layout, transposed, unit_flag
 from ptolab.trace.commands import Destination, Epilogue, Move, Store
 from ptolab.trace.faults import Halt
 from ptolab.trace.tiles import Axis, Layout
 
-_ROW = 2 * BLOCK  # the bytes of one row of an accumulator's fractal
+_ROW = 2 * BLOCK_BYTES  # the bytes of one row of an accumulator's fractal
 _KEEPS_NAN = 50  # a bit of CTRL
 _SPLITS = ("single", "split_m", "split_n")
 _NOT_MODELLED = ("hybrid", "s4", "req4", "qf162", "deqs32")
@@ -133,7 +134,9 @@ def _destination(s: _Settings, space: str, address: int, element: str, shape: tu
         return rows_layout(space, address, element, shape, pitch)
     if s.layout == "nz2dn":
         return transposed(rows_layout(space, address, element, (shape[1], shape[0]), pitch))
-    return fractal_layout(space, address, element, shape, pitch, _ROW if size == 4 and not s.splits_channels else BLOCK)
+    return fractal_layout(
+        space, address, element, shape, pitch, _ROW if size == 4 and not s.splits_channels else BLOCK_BYTES
+    )
 
 
 def _store(b: TransferBuilder, s: _Settings, element: str) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ptolab.ir import types as t
 from ptolab.numerics.formats import dtype_of, scalar
-from ptolab.steps.transfers.builder import BLOCK, Loop, TransferBuilder, field, rows_layout, trips
+from ptolab.ops.rules import BLOCK_BYTES, round_up
+from ptolab.steps.addressed.builder import Loop, TransferBuilder, field, rows_layout, trips
 from ptolab.trace import CUBE
 from ptolab.trace.commands import Compute, Epilogue, Load, Padding, Store
 from ptolab.trace.faults import Halt
@@ -58,7 +59,7 @@ def load(b: TransferBuilder) -> None:
     element, size = _unit(b, "dst", length)
     pads = "pad" in b or b.get("pads")
     left, width = b.get("left") if pads else 0, length // size
-    padded = -(-(left + width + b.get("right")) * size // BLOCK) * BLOCK // size if pads else width
+    padded = round_up((left + width + b.get("right")) * size, BLOCK_BYTES) // size if pads else width
     if count > 1 and pads and pitch >= (left + width) * size:
         padded = min(padded, pitch // size)
     for offset, shift in trips(_loops(b)):
@@ -102,13 +103,13 @@ def _move_blocks(b: TransferBuilder, block: int, source: str, dest: str) -> None
 
 def move(b: TransferBuilder) -> None:
     element = b.element("src").name
-    _move_blocks(b, BLOCK, element, element)
+    _move_blocks(b, BLOCK_BYTES, element, element)
 
 
 def move_biases(b: TransferBuilder) -> None:
     """The table holds 32 bits for each bias, so halves are widened."""
     element = b.element("src")
-    _move_blocks(b, BLOCK, element.name, "f32" if element.is_float else element.name)
+    _move_blocks(b, BLOCK_BYTES, element.name, "f32" if element.is_float else element.name)
 
 
 def move_parameters(b: TransferBuilder) -> None:
@@ -122,7 +123,7 @@ def fill(b: TransferBuilder) -> None:
     count, length, gap = b.numbers("count length dst_stride")
     address, element = b["dst"] + b.get("offset"), f"ui{int(bits)}"
     b.require_alignment("dst", address)
-    shape = count, length * BLOCK * 8 // bits
-    if b.region("dst", rows_layout("mat", address, element, shape, (length + gap) * BLOCK)):
+    shape = count, length * BLOCK_BYTES * 8 // bits
+    if b.region("dst", rows_layout("mat", address, element, shape, (length + gap) * BLOCK_BYTES)):
         arguments = {"dst": b.local[0], "value": scalar(b["value"], dtype_of(element))}
         b.issue(Compute(*b.common(), function="fractals.fill", arguments=arguments))

@@ -15,6 +15,7 @@ from ptolab.numerics.formats import dtype_of
 from ptolab.ops import Effect, Op
 from ptolab.ops.micro.definition import MicroOp
 from ptolab.ops.micro.dma import ATOMIC_OP_SHIFT, ATOMIC_OPS, ATOMIC_TYPE_SHIFT, ATOMIC_TYPES
+from ptolab.ops.rules import BLOCK_BYTES
 from ptolab.steps.builder import CommandBuilder, OpContext, ViewExtents
 from ptolab.trace import Command
 from ptolab.trace.access import AccessShape
@@ -23,7 +24,6 @@ from ptolab.trace.faults import Halt
 from ptolab.trace.storage import PRIVATE
 from ptolab.trace.tiles import Axis, Layout, TileSlice
 
-BLOCK = 32  # bytes
 NO_SATURATION = 48  # a bit of CTRL
 FIRST_CTRL = 1 << NO_SATURATION  # so that, until a kernel says otherwise, values convert as tile ops do
 _MAX_COMMANDS = 1 << 16
@@ -103,7 +103,7 @@ class TransferBuilder(CommandBuilder):
         assert isinstance(type, t.Pointer)
         return type.space
 
-    def require_alignment(self, role: str, address: int, alignment: int = BLOCK) -> None:
+    def require_alignment(self, role: str, address: int, alignment: int = BLOCK_BYTES) -> None:
         if address % alignment:
             problem = MisalignedAccess(
                 kind="invalid",

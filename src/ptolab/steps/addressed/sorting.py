@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ptolab.ir import types as t
-from ptolab.steps.transfers.builder import TransferBuilder, field, rows_layout
+from ptolab.steps.addressed.builder import TransferBuilder, field, rows_layout
 from ptolab.trace import LocalAccess
 from ptolab.trace.commands import Compute, Runtime
 

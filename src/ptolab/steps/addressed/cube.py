@@ -10,24 +10,22 @@ import numpy as np
 from ptolab.numerics.formats import dtype_of, is_float
 from ptolab.numerics.lanes import numbers_in
 from ptolab.ops import Effect
-from ptolab.steps.transfers.builder import BLOCK, NO_SATURATION, TransferBuilder, field, rows_layout, trips
+from ptolab.ops.extents import ceil_div
+from ptolab.ops.matmul import MX_GROUP
+from ptolab.ops.rules import BLOCK_BYTES, round_up
+from ptolab.steps.addressed.builder import NO_SATURATION, TransferBuilder, field, rows_layout, trips
 from ptolab.trace.commands import Compute, Load, Matmul, Padding
 from ptolab.trace.faults import Halt
 from ptolab.trace.storage import MX_RIGHT_SIDE, PRIVATE
 from ptolab.trace.tiles import Axis, Layout, TileSlice
 
 ROWS = 16
-FRACTAL = ROWS * BLOCK
-_MX_GROUP = 32  # numbers along K that share a scale
+FRACTAL = ROWS * BLOCK_BYTES
 _TF32, _TF32_AWAY = 46, 47  # bits of CTRL
 
 
-def _parts(amount: int, part: int) -> int:
-    return -(-amount // part)
-
-
 def fractal_layout(
-    space: str, address: int, element: str, shape: tuple[int, int], pitch: int, width: int = BLOCK
+    space: str, address: int, element: str, shape: tuple[int, int], pitch: int, width: int = BLOCK_BYTES
 ) -> Layout:
     """Rows of `width` bytes, in columns that lie `pitch` bytes apart."""
     size = dtype_of(element).itemsize
@@ -48,11 +46,11 @@ def load_fractals(b: TransferBuilder) -> None:
     element, rows, cols = b.element("dst").name, b["n"], b["d"]
     size = dtype_of(element).itemsize
     strides = (size, b["src_stride"]) if (b.variant or b.inst.attrs.get("mode")) == "dn2nz" else (b["src_stride"], size)
-    shape = rows, _parts(cols * size, BLOCK) * BLOCK // size
-    for offset, shift in trips([(matrices, b.get("matrix_stride"), matrix_step * BLOCK)]):
+    shape = rows, round_up(cols * size, BLOCK_BYTES) // size
+    for offset, shift in trips([(matrices, b.get("matrix_stride"), matrix_step * BLOCK_BYTES)]):
         b.require_alignment("dst", b["dst"] + shift)
-        layout = fractal_layout("mat", b["dst"] + shift, element, shape, block_step * BLOCK)
-        whole = b.region("dst", layout._replace(rows=Axis(ROWS, row_step * BLOCK, row_step * FRACTAL)))
+        layout = fractal_layout("mat", b["dst"] + shift, element, shape, block_step * BLOCK_BYTES)
+        whole = b.region("dst", layout._replace(rows=Axis(ROWS, row_step * BLOCK_BYTES, row_step * FRACTAL)))
         if not whole:
             return b.issue(None)
         b.in_gm("src", element, (rows, cols), strides)
@@ -64,13 +62,13 @@ def load_fractals(b: TransferBuilder) -> None:
 def _blocks_of_shape(b: TransferBuilder, element: str, transposes: bool) -> list[int]:
     """What ptoas derives from a shape (`VPTOExpandWrapperOps.cpp`). It passes the two starts on as they are."""
     dtype = dtype_of(element)
-    in_block = BLOCK // dtype.itemsize * numbers_in(dtype)
+    in_block = BLOCK_BYTES // dtype.itemsize * numbers_in(dtype)
     rows, cols = b["m" if "m" in b else "n"], b["k"]
     if transposes:
         unit = max(ROWS, in_block)
-        rows, cols = (_parts(count, unit) * unit for count in ((rows, cols) if "m" in b else (cols, rows)))
-    height, starts = _parts(rows, ROWS), (b["start_row"], b["start_col"] // numbers_in(dtype))
-    return [*starts, height, _parts(cols, in_block), height, _parts(cols, ROWS) if transposes else height]
+        rows, cols = (round_up(count, unit) for count in ((rows, cols) if "m" in b else (cols, rows)))
+    height, starts = ceil_div(rows, ROWS), (b["start_row"], b["start_col"] // numbers_in(dtype))
+    return [*starts, height, ceil_div(cols, in_block), height, ceil_div(cols, ROWS) if transposes else height]
 
 
 def load_factor(b: TransferBuilder) -> None:
@@ -81,7 +79,7 @@ def load_factor(b: TransferBuilder) -> None:
         b.numbers(blocks) if "m_start" in b else _blocks_of_shape(b, element, transposes)
     )
     dtype, address = dtype_of(element), b["src"] + (col * src_stride + row) * FRACTAL
-    rows, cols = height * ROWS, width * BLOCK // dtype.itemsize
+    rows, cols = height * ROWS, width * BLOCK_BYTES // dtype.itemsize
     b.require_alignment("src", address)
     src = b.region("src", fractal_layout("mat", address, element, (rows, cols), src_stride * FRACTAL))
     if transposes and numbers_in(dtype) > 1:
@@ -109,19 +107,24 @@ def load_scales(b: TransferBuilder) -> None:
             "m_start k_start m_step k_step src_stride dst_stride"
         )
     else:
-        row, col, height = b["start_row"], b["start_col"], _parts(b["m" if "m" in b else "n"], ROWS)
-        width = src_stride = dst_stride = _parts(b["k"], 2 * _MX_GROUP)
+        row, col, height = b["start_row"], b["start_col"], ceil_div(b["m" if "m" in b else "n"], ROWS)
+        width = src_stride = dst_stride = ceil_div(b["k"], 2 * MX_GROUP)
     address = _scale_address(b["dst"]) if b.variant == "written" else b["dst"]
     address += MX_RIGHT_SIDE if b.space("dst") == "right" else 0
-    shape, start = (height, width * BLOCK), b["src"] + (row * src_stride + col) * BLOCK
-    src = b.region("src", rows_layout("mat", start, "ui8", shape, src_stride * BLOCK))
-    b.move(src, b.region("dst", rows_layout("mx_scale", address, "ui8", shape, dst_stride * BLOCK)))
+    shape, start = (height, width * BLOCK_BYTES), b["src"] + (row * src_stride + col) * BLOCK_BYTES
+    src = b.region("src", rows_layout("mat", start, "ui8", shape, src_stride * BLOCK_BYTES))
+    b.move(src, b.region("dst", rows_layout("mx_scale", address, "ui8", shape, dst_stride * BLOCK_BYTES)))
 
 
 def _scales_layout(address: int, rows: int, depth: int) -> Layout:
-    groups = _parts(depth, _MX_GROUP)
+    groups = ceil_div(depth, MX_GROUP)
     return Layout(
-        "mx_scale", address, "ui8", Axis(ROWS, 2, _parts(groups, 2) * BLOCK), Axis(2, 1, BLOCK), (rows, groups)
+        "mx_scale",
+        address,
+        "ui8",
+        Axis(ROWS, 2, ceil_div(groups, 2) * BLOCK_BYTES),
+        Axis(2, 1, BLOCK_BYTES),
+        (rows, groups),
     )
 
 
@@ -202,14 +205,14 @@ def _multiply(b: TransferBuilder, p: _Product, at: Mapping[str, int], scaled: bo
         raise Halt("invalid", f"{b.name} cannot multiply {left} by {right} into {total}")
     if p.start == "bias" and "bias" not in at:
         raise Halt("unsupported", f"{b.name} starts from a bias that it has no pointer to, which is not modelled")
-    depth, height = _parts(p.k, numbers_in(dtype_of(left))), _parts(p.m, ROWS)
+    depth, height = ceil_div(p.k, numbers_in(dtype_of(left))), ceil_div(p.m, ROWS)
     if p.flat and p.m == 1:
         lhs = b.region("lhs", rows_layout("left", at["lhs"], left, (1, depth), 0))
     else:
         lhs = b.region("lhs", fractal_layout("left", at["lhs"], left, (p.m, depth), height * FRACTAL))
-    by_columns = fractal_layout("right", at["rhs"], right, (p.n, depth), _parts(p.n, ROWS) * FRACTAL)
+    by_columns = fractal_layout("right", at["rhs"], right, (p.n, depth), ceil_div(p.n, ROWS) * FRACTAL)
     rhs = b.region("rhs", transposed(by_columns))
-    sums = fractal_layout("acc", at["dst"], total, (p.m, p.n), height * 2 * FRACTAL, 2 * BLOCK)
+    sums = fractal_layout("acc", at["dst"], total, (p.m, p.n), height * 2 * FRACTAL, 2 * BLOCK_BYTES)
     dst = b.region("dst", sums, Effect.UPDATE if p.start == "acc" else Effect.WRITE)
     start = dst if p.start == "acc" else None
     if p.start == "bias":
@@ -226,6 +229,6 @@ def _multiply(b: TransferBuilder, p: _Product, at: Mapping[str, int], scaled: bo
             unit_flag=p.unit_flag,
             tf32=p.tf32 if left == "f32" else "",
             saturates=p.saturates and total == "f32",
-            scale_group=_MX_GROUP,
+            scale_group=MX_GROUP,
         )
         b.issue(command)

@@ -1,0 +1,1 @@
+"""Turns the micro-ops that copy and multiply at plain addresses into the commands that tile ops use."""

@@ -1,1 +1,0 @@
-"""Turns the micro-ops that copy and multiply into the commands that tile ops use."""
