@@ -95,8 +95,12 @@ def neg(value: Number) -> Scalar:
     return -cast(value, common_type(value))
 
 
-def abs(value: Number) -> Scalar:
-    return cast(value, common_type(value)).__abs__()
+@overload
+def abs(value: Tile) -> Tile: ...
+@overload
+def abs(value: Number) -> Scalar: ...
+def abs(value: Tile | Number) -> Tile | Scalar:
+    return (value if isinstance(value, Tile) else cast(value, common_type(value))).__abs__()
 
 
 def select(cond: Number, true_val: Number, false_val: Number) -> Scalar:

@@ -117,7 +117,7 @@ class Orchestrator:
 
     def _past_limit(self, name: str) -> RuntimeFault:
         message = f"the orchestration passes the limit of {getattr(self.machine.limits, name)} {name}"
-        return RuntimeFault("unsupported", message, help=f"if it is meant to run that long, raise the limit on {name}")
+        return RuntimeFault("unsupported", message, help=f"if it is meant to run that long, pass --limit {name}=N")
 
     def finish(self) -> Actor:
         while self._scopes:
