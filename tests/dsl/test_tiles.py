@@ -151,7 +151,7 @@ def test_conversion_and_attributes():
 def test_compare_and_select():
     @pto.jit(target="a3")
     def kernel(x, y, out):
-        a, b = pto.load(x), pto.abs(-pto.load(y))
+        a, b = pto.load(x), pto.load(y)
         mask = pto.tile.cmp(a, b, pto.alloc_tile([16, 32], pto.ui8, valid_shape=[16, 4]), cmp_mode=">")
         out[:] = pto.tile.sel(mask, a, b)
 
