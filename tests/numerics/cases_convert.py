@@ -1,6 +1,7 @@
 """Uses of the ops that change the element type."""
 
 import math
+import struct
 from itertools import product
 
 import numpy as np
@@ -89,6 +90,14 @@ def packed_microscaling():
         codes = grid(16, 128, lambda i, j: e4m3(a[i][j] * scales[i][j // 32]))
         return codes, [flat(exponents)], [flat(peaks)], [flat(scales)], [boxes]
 
+    def from_f16(a):
+        def upper_half(value):
+            return struct.unpack("<2e", struct.pack("<f", value))[1]
+
+        exponents, peaks, scales = scaled(grid(2, 64, lambda g, j: [a[32 * g + i][j] for i in range(32)]), 8)
+        codes = grid(64, 64, lambda i, j: e4m3(a[i][j] * scales[i // 32][j]))
+        return codes, exponents, each(upper_half, 1)(peaks), each(upper_half, 1)(scales)
+
     def varied(element, rows, cols):
         sizes = 2.0 ** np.floor(noise("f32", rows, cols, -9, 9).data)
         return Tile((noise("f32", rows, cols, seed=1).data * sizes).astype(noise(element, 1, 1).data.dtype))
@@ -96,6 +105,9 @@ def packed_microscaling():
     outs = [blank("f4E2M1x2", 64, 32), blank("ui8", 1, 128), blank("bf16", 2, 64), blank("bf16", 2, 64)]
     after = "quant_type = #pto<quant_type MXFP4_E2M1>, grpAxis = #pto<mx_group_axis axis0>, interleave = true"
     yield Case("tquant.mx", [varied("bf16", 64, 64)], outs, interleaved, after=after, archs=A5)
+    outs = [blank("ui8", 64, 64), blank("ui8", 2, 64), blank("f16", 2, 64), blank("f16", 2, 64)]
+    after = "quant_type = #pto<quant_type MXFP8>, grpAxis = #pto<mx_group_axis axis0>"
+    yield Case("tquant.mx", [varied("f16", 64, 64)], outs, from_f16, after=after, archs=A5)
     outs = [blank("ui8", 16, 128), blank("ui8", 1, 64), blank("f32", 1, 64), blank("f32", 1, 128, valid=(1, 64))]
     after = "quant_type = #pto<quant_type MXFP8>, storeMode = #pto<vec_store_mode nz>"
     yield Case("tquant.mx", [varied("f32", 16, 128)], [*outs, blank("ui8", 1, 64)], boxed, after=after, archs=A5)

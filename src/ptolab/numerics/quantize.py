@@ -71,6 +71,14 @@ def _shared_exponents(peaks: Array, top: float, algorithm: str) -> Array:
     return np.where(np.isnan(peaks), 255, codes).astype(np.int32)
 
 
+def _keep(values: Array, tile: Array, as_bf16: bool) -> None:
+    """A5 scales f16 in bf16, and leaves those bits in the f16 tiles (pto-isa `npu/a5/TQuant.hpp`)."""
+    if as_bf16:
+        pour(values.view(np.uint32) >> 16, bits_of(tile))
+    else:
+        pour(values, tile)
+
+
 def quant_mx(
     src: Array,
     dst: Array,
@@ -103,8 +111,8 @@ def quant_mx(
         exponents = _shared_exponents(peaks, largest(element), quant_scale_alg)
         factors = np.where(exponents == 255, peaks, np.ldexp(np.float32(1), 127 - exponents))
         encode((values * factors).reshape(rows, cols), codes)
-        pour(peaks, max)
-        pour(factors, scaling)
+        _keep(peaks, max, as_bf16=src.dtype == F16 and quant_scale_alg == "ocp")
+        _keep(factors, scaling, as_bf16=src.dtype == F16)
         pour(exponents.reshape(-1, 2, cols).swapaxes(1, 2) if interleave and not axis else exponents, bits_of(exp))
         if exp_zz is not None:
             pour(exponents.reshape(rows // 16, 16, -1, 2).swapaxes(1, 2), bits_of(exp_zz))
