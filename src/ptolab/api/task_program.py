@@ -8,7 +8,7 @@ from ptolab.api.program import Program
 from ptolab.device import Machine
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
-from ptolab.ir import Block, Module
+from ptolab.ir import Module
 from ptolab.jit import Executable
 from ptolab.ops import write_module
 from ptolab.runtime.devices import Devices
@@ -29,9 +29,9 @@ class TaskProgram(Program):
 
     def __str__(self) -> str:
         """One module that holds all the kernels' modules."""
-        outer = Module("builtin.module", [], (), {})
-        outer.regions = [[Block(insts=self._modules)]]
-        return write_module(self._modules[0] if len(self._modules) == 1 else outer)
+        if len(self._modules) <= 1:
+            return "".join(map(write_module, self._modules))
+        return write_module(Module.around(self._modules, {}))
 
     def compile(
         self, level: int = 2, insert_sync: bool = False, emit: str = "cpp", *, builtin_intrinsics: bool = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from ptolab.cpp.debug_info import SourcePosition
 from ptolab.cpp.llvm import LlvmType
@@ -36,6 +37,7 @@ class CppValue(Value):
         return self.name
 
 
+@cache
 def lifted_type(type: LlvmType) -> t.Type:
     """A pointer into a local buffer is just its address."""
     if not isinstance(type, str) or type == "fp128":

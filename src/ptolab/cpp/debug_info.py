@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from ptolab.cpp.llvm import LlvmFunction, LlvmModule, unescaped
 from ptolab.diagnostics import Location, Source
+
+_FIELD = re.compile(r'(\w+): (?:!?(\d+)|"([^"]*)")')
 
 
 class InlinedSource(Source):
@@ -34,7 +37,7 @@ class SourcePosition(NamedTuple):
         return self.source.locate(self.offset)
 
     def argument_texts(self, callee: str) -> list[str]:
-        """The arguments of the call that is written here, after the object of a method. None inside a macro."""
+        """The arguments of the call that is written here, after the object of a method. Empty inside a macro."""
         text = re.sub(r"/\*.*?\*/|//[^\n]*", "", self.source.text[self.offset : self.offset + 1000], flags=re.DOTALL)
         start = re.match(rf"(?:\w*::)*{callee.partition('_')[0]}\w*\s*(?:<[^;]*?>\s*)?\(", text)
         if not start:
@@ -44,7 +47,7 @@ class SourcePosition(NamedTuple):
         )
         arguments, depth = [receiver[1], ""] if receiver else [""], 0
         for char in text[start.end() :]:
-            depth += (char in "([{") - (char in ")]}")
+            depth += 1 if char in "([{" else -1 if char in ")]}" else 0
             if depth < 0:
                 break
             if char == "," and not depth:
@@ -60,12 +63,15 @@ class DebugInfo:
     def __init__(self, module: LlvmModule, files: Mapping[str, Source]) -> None:
         self._metadata = module.metadata
         self._files = files
+        self._fields: dict[str, dict[str, str]] = {}
         self._positions: dict[str, SourcePosition | None] = {"": None}
         self._sources: dict[str, Source | None] = {}
 
     def _field(self, node: str, name: str) -> str:
-        found = re.search(rf'\b{name}: (?:!?(\d+)|"([^"]*)")', self._metadata.get(node, ""))
-        return (found[1] or found[2]) if found else ""
+        if node not in self._fields:
+            found = _FIELD.findall(self._metadata.get(node, ""))
+            self._fields[node] = {key: number or text for key, number, text in found}
+        return self._fields[node].get(name, "")
 
     def _source(self, scope: str) -> Source | None:
         if scope not in self._sources:
@@ -97,4 +103,8 @@ class DebugInfo:
 
     def is_inlined(self, function: LlvmFunction) -> bool:
         """Whether another function holds a copy of it."""
-        return any("inlinedAt" in node and f"scope: !{function.debug}," in node for node in self._metadata.values())
+        return function.debug in self._inlined_scopes
+
+    @cached_property
+    def _inlined_scopes(self) -> set[str]:
+        return {self._field(node, "scope") for node, text in self._metadata.items() if "inlinedAt" in text}

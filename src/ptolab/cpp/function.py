@@ -53,10 +53,9 @@ class FunctionLifter:
 
     def body(self, parameters: Sequence[Value]) -> list[Inst]:
         for term, value in zip(self.function.parameters, parameters, strict=True):
-            is_pointer = isinstance(value.type, t.Pointer)
-            self.b.scope[term.value] = (
-                self.b.value("pto.castptr", {"src": value}, BYTES, value.name) if is_pointer else value
-            )
+            if isinstance(value.type, t.Pointer):
+                value = self.b.value("pto.castptr", {"src": value}, BYTES, value.name)
+            self.b.scope[term.value] = value
         Structurer(self.b, self.flow, self).function()
         return self.b.constants.insts + self.b.block.insts
 
@@ -64,6 +63,8 @@ class FunctionLifter:
         self.b.position = self.debug.position(statement.debug) or self.b.position
 
     def operand(self, term: Term) -> Value:
+        if isinstance(term.value, int):
+            return self.b.constant(term.value, lifted_type(term.type))
         if term.local:
             return self.b.scope[term.value]
         if isinstance(term.value, Statement):

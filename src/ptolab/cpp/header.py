@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.resources import files
 
 from ptolab.cpp.enums import CPP_ENUMS, ELEMENTS
 from ptolab.cpp.signatures import overloads
+from ptolab.cpp.sources import INCLUDE
 
 UNASSIGNED = 0xDEAD_0000  # the address of a tile before TASSIGN
 
@@ -52,7 +52,7 @@ def intrinsics_among(undeclared: Iterable[str], text: str) -> set[str]:
 
 @cache
 def header_part(name: str) -> str:
-    text = files(__package__).joinpath(f"include/{name}.hpp").read_text(encoding="utf-8")
+    text = (INCLUDE / f"{name}.hpp").read_text(encoding="utf-8")
     return f'#line 1 "ptolab/{name}.hpp"\n{text}'
 
 

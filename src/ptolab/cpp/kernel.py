@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -19,9 +18,9 @@ from ptolab.diagnostics import InputError
 from ptolab.ir import Attribute, Block, Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.limits import Limits
-from ptolab.ops import OPS
 from ptolab.ops.enums import ENUMS
 from ptolab.ops.functions import core_of, core_of_pipes
+from ptolab.ops.kinds import action_of
 from ptolab.ops.lifted import DESCRIPTOR_FIELDS
 from ptolab.target import CoreKind, Target
 
@@ -49,17 +48,16 @@ class CppKernels:
         self.name = sources.files[sources.main].name
         self._builds: dict[tuple[str, CoreKind], _Build] = {}
 
-    def _compile(
-        self, entry: str | None, kinds: Sequence[CoreKind], epilogue: str = ""
-    ) -> Iterator[tuple[CoreKind, LlvmModule]]:
+    def _compile(self, entry: str | None, kinds: Sequence[CoreKind], epilogue: str = "") -> dict[CoreKind, LlvmModule]:
         """A source that never asks for its kind of core is compiled only once."""
-        differs = (
-            re.search(r"__DAV_\w*(CUBE|VEC)", f"{self.sources.text}{self.defines}") or not self.sources.is_complete
-        )
+        asks = re.search(r"__DAV_\w*(CUBE|VEC)", f"{self.sources.text}{self.defines}")
         jobs = [ClangJob(self.sources, self.target, kind, self.defines, entry, self.limits, epilogue) for kind in kinds]
+        if len(jobs) == 1 or (self.sources.is_complete and not asks):
+            return dict.fromkeys(kinds, LlvmModule(compile_to_llvm(jobs[-1])))
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor() as pool:
-            modules = [LlvmModule(text) for text in pool.map(compile_to_llvm, jobs if differs else jobs[-1:])]
-        return zip(kinds, modules if differs else modules * len(kinds), strict=True)
+            return dict(zip(kinds, map(LlvmModule, pool.map(compile_to_llvm, jobs)), strict=True))
 
     @cached_property
     def _is_task(self) -> bool:
@@ -71,7 +69,7 @@ class CppKernels:
         if self._is_task:
             return [KERNEL_ENTRY]
         names = []
-        for kind, module in self._compile(None, _KINDS["mix"]):
+        for kind, module in self._compile(None, _KINDS["mix"]).items():
             debug = DebugInfo(module, self.sources.files)
             functions = [function for function in module.functions.values() if debug.definition(function)]
             marked = [function for function in functions if f'section "{ENTRY_SECTION}"' in function.head]
@@ -82,7 +80,7 @@ class CppKernels:
         return list(dict.fromkeys(names))
 
     def _build(self, entry: str, kinds: Sequence[CoreKind], epilogue: str = "") -> Iterator[tuple[CoreKind, _Build]]:
-        for kind, module in self._compile(entry, kinds, epilogue):
+        for kind, module in self._compile(entry, kinds, epilogue).items():
             pointer = module.variable(f"@{ENTRY_SYMBOL}")
             function = pointer and pointer.initializer and module.functions.get(str(pointer.initializer.value))
             if not function:
@@ -117,9 +115,7 @@ class CppKernels:
         return self._module([self._function(entry, dict(self._build(ORCHESTRATION_ENTRY, ["vector"], wrapper)), list)])
 
     def _module(self, functions: Sequence[Function]) -> Module:
-        module = Module("builtin.module", [], (), {"pto.target_arch": self.target.name}, *self._top)
-        module.regions = [[Block((), functions)]]
-        return module
+        return Module.around(functions, {"pto.target_arch": self.target.name})
 
     @cached_property
     def _top(self) -> SourcePosition:
@@ -142,8 +138,11 @@ class CppKernels:
         first, debug = next(iter(builds.values()))
         start = debug.definition(first) or self._top
         parameters = _parameters(first, start)
-        bodies, elements = {}, dict[str, t.Scalar]()
+        bodies, elements = dict[CoreKind, Block](), dict[str, t.Scalar]()
         for kind, build in builds.items():
+            if bodies and build.function is first:
+                bodies[kind] = next(iter(bodies.values())).copy()
+                continue
             if [term.type for term in build.function.parameters] != [term.type for term in first.parameters]:
                 raise InputError(f"{entry} has other parameters on a cube core than on a vector core", start.location)
             lifter = FunctionLifter(build.function, build.debug, start, self.target)
@@ -177,36 +176,31 @@ def _parameters(function: LlvmFunction, start: SourcePosition) -> list[Value]:
 
 def _drop_foreign_work(block: Block, kind: CoreKind) -> None:
     """In a mixed build, code with no `__DAV_` guard runs on both kinds of core, and each keeps its own part."""
-    block.insts = [inst for inst in block.insts if core_of_pipes(inst) in (None, kind)]
-    for inst in list(block.insts):
-        if core_of(inst) not in (None, kind) and not inst.results:
-            block.insts.remove(inst)
-        for inner in (inner for region in inst.regions for inner in region):
-            _drop_foreign_work(inner, kind)
-
-
-def _walk(block: Block) -> Iterator[Inst]:
+    block.insts = [
+        inst
+        for inst in block.insts
+        if core_of_pipes(inst) in (None, kind) and (inst.results or core_of(inst) in (None, kind))
+    ]
     for inst in block.insts:
-        yield inst
-        yield from inst.walk()
+        for inner in inst.blocks:
+            _drop_foreign_work(inner, kind)
 
 
 def _kinds_needed(bodies: Mapping[CoreKind, Block], is_paired: bool) -> Sequence[CoreKind]:
     """The kinds with work or events of their own. A kernel that takes the number of lanes for granted needs both."""
-    actions = {kind: {OPS[i.name].action for i in _walk(body) if i.name in OPS} for kind, body in bodies.items()}
-    working = [kind for kind, body in bodies.items() if any(core_of(inst) == kind for inst in _walk(body))]
+    working = [kind for kind, body in bodies.items() if any(core_of(inst) == kind for inst in body.walk())]
     if is_paired:
         return working[:1] or ["vector"]
-    names = {inst.name for inst in _walk(bodies["vector"])}
+    names = {inst.name for inst in bodies["vector"].walk()}
     in_cluster = any(
         inst.name in ("pto.set_intra_block", "pto.wait_intra_block")
         or inst.attrs.get("ffts_mode", 0)
         or inst.attrs.get("core_type") == "mix"
         for body in bodies.values()
-        for inst in _walk(body)
+        for inst in body.walk()
     )
     counts_lanes = working != ["cube"] and "pto.get_subblock_idx" in names and "pto.get_subblock_num" not in names
-    if in_cluster or counts_lanes or "open_fifo" in actions["cube"]:
+    if in_cluster or counts_lanes or "open_fifo" in map(action_of, bodies["cube"].walk()):
         return _KINDS["mix"]
     return working or ["vector"]
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(r'[c%@]?"[^"]*"|[%@#]?[-\w.$+]+|\S')
+_RESULT = re.compile(r'\s*(%(?:"[^"]*"|[-\w.$+]+)) = ')
 _TYPE = re.compile(r"i\d+$|(?:ptr|void|half|bfloat|float|double|fp128|metadata)$|[\[{<%]")
 _LITERALS = {"true": 1, "false": 0, "null": 0, "undef": 0, "poison": 0, "zeroinitializer": 0}
 _FLOAT_SIZES = {"half": 2, "bfloat": 2, "float": 4, "double": 8, "fp128": 16}
@@ -98,6 +99,7 @@ class LlvmFunction:
         self.text = text
         found = re.search(r"!dbg !(\d+)", head)
         self.debug = found[1] if found else ""
+        self._read: dict[str, Statement] = {}  # by their text; most calls of the thin header recur many times
 
     @cached_property
     def parameters(self) -> list[Term]:
@@ -118,14 +120,12 @@ class LlvmFunction:
 
     def _statement(self, line: str) -> Statement:
         code, _, metadata = line.partition(", !")
-        cursor = _Cursor(self.module, code)
-        name = cursor.take() if cursor.peek()[0] == "%" else ""
-        cursor.accept("=")
-        statement = cursor.statement()
-        statement.name = name
-        if metadata.startswith("dbg !"):
-            statement.debug = metadata[5:].partition(",")[0]
-        return statement
+        result = _RESULT.match(code)
+        name, code = (result[1], code[result.end() :]) if result else ("", code)
+        if code not in self._read:
+            self._read[code] = _Cursor(self.module, code).statement()
+        read, debug = self._read[code], metadata[5:].partition(",")[0] if metadata.startswith("dbg !") else ""
+        return Statement(read.opcode, read.type, read.operands, name, read.detail, read.labels, debug)
 
 
 class LlvmModule:
@@ -175,9 +175,12 @@ def _float(literal: str) -> float:
         return float(literal)
     if literal[2] == "L":  # a long double, which nothing can be lifted from
         return 0.0
-    layout, digits = {"H": (">e", literal[3:]), "R": (">f", literal[3:] + "0000")}.get(
-        literal[2], (">d", literal[2:].zfill(16))
-    )
+    if literal[2] == "H":
+        layout, digits = ">e", literal[3:]
+    elif literal[2] == "R":  # a bfloat, which is the upper half of a float
+        layout, digits = ">f", literal[3:] + "0000"
+    else:
+        layout, digits = ">d", literal[2:].zfill(16)
     return float(struct.unpack(layout, bytes.fromhex(digits))[0])
 
 
@@ -195,12 +198,13 @@ class _Cursor:
         return self.tokens[self.at - 1]
 
     def accept(self, token: str) -> bool:
-        found = self.tokens[self.at] == token
-        self.at += found
-        return found
+        if self.tokens[self.at] != token:
+            return False
+        self.at += 1
+        return True
 
     def _skip_brackets(self) -> None:
-        depth = int(self.accept("("))
+        depth = 1 if self.accept("(") else 0
         while depth:
             depth += {"(": 1, ")": -1}.get(self.take(), 0)
 
@@ -253,7 +257,7 @@ class _Cursor:
     def _members(self, opening: str) -> list[Term]:
         is_packed = opening == "<" and self.accept("{")
         members = [] if self.peek() in "]}>" else self._terms()
-        self.at += 1 + is_packed
+        self.at += 2 if is_packed else 1
         return members
 
     def _terms(self) -> list[Term]:
@@ -323,7 +327,8 @@ class _Cursor:
         else:
             operands = self._terms() if is_constant else self._pair()
             statement = Statement(opcode, operands[0].type, operands)
-        self.at += is_constant
+        if is_constant:
+            self.take()
         return statement
 
     def _call(self) -> Statement:

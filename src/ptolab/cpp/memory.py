@@ -45,7 +45,8 @@ class MemoryLifter:
             part = pending.pop()
             maker = self.flow.maker(part)
             if maker is None or maker.opcode == "alloca":
-                roots |= {part.value} if isinstance(part.value, str) else set()
+                if isinstance(part.value, str):
+                    roots.add(part.value)
             elif maker not in seen:
                 seen.add(maker)
                 if maker.opcode == "getelementptr":
@@ -161,9 +162,8 @@ class MemoryLifter:
         """A store of `value`, or else a load. `address` is `pointer`, or lies near it."""
         b, roots = self.b, self.roots(pointer)
         if pointer.type != "ptr":
-            return self._device_access(
-                address, t.Pointer(element, "vec" if pointer.type == _UB_POINTER else "mat"), value
-            )
+            space = "vec" if pointer.type == _UB_POINTER else "mat"
+            return self._device_access(address, t.Pointer(element, space), value)
         variables = set(filter(self._is_variable, roots))
         if variables and variables == roots:
             return self._variable_access(address, element, value)
@@ -197,10 +197,11 @@ class MemoryLifter:
         loaded = []
         for distance, word in self._words(size):
             (value,) = self._access(source, self.offset(self.operand(source), distance), word, None)
-            loaded.append((distance, word, value))
-            if not may_overlap:
+            if may_overlap:
+                loaded.append((distance, word, value))
+            else:
                 self._access(dest, self.offset(self.operand(dest), distance), word, value)
-        for distance, word, value in loaded if may_overlap else ():
+        for distance, word, value in loaded:
             self._access(dest, self.offset(self.operand(dest), distance), word, value)
 
     def fill(self, dest: Term, byte: Value, size: Value) -> None:

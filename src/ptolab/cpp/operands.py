@@ -12,6 +12,7 @@ from ptolab.cpp.header import UNASSIGNED
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops.arithmetic import wrap
 from ptolab.ops.conv import ConvConfig
 from ptolab.ops.enums import ENUMS
 
@@ -57,8 +58,7 @@ class NumberArgument(NamedTuple):
     def converted(self, b: LiftedBuilder, type: t.Scalar) -> Value:
         number = constant_of(self.value)
         if isinstance(number, int) and not type.is_float:
-            half = 0 if type.is_unsigned else 1 << type.bits - 1
-            return b.constant((number + half) % (1 << type.bits) - half, type)
+            return b.constant(wrap(number, type), type)
         return b.convert(self.value, type, type.is_unsigned if self.type.is_float else self.is_unsigned)
 
 
@@ -103,7 +103,7 @@ def tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
     location = _case("TileType", space)
     name = "scaling" if location.startswith("Scale") else ir_case("address_space", "TileType", location)
     compact = static(packing, "a CompactMode")
-    if name is None or compact > 2:
+    if name is None or compact >= len(t.COMPACT_MODES):
         raise CannotLift(f"a tile with {_case('CompactMode', packing) if name else location} is not modelled")
     valid_rows, valid_cols = (
         None if (n := static(v, "a shape")) == _DYNAMIC else n for v in (static_rows, static_cols)
@@ -114,8 +114,8 @@ def tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
         static(cols, "a shape"),
         _element(element),
         (valid_rows, valid_cols),
-        ("row_major", "col_major")[static(outer, "a BLayout")],
-        ("none_box", "row_major", "col_major")[static(inner, "an SLayout")],
+        t.BLAYOUTS[static(outer, "a BLayout")],
+        t.SLAYOUTS[static(inner, "an SLayout")],
         static(fractal, "a fractal size"),
         _case("PadValue", pad).lower(),
         compact,
@@ -130,7 +130,8 @@ def conv_tile_argument(element: str, values: Sequence[Value]) -> TileArgument:
     """From the arguments of `__ptolab_conv_tile`."""
     space, order, address, *others = values
     layout, numbers = _case("Layout", order).lower(), [constant_of(value) for value in others]
-    settings, dims = numbers[: len(ConvConfig._fields) + 3], numbers[len(ConvConfig._fields) + 3 :]
+    count = len(ConvConfig._fields) + 3  # the padding is one field of four numbers
+    settings, dims = numbers[:count], numbers[count:]
     buffer = _case("TileType", space).lower()
     if None in numbers or _DYNAMIC in dims or buffer not in ("mat", "vec") or layout not in t.CONV_LAYOUTS:
         raise CannotLift("a ConvTile is modelled only in L1 and UB, with extents and settings that are constants")
@@ -148,7 +149,7 @@ def tensor_argument(element: str, values: Sequence[Value]) -> TensorArgument:
     order, pointer, *numbers = values
     layout = _case("Layout", order).lower()
     if layout in ("mx_a_nd", "mx_b_dn"):
-        numbers = [numbers[axis] for axis in (0, 1, 3, 2, 4, 5, 6, 8, 7, 9)]
+        numbers = [numbers[axis] for axis in (0, 1, 3, 2, 4, 5, 6, 8, 7, 9)]  # five extents, then five strides
     layout = _SCALE_WALKS.get(layout, layout)
     if layout not in (*ENUMS["layout"].cases, *t.CONV_LAYOUTS):
         raise CannotLift(f"a GlobalTensor with Layout::{layout.upper()} is not modelled")

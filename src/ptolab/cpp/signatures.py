@@ -84,7 +84,8 @@ class Overload(NamedTuple):
 
     def _matches(self, parameters: Sequence[CallParameter], types: Sequence[t.Type]) -> Iterator[list[CallParameter]]:
         if not parameters:
-            yield from [] if types else [[]]
+            if not types:
+                yield []
             return
         first = parameters[0]
         operand = self.op.by_role[first.name] if first.sigil == "$" else None
@@ -107,7 +108,7 @@ def _calls_of(op: Op) -> Sequence[str]:
     name = op.name.partition(".")[2]
     if name in _LISTED and (op.is_in_dialect or _LISTED[name]):
         return _LISTED[name]
-    if op.pipe is None and op.action != "async_transfer":
+    if op.action in ("push", "pop") or (op.pipe is None and op.action != "async_transfer"):
         return []
     return [op.cpp if isinstance(op.cpp, str) and op.cpp and "\n" not in op.cpp else op.plain_call]
 
@@ -117,7 +118,7 @@ def overloads() -> dict[str, list[Overload]]:
     """By the name of the function, with `comm::` before those of that namespace."""
     found = defaultdict(list)
     for op in TILE_LEVEL.values():
-        for call in _calls_of(op) if op.action not in ("push", "pop") else ():
+        for call in _calls_of(op):
             if parts := _CALL.fullmatch(call):
                 found[parts[1]].append(Overload(op, *(tuple(_parameters(op, parts[n] or "")) for n in (2, 3))))
     return dict(found)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
 from ptolab.diagnostics import InputError, Source
 
+INCLUDE = Path(__file__).with_name("include")
+
 _COMMENT_OR_LITERAL = re.compile(r'//(?:\\\n|.)*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n]){1,4}\'')
-_INCLUDE = re.compile(
+_DIRECTIVE = re.compile(
     r'(?:^[ \t]*#[ \t]*include|__has_include\s*\()[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w))', re.MULTILINE
 )
 # Headers of pto-isa and of the vendor's toolkit. The thin header stands in for all of them.
@@ -33,7 +34,7 @@ _VOLATILE_NUMBER = re.compile(r"\bvolatile(?=\s+(?:u?int\d+_t|int|long|unsigned|
 
 
 def simpler_header(name: str) -> str:
-    return files(__package__).joinpath(f"include/simpler/{name}").read_text(encoding="utf-8")
+    return (INCLUDE / "simpler" / name).read_text(encoding="utf-8")
 
 
 def _blanked(text: str) -> str:
@@ -108,14 +109,15 @@ class KernelSources:
             raise InputError(f"{source.name}: the kernel and its headers are larger than the limit on file_bytes")
         self.files[path], self.code[path] = source, without_comments(source.text)
         included = []
-        for found in _INCLUDE.finditer(self.code[path]):
-            name, folders = found[1] or found[2], [*([Path(source.name).parent] if found[1] else []), *self.include]
+        for found in _DIRECTIVE.finditer(self.code[path]):
+            name, beside = found[1] or found[2], [Path(source.name).parent] if found[1] else []
             if not name:
                 self.is_complete = False
-            elif name in _SIMPLER and not self._find(name, folders[:1] if found[1] else ()):
+            elif name in _SIMPLER and not self._find(name, beside):
                 self.replaced[name] = simpler_header(name)
-            elif file := self._find(name, folders):
-                included += [] if os.path.realpath(file) in self.files else [Source.read(file, self._room)]
+            elif file := self._find(name, [*beside, *self.include]):
+                if os.path.realpath(file) not in self.files:
+                    included.append(Source.read(file, self._room))
             elif _REPLACED.fullmatch(name):
                 self.replaced[name] = ""
         return included

@@ -238,6 +238,7 @@ class Structurer:
             self._sequence(self._jump(header, counted.body), self.flow.followers[header])
             b.add("scf.yield", {"values": [b.scope[_incoming(phi)] for phi in phis]})
         b.scope.update({phi.name: b.result(loop, lifted_type(phi.type)) for phi in phis})
-        for statement in others if is_index_kept else ():
-            self.lifter.lift(statement)
+        if is_index_kept:
+            for statement in others:
+                self.lifter.lift(statement)
         return self._note(header, counted.exit)

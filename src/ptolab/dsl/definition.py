@@ -12,10 +12,10 @@ from ptolab.dsl.places import Place, Places, misuse, user_frame
 from ptolab.dsl.rewrite import rewritten
 from ptolab.dsl.trace import FunctionTrace, Unit, describe
 from ptolab.host import relaxed_gc
-from ptolab.ir import UNIT, Block, Function, Module, Value
+from ptolab.ir import UNIT, Function, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops.enums import ENUMS
-from ptolab.ops.functions import INSERT_SYNC_MARK, core_of, core_of_pipes, syncs_itself
+from ptolab.ops.functions import INSERT_SYNC_MARK, is_section, only_kind, syncs_itself
 
 Kinds = tuple[Kind, ...]
 
@@ -74,8 +74,8 @@ class Definition:
         taken = [other.symbol for other in unit.functions.values()]
         attrs: dict[str, Any] = {"sym_name": f"{self.name}_{len(taken)}" if self.name in taken else self.name}
         attrs["function_type"] = t.Signature(tuple(value.type for value in values.values()), ())
-        attrs |= {"pto.entry": UNIT} if entry else {}
-        attrs |= {"pto.kernel_kind": ENUMS["kernel_kind"](self.core)} if self.core else {}
+        if entry:
+            attrs["pto.entry"] = UNIT
         function = unit.functions[self, kinds] = Function("func.func", [], (), attrs, place.source, place.offset)
         trace = FunctionTrace(unit, place, self.core)
 
@@ -91,19 +91,14 @@ class Definition:
 
         trace.root.block.args = [*values.values()]
         function.regions = [[trace.run(body)]]
-        if not self.core and (core := _only_core(function)):  # ptoas cannot always tell
+        if core := self.core or _only_core(function):  # ptoas cannot always tell
             attrs["pto.kernel_kind"] = ENUMS["kernel_kind"](core)
         return function
 
 
 def _only_core(function: Function) -> str | None:
-    cores = set()
-    for inst in function.walk():
-        if inst.name.startswith(("pto.section.", "func.call")):
-            return None
-        cores.add(core_of(inst) or core_of_pipes(inst))
-    cores.discard(None)
-    return cores.pop() if len(cores) == 1 else None
+    insts = list(function.walk())
+    return None if any(is_section(inst) or inst.name == "func.call" for inst in insts) else only_kind(insts)
 
 
 def module_of(unit: Unit, insert_sync: bool) -> Module:
@@ -111,6 +106,4 @@ def module_of(unit: Unit, insert_sync: bool) -> Module:
     attrs: dict[str, Any] = {"pto.target_arch": unit.target.name}
     if insert_sync and not all(map(syncs_itself, functions)):
         attrs[INSERT_SYNC_MARK] = UNIT
-    module = Module("builtin.module", [], (), attrs, functions[0].source, functions[0].offset)
-    module.regions = [[Block(insts=functions)]]
-    return module
+    return Module.around(functions, attrs)

@@ -74,14 +74,13 @@ def line_of(module: Module, line: int | str) -> Location:
 def per_statement(watch: Watch, module: Module) -> Watch:
     """A Python line is often several ops. This hook is called only after the last of them."""
     last: set[Inst] = set()
-    for owner in module.walk():
-        for block in (block for region in owner.regions for block in region):
-            insts = [inst for inst in block.insts if inst.name not in ("arith.constant", "scf.yield", "scf.condition")]
-            lines = [*map(_lines, insts), {}]
-            for inst, own, following in zip(insts, lines, lines[1:], strict=False):
-                ending = (at for key, at in own.items() if key not in following)
-                if any(is_line(at, line) for at in ending for line in watch.lines):
-                    last.add(inst)
+    for block in (block for function, _ in module.functions() for block in function.walk_blocks()):
+        insts = [inst for inst in block.insts if inst.name not in ("arith.constant", "scf.yield", "scf.condition")]
+        lines = [*map(_lines, insts), {}]
+        for inst, own, following in zip(insts, lines, lines[1:], strict=False):
+            ending = (at for key, at in own.items() if key not in following)
+            if any(is_line(at, line) for at in ending for line in watch.lines):
+                last.add(inst)
 
     class PerStatement(Watch):
         def covers(self, inst: Inst) -> bool:

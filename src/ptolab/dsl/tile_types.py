@@ -13,9 +13,7 @@ from ptolab.ir import types as t
 from ptolab.ops.descriptor_rules import block_shape
 from ptolab.ops.rules import BLOCK_BYTES, dims, round_up
 
-_MAJORS = ("row_major", "col_major")
 _GEMV_BYTES = 512  # a single row moves to L0A in units of this size
-_COMPACT_MODES = ("null", "normal", "row_plus_one")
 
 
 def pair(extents: Sequence[Index], what: str) -> tuple[Index, Index]:
@@ -61,8 +59,8 @@ def tile_type(
     space = choose(memory_space, current().target.spaces, "memory_space")
     if blayout is slayout is None:
         blayout, slayout = _usual_layout(space, rows, cols)
-    outer = choose(blayout or _usual_layout("vec", rows, cols)[0], _MAJORS, "blayout")
-    inner = choose(slayout or "none_box", ("none_box", *_MAJORS), "slayout")
+    outer = choose(blayout or _usual_layout("vec", rows, cols)[0], t.BLAYOUTS, "blayout")
+    inner = choose(slayout or "none_box", t.SLAYOUTS, "slayout")
     return t.Tile(space, rows, cols, element_of(dtype), (rows, cols), outer, inner, 1024 if space == "acc" else 512)
 
 
@@ -92,7 +90,7 @@ def with_compact(type: t.Tile, compact: bool | str | None = None) -> t.Tile:
     The cube takes its tiles to be packed to their valid shapes. Moves and stores do so only for a compact tile.
     """
     if isinstance(compact, str):
-        return replace(type, compact=_COMPACT_MODES.index(choose(compact, _COMPACT_MODES, "compact")))
+        return replace(type, compact=t.COMPACT_MODES.index(choose(compact, t.COMPACT_MODES, "compact")))
     if compact is None:
         axes = {"left": (0, 1), "right": (0, 1), "acc": (0,)}.get(type.space, ())
         lengths = ((type.valid[axis], type.shape[axis], type.box[axis]) for axis in axes)

@@ -158,8 +158,8 @@ class FunctionTrace:
         values = [*self.root.block.args]
         for inst in self.root.block.walk():
             values += inst.results
-            for region in inst.regions:
-                values += (arg for block in region for arg in block.args)
+            if inst.regions:
+                values += (arg for block in inst.blocks for arg in block.args)
         variables = {value.name for value in values if value not in self.unnamed}
         for value in self.unnamed:
             while value.name in variables:

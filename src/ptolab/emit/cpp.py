@@ -13,7 +13,8 @@ from ptolab.emit.writer import CppWriter, unsupported
 from ptolab.ir import Function, Inst, Module, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
-from ptolab.ops.functions import ENTRY_MARKS, callee_name, code_kinds, declared_kind
+from ptolab.ops.functions import ENTRY_MARKS, callee_name, code_kinds, core_of, declared_kind
+from ptolab.ops.kinds import action_of
 from ptolab.target import CoreKind, Target
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def to_cpp(module: Module, target: Target, *, builtin_intrinsics: bool = False) 
         if function.defined and unit.symbols[function.symbol] is not function:
             raise function.error(f"@{function.symbol} is defined in two modules, which one C++ file cannot hold")
         if unit.symbols[function.symbol] is function:
-            calls = (unit.callee(inst) for inst in function.walk() if inst.name == "func.call")
+            calls = (unit.symbols[callee_name(inst)] for inst in function.walk() if inst.name == "func.call")
             ahead = [callee for callee in dict.fromkeys(calls) if callee not in written]
             parts += [_FunctionWriter(unit, callee).prototype() for callee in ahead]
             if function.defined:
@@ -98,9 +99,6 @@ class _Unit:
         self.intrinsic_prefix = intrinsic_prefix
         self.symbols = module.symbols()
         self.names = [spelling.symbol(name) for name in self.symbols]
-
-    def callee(self, call: Inst) -> Function:
-        return self.symbols[callee_name(call)]
 
     @cached_property
     def kinds(self) -> Mapping[Function, CoreKind | None]:
@@ -184,11 +182,9 @@ class _FunctionWriter:
 
     def _boundary_type(self, type: t.Type) -> str:
         try:
-            return (
-                views.general_type(self.w, type, type.layout or "nd")
-                if isinstance(type, t.View)
-                else self.w.spell(type)
-            )
+            if isinstance(type, t.View):
+                return views.general_type(self.w, type, type.layout or "nd")
+            return self.w.spell(type)
         except spelling.NoSpellingError as error:
             raise self.function.error(str(error)) from None
 
@@ -212,7 +208,7 @@ class _FunctionWriter:
 
     @cached_property
     def _stores_scalars(self) -> bool:
-        stores = (inst for inst in self.function.walk() if inst.name in OPS and OPS[inst.name].action == "store")
+        stores = (inst for inst in self.function.walk() if action_of(inst) == "store")
         return any(isinstance(type := inst["ptr"].type, t.Pointer) and type.space == "gm" for inst in stores)
 
     def _return(self, inst: Inst) -> None:
@@ -250,9 +246,10 @@ class _FunctionWriter:
             raise inst.error(f"{inst.name}: {error}") from None
 
     def _section(self, use: OpView) -> None:
-        outer, kind = self.section, use.op.compute
-        self.section = "cube" if kind == "cube" else "vector"
-        with self._only_on(self.section, use.inst):
+        kind = core_of(use.inst)
+        assert kind
+        outer, self.section = self.section, kind
+        with self._only_on(kind, use.inst):
             self.flow.block(use.inst.body, self._return)
         self.section = outer
 

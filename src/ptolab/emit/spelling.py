@@ -37,7 +37,6 @@ _HANDLES = {
     "!pto.prefetch_async_context": "pto::PrefetchAsyncContext",
     "vector<4xi16>": "pto::MrgSortExecutedNumList",
 }
-_COMPACT_MODES = ("Null", "Normal", "RowPlusOne")
 
 # What an author's name must not hide: the keywords, and what the emitted code or its headers define.
 _TAKEN = """
@@ -126,7 +125,7 @@ def tile_type(tile: t.Tile) -> str:
     if tile.space == "scaling" and tile.element.name == "f8E8M0" and tile.blayout == tile.slayout:
         role = "TileType::ScaleLeft" if tile.blayout == "row_major" else "TileType::ScaleRight"
     if tile.space in ("left", "right") and rules.is_one_of(tile.element, f"{rules.FP8} {rules.FP4}"):
-        depth = int(tile.space == "left")  # the cube reads narrow factors over the whole of K
+        depth = 1 if tile.space == "left" else 0  # the cube reads narrow factors over the whole of K
         if valid[depth] is not None and (tile.space == "right" or tile.rows != 1):
             valid[depth] = shape[depth]
     if (axis := packed_axis(tile)) is not None:
@@ -141,7 +140,7 @@ def tile_type(tile: t.Tile) -> str:
         f"SLayout::{_camel(tile.slayout)}",
         tile.fractal,
         f"PadValue::{tile.pad.title()}",
-        f"CompactMode::{_COMPACT_MODES[tile.compact]}",
+        f"CompactMode::{_camel(t.COMPACT_MODES[tile.compact])}",
     )
     return f"Tile<{', '.join(map(str, arguments))}>"
 

@@ -44,6 +44,11 @@ class Block:
             if inst.regions:
                 yield from inst.walk()
 
+    def copy(self) -> Block:
+        """A deep copy of its instructions. It shares their operands from outside, and the block's own arguments."""
+        values: dict[Value, Value] = {}
+        return Block(self.args, [_copy(inst, values, {}) for inst in self.insts], self.label)
+
 
 Region = list[Block]
 
@@ -116,6 +121,11 @@ class Inst:
         return self.regions[0][0]
 
     @property
+    def blocks(self) -> list[Block]:
+        """Those of its own regions."""
+        return [block for region in self.regions for block in region]
+
+    @property
     def location(self) -> Location:
         return self.source.locate(self.offset, self.origin)
 
@@ -128,15 +138,19 @@ class Inst:
 
     def walk(self) -> Iterator[Inst]:
         """Every instruction inside this one, in the order of the text."""
-        pending = [iter(block.insts) for region in self.regions for block in region][::-1]
+        pending = [iter(block.insts) for block in reversed(self.blocks)]
         while pending:
             for inst in pending[-1]:
                 yield inst
                 if inst.regions:
-                    pending += [iter(block.insts) for region in inst.regions for block in region][::-1]
+                    pending += [iter(block.insts) for block in reversed(inst.blocks)]
                     break
             else:
                 pending.pop()
+
+    def walk_blocks(self) -> list[Block]:
+        """Every block inside this instruction, each before those inside it."""
+        return [block for owner in (self, *self.walk()) if owner.regions for block in owner.blocks]
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.location}>"
@@ -169,6 +183,13 @@ class Module(Inst):
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
         self.verified_for: set[str] = set()  # the targets on which its ops are known to keep their rules
+
+    @classmethod
+    def around(cls, members: Sequence[Inst], attrs: dict[str, Attribute]) -> Module:
+        """A module of these functions or modules, located where the first is."""
+        module = cls("builtin.module", [], (), attrs, members[0].source, members[0].offset)
+        module.regions = [[Block(insts=members)]]
+        return module
 
     def functions(self) -> Iterator[tuple[Function, dict[str, Attribute]]]:
         """Each function, nested modules included, with its attributes laid over those of the modules around it."""
@@ -217,17 +238,17 @@ def constant_of(value: Value | None) -> Attribute | None:
 
 
 def _copy(inst: Inst, values: dict[Value, Value], blocks: dict[Block, Block]) -> Inst:
-    clone = type(inst)(inst.name, [values[v] for v in inst.operands], inst.roles, dict(inst.attrs), inst.source)
-    clone.offset, clone.loc = inst.offset, inst.loc
-    clone.results = [values.setdefault(value, Value(value.name, value.type, clone)) for value in inst.results]
+    operands = [values.get(value, value) for value in inst.operands]
+    clone = type(inst)(inst.name, operands, inst.roles, dict(inst.attrs), inst.source, inst.offset)
+    clone.loc = inst.loc
+    clone.results = [values.setdefault(value, type(value)(value.name, value.type, clone)) for value in inst.results]
     if inst.targets:
         clone.targets = [blocks[block] for block in inst.targets]
     if inst.regions:
-        inner = [block for region in inst.regions for block in region]
-        for block in inner:
-            args = (values.setdefault(value, Value(value.name, value.type)) for value in block.args)
+        for block in inst.blocks:
+            args = (values.setdefault(value, type(value)(value.name, value.type)) for value in block.args)
             blocks[block] = Block(args, label=block.label)
-        for block in inner:
+        for block in inst.blocks:
             blocks[block].insts = [_copy(child, values, blocks) for child in block.insts]
         clone.regions = [[blocks[block] for block in region] for region in inst.regions]
     return clone

@@ -10,7 +10,7 @@ from ptolab.ir import types as t
 from ptolab.ir.attributes import UNIT, Enum, Number, Real, unquote
 from ptolab.ir.control import CONTROL, SHORT_NAMES
 from ptolab.ir.lexer import END
-from ptolab.ir.nodes import Block, Function, Inst, Module, Value
+from ptolab.ir.nodes import Function, Inst, Module, Value
 from ptolab.ir.reader import Reader
 from ptolab.ir.structure import check_structure
 from ptolab.ir.sugar import SUGAR
@@ -30,8 +30,6 @@ _TYPE_STEPS = (s.TYPES, s.TYPE_OF, s.TYPES_OF)
 _MAX_RESULTS = 4096
 
 Mismatch = tuple[int, str]  # where a form stopped fitting, and what it wanted there
-
-
 MoreSyntaxes = Callable[[], Mapping[str, s.Syntax]]
 
 
@@ -47,10 +45,7 @@ def parse(source: Source, syntaxes: Mapping[str, s.Syntax], more: MoreSyntaxes, 
         top.append(parser.statement())
     if not top:
         raise parser.error("there is no module or function here")
-    module = top[0]
-    if len(top) > 1 or not isinstance(module, Module):
-        module = Module("builtin.module", [], (), {}, source, module.offset)
-        module.regions = [[Block(insts=top)]]
+    module = top[0] if len(top) == 1 and isinstance(top[0], Module) else Module.around(top, {})
     check_structure(module)
     return module
 
@@ -305,9 +300,11 @@ def _assign_roles(inst: Inst, slots: Sequence[s.Slot], regions: int) -> None:
         spare = len(inst.operands) - sum(slot.arity == "1" for slot in slots)
         counts = []
         for slot in slots:
-            extra = 0 if slot.arity == "1" else min(spare, 1) if slot.arity == "?" else spare
-            counts.append(extra + (slot.arity == "1"))
-            spare -= extra
+            if slot.arity == "1":
+                counts.append(1)
+            else:
+                counts.append(min(spare, 1) if slot.arity == "?" else spare)
+                spare -= counts[-1]
     counts = [count if isinstance(count, int) else -1 for count in counts] + [0] * (len(slots) - len(counts))
     pairs = list(zip(slots, counts, strict=False))  # other versions of the dialect add optional operands at the end
     fits = all(

@@ -155,8 +155,12 @@ def _choice(key: str, value: str, choices: tuple[str, ...]) -> str:
     return value
 
 
+def _by_key(parts: list[str]) -> dict[str, str]:
+    return {key: value for key, _, value in (part.partition("=") for part in parts)}
+
+
 def _conv_tile(parts: list[str]) -> t.ConvTile:
-    keys = {key: value for key, _, value in (part.partition("=") for part in parts[2:])}
+    keys = _by_key(parts[2:])
     if unknown := keys.keys() - {"buffer_size", "layout", "valid_shape"}:
         raise ValueError(f"a conv tile type has no field '{min(unknown)}'")
     shape, element = _shaped(parts[1])
@@ -180,7 +184,7 @@ def _conv_tile(parts: list[str]) -> t.ConvTile:
 def _tile(parts: list[str]) -> t.Tile:
     """Reads both the long form (`loc=vec, dtype=f32, rows=...`) and the short one (`vec, 8x8xf32`)."""
     short = len(parts) >= 2 and "=" not in parts[0]
-    keys = {key: value for key, _, value in (part.partition("=") for part in parts[2 * short :])}
+    keys = _by_key(parts[2:] if short else parts)
     if unknown := keys.keys() - _TILE_KEYS:
         raise ValueError(f"a tile type has no field '{min(unknown)}'")
     if short:
@@ -196,16 +200,15 @@ def _tile(parts: list[str]) -> t.Tile:
     if len(shape) != 2 or len(valid) != 2:
         raise ValueError("a tile has two dimensions")
     rows, cols = _static(shape)
-    compact = ("null", "normal", "row_plus_one")
     return t.Tile(
         _space(space),
         rows,
         cols,
         element,
         (valid[0], valid[1]),
-        _choice("blayout", keys.get("blayout", "0"), ("row_major", "col_major")),
-        _choice("slayout", keys.get("slayout", "0"), ("none_box", "row_major", "col_major")),
+        _choice("blayout", keys.get("blayout", "0"), t.BLAYOUTS),
+        _choice("slayout", keys.get("slayout", "0"), t.SLAYOUTS),
         _count(keys.get("fractal", "512")),
         _choice("pad", keys.get("pad", "0"), t.PADS),
-        compact.index(_choice("compact", keys.get("compact", "0"), compact)),
+        t.COMPACT_MODES.index(_choice("compact", keys.get("compact", "0"), t.COMPACT_MODES)),
     )

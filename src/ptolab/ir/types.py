@@ -20,6 +20,9 @@ FLOAT_BITS = {
     "f4E1M2x2": 8,
 }
 PTO_FLOATS = ("f8E8M0", "hif8", "f4E2M1x2", "f4E1M2x2")  # spelled `!pto.NAME`
+BLAYOUTS = ("row_major", "col_major")
+SLAYOUTS = ("none_box", *BLAYOUTS)
+COMPACT_MODES = ("null", "normal", "row_plus_one")
 PADS = ("null", "zero", "max", "min")
 CONV_LAYOUTS = ("nc1hwc0", "ndc1hwc0", "fractal_z", "fractal_z_3d", "nchw", "nhwc", "ncdhw", "gnchw", "gnc1hwc0")
 POINTER_SPACES = {"vec": "ub", "mat": "l1", "left": "l0a", "right": "l0b", "acc": "l0c", "bias": "bt", "scaling": "fb"}

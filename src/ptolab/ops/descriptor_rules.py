@@ -34,7 +34,13 @@ def as_placed(tile: t.Tile, target: Target) -> t.Tile:
 
 def slot_bytes(tile: t.Tile, target: Target) -> int:
     """How far apart the slots of an `alloc_multi_tile` lie."""
-    return r.round_up(tile.size, target.spaces[tile.space].alignment)
+    return r.round_up(tile.size, target.spaces[tile.space].alignment if tile.space in target.spaces else 1)
+
+
+def allocated_bytes(type: t.Tile | t.MultiTile, target: Target) -> int:
+    if isinstance(type, t.Tile):
+        return type.stored_size
+    return slot_bytes(type.tile, target) * (type.count - 1) + type.tile.stored_size
 
 
 def type_faults(tile: t.Tile) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ptolab.ops.scalar import is_unsigned
 
 _MAX_TERMS = 8  # a longer sum becomes one unknown, so that a step takes constant time
 _MAX_FACTOR = 1 << 62  # past this, the machine's integers wrap
+_FOLLOWED = frozenset(("add", "sub", "mul", "cast", "min", "max", "div", "floordiv", "rem", "and"))
 
 
 class Unknown:
@@ -28,9 +30,12 @@ class Unknown:
         self.remainder_of: tuple[Affine, int] | None = None
 
 
+Terms = frozenset[tuple[Unknown, int]]  # each unknown with its factor
+
+
 class Affine(NamedTuple):
     constant: int
-    terms: frozenset[tuple[Unknown, int]] = frozenset()
+    terms: Terms = frozenset()
 
     @classmethod
     def unknown(cls, depth: int, low: float = -inf, high: float = inf) -> Affine:
@@ -74,16 +79,22 @@ class LoopBounds(NamedTuple):
 
 def distance(earlier: Affine, later: Affine, loop: LoopBounds | None) -> tuple[float, float]:
     """Bounds on `later - earlier`. If there is a loop, `later` is worked out in some later iteration of it."""
+    low, high = _distance_of_terms(earlier.terms, later.terms, loop)
+    return low + later.constant - earlier.constant, high + later.constant - earlier.constant
+
+
+@lru_cache(maxsize=1024)  # the accesses of an unrolled loop differ only in their constants
+def _distance_of_terms(earlier: Terms, later: Terms, loop: LoopBounds | None) -> tuple[float, float]:
+    difference = Affine(0, later).plus(Affine(0, earlier), -1)
     if loop is None:
-        return later.plus(earlier, -1).bounds()
-    renamed = ZERO
-    for unknown, factor in later.terms:
+        return difference.bounds()
+    for unknown, factor in later:
         if unknown is loop.counter:
-            renamed = renamed.plus(Affine.unknown(0, 1, loop.most - 1), factor)
+            difference = difference.plus(Affine.unknown(0, 1, loop.most - 1), factor)
         elif unknown.depth >= loop.depth:
             change = Affine(0, frozenset([(Unknown(0, unknown.low, unknown.high), 1), (unknown, -1)]))
-            renamed = renamed.plus(change, factor)
-    return later.plus(earlier, -1).plus(renamed).bounds()
+            difference = difference.plus(change, factor)
+    return difference.bounds()
 
 
 def differ_as_remainders(one: Affine, other: Affine) -> bool:
@@ -112,7 +123,7 @@ class Integers:
         return self._values[value]
 
     def _visit(self, owner: Inst, depth: int) -> None:
-        for block in (block for region in owner.regions for block in region):
+        for block in owner.blocks:
             for value in block.args:
                 if value not in self._values:
                     counts = value.name.startswith("__pypto_spmd_")  # block numbers and counts
@@ -123,7 +134,7 @@ class Integers:
                 elif inst.name == "scf.while":
                     self.loops[inst] = LoopBounds(depth + 1, None, 0, inf)
                 if inst.regions:
-                    self._visit(inst, depth + (inst in self.loops))
+                    self._visit(inst, depth + 1 if inst in self.loops else depth)
                 for value in inst.results:
                     if isinstance(value.type, t.Scalar) and not value.type.is_float:
                         self._values[value] = self._evaluate(inst, value.type, depth)
@@ -165,9 +176,6 @@ class Integers:
         return self._pure[key]
 
 
-_FOLLOWED = frozenset(("add", "sub", "mul", "cast", "min", "max", "div", "floordiv", "rem", "and"))
-
-
 def _is_small(value: Affine) -> bool:
     factors = (value.constant, *(factor for _, factor in value.terms))
     return len(value.terms) <= _MAX_TERMS and max(map(abs, factors)) < _MAX_FACTOR
@@ -205,11 +213,14 @@ def _bounded(op: Op, inst: Inst, a: Affine, b: Affine) -> Affine:
     if op.compute in ("min", "max") and (natural or not is_unsigned(op, inst)):
         pick = min if op.compute == "min" else max
         result.low, result.high = pick(low, other_low), pick(high, other_high)
-    elif op.compute in ("rem", "and") and natural:
-        result.low, result.high = 0, other_high - (op.compute == "rem")
-        divisor = b.constant + (op.compute == "and")
-        if b.known and (op.compute == "rem" or divisor.bit_count() == 1):
-            result.remainder_of = a, divisor
+    elif op.compute == "rem" and natural:
+        result.low, result.high = 0, other_high - 1
+        if b.known:
+            result.remainder_of = a, b.constant
+    elif op.compute == "and" and natural:
+        result.low, result.high = 0, other_high
+        if b.known and (b.constant + 1).bit_count() == 1:  # a mask of the low bits
+            result.remainder_of = a, b.constant + 1
     elif op.compute in ("div", "floordiv") and natural:
         result.low, result.high = 0, high // other_low if high < inf and other_low else high
     elif natural and op.compute in ("add", "mul"):

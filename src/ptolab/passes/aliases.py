@@ -66,6 +66,7 @@ class Aliases:
         for join, source in flows:
             self.joins.add(join)
             self._unite(join, self.root(source))
+        self._rebound_groups = set(map(self.leader, self.rebound))
 
     def root(self, value: Value) -> Value:
         path = []
@@ -78,9 +79,17 @@ class Aliases:
         return root
 
     def group(self, value: Value) -> list[Value]:
-        """The roots, joins included, in the value's group. The first of them names the group."""
+        """The roots, joins included, in the value's group."""
         root = self.root(value)
         return self._groups.get(root) or [root]
+
+    def leader(self, value: Value) -> Value:
+        """The root that stands for the value's group."""
+        return self.group(value)[0]
+
+    def is_rebound(self, value: Value) -> bool:
+        """Whether some op may change its address or its valid shape in place."""
+        return self.leader(value) in self._rebound_groups
 
     def _unite(self, one: Value, other: Value) -> None:
         small, large = sorted((self.group(one), self.group(other)), key=len)
@@ -106,7 +115,7 @@ def _flows(inst: Inst) -> Iterator[tuple[Value, Value]]:
         return
     carried = inst.body.args[1:] if inst.name == "scf.for" else inst.body.args
     arrivals = [(carried, inst.all("inits"))]
-    for last in (block.insts[-1] for region in inst.regions for block in region if block.insts):
+    for last in (block.insts[-1] for block in inst.blocks if block.insts):
         if last.name == "scf.condition":
             arrivals += [(inst.results, last.all("values")), (inst.regions[1][0].args, last.all("values"))]
         elif last.name == "scf.yield":

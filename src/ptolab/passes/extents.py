@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS, Op, OpView
+from ptolab.ops import Op, OpView
 from ptolab.ops.definition import Operand
 from ptolab.ops.descriptor_rules import VALID_ROLES
+from ptolab.ops.kinds import action_of
 from ptolab.passes.affine import ZERO, Affine, Integers
 from ptolab.passes.aliases import Aliases
 from ptolab.target import Target
@@ -84,18 +85,14 @@ class ValidShapes:
     def __init__(self, integers: Integers, aliases: Aliases) -> None:
         self.integers = integers
         self._aliases = aliases
-        self._changing = {aliases.group(root)[0] for root in aliases.rebound}
         self._fixed: dict[Value, Extents] = {}
         self._current: dict[Value, Extents] = {}  # of the tiles whose valid shape some op changes
 
-    def changes(self, tile: Value) -> bool:
-        return self._aliases.group(tile)[0] in self._changing
-
     def __getitem__(self, tile: Value) -> Extents:
         assert isinstance(tile.type, t.Tile)
-        known = self._current if self.changes(tile) else self._fixed
+        known, maker = (self._current, None) if self._aliases.is_rebound(tile) else (self._fixed, tile.maker)
         if tile not in known:
-            known[tile] = self._given(tile.type, None if self.changes(tile) else tile.maker)
+            known[tile] = self._given(tile.type, maker)
         return known[tile]
 
     def _given(self, type: t.Tile, maker: Inst | None) -> Extents:
@@ -110,8 +107,8 @@ class ValidShapes:
 
     def set(self, inst: Inst) -> None:
         """Follows a `set_validshape`. Other values may be the same descriptor, so their shapes are forgotten."""
-        name = self._aliases.group(inst["tile"])[0]
-        self._current = {tile: old for tile, old in self._current.items() if self._aliases.group(tile)[0] is not name}
+        leader = self._aliases.leader(inst["tile"])
+        self._current = {tile: old for tile, old in self._current.items() if self._aliases.leader(tile) is not leader}
         self._current[inst["tile"]] = self.integers[inst["valid_row"]], self.integers[inst["valid_col"]]
 
     def forget(self) -> None:
@@ -158,7 +155,7 @@ def written_part(use: OpView, operand: Operand, tile: Value, shapes: ValidShapes
 def _fills(view: Value, valid: Extents, integers: Integers) -> bool:
     """Whether a load from this view writes all of the valid shape. A smaller view leaves the rest as it was."""
     assert isinstance(view.type, t.View)
-    if view.maker and view.maker.name in OPS and OPS[view.maker.name].action == "partition_view":
+    if view.maker and action_of(view.maker) == "partition_view":
         sizes = [integers[size] for size in view.maker.all("sizes")]
     else:
         sizes = [Affine.unknown(0) if extent is None else Affine(extent) for extent in view.type.shape]

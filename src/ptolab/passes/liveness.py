@@ -108,13 +108,14 @@ class TileLiveness:
                 uses.range.include(span)
 
     def __getitem__(self, tile: Value) -> LiveRange:
-        uses = self._uses.get(self._aliases.group(tile)[0])
+        uses = self._uses.get(self._aliases.leader(tile))
         return uses.range if uses else LiveRange()
 
     def _number(self, inst: Inst, numbers: Iterator[int]) -> None:
         start = next(numbers)
-        for inner in (inner for region in inst.regions for block in region for inner in block.insts):
-            self._number(inner, numbers)
+        for block in inst.blocks:
+            for inner in block.insts:
+                self._number(inner, numbers)
         self._spans[inst] = LiveRange(start, next(numbers))
 
     def _kept_across(self, uses: _Uses, around: Loops, reads: LiveRange) -> Iterator[LiveRange]:
@@ -148,7 +149,7 @@ class TileLiveness:
             self._covers.add(self._block(owner.body))
         else:
             self._guards = _ALWAYS
-            for block in (block for region in owner.regions for block in region):
+            for block in owner.blocks:
                 self._block(block)
         self._loops, self._guards, self._peeled = outer
 
@@ -260,31 +261,32 @@ class TileLiveness:
     def _note_in_place(self, use: OpView, operands: list[tuple[Operand, Value]]) -> None:
         for operand, tile in operands:
             group, range = self._aliases.group(tile), self[tile]
-            uses = [(other.effect, value) for other, value in operands if self._aliases.group(value)[0] is group[0]]
+            uses = [(other.effect, value) for other, value in operands if self._aliases.leader(value) is group[0]]
             if group == [tile] and set(uses) == {(Effect.READ, tile)} and range.end == self._now:
                 range.dies_in_place = may_overwrite(use, tile)
             elif group == [tile] and uses == [(Effect.WRITE, tile)] and range.start == self._now:
                 range.born_in_place = operand.role == "dst"
 
     def _footprint_varies(self, op: Op, inst: Inst) -> int:
-        if any(map(self._shapes.changes, _tiles(inst))):
+        if any(map(self._aliases.is_rebound, _tiles(inst))):
             return _ALWAYS
         operands = zip(inst.roles, inst.operands, strict=True)
         shaping = (v for role, v in operands if isinstance(v.type, t.Tile | t.View) or op.by_role[role].affects_extent)
         return self._variation.of(shaping)
 
     def _access(self, tile: Value) -> _Uses:
-        name = self._aliases.group(tile)[0]
-        if name not in self._uses:
-            self._uses[name] = _Uses()
-        self._uses[name].range.include(LiveRange(self._now, self._now))
-        return self._uses[name]
+        leader = self._aliases.leader(tile)
+        if leader not in self._uses:
+            self._uses[leader] = _Uses()
+        self._uses[leader].range.include(LiveRange(self._now, self._now))
+        return self._uses[leader]
 
     def _read(self, tile: Value, part: Part) -> None:
         uses, cover = self._access(tile), self._covers.find(tile, part)
         if cover:
             uses.spanned.update(self._loops[cover.depth : cover.depth + 1])
-            uses.spanned.update([self._spans[cover.within]] if cover.within else [])
+            if cover.within:
+                uses.spanned.add(self._spans[cover.within])
         if cover is None or cover.unless_empty:
             source = self._spans[cover.unless_empty] if cover and cover.unless_empty else None
             uses.reads.setdefault((self._loops, source), LiveRange()).include(LiveRange(self._now, self._now))

@@ -17,13 +17,13 @@ from ptolab.diagnostics import InputError
 from ptolab.ir import Function, Inst, Module, Number
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ops.descriptor_rules import allocated_bytes
 from ptolab.ops.kinds import action_of
 from ptolab.ops.move import is_mx_scale
 from ptolab.ops.rules import round_up
 from ptolab.passes.aliases import Aliases
 from ptolab.passes.calls import call_counts, callee_of, callees_first, calls_in
 from ptolab.passes.liveness import LiveRange, TileLiveness
-from ptolab.passes.storage import allocated_size
 from ptolab.target import Space, Target
 
 _ALLOCATIONS = ("alloc_tile", "alloc_multi_tile")
@@ -156,7 +156,7 @@ def _claims(function: Function, target: Target) -> Iterator[_Claim]:
                 raise inst.error(f"{inst.name} must give a tile")
             tile = type.tile if isinstance(type, t.MultiTile) else type
             space = _MX_SCALES if is_mx_scale(tile) else _space(inst, tile.space, target)
-            size = _align(allocated_size(type, space.alignment), space)
+            size = _align(allocated_bytes(type, target), space)
             if isinstance(type, t.Tile) and type.space == "scaling" and space is not _MX_SCALES and size > space.usable:
                 size = _align(type.cols * type.element.size, space)  # the fixpipe reads only its first row
             address = constant_of(inst.get("addr"))

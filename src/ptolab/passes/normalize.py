@@ -18,7 +18,7 @@ from ptolab.target import CoreKind, Target
 
 def normalize(module: Module, target: Target) -> None:
     for function, attrs in module.functions():
-        for block in blocks_of(function):
+        for block in function.walk_blocks():
             block.insts = [new for inst in block.insts for new in _rewritten(inst, target)]
             _bind_scales_first(block)
         if function.defined and declared_kind(attrs) is None:
@@ -26,12 +26,8 @@ def normalize(module: Module, target: Target) -> None:
     _declare_kinds(module, module.symbols())
 
 
-def blocks_of(function: Function) -> list[Block]:
-    return [block for owner in (function, *function.walk()) for region in owner.regions for block in region]
-
-
 def _rewritten(inst: Inst, target: Target) -> Iterator[Inst]:
-    if not (is_plain_move(inst) and inst.operands == [inst["src"]] * 2):  # a move onto itself is dropped
+    if not (is_plain_move(inst) and inst.operands == [inst["src"], inst["src"]]):  # a move onto itself is dropped
         yield from respell(inst, target)
 
 
@@ -68,19 +64,19 @@ def _need(function: Function, symbols: Mapping[str, Function]) -> CoreKind | Non
     insts = list(function.walk())
     if [inst.name for inst in insts] == ["func.call", "func.return"]:  # a wrapper is what its callee is
         insts = list(callee_of(insts[0], symbols).walk())
-    unknown = any(is_section(inst) or _is_micro_op(inst) for inst in insts)
+    unknown = any(is_section(inst) or _is_below_tiles(inst) for inst in insts)
     return None if unknown else only_kind(insts)
 
 
-def _is_micro_op(inst: Inst) -> bool:
-    """A function with such ops is left as its author divided it."""
+def _is_below_tiles(inst: Inst) -> bool:
+    """A micro-op, or an op that the table lacks. A function with one is left as its author divided it."""
     return is_micro_op(inst) or (inst.name not in OPS and inst.name not in CONTROL)
 
 
 def _divide_into_sections(function: Function) -> None:
     """In an unmarked function with work for both kinds of core, each top-level op goes to the core that can do it."""
     insts = list(with_sections(function))
-    if any(_is_micro_op(inst) for inst, _ in insts):
+    if any(_is_below_tiles(inst) for inst, _ in insts):
         return
     kinds = kinds_needed(inst for inst, _ in insts)
     has_sections = any(is_section(inst) for inst, _ in insts)

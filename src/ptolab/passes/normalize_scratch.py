@@ -10,7 +10,6 @@ from ptolab.ir import types as t
 from ptolab.ops import OPS, OpView
 from ptolab.ops.kinds import make_allocation
 from ptolab.ops.scratch import Scratch, scratch_of
-from ptolab.passes.normalize import blocks_of
 from ptolab.target import Target
 
 
@@ -37,7 +36,7 @@ def _scratches() -> dict[str, Scratch]:
 def _supply(module: Module, target: Target, missing: Callable[[Scratch, OpView], t.Tile | None]) -> None:
     scratches = _scratches()
     for function, _ in module.functions():
-        for block in blocks_of(function):
+        for block in function.walk_blocks():
             insts = []
             for inst in block.insts:
                 scratch = scratches.get(inst.name)

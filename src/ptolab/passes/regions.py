@@ -11,13 +11,12 @@ from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ops import OPS, Op, OpView
 from ptolab.ops.definition import Rect
+from ptolab.ops.descriptor_rules import allocated_bytes, slot_bytes
 from ptolab.ops.kinds import action_of
 from ptolab.ops.move import is_mx_scale, space_of
 from ptolab.ops.rings import Ring
-from ptolab.ops.rules import round_up
 from ptolab.passes.affine import ZERO, Affine, Integers, LoopBounds, differ_as_remainders, distance
 from ptolab.passes.aliases import Aliases, parent
-from ptolab.passes.storage import allocated_size
 from ptolab.target import Target
 
 _PRIVATE_PITCH = 1 << 32  # between the made-up addresses of tiles that have none
@@ -62,6 +61,9 @@ class ByteRegion(NamedTuple):
     @property
     def is_local(self) -> bool:
         return isinstance(self.memory, str) and self.memory != "gm"
+
+    def bounds_meet(self, other: ByteRegion) -> bool:
+        return self.memory == other.memory and self.low < other.high and other.low < self.high
 
     def bounds_only(self) -> ByteRegion:
         """The same bounds, with nothing known of where it lies between them."""
@@ -118,8 +120,9 @@ class _Array(NamedTuple):
         region = self.whole
         if span := self.span():
             exact = ByteRegion.at(region.memory, *span)
-            moves = bool(span[0].terms)  # then the bounds of the whole may be the tighter ones
-            low, high = (max(exact.low, region.low), min(exact.high, region.high)) if moves else exact[1:3]
+            low, high = exact.low, exact.high
+            if span[0].terms:  # it moves, so the bounds of the whole may be the tighter ones
+                low, high = max(low, region.low), min(high, region.high)
             region = ByteRegion(region.memory, low, high, span, slot=region.slot)
         order = self._nesting()
         if order is None:
@@ -183,7 +186,6 @@ class RegionAnalysis:
         self._pop_slots: dict[Inst, int | None] = {}
         self._body = function.body
         self._blocks = _blocks_of_pops(function) if rings else {}
-        self._reshaped = {self.aliases.group(root)[0] for root in self.aliases.rebound}
 
     def valid(self, tile: Value) -> tuple[int | None, int | None]:
         if tile not in self._valid:
@@ -195,7 +197,7 @@ class RegionAnalysis:
         (rows, cols), maker = tile.type.valid, tile.maker
         if maker and action_of(maker) == "subview" and "valid_row" not in maker.roles:
             return (rows, cols) if maker.attrs["sizes"] == list(tile.type.shape) else (None, None)
-        if (rows is None or cols is None) and maker and self.aliases.group(tile)[0] not in self._reshaped:
+        if (rows is None or cols is None) and maker and not self.aliases.is_rebound(tile):
             given = [maker.get("valid_row"), maker.get("valid_col")]
             known = [self.integers[value].known if value else None for value in given]
             return known[0] if rows is None else rows, known[1] if cols is None else cols
@@ -261,24 +263,21 @@ class RegionAnalysis:
             return self._choices[group[0]] or [anywhere]
         if isinstance(type, t.Tile) and maker and "addr" in maker.roles and value not in self.aliases.rebound:
             start = self.integers[maker["addr"]]
-            if not (found := self._placed.get((start, type))):
-                found = self._placed[start, type] = _tile_array(
-                    ByteRegion.at(space, start, type.stored_size), start, type
-                )
-            return found
+            if (start, type) not in self._placed:
+                self._placed[start, type] = _tile_array(ByteRegion.at(space, start, type.stored_size), start, type)
+            return self._placed[start, type]
         movers = [inst for inst in self.aliases.rebound.get(value, ()) if action_of(inst) != "set_validshape"]
-        movers += [maker] if maker and maker in self._rings else []
+        if maker and maker in self._rings:
+            movers.append(maker)
         if space == "gm":
             return self._global(value, self._rings.get(movers[0]) if movers else None)
         if not isinstance(type, t.Tile | t.MultiTile) or not isinstance(tile, t.Tile) or maker is None:
             return [anywhere]
-        size = allocated_size(type, self._alignment(tile))
+        size = allocated_bytes(type, self.target)
         homes = [self._moved(inst, value, space, size) for inst in movers]
         if action_of(maker) in ("alloc_tile", "alloc_multi_tile"):
-            address = maker.get("addr")
-            homes.append(
-                ByteRegion.at(space, self.integers[address] if address else self._private_address(value), size)
-            )
+            start = self.integers[maker["addr"]] if "addr" in maker.roles else self._private_address(value)
+            homes.append(ByteRegion.at(space, start, size))
         if len(homes) == 1 and homes[0].span and not (movers and homes[0].span[0].terms):
             return _tile_array(homes[0], homes[0].span[0], tile)
         return [home.bounds_only() for home in homes] if 0 < len(homes) <= _MOST_CHOICES else [anywhere]
@@ -323,9 +322,6 @@ class RegionAnalysis:
             self._pop_slots |= {inst: index % count if regular else None for index, inst in enumerate(pops)}
         return self._pop_slots.get(pop)
 
-    def _alignment(self, tile: t.Tile) -> int:
-        return self.target.spaces[tile.space].alignment if tile.space in self.target.spaces else 1
-
     def _derive(self, value: Value, source: _Array | list[ByteRegion]) -> _Array | list[ByteRegion]:
         inst, type = value.maker, value.type
         assert inst is not None
@@ -342,7 +338,7 @@ class RegionAnalysis:
         elif action == "multi_tile_get" and isinstance(type, t.Tile):
             tiles = inst["source"].type
             assert isinstance(tiles, t.MultiTile)
-            start = source.base.plus(self.integers[inst["slot"]], round_up(type.size, self._alignment(type)))
+            start = source.base.plus(self.integers[inst["slot"]], slot_bytes(type, self.target))
             slot = BufferSlot(inst["source"], inst["slot"], tiles.count) if start.terms else None
             whole = source.whole._replace(span=(start, type.stored_size), slot=slot)
             return _tile_array(whole if slot else ByteRegion.at(whole.memory, start, type.stored_size), start, type)
@@ -375,5 +371,4 @@ def _tile_array(whole: ByteRegion, start: Affine, tile: t.Tile) -> _Array | list
 
 
 def _blocks_of_pops(function: Function) -> dict[Inst, Block]:
-    blocks = (block for owner in (function, *function.walk()) for region in owner.regions for block in region)
-    return {inst: b for b in blocks for inst in b.insts if action_of(inst) == "pop"}
+    return {inst: block for block in function.walk_blocks() for inst in block.insts if action_of(inst) == "pop"}

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS
+from ptolab.ops.kinds import action_of
 from ptolab.passes.calls import repeats
 
 # The actions whose result follows from their operands alone.
@@ -35,8 +35,9 @@ class Variation:
         return loops
 
     def _visit(self, owner: Inst, depth: int) -> None:
-        depth += repeats(owner)
-        blocks = [block for region in owner.regions for block in region]
+        if repeats(owner):
+            depth += 1
+        blocks = owner.blocks
         self._loops |= {value: outermost(depth) for block in blocks for value in block.args}
         if owner.name == "scf.for":
             self._loops[owner.body.args[0]] = 1 << depth - 1 | self.of((owner["lower"], owner["step"]))
@@ -47,7 +48,7 @@ class Variation:
                 self._loops[value] = self._of_result(inst, value) & outermost(depth)
 
     def _of_result(self, inst: Inst, value: Value) -> int:
-        action = OPS[inst.name].action if inst.name in OPS else ""
+        action = action_of(inst)
         if action in ("partition_view", "make_tensor_view"):
             return self.of((*inst.all("sizes"), *inst.all("shape")))
         return self.of(inst.operands) if action in _PURE and not isinstance(value.type, t.View) else -1

@@ -85,7 +85,7 @@ def missing_drains(module: Module, target: Target, insert_sync: bool, races: Rac
 
 
 def _planner(module: Module, target: Target, insert_sync: bool) -> tuple[SyncPlanner, list[Function]]:
-    planner = SyncPlanner(module, target, lambda function: insert_sync and not syncs_itself(function))
+    planner = SyncPlanner(module, target, insert_sync)
     return planner, [function for function in callees_first(module) if not planner.gets_auto_sync(function)]
 
 
@@ -107,8 +107,7 @@ def _is_exact(access: StaticAccess) -> bool:
 
 def _is_followed(function: Function) -> bool:
     """Whether its only sync is barriers, and flags that are set and then waited for within one block."""
-    blocks = (block for owner in (function, *function.walk()) for region in owner.regions for block in region)
-    return all(_is_plain(block.insts) for block in blocks)
+    return all(_is_plain(block.insts) for block in function.walk_blocks())
 
 
 def _is_plain(insts: list[Inst]) -> bool:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from ptolab.ir import Function, Inst, Number, Value
 from ptolab.ir import types as t
-from ptolab.ops import OPS
-from ptolab.ops.kinds import library_flag_ids, make_barrier, make_flag
+from ptolab.ops.kinds import action_of, library_flag_ids, make_barrier, make_flag
 from ptolab.passes.affine import Integers
 from ptolab.passes.sync.solver import FlagPair, InsertionPoint, PlacedBarrier
 from ptolab.passes.sync.summary import flag_of
@@ -81,7 +80,7 @@ def additions(
 
 def _number(owner: Inst, positions: dict[InsertionPoint, int]) -> None:
     """Numbers the insertion points in the order of the text."""
-    for inst in (inst for region in owner.regions for block in region for inst in block.insts):
+    for inst in (inst for block in owner.blocks for inst in block.insts):
         positions[InsertionPoint(inst, False)] = len(positions)
         if inst.regions:
             _number(inst, positions)
@@ -93,8 +92,7 @@ def _taken(function: Function, callers: Iterable[Function], integers: Integers) 
     taken: dict[tuple[Pipe, Pipe], set[int]] = {(a, b): set() for a in QUEUES for b in QUEUES}
     library = {id for inst in function.walk() for id in library_flag_ids(inst)}
     for inst in (inst for owner in (function, *callers) for inst in owner.walk()):
-        op = OPS.get(inst.name)
-        if op and op.action in ("set_flag", "wait_flag") and (held := flag_of(inst)):
+        if action_of(inst) in ("set_flag", "wait_flag") and (held := flag_of(inst)):
             low, high = integers[held.id].bounds() if isinstance(held.id, Value) else (held.id, held.id)
             taken[held.source, held.dest].update(id for id in range(FLAG_IDS) if low <= id <= high)
     for pipes in permutations(_VECTOR_PIPES, 2):
@@ -127,12 +125,9 @@ def _spanning(pair: FlagPair, first: int) -> Iterator[Addition]:
         yield Addition(at, rank, [*sums, make_flag(name, source, dest, id, at.inst)])
     if around:
         ids = range(first, first + (slot.choices if slot else 1))
-        yield Addition(
-            InsertionPoint(around, False), Rank.PRIME, [make_flag("set_flag", source, dest, id, around) for id in ids]
-        )
-        yield Addition(
-            InsertionPoint(around, True), Rank.DRAIN, [make_flag("wait_flag", source, dest, id, around) for id in ids]
-        )
+        for name, after, rank in (("set_flag", False, Rank.PRIME), ("wait_flag", True, Rank.DRAIN)):
+            flags = [make_flag(name, source, dest, id, around) for id in ids]
+            yield Addition(InsertionPoint(around, after), rank, flags)
 
 
 def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
@@ -142,7 +137,9 @@ def _offset(index: Value, first: int, at: Inst) -> list[Inst]:
 
 def _on_the_spot(pair: FlagPair, spare: Sequence[int]) -> Iterator[Addition]:
     """With no id to hold for long, the set moves down to its wait. With no id at all, they become a full barrier."""
-    spots = [(pair.wait, Rank.WAIT), *([(InsertionPoint(pair.around, True), Rank.DRAIN)] if pair.around else [])]
+    spots = [(pair.wait, Rank.WAIT)]
+    if pair.around:
+        spots.append((InsertionPoint(pair.around, True), Rank.DRAIN))
     for at, rank in spots:
         halves = [
             make_flag(name, pair.source, pair.dest, id, at.inst) for id in spare for name in ("set_flag", "wait_flag")

@@ -13,9 +13,8 @@ from ptolab.target import Pipe
 # No more accesses than this are compared with a new one, which keeps the time linear. Older ones count as conflicts.
 _WINDOW = 128
 
-Matters = Callable[
-    [int, StaticAccess, StaticAccess], bool
-]  # given the earlier access's node, that access, and the later one
+# Whether a conflict needs ordering, given the earlier access's node, that access, and the later one.
+Matters = Callable[[int, StaticAccess, StaticAccess], bool]
 
 
 class AccessHistory:
@@ -29,7 +28,7 @@ class AccessHistory:
     def add(self, index: int, accesses: Iterable[StaticAccess]) -> None:
         for access in accesses:
             queue = self._memories.setdefault(access.region.memory, {}).setdefault((access.last, access.writes), {})
-            key = access.region, access.seen, access.interlock_key, self._by_inst and access.inst
+            key = access.region, access.seen, access.interlock_key, access.inst if self._by_inst else None
             queue.pop(key, None)
             queue[key] = index, access
 
@@ -73,5 +72,5 @@ class AccessHistory:
 
 
 def _is_seen(index: int, earlier: StaticAccess, later: StaticAccess, clock: Clock) -> bool:
-    """Whether sync inside the earlier access's own node has passed the news of its end on."""
+    """Whether sync inside the earlier access's own node already orders it before the later one."""
     return any(pipe is later.pipe or clock[pipe] > index for pipe in pipes_in(earlier.seen)) if earlier.seen else False

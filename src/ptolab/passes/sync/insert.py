@@ -24,7 +24,7 @@ SyncPlan = dict[InsertionPoint, list[Inst]]  # what to put at each spot, in orde
 
 def insert_sync(module: Module, target: Target) -> None:
     """Synchronizes each function that does not set or wait for flags itself, and ends it by draining the pipes."""
-    planner = SyncPlanner(module, target, lambda function: not syncs_itself(function))
+    planner = SyncPlanner(module, target, insert_sync=True)
     for function in callees_first(module):
         if planner.gets_auto_sync(function):
             plan = planner.plan(function)
@@ -35,13 +35,10 @@ def insert_sync(module: Module, target: Target) -> None:
 
 
 class SyncPlanner:
-    """Works out the sync that the functions of a module lack.
+    """Works out the sync that the functions of a module lack."""
 
-    `gets_auto_sync` picks the functions that are given all their sync, and so will end with their pipes drained.
-    """
-
-    def __init__(self, module: Module, target: Target, gets_auto_sync: Callable[[Function], bool]) -> None:
-        self.gets_auto_sync = gets_auto_sync
+    def __init__(self, module: Module, target: Target, insert_sync: bool) -> None:
+        self._insert_sync = insert_sync
         self.in_calls: set[Function] = set()  # callers and callees
         self._target = target
         self._rings = find_rings(module, target)
@@ -58,6 +55,10 @@ class SyncPlanner:
                 self._idle.add(function)
         for function in reversed(functions):
             self._follow_calls(function)
+
+    def gets_auto_sync(self, function: Function) -> bool:
+        """Whether it is given all its sync, and so will end with its pipes drained."""
+        return self._insert_sync and not syncs_itself(function)
 
     def works(self, function: Function) -> bool:
         """Whether it may leave work on a pipe, or touch what its caller's pipes are using."""
@@ -117,7 +118,7 @@ class SyncPlanner:
     def _callee(self, call: Inst) -> Callee:
         function = callee_of(call, self._symbols)
         drains = function.defined and (
-            _ends_drained(function) or (self.gets_auto_sync(function) and not wants_flag_tail(function.attrs))
+            not _undrained_returns(function) or (self.gets_auto_sync(function) and not wants_flag_tail(function.attrs))
         )
         return Callee(self.works(function), drains)
 
@@ -135,7 +136,7 @@ class SyncPlanner:
             callee = callee_of(call, self._symbols)
             self.in_calls |= {function, callee}
             self._callers.setdefault(callee, set()).update({function}, self._callers.get(function, ()))
-            groups = [aliases.group(value)[0] for value in call.operands if isinstance(value.type, MEMORY)]
+            groups = [aliases.leader(value) for value in call.operands if isinstance(value.type, MEMORY)]
             if len(set(groups)) < len(groups) or function in self._one_gm or aliases.launders_pointers:
                 self._one_gm.add(callee)
 
@@ -149,21 +150,18 @@ def apply_plan(owner: Inst, plan: SyncPlan) -> None:
             yield inst
             yield from plan.get(InsertionPoint(inst, True), ())
 
-    for block in (block for region in owner.regions for block in region):
+    for block in owner.blocks:
         block.insts = list(expanded(block.insts))
 
 
-def _ends_drained(function: Function) -> bool:
-    exits = [block.insts for block in function.regions[0] if block.insts[-1].name == "func.return"]
-    return all(len(insts) > 1 and is_full_barrier(insts[-2]) for insts in exits)
+def _undrained_returns(function: Function) -> list[Inst]:
+    exits = [block.insts for block in function.blocks if block.insts[-1].name == "func.return"]
+    return [insts[-1] for insts in exits if len(insts) == 1 or not is_full_barrier(insts[-2])]
 
 
 def add_tail(function: Function, plan: SyncPlan) -> None:
     """Drains the pipes before each return, unless the author has."""
-    for insts in (block.insts for block in function.regions[0]):
-        last = insts[-1]
-        if last.name != "func.return" or (len(insts) > 1 and is_full_barrier(insts[-2])):
-            continue
+    for last in _undrained_returns(function):
         if wants_flag_tail(function.attrs):
             tail = [make_flag(name, Pipe.MTE3, Pipe.S, 0, last) for name in ("set_flag", "wait_flag")]
         else:

@@ -40,7 +40,7 @@ def estimate(nodes: Sequence[SyncNode], edges: Sequence[SyncEdge], loop: LoopBou
         for gap in range(len(nodes) + 1):
             for source, dest, start, *_ in waits.get(gap, ()):
                 if origin + start >= 0:
-                    for held in (dest,) if dest else QUEUES:
+                    for held in QUEUES if dest is Pipe.S else (dest,):
                         now[held] = max(now[held], history[origin + start][source])
             if gap < len(nodes):
                 if busy := nodes[gap].busy:

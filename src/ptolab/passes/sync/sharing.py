@@ -13,7 +13,7 @@ from ptolab.ir import types as t
 from ptolab.ops import OPS
 from ptolab.ops.functions import syncs_itself
 from ptolab.passes.calls import callee_of, callees_first, calls_in
-from ptolab.passes.regions import RegionAnalysis
+from ptolab.passes.regions import ByteRegion, RegionAnalysis
 from ptolab.passes.sync.insert import SyncPlanner, add_tail, apply_plan
 from ptolab.passes.sync.solver import Wanted
 from ptolab.passes.sync.summary import StaticAccess
@@ -23,7 +23,7 @@ from ptolab.traits import Trait
 
 def order_shared_bytes(module: Module, target: Target, sharing: Set[Function], insert_sync: bool) -> None:
     """With `insert_sync`, the functions that have no flags are left out, as they will be given all their sync."""
-    planner = SyncPlanner(module, target, lambda function: insert_sync and not syncs_itself(function))
+    planner = SyncPlanner(module, target, insert_sync)
     symbols = module.symbols()
     synchronized: set[Function] = set()  # one with no sync at all is waiting for a later step to add it
     called = {callee_of(call, symbols) for call in calls_in(module)}
@@ -47,13 +47,13 @@ def _between_tiles(analysis: RegionAnalysis) -> Wanted:
     """Picks the conflicts that involve more than one allocation."""
 
     @cache
-    def owners(inst: Inst, memory: object, low: float, high: float) -> frozenset[Value]:
+    def owners(inst: Inst, accessed: ByteRegion) -> frozenset[Value]:
         return frozenset(
-            analysis.aliases.group(value)[0]
+            analysis.aliases.leader(value)
             for value in inst.operands
             if isinstance(value.type, t.Tile)
             for region in analysis.regions(value)
-            if region.memory == memory and region.low < high and low < region.high
+            if region.bounds_meet(accessed)
         )
 
     def wanted(earlier: StaticAccess, later: StaticAccess) -> bool:
@@ -61,7 +61,7 @@ def _between_tiles(analysis: RegionAnalysis) -> Wanted:
             return False
         if earlier.last is later.pipe is Pipe.MTE2:  # these needed no order only as long as nothing read the bytes
             return True
-        first, second = (owners(access.inst, *access.region[:3]) for access in (earlier, later))
+        first, second = (owners(access.inst, access.region) for access in (earlier, later))
         return len(first) != 1 or first != second
 
     return wanted

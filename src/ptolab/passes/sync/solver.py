@@ -95,9 +95,8 @@ class SyncSolver:
             history.add(index, node.accesses)
             clocks.pass_node(node)
         if loop:
-            self._order_iterations(
-                nodes, edges, history, loop, alternates=bool(owner and sum(map(bool, owner.blocks)) > 1)
-            )
+            alternates = owner is not None and len([block for block in owner.blocks if block]) > 1
+            self._order_iterations(nodes, edges, history, loop, alternates)
         edges = merge(nodes, edges, loop)
         self._record(nodes, edges, owner, priming_loops)
         return edges
@@ -194,15 +193,15 @@ class SyncSolver:
     ) -> None:
         for edge in edges:
             source, dest, start, end, slot, written, _ = edge
-            wait = InsertionPoint(nodes[end].inst, False) if end < len(nodes) else _point_after(nodes[-1])
             if written:
                 continue
+            wait = InsertionPoint(nodes[end].inst, False) if end < len(nodes) else _point_after(nodes[-1])
             if source is dest:
                 self.barriers.append(PlacedBarrier(dest, wait))
                 continue
-            around = (
-                (owner.inst if slot else priming_loops.get(source, owner.inst)) if owner and edge.is_carried else None
-            )
+            around = None
+            if owner and edge.is_carried:
+                around = owner.inst if slot else priming_loops.get(source, owner.inst)
             gap = start + len(nodes) if edge.is_carried else start
             at = _point_after(nodes[gap - 1]) if gap else InsertionPoint(nodes[0].inst, False)
             self.pairs.append(FlagPair(source, dest, at, wait, around, slot))
@@ -217,7 +216,8 @@ class SyncSolver:
             primed = [e for e in edges if e.is_carried and not e.written and (e.slot or e.source not in priming_loops)]
             inner, clocks = _replay(nodes, edges, primed)
             for access in _as_seen_outside(node.inst, inner):
-                accesses[(*access[:6], access.after, access.seen, self._wanted and access.inst)] = access
+                # Unless `wanted` tells their ops apart, accesses that are alike count as one.
+                accesses[access if self._wanted else access._replace(inst=node.inst)] = access
             for pipe in QUEUES:
                 links[pipe] &= mask_of(clocks.now[pipe])
                 if node.loop and node.loop.fewest < 1:
@@ -239,12 +239,12 @@ def _has_separate_branches(node: SyncNode) -> bool:
         return False
     accesses = ((access for leaf in leaves([nodes]) for access in leaf.accesses) for nodes in node.blocks)
     one, other = (
-        {(*access.region[:3], access.writes) for access in side if access.region.is_local} for side in accesses
+        {(access.region.bounds_only(), access.writes) for access in side if access.region.is_local} for side in accesses
     )
     return len(one) * len(other) <= _MOST_COMPARISONS and not any(
-        memory == other_memory and low < other_high and other_low < high and (writes or other_writes)
-        for memory, low, high, writes in one
-        for other_memory, other_low, other_high, other_writes in other
+        (writes or other_writes) and region.bounds_meet(other_region)
+        for region, writes in one
+        for other_region, other_writes in other
     )
 
 
@@ -305,9 +305,8 @@ def _as_seen_outside(owner: Inst, accesses: list[StaticAccess]) -> Iterator[Stat
     if not any(access.region.slot for access in accesses):
         yield from accesses
         return
-    insts = [owner, *owner.walk()]
-    inside = {value for inst in insts for value in inst.results}
-    inside |= {value for inst in insts for region in inst.regions for block in region for value in block.args}
+    inside = {value for inst in (owner, *owner.walk()) for value in inst.results}
+    inside |= {value for block in owner.walk_blocks() for value in block.args}
     for access in accesses:
         hidden = access.region.slot and access.region.slot.number in inside
         yield access._replace(region=access.region._replace(slot=None)) if hidden else access

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from typing import NamedTuple
 
 from ptolab.ir import Inst, Module
@@ -34,8 +34,7 @@ class SharedLine(Exception):
 
 def splice(lines: Sequence[SourceLine], module: Module, plan: SyncPlan) -> list[SourceLine]:
     """`module` is what the lines parse to. New lines take the indentation and ending of the op that they are for."""
-    blocks = (block for owner in module.walk() for region in owner.regions for block in region)
-    following = {inst: next for block in blocks for inst, next in zip(block.insts, block.insts[1:], strict=False)}
+    following = dict(pair for block in module.walk_blocks() for pair in pairwise(block.insts))
     new: dict[int, list[SourceLine]] = {}
     _name_new_values(module, plan)
     for (inst, after), insts in sorted(plan.items(), key=lambda item: not item[0].after):
@@ -82,7 +81,7 @@ def _end_of_block(last: Inst) -> int:
     for match in _BRACES.finditer(last.source.text, last.offset):
         if depth == 0 and (match[0] == "}" or match[0].lstrip('"') == "scf.yield"):
             return match.start()
-        depth += (match[0] == "{") - (match[0] == "}")
+        depth += {"{": 1, "}": -1}.get(match[0], 0)
     raise AssertionError("a block that was parsed has an end")
 
 

@@ -129,7 +129,8 @@ class FunctionSummary:
             if operand.effect.writes and not isinstance(value.type, t.Tile)
             for memory in analysis.memories(value)
         }
-        self._written |= {*rings.values(), "gm"} if rings else set()  # by the other end of a fifo
+        if rings:
+            self._written |= {*rings.values(), "gm"}  # by the other end of a fifo
         self._scales: dict[Ring, dict[ByteRegion, None]] = {}  # the tiles that its pushes may convert with
         self.blocks = self._region(function.regions[0], outermost=True)
 
@@ -280,12 +281,8 @@ class FunctionSummary:
 
     def _product_key(self, use: OpView, accumulator: Value) -> InterlockKey:
         first, *others = self._analysis.regions(accumulator)
-        if (
-            others
-            or not first.span
-            or first.span[0].terms
-            or None in (use.known_valid("lhs")[0], use.known_valid("rhs")[1])
-        ):
+        is_sized = None not in (use.known_valid("lhs")[0], use.known_valid("rhs")[1])
+        if others or not first.span or first.span[0].terms or not is_sized:
             return None
         rows, _, cols = sizes(use)
         return SamePlace(first.span[0], Clash(product=(rows, cols)))
