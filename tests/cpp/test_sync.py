@@ -171,3 +171,19 @@ def test_a_series_of_long_chains_orders_its_first_op_before_its_last(kernel):
     assert program.check(entry="f<1024>").verdict == "clean"
     assert program.check(entry="f<1024>", strict=True).verdict == "error"
     assert program.check(entry="f<512>").verdict == "error"
+
+
+def test_check_reaches_the_cases_of_an_evenly_spaced_switch(tmp_path):
+    (tmp_path / "k.cpp").write_text("""#include <pto/pto-inst.hpp>
+__global__ AICORE void f(unsigned size) {
+    switch (size) {
+        case 160: pipe_barrier(PIPE_V); break;
+        case 176: pipe_barrier(PIPE_MTE2); break;
+        case 208: pipe_barrier(PIPE_MTE3); break;
+        case 240: wait_flag(PIPE_V, PIPE_MTE2, EVENT_ID0); break;
+        case 272: pipe_barrier(PIPE_ALL); break;
+    }
+}
+""")
+    (finding,) = ptolab.load(tmp_path / "k.cpp").check().findings
+    assert (finding.kind, finding.witness.args) == ("deadlock", (240,))

@@ -56,12 +56,16 @@ def _bits(value: Value) -> int:
 
 
 def _funnel_shift(b: LiftedBuilder, high: Value, low: Value, count: Value, left: bool) -> Value:
-    """Neither shift may be by the whole width, so the second is done in two steps."""
+    """Neither shift may be by the whole width, so the second is done in two steps.
+
+    The two parts share no bit, so they are added: `check`'s solver follows a sum, but not an `or`. clang rotates the
+    value of a `switch` over evenly spaced cases.
+    """
     count = b.binary("remui", count, _bits(high))
     rest = b.binary("subi", b.constant(_bits(high) - 1, high.type), count)
     if left:
-        return b.binary("ori", b.binary("shli", high, count), b.binary("shrui", b.binary("shrui", low, 1), rest))
-    return b.binary("ori", b.binary("shrui", low, count), b.binary("shli", b.binary("shli", high, 1), rest))
+        return b.binary("addi", b.binary("shli", high, count), b.binary("shrui", b.binary("shrui", low, 1), rest))
+    return b.binary("addi", b.binary("shrui", low, count), b.binary("shli", b.binary("shli", high, 1), rest))
 
 
 def _fields(b: LiftedBuilder, value: Value, width: int) -> list[Value]:
