@@ -245,6 +245,15 @@ class AccessTable:
         )
         return sites[np.searchsorted(boxes, rows.box_index)]
 
+    def sites_at(self, record: Ints, position: Ints) -> Ints:
+        """Like `sites`, for steps."""
+        numbers, found = dict[int, int](), np.zeros(len(record), np.int64)
+        for analysis, rows in self.by_path(record):
+            found[rows] = analysis.path.column(
+                lambda step: numbers.setdefault(id(step.site), len(numbers)), position[rows]
+            )
+        return found
+
     def begins(self, rows: Rows) -> Points:
         return Points(rows.record, self.field(Field.BEGINS, rows), rows.position)
 

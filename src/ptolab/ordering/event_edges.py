@@ -3,64 +3,66 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
 from ptolab.ordering.access_table import AccessTable, Points
-from ptolab.ordering.arrays import Ints, distinct, grouped, ints, joined
+from ptolab.ordering.arrays import Ints, grouped, ints, joined
 from ptolab.ordering.edges import held
 from ptolab.ordering.event_uses import EventUse, uses
 from ptolab.ordering.inter_core import SyncEdges, at_steps, behind
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
-from ptolab.ordering.semaphores import Semaphore
+from ptolab.ordering.semaphores import Semaphores
 from ptolab.trace import Command, Trace
 from ptolab.trace.commands import Notify, Poll, Receive, Send
 
-
-class Events(NamedTuple):
-    """A task is *closed* if no block of it signals another, and the paths alone decide which sends the receives take.
-
-    Blocks of closed tasks on the same paths have the same order, so the first stands in for all.
-    """
-
-    stand_in: Ints  # for each record
-    within_blocks: SyncEdges  # of the blocks of closed tasks that stand in for themselves
-    between_blocks: SyncEdges  # of all other tasks
-    semaphores: list[Semaphore]  # in place of the edges that are not sure
+_WIDE_MODES = 0, 1  # the FFTS modes in which the cores of several blocks can meet
 
 
 def meets_other_blocks(command: Command) -> bool:
-    return isinstance(command, Send) and command.mode in (0, 1)
+    return isinstance(command, Send) and command.mode in _WIDE_MODES
 
 
-def _taken(table: AccessTable, records: Iterable[int], join_nodes: count[int] | None) -> SyncEdges:
-    """From each send to the receives that took it. Given join nodes, a round of an all-core event meets at one."""
-    rounds: dict[int, int] = {}  # by the id of their credit
+def _send(sender: Trace, position: int) -> Send:
+    command = sender.table[sender.steps[position]]
+    assert isinstance(command, Send)
+    return command
+
+
+def _taken(table: AccessTable, records: Ints, join_nodes: count[int] | None, in_block: bool = False) -> SyncEdges:
+    """From each send to the receives that took it.
+
+    Given join nodes, an all-core event meets at one. Its rounds stand there in order, at the positions of one sender.
+    """
+    nodes: dict[tuple[Trace, int], int] = {}  # by that sender, and the event's id
+    rounds: dict[int, tuple[int, int]] = {}  # by the id of their credit
     senders: dict[Trace, int] = {}
     ends: list[int] = []
-    for number in records:
+    for number in records.tolist():
         record = table.records[number]
         length = len(record.analysis.path)
         for position, sends in record.matched_sends.items():
-            dest = number
-            if position >= length:
+            dest = number, position
+            if id(sends) in rounds and position < length:
+                ends += rounds[id(sends)] + dest
+                continue
+            if position >= length or (in_block and meets_other_blocks(_send(*sends[0]))):
                 continue
             if len(sends) > 2 and join_nodes:
-                known = id(sends) in rounds
-                dest = rounds[id(sends)] if known else rounds.setdefault(id(sends), next(join_nodes))
-                ends += dest, 0, number, position
-                if known:
-                    continue
-                position = 0
+                event = sends[0][0], _send(*sends[0]).id
+                if event not in nodes:
+                    nodes[event] = next(join_nodes)
+                rounds[id(sends)] = nodes[event], sends[0][1]
+                ends += rounds[id(sends)] + dest
+                dest = rounds[id(sends)]
             for trace, sent in sends:
                 if trace not in senders:
                     senders[trace] = table.numbers[trace.task, trace.core]
-                ends += senders[trace], sent, dest, position
+                ends += senders[trace], sent, *dest
     sources, sends_at, dests, taken = ints(ends).reshape(-1, 4).T
     return SyncEdges(
         at_steps(table, sources, sends_at), Points(dests, held(at_steps(table, dests, taken).thread), taken)
@@ -68,49 +70,65 @@ def _taken(table: AccessTable, records: Iterable[int], join_nodes: count[int] | 
 
 
 @memoized
-def _on_several_pipes(analysis: PathAnalysis) -> set[EventUse]:
+def on_several_pipes(analysis: PathAnalysis) -> set[EventUse]:
     pipes = analysis.path.pipes
     return {use for use, positions in uses(analysis).items() if (pipes(positions) != pipes(positions[:1])).any()}
 
 
-def _credits_seen(table: AccessTable, number: int, use: EventUse) -> Ints:
-    """Rows of thread, position and count: where a pipe comes to know that more of the receives have passed."""
+def _credits_seen(table: AccessTable, number: int, use: EventUse) -> tuple[Ints, Ints, Ints]:
+    """Where a pipe comes to know that more of the receives have passed: the thread, the position and how many."""
     analysis = table.records[number].analysis
     receives, steps = uses(analysis)[use], np.arange(len(analysis.path))
     threads, waiting = analysis.holds(steps), analysis.holds(receives)
     reached = behind(table, Points(np.full(len(steps), number), threads, steps))
     seen = np.sum([np.searchsorted(receives[waiting == c], reached[c], "right") for c in analysis.threads], axis=0)
     grows = joined(rows[np.diff(seen[rows], prepend=0) > 0] for _, rows in grouped(threads))
-    return np.array([threads[grows], grows, seen[grows]]).T
+    return threads[grows], grows, seen[grows]
 
 
-def _is_open(record: TraceRecord) -> bool:
-    path = record.analysis.path
-    is_signalled = path.has(Notify, Poll) or path.mask(meets_other_blocks).any()
-    return bool(is_signalled or _on_several_pipes(record.analysis) or not record.whole)
+def _is_regular(block: Sequence[TraceRecord]) -> bool:
+    """Whether the paths alone decide which of the block's own sends each of its receives takes."""
+    sends = [use for record in block for use in uses(record.analysis) if use.sends]
+    shared_ids = {use.id for use in sends if use.mode in _WIDE_MODES}
+    is_mixed = any(use.id in shared_ids for use in sends if use.mode not in _WIDE_MODES)
+    return not is_mixed and all(record.whole and not on_several_pipes(record.analysis) for record in block)
 
 
-def event_edges(table: AccessTable, join_nodes: count[int]) -> Events:
-    stand_in, closed, others = np.arange(len(table.records)), [], []
-    groups = table.alike_blocks(table.having(Send, Receive))
-    open_tasks = [table.task[b[:, 0]] for b in groups if any(_is_open(table.records[number]) for number in b[0])]
-    is_open = np.isin(table.task, joined(open_tasks))
-    for blocks in groups:
-        others.append(blocks[is_open[blocks[:, 0]]].ravel())
-        alike = blocks[~is_open[blocks[:, 0]]]
-        stand_in[alike] = alike[:1]
-        closed.append(alike[:1].ravel())
-    within_blocks, records = _taken(table, joined(closed).tolist(), None), np.sort(joined(others))
-    if not any(_on_several_pipes(table.analyses[number]) for number in distinct(table.analysis[records])):
-        return Events(stand_in, within_blocks, _taken(table, records.tolist(), join_nodes), [])
-    return Events(stand_in, within_blocks, *_sure_edges(table, _taken(table, records.tolist(), None), join_nodes))
+def edges_within_blocks(table: AccessTable) -> tuple[SyncEdges, Ints]:
+    """The edges between a cube core and its lanes, and for each record the one that stands in for it in those.
+
+    Regular blocks on the same paths have the same edges, so only the first of them gets any.
+    """
+    stand_in, firsts = np.arange(len(table.records)), []
+    for blocks in table.alike_blocks(table.having(Receive)):
+        if _is_regular([table.records[number] for number in blocks[0]]):
+            stand_in[blocks] = blocks[0]
+            firsts.append(blocks[0])
+    return _taken(table, joined(firsts), None, in_block=True), stand_in
 
 
-def _sure_edges(table: AccessTable, sync_edges: SyncEdges, join_nodes: count[int]) -> tuple[SyncEdges, list[Semaphore]]:
-    """The edges that are sure, and semaphores for the rest.
+def open_records(table: AccessTable) -> Ints:
+    """The records that receive in the tasks of which `edges_within_blocks` does not tell the whole order."""
+    unusual = [
+        table.records_where(
+            lambda analysis: analysis.path.has(Notify, Poll) or analysis.path.mask(meets_other_blocks).any()
+        )
+    ]
+    receiving = table.having(Receive)
+    for blocks in table.alike_blocks(receiving):
+        if not _is_regular([table.records[number] for number in blocks[0]]):
+            unusual.append(blocks[:, 0])
+    return receiving[np.isin(table.task[receiving], table.task[joined(unusual)])]
+
+
+def event_edges(table: AccessTable, records: Ints, join_nodes: count[int]) -> tuple[SyncEdges, list[Semaphores]]:
+    """For the receives of these records: the edges that are sure, and semaphores for the rest.
 
     The k-th receive takes the k-th send only where each side keeps to one pipe. Else they may overtake each other.
     """
+    if not any(map(on_several_pipes, table.analyses)):
+        return _taken(table, records, join_nodes), []
+    sync_edges = _taken(table, records, None)
     sure = np.ones(len(sync_edges.source.record), bool)
     channels: dict[tuple[int, EventUse], dict[tuple[int, EventUse], None]] = defaultdict(dict)
     columns = np.array(
@@ -123,22 +141,19 @@ def _sure_edges(table: AccessTable, sync_edges: SyncEdges, join_nodes: count[int
                 EventUse.of(ours.path.command(sent, Send)),
                 EventUse.of(theirs.path.command(taken, Receive)),
             )
-            if sending in _on_several_pipes(ours) or receiving in _on_several_pipes(theirs):
+            if sending in on_several_pipes(ours) or receiving in on_several_pipes(theirs):
                 sure[row] = False
                 channels[sender, sending][receiver, receiving] = None
-    semaphores = []
     seen = cache(partial(_credits_seen, table))
-    for (sender, sending), receivers in channels.items():
+    sent_by, waiting = [], []
+    for counter, ((sender, sending), receivers) in enumerate(channels.items()):
         analysis = table.records[sender].analysis
         sends = uses(analysis)[sending]
-        semaphore = Semaphore(
-            Points(np.full(len(sends), sender), analysis.path.pipes(sends), sends),
-            np.ones_like(sends),
-            next(join_nodes),
-        )
+        sent_by.append(np.broadcast_arrays(sender, analysis.path.pipes(sends), sends, counter))
         for receiver, receiving in receivers:
-            semaphore.waits += [
-                (receiver, c, at, min(n, len(sends))) for c, at, n in seen(receiver, receiving).tolist()
-            ]
-        semaphores.append(semaphore)
-    return sync_edges.select(sure), semaphores
+            thread, position, credits = seen(receiver, receiving)
+            waiting.append(np.broadcast_arrays(receiver, thread, position, counter, np.minimum(credits, len(sends))))
+    *signals, counters = (joined(part[field] for part in sent_by) for field in range(4))
+    *waits, awaited, needs = (joined(part[field] for part in waiting) for field in range(5))
+    semaphores = Semaphores(Points(*signals), counters, np.ones_like(counters), Points(*waits), awaited, needs)
+    return sync_edges.select(sure), [semaphores]

@@ -10,10 +10,11 @@ import numpy as np
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, grouped, ints
 from ptolab.ordering.edges import ISSUE, Edges
-from ptolab.ordering.event_edges import Events, event_edges
+from ptolab.ordering.event_edges import edges_within_blocks, event_edges, on_several_pipes, open_records
 from ptolab.ordering.inter_core import Clock, InterCoreOrder, InterTaskOrder, SyncEdges
 from ptolab.ordering.poll_edges import poll_semaphores
-from ptolab.ordering.semaphores import needed_edges
+from ptolab.ordering.semaphores import Semaphores, needed_edges
+from ptolab.ordering.signal_log import SignalLog
 from ptolab.ordering.task_order import TaskOrder
 from ptolab.ordering.vector_clocks import keyed
 from ptolab.trace import commands as c
@@ -31,22 +32,35 @@ class HappensBefore:
         return ints(record.core.device for record in self.table.records)
 
     @cached_property
-    def _events(self) -> Events:
-        return event_edges(self.table, self._join_nodes)
+    def _within_blocks(self) -> tuple[InterCoreOrder, Ints]:
+        sync_edges, stand_in = edges_within_blocks(self.table)
+        return InterCoreOrder(self.table, sync_edges), stand_in
+
+    @cached_property
+    def _open(self) -> Ints:
+        return open_records(self.table)
+
+    @cached_property
+    def _events(self) -> tuple[SyncEdges, list[Semaphores]]:
+        return event_edges(self.table, self._open, self._join_nodes)
+
+    @cached_property
+    def signals(self) -> SignalLog:
+        return SignalLog(self.table)
 
     @cached_property
     def _polls(self) -> SyncEdges:
-        semaphores = [*self._events.semaphores, *poll_semaphores(self.table, self._join_nodes)]
-        return needed_edges(semaphores, lambda sync_edges: self._with_tasks(sync_edges).known)
+        semaphores = [*self._events[1], *poll_semaphores(self.signals)]
+        return needed_edges(semaphores, self._join_nodes, lambda sync_edges: self._with_tasks(sync_edges).known)
 
     def _with_tasks(self, polls: SyncEdges) -> InterTaskOrder:
         return InterTaskOrder(
-            self.table, SyncEdges.join([self._events.between_blocks, polls]), self.tasks.tasks, self._first_join_node
+            self.table, SyncEdges.join([self._events[0], polls]), self.tasks.tasks, self._first_join_node
         )
 
     @cached_property
     def _by_events(self) -> InterCoreOrder:
-        return InterCoreOrder(self.table, SyncEdges.join([self._events.within_blocks, self._events.between_blocks]))
+        return InterCoreOrder(self.table, self._events[0])
 
     @cached_property
     def _by_anything(self) -> InterTaskOrder:
@@ -54,7 +68,7 @@ class HappensBefore:
 
     @cached_property
     def _clock(self) -> Clock:
-        return Clock(self.table)
+        return Clock(self.table, self.signals.times)
 
     def by_time(self, rows: Rows) -> Ints:
         """Sorts rows into an order in which they can have started. No two cores have a time in common."""
@@ -67,19 +81,34 @@ class HappensBefore:
         own = np.flatnonzero(first.record == second.record)
         for analysis, rows in table.by_path(first.record[own]):
             result[own[rows]] = analysis.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
-        if not result.all() and len(table.having(c.Receive)):
-            result[~result] = self._precedes_by_events(first.select(~result), second.select(~result))
-        if not result.all() and self._reaches_further:
-            result[~result] = self._by_anything.precedes(first.select(~result), second.select(~result))
+        for level in (self._within_block, self._within_task, self._across_tasks):
+            if len(rows := np.flatnonzero(~result)):
+                result[rows] = level(first.select(rows), second.select(rows))
         return result
 
-    def _precedes_by_events(self, first: Points, second: Points) -> Mask:
-        block, stand_in = self.table.block, self._events.stand_in
-        in_one_block = block[first.record] == block[second.record]
-        first, second = (
-            p._replace(record=np.where(in_one_block, stand_in[p.record], p.record)) for p in (first, second)
-        )
-        return self._by_events.precedes(first, second)
+    def _within_block(self, first: Points, second: Points) -> Mask:
+        result: Mask = self.table.block[first.record] == self.table.block[second.record]
+        if result.any() and len(self.table.having(c.Receive)):
+            order, stand_in = self._within_blocks
+            first, second = (points.select(result) for points in (first, second))
+            result[result] = order.precedes(
+                *(points._replace(record=stand_in[points.record]) for points in (first, second))
+            )
+            return result
+        return np.zeros_like(result)
+
+    def _within_task(self, first: Points, second: Points) -> Mask:
+        task = self.table.task[first.record]
+        result: Mask = (task == self.table.task[second.record]) & np.isin(task, self.table.task[self._open])
+        if result.any():
+            result[result] = self._by_events.precedes(first.select(result), second.select(result))
+        return result
+
+    def _across_tasks(self, first: Points, second: Points) -> Mask:
+        """Only signal words, and events that may overtake each other, give more order than the levels before."""
+        if len(self.table.having(c.Notify, c.Poll)) or any(map(on_several_pipes, self.table.analyses)):
+            return self._by_anything.precedes(first, second)
+        return np.zeros(len(first.record), bool)
 
     def still_unordered(self, records: Ints, wanted: Edges) -> Mask:
         """A round trip through another core can order what a core's own sync does not.
@@ -92,11 +121,6 @@ class HappensBefore:
         record = np.repeat(records, shape[1])
         source, upto, dest, since = (np.tile(column, shape[0]) for column in wanted)
         return ~self.precedes(Points(record, source, upto), Points(record, dest, since)).reshape(shape)
-
-    @cached_property
-    def _reaches_further(self) -> bool:
-        """Whether there is order that the sure edges of events do not show."""
-        return bool(self._events.semaphores) or any(record.signals for record in self.table.records)
 
     def published(self, first: Points, second: Points) -> Mask:
         """Like `precedes`, for a write and an access by another device: a `dsb` must follow the write's end."""

@@ -7,7 +7,7 @@ the last position that the sender knows to be done there.
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,12 +15,13 @@ import numpy as np
 
 from ptolab.ordering.access_table import AccessTable, Points
 from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, ints, joined
+from ptolab.ordering.channels import Channels
 from ptolab.ordering.edges import ISSUE, THREADS, Edges, held
-from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.ordering.vector_clocks import NEVER, EdgeGraph, keyed
 from ptolab.trace import Task
 from ptolab.trace import commands as c
 
+SEARCH_BUDGET = 8  # points that a short search may visit, for each question and each edge
 START, END = 0, 1  # the positions on a task's join node
 
 
@@ -92,49 +93,75 @@ def _folded(table: AccessTable, sync_edges: SyncEdges) -> Edges:
     return Edges(source.record[row] * THREADS + thread, upto[thread, row], arrival[row], dest.position[row])
 
 
+class _VectorClocks:
+    """The clocks over some edges between cores. Clusters that never meet share the components of one clock."""
+
+    def __init__(self, edges: Edges, records: int) -> None:
+        self.graph = EdgeGraph(edges)
+        size = max(records, int(max(edges.source.max(initial=0), edges.dest.max(initial=0))) // THREADS + 1)
+        self.component, self._rank = _components(size, edges.source // THREADS, edges.dest // THREADS)
+        self.labels = self.label(*np.divmod(self.graph.source, THREADS))
+
+    def label(self, record: Ints, thread: Ints) -> Ints:
+        """Which component of the clock a thread has."""
+        return self._rank[record] * THREADS + thread
+
+
 class InterCoreOrder:
-    """Answers for the given sync edges. Clusters that never meet share the components of one vector clock."""
+    """Answers for the given sync edges."""
 
     def __init__(self, table: AccessTable, sync_edges: SyncEdges, more: Edges | None = None) -> None:
         self._table = table
-        edges = Edges.join([_folded(table, sync_edges), *([more] if more else [])])
-        self._graph = EdgeGraph(edges)
-        self._awaited = distinct(edges.dest % THREADS).tolist()
-        size = max(len(table.records), int(max(edges.source.max(initial=0), edges.dest.max(initial=0))) // THREADS + 1)
-        self._component, self._rank = _components(size, edges.source // THREADS, edges.dest // THREADS)
-        self._labels = self._label(*np.divmod(self._graph.source, THREADS))
+        self._edges = Edges.join([_folded(table, sync_edges), *([more] if more else [])])
+        self._awaited = np.flatnonzero(np.bincount(self._edges.dest % THREADS)).tolist()
 
-    def _label(self, record: Ints, thread: Ints) -> Ints:
-        return self._rank[record] * THREADS + thread
+    @cached_property
+    def _channels(self) -> Channels:
+        return Channels(self._edges)
+
+    @cached_property
+    def _clocks(self) -> _VectorClocks:
+        return _VectorClocks(self._edges, len(self._table.records))
 
     def _arrivals(self, points: Points, reached: Ints) -> list[Ints]:
         base = points.record.astype(np.int64) * THREADS
-        return [self._graph.latest(base + thread, reached[thread])[0] for thread in self._awaited]
+        return [self._clocks.graph.latest(base + thread, reached[thread])[0] for thread in self._awaited]
 
     def precedes(self, first: Points, second: Points) -> Mask:
+        """Most pairs are a few edges apart. Only the others are left to the vector clocks."""
+        if not (self._awaited and len(first.record)):
+            return np.zeros(len(first.record), bool)
+        reached = behind(self._table, second, self._awaited)
+        awaited, question = np.nonzero(reached[self._awaited] >= 0)
+        thread = ints(self._awaited)[awaited]
+        source = first.record.astype(np.int64) * THREADS + first.thread
+        points = question, second.record[question].astype(np.int64) * THREADS + thread, reached[thread, question]
+        budget = SEARCH_BUDGET * (len(source) + len(self._edges.source))
+        result = self._channels.prove(source, first.position, *points, budget)
+        if len(rows := np.flatnonzero(~result)):
+            result[rows] = self._by_clocks(first.select(rows), second.select(rows), reached[:, rows])
+        return result
+
+    def _by_clocks(self, first: Points, second: Points, reached: Ints) -> Mask:
+        clocks, arrivals = self._clocks, self._arrivals(second, reached)
         result = np.zeros(len(first.record), bool)
-        linked = np.flatnonzero(self._component[first.record] == self._component[second.record])
-        if not len(linked) or not self._awaited:
-            return result
-        first, second = first.select(linked), second.select(linked)
-        arrivals = self._arrivals(second, behind(self._table, second, self._awaited))
-        for label, rows in grouped(self._label(first.record, first.thread)):
-            for clock in self._graph.rounds(self._labels == label):
-                is_known = reduce(np.maximum, (clock[arrival[rows]] for arrival in arrivals)) > first.position[rows]
-                result[linked[rows[is_known]]] = True
-                rows = rows[~is_known]
+        linked = np.flatnonzero(clocks.component[first.record] == clocks.component[second.record])
+        for label, rows in grouped(clocks.label(first.record, first.thread)[linked]):
+            rows = linked[rows]
+            for clock in clocks.graph.rounds(clocks.labels == label):
+                result[rows] = reduce(np.maximum, (clock[arrival[rows]] for arrival in arrivals)) > first.position[rows]
+                rows = rows[~result[rows]]
                 if not len(rows):
                     break
         return result
 
     def known(self, threads: Points, signals: Points) -> Iterator[Ints]:
         """For each thread in turn, the last position on it that is done when each signal leaves, or -1."""
-        reached = behind(self._table, signals)
-        arrivals = self._arrivals(signals, reached)
-        for record, thread in zip(threads.record.tolist(), threads.thread.tolist(), strict=True):
-            clock = self._graph.spread(self._labels == self._rank[record] * THREADS + thread)
-            known = np.maximum.reduce([clock[arrival] for arrival in arrivals])
-            known[self._component[signals.record] != self._component[record]] = -1
+        clocks, reached = self._clocks, behind(self._table, signals)
+        arrivals, labels = self._arrivals(signals, reached), clocks.label(threads.record, threads.thread)
+        for record, thread, label in zip(threads.record, threads.thread, labels, strict=True):
+            known = reduce(np.maximum, map(clocks.graph.spread(clocks.labels == label).take, arrivals))
+            known[clocks.component[signals.record] != clocks.component[record]] = -1
             yield np.maximum(known, np.where(signals.record == record, reached[thread], -1))
 
 
@@ -171,23 +198,18 @@ class InterTaskOrder:
         return self._across.precedes(self._lifted(first, END), self._lifted(second, START))
 
 
-def _waits(record: TraceRecord) -> dict[int, int]:
-    """When each of its waits ended, by position."""
-    if not record.signals:
-        return record.received
-    return record.received | {signal.position: signal.order for signal in record.signals}
-
-
 class Clock:
     """Gives each point the time at which its last wait ended. These times never contradict happens-before."""
 
-    def __init__(self, table: AccessTable) -> None:
+    def __init__(self, table: AccessTable, signals: tuple[Ints, Ints, Ints]) -> None:
+        """`signals` are the record, the position and the time of each notify and poll."""
         self._table = table
         self._began = ints(record.began for record in table.records)
-        numbers = table.having(c.Receive, c.Notify, c.Poll)
-        waits = [_waits(table.records[number]) for number in numbers.tolist()]
-        record_ = numbers.repeat(ints(map(len, waits)))
-        position_, ticks = ints(chain.from_iterable(waits)), ints(chain.from_iterable(map(dict.values, waits)))
+        numbers = table.having(c.Receive)
+        received = [table.records[number].received for number in numbers.tolist()]
+        positions, times = ints(chain.from_iterable(received)), ints(chain.from_iterable(map(dict.values, received)))
+        events = numbers.repeat(ints(map(len, received))), positions, times
+        record_, position_, ticks = map(np.append, events, signals)
         thread = held(at_steps(table, record_, position_).thread)
         keys = keyed(record_ * THREADS + thread, position_)
         order = np.argsort(keys, kind="stable")

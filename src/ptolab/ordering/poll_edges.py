@@ -1,132 +1,93 @@
-"""What the polls of a run waited for, read from the history of each signal word."""
+"""What the polls of a run waited for, read from the history of each signal word.
+
+An *epoch* of a word is a value, which a signal or a plain store set, and the adds to it.
+"""
 
 from __future__ import annotations
 
-import operator
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from itertools import accumulate, count
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from ptolab.ordering.access_table import AccessTable
-from ptolab.ordering.arrays import ints
-from ptolab.ordering.edges import ISSUE
+from ptolab.ordering.arrays import Ints, Mask, heads, ranges, ranked
 from ptolab.ordering.inter_core import on_thread
-from ptolab.ordering.semaphores import Semaphore
+from ptolab.ordering.semaphores import Semaphores
+from ptolab.ordering.signal_log import ADD, GE, GT, LE, LT, NE, SET, SignalLog, WordUses
+from ptolab.ordering.vector_clocks import POSITION_BITS, keyed
 from ptolab.target import Pipe
-from ptolab.trace import Footprint, Signal
-from ptolab.trace import commands as c
-
-WORD = 4
 
 
-class Sent(NamedTuple):
-    order: int
-    record: int
-    position: int
-    adds: bool
-    operand: int
-    value: int  # of the word, afterwards
+def _stretches(head: Mask) -> tuple[Ints, Ints]:
+    """For each element, where its stretch starts and stops."""
+    starts, which = np.flatnonzero(head), head.cumsum() - 1
+    return starts[which], np.append(starts[1:], len(head))[which]
 
 
-class Word:
-    """The history of one signal word. An epoch is a value, which a signal or a plain store set, and the adds to it."""
-
-    def __init__(self, history: list[Sent], join_nodes: count[int]) -> None:
-        self.history = sorted(history)
-        self.orders = [sent.order for sent in self.history]
-        self.join_nodes = join_nodes
-        self.semaphores: dict[tuple[Any, ...], Semaphore] = {}
-        self.epoch: list[int] = []  # for each signal, the index of the first in its epoch
-        for index, sent in enumerate(self.history):
-            goes_on = index and sent.adds and sent.value - sent.operand == self.history[index - 1].value
-            self.epoch.append(self.epoch[-1] if goes_on else index)
-        self.values = ints(sent.value for sent in self.history)
-        self.is_set = np.array([not sent.adds for sent in self.history])
-        self.has_one_sender = len({sent.record for sent in history}) == 1
-        self.sums = {
-            sign: [0, *accumulate(max(sign * sent.operand, 0) * sent.adds for sent in self.history)] for sign in (1, -1)
-        }
-
-    def poll(self, record: int, signal: Signal, comparison: str, seen: int) -> None:
-        arrived = bisect_left(self.orders, signal.order)
-        if not arrived or self.history[arrived - 1].value != seen:
-            return
-        start = self.epoch[arrived - 1]
-        opener, latest = self.history[start], self.history[arrived - 1]
-        sign = {"ge": 1, "gt": 1, "le": -1, "lt": -1}.get(comparison, -1 if latest.operand < 0 else 1)
-        base = opener.value - opener.operand * opener.adds
-        setbacks = self.sums[-sign][arrived] - self.sums[-sign][start]
-        need = sign * (signal.operand - base) + (comparison in ("gt", "lt", "ne")) + setbacks
-        if 0 < need <= self.sums[sign][arrived] - self.sums[sign][start]:
-            self._adds(start, sign).waits.append((record, ISSUE, signal.position, need))
-        elif not opener.adds:
-            semaphore, need = self._sets(start, getattr(operator, comparison), signal.operand)
-            semaphore.waits.append((record, ISSUE, signal.position, need))
-
-    def _semaphore(self, signals: Sequence[Sent], amounts: Sequence[int]) -> Semaphore:
-        records, positions = ints(sent.record for sent in signals), ints(sent.position for sent in signals)
-        return Semaphore(on_thread(records, positions, Pipe.S), ints(amounts), next(self.join_nodes))
-
-    def _adds(self, start: int, sign: int) -> Semaphore:
-        if (start, sign) not in self.semaphores:
-            epoch = self.history[start : bisect_left(self.epoch, start + 1)]
-            helping = [sent for sent in epoch if sign * sent.operand > 0 and sent.adds]
-            self.semaphores[start, sign] = self._semaphore(helping, [abs(sent.operand) for sent in helping])
-        return self.semaphores[start, sign]
-
-    def _sets(self, start: int, compare: Callable[[Any, int], Any], operand: int) -> tuple[Semaphore, int]:
-        """Any one of a stretch of sets would do. Of each sender's, the first stands for the rest."""
-        history, first, stop = self.history, start, start + 1
-        if not self.has_one_sender or (start and compare(history[start - 1].value, operand)):
-            fails = ~(compare(self.values, operand) & self.is_set)
-            fails[start] = False
-            first = int(np.flatnonzero(fails[:start]).max(initial=-1)) + 1
-            stop = start + int(np.argmax(np.append(fails[start:], True)))
-        if self.has_one_sender:
-            if () not in self.semaphores:
-                self.semaphores[()] = self._semaphore(history, [1] * len(history))
-            return self.semaphores[()], first + 1
-        if ("sets", first, stop) not in self.semaphores:
-            signals = sorted({sent.record: sent for sent in reversed(history[first:stop])}.values())
-            self.semaphores["sets", first, stop] = self._semaphore(signals, [1] * len(signals))
-        return self.semaphores["sets", first, stop], 1
+def _semaphores(
+    sent: WordUses, counter: Ints, amounts: Ints, polls: WordUses, awaited: Ints, needs: Ints
+) -> Semaphores:
+    signals, waits = on_thread(sent.record, sent.position, Pipe.S), on_thread(polls.record, polls.position)
+    return Semaphores(signals, counter, amounts, waits, awaited, needs)
 
 
-def _offsets(boxes: Footprint) -> list[int]:
-    return [at for box in boxes for run in box.starts() for at in range(run, run + box.length, WORD)]
+def _by_adds(history: WordUses, polls: WordUses, start: Ints, stop: Ints, sign: Ints, needs: Ints) -> Semaphores:
+    """A counter for each epoch and direction, of the adds that move the word that way."""
+    keys, awaited = ranked(start * 2 + (sign > 0))
+    stops = np.zeros_like(keys)
+    stops[awaited] = stop
+    counter, row = ranges(keys // 2, stops - keys // 2)
+    amounts = history.operand[row] * (keys % 2 * 2 - 1)[counter]
+    helps = (history.kind[row] == ADD) & (amounts > 0)
+    return _semaphores(history.select(row[helps]), counter[helps], amounts[helps], polls, awaited, needs)
 
 
-def signal_words(table: AccessTable) -> Iterator[tuple[int, Signal, int, int]]:
-    """For each word of each signal: the record's number, the signal, the word's address and its value."""
-    offsets = cache(_offsets)
-    for number in table.having(c.Notify, c.Poll).tolist():
-        record = table.records[number]
-        path = record.analysis.path
-        signals = [signal for signal in record.signals if signal.position < len(path)]
-        if not signals:
-            continue
-        slots = path.slots(ints(signal.position for signal in signals))
-        for signal, base in zip(signals, table.resolve(table.addresses[record.offset + slots]).tolist(), strict=True):
-            for word, value in zip(offsets(path[signal.position].gm[0].footprint), signal.values, strict=False):
-                yield number, signal, base + word, value
+def _passing_until(values: Ints, polls: WordUses, start: Ints, limit: Ints) -> Ints:
+    """For each poll, the first index from `start` on whose value it fails on, or else `limit`."""
+    extremes = [(values, values)]  # the least and the greatest of the 1, 2, 4, ... values from each index on
+    while (width := 1 << len(extremes) - 1) * 2 <= (limit - start).max(initial=0):
+        lowest, highest = extremes[-1]
+        extremes.append((np.minimum(lowest[:-width], lowest[width:]), np.maximum(highest[:-width], highest[width:])))
+    stop, moving = start.copy(), np.arange(len(start))
+    while len(moving := moving[stop[moving] < limit[moving]]):
+        moving = moving[polls.select(moving).pass_on(values[stop[moving]], values[stop[moving]])]
+        for level, (lowest, highest) in reversed(list(enumerate(extremes))):
+            rows = moving[stop[moving] + (1 << level) <= limit[moving]]
+            stop[rows[polls.select(rows).pass_on(lowest[stop[rows]], highest[stop[rows]])]] += 1 << level
+    return stop
 
 
-def poll_semaphores(table: AccessTable, join_nodes: count[int]) -> list[Semaphore]:
-    histories: dict[int, list[Sent]] = defaultdict(list)
-    polls = []
-    for number, signal, address, value in signal_words(table):
-        command = table.records[number].analysis.path[signal.position]
-        if isinstance(command, c.Notify):
-            histories[address].append(Sent(signal.order, number, signal.position, command.adds, signal.operand, value))
-        elif isinstance(command, c.Poll):
-            polls.append((address, number, signal, command.relation, value))
-    words = {address: Word(history, join_nodes) for address, history in histories.items()}
-    for address, number, signal, comparison, value in polls:
-        if address in words:
-            words[address].poll(number, signal, comparison, value)
-    return [semaphore for word in words.values() for semaphore in word.semaphores.values()]
+def _by_sets(history: WordUses, polls: WordUses, seen: Ints) -> Semaphores:
+    """Any one of a stretch of sets around the one `seen` would do. Of each sender's, the first stands for the rest."""
+    count = len(history.word)
+    floor, ceiling = (bound[seen] for bound in _stretches(heads(history.word, history.kind)))
+    first = count - _passing_until(history.value[::-1], polls, count - seen, count - floor)
+    is_shared = np.isin(polls.word, history.word[heads(history.record) & ~heads(history.word)])  # by several senders
+    stop = np.where(
+        is_shared, _passing_until(history.value, polls, seen + 1, np.where(is_shared, ceiling, 0)), first + 1
+    )
+    keys, awaited = ranked(keyed(first, stop))
+    first, stop = np.divmod(keys, 1 << POSITION_BITS)
+    counter, row = ranges(first, stop - first)
+    kept = np.sort(np.unique(keyed(counter, history.record[row]), return_index=True)[1])
+    return _semaphores(history.select(row[kept]), counter[kept], np.ones_like(kept), polls, awaited, np.ones_like(seen))
+
+
+def poll_semaphores(log: SignalLog) -> list[Semaphores]:
+    history, polls, latest = log.notifies, log.polls, log.arrived - 1
+    if not len(history.word):
+        return []
+    saw_it = (latest >= 0) & (history.word[latest] == polls.word) & (history.value[latest] == polls.value)
+    polls, latest = polls.select(saw_it), latest[saw_it]
+    added = np.where(history.kind == ADD, history.operand, 0)
+    before = history.value - added
+    opens = heads(history.word) | (history.kind == SET) | (before != np.roll(history.value, 1))
+    start, stop = (bound[latest] for bound in _stretches(opens))
+    rises, falls = (np.append(0, np.maximum(way * added, 0).cumsum()) for way in (1, -1))
+    rise, fall = rises[latest + 1] - rises[start], falls[latest + 1] - falls[start]
+    goes_up = np.isin(polls.kind, (GE, GT)) | (~np.isin(polls.kind, (LE, LT)) & (history.operand[latest] >= 0))
+    sign, progress, setbacks = np.where(goes_up, 1, -1), np.where(goes_up, rise, fall), np.where(goes_up, fall, rise)
+    needs = sign * (polls.operand - before[start]) + np.isin(polls.kind, (GT, LT, NE)) + setbacks
+    by_adds = (needs > 0) & (needs <= progress)
+    by_sets = ~by_adds & (history.kind[start] == SET)
+    return [
+        _by_adds(history, polls.select(by_adds), *(column[by_adds] for column in (start, stop, sign, needs))),
+        _by_sets(history, polls.select(by_sets), start[by_sets]),
+    ]

@@ -1,0 +1,55 @@
+"""Proves order by a short search backwards from each point, whose cost does not grow with the number of threads."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptolab.ordering.arrays import Ints, Mask, ranges, ranked
+from ptolab.ordering.edges import Edges
+from ptolab.ordering.vector_clocks import POSITION_BITS, keyed
+
+HOPS = 8  # the most edges on a walk that is tried
+
+
+class Channels:
+    """A *channel* is all the edges from one thread to one other."""
+
+    def __init__(self, edges: Edges) -> None:
+        self._keys, channel = ranked(keyed(edges.dest, edges.source))
+        self._dests, self._sources = np.divmod(self._keys, 1 << POSITION_BITS)
+        arrivals = keyed(channel, edges.since)
+        order = arrivals.argsort(kind="stable")
+        self._arrivals = np.append(-1, arrivals[order])  # index 0 stands for "no edge"
+        self._known = np.append(-1, np.maximum.accumulate(keyed(channel, edges.upto)[order]))
+
+    def _upto(self, channel: Ints, position: Ints) -> Ints:
+        """The last position of each channel's source that is done at `position` of its destination, or below 0."""
+        index = self._arrivals.searchsorted(keyed(channel, position), "right") - 1
+        upto: Ints = self._known[index] - (channel << POSITION_BITS)
+        return upto
+
+    def prove(self, source: Ints, upto: Ints, question: Ints, thread: Ints, position: Ints, budget: int) -> Mask:
+        """For each question, whether a walk was found from `source` at `upto` to one of the points that it is given.
+
+        False proves nothing. The search ends before it has visited more than `budget` points.
+        """
+        proved = np.zeros(len(source), bool)
+        for _ in range(HOPS):
+            key = keyed(thread, source[question])
+            channel = np.minimum(self._keys.searchsorted(key), len(self._keys) - 1)
+            direct = np.flatnonzero(self._keys[channel] == key)
+            proved[question[direct[self._upto(channel[direct], position[direct]) >= upto[question[direct]]]]] = True
+            still_open = np.flatnonzero(~proved[question])
+            first, stop = (self._dests.searchsorted(thread[still_open], side) for side in ("left", "right"))
+            budget -= int((stop - first).sum())
+            if budget < 0 or not len(still_open):
+                break
+            point, channel = ranges(first, stop - first)
+            position = self._upto(channel, position[still_open[point]])
+            reached = np.flatnonzero(position >= 0)
+            question, thread, position = (
+                question[still_open[point[reached]]],
+                self._sources[channel[reached]],
+                position[reached],
+            )
+        return proved
