@@ -30,6 +30,11 @@ VERDICTS: tuple[Verdict, ...] = ("error", "incomplete", "warning", "clean")  # w
 MAX_FILE_BYTES = 64 << 20
 
 
+def printable(text: str) -> str:
+    """With a space in place of each character that would break a line or drive a terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 @dataclass(frozen=True, slots=True)
 class Location:
     """A place in a source text. `label` says what happens there; `origin` is the line that led to it.
@@ -57,7 +62,7 @@ class Location:
 
     def excerpt(self, width: int = 110) -> tuple[str, int]:
         """The source line cut to `width` around the column, and the column's offset in what is left."""
-        text = "".join(char if char.isprintable() else " " for char in self.text.rstrip())
+        text = printable(self.text.rstrip())
         start = max(0, self.column - 1 - width // 2) if self.column > width - 20 else 0
         shown = ("..." if start else "") + text[start : start + width] + ("..." if len(text) > start + width else "")
         return shown, self.column - 1 - start + (3 if start else 0)

@@ -23,6 +23,11 @@ def usable_cores() -> int:
     return cores
 
 
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("PTOLAB_CACHE") or Path(base, "ptolab"))
+
+
 @contextmanager
 def relaxed_gc() -> Iterator[None]:
     """Runs Python's cycle collector rarely.

@@ -30,6 +30,9 @@ def test_the_cache_follows_headers_and_macros(write, tmp_path, monkeypatch):
     assert stored(path, include=[header.parent], defines={"OFFSET": 20}) == 21
     header.write_text("constexpr int VALUE = 2;")
     assert stored(path, include=[header.parent], defines={"OFFSET": 10}) == 12
+    for entry in (tmp_path / "cache" / "clang").iterdir():  # as after a power cut
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert stored(path, include=[header.parent], defines={"OFFSET": 10}) == 12
     monkeypatch.delattr(subprocess, "Popen")
     assert stored(path, include=[header.parent], defines={"OFFSET": 10}) == 12
 

@@ -5,7 +5,7 @@ from ptolab.cli import main
 
 @pytest.fixture(autouse=True)
 def _own_environment(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("PTOLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
 
 

@@ -134,6 +134,8 @@ def test_a_malformed_file_is_refused_at_its_place(tmp_path, text, complaint):
         ({"windows": "factor"}, "the window factor must be an array"),
         ({"devices": 3}, "must be the 3 devices"),
         ({"limits": {"step": 1}}, "there is no limit 'step'"),
+        ({"limits": {"file_bytes": 10}}, "larger than the limit of 10 bytes"),
+        ({"devices": 2**31}, "devices are more than the limit"),
         ({"dtypes": {"y": "f16"}}, "f16 is not an element type of the width"),
         ({"tolerances": {"z": {}}}, "there is no parameter 'z'"),
         ({"expected": {"z": X}}, "expected.npz: there is no parameter 'z'"),

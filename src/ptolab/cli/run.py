@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ptolab.cli import debugging, launch, viewing
 from ptolab.cli.output import exit_status, print_json, rendered
 from ptolab.diagnostics import InputError
+from ptolab.files import new_folder
 from ptolab.inputs.compare import Tolerance, as_numbers, compares_anything, goldens_of
 from ptolab.inputs.npz import read_arrays, write_arrays
 from ptolab.inputs.parameters import Parameter
@@ -57,23 +59,26 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError(
             f"nothing is given for {', '.join(missing)}; arrays go in {args.inputs}, scalars there or in --arg"
         )
-    if args.save_case:
-        from ptolab.suite.saving import SavedRun, save_case
+    with ExitStack() as drafts:  # so that bad input which only the run shows leaves no folder behind
+        dump = args.dump and drafts.enter_context(new_folder(args.dump))
+        if args.save_case:
+            from ptolab.suite.case import CASE_FILE
+            from ptolab.suite.saving import SavedRun, save_case
 
-        run = SavedRun(Path(args.source), program, arguments, options, expected, tolerance, args.warnings_as_errors)
-        saved = save_case(args.save_case, run)
-    options = debugging.applied(args, options._replace(expect=goldens, intermediates=bool(args.dump)))
-    with launch.progress(options) as options:
-        if missing:
-            report, arguments = program.run_on_copies(arguments, options)
-        else:
-            report = program.execute(arguments, options)
-    program.refuse_short_arrays(report, arguments, options)
-    arrays = debugging.named_arrays(parameters, arguments)
+            run = SavedRun(Path(args.source), program, arguments, options, expected, tolerance, args.warnings_as_errors)
+            saved = save_case(drafts.enter_context(new_folder(args.save_case, last=CASE_FILE)), run)
+        options = debugging.applied(args, options._replace(expect=goldens, intermediates=bool(dump)))
+        with launch.progress(options) as options:
+            if missing:
+                report, arguments = program.run_on_copies(arguments, options)
+            else:
+                report = program.execute(arguments, options)
+        program.refuse_short_arrays(report, arguments, options)
+        arrays = debugging.named_arrays(parameters, arguments)
+        if dump:
+            debugging.dump(dump, report, arrays)
     if args.output:
         write_arrays(args.output, {parameter.name: array for parameter, array in arrays.items()})
-    if args.dump:
-        debugging.dump(args.dump, report, arrays)
     extras = viewing.show(report, args) | ({"case": {"folder": str(args.save_case), "expects": saved}} if saved else {})
     if args.json:
         print_json(report.to_json() | extras)

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ from ptolab.cpp.header import intrinsics_among, thin_header
 from ptolab.cpp.sources import KernelSources
 from ptolab.diagnostics import InputError, Location
 from ptolab.files import replacing
+from ptolab.host import cache_folder
 from ptolab.limits import Limits
 from ptolab.target import CoreKind, Target
 
@@ -95,11 +97,6 @@ def _main_text(job: ClangJob) -> str:
     return f"{job.epilogue}\n{entry}"
 
 
-def _cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("PTOLAB_CACHE") or Path(base, "ptolab")) / "clang"
-
-
 def compile_to_llvm(job: ClangJob) -> str:
     """The text of the LLVM module. Raises InputError with clang's errors."""
     wheel, sources = _wheel(), job.sources
@@ -109,9 +106,9 @@ def compile_to_llvm(job: ClangJob) -> str:
     command += [f"-isystem{wheel / 'lib' / folder}" for folder in _SYSTEM_FOLDERS]
     text = "\n".join([sources.text, _main_text(job), *map(str, job.defines.values())])
     content = command, zig.stat().st_size, thin_header(text, ()), text, list(sources.code), sorted(sources.replaced)
-    cached = _cache_folder() / f"{hashlib.sha256(ascii(content).encode()).hexdigest()}.ll"
-    with suppress(OSError):
-        return cached.read_text(encoding="utf-8")
+    cached = cache_folder() / "clang" / hashlib.sha256(ascii(content).encode()).hexdigest()
+    with suppress(OSError, zlib.error):  # its checksum tells a damaged entry, which is then made again
+        return zlib.decompress(cached.read_bytes()).decode()
     output = _compile(job, command, text)
     if sources.is_complete:
         _keep(cached, output)
@@ -127,7 +124,7 @@ def _keep(path: Path, output: str) -> None:
             for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: _CACHE_ENTRIES // 2]:
                 os.unlink(entry)
         with replacing(path) as file:
-            file.write(output.encode())
+            file.write(zlib.compress(output.encode(), 1))
 
 
 def _compile(job: ClangJob, command: Sequence[str], text: str) -> str:

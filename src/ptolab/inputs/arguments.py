@@ -54,7 +54,8 @@ def numpy_view(value: Any) -> Any:
 
 
 def numpy_lacks(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "V" or dtype.type.__module__ != "numpy"
+    """Whether it is a narrow type, such as bfloat16, that NumPy knows only as bytes."""
+    return dtype.itemsize in (1, 2) and (dtype.kind == "V" or dtype.type.__module__ != "numpy")
 
 
 def as_array(value: Any, name: str, element: str, at: Location | None = None) -> Array:
@@ -63,8 +64,9 @@ def as_array(value: Any, name: str, element: str, at: Location | None = None) ->
     if not isinstance(array, np.ndarray):
         raise InputError(f"{name} takes a NumPy array or CPU torch tensor of {element}, not {type(value).__name__}", at)
     lacking = numpy_lacks(wanted)
-    holds_bits = array.dtype.kind in ("u" if lacking else "iub" if wanted.kind in "iub" else "")
-    if not array.dtype.isnative or (array.dtype != wanted and not (holds_bits and array.itemsize == wanted.itemsize)):
+    both_integers = array.dtype.kind in "iub" and wanted.kind in "iub"
+    holds_bits = (array.dtype.kind == "u" if lacking else both_integers) and array.itemsize == wanted.itemsize
+    if not array.dtype.isnative or not (array.dtype == wanted or holds_bits):
         bits = f", or uint{8 * wanted.itemsize} holding its bits" if lacking else ""
         raise InputError(f"{name} must have {element} elements{bits}, not {array.dtype}", at)
     return _in_place(array, name, at)
@@ -105,8 +107,9 @@ def as_scalar(value: Any, name: str, element: str, at: Location | None = None) -
     if not isinstance(number, Integral) and not float(number).is_integer():
         raise InputError(f"{name} takes an integer ({element}), not {number}", at)
     whole = int(number) if isinstance(number, Integral) else int(float(number))
-    low = 0 if type.is_unsigned else -(1 << type.bits - 1)
-    if not low <= whole < 1 << type.bits - element.startswith("si"):
+    low = 0 if type.is_unsigned else -(1 << (type.bits - 1))
+    end = -low if element.startswith("si") else 1 << type.bits
+    if not low <= whole < end:
         raise InputError(f"{name} = {whole} does not fit in {element}", at)
     return as_type(whole, type)
 
@@ -115,6 +118,12 @@ def arrays_of(arg: Any) -> list[Any]:
     """An argument's value on each device, or the one for all."""
     items = arg.arrays if isinstance(arg, Window) else arg if isinstance(arg, list | tuple) else [arg]
     return [numpy_view(item) for item in items]
+
+
+def stacked(arg: Any, devices: int) -> Array:
+    """An array argument as a file holds it: with several devices, its first axis is the device."""
+    arrays = arrays_of(arg)
+    return np.stack(arrays) if devices > 1 and isinstance(arg, Window | list) else np.asarray(arrays[0])
 
 
 def _is_plain_array(value: Any) -> bool:

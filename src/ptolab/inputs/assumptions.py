@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
@@ -39,7 +39,7 @@ _OPERATORS = {
 
 
 class Algebra(Protocol):
-    """What the parts of an assumption stand for."""
+    """What the parts of an assumption stand for. It refuses a part with an ArithmeticError or an IndexError."""
 
     def blocks(self) -> Any: ...
 
@@ -75,6 +75,8 @@ class Assumption(NamedTuple):
                     return algebra.apply("sub", 0, visit(operand))
                 case ast.UnaryOp(ast.Not(), operand):
                     return algebra.apply("eq", visit(operand), 0)
+                case ast.BinOp(_, ast.FloorDiv() | ast.Mod(), ast.Constant(0)):
+                    raise self.error("it divides by zero")
                 case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                     return algebra.apply(_OPERATORS[type(op)], visit(left), visit(right))
                 case ast.BoolOp(op, values):
@@ -105,10 +107,11 @@ class Assumption(NamedTuple):
             raise self.error(str(error)) from None
 
     def _tree(self) -> ast.expr:
-        """A name may have the `%` of the IR before it."""
+        """A name may have the `%` of the IR before it, and `and` and `or` may be written as in C++."""
         if len(self.text) > _MAX_LENGTH:
             raise self.error(f"it is longer than {_MAX_LENGTH} characters")
-        text = re.sub(r"(^|[-+*/%<>=(,]|\band|\bor|\bnot)(\s*)%(?=\w)", r"\1\2", self.text.strip())
+        text = self.text.replace("&&", " and ").replace("||", " or ").strip()
+        text = re.sub(r"(^|[-+*/%<>=(,]|\band|\bor|\bnot)(\s*)%(?=\w)", r"\1\2", text)
         try:
             tree = ast.parse(text, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -161,13 +164,18 @@ class _Values:
         return array.astype(np.int64 if array.dtype.kind in "iub" else np.float64)
 
     def apply(self, operation: str, a: Any, b: Any) -> Any:
-        function: Callable[[Any, Any], Any] = getattr(
-            operator, f"{operation}_" if operation in ("and", "or") else operation
-        )
+        """So that `n == 0 or m % n == 0` has a value, `m // 0` is 0 and `m % 0` is `m`."""
+        function = getattr(operator, f"__{operation}__")
         try:
-            return function(a, b)
+            with np.errstate(all="ignore"):
+                result = function(a, b)
+            if operation == "mod" and np.ndim(result):
+                result = np.where(b == 0, a, result)
+        except ZeroDivisionError:
+            return a if operation == "mod" else 0
         except ValueError:
             raise IndexError("its arrays differ in length") from None
+        return result.astype(np.int64) if np.ndim(result) and result.dtype == bool else result
 
 
 def broken(

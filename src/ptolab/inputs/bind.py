@@ -12,7 +12,7 @@ from ptolab.device.comm_context import attach_context
 from ptolab.device.launch import Arguments
 from ptolab.diagnostics import InputError
 from ptolab.engine.memory import GlobalMemory
-from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window, as_array, as_bytes, as_scalar
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window, arrays_of, as_array, as_bytes, as_scalar
 from ptolab.inputs.entries import candidates
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir import Value
@@ -103,7 +103,7 @@ class Entry:
         """The checked argument of each rank."""
         name, type, element, at = repr(value), value.type, element_of(value).name, self.location
         listed = isinstance(arg, Window | list | tuple)
-        items = arg.arrays if isinstance(arg, Window) else arg if listed else [arg]
+        items = arrays_of(arg)
         if listed and len(items) != devices:
             raise InputError(
                 f"{name} is a list of {len(items)}; a list has an item for each device, here {devices}", at
@@ -112,7 +112,7 @@ class Entry:
             checked: list[Any] = [as_scalar(item, name, element, at) for item in items]
         else:
             checked = [self._array(item, name, element) for item in items]
-        if isinstance(arg, Window) and len({getattr(array, "nbytes", -1 - n) for n, array in enumerate(checked)}) != 1:
+        if isinstance(arg, Window) and not _have_one_size(checked):
             raise InputError(f"the window {name} must be an array of one size on every device", at)
         if isinstance(type, t.View):
             if None in type.shape:
@@ -152,6 +152,10 @@ class Entry:
             ]
 
         return arguments
+
+
+def _have_one_size(items: Sequence[Any]) -> bool:
+    return all(item is not NULL and item is not COMM_CONTEXT and item.nbytes == items[0].nbytes for item in items)
 
 
 def _filled_by_launch(cube: CompiledKernel | None, vector: CompiledKernel | None) -> dict[Value, str]:

@@ -32,6 +32,11 @@ class Tolerance(NamedTuple):
     atol: float | None = None
     bits: bool = False
 
+    def for_type(self, element: str) -> tuple[float, float]:
+        """The relative and the absolute tolerance."""
+        usual = USUAL.get(element, 0.0)
+        return usual if self.rtol is None else self.rtol, usual if self.atol is None else self.atol
+
 
 class Golden(NamedTuple):
     """What one array should hold after a run. `values` may cover only its start."""
@@ -58,7 +63,7 @@ def goldens_of(expected: Mapping[str, Any], tolerance: Tolerance | None = None, 
 
 
 def compares_anything(goldens: Sequence[Golden]) -> bool:
-    return any(golden.values.size and (golden.mask is None or golden.mask.any()) for golden in goldens)
+    return any(golden.values.size and (golden.mask is None or np.count_nonzero(golden.mask)) for golden in goldens)
 
 
 class ResultArrays(NamedTuple):
@@ -77,16 +82,19 @@ class GoldenComparison:
         self.name = golden.key if golden.rank is None else f"{golden.key} of rank {golden.rank}"
         element, want, mask = golden.element or result.element, golden.values, golden.mask
         got = np.stack(self.arrays) if len(self.arrays) > 1 else self.arrays[0]
-        if numpy_lacks(want.dtype) and want.itemsize <= 2:
+        if numpy_lacks(want.dtype):
             want = bits_of(want) if want.dtype == got.dtype else widen(want)
-        if want.size > got.size or want.dtype.kind not in "fiub" or (mask is not None and mask.size != want.size):
+        if mask is not None and (mask.size != want.size or mask.dtype.kind not in "fiub"):
+            raise InputError(f"{golden.where}: {golden.key}_mask must have one truth value for each expected one")
+        if want.size > got.size or want.dtype.kind not in "fiub":
             raise InputError(
                 f"the expected {self.name} ({want.dtype}, {want.shape})"
                 f" does not fit the result ({got.dtype}, {got.shape})"
             )
         got, want = got.reshape(-1)[: want.size], want.reshape(-1)
         self.wrong = np.zeros(0, np.intp)
-        if got.itemsize == want.itemsize and _same_kind(got, want) and np.array_equal(bits_of(got), bits_of(want)):
+        comparable = got.itemsize == want.itemsize and _same_kind(got, want)
+        if not want.size or (comparable and np.array_equal(bits_of(got), bits_of(want))):
             return
         self._ours = as_numbers(got, element)
         self._theirs = as_numbers(want, element) if want.dtype.kind != "f" else want
@@ -96,7 +104,7 @@ class GoldenComparison:
 
     def _differs(self, got: Array, want: Array, element: str) -> Array:
         tolerance = self.golden.tolerance
-        rtol, atol = (USUAL.get(element, 0.0) if given is None else given for given in tolerance[:2])
+        rtol, atol = tolerance.for_type(element)
         exact = tolerance.bits or (element not in USUAL and (atol < 1 or is_float(dtype_of(element))))
         if exact and want.itemsize == got.itemsize and _same_kind(got, want):
             differs: Array = bits_of(got) != bits_of(want)

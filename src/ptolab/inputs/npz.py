@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote, unquote
@@ -19,40 +21,49 @@ from ptolab.numerics.plan import Array
 
 def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict[str, Array]:
     """Pickled data is refused, never run."""
-    import zipfile
-    import zlib
-
     if os.path.isdir(path):
         return _read_folder(Path(path))
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            assert archive.zip
-            if sum(member.file_size for member in archive.zip.infolist()) > limits.allocation:
-                raise InputError(f"{path}: it unpacks to more than the limit of {limits.allocation} bytes")
-            arrays = {name: archive[name] for name in archive.files}
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not an .npz file of plain arrays ({error})") from None
+    with (
+        _reading(path, "an .npz file of plain arrays"),
+        open(path, "rb") as file,
+        np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
+    ):
+        assert archive.zip
+        if sum(member.file_size for member in archive.zip.infolist()) > limits.allocation:
+            raise InputError(f"{path}: it unpacks to more than the limit of {limits.allocation} bytes")
+        arrays = {name: archive[name] for name in archive.files}
     for name, array in arrays.items():
         if not isinstance(array, np.ndarray):
-            raise InputError(f"{path}: {name} is not an array")
-    # A file has no place to update, so any storage order and byte order will do. NumPy saves bfloat16 as raw bytes.
+            raise InputError(f"{path}: {name} is not an array; save the arrays with np.savez")
     return {name: _plain(array) for name, array in arrays.items()}
 
 
 def _read_folder(folder: Path) -> dict[str, Array]:
     """The files are mapped, so only what is used is read."""
     arrays = {}
-    for file in sorted(folder.glob("*.npy")):
-        try:
+    for file in sorted(folder.glob("[!.]*.npy")):  # macOS leaves a hidden file beside each one that it copies
+        with _reading(file, "an .npy file of a plain array"):
             arrays[unquote(file.stem)] = _plain(np.lib.format.open_memmap(file, "c"))
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"{file}: not an .npy file of a plain array ({error})") from None
     return arrays
 
 
+@contextmanager
+def _reading(path: str | os.PathLike[str], wanted: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="raise"):
+            yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except MemoryError as error:
+        raise InputError(f"{path}: it does not fit in this machine's free memory ({error})") from None
+    except Exception as error:  # on damaged data, NumPy's parser and each decompressor raise errors of their own
+        raise InputError(f"{path}: not {wanted} ({error})") from None
+
+
 def _plain(array: Array) -> Array:
+    """A file has no place to update, so any storage order and byte order will do. NumPy saves bfloat16 as raw bytes."""
     if array.dtype.kind == "V" and array.itemsize in (1, 2):
         array = array.view(f"u{array.itemsize}")
     return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
@@ -72,8 +83,12 @@ def write_folder(folder: Path, arrays: Mapping[str, Array]) -> None:
     """Each array goes in NAME.npy. The folder must be new or empty, so that it never mixes two runs."""
     with new_folder(folder) as draft:
         for name, array in arrays.items():
-            with (draft / f"{quote(name, safe=' ')}.npy").open("wb") as file:
+            with (draft / f"{_file_stem(name)}.npy").open("wb") as file:
                 _write_array(file, array)
+
+
+def _file_stem(name: str) -> str:
+    return re.sub(r"^\.", "%2E", quote(name, safe=" "))
 
 
 def _write_array(file: IO[bytes], array: Array) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ptolab.diagnostics import printable
 from ptolab.protocols.barriers import Advice
 from ptolab.protocols.explorer import Violation
 from ptolab.protocols.ops import DCCI, DCCI_ON_MISS, CodePosition, RepairEdit
@@ -59,7 +60,7 @@ def _overview(survey: Survey) -> Iterator[list[str]]:
                 words.append(f"incomplete {note(result.incomplete)}")
             table[-1].append(", ".join(words) or "ok")
     yield _columns(table)
-    yield [f"[{number}] {_printable(text)}" for text, number in notes.items()]
+    yield [f"[{number}] {printable(text)}" for text, number in notes.items()]
 
 
 def _traces(name: str, cells: Sequence[Cell]) -> Iterator[list[str]]:
@@ -75,7 +76,7 @@ def _traces(name: str, cells: Sequence[Cell]) -> Iterator[list[str]]:
             [f"{number:>3}", line.thread, _short(line.site), line.text + (f"  <-- {line.mark}" if line.mark else "")]
             for number, line in enumerate(violation.trace.lines, 1)
         ]
-        heading = _printable(f"{cell.severity}[{violation.kind}]: {violation.message} ({name}, under {under})")
+        heading = printable(f"{cell.severity}[{violation.kind}]: {violation.message} ({name}, under {under})")
         yield [heading, *(f"  --> {site}" for site in violation.sites), *_columns(rows)]
 
 
@@ -86,7 +87,7 @@ def _advice(name: str, cells: Sequence[Cell]) -> Iterator[list[str]]:
         if advice.repair != ():
             repairs.setdefault(tuple(_repair(advice)), []).append(model)
     for lines, models in repairs.items():
-        yield [_printable(f"smallest repair of {name} under {', '.join(models)}:"), *lines]
+        yield [printable(f"smallest repair of {name} under {', '.join(models)}:"), *lines]
     uses = {model: {barrier.site: barrier.use for barrier in advice.existing} for model, advice in advised.items()}
     kinds = {barrier.site: barrier.kind for advice in advised.values() for barrier in advice.existing}
     if not kinds:
@@ -98,12 +99,12 @@ def _advice(name: str, cells: Sequence[Cell]) -> Iterator[list[str]]:
     shown = {use for by_site in uses.values() for use in by_site.values()}
     repaired = ", with each model's repair in place" if any(advice.repair for advice in advised.values()) else ""
     legend = [f"  {text}" for use, text in USES.items() if use in shown]
-    yield [_printable(f"barriers of {name}{repaired}:"), *_columns(table), *legend]
+    yield [printable(f"barriers of {name}{repaired}:"), *_columns(table), *legend]
 
 
 def _repair(advice: Advice) -> list[str]:
     if advice.repair is None:
-        return [f"  {_printable(advice.why_not)}"]
+        return [f"  {printable(advice.why_not)}"]
     return _columns(
         [[f"  add {_described(each)} {_short(each.site)}", each.site.location().text.strip()] for each in advice.repair]
     )
@@ -124,14 +125,10 @@ def _short(site: CodePosition | None) -> str:
     return f"{Path(site.file).name}:{site.line}" if site else ""
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def _columns(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        _printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
+        printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
         for row in rows
     ]
 

@@ -192,8 +192,10 @@ def _nearly(key: str, names: Collection[str]) -> str | None:
         plain = name.replace("_", "")
         if abs(len(plain) - len(word)) <= 1:
             at = next((i for i, letter in enumerate(plain) if letter != word[i : i + 1]), len(plain))
-            ours, theirs = plain[at:], word[at:]
-            if theirs in (ours[1:], ours[:2][::-1] + ours[2:]) or theirs[1:] == ours:
+            ours, theirs = plain[at:], word[at:]  # from the first letter that differs
+            dropped, added = theirs == ours[1:], theirs[1:] == ours
+            swapped = theirs == ours[:2][::-1] + ours[2:]
+            if dropped or added or swapped:
                 return name
     return None
 
@@ -215,7 +217,9 @@ def _path(folder: Path, field: JsonField) -> Path:
 def _programs(folder: Path, root: JsonField) -> tuple[Path, Path | None]:
     """The program, and the repair of a program that has a fault."""
     given, repair, faulty = root.member("program"), root.member("repaired"), bool(root.member("fault"))
-    repaired = _path(folder, repair) if repair else _if_present(folder / _REPAIRED) if faulty else None
+    repaired = None
+    if faulty:
+        repaired = _path(folder, repair) if repair else _if_present(folder / _REPAIRED)
     if given:
         return _path(folder, given), repaired
     if program := (faulty and _if_present(folder / _BROKEN)) or _if_present(folder / KERNEL):

@@ -48,7 +48,7 @@ def find_cases(roots: Sequence[str | os.PathLike[str]]) -> dict[str, Path]:
         if not folders:
             raise InputError(f"{root} holds no cases: a case is a folder with a {CASE_FILE}")
         for folder in folders:
-            name = folder if roots[1:] else folder.relative_to(root)
+            name = folder if len(roots) > 1 else folder.relative_to(root)
             real = os.path.realpath(folder)
             found.setdefault(real, (name.as_posix() if name.parts else os.path.basename(real), folder))
     named: dict[str, Path] = {}

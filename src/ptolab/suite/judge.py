@@ -85,7 +85,7 @@ def _with(
     outcome: Outcome, findings: Sequence[Finding], before: Iterable[str] = (), after: Iterable[str] = ()
 ) -> Outcome:
     lines = [line for finding in findings[:_SHOWN] for line in text.finding_lines(finding)]
-    if findings[_SHOWN:]:
+    if len(findings) > _SHOWN:
         lines.append(f"and {len(findings) - _SHOWN} more")
     message = "\n".join([*before, *lines, *after])
     return outcome._replace(message=message, findings=[finding_to_json(finding) for finding in findings])

@@ -18,8 +18,8 @@ from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.files import new_folder
 from ptolab.findings import Finding
-from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
-from ptolab.inputs.compare import USUAL, Tolerance
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window, stacked
+from ptolab.inputs.compare import Tolerance
 from ptolab.inputs.npz import write_arrays
 from ptolab.inputs.parameters import Parameter
 from ptolab.limits import Limits
@@ -53,12 +53,11 @@ def save_case(folder: Path, run: SavedRun) -> str:
     with new_folder(folder, last=CASE_FILE) as draft:
         if missing(parameters, arguments):
             arguments = run.program.search(arguments, run.options).arguments()
-        run.program.bind_arguments(
-            arguments, run.options
-        )  # refuses bad arguments while the message can name the user's files
+        # This refuses bad arguments while the message can name the user's files.
+        run.program.bind_arguments(arguments, run.options)
         keys = _keys(parameters)
         inputs = {
-            key: _stacked(arg, run.options.devices)
+            key: stacked(arg, run.options.devices)
             for key, parameter, arg in zip(keys, parameters, arguments, strict=True)
             if parameter.is_array and arg is not COMM_CONTEXT and arg is not NULL
         }
@@ -83,7 +82,7 @@ def save_case(folder: Path, run: SavedRun) -> str:
             }
         _write_facts(draft, facts | (_fault(fault, case.program) if fault else {}))
     if fault:
-        return f"the {fault.kind} finding" + "".join(f" at line {at.line}" for at in fault.locations[:1])
+        return f"the {fault.kind} finding" + (f" at line {fault.locations[0].line}" if fault.locations else "")
     if expected:
         return f"{'the given' if run.expected else 'these'} values of {', '.join(trial.outputs)}"
     return "a run with no errors"
@@ -95,13 +94,6 @@ def _keys(parameters: Sequence[Parameter]) -> list[str]:
     if len(set(names)) == len(names) and not any(name.isdecimal() or f"{name}_mask" in names for name in names):
         return names
     return [f"arg{position}" for position in range(len(names))]
-
-
-def _stacked(argument: Any, devices: int) -> Array:
-    ranks = argument.arrays if isinstance(argument, Window) else argument if isinstance(argument, list) else None
-    if ranks is None:
-        return np.asarray(argument)
-    return np.stack(ranks) if devices > 1 else np.asarray(ranks[0])
 
 
 def _copy_program(run: SavedRun, draft: Path) -> dict[str, Any]:
@@ -143,9 +135,9 @@ def _launch(run: SavedRun) -> dict[str, Any]:
         "arch": run.program.target.name,
         "entry": options.entry,
         "cores": options.cores,
-        "blocks": options.blocks > 1 and options.blocks,
-        "devices": options.devices > 1 and options.devices,
-        "sync": options.insert_sync and "auto",
+        "blocks": options.blocks if options.blocks > 1 else None,
+        "devices": options.devices if options.devices > 1 else None,
+        "sync": "auto" if options.insert_sync else None,
         "strict": options.strict,
         "seed": options.seed,
         "limits": {name: limit for name, limit in limits.items() if limit != usual[name]},
@@ -177,7 +169,7 @@ def _results(trial: CaseRun, report: Report, keys: Sequence[str], inputs: Mappin
     results = {}
     for key, parameter, argument in zip(keys, trial.parameters, trial.arguments, strict=True):
         if key in inputs:
-            array = _stacked(argument, trial.case.devices)
+            array = stacked(argument, trial.case.devices)
             if parameter.name in report.written or array.tobytes() != inputs[key].tobytes():
                 results[key] = array
     return results
@@ -185,8 +177,8 @@ def _results(trial: CaseRun, report: Report, keys: Sequence[str], inputs: Mappin
 
 def _tolerance(parameter: Parameter, given: Tolerance) -> dict[str, float]:
     """Written out, so that the case means the same if the usual ones change."""
-    usual = USUAL.get(parameter.element, 0.0)
-    return {"rtol": usual if given.rtol is None else given.rtol, "atol": usual if given.atol is None else given.atol}
+    rtol, atol = given.for_type(parameter.element)
+    return {"rtol": rtol, "atol": atol}
 
 
 def _fault(finding: Finding, program: Path) -> dict[str, Any]:

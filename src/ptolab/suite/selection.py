@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ptolab.diagnostics import InputError, Source
+from ptolab.host import cache_folder
 from ptolab.suite.results import STATUSES, Result
 from ptolab.suite.writers import cell
 
@@ -60,8 +61,7 @@ def failed_in(cases: Cases, table: Path) -> Cases:
 
 def _mark(folder: Path) -> Path:
     """The file that exists while a case's latest result is a failure. With one for each, runs at once cannot clash."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "ptolab", "failed", hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest())
+    return cache_folder() / "failed" / hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()
 
 
 def failed_last(cases: Cases) -> Cases:

@@ -27,7 +27,8 @@ _INTEGER = re.compile(r"index|i1|[su]?i(8|16|32|64)")
 
 def load_program(case: Case, arch: str | None) -> Program:
     folder, cpp = case.program, case.cpp
-    return load(folder / cpp.main, arch, include=[folder / path for path in cpp.include], defines=cpp.defines)
+    include = [folder / path for path in cpp.include]
+    return load(folder / cpp.main, arch, _limits(case), include=include, defines=cpp.defines)
 
 
 class CaseRun:
@@ -51,9 +52,8 @@ class CaseRun:
         self.made_up = bool(absent)
 
     def expect(self, arrays: Mapping[str, Array], where: str) -> None:
-        masks = {f"{key}_mask" for key in arrays}
-        self.expected, self.where = arrays, where
-        self.outputs = {key: position_of(key, self.parameters, where) for key in arrays if key not in masks}
+        self.expected = goldens_of(arrays, where=where)
+        self.outputs = {golden.key: position_of(golden.key, self.parameters, where) for golden in self.expected}
 
     def run(self) -> Report:
         if self.made_up:
@@ -62,7 +62,7 @@ class CaseRun:
 
     def goldens(self) -> list[Golden]:
         goldens = []
-        for golden in goldens_of(self.expected, where=self.where):
+        for golden in self.expected:
             position = self.outputs[golden.key]
             rule, element = self.rules.get(position, self.case.rule), self.compared[position].element
             goldens.append(golden._replace(tolerance=Tolerance(rule.rtol, rule.atol, rule.bits), element=element))
@@ -143,10 +143,17 @@ def _arrays(path: Path | None) -> Mapping[str, Array]:
     return read_arrays(path) if path else {}
 
 
-def _options(case: Case) -> Options:
+def _limits(case: Case) -> Limits:
     for name, at in case.limits:
         if name not in Limits._fields:
             raise InputError(f"there is no limit '{name}'; there are {', '.join(Limits._fields)}", at)
+    return Limits(**{key.name: value for key, value in case.limits.items()})
+
+
+def _options(case: Case) -> Options:
+    limits = _limits(case)
+    limits.admit("blocks", case.blocks)
+    limits.admit("devices", case.devices)
     return Options(
         entry=case.entry or None,
         cores=case.cpp.cores,
@@ -157,6 +164,6 @@ def _options(case: Case) -> Options:
         strict=case.strict,
         seed=case.seed,
         notes=bool(case.fault and "redundant-sync" in case.fault.kinds),
-        limits=Limits(**{key.name: value for key, value in case.limits.items()}),
+        limits=limits,
         output=lambda line: None,
     )
