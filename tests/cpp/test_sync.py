@@ -173,6 +173,25 @@ def test_a_series_of_long_chains_orders_its_first_op_before_its_last(kernel):
     assert program.check(entry="f<512>").verdict == "error"
 
 
+def test_a_switch_over_powers_of_two_compares_its_value_directly(tmp_path):
+    (tmp_path / "k.cpp").write_text("""#include <pto/pto-inst.hpp>
+__global__ AICORE void f(__gm__ int* out, unsigned size) {
+    switch (size) {
+        case 1: out[0] = 1; pipe_barrier(PIPE_V); break;
+        case 512: out[1] = 1; pipe_barrier(PIPE_MTE2); break;
+        case 4096: out[2] = 1; pipe_barrier(PIPE_MTE3); break;
+        case 1u << 31: out[3] = 1; pipe_barrier(PIPE_ALL); break;
+    }
+}
+""")
+    program, cases = ptolab.load(tmp_path / "k.cpp"), [1, 512, 4096, -(1 << 31)]
+    for size in [*cases, 0, 9, 1024, 1536]:
+        out = np.zeros(4, np.int32)
+        program.run(out, size, check=False)
+        assert out.tolist() == [size == case for case in cases]
+    assert "%size, %4096" in str(program)  # and not its count of trailing zeros, which `check` cannot solve for
+
+
 def test_check_reaches_the_cases_of_an_evenly_spaced_switch(tmp_path):
     (tmp_path / "k.cpp").write_text("""#include <pto/pto-inst.hpp>
 __global__ AICORE void f(unsigned size) {

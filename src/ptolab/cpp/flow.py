@@ -36,6 +36,8 @@ class FlowGraph:
             for target in blocks[label].end.labels:
                 self.predecessors[target].append(label)
         self.definitions = {s.name: (label, s) for label in self.order for s in self._statements(label) if s.name}
+        for label in self.order:
+            self._restore_switch(label)
         self._dominators = self._immediate_dominators()
         self.loops: dict[str, set[str]] = {}  # the blocks of each loop, by its header; outer loops come first
         self.is_reducible = True
@@ -51,6 +53,32 @@ class FlowGraph:
     def _statements(self, label: str) -> Iterator[Statement]:
         block = self.blocks[label]
         yield from (*block.phis, *block.body, block.end)
+
+    def _restore_switch(self, label: str) -> None:
+        """Undoes what clang makes of a `switch (x)` over powers of two, which `check`'s solver cannot follow.
+
+        That is `if (ctpop(x) == 1) switch (cttz(x))`. Under that test, the case k is the case `1 << k` of x itself.
+        """
+        switch, predecessors = self.blocks[label].end, self.predecessors[label]
+        if switch.opcode != "switch" or len(predecessors) != 1:
+            return
+        branch = self.blocks[predecessors[0]].end
+        if branch.opcode != "br" or not branch.operands or branch.labels[0] != label:
+            return
+        test = self.maker(branch.operands[0])
+        if not test or (test.opcode, test.detail) != ("icmp", "eq") or test.operands[1].value != 1:
+            return
+        subject = self._argument(switch.operands[0], "cttz")
+        if subject and subject == self._argument(test.operands[0], "ctpop"):
+            sign_bit = int(str(subject.type).removeprefix("i")) - 1  # constants are signed
+            powers = (-(1 << k) if k == sign_bit else 1 << k for _, k in switch.operands[1:])
+            switch.operands = [subject, *(Term(subject.type, power) for power in powers)]
+
+    def _argument(self, term: Term, intrinsic: str) -> Term | None:
+        """The first argument, if the term is the result of that intrinsic."""
+        call = self.maker(term)
+        is_match = call and call.opcode == "call" and call.detail.startswith(f"@llvm.{intrinsic}.")
+        return call.operands[0] if call and is_match else None
 
     def _reverse_postorder(self) -> list[str]:
         seen, postorder = {self.entry}, []
