@@ -177,19 +177,19 @@ def test_a_switch_over_powers_of_two_compares_its_value_directly(tmp_path):
     (tmp_path / "k.cpp").write_text("""#include <pto/pto-inst.hpp>
 __global__ AICORE void f(__gm__ int* out, unsigned size) {
     switch (size) {
-        case 1: out[0] = 1; pipe_barrier(PIPE_V); break;
-        case 512: out[1] = 1; pipe_barrier(PIPE_MTE2); break;
-        case 4096: out[2] = 1; pipe_barrier(PIPE_MTE3); break;
+        case 1 << 27: out[0] = 1; pipe_barrier(PIPE_V); break;
+        case 1 << 28: out[1] = 1; pipe_barrier(PIPE_MTE2); break;
+        case 1 << 30: out[2] = 1; pipe_barrier(PIPE_MTE3); break;
         case 1u << 31: out[3] = 1; pipe_barrier(PIPE_ALL); break;
     }
 }
 """)
-    program, cases = ptolab.load(tmp_path / "k.cpp"), [1, 512, 4096, -(1 << 31)]
-    for size in [*cases, 0, 9, 1024, 1536]:
+    program, cases = ptolab.load(tmp_path / "k.cpp"), [1 << 27, 1 << 28, 1 << 30, -(1 << 31)]
+    for size in [*cases, 0, 28, 1 << 29, 3 << 28]:
         out = np.zeros(4, np.int32)
         program.run(out, size, check=False)
         assert out.tolist() == [size == case for case in cases]
-    assert "%size, %4096" in str(program)  # and not its count of trailing zeros, which `check` cannot solve for
+    assert f"%size, %{1 << 30}" in str(program)  # `check` cannot solve for its count of trailing zeros
 
 
 def test_check_reaches_the_cases_of_an_evenly_spaced_switch(tmp_path):
