@@ -5,6 +5,7 @@
 Times are CPU seconds, the best of three. Each checked run starts with nothing remembered from earlier ones.
 """
 
+import os
 import re
 import sys
 import time
@@ -172,6 +173,7 @@ def compare(name, program, rows, scalar, **options):
 
 
 def main(pattern=""):
+    os.environ["PTO2_RING_TASK_WINDOW"] = str(1 << 20)
     print(f"{'':48}{'unchecked':>10}{'checked':>9}{'ratio':>7}")
     for name, (text, sizes) in KERNELS.items():
         for blocks, trips in sizes:

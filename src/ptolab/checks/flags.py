@@ -19,6 +19,7 @@ from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import Pipe
+from ptolab.trace import Command
 from ptolab.trace import commands as c
 
 
@@ -57,7 +58,7 @@ def _left_set(record: TraceRecord, flag: FlagUses) -> Iterator[Problem]:
 def _brackets(record: TraceRecord, positions: Ints) -> Iterator[Problem]:
     """Reports only the first fault of an id: after it, nothing tells which release belongs to which acquire."""
     path = record.analysis.path
-    releases = path.column(lambda command: isinstance(command, c.Release), positions)
+    releases = path.are(c.Release, positions)
     pipes = path.pipes(positions)
     wrong = releases != np.arange(len(positions)) % 2
     wrong[1::2] |= pipes[1::2] != pipes[:-1:2]
@@ -90,12 +91,22 @@ def flag_faults(record: TraceRecord) -> Iterator[Problem]:
         yield from _brackets(record, positions)
 
 
+def _drains(command: Command) -> bool:
+    return isinstance(command, c.Barrier) and command.pipe is Pipe.ALL
+
+
+def _is_queued_work(command: Command) -> bool:
+    return isinstance(command, c.Work) and command.pipe is not Pipe.S
+
+
 @memoized
 def _unfinished(analysis: PathAnalysis) -> Ints:
     """The last work of each pipe, where the core's own sync does not put it before the function's end."""
     path = analysis.path
-    drained = path.where(lambda command: isinstance(command, c.Barrier) and command.pipe is Pipe.ALL).max(initial=-1)
-    work = path.where(lambda command: isinstance(command, c.Work) and command.pipe is not Pipe.S)
+    drained = path.marked(_drains).max(initial=-1)
+    if drained == len(path) - 1:
+        return np.zeros(0, np.int64)
+    work = path.marked(_is_queued_work)
     work = work[work > drained]
     last = ints(work[rows[-1]] for _, rows in grouped(path.pipes(work)))
     return last[~analysis.precedes(*_to_the_end(analysis, last))] if len(last) else last

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,12 @@ import numpy as np
 from ptolab.checks.facts import local_side
 from ptolab.findings import AccessFact, Problem
 from ptolab.findings.layouts import InvariantOverwritten, PitchMismatch, PoppedTileOverwritten
+from ptolab.ordering.arrays import Ints
+from ptolab.ordering.command_set import CommandSet
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
+from ptolab.ordering.vector_clocks import keyed
 from ptolab.target import Target
 from ptolab.trace import Command, LocalAccess
 from ptolab.trace import commands as c
@@ -38,29 +42,49 @@ class WriteToRead(NamedTuple):
     write_at: int
 
 
-def _flows(path: Path, space: str, kind: Callable[[Use], Hashable]) -> Iterator[WriteToRead]:
-    """The flows in one buffer whose read and write are of different kinds. A kind of None takes no part."""
-    reads: dict[int, dict[Command, Use]] = {}  # by their first byte
-    writes: list[Use] = []
-    for use in (Use(command, access) for command in path.commands for access in command.local):
-        if use.access.space == space and use.access.owner is None:
-            if use.access.writes:
-                writes.append(use)
-            if use.access.reads and kind(use) is not None:
-                reads.setdefault(use.access.tile.start, {})[use.command] = use
+Kind = Callable[[Use], Hashable]  # a kind of None takes no part
+
+
+class _Meeting(NamedTuple):
+    """The reads that start at one byte, and the writes that span it, by the index of their command."""
+
+    readers: dict[int, Use]
+    writers: dict[int, Use]
+
+
+def _meetings(commands: Sequence[Command], space: str, kind: Kind) -> Iterator[_Meeting]:
+    """Those in one buffer whose reads and writes are not all of one kind."""
+    reads: dict[int, dict[int, Use]] = {}
+    writes: list[tuple[int, Use]] = []
+    for index, command in enumerate(commands):
+        for access in command.local:
+            if access.space == space and access.owner is None:
+                use = Use(command, access)
+                if access.writes:
+                    writes.append((index, use))
+                if access.reads and kind(use) is not None:
+                    reads.setdefault(access.tile.start, {})[index] = use
     for byte, readers in reads.items():
-        writers = {use.command: use for use in writes if use.access.tile.start <= byte < use.access.tile.end}
-        if not writers or len({kind(use) for use in (*readers.values(), *writers.values())} - {None}) < 2:
-            continue
-        reads_at, writes_at = path.where(readers.__contains__), path.where(writers.__contains__)
+        writers = {index: use for index, use in writes if use.access.tile.start <= byte < use.access.tile.end}
+        if writers and len({kind(use) for use in (*readers.values(), *writers.values())} - {None}) > 1:
+            yield _Meeting(readers, writers)
+
+
+def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: Kind) -> Iterator[WriteToRead]:
+    """The flows whose read and write are of different kinds. `steps` has the index of each step's command."""
+    for readers, writers in meetings:
+        reads_at, writes_at = (np.flatnonzero(np.isin(steps, list(uses), kind="table")) for uses in (readers, writers))
         last = writes_at.searchsorted(reads_at) - 1
         reads_at, writes_at = reads_at[last >= 0], writes_at[last[last >= 0]]
-        pairs = path.command_index[reads_at].astype(np.int64) * len(path.commands) + path.command_index[writes_at]
-        for first in np.unique(pairs, return_index=True)[1]:
-            read, write = readers[path[reads_at[first]]], writers[path[writes_at[first]]]
+        for first in np.unique(keyed(steps[reads_at], steps[writes_at]), return_index=True)[1]:
+            read, write = readers[int(steps[reads_at[first]])], writers[int(steps[writes_at[first]])]
             differ = kind(write) not in (None, kind(read))
             if differ and first_common_byte(read.access.footprint, write.access.footprint) is not None:
                 yield WriteToRead(read, write, int(reads_at[first]), int(writes_at[first]))
+
+
+def _own_flows(path: Path, space: str, kind: Kind) -> Iterator[WriteToRead]:
+    return _flows(path, path.command_index, _meetings(path.commands, space, kind), kind)
 
 
 def _facts(record: TraceRecord, flow: WriteToRead, target: Target) -> tuple[AccessFact, AccessFact]:
@@ -97,12 +121,25 @@ def _boxing(use: Use) -> tuple[Axis, Axis] | None:
     return None if layout.plain else (layout.rows, layout.cols)
 
 
+def _may_clash(meeting: _Meeting) -> bool:
+    reads, writes = ({use.access.tile: use for use in uses.values()}.values() for uses in meeting)
+    return any(_pitches_clash(read, write) for read in reads for write in writes)
+
+
 @memoized
-def _pitch_flows(analysis: PathAnalysis) -> list[WriteToRead]:
-    layouts = (access.tile.layout for command in analysis.path.commands for access in command.local)
+def _pitch_meetings(shared: CommandSet) -> list[_Meeting]:
+    layouts = {id(access.tile.layout): access.tile.layout for _, access in shared.own_accesses}.values()
     boxings = {(layout.space, layout.rows, layout.cols) for layout in layouts if not layout.plain}
     mixed = [space for space in _PACKED_SPACES if sum(boxing[0] == space for boxing in boxings) > 1]
-    flows = (flow for space in mixed for flow in _flows(analysis.path, space, _boxing))
+    return [meeting for space in mixed for meeting in _meetings(shared.commands, space, _boxing) if _may_clash(meeting)]
+
+
+@memoized
+def _pitch_flows(analysis: PathAnalysis) -> list[WriteToRead]:
+    path = analysis.path
+    if not (meetings := _pitch_meetings(path.shared)):
+        return []
+    flows = _flows(path, path.members[path.command_index], meetings, _boxing)
     return [flow for flow in flows if _pitches_clash(flow.read, flow.write)]
 
 
@@ -131,16 +168,35 @@ def _is_pop(command: Command) -> bool:
     return isinstance(command, c.Load | c.SlotArrival) and command.internal and Trait.POP in command.traits
 
 
+def _popped(commands: Sequence[Command]) -> dict[str, str]:
+    """The buffer of each tile that is popped, by name."""
+    return {access.name: access.space for pop in commands if _is_pop(pop) for access in pop.local}
+
+
+@memoized
+def _pops_overlap(shared: CommandSet) -> bool:
+    """A quick test: whether a pop fills bytes that are read under the name of another popped tile."""
+    popped, cells = _popped(shared.commands), shared.cells.of
+    filled: defaultdict[str, int] = defaultdict(int)
+    read: defaultdict[str, int] = defaultdict(int)
+    for index, access in shared.own_accesses:
+        if access.name in popped:
+            filled[access.name] |= cells[access] if _is_pop(shared.commands[index]) else 0
+            read[access.name] |= cells[access] if access.reads else 0
+    return any(filled[name] & read[other] for name in filled for other in read if name != other)
+
+
 @memoized
 def _overwritten_pops(analysis: PathAnalysis) -> list[WriteToRead]:
-    popped = {access.name: access.space for pop in analysis.path.commands if _is_pop(pop) for access in pop.local}
-    if len(popped) < 2:
+    path = analysis.path
+    if not (path.mask(_is_pop).any() and _pops_overlap(path.shared)):
         return []
+    popped = _popped(path.commands)
 
     def popped_name(use: Use) -> str | None:
         return use.access.name if use.access.name in popped else None
 
-    flows = (flow for space in sorted(set(popped.values())) for flow in _flows(analysis.path, space, popped_name))
+    flows = (flow for space in sorted(set(popped.values())) for flow in _own_flows(path, space, popped_name))
     return [flow for flow in flows if _is_pop(flow.write.command)]
 
 
@@ -160,6 +216,22 @@ def _is_own_value(uses: Sequence[Use], name: str) -> bool:
     return any(use.access.name == name and isinstance(use.command, c.Store) for use in uses)
 
 
+def _loaded_outside_loops(commands: Sequence[Command]) -> set[str]:
+    loads = (command for command in commands if isinstance(command, c.Load) and not command.loops)
+    return {access.name for load in loads for access in load.local if access.tile.start < PRIVATE}
+
+
+@memoized
+def _loops_write_on_loads(shared: CommandSet) -> bool:
+    """A quick test: whether loops both write some bytes, and read them as a tile that is loaded outside loops."""
+    loaded, read, written = _loaded_outside_loops(shared.commands), 0, 0
+    for index, access in shared.own_accesses if loaded else ():
+        if shared.commands[index].loops:
+            read |= shared.cells.of[access] if access.reads and access.name in loaded else 0
+            written |= shared.cells.of[access] if access.writes else 0
+    return bool(read & written)
+
+
 @memoized
 def _overwritten_invariants(analysis: PathAnalysis) -> list[WriteToRead]:
     """Compilers give one value several names at one address, so only the clearest case is taken for a fault.
@@ -168,11 +240,11 @@ def _overwritten_invariants(analysis: PathAnalysis) -> list[WriteToRead]:
     tile and is stored, lies on it, and the next iteration reads the tile again.
     """
     path = analysis.path
+    if not _loops_write_on_loads(path.shared):
+        return []
     uses = [Use(command, access) for command in path.commands if command.loops for access in command.local]
     written = {use.access.name for use in uses if use.access.writes}
-    loads = (command for command in path.commands if isinstance(command, c.Load) and not command.loops)
-    invariant = {access.name for load in loads for access in load.local if access.tile.start < PRIVATE} - written
-    invariant &= {use.access.name for use in uses}
+    invariant = (_loaded_outside_loops(path.commands) - written) & {use.access.name for use in uses}
     if not invariant:
         return []
 
@@ -182,7 +254,7 @@ def _overwritten_invariants(analysis: PathAnalysis) -> list[WriteToRead]:
 
     return [
         flow
-        for flow in _flows(path, "vec", name)
+        for flow in _own_flows(path, "vec", name)
         if flow.read.access.name in invariant
         and all(access.name != flow.read.access.name for access in flow.write.command.local)
         and flow.read_at > flow.write_at > path.firsts[path.command_index[flow.read_at]]

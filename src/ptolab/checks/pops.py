@@ -11,7 +11,7 @@ from ptolab.checks.facts import local_side
 from ptolab.findings import AccessFact, Problem
 from ptolab.findings.layouts import PopPitchMismatch, PopRowsOverlap
 from ptolab.ordering.access_table import AccessTable
-from ptolab.ordering.arrays import Ints
+from ptolab.ordering.arrays import Ints, distinct
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
 from ptolab.target import EVENT_IDS, Target
@@ -32,19 +32,27 @@ def _slot_pitch(command: Command) -> int:
     return axis.outer if tile.shape[not by_rows] > axis.box else 0
 
 
+def _is_push(command: Command) -> bool:
+    return command.internal and Trait.PUSH in command.traits
+
+
+def _is_pop(command: Command) -> bool:
+    return command.internal and Trait.POP in command.traits
+
+
 @memoized
 def _handovers(analysis: PathAnalysis, pushing: bool) -> dict[int, tuple[Ints, Ints]]:
     """By event id: where each push or pop moves its data, and at what pitch. The event stands next to that step."""
-    path, (kind, trait) = analysis.path, (c.Send, Trait.PUSH) if pushing else (c.Receive, Trait.POP)
-    events = path.where(lambda command: isinstance(command, kind) and command.internal and trait in command.traits)
+    path, kind = analysis.path, c.Send if pushing else c.Receive
+    steps = path.marked(_is_push if pushing else _is_pop)
+    events, data = (steps[path.are(of, steps)] for of in (kind, c.Work))
     ids = path.field(c.EventCommand, lambda event: event.id, events)
     events, ids = events[ids < EVENT_IDS], ids[ids < EVENT_IDS]  # A5's cube core repeats each event for lane 1
-    data = path.where(lambda command: isinstance(command, c.Work) and command.internal and trait in command.traits)
     if not len(data):
         return {}
     steps = data[np.clip(data.searchsorted(events) - pushing, 0, len(data) - 1)]
     pitches = np.where(abs(steps - events) <= 2, path.column(_slot_pitch, steps), 0)
-    return {int(id): (steps[ids == id], pitches[ids == id]) for id in np.unique(ids)}
+    return {int(id): (steps[ids == id], pitches[ids == id]) for id in distinct(ids)}
 
 
 class _End(NamedTuple):
@@ -65,9 +73,8 @@ class _End(NamedTuple):
 
     def addresses(self, count: int, table: AccessTable) -> Ints:
         """Meaningless for a step with no global access."""
-        path = self.record.analysis.path
-        taken = path.column(lambda step: len(step.gm), np.arange(len(path))).cumsum()
-        addresses: Ints = table.addresses[self.record.offset + taken[self.positions[:count]] - 1]
+        last_slots = self.record.analysis.path.slots(self.positions[:count] + 1) - 1
+        addresses: Ints = table.addresses[self.record.offset + last_slots]
         return addresses
 
 

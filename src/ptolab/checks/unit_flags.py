@@ -37,10 +37,12 @@ def _blocks(command: Command) -> frozenset[int]:
 def _first_fault(analysis: PathAnalysis) -> _Fault | None:
     """After one fault, nothing tells which store belongs to which matmul."""
     path = analysis.path
+    if not path.mask(_has_unit_flag).any():
+        return None
     flagged = {command: _blocks(command) for command in path.commands if _has_unit_flag(command)}
     set_at: dict[int, int] = {}
     last_matmul: tuple[int, ...] = ()
-    for position in path.where(_has_unit_flag).tolist() if flagged else ():
+    for position in path.marked(_has_unit_flag).tolist():
         command = path.command(position, c.Work)
         blocks, is_final = flagged[command], command.unit_flag == "final"
         if isinstance(command, c.Matmul):

@@ -36,7 +36,7 @@ class Runner:
     def run(self, observers: Sequence[Observer] = ()) -> Machine:
         """If it may have to be repeated, its memory keeps what the arguments held at the start."""
         memory = GlobalMemory(self.allocation, undoable=bool(self.options.check or self.options.expect))
-        self.machine = machine = self._run(memory, [*observers, *self.options.observers], None, self._print)
+        self.machine = machine = self._run(memory, [*observers, *self.options.observers], None, self._printer())
         self.written = set(map(parameter_name, memory.written_names()))
         overrun = [(memory.info[number], size) for number, size in memory.wanted.items()]
         self.overrun = {parameter_name(buffer.name): size for buffer, size in overrun if size > buffer.size}
@@ -66,9 +66,15 @@ class Runner:
             for data, result in results:
                 data[...] = result
 
-    def _print(self, text: str) -> None:
-        self.printed.append(text)
-        self.options.output(text)
+    def _printer(self) -> Callable[[str], None]:
+        """It does not refer to the runner, so that the machine's memory is freed as soon as the runner is."""
+        printed, output = self.printed, self.options.output
+
+        def show(text: str) -> None:
+            printed.append(text)
+            output(text)
+
+        return show
 
     def _run(
         self,
@@ -96,6 +102,7 @@ class Runner:
             for site, cores in machine.whereabouts().items():
                 interrupt.add_note(f"{cores_phrase(cores, machine.devices)}: {site.location} ({site.name})")
             raise
+        machine.dispatcher, machine.observers = None, ()  # a dispatcher refers back to its machine
         return machine
 
 

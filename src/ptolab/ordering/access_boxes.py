@@ -133,7 +133,7 @@ def access_boxes(path: Path, choose: Choice) -> AccessBoxes:
     done = position = position.astype(np.int32)
     if path.has(c.AsyncCopy):
         awaits = np.append(path.of(c.AwaitCopies), NEVER)
-        is_async = path.column(lambda command: isinstance(command, c.AsyncCopy), position) == 1
+        is_async = path.are(c.AsyncCopy, position)
         done = np.where(is_async, awaits[np.searchsorted(awaits, position)], position)
     return AccessBoxes(boxes, box_index, position, done, slot)
 

@@ -68,7 +68,7 @@ def flags(path: Path) -> Iterator[FlagUses]:
 
     positions = path.of(c.SetFlag, c.WaitFlag)
     if len(positions):
-        is_set = path.column(lambda command: isinstance(command, c.SetFlag), positions) == 1
+        is_set = path.are(c.SetFlag, positions)
         for _, rows in grouped(path.field(c.FlagCommand, number, positions)):
             yield FlagUses(positions[rows[is_set[rows]]], positions[rows[~is_set[rows]]])
 
@@ -101,13 +101,10 @@ def _barrier_edges(path: Path) -> Iterator[Edges]:
 def _buffer_edges(path: Path) -> Iterator[Edges]:
     """A ticket lock. In mode 0 the acquire waits for the last release; in mode 1 the release does."""
     for positions in buffer_ids(path):
-        releases = positions[path.column(lambda command: isinstance(command, c.Release), positions) == 1]
-        waits = positions[
-            path.field(
-                c.LockCommand, lambda command: (isinstance(command, c.Release)) == (command.mode == 1), positions
-            )
-            == 1
-        ]
+        is_release = path.are(c.Release, positions)
+        releases = positions[is_release]
+        is_late = path.field(c.LockCommand, lambda command: command.mode, positions) == 1
+        waits = positions[is_release == is_late]
         last = np.searchsorted(releases, waits) - 1
         edges = between(path, releases[last[last >= 0]], waits[last >= 0])
         yield edges.select(edges.source != edges.dest)  # two brackets on one pipe do not order it against itself

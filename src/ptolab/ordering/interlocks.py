@@ -77,7 +77,7 @@ def cross_trips(path: Path, earlier: Ints, later: Ints) -> Mask:
     """Whether each pair of steps lies in two trips of a loop. ptoas keeps the barrier of such a chain."""
     crosses = np.zeros(len(earlier), bool)
     marks = path.of(LoopStart, Iteration)
-    is_trip = path.column(lambda command: isinstance(command, Iteration), marks) == 1
+    is_trip = path.are(Iteration, marks)
     for _, own in grouped(path.sites(marks)):
         loop = path[marks[own[0]]].site
         is_inside = np.array([any(site is loop for site in command.loops) for command in path.commands])

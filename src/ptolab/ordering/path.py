@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -38,7 +39,7 @@ class Path:
             )
             self.numbers: Ints = short.numbers
         else:
-            numbers = np.fromiter(steps, np.int32, len(steps))
+            numbers = np.frombuffer(array("q", steps), np.int64)
             used = np.bincount(numbers) > 0
             self.command_index = (used.cumsum(dtype=np.int32) - 1)[numbers]
             self.numbers = np.flatnonzero(used)
@@ -80,7 +81,10 @@ class Path:
         return self.shared.mask(test).take(self.members)
 
     def column(self, value: Callable[[Command], int], positions: Ints) -> Ints:
-        return ints(map(value, self.commands) if len(positions) else ())[self.command_index[positions]]
+        indices = self.command_index[positions]
+        values, used = np.zeros(len(self.commands), np.int64), np.bincount(indices).nonzero()[0]
+        values[used] = [value(self.commands[index]) for index in used.tolist()]
+        return values[indices]
 
     def both(self, test: Callable[[Command], object], first: Ints, second: Ints) -> Mask:
         """The test must be a named function."""
@@ -90,6 +94,10 @@ class Path:
     def where(self, test: Callable[[Command], object]) -> Ints:
         passes = [bool(test(command)) for command in self.commands]
         return self.positions_of(np.array(passes)) if any(passes) else np.zeros(0, np.int64)
+
+    def marked(self, test: Callable[[Command], object]) -> Ints:
+        """Like `where`, for a named function, whose answers all the paths that share the commands then have."""
+        return self.positions_of(self.mask(test))
 
     def positions_of(self, commands: Mask) -> Ints:
         if self.shortened and self.summary:
@@ -110,6 +118,10 @@ class Path:
         if not self.has(*types):
             return np.zeros(0, np.int64)
         return self.positions_of(self.shared.of_types(types)[self.members])
+
+    def are(self, kind: type[Command], positions: Ints) -> Mask:
+        """Whether the commands at these positions are of this type."""
+        return self.shared.of_types((kind,))[self.members].take(self.command_index[positions])
 
     def field(self, kind: type[Kind], value: Callable[[Kind], int], positions: Ints) -> Ints:
         """Like `column`, for positions whose commands are all of one type."""

@@ -161,7 +161,7 @@ class PathCache:
             path = Path(table, steps)
             return PathAnalysis(Path(table, steps[: min(_stuck(trace, path), default=len(path)) + 1]))
         latest = self._latest.get((id(table), len(steps)))
-        if latest is None or latest[0] != steps:  # comparing is much quicker than hashing
+        if latest is None or not (latest[0] is steps or latest[0] == steps):  # comparing is much quicker than hashing
             analysis = PathAnalysis(Path(table, steps)) if len(steps) > MEMO_STEPS // 4 else self._look_up(trace)
             latest = self._latest[id(table), len(steps)] = steps, analysis
         return latest[1]

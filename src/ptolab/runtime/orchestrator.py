@@ -37,6 +37,7 @@ from ptolab.trace import Task
 
 _WINDOW = 16384  # tasks in flight, past which the orchestration waits, as it does for the real task ring
 _FAN_IN = 8  # more writers of one view than this are joined once, so that each reader needs one edge
+_WIDE_FAN_IN = 64  # the same, for writers of different views that one reader's view overlaps
 
 
 class RuntimeVariant(NamedTuple):
@@ -96,6 +97,7 @@ class Orchestrator:
         self._jobs: list[KernelJob] = []
         self._steps = self._submitted = 0
         self._past: set[RuntimeJob] = set()  # a cache of jobs that are known to precede the frontier
+        self._wide_joins: set[RuntimeJob] = set()
         self._capacity = CapacityUse(variant.whole)
         self._in_subgraph = False
         # The frontier follows every task that the orchestration has waited for. Each new task follows the frontier.
@@ -195,6 +197,10 @@ class Orchestrator:
             if len(group) > _FAN_IN and not replace:
                 group[:] = [self._join(f"the writers of {tensor.buffer.name}", group)]
             found += group
+        if len(found) > _WIDE_FAN_IN and not replace:
+            found = [self._join(f"the writers of {tensor.buffer.name}", found)]
+            tensor.buffer.writers.note_join(tensor, found[0])
+            self._wide_joins.add(found[0])
         return found
 
     def submit(self, group: KernelGroup | None, request: Request, location: Location | None) -> Outputs:
@@ -357,7 +363,8 @@ class Orchestrator:
         buffer = tensor.buffer
         self._check_alive(buffer, location)
         jobs = self._producers(tensor)
-        jobs += [successor for job in jobs for successor in job.successors]
+        joins = (successor for job in jobs for successor in job.successors if successor in self._wide_joins)
+        jobs += [successor for job in [*jobs, *dict.fromkeys(joins)] for successor in job.successors]
         if buffer.owned:
             jobs += [job for _, job in buffer.readers + buffer.unrecorded]
         yield from self.wait(jobs, f"the users of {buffer.name}", location)

@@ -6,6 +6,7 @@ Source: `needs_copy_back` and `is_pure_output` in simpler's `host/runtime_maker.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class OutputWrites:
     def __init__(self) -> None:
         self._outputs: dict[TensorBuffer, PureOutput] = {}
         self._given: dict[Task, list[PureOutput]] = {}  # to each task that has any
+        self._latest: dict[int, tuple[object, list[int], list[tuple[int, Box]]]] = {}  # by slot: a path and its writes
 
     def follow(self, tensor: TaskTensor) -> PureOutput:
         return self._outputs.setdefault(tensor.buffer, PureOutput(tensor))
@@ -72,9 +74,17 @@ class OutputWrites:
             outputs = self._given.get(trace.task)
             if not outputs:
                 continue
-            accesses = (access for number in trace.steps for access in trace.table[number].gm)
-            for entry, (access, address) in enumerate(zip(accesses, trace.addresses, strict=False)):
-                if access.writes:
-                    for start in trace.indexed.get(entry, (address,)):
-                        for output in outputs:
-                            output.mark(int(start), access.pattern.box)
+            for entry, box in self._writes(trace):
+                for start in trace.indexed.get(entry, trace.addresses[entry : entry + 1]):
+                    for output in outputs:
+                        output.mark(int(start), box)
+
+    def _writes(self, trace: Trace) -> list[tuple[int, Box]]:
+        """Each write's index in `Trace.addresses`, and its box. Blocks in a row mostly take the same path."""
+        table, steps, writes = self._latest.get(trace.core.slot, (None, [], []))
+        if table is not trace.table or not (steps is trace.steps or steps == trace.steps):
+            by_number = {number: trace.table[number].gm for number in set(trace.steps)}
+            accesses = chain.from_iterable(map(by_number.__getitem__, trace.steps))
+            writes = [(entry, access.pattern.box) for entry, access in enumerate(accesses) if access.writes]
+            self._latest[trace.core.slot] = trace.table, trace.steps, writes
+        return writes

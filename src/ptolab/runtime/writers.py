@@ -77,22 +77,28 @@ def _key(tensor: TensorView) -> Key:
 class Writers(Generic[Writer]):
     """The writers of one buffer, grouped by view and sorted by where the view starts."""
 
-    __slots__ = ("_groups", "_keys", "_longest")
+    __slots__ = ("_groups", "_joins", "_keys", "_longest")
 
     def __init__(self) -> None:
         self._groups: dict[Key, tuple[TensorView, list[Writer]]] = {}
         self._keys: list[Key] = []
         self._longest = 0
+        self._joins: dict[Key, Writer] = {}  # valid until a writer comes or goes
 
     def add(self, tensor: TensorView, writer: Writer) -> None:
         if tensor.start == tensor.end:
             return
         key = _key(tensor)
+        self._joins.clear()
         if key not in self._groups:
             self._groups[key] = tensor, []
             insort(self._keys, key)
             self._longest = max(self._longest, tensor.end - tensor.start)
         self._groups[key][1].append(writer)
+
+    def note_join(self, tensor: TensorView, join: Writer) -> None:
+        """Lets one that follows all the writers of a view stand for them in `find`."""
+        self._joins[_key(tensor)] = join
 
     def find(self, tensor: TensorView, replace: bool = False) -> list[list[Writer]]:
         """The groups whose views overlap `tensor`. With `replace`, those that it covers are forgotten."""
@@ -101,6 +107,10 @@ class Writers(Generic[Writer]):
             return []
         found = []
         own = _key(tensor)
+        if replace:
+            self._joins.clear()
+        elif own in self._joins:
+            return [[self._joins[own]]]
         for key in keys[bisect_left(keys, (tensor.start - self._longest + 1,)) : bisect_left(keys, (tensor.end,))]:
             view, group = self._groups[key]
             how = ViewOverlap.COVERS if key == own else overlap(tensor, view)

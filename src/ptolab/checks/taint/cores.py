@@ -41,7 +41,7 @@ def _roles(shared: CommandSet) -> Ints:
 
 
 class MemorySteps:
-    """The steps of a path that access memory. Each list but `stops` has an entry for each."""
+    """The steps of a path that access memory. Each list but those of the stops has an entry for each."""
 
     def __init__(self, analysis: PathAnalysis) -> None:
         path = analysis.path
@@ -53,6 +53,8 @@ class MemorySteps:
         self.slots: list[int] = path.slots(positions).tolist()  # of their first addresses
         self.roles: list[int] = roles.tolist()
         self.stops: list[int] = np.flatnonzero(roles != LOCAL).tolist()  # those that may differ from core to core
+        commands = path.shared.commands
+        self.at_stops = [(at, self.roles[at], self.slots[at], commands[self.commands[at]]) for at in self.stops]
 
 
 @memoized

@@ -91,7 +91,7 @@ class TaintState:
         self.layers = layers
         self.cells = sum(layer.cells for layer in layers)  # no two layers share a cell
         self.outcomes: dict[object, StepOutcome] = {}  # by a command's index, with what else it was given if anything
-        self.after: dict[tuple[object, int, int], TaintState] = {}  # by a range of a path that is given nothing
+        self.after: dict[tuple[object, ...], TaintState] = {}  # by a range of a path, and what a last load is given
 
 
 def _is_consumed(command: Command, access: LocalAccess) -> bool:

@@ -5,6 +5,7 @@ Where several marks meet, the greatest stands for all.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,12 @@ class Marks:
     def __init__(self, array: MarkArray) -> None:
         self.array = array
         self.distinct = distinct_marks(array)
+
+    @cached_property
+    def grain(self) -> int:
+        """The elements, taken in order, come in groups of this many that have one mark."""
+        flat = self.array.ravel()
+        return int(np.gcd.reduce(np.flatnonzero(flat[1:] != flat[:-1]) + 1, initial=len(flat)))
 
 
 class Step(NamedTuple):

@@ -57,14 +57,15 @@ class Shadow:
         sharing = pattern.shape[-1] // marks.shape[-1]
         return marks.repeat(sharing, axis=-1) if sharing > 1 else marks
 
-    def write(self, offset: int, pattern: AccessShape, marks: MarkArray | None) -> None:
+    def write(self, offset: int, pattern: AccessShape, marks: MarkArray | None, grain: int = 1) -> None:
+        """`grain` saves a look at the marks: see `Marks.grain`."""
         self.seen.clear()
         view = self.view(offset, pattern)
         if marks is None:
             view[...] = self.blank
             return
         by_unit = marks.reshape(*view.shape[:-1], -1)
-        if (by_unit != by_unit[..., :1]).any():
+        if grain % by_unit.shape[-1] and (by_unit != by_unit[..., :1]).any():
             self._refine(pattern.dtype.itemsize)
             view, by_unit = self.view(offset, pattern), marks.reshape(*pattern.shape, 1)
         view[...] = by_unit[..., :1] ^ self.blank

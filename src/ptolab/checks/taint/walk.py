@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ptolab.checks.taint.cores import LOAD, OTHER, SELECT, WORD, ReplayedCore
-from ptolab.checks.taint.local import LocalTaint, StepOutcome, effects_of, read_undefined
+from ptolab.checks.taint.local import LocalTaint, StepOutcome, TaintState, effects_of, read_undefined
 from ptolab.checks.taint.marks import CERTAIN, ORIGIN, POSSIBLE, FirstRead, MarkArray, MarkPool, Marks, Step, doubted
 from ptolab.checks.taint.rules import blurred
 from ptolab.checks.taint.shadow import Shadow, summed
@@ -128,16 +128,23 @@ class TaintWalk:
         assert core
         steps, shadows, offset = core.steps, self.shadows, core.record.offset
         _, done, stop = core.ranges.pop()
-        roles, slots, first = steps.roles, steps.slots, steps.slots[done]
-        addresses = self._addresses[offset + first : offset + slots[stop - 1] + 1].tolist()
-        for at in steps.stops[bisect_left(steps.stops, done) : bisect_left(steps.stops, stop)]:
-            role = roles[at]
-            address = addresses[slots[at] - first] if role >= LOAD else 0
-            if role in (LOAD, WORD) and address >> BUFFER_BITS not in shadows:
-                continue
+        first = steps.slots[done]
+        addresses = self._addresses[offset + first : offset + steps.slots[stop - 1] + 1].tolist()
+        for at, role, slot, command in steps.at_stops[bisect_left(steps.stops, done) : bisect_left(steps.stops, stop)]:
+            address = addresses[slot - first] if role >= LOAD else 0
+            if role in (LOAD, WORD):
+                shadow = shadows.get(address >> BUFFER_BITS)
+                if shadow is None:
+                    continue
+                if role == LOAD and (seen := (command.gm[0], address & OFFSET_MASK)) in shadow.seen:
+                    if loaded := shadow.seen[seen]:
+                        key = steps, done, at, loaded
+                        core.state = core.state.after.get(key) or self._run_to_load(core, done, at, loaded)
+                        done = at + 1
+                    continue
             if done < at:
                 self._run_alone(core, done, at)
-            self._step(core, at, address)
+            self._step(core, at, role, command, address)
             done = at + 1
         self._run_alone(core, done, stop)
         if core.ranges:
@@ -148,27 +155,35 @@ class TaintWalk:
     def _run_alone(self, core: ReplayedCore, start: int, stop: int) -> None:
         """Steps whose outcome depends on nothing but the marks in the core's own buffers."""
         state, steps = core.state, core.steps
-        if (steps, start, stop) not in state.after:
+        after = state.after.get((steps, start, stop))
+        if after is None:
             for at in range(start, stop) if state.cells or core.taint.has_sources else ():
                 if steps.roles[at] != WORD:
                     self._apply(core, at)
-            state.after[steps, start, stop] = core.state
-        core.state = state.after[steps, start, stop]
+            after = state.after[steps, start, stop] = core.state
+        core.state = after
 
-    def _step(self, core: ReplayedCore, at: int, address: int) -> None:
-        steps = core.steps
-        role, command = steps.roles[at], core.record.analysis.path.shared.commands[steps.commands[at]]
-        step = Step(core.number, steps.positions[at])
-        if role in (WORD, OTHER):
+    def _run_to_load(self, core: ReplayedCore, start: int, at: int, loaded: Marks) -> TaintState:
+        before = core.state
+        self._run_alone(core, start, at)
+        before.after[core.steps, start, at, loaded] = self._apply(core, at, loaded).state
+        return core.state
+
+    def _step(self, core: ReplayedCore, at: int, role: int, command: Command, address: int) -> None:
+        step = Step(core.number, core.steps.positions[at])
+        if role == WORD and command.gm[0].writes and not command.gm[0].indexed:
+            self._store(step, command, command.gm[0], address, None)
+        elif role in (WORD, OTHER):
             self._other(core, step, at)
-            return
-        loaded = self._load(step, command, command.gm[0], address) if role == LOAD else None
-        selectors = core.selectors(command) if role == SELECT else ()
-        for access, marks in self._apply(core, at, loaded, selectors if core.state.cells else ()).exports:
-            if access.owner is not None:
-                self._write_to_mate(core.number, access, marks)
-            elif marks or address >> BUFFER_BITS in self.shadows:
-                self._store(step, command, command.gm[0], address, _array(marks))
+        elif role == LOAD:
+            self._apply(core, at, self._load(step, command, command.gm[0], address))
+        else:
+            selectors = core.selectors(command) if role == SELECT else ()
+            for access, marks in self._apply(core, at, None, selectors if core.state.cells else ()).exports:
+                if access.owner is not None:
+                    self._write_to_mate(core.number, access, marks)
+                elif marks or address >> BUFFER_BITS in self.shadows:
+                    self._store(step, command, command.gm[0], address, _array(marks))
 
     def _apply(
         self, core: ReplayedCore, at: int, loaded: Marks | None = None, selectors: tuple[bytes, ...] = ()
@@ -236,7 +251,7 @@ class TaintWalk:
             for mark in stored.distinct:
                 self.stores.setdefault((buffer, mark & ORIGIN), step)
         shadow = self.shadows.get(buffer) or self._add_shadow(buffer, 0)
-        shadow.write(address & OFFSET_MASK, access.pattern, marks)
+        shadow.write(address & OFFSET_MASK, access.pattern, marks, stored.grain if stored else 1)
 
     # Steps that are no plain load or store
 
