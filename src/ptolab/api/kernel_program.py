@@ -81,7 +81,7 @@ class KernelProgram(Program):
         return [*stated_in([kernel.function for kernel in self.entry(options).members]), *super().assumptions(options)]
 
     def search(self, args: Sequence[Any], options: Options) -> ArgumentSearch:
-        from ptolab.search.explorer import KernelSearch
+        from ptolab.search.kernel import KernelSearch
         from ptolab.search.verdict import KernelCheck
 
         return KernelCheck(KernelSearch(self, self.entry(options._replace(watch=None)), args, options))

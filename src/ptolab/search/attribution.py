@@ -32,7 +32,7 @@ def _warning_if(is_doubtful: object) -> Ruling:
     return Ruling(at_most="warning" if is_doubtful else "error")
 
 
-def names(inputs: Iterable[Variable]) -> tuple[str, ...]:
+def input_names(inputs: Iterable[Variable]) -> tuple[str, ...]:
     chosen = sorted(inputs, key=lambda variable: (variable.role in ("blocks", "block"), variable.number))
     kept = (v for v in chosen if v.role in ("argument", "contents", "blocks", "block"))
     return tuple(dict.fromkeys("blocks" if variable.role == "block" else variable.name for variable in kept))
@@ -85,7 +85,7 @@ class Attribution:
         inputs = _chosen(x.sources([*position_terms(use), *view.extents, *node.numbers.values()]))
         if not inputs or self._solver.possible(node.guard, inside(use)) is False:
             return Ruling()
-        assumed = Ruling(Precondition("in-view", self._buffer(use), names(inputs)))
+        assumed = Ruling(Precondition("in-view", self._buffer(use), input_names(inputs)))
         if model.indices([*position_terms(use), *node.numbers.values()]) or not view.extents:
             return assumed
         tests = axes_inside(view, use.moved)
@@ -143,7 +143,7 @@ class Attribution:
         is_relation = bool(requirements) and all(self._holds_if_sizes_agree(node, node.holds) for node in requirements)
         if self._model.indices(terms) or is_relation or any(node.halts for node in requirements):
             op = nodes[0].inst.name.removeprefix("pto.") if nodes else "an op"
-            return Ruling(Precondition("in-range", op, names(inputs)))
+            return Ruling(Precondition("in-range", op, input_names(inputs)))
         return Ruling(at_most="warning")
 
     def _holds_if_sizes_agree(self, node: Node, test: Expr) -> bool:
@@ -179,11 +179,11 @@ class Attribution:
         if (one.core, one.iterations) != (two.core, two.iterations):
             other = x.substitute(other, twins([other], other_core=False))
         if indices := self._model.indices([x.sub(address, other)]):
-            return Ruling(Precondition("distinct", self._buffer(use), names(indices)))
+            return Ruling(Precondition("distinct", self._buffer(use), input_names(indices)))
         # A count that is not the view's extent may have a bound, which keeps each core within its own part.
         counts = _chosen(x.sources(trips + other_trips)) - x.sources(use.view.extents)
         if one.core != two.core and counts and counts.isdisjoint([model.block, model.blocks]):
-            return Ruling(Precondition("distinct", self._buffer(use), names(counts)))
+            return Ruling(Precondition("distinct", self._buffer(use), input_names(counts)))
         return _warning_if(is_launch_free and model.blocks not in model.steering)
 
     def _instances(self, access: AccessFact, sample: Sample) -> Iterator[tuple[GlobalUse, Expr, list[Expr]]]:
@@ -203,6 +203,11 @@ class Attribution:
             for use in sorted(node.globals, key=lambda use: use.effect.writes != access.writes):
                 address = x.add(use.view.start(use.itemsize), node.numbers.get("indices", 0))
                 yield use, x.substitute(address, values), trips
+
+
+def picks_by_data(finding: Finding, nodes: Iterable[Node]) -> bool:
+    """Whether it is an overrun by a tile op, such as a gather, whose indices are the values in a tile."""
+    return finding.kind == "out-of-bounds" and any(node.action == "tile" for node in _ops(nodes))
 
 
 def _ops(nodes: Iterable[Node]) -> list[OpNode]:

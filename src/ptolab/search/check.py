@@ -16,7 +16,7 @@ from ptolab.findings import Finding
 from ptolab.findings.search import Exploration, Witness
 from ptolab.inputs.arguments import OneOf, copies_of
 from ptolab.report import Report
-from ptolab.search.commands import command_for
+from ptolab.search.command_line import command_for
 from ptolab.search.coverage import Coverage, identity, never_ran
 
 _MAX_COMBINATIONS = 4096

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from ptolab.findings import Finding
+from ptolab.findings.search import OpsUnreached
 from ptolab.ir import Inst, Module
 from ptolab.search.symbolic.operations import is_working
 from ptolab.trace import BufferInfo, Command, Site, Task, Trace
@@ -74,6 +75,10 @@ def never_ran(modules: Iterable[Module], sites: set[Site]) -> list[Inst]:
         elif working:
             missed.append(function)
     return missed
+
+
+def ops_unreached(insts: Sequence[Inst]) -> OpsUnreached:
+    return OpsUnreached(kind="unsupported", severity="warning", places=(insts[0].location,), ops=len(insts))
 
 
 def by_site(commands: Iterable[Command]) -> dict[Site, list[Command]]:

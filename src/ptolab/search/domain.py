@@ -69,6 +69,14 @@ def stated(assumption: Assumption, parameters: Sequence[Parameter], model: Kerne
     return assumption.meaning(parameters, TermAlgebra(model.blocks, model.arguments, args))
 
 
+def assume(solver: Solver, assumption: Assumption, test: Expr) -> None:
+    """`test` is what the assumption means."""
+    if solver.possible(test) is False:
+        raise assumption.error("no arguments meet it, with those that are given and the other assumptions")
+    if test != 1:
+        solver.premises.append(test)
+
+
 def meets_blocks(node: OpNode) -> bool:
     """Whether an op synchronizes with other blocks."""
     return node.action in BETWEEN_BLOCKS or (node.action == "set_event" and node.inst.attrs.get("ffts_mode") == 0)
@@ -87,7 +95,7 @@ def syncall_counts(model: KernelModel) -> Iterator[Expr]:
             yield x.any_of([x.equals(count, 0), x.equals(count, x.mul(model.blocks, each))])
 
 
-def block_counts(model: KernelModel, solver: Solver, target: Target) -> range:
+def intended_blocks(model: KernelModel, solver: Solver, target: Target) -> range:
     """The numbers of blocks that the kernel is written for."""
     blocks, most = model.blocks, int(model.blocks.high)
     asks = model.block in model.steering or blocks in model.steering

@@ -7,7 +7,8 @@ value. When it stops at a reshape or a view, the comparison that stopped it is n
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable
 from typing import Any, Self
 
 from ptolab.device import Machine
@@ -36,48 +37,80 @@ _ARITHMETIC: dict[str, Callable[..., Expr | None]] = {
     "and_": _masked,
 }
 _MAX_DEPTH = 24
+_LOGGED = 4096
 
 
 class TracedInt(int):
-    """An integer with the term that gives it. Its comparisons are logged, each as the test that turned out true."""
+    """An integer that knows how it was computed, and that logs its comparisons.
 
-    term: Expr
-    log: list[Expr]
+    An orchestration makes millions, and few of their terms are ever needed, so each is worked out when first asked for.
+    """
 
-    def __new__(cls, value: int, term: Expr, log: list[Expr]) -> Self:
+    log: ComparisonLog
+    depth: int  # of the recipes that are still to be followed
+    _recipe: Callable[[], Expr | None]
+
+    def __new__(cls, value: int, log: ComparisonLog, recipe: Callable[[], Expr | None], depth: int = 0) -> Self:
         self = super().__new__(cls, value)
-        self.term, self.log = term, log
+        self.log, self._recipe, self.depth = log, recipe, depth
         return self
 
+    def term(self) -> Expr:
+        term = self._recipe()
+        if not isinstance(term, x.Term) or term.depth >= _MAX_DEPTH:
+            term = int(self)
+        self._recipe, self.depth = lambda: term, 0
+        return term
+
     def __neg__(self) -> int:
-        return TracedInt(-int(self), x.sub(0, self.term), self.log)
+        return 0 - self
 
     __hash__ = int.__hash__
 
 
+class ComparisonLog(deque[tuple[str, TracedInt, int, bool]]):
+    """The latest comparisons: the relation, its two sides, and whether it held."""
+
+    def __init__(self) -> None:
+        super().__init__(maxlen=_LOGGED)
+
+    def last_test(self) -> Expr | None:
+        """Of those that other extents could have turned the other way, the last, as the test that came out true."""
+        for relation, a, b, holds in reversed(self):
+            if not x.is_constant(test := x.compare(relation, _term(a), _term(b))):
+                return test if holds else x.negated(test)
+        return None
+
+
 def _term(number: int) -> Expr:
-    return number.term if isinstance(number, TracedInt) else int(number)
+    return number.term() if isinstance(number, TracedInt) else int(number)
 
 
 def _arithmetic(name: str, is_reflected: bool) -> Callable[[TracedInt, Any], Any]:
+    compute, symbolic = getattr(operator, name), _ARITHMETIC[name]
+
     def method(self: TracedInt, other: Any) -> Any:
         if not isinstance(other, int):
             return NotImplemented
         a, b = (other, self) if is_reflected else (self, other)
-        value, term = getattr(operator, name)(int(a), int(b)), _ARITHMETIC[name](_term(a), _term(b))
-        is_kept = isinstance(term, x.Term) and term.depth < _MAX_DEPTH and (name != "and_" or value == int(a))
-        return TracedInt(value, term, self.log) if is_kept else value
+        value = compute(int(a), int(b))
+        if name == "and_" and value != int(a):
+            return value
+        depth = 1 + max(self.depth, getattr(other, "depth", 0))
+        result = TracedInt(value, self.log, lambda: symbolic(_term(a), _term(b)), depth)
+        return value if depth > _MAX_DEPTH and x.is_constant(result.term()) else result
 
     return method
 
 
 def _comparison(name: str) -> Callable[[TracedInt, Any], Any]:
+    compare = getattr(operator, name)
+
     def method(self: TracedInt, other: Any) -> Any:
         if not isinstance(other, int):
             return NotImplemented
-        holds, test = getattr(operator, name)(int(self), int(other)), x.compare(name, self.term, _term(other))
-        if not x.is_constant(test):
-            self.log.append(test if holds else x.negated(test))
+        holds = compare(int(self), int(other))
+        self.log.append((name, self, other, holds))
         return holds
 
     return method
@@ -93,7 +126,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 class Rehearsal(Machine):
     """Runs an orchestration, and ends each of its tasks at once."""
 
-    log: Sequence[Expr] = ()
+    log: ComparisonLog
     needed: Expr | None = None  # what would have got it past its first fault
 
     def launch(
@@ -102,6 +135,6 @@ class Rehearsal(Machine):
         super().launch(task, (), arguments, done)
 
     def report(self, problem: Problem, trace: Trace | None = None) -> None:
-        if self.needed is None and self.log and problem.kind in ("invalid", "out-of-bounds"):
-            self.needed = x.negated(self.log[-1])
+        if self.needed is None and problem.kind in ("invalid", "out-of-bounds") and (test := self.log.last_test()):
+            self.needed = x.negated(test)
         super().report(problem, trace)

@@ -17,10 +17,11 @@ from ptolab.driver.runnable import Runnable
 from ptolab.engine.memory import GlobalMemory
 from ptolab.findings import Finding
 from ptolab.findings.memory import OutsideBuffer
-from ptolab.findings.search import Exploration, OpsUnreached, Precondition, Witness
+from ptolab.findings.search import Exploration, Precondition, Witness
 from ptolab.inputs.arguments import copies_of
 from ptolab.inputs.assumptions import Assumption
 from ptolab.inputs.bind import Entry
+from ptolab.ir import Inst
 from ptolab.limits import Limits
 from ptolab.numerics.formats import dtype_of
 from ptolab.report import Report
@@ -28,18 +29,19 @@ from ptolab.report.wording import LANGUAGES, worded
 from ptolab.report.wording.phrases import plural
 from ptolab.report.wording.search import preconditions
 from ptolab.runtime.pypto.config import EntryParameter, spell_shape
+from ptolab.search.attribution import picks_by_data
 from ptolab.search.budget import Budget
-from ptolab.search.commands import command_for
-from ptolab.search.coverage import Coverage, identity, is_logged
+from ptolab.search.command_line import command_for
+from ptolab.search.coverage import Coverage, identity, is_logged, ops_unreached
 from ptolab.search.data import seeded
-from ptolab.search.domain import TermAlgebra
-from ptolab.search.explorer import KernelSearch
-from ptolab.search.extents import Rehearsal, TracedInt
+from ptolab.search.domain import TermAlgebra, assume
+from ptolab.search.extents import ComparisonLog, Rehearsal, TracedInt
+from ptolab.search.kernel import KernelSearch
 from ptolab.search.samples import Sample, nearest
 from ptolab.search.solver import Solver
 from ptolab.search.symbolic import terms as x
 from ptolab.search.symbolic.launch import MAX_SIZE, model_of
-from ptolab.search.symbolic.model import KernelModel, Node, OpNode, terms_of
+from ptolab.search.symbolic.model import KernelModel, Node, terms_of
 from ptolab.search.symbolic.terms import Expr, Variable
 from ptolab.search.verdict import KernelCheck, is_within_core
 from ptolab.trace import Site
@@ -101,9 +103,7 @@ class FolderSearch:
         self._preconditions = [Precondition("stated", text) for text in options.assume]
         for assumption in map(Assumption, options.assume):
             test = assumption.meaning(program.parameters(options), _FolderTerms(self._shapes, self._scalars, args))
-            if self._solver.possible(test) is False:
-                raise assumption.error("no arguments meet it, with those that are given and the other assumptions")
-            self._solver.premises.append(test)
+            assume(self._solver, assumption, test)
 
     def _unknown(self, name: str, most: int) -> Variable:
         self._unknowns.append(Variable("argument", name, len(self._unknowns), bounds=(1, most)))
@@ -123,9 +123,10 @@ class FolderSearch:
         element = parameter.element
         if parameter.shape is not None or arg is not None:
             return arg if parameter.shape is None else None
-        return (
-            1.0 if element.is_float else self._unknown(parameter.name, min((1 << element.bits - 1) - 1 or 1, MAX_SIZE))
-        )
+        if element.is_float:
+            return 1.0
+        greatest = max((1 << element.bits - 1) - 1, 1)  # as a signed number, or for an i1
+        return self._unknown(parameter.name, min(greatest, MAX_SIZE))
 
     # Choosing
 
@@ -147,8 +148,12 @@ class FolderSearch:
         return sample
 
     def _rehearse(self, sample: Sample) -> Expr | None:
-        options, log = self._options._replace(check=False), list[Expr]()
-        shapes = [[n if x.is_constant(n) else TracedInt(sample[n], n, log) for n in shape] for shape in self._shapes]
+        options, log = self._options._replace(check=False), ComparisonLog()
+
+        def traced(extent: Expr) -> int:
+            return int(extent) if x.is_constant(extent) else TracedInt(sample[extent], log, lambda: extent)
+
+        shapes = [list(map(traced, shape)) for shape in self._shapes]
         memory = GlobalMemory(self._limits.allocation)
         machine = Rehearsal(self._program.target, memory, options.devices, limits=self._limits, output=None)
         machine.log = log
@@ -217,11 +222,8 @@ class FolderSearch:
                     size: Expr = parameter.element.size
                     for extent in shape:
                         size = x.mul(size, extent)
-                    tests += (
-                        []
-                        if x.is_constant(size)
-                        else [x.at_most(max(finding.problem.end, 4 * attempt.sample.evaluate(size)), size)]
-                    )
+                    if not x.is_constant(size):
+                        tests.append(x.at_most(max(finding.problem.end, 4 * attempt.sample.evaluate(size)), size))
         return x.all_of(tests)
 
     def _unfitness(self, attempt: _Attempt) -> tuple[int, int]:
@@ -247,30 +249,24 @@ class FolderSearch:
 
     def check(self) -> Report:
         typical = self._typical
-        cost, self._options = (
-            self._budget.spent // len(self._attempts),
-            self._options._replace(record=False, watch=None, output=lambda text: None),
-        )
+        cost = self._budget.spent // len(self._attempts)
+        self._options = self._options.silenced()._replace(record=False, watch=None)
         for size in _EDGES if self._unknowns else ():
             if self._budget.left // 2 > cost:
                 self._run(self._solved(self._uniform(size)))
         report = self._report([typical, *self._attempts.values()])
         ops = [inst for module in self._program.modules() for inst in module.walk() if is_logged(inst)]
-        unreached, runs = [inst for inst in ops if inst not in self._sites], len(self._attempts)
-        dead: set[Site] = set()
-        if report.verdict in ("clean", "warning"):
-            for search in self._searches_of_unreached_kernels():
-                alone = KernelCheck(search).check()
-                report.findings += filter(is_within_core, alone.findings)
-                runs += len(search.trials.ended)
-                self._sites |= search.trials.sites
+        runs, dead, has_passed = len(self._attempts), set[Inst](), report.passed
+        for search, missed in self._unreached_kernels() if has_passed else ():
+            if not search.clears(missed) or any(map(is_within_core, search.trials.findings)):
+                report.findings += filter(is_within_core, KernelCheck(search).check().findings)
                 dead |= search.ops.keys() - search.trials.sites - set(search.unreached)
-            unreached = [inst for inst in unreached if inst not in self._sites and inst not in dead]
-            if unreached:
-                gap = OpsUnreached(
-                    kind="unsupported", severity="warning", places=(unreached[0].location,), ops=len(unreached)
-                )
-                report.findings.append(worded(gap, LANGUAGES[self._program.language]))
+            dead.update(inst for inst in missed - search.trials.sites if search.is_dead(inst))
+            runs += len(search.trials.ended)
+            self._sites |= search.trials.sites
+        unreached = [inst for inst in ops if inst not in self._sites and inst not in dead]
+        if has_passed and unreached:
+            report.findings.append(worded(ops_unreached(unreached), LANGUAGES[self._program.language]))
         report.findings = Report.of(report.findings).findings
         report.unreached = [inst.location for inst in unreached]
         reached = sum(inst in self._sites for inst in ops)
@@ -279,19 +275,22 @@ class FolderSearch:
         )
         return report
 
-    def _searches_of_unreached_kernels(self) -> Iterator[KernelSearch]:
-        """A kernel that the program's runs did not cover is searched on its own, for faults within a core."""
+    def _unreached_kernels(self) -> Iterator[tuple[KernelSearch, set[Inst]]]:
+        """A kernel with ops that the program's runs missed is searched on its own, for faults within a core."""
         for program, entry, options in self._kernels:
-            ops = (inst for kernel in entry.members for inst in kernel.function.walk() if is_logged(inst))
-            if not self._sites.issuperset(ops):
-                yield KernelSearch(program, entry, [None] * len(entry.values), options._replace(any_blocks=True))
+            ops = {inst for kernel in entry.members for inst in kernel.function.walk() if is_logged(inst)}
+            if missed := {inst for inst in ops if inst not in self._sites}:
+                yield (
+                    KernelSearch(program, entry, [None] * len(entry.values), options._replace(any_blocks=True)),
+                    missed,
+                )
 
     # Judging
 
     @cached_property
     def _kernels(self) -> Sequence[tuple[Runnable, Entry, Options]]:
-        quiet = Options(insert_sync=True, strict=self._options.strict, limits=self._limits, output=lambda text: None)
-        return self._folder.kernels(quiet)
+        options = Options(insert_sync=True, strict=self._options.strict, limits=self._limits)
+        return self._folder.kernels(options.silenced())
 
     @cached_property
     def _model_of(self) -> Callable[[Entry], KernelModel]:
@@ -313,7 +312,7 @@ class FolderSearch:
         is_collision = finding.kind in ("race", "stale-cache") and all(a.space == "gm" for a in finding.accesses)
         if not nodes or not (is_collision or finding.kind in _SIZE_FAULTS):
             return None
-        by_tile = finding.kind == "out-of-bounds" and any(isinstance(n, OpNode) and n.action == "tile" for n in nodes)
+        by_tile = picks_by_data(finding, nodes)
         inputs = x.sources(term for node in nodes for term in terms_of(node))
         steps = [access.step for access in finding.accesses]
         is_one_trip = is_collision and len({(step.core, step.iterations) for step in steps}) == 1
@@ -366,10 +365,9 @@ class FolderSearch:
             for at, p in made
             if x.free(self._shapes[at])
         ]
-        tensors = len(made) - len(scalars)
-        lines = [
-            ", ".join(scalars),
-            shapes and f"the shapes {', '.join(shapes)}",
-            tensors and f"seeded data in {plural(tensors, 'tensor')}",
-        ]
-        return [line for line in lines if isinstance(line, str) and line]
+        lines = [", ".join(scalars)] if scalars else []
+        if shapes:
+            lines.append(f"the shapes {', '.join(shapes)}")
+        if tensors := len(made) - len(scalars):
+            lines.append(f"seeded data in {plural(tensors, 'tensor')}")
+        return lines

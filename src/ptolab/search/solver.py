@@ -23,6 +23,7 @@ _UNITS_PER_QUERY = 100_000
 _UNITS_PER_WORK = 5
 _WORK_PER_QUERY = 40
 _WORK_PER_TERM = 8
+_MAX_FAILURES = 2  # after so many in one scope, harder questions there are not asked
 _TESTS = {"at_most_0": "(<= {} 0)", "is_0": "(= {} 0)", "is_not_0": "(distinct {} 0)"}
 _VALUE = re.compile(r"\(- \d+\)|#x[0-9a-f]+|\d+")
 
@@ -56,6 +57,7 @@ class Solver:
         self._definitions: list[str] = []
         self._answers: dict[tuple[Expr, int], bool | None] = {}
         self._units = 0
+        self._failures = 0  # how often the solver has given up in this scope
 
     @cached_property
     def _context(self) -> Any:
@@ -100,7 +102,7 @@ class Solver:
         for leaf in leaves:
             if leaf.op == "load" and leaf.args[1] == 0:
                 facts += [x.substitute(p, {leaf.data: leaf}) for p in self.premises if leaf.data in x.free([p])]
-        self._definitions = ["(push)"]
+        self._definitions, self._failures = ["(push)"], 0
         self._names = {variable: _literal(value, variable.type) for variable, value in (fixed or {}).items()}
         integers = (leaf for leaf in leaves if not x.type_of(leaf).is_float)
         ranges = [f"(<= {_literal(leaf.low)} {self._number(leaf)} {_literal(leaf.high)})" for leaf in integers]
@@ -113,14 +115,16 @@ class Solver:
 
     def check(self, *tests: Expr) -> bool | None:
         """Whether these can hold too. If so, `values` tells how."""
-        if self.budget.is_spent:
+        if self.budget.is_spent or (tests and self._failures >= _MAX_FAILURES):
             return None
         extra = " ".join(map(self._truth, tests))
         answer = self._send(f"(check-sat-assuming ({extra}))(get-info :rlimit)")
         units = int(re.findall(r"\d+", answer)[-1])
         self.budget.spend(_WORK_PER_QUERY + (units - self._units) // _UNITS_PER_WORK)
         self._units = units
-        return {"sat": True, "unsat": False}.get(answer.split()[0])
+        holds = {"sat": True, "unsat": False}.get(answer.split()[0])
+        self._failures += holds is None
+        return holds
 
     def keep(self, test: Expr) -> bool:
         """Adds a test to the scope, if it can hold."""

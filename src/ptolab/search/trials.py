@@ -18,7 +18,7 @@ from ptolab.search.budget import Budget
 from ptolab.search.buffers import ArgumentMaker, Data
 from ptolab.search.coverage import BYTES_PER_WORK, Coverage, OverBudget, identity
 from ptolab.search.samples import Sample
-from ptolab.search.symbolic.model import KernelModel, LoopNode
+from ptolab.search.symbolic.model import KernelModel, LoopNode, Node
 from ptolab.search.symbolic.terms import COMPUTED
 from ptolab.trace import Command, Site
 
@@ -48,9 +48,7 @@ class Trials:
     ) -> None:
         self._program, self._model, self._maker, self._budget = program, model, maker, budget
         self._options = options
-        self._quiet = options._replace(
-            watch=None, record=False, expect=(), intermediates=False, output=lambda text: None
-        )
+        self._quiet = options.silenced()._replace(watch=None, record=False, expect=(), intermediates=False)
         self._needs_values = COMPUTED in model.steering or options.engine == "reference"
         self._settled: set[Hashable] = set()
         self.done: dict[Sample, Trial | None] = {}  # None for one that was too long to run
@@ -60,6 +58,10 @@ class Trials:
     @property
     def ended(self) -> list[Trial]:
         return [trial for trial in self.done.values() if trial]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for trial in self.ended for finding in trial.report.findings]
 
     def run(self, sample: Sample, allowed: float | None = None, with_values: bool = False) -> Trial | None:
         """Tiles are computed only if their values steer the kernel, or decide whether something is a fault."""
@@ -126,18 +128,21 @@ class Trials:
         if steps < limits.steps and any(map(self._is_step_limit, report.findings)):
             return None
         self.sites |= coverage.sites
-        doubted = [] if is_full else list(filter(_needs_values, report.findings))
+        doubted = [] if is_full else list(filter(_is_doubt, report.findings))
         report.findings = [finding for finding in report.findings if finding not in doubted]
         doubts = frozenset(map(identity, doubted))
         return Trial(sample, report, coverage.sites, coverage.work + setup + coverage.arithmetic, is_full, doubts)
 
     def _is_step_limit(self, finding: Finding) -> bool:
         """Only that limit stops a core at a loop."""
-        nodes = (node for place in finding.locations[:1] for node in self._model.at(place))
-        return finding.kind == "unsupported" and any(isinstance(node, LoopNode) for node in nodes)
+        return finding.kind == "unsupported" and any(isinstance(node, LoopNode) for node in self.nodes_of(finding))
+
+    def nodes_of(self, finding: Finding) -> list[Node]:
+        """Those of the op that it names first."""
+        return self._model.at(finding.locations[0]) if finding.locations else []
 
 
-def _needs_values(finding: Finding) -> bool:
+def _is_doubt(finding: Finding) -> bool:
     """With no tile arithmetic, a run cannot tell if undefined data matter, or if two lanes store the same values."""
     if not isinstance(finding.problem, SharedRace) or not all(access.writes for access in finding.accesses):
         return isinstance(finding.problem, NeedsValues)

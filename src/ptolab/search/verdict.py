@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ptolab.diagnostics import Severity
+from ptolab.diagnostics import SEVERITIES, Severity
 from ptolab.findings import Finding, Problem
 from ptolab.findings.hangs import AwaitedBufferId, AwaitedFlag, Deadlock
-from ptolab.findings.search import Exploration, OpsUnreached, Precondition, SearchCutShort, Witness
+from ptolab.findings.search import Exploration, Precondition, SearchCutShort, Witness
 from ptolab.findings.sync import BufferIdMisused, FlagLeftSet, FlagSetTwice
 from ptolab.inputs.bind import element_of
 from ptolab.report import Report
@@ -17,19 +17,17 @@ from ptolab.report.wording import LANGUAGES, worded
 from ptolab.report.wording.search import preconditions
 from ptolab.search import witnesses
 from ptolab.search.accesses import inside
-from ptolab.search.attribution import Attribution, Ruling, names
-from ptolab.search.commands import command_for
-from ptolab.search.explorer import KernelSearch
+from ptolab.search.attribution import Attribution, Ruling, input_names, picks_by_data
+from ptolab.search.command_line import command_for
+from ptolab.search.coverage import ops_unreached
+from ptolab.search.kernel import KernelSearch
 from ptolab.search.samples import Sample
 from ptolab.search.symbolic.terms import Variable
 from ptolab.search.trials import Trial
 
 SYNC_FAULTS = ("race", "deadlock", "flag-misuse")
-_WEIGHTS = ("error", "warning", "note")
 _WORK_PER_WITNESS = 100_000
-_WORK_FOR_VALUES = (
-    100_000  # a typical run that costs more is not repeated with its tiles computed, unless that is needed
-)
+_WORK_FOR_VALUES = 100_000  # a typical run that costs more is repeated with its tiles computed only if need be
 
 
 class KernelCheck(NamedTuple):
@@ -119,9 +117,7 @@ class _Judge:
     def _gaps(self, is_proved: bool) -> Iterator[Problem]:
         search = self._search
         if unreached := search.unreached:
-            yield OpsUnreached(
-                kind="unsupported", severity="warning", places=(unreached[0].location,), ops=len(unreached)
-            )
+            yield ops_unreached(unreached)
         if cases := self._trials.open_doubts + (0 if is_proved else search.untried):
             limit = search.budget.units - _WORK_PER_WITNESS
             yield SearchCutShort(kind="unsupported", severity="warning", limit=limit, cases=cases)
@@ -135,7 +131,7 @@ class _Judge:
 
     def _ruling(self, key: Hashable, trial: Trial) -> Ruling:
         finding = trial.faults[key]
-        sites = {node.inst for place in finding.locations[:1] for node in self._search.model.at(place)}
+        sites = {node.inst for node in self._trials.nodes_of(finding)}
         comparable = [other for other in self._trials.ended if other.is_full or not self._needs_values(key, trial)]
         passed = (other.faults.get(key) for other in comparable if not sites.isdisjoint(other.sites))
         is_avoidable = any(same is None or same.severity != finding.severity for same in passed)
@@ -165,8 +161,7 @@ class _Judge:
         return trial.faults[key].kind == "uninitialized" or self._picks_by_data(trial.faults[key])
 
     def _picks_by_data(self, finding: Finding) -> bool:
-        nodes = (node for place in finding.locations[:1] for node in self._search.model.at(place))
-        return finding.kind == "out-of-bounds" and any(getattr(node, "action", "") == "tile" for node in nodes)
+        return picks_by_data(finding, self._trials.nodes_of(finding))
 
     def _judged(self, key: Hashable, first: Trial) -> Finding:
         """The finding, with a witness unless all the runs that showed it broke a precondition."""
@@ -174,7 +169,7 @@ class _Judge:
         ruled = [(self._ruling(key, trial), trial) for trial in runs]
         ruling, trial = min(
             ruled,
-            key=lambda pair: (bool(pair[0].precondition), _WEIGHTS.index(_severity(pair[1].faults[key], pair[0]))),
+            key=lambda pair: (bool(pair[0].precondition), SEVERITIES.index(_severity(pair[1].faults[key], pair[0]))),
         )
         finding = trial.faults[key]
         if ruling.precondition:
@@ -185,7 +180,7 @@ class _Judge:
         finding = shown.faults.get(key, finding)
         condition = f"unless {ruling.unless}" if ruling.unless else minimal.condition and f"when {minimal.condition}"
         severity = _severity(finding, ruling)
-        inputs = frozenset(names(minimal.needed)) - {"blocks"}
+        inputs = frozenset(input_names(minimal.needed)) - {"blocks"}
         problem = finding.problem and finding.problem.replace(severity=severity, depends_on=inputs)
         return replace(finding, severity=severity, problem=problem, witness=self._witness(minimal, condition))
 
@@ -210,10 +205,8 @@ class _Judge:
         return witnesses.minimized(trial.sample, shows)
 
     def _only_with_values(self) -> set[Hashable]:
-        ended = self._trials.ended
-        return {key for t in ended if t.is_full for key in t.faults} - {
-            key for t in ended if not t.is_full for key in t.faults
-        }
+        full = {key for trial in self._trials.ended if trial.is_full for key in trial.faults}
+        return full - {key for trial in self._trials.ended if not trial.is_full for key in trial.faults}
 
     def _witness(self, minimal: witnesses.Minimal, condition: str) -> Witness:
         search, sample = self._search, minimal.sample
@@ -232,7 +225,7 @@ class _Judge:
 
 
 def _severity(finding: Finding, ruling: Ruling) -> Severity:
-    return max(finding.severity, ruling.at_most, key=_WEIGHTS.index)
+    return max(finding.severity, ruling.at_most, key=SEVERITIES.index)
 
 
 def is_within_core(finding: Finding) -> bool:

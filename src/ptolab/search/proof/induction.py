@@ -25,11 +25,11 @@ _COUNTED_TRIPS = 4  # the first trips are told apart, since tests such as `i >= 
 _WORK_PER_STEP = 4
 
 
-class Path(NamedTuple):
+class ProofPath(NamedTuple):
     sync: SyncState
     facts: frozenset[Expr] = frozenset()
 
-    def knowing(self, *facts: Expr) -> Path:
+    def knowing(self, *facts: Expr) -> ProofPath:
         return self._replace(facts=self.facts | {fact for fact in facts if fact != 1})
 
 
@@ -48,14 +48,14 @@ class Induction:
 
     def proves(self, nodes: Sequence[Node]) -> bool:
         try:
-            for path in self._sequence(nodes, [Path(SyncState())]):
+            for path in self._sequence(nodes, [ProofPath(SyncState())]):
                 if path.sync.raised:
                     self._suspect(path, 1)
         except GaveUp:
             return False
         return not self.suspects
 
-    def _suspect(self, path: Path, when: Expr) -> None:
+    def _suspect(self, path: ProofPath, when: Expr) -> None:
         self.suspects.append(x.all_of([*path.facts, when]))
         if not self._precise or len(self.suspects) >= _MAX_SUSPECTS:
             raise GaveUp
@@ -65,13 +65,13 @@ class Induction:
             self._relevant[node] = any(isinstance(n, OpNode) and self._hazards.matters(n) for n in walk([node]))
         return self._relevant[node]
 
-    def _given(self, path: Path, test: Expr) -> list[Path]:
+    def _given(self, path: ProofPath, test: Expr) -> list[ProofPath]:
         """The path, if the test can hold on it."""
         if not self._precise or x.is_constant(test):
             return [path] if test != 0 else []
         return [path.knowing(test)] if self._solver.possible(*path.facts, test) is not False else []
 
-    def _valuations(self, path: Path, terms: Sequence[Expr]) -> Iterator[list[int]]:
+    def _valuations(self, path: ProofPath, terms: Sequence[Expr]) -> Iterator[list[int]]:
         """All the values that some terms can have together on a path."""
         if all(map(x.is_constant, terms)):
             yield list(terms)
@@ -87,7 +87,7 @@ class Induction:
                 self._solver.insist(x.any_of(map(x.differs, terms, found[-1])))
         yield from sorted(found)
 
-    def _sequence(self, nodes: Sequence[Node], paths: list[Path]) -> list[Path]:
+    def _sequence(self, nodes: Sequence[Node], paths: list[ProofPath]) -> list[ProofPath]:
         for node in filter(self._matters, nodes):
             self._solver.budget.spend(_WORK_PER_STEP * len(paths))
             if self._solver.budget.spent > self._stop:
@@ -102,7 +102,7 @@ class Induction:
                 paths = self._merged([after for path in paths for after in self._loop(node, path)])
         return paths
 
-    def _op(self, node: OpNode, path: Path) -> Iterator[Path]:
+    def _op(self, node: OpNode, path: ProofPath) -> Iterator[ProofPath]:
         selectors = self._hazards.selectors(node)
         for values in self._valuations(path, selectors):
             here = path.knowing(*map(x.equals, selectors, values))
@@ -111,10 +111,10 @@ class Induction:
             except Unproved as fault:
                 self._suspect(here, fault.when)
 
-    def _merged(self, paths: list[Path]) -> list[Path]:
+    def _merged(self, paths: list[ProofPath]) -> list[ProofPath]:
         """Paths with one sync state lose nothing by becoming one."""
         is_coarse = not self._precise or len({path.sync for path in paths}) > _MAX_PATHS
-        groups: dict[object, list[Path]] = {}
+        groups: dict[object, list[ProofPath]] = {}
         for path in paths:
             groups.setdefault(path.sync.raised if is_coarse else path.sync, []).append(path)
         merged = []
@@ -122,15 +122,17 @@ class Induction:
             sync, common = first.sync, first.facts.intersection(*(path.facts for path in others))
             for path in others:
                 sync = sync.joined(path.sync)
-            merged.append(Path(sync, common).knowing(x.any_of(x.all_of(p.facts - common) for p in (first, *others))))
+            merged.append(
+                ProofPath(sync, common).knowing(x.any_of(x.all_of(p.facts - common) for p in (first, *others)))
+            )
         return merged
 
-    def _loop(self, loop: LoopNode, entry: Path) -> Iterator[Path]:
+    def _loop(self, loop: LoopNode, entry: ProofPath) -> Iterator[ProofPath]:
         if self._solver.possible(loop.guard, loop.endless) is not False:
             raise GaveUp
         yield from self._given(entry, x.negated(loop.runs(0)))
         tracked = self._tracked(loop)
-        heads: list[Path] = []
+        heads: list[ProofPath] = []
         pending = [
             head for path in self._given(entry, loop.runs(0)) for head in self._heads(loop, tracked, path, 0, entry)
         ]
@@ -150,9 +152,11 @@ class Induction:
                         loop, tracked, path._replace(sync=path.sync.next_trip(loop)), following, entry
                     )
 
-    def _heads(self, loop: LoopNode, tracked: Sequence[Expr], path: Path, trip: Expr, entry: Path) -> Iterator[Path]:
+    def _heads(
+        self, loop: LoopNode, tracked: Sequence[Expr], path: ProofPath, trip: Expr, entry: ProofPath
+    ) -> Iterator[ProofPath]:
         """The states at the start of the trip with this number."""
-        start = Path(path.sync, entry.facts).knowing(loop.runs(loop.counter) if self._precise else 1)
+        start = ProofPath(path.sync, entry.facts).knowing(loop.runs(loop.counter) if self._precise else 1)
         for values in self._valuations(path, [x.substitute(term, {loop.counter: trip}) for term in tracked]):
             yield start.knowing(*map(x.equals, tracked, values))
 
@@ -164,14 +168,10 @@ class Induction:
         for node in filter(self._matters, walk(loop.body)):
             if isinstance(node, OpNode):
                 own = self._hazards.selectors(node)
+            elif isinstance(node, BranchNode):
+                own = [node.condition]
             else:
-                own = (
-                    [node.condition]
-                    if isinstance(node, BranchNode)
-                    else [node.runs(0)]
-                    if isinstance(node, LoopNode)
-                    else []
-                )
+                own = [node.runs(0)] if isinstance(node, LoopNode) else []
             for inner in reversed(node.loops[len(loop.loops) + 1 :]):
                 own = [x.substitute(term, {inner.counter: 0}) for term in own]
             terms += own

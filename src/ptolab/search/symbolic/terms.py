@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ptolab.ir import types as t
@@ -25,12 +26,19 @@ class Term:
 
     def __init__(self, op: str, args: tuple[Expr, ...], low: float, high: float, data: Any = None) -> None:
         self.op, self.args, self.low, self.high, self.data = op, args, low, high, data
-        inner = [arg for arg in args if isinstance(arg, Term)]
-        spelling = repr((op, data, [arg.key if isinstance(arg, Term) else (arg,) for arg in args]))
-        self.key: int = int.from_bytes(blake2b(spelling.encode(), digest_size=12).digest())
-        self.depth: int = 1 + max((arg.depth for arg in inner), default=0)
-        self.free: frozenset[Term] = frozenset().union(*(arg.free for arg in inner))
-        self.sources: frozenset[Variable] = frozenset().union(*(arg.sources for arg in inner))
+        self.depth: int = 1
+        self.free: frozenset[Term] = frozenset()
+        self.sources: frozenset[Variable] = frozenset()
+        keys: list[object] = []
+        for arg in args:
+            if isinstance(arg, Term):
+                keys.append(arg.key)
+                self.depth = max(self.depth, arg.depth + 1)
+                self.free = self.free | arg.free if self.free else arg.free
+                self.sources = self.sources | arg.sources if self.sources else arg.sources
+            else:
+                keys.append((arg,))
+        self.key: int = int.from_bytes(blake2b(repr((op, data, keys)).encode(), digest_size=12).digest())
 
     def __hash__(self) -> int:
         return self.key
@@ -120,7 +128,7 @@ def sources(terms: Iterable[Expr]) -> frozenset[Variable]:
 
 def ordered(terms: Iterable[Any]) -> list[Any]:
     """Distinct terms, in an order that is the same in every process."""
-    return sorted(set(terms), key=lambda term: term.key)
+    return sorted(set(terms), key=attrgetter("key"))
 
 
 def subterms(terms: Iterable[Expr]) -> Iterator[Term]:
@@ -153,19 +161,28 @@ def _sum(constant: int, factors: Mapping[Term, int]) -> Expr:
         return constant
     if not constant and len(parts) == 1 and factors[parts[0]] == 1:
         return parts[0]
-    ends = [sorted((part.low * factors[part], part.high * factors[part])) for part in parts]
-    low, high = (constant + sum(side) for side in zip(*ends, strict=True))
-    return _node("sum", tuple(parts), low, high, (constant, *(factors[part] for part in parts)))
+    low: float = constant
+    high: float = constant
+    weights = [factors[part] for part in parts]
+    for part, weight in zip(parts, weights, strict=True):
+        low += weight * (part.low if weight > 0 else part.high)
+        high += weight * (part.high if weight > 0 else part.low)
+    return _node("sum", tuple(parts), low, high, (constant, *weights))
 
 
 def weighted(pairs: Iterable[tuple[Expr, int]]) -> Expr:
-    total, factors = 0, dict[Term, int]()
+    total = 0
+    factors: dict[Term, int] = {}
     for x, weight in pairs:
-        constant, parts = linear(x)
-        total += constant * weight
-        for part, factor in parts.items():
-            factors[part] = factors.get(part, 0) + factor * weight
-    return _sum(total, factors)
+        if not isinstance(x, Term):
+            total += x * weight
+        elif x.op == "sum":
+            total += x.data[0] * weight
+            for part, factor in zip(x.args, x.data[1:], strict=True):
+                factors[part] = factors.get(part, 0) + factor * weight
+        else:
+            factors[x] = factors.get(x, 0) + weight
+    return _sum(total, factors) if factors else total
 
 
 def add(*terms: Expr) -> Expr:
@@ -179,6 +196,10 @@ def sub(a: Expr, b: Expr) -> Expr:
 def mul(a: Expr, b: Expr) -> Expr:
     if is_constant(a) or is_constant(b):
         return weighted([(b, a) if is_constant(a) else (a, b)])
+    for factor, other in ((a, b), (b, a)):
+        if switch := _as_switch(factor):
+            test, step, base = switch
+            return weighted([(_times_test(test, other), step), (other, base)])
     (ours, our_parts), (theirs, their_parts) = linear(a), linear(b)
     if len(our_parts) * len(their_parts) > _MAX_PRODUCTS:
         return _product(a, b)
@@ -186,7 +207,28 @@ def mul(a: Expr, b: Expr) -> Expr:
     return weighted([(a, theirs), (b, ours), (-ours * theirs, 1), *crossed])
 
 
+def _as_switch(x: Expr) -> tuple[Term, int, int] | None:
+    """A test, a step and a base such that `x == test * step + base`. The base is 0 if it can be."""
+    constant, parts = linear(x)
+    if len(parts) != 1:
+        return None
+    ((part, factor),) = parts.items()
+    if part.op not in TESTS:
+        return None
+    return (negated(part), constant, 0) if constant == -factor else (part, factor, constant)
+
+
+def _times_test(test: Term, x: Term) -> Expr:
+    """A product of unknowns is hard for the solver, and a conjunction or a choice is not."""
+    if switch := _as_switch(x):
+        other, step, base = switch
+        return weighted([(all_of([test, other]), step), (test, base)])
+    return choice(test, x, 0)
+
+
 def _product(a: Term, b: Term) -> Expr:
+    if a.op in TESTS or b.op in TESTS:
+        return _times_test(a, b) if a.op in TESTS else _times_test(b, a)
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     return _node("mul", (a, b) if a.key < b.key else (b, a), min(corners), max(corners))
 
@@ -207,6 +249,9 @@ def ceildiv(a: Expr, b: Expr) -> Expr:
 
 def mod(a: Expr, modulus: int) -> Expr:
     """From 0 to `modulus - 1`, whatever the sign of `a`."""
+    if switch := _as_switch(a):
+        test, step, base = switch
+        return weighted([(test, (step + base) % modulus - base % modulus), (base % modulus, 1)])
     constant, parts = linear(a)
     kept = [(part, factor) for part, factor in parts.items() if factor % modulus]
     inner = [(x.args[0] if x.op == "mod" and x.args[1] % modulus == 0 else x, factor) for x, factor in kept]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import islice, product
 from typing import Any
@@ -17,7 +17,7 @@ from ptolab.ir import Inst
 from ptolab.limits import Limits
 from ptolab.search import domain, goals
 from ptolab.search.accesses import MAX_MEETINGS, Meeting, meetings_between_cores
-from ptolab.search.attribution import names
+from ptolab.search.attribution import input_names
 from ptolab.search.budget import Budget
 from ptolab.search.buffers import ArgumentMaker, view_spans
 from ptolab.search.coverage import by_site, is_logged
@@ -46,14 +46,14 @@ class KernelSearch:
         self.assumptions = program.assumptions(options)
         self._frame(range(1, limits.blocks + 1) if options.any_blocks else options.blocks)
         if options.any_blocks:
-            counts = domain.block_counts(self.model, self.solver, program.target)
+            counts = domain.intended_blocks(self.model, self.solver, program.target)
             if self.model.blocks in x.free(self._stated):  # the user's word on blocks replaces the inferred one
                 counts = range(1, limits.blocks + 1)
             elif counts[-1] < limits.blocks and (counts[-1] > 1 or self.model.block in self.model.steering):
                 self.preconditions.append(Precondition("blocks", f"{'<=' if counts[1:] else '=='} {counts[-1]}"))
             self._frame(counts if counts[1:] else counts[0])
         if sizes := self.model.sizes & self.model.steering:
-            self.preconditions.append(Precondition("natural", "", names(sizes)))
+            self.preconditions.append(Precondition("natural", "", input_names(sizes)))
         self.preconditions += [Precondition("stated", assumption.text) for assumption in self.assumptions]
         self.maker = ArgumentMaker(entry, args, self.model, options)
         self.preconditions += [Precondition("signalled", entry.values[at].name) for at in sorted(self.maker.signalled)]
@@ -68,9 +68,7 @@ class KernelSearch:
         self._stated = [domain.stated(each, self.entry.parameters, model, self.args) for each in self.assumptions]
         solver.premises += [test for test in (x.less(model.block, model.blocks), *model.axioms) if test != 1]
         for assumption, test in zip(self.assumptions, self._stated, strict=True):
-            if solver.possible(test) is False:
-                raise assumption.error("no arguments meet it, with those that are given and the other assumptions")
-            solver.premises += [test] if test != 1 else []
+            domain.assume(solver, assumption, test)
         for test in (*domain.syncall_counts(model), *self._within_given_arrays(model)):
             if not x.is_constant(test) and solver.possible(test):
                 solver.premises.append(test)
@@ -99,8 +97,8 @@ class KernelSearch:
         return Sample(tuple(zip(unknowns, plain, strict=True)))
 
     @cached_property
-    def _safety(self) -> list[Expr]:
-        """Only those wishes that can fail."""
+    def _wishes(self) -> list[Expr]:
+        """Only those that can fail."""
         return [wish for wish in goals.safety(self.model) if not self.solver.always(wish)]
 
     @cached_property
@@ -108,18 +106,26 @@ class KernelSearch:
         """The least arguments with which every loop runs, on whole tiles and within its views."""
         if not self.origin.values:
             return self.origin
-        wishes = [*goals.some_work(self.model), *self._safety, *goals.whole_tiles(self.model)]
+        wishes = [*goals.some_work(self.model), *self._wishes, *goals.whole_tiles(self.model)]
         sample = nearest(self.solver, 1, self.origin, wishes) or nearest(self.solver, 1, self.origin)
         if sample is None and self._stated:
             raise InputError("the solver found no arguments that meet the assumptions")
         return sample or self.origin
 
+    @cached_property
+    def _safety(self) -> list[Expr]:
+        """The wishes that can be met."""
+        return met(self.solver, self.typical, self._wishes)
+
+    @cached_property
+    def _starts(self) -> list[Sample]:
+        """Each goal is solved near each of these."""
+        least = nearest(self.solver, 1, self.origin, [*goals.some_work(self.model), *self._safety]) or self.typical
+        return list(dict.fromkeys([least, self.typical]))
+
     def explore(self) -> None:
-        model, trials = self.model, self.trials
-        trials.run(self.typical, float("inf"))
-        self._safety = met(self.solver, self.typical, self._safety)
-        least = nearest(self.solver, 1, self.origin, [*goals.some_work(model), *self._safety]) or self.typical
-        self._starts = list(dict.fromkeys([least, self.typical]))
+        model = self.model
+        self.trials.run(self.typical, float("inf"))
         self._pursue([1])
         self._pursue(goals.violations(model), is_safe=False)
         self._vary_data()
@@ -133,6 +139,14 @@ class KernelSearch:
         if "within cores" not in self.proved or self.unreached or self._has_sync_between_cores:
             self._spend_half(self._sweep())
             self._spend_half(s for goal in islice(goals.pairs(model), _MAX_PAIRS) for s in self._samples(goal, True))
+
+    def clears(self, ops: Set[Inst]) -> bool:
+        """Whether each of these ops can be reached or proved dead, and the sync within each core proved right.
+
+        It takes far fewer runs than `explore`, which can still follow it.
+        """
+        self._pursue(guard for guard in self._unreached_guards(ops) if self.solver.possible(guard) is not False)
+        return all(inst in self.trials.sites or self.is_dead(inst) for inst in ops) and self._prove_within_cores()[0]
 
     @property
     def _has_sync_between_cores(self) -> bool:
@@ -215,17 +229,17 @@ class KernelSearch:
     def unreached(self) -> list[Inst]:
         """The ops that no run has executed, and that are not proved dead."""
         missed = [] if self._is_one_run_all else [inst for inst in self.ops if inst not in self.trials.sites]
-        return [inst for inst in missed if not self._is_dead(inst)]
+        return [inst for inst in missed if not self.is_dead(inst)]
 
-    def _is_dead(self, inst: Inst) -> bool:
+    def is_dead(self, inst: Inst) -> bool:
         guards = (node.guard for node in self.ops[inst])
         return self.model.is_complete and all(self.solver.possible(guard) is False for guard in guards)
 
-    def _unreached_guards(self) -> Iterator[Expr]:
+    def _unreached_guards(self, ops: Set[Inst] | None = None) -> Iterator[Expr]:
         """Later ops first, as the arguments that reach them tend to reach the earlier ones too."""
-        tried: set[Expr] = set()
+        wanted, tried = self.ops if ops is None else ops, set[Expr]()
         for node in reversed(self.model.ops):
-            if node.inst in self.ops and node.inst not in self.trials.sites and node.guard not in tried:
+            if node.inst in wanted and node.inst not in self.trials.sites and node.guard not in tried:
                 tried.add(node.guard)
                 yield node.guard
 
@@ -237,14 +251,17 @@ class KernelSearch:
         arrays = [array for arg in self.args for array in arrays_of(arg) if getattr(array, "ndim", 0)]
         if not options.check or overlapping(arrays):
             return []
-        commands = by_site(self.trials.commands)
-        is_proved, suspects = claims.within_cores(model, commands, self.solver, self.program.target, options.strict)
+        is_proved, suspects = self._prove_within_cores()
         if is_proved:
             self.proved.append("within cores")
         are_all = len(self._meetings) <= MAX_MEETINGS and options.devices == 1
         if are_all and claims.between_cores(model, self._meetings, self.solver):
             self.proved.append("between cores")
         return suspects
+
+    def _prove_within_cores(self) -> tuple[bool, list[Expr]]:
+        commands = by_site(self.trials.commands)
+        return claims.within_cores(self.model, commands, self.solver, self.program.target, self.options.strict)
 
     def conclude_from_one_run(self) -> None:
         if not self._is_one_run_all:
@@ -260,5 +277,5 @@ class KernelSearch:
         model = self.model
         is_steered = any(source.role not in ("block", "lane") for source in model.steering)
         is_followed = model.is_complete and all(node.op or node.inst.regions for node in model.ops)
-        has_ended = all(trial.report.verdict in ("clean", "warning") for trial in self.trials.ended)
+        has_ended = all(trial.report.passed for trial in self.trials.ended)
         return is_followed and has_ended and not is_steered
