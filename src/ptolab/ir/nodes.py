@@ -100,7 +100,7 @@ class Inst:
         return self.operands[self.roles.index(role)]
 
     def get(self, role: str) -> Value | None:
-        return self[role] if role in self.roles else None
+        return self.operands[self.roles.index(role)] if role in self.roles else None
 
     def all(self, role: str) -> list[Value]:
         return [self.operands[at] for at, name in enumerate(self.roles) if name == role]
@@ -108,9 +108,10 @@ class Inst:
     def set(self, role: str, given: Value | Sequence[Value] | None) -> None:
         """Replaces the operands of a role; None removes them."""
         new = [given] if isinstance(given, Value) else list(given or ())
-        kept = [(name, value) for name, value in zip(self.roles, self.operands, strict=True) if name != role]
-        self.roles = [name for name, _ in kept] + [role] * len(new)
-        self.operands = [value for _, value in kept] + new
+        if role in self.roles:
+            self.operands = [value for name, value in zip(self.roles, self.operands, strict=True) if name != role]
+            self.roles = [name for name in self.roles if name != role]
+        self.roles, self.operands = [*self.roles, *[role] * len(new)], self.operands + new
 
     @property
     def result(self) -> Value:

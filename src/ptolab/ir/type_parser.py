@@ -31,7 +31,7 @@ _TILE_KEYS = {
 @lru_cache(maxsize=8192)
 def parse_type(text: str) -> t.Type:
     """Raises ValueError, with a message for the user, if `text` is not a type."""
-    head, bracket, body = re.sub(r"//.*|\s+", "", text).partition("<")
+    head, bracket, body = "".join(text.split()).partition("<")
     if head == "!pto.align":
         return t.Align()
     if not bracket:
@@ -76,6 +76,8 @@ def parse_type(text: str) -> t.Type:
 
 def split_commas(text: str) -> list[str]:
     """Splits at the commas that are outside all brackets."""
+    if "<" not in text and "[" not in text:
+        return text.split(",")
     parts = [""]
     for piece in text.split(","):
         last = parts[-1]
@@ -127,7 +129,7 @@ def _space(text: str) -> str:
 
 
 def _count(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,19}", text):
+    if not (text.isascii() and text.isdigit() and len(text) < 20):
         raise ValueError(f"expected a size, found '{text}'")
     return int(text)
 
@@ -148,11 +150,11 @@ def _shaped(text: str) -> tuple[t.Shape, t.Scalar]:
 
 
 def _choice(key: str, value: str, choices: tuple[str, ...]) -> str:
-    if value in map(str, range(len(choices))):
-        return choices[int(value)]
-    if value not in choices:
+    if value in choices:
+        return value
+    if value not in map(str, range(len(choices))):
         raise ValueError(f"{key} must be one of {', '.join(choices)}, not '{value}'")
-    return value
+    return choices[int(value)]
 
 
 def _by_key(parts: list[str]) -> dict[str, str]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -39,14 +41,18 @@ def _evaluate(w: PyEmitter, template: str, operands: list[Any], bound: int) -> A
     """Constants are folded by running the very code that a run would."""
     if template == "{a}":
         return operands[0]
-    text = template.format(a=w.code(operands[0]), b=w.code(operands[-1]))
     if Code not in map(type, operands):
         try:
             with np.errstate(all="ignore"):
-                return eval(text, w.namespace)
+                return eval(_compiled(template), w.namespace, {"a": operands[0], "b": operands[-1]})
         except ZeroDivisionError:
             pass  # only an error if a core gets here
-    return w.compute(text, bound)
+    return w.compute(template.format(a=w.code(operands[0]), b=w.code(operands[-1])), bound)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(template: str) -> CodeType:
+    return compile(template.format(a="a", b="b"), "<constant>", "eval")
 
 
 def _bound(operand: Any) -> int:

@@ -168,11 +168,11 @@ class Effect(Enum):
     UPDATE = 3  # reads it, then writes it
     SCRATCH = 4  # may overwrite it; what it held does not matter, and what it holds afterwards is undefined
 
-    @property
+    @cached_property
     def reads(self) -> bool:
         return self in (Effect.READ, Effect.UPDATE)
 
-    @property
+    @cached_property
     def writes(self) -> bool:
         return self in (Effect.WRITE, Effect.UPDATE, Effect.SCRATCH)
 

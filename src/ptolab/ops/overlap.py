@@ -7,8 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 from ptolab.ir import Value
+from ptolab.ir.types import Tile
 from ptolab.ops.definition import Effect, Op, OpView, RunView
-from ptolab.ops.rules import Test, named, tiles
+from ptolab.ops.rules import Test, named
 
 
 class _Bytes(NamedTuple):
@@ -99,8 +100,9 @@ class Overlap:
         self.staged = staged
 
     def __call__(self, use: OpView) -> Iterator[str]:
-        for role, value, _ in tiles(use, _input_roles(use.op)):
-            shared = _shared(use, "dst", role, value)
+        inputs = _input_roles(use.op)
+        for role, value in zip(use.inst.roles, use.inst.operands, strict=True):
+            shared = _shared(use, "dst", role, value) if role in inputs and isinstance(value.type, Tile) else None
             if shared is None:
                 continue
             is_apart = role in self.apart

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NoReturn
 
 from ptolab.diagnostics import Source
@@ -16,6 +17,8 @@ from ptolab.ir.types import Type
 from ptolab.ops.definition import Op, OpView, Pointed, Rule, RunView
 from ptolab.ops.rules import Conditional
 from ptolab.target import Target
+
+_TYPE_OF = attrgetter("type")
 
 
 def broken_rule(use: OpView) -> Pointed | None:
@@ -30,7 +33,7 @@ def broken_rule(use: OpView) -> Pointed | None:
         bool(inst.attrs),
         tuple(inst.roles),
         tuple(map(inst.operands.index, inst.operands)),
-        *[value.type for value in inst.operands + inst.results],
+        *map(_TYPE_OF, inst.operands + inst.results),
     )
     for rule in rules:
         for message in rule(use):

@@ -101,11 +101,12 @@ class CommandBuilder(RunView):
         if self.site is self.inst and (message := broken_rule(self)):
             self.faults.append(fault("invalid", self.site, message))
             return
-        for breach in (breach for limit in self.op.limits for breach in limit(self)):
-            self.report(breach)
-            self._refused |= breach.kind == "unsupported"
-            if breach.severity == "error" or self._refused:
-                break
+        for limit in self.op.limits:
+            for breach in limit(self):
+                self.report(breach)
+                self._refused |= breach.kind == "unsupported"
+                if breach.severity == "error" or self._refused:
+                    return
 
     def report(self, breach: Breach) -> None:
         problem = fault(breach.kind, self.site, f"{self.site.name}: {breach.message}", breach.help)
@@ -126,19 +127,20 @@ class CommandBuilder(RunView):
         operand, ref = self.op.by_role[role], self.ref(value)
         if operand.pitch and (pitch := operand.pitch(self)):
             ref = self.context.tiles.repitched(ref, pitch)
-        return self.access_tile(repr(value), role, ref, rect or self.extent(role, value), operand.effect, owner)
+        return self.access_tile(repr(value), role, ref, rect or operand.extent(self, value), operand.effect, owner)
 
     def access_tile(
         self, name: str, role: str, ref: TileRef, rect: Rect, effect: Effect, owner: int | None = None
     ) -> LocalAccess | None:
-        if min(rect[2:]) <= 0:
+        row, col, rows, cols = rect
+        if rows <= 0 or cols <= 0:
             return None
-        if max(*ref.layout.shape, *rect[2:]) > _MAX_EXTENT:
+        if max(*ref.layout.shape, rows, cols) > _MAX_EXTENT:
             self.refuse("out-of-bounds", f"{name} has more rows or columns than any buffer holds")
             return None
         space = ref.layout.space
-        tile = self.storage.slice(ref.layout, (ref.row + rect[0], ref.col + rect[1], rect[2], rect[3]))
-        if min(rect[:2]) < 0 or not self.storage.holds(tile):
+        tile = self.storage.slice(ref.layout, (ref.row + row, ref.col + col, rows, cols))
+        if row < 0 or col < 0 or not self.storage.holds(tile):
             arena = arena_of(ref.layout.address)
             start, end = tile.start - arena * PRIVATE, tile.end - arena * PRIVATE
             size = self.storage.capacity(space, arena)

@@ -17,12 +17,10 @@ class Box(NamedTuple):
     def of(cls, start: int, itemsize: int, counts: Iterable[int], strides: Iterable[int]) -> Box:
         """The simplest box for a non-empty strided array. Strides are in bytes, and may be zero or negative."""
         dims: list[tuple[int, int]] = []
-        length = itemsize
-        for stride, count in sorted(zip(strides, counts, strict=True), key=lambda dim: abs(dim[0])):
+        length, axes = itemsize, [axis for axis in zip(strides, counts, strict=True) if axis[1] != 1]
+        for stride, count in sorted(axes, key=lambda axis: abs(axis[0])):
             if stride < 0:
                 start, stride = start + stride * (count - 1), -stride
-            if count == 1:
-                continue
             if not dims and stride <= length:
                 length += stride * (count - 1)
             elif dims and stride == dims[-1][0] * dims[-1][1]:
@@ -33,7 +31,10 @@ class Box(NamedTuple):
 
     @property
     def end(self) -> int:
-        return self.start + self.length + sum((count - 1) * stride for count, stride in self.dims)
+        end = self.start + self.length
+        for count, stride in self.dims:
+            end += (count - 1) * stride
+        return end
 
     def starts(self) -> Sequence[int]:
         """Where each of its runs starts."""
