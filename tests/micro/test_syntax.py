@@ -113,3 +113,24 @@ def test_ops_that_spell_other_control_flow(selector, wanted):
         out = np.zeros(1, np.int32)
         ptolab.load(spelling).run(out, selector)
         assert out[0] == wanted
+
+
+WIDE = "%v = pto.vmi.vload %x[%c0] : P[f32] -> L[64xf32]\n%m = pto.vmi.create_mask %c8 : index -> K[64]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (scope('%p = pto.pset_b8 "PAT_ALL" : i64'), "it gives a predicate, not i64"),
+        (scope(WIDE + '%h = pto.vmi.vcvt %v {rounding = "N"} : L[64xf32] -> L[64xf16]'), "its rounding must be one of"),
+        (scope(WIDE + "%p = pto.vmi.vcmp %v, %v, %m {cmp = 7} : L[64xf32], L[64xf32], K[64] -> K[64]"), "its cmp must"),
+        (scope("%i = pto.vmi.vci %w0 {group = 4294967296} : i32 -> L[64xi32]"), "its group must be a whole number"),
+        (scope("%i = pto.vmi.vci %w0 {group = 1e999} : i32 -> L[64xi32]"), "its group must be a whole number"),
+        (threads("%r = pto.atomic_add %y, %tid : P[i32], i32 -> i64"), "pto.atomic_add, on line .* do not fit"),
+        (threads("%r = llvm.bitcast %tid : i32 to f64"), "llvm.bitcast, on line .* do not fit"),
+    ],
+    ids=range(7),
+)
+def test_a_wrong_attribute_or_result_is_an_error_and_no_crash(text, words):
+    with pytest.raises(ptolab.KernelError, match=words):
+        ptolab.load(text).run(*np.zeros((2, 1024), np.int32 if "simt" in text else np.float32))

@@ -99,6 +99,10 @@ class ThreadCompiler:
         operands = [inst[role] for role in roles] or inst.operands
         self._variables[inst.result] = self._let(function, *self._of(operands))
 
+    def _computes(self, inst: Inst, function: Callable[..., Array], *roles: str) -> None:
+        _check_types(inst, function, [inst[role] for role in roles] or inst.operands)
+        self._gives(inst, function, *roles)
+
     def _together(self, inst: Inst, function: Callable[..., Array]) -> None:
         result = self._define(inst.result) if inst.results else next(self._numbers)
         self._statements.append(s.Together(result, function, self._of(inst.operands)))
@@ -201,26 +205,26 @@ class ThreadCompiler:
 
     def _on_math(self, inst: Inst) -> None:
         signed = _is_signed(inst, inst.result.type)
-        self._gives(inst, on_numbers(_variant(OPS[inst.name]), signed, type_in_threads(inst.result.type)))
+        self._computes(inst, on_numbers(_variant(OPS[inst.name]), signed, type_in_threads(inst.result.type)))
 
     def _on_convert(self, inst: Inst) -> None:
         rounding = lanes.ROUNDINGS.get(str(inst.attrs.get("rounding", _usual_rounding(inst))).upper())
         if rounding is None:
             raise Untranslatable(f"{inst.name} has no such rounding", "invalid")
         signed, saturates = _is_signed(inst, inst.result.type), inst.attrs.get("saturation") == "sat"
-        self._gives(inst, casting(signed, type_in_threads(inst.result.type), rounding, saturates))
+        self._computes(inst, casting(signed, type_in_threads(inst.result.type), rounding, saturates))
 
     def _on_bitcast(self, inst: Inst) -> None:
-        self._gives(inst, lanes.reinterpretation(type_in_threads(inst.result.type).dtype).call)
+        self._computes(inst, lanes.reinterpretation(type_in_threads(inst.result.type).dtype).call)
 
     def _on_insert(self, inst: Inst) -> None:
         def insert(vector: Array, value: Array, index: Array) -> Array:
             return lanes.SELECT.call(np.arange(vector.shape[1]) == index, value.view(vector.dtype), vector)
 
-        self._gives(inst, insert, "src", "value", "index")
+        self._computes(inst, insert, "src", "value", "index")
 
     def _on_extract(self, inst: Inst) -> None:
-        self._gives(inst, lanes.PERMUTE.call, "src", "index")
+        self._computes(inst, lanes.PERMUTE.call, "src", "index")
 
     # What threads do together
 
@@ -318,12 +322,34 @@ class ThreadCompiler:
 
     def _on_atomic(self, inst: Inst) -> None:
         name, type = _variant(OPS[inst.name]), inst.result.type
+        if any(type_in_threads(value.type).size != type_in_threads(type).size for value in inst.operands[1:]):
+            raise _misfit(inst)
         if name == "cas":
             self._access(inst, "expected", "value", combine=_swap_if_equal)
         elif name == "exch":
             self._access(inst, "value", combine=lambda old, new: new)
         else:
-            self._access(inst, "value", combine=on_numbers(name, _is_signed(inst, type), type_in_threads(type)))
+            combine = on_numbers(name, _is_signed(inst, type), type_in_threads(type))
+            _check_types(inst, combine, [inst.result, inst["value"]])
+            self._access(inst, "value", combine=combine)
+
+
+def _check_types(inst: Inst, function: Callable[..., Array], operands: Sequence[Value]) -> None:
+    """Tries the function on the zeros of one thread."""
+    types = [type_in_threads(value.type) for value in operands]
+    try:
+        with np.errstate(all="ignore"):
+            size = function(*(np.zeros((1, type.lanes), type.dtype) for type in types)).nbytes
+    except (ValueError, TypeError, IndexError):
+        raise _misfit(inst) from None
+    if size != type_in_threads(inst.result.type).size:
+        raise _misfit(inst)
+
+
+def _misfit(inst: Inst) -> Untranslatable:
+    types = ", ".join(str(value.type) for value in (*inst.operands, *inst.results))
+    message = f"the types of {inst.name}, on line {inst.location.line}, do not fit together: {types}"
+    return Untranslatable(message, "invalid")
 
 
 def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:

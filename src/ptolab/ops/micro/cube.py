@@ -38,7 +38,11 @@ def _product(name: str, operands: list[Operand], *forms: str) -> MicroOp:
         variant="mx" if "_mx" in name else "",
         pipe=Pipe.M,
         core="cube",
-        rules=[m.spaces(lhs="left", rhs="right", dst="acc", bias="bias")],
+        rules=[
+            m.spaces(lhs="left", rhs="right", dst="acc", bias="bias"),
+            m.one_of("unit_flag_mode", ("check_only", "check_and_set")),
+            m.one_of("tf32_mode", ("round_even", "round_away")),
+        ],
     )
 
 

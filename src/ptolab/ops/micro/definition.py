@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ptolab.ir import Inst
 from ptolab.ir import types as t
 from ptolab.ops.definition import POINTER, Attr, Kinds, Op, Operand, Rule, always, integer, listed, reads, takes, writes
+from ptolab.ops.micro.rules import gives_a_predicate
 from ptolab.target import CoreKind, Pipe
 from ptolab.traits import Dataflow, Trait
 
@@ -97,6 +98,8 @@ def vector_op(
     manual: str = "",
 ) -> MicroOp:
     """An op of a vector scope. `compute` names a function of `steps.vector`; with none, the op is not modelled."""
+    if compute.startswith("predicates."):
+        rules = [gives_a_predicate, *rules]
     return MicroOp(
         name,
         operands,

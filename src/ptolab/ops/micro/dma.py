@@ -27,6 +27,12 @@ ATOMIC_TYPES = ("none", "f32", "f16", "s16", "s32", "s8", "bf16")
 ATOMIC_OPS = ("add", "max", "min")
 ATOMIC_TYPE_SHIFT, ATOMIC_OP_SHIFT = 6, 9
 
+_FIXPIPE_WORDS = (
+    m.one_of("atomic_type", ATOMIC_TYPES[1:]),
+    m.one_of("atomic_op", ATOMIC_OPS),
+    m.one_of("unit_flag", ("off", "check_only", "check_and_clear")),
+    m.one_of("dst_mode", ("single", "split_m", "split_n")),
+)
 _BURSTS = integers("length count src_stride dst_stride")
 _LOOPS = integers("loop_counts* loop_src_strides* loop_dst_strides*")
 _NBURST = " nburst($count, $src_stride, $dst_stride)"
@@ -62,7 +68,7 @@ def copy_op(
         variant=variant,
         pipe=pipe,
         core=core,
-        rules=[m.spaces(src=source, dst=dest)],
+        rules=[m.spaces(src=source, dst=dest), *(_FIXPIPE_WORDS if source == "acc" else ())],
     )
 
 

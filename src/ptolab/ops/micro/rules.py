@@ -9,6 +9,8 @@ from ptolab.ir import types as t
 from ptolab.ops.definition import OpView, Rule
 from ptolab.target import REPEAT_BYTES
 
+_MAX_COUNT = 1 << 16
+
 
 def _registers(use: OpView) -> list[t.VReg]:
     return [v.type for v in (*use.inst.operands, *use.inst.results) if isinstance(v.type, t.VReg)]
@@ -65,6 +67,23 @@ def one_of(name: str, words: Sequence[str]) -> Rule:
             yield f"its {name} must be one of {', '.join(words)}, not {use.inst.attrs[name]}"
 
     return rule
+
+
+def counts(*names: str) -> Rule:
+    """Each of these attributes, if it is given, counts lanes or groups of them."""
+
+    def rule(use: OpView) -> Iterator[str]:
+        for name in names:
+            count = use.inst.attrs.get(name, 0)
+            if not (isinstance(count, int) and 0 <= count <= _MAX_COUNT):
+                yield f"its {name} must be a whole number up to {_MAX_COUNT}, not {count}"
+
+    return rule
+
+
+def gives_a_predicate(use: OpView) -> Iterator[str]:
+    if not isinstance(type := use.inst.results[0].type, t.VMask):
+        yield f"it gives a predicate, not {type}"
 
 
 IN_UB = spaces(ptr="vec")

@@ -25,7 +25,7 @@ from ptolab.ops.micro.definition import (
     MicroOp,
     vector_op,
 )
-from ptolab.ops.micro.vector import BINARY, NUMBER, UNARY, WITH_SCALAR, two_result_ops
+from ptolab.ops.micro.vector import BINARY, NUMBER, RELATIONS, UNARY, WITH_SCALAR, two_result_ops
 
 _ANY_MASK = takes("mask?", PREDICATE)
 _ONE, _LEFT, _RIGHT = (takes(role, REGISTER + PREDICATE) for role in ("src", "lhs", "rhs"))
@@ -33,6 +33,14 @@ _INDICES, _FALLBACK = takes("indices", REGISTER), takes("fallback", REGISTER)
 _STRIDE, _BLOCK_STRIDE = integer("stride"), integer("block_stride")
 _REPEAT_STRIDE = integer("repeat_stride?")  # only August's syntax has it: the blocks by which the access starts later
 _SAME = (m.same_lanes, m.mask_fits)
+_PREDICATES = (*(f"{kind}{name}" for kind in ("", "o", "u", "s") for name in RELATIONS), "ord", "uno", "true", "false")
+_ATTRIBUTES = (
+    m.counts("group", "num_groups", "group_size"),
+    *(m.one_of(name, _PREDICATES) for name in ("cmp", "cmp_mode", "predicate")),
+    m.one_of("rounding", tuple("RAFCZOH")),
+    m.one_of("saturate", ("SAT", "NOSAT")),
+    m.one_of("order", ("ASC", "DESC")),
+)
 
 
 def _op(
@@ -44,6 +52,7 @@ def _op(
     results: int = 1,
     rules: Sequence[Rule] = (),
 ) -> MicroOp:
+    rules = [*rules, *_ATTRIBUTES]
     return vector_op(f"vmi.{name}", compute, operands, *forms, variant=variant, results=results, rules=rules)
 
 
