@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from ptolab.device.listener import CoreListener
 from ptolab.engine import Call, ReferenceEngine
-from ptolab.findings import Problem
+from ptolab.engine.memory import GlobalMemory
 from ptolab.target import CoreKind
-from ptolab.trace import Command, Trace
+from ptolab.trace import Command
 from ptolab.trace.records import selecting
 from ptolab.trace.table import CommandTable
 
@@ -20,14 +20,20 @@ from ptolab.trace.table import CommandTable
 class BoundCommands(dict[int, Call]):
     """Maps a command's number to the call that performs it on one engine."""
 
-    # Of the core that has the engine now.
-    report: Callable[[Problem], None]
-    trace: Trace
+    _listener: CoreListener  # of the core that has the engine now
 
     def __init__(self, table: CommandTable, engine: ReferenceEngine, poisons: bool) -> None:
         self.table = table
         self.engine = engine
         self.poisons = poisons  # it fills scratch tiles with the byte that undefined memory holds
+
+    def begin(self, memory: GlobalMemory, listener: CoreListener) -> None:
+        self._listener = listener
+        self.engine.begin(memory, listener)
+
+    def end(self) -> None:
+        self.engine.end()
+        del self._listener
 
     def __missing__(self, number: int) -> Call:
         command, faults = self.table.commands[number], self.table.faults.get(number)
@@ -37,7 +43,7 @@ class BoundCommands(dict[int, Call]):
 
         def report_and_perform(*operands: Any) -> Any:
             for problem in faults:
-                self.report(problem)
+                self._listener.report(problem)
             try:
                 return bound()(*operands)
             except (ValueError, TypeError, IndexError):  # operands that break a rule need not fit together
@@ -57,7 +63,7 @@ class BoundCommands(dict[int, Call]):
 
         def record_and_perform(*operands: Any) -> Any:
             values = tuple([read(tile).tobytes() for tile in tiles])
-            log = self.trace.selectors.setdefault(command, [])
+            log = self._listener.trace.selectors.setdefault(command, [])
             log.append(log[-1] if log and log[-1] == values else values)
             return call(*operands)
 
@@ -93,6 +99,5 @@ class EnginePool:
             return BoundCommands(self.table, engine(self.table.storage), poisons)
 
     def give_back(self, calls: BoundCommands, kind: CoreKind) -> None:
-        calls.engine.end()
-        del calls.report, calls.trace
+        calls.end()
         self._idle[type(calls.engine), kind, calls.poisons].append(calls)

@@ -16,11 +16,11 @@ from ptolab.device.calls import BoundCommands
 from ptolab.device.events import Counters, EventRouter
 from ptolab.device.listener import CoreListener
 from ptolab.device.pipes import Coroutine, Pending, PipeQueues
+from ptolab.device.scalar_unit import ScalarUnit, flag_index
 from ptolab.device.state import MachineState
 from ptolab.findings import CoreFact
 from ptolab.findings.hangs import BlocksNotResident
-from ptolab.target import FLAG_IDS, QUEUES, Pipe
-from ptolab.trace import Command, Signal, Site, Trace
+from ptolab.trace import Command, Signal, Site
 from ptolab.trace import commands as c
 from ptolab.trace.faults import Halt, core_fact
 from ptolab.trace.records import Resumption
@@ -30,12 +30,7 @@ MAX_DEFERRED_POLLS = 64  # `MAX_COMPLETIONS_PER_TASK` in simpler
 _Kind = TypeVar("_Kind", bound=Command)
 
 
-def flag_index(source: Pipe, dest: Pipe, id: int) -> int:
-    """Where a flag stands in `Core.flags`."""
-    return (source * len(QUEUES) + dest) * FLAG_IDS + id
-
-
-class Core:
+class Core(ScalarUnit):
     def __init__(
         self,
         state: MachineState,
@@ -45,30 +40,24 @@ class Core:
         router: EventRouter,
         launch_values: dict[str, int],
     ) -> None:
-        self.state = state
-        self.trace: Trace = counters.trace
+        super().__init__(state, counters.trace, launch_values)
         self.id = self.trace.core
-        self.table = self.trace.table
         self.calls = calls
         self.router = router
-        self.launch_values = launch_values
         self.registers: dict[str, Any] = {}  # the state that micro-ops keep outside SSA
-        self.report = calls.report = listener.report
+        self.report = listener.report
         self.stored = listener.stored
-        calls.trace = self.trace
         self._listener = listener
         self._counters = counters
         self._pipes = PipeQueues(state.target.queue_depths[self.id.kind])
         self.queue = self._pipes.waiting
-        self.flags = [0] * flag_index(Pipe.ALL, Pipe.S, 0)
         self._tickets: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # buffer id: releases issued, and done
-        self._fuel = state.limits.steps
         self._call_depth = 0
         self.stalled: Pending | None = None
         self.program: Coroutine | None = None
         self.is_free = False  # its kernel has ended, though its task may still be waiting for deferred polls
         self._deferred_polls: list[tuple[int, int, int]] = []
-        calls.engine.begin(state.memory, listener)
+        calls.begin(state.memory, listener)
 
     @property
     def fact(self) -> CoreFact:
@@ -99,22 +88,6 @@ class Core:
         return moved or self.stalled is not before
 
     # Control flow
-
-    def loop(self, number: int, lower: int, upper: int, step: int, cost: int) -> range:
-        """Starts a counted loop. It is paid for at once, so one that is far too long is refused before it starts."""
-        if step <= 0 and lower < upper:
-            raise Halt("invalid", f"the loop's step is {step}; it must be above 0")
-        step = max(step, 1)
-        self.spend(cost * max(0, -((lower - upper) // step)))
-        self.trace.steps.append(number)
-        self.trace.loops.append((lower, step))
-        return range(lower, upper, step)
-
-    def spend(self, cost: int) -> None:
-        self._fuel -= cost
-        if self._fuel < 0:
-            message = f"this loop takes the core past the limit of {self.state.limits.steps} steps"
-            raise Halt("unsupported", message, "if it is meant to run that long, raise the limit on steps")
 
     def call(self, routine: Routine, *arguments: Any) -> Coroutine:
         self._call_depth += 1

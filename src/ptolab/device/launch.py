@@ -9,6 +9,7 @@ from ptolab.device.calls import EnginePool
 from ptolab.device.core import Core, Routine
 from ptolab.device.events import Counters, EventRouter, RendezvousTable
 from ptolab.device.listener import Cluster, CoreListener
+from ptolab.device.shorthand import AheadRoutine
 from ptolab.device.state import MachineState
 from ptolab.target import LANES, CoreKind, Target
 from ptolab.trace import CUBE, CoreId, Site, Task, Trace
@@ -23,6 +24,9 @@ class Launchable(Protocol):
     def function(self) -> Site: ...
 
     def routine(self, kind: CoreKind) -> Routine: ...
+
+    def ahead_routine(self, kind: CoreKind) -> AheadRoutine | None:
+        """Its scalar code alone, if that can run ahead of its work."""
 
 
 Kernels = Sequence[Launchable | None]  # for the cube core, lane 0 and lane 1
@@ -73,34 +77,48 @@ class Launch:
         # How many of its blocks an idle device holds at once.
         self.capacity = target.cores("vector" if self.slots in ([1], [2]) else "cube")
 
+    def count_ended(self, blocks: int) -> None:
+        self.unfinished -= blocks
+        if not self.unfinished:
+            self.done()
+
+
+def new_trace(state: MachineState, launch: Launch, kernel: Launchable, block: int, seat: Seat) -> Trace:
+    task, (slot, cluster) = launch.task, seat
+    place = cluster if slot == CUBE else cluster * LANES + slot - 1
+    trace = Trace(task, CoreId(task.device, block, slot), place, kernel.function, kernel.engines.table.commands)
+    trace.began = next(state.clock)
+    return trace
+
+
+def launch_values(launch: Launch, block: int, slot: int, seats: Sequence[Seat]) -> dict[str, int]:
+    """What the core in one slot can ask about its launch."""
+    lanes = [slot for slot, _ in seats if slot != CUBE]
+    return {
+        "block_idx": block,
+        "block_num": launch.task.blocks,
+        "subblock_idx": 0 if slot == CUBE else lanes.index(slot),
+        "subblock_num": 1 if slot == CUBE else len(lanes),
+        "cores_per_block": len(seats),
+        "capacity": launch.capacity,
+    }
+
 
 class RunningBlock:
     def __init__(self, state: MachineState, launch: Launch, index: int, seats: list[Seat]) -> None:
         self.launch = launch
         self.seats = seats
         self.cores: list[Core] = []
-        task, counters = launch.task, []
-        for kernel, (slot, cluster) in zip(launch.kernels, seats, strict=True):
-            place = cluster if slot == CUBE else cluster * LANES + slot - 1
-            trace = Trace(task, CoreId(task.device, index, slot), place, kernel.function, kernel.engines.table.commands)
-            trace.began = next(state.clock)
-            counters.append(Counters(trace))
+        seated = zip(launch.kernels, seats, strict=True)
+        counters = [Counters(new_trace(state, launch, kernel, index, seat)) for kernel, seat in seated]
         router, neighbours = EventRouter(state, counters, launch.rendezvous), Cluster()
-        lanes = [slot for slot, _ in seats if slot != CUBE]
         for kernel, own in zip(launch.kernels, counters, strict=True):
             slot, kind = own.slot, own.trace.core.kind
-            launch_values = {
-                "block_idx": index,
-                "block_num": task.blocks,
-                "subblock_idx": 0 if slot == CUBE else lanes.index(slot),
-                "subblock_num": 1 if slot == CUBE else len(lanes),
-                "cores_per_block": len(seats),
-                "capacity": launch.capacity,
-            }
+            values = launch_values(launch, index, slot, seats)
             calls = kernel.engines.take(state.engine, kind, poisons=state.memory.fill != 0)
             neighbours.engines[slot] = calls.engine
-            listener = CoreListener(state, own.trace, neighbours, has_twin=launch_values["subblock_num"] > 1)
-            core = Core(state, calls, listener, own, router, launch_values)
+            listener = CoreListener(state, own.trace, neighbours, has_twin=values["subblock_num"] > 1)
+            core = Core(state, calls, listener, own, router, values)
             core.start(kernel.routine(kind), launch.arguments(index, slot))
             self.cores.append(core)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Generator, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,8 +20,13 @@ from ptolab.findings import CoreFact
 from ptolab.limits import Limits
 from ptolab.numerics.threads import keeping_threads
 from ptolab.target import CoreKind, Target
-from ptolab.trace import Observer, Site, Task
+from ptolab.trace import Observer, Site, Task, Trace
 from ptolab.trace.faults import Halt, fault, site_in
+
+if TYPE_CHECKING:
+    from ptolab.device.run_ahead import RunAhead
+
+_WORTH_RUNNING_AHEAD = 8  # blocks, in a launch that is no task of the runtime
 
 
 class Until(NamedTuple):
@@ -66,6 +71,7 @@ class Machine(MachineState):
         self.launches: list[Launch] = []  # with blocks that have not started
         self.actors: dict[Actor, Until | None] = {}
         self._devices = [FreeCores(target) for _ in range(devices)]
+        self._ahead: RunAhead | None = None
         self._halted = False  # a core stopped at a fault, so others may wait for it in vain
 
     def task(
@@ -116,6 +122,8 @@ class Machine(MachineState):
                         self._close(block)
                     self.blocks = []
                     break
+            if self._ahead:
+                self._ahead.backlog.materialize()
             self.memory.pending.materialize()
 
     def _round(self) -> bool:
@@ -149,9 +157,30 @@ class Machine(MachineState):
                 for seats in seating:
                     moved = self._start(launch, seats)
             while launch.waiting and (seats := device.take(launch.slots)):
-                moved = self._start(launch, seats)
+                moved = self._run_ahead(launch, seats) or self._start(launch, seats)
         self.launches[:0] = [launch for launch in launches if launch.waiting]
         return moved
+
+    def _run_ahead(self, launch: Launch, seats: list[Seat]) -> bool:
+        """Takes many blocks to their end at once, if it can. Their work is done later."""
+        is_worth_it = launch.task.managed or launch.task.blocks >= _WORTH_RUNNING_AHEAD
+        if len(seats) > 1 or self.engine is not FastEngine or not is_worth_it:
+            return False
+        if self._ahead is None:
+            from ptolab.device.run_ahead import RunAhead
+
+            self._ahead = RunAhead(self)
+        traces = self._ahead.next_blocks(launch, seats[0])
+        if not traces:
+            return False
+        self._devices[launch.task.device].release(seats)
+        for trace in traces:
+            if self.dispatcher:
+                self.dispatcher.start(trace.core.device, trace.core.kind, trace.place)
+                self.dispatcher.finish(trace.core.device, trace.core.kind, trace.place)
+            self._tell_observers([trace])
+        launch.count_ended(len(traces))
+        return True
 
     def _start(self, launch: Launch, seats: list[Seat]) -> bool:
         block = RunningBlock(self, launch, launch.waiting.pop(), seats)
@@ -177,10 +206,7 @@ class Machine(MachineState):
         if not any(core.program for core in cores):
             self.blocks.remove(block)
             self._close(block)
-            launch = block.launch
-            launch.unfinished -= 1
-            if not launch.unfinished:
-                launch.done()
+            block.launch.count_ended(1)
         return moved
 
     def _turn(self, core: Core) -> bool:
@@ -204,8 +230,11 @@ class Machine(MachineState):
         block.end()
         if block.seats:
             self._vacate(block)
+        self._tell_observers([core.trace for core in block.cores])
+
+    def _tell_observers(self, traces: list[Trace]) -> None:
         for observer in self.observers:
-            observer.block_ended([core.trace for core in block.cores], self.memory.info)
+            observer.block_ended(traces, self.memory.info)
 
     def whereabouts(self) -> dict[Site, list[CoreFact]]:
         """The op that each open core is at, for when a run is interrupted."""

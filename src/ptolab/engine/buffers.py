@@ -2,11 +2,13 @@
 
 1. Before a buffer is *written*, each of its `readers` is materialized. These refer to the buffer's bytes in place of a
    copy. Buffers that share memory share one set of readers.
-2. Before a buffer is *read or written*, its `writer` is materialized. That is a store which has been put off.
+2. Before a buffer is *read or written*, its `writer` is materialized. That is work which has been put off, and
+   stores to it or to a buffer that shares its memory.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -36,14 +38,22 @@ class ViewCache(dict[AccessShape, Array]):
 
 
 class GlobalBuffer:
-    __slots__ = ("aliased", "allocated", "data", "readers", "snapshot", "untouched", "views", "writer")
+    __slots__ = ("aliases", "allocated", "data", "readers", "snapshot", "untouched", "views", "writer")
 
     def __init__(self, data: Array, allocated: bool) -> None:
         self.data = data
         self.allocated = allocated  # by the run; otherwise it is one of the caller's arrays
-        self.aliased = False  # it shares memory with another buffer
+        self.aliases: Sequence[GlobalBuffer] = ()  # all the buffers that share memory, if it is one of several
         self.views = ViewCache(data)
         self.readers: set[Lazy] = set()
         self.writer: Lazy | None = None
         self.untouched = not allocated  # it is an argument that has not been written yet
         self.snapshot: Array | None = None  # what an argument held at the start, if the run can be undone
+
+    def release_readers(self) -> None:
+        while self.readers:
+            self.readers.pop().materialize()
+
+    def set_writer(self, writer: Lazy | None) -> None:
+        for buffer in self.aliases or (self,):
+            buffer.writer = writer

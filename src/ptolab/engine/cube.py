@@ -15,6 +15,7 @@ from ptolab.numerics.encodings import DType
 from ptolab.numerics.matmul import sum_of_products
 from ptolab.numerics.plan import Array
 from ptolab.trace.footprint import first_common_byte
+from ptolab.trace.storage import LocalStorage
 from ptolab.trace.tiles import Axis, TileSlice
 
 Ref = tuple[Array, int, int, int]  # an array's bytes, and an offset, a row stride and a column stride in them
@@ -23,8 +24,9 @@ _MAX_TERMS = 64  # a term keeps its factors alive
 
 
 def own(matrix: Array) -> Ref:
-    """Refers to a C-contiguous array that nothing else will change."""
-    return matrix, 0, matrix.itemsize * matrix.shape[1], matrix.itemsize
+    """Refers to a contiguous array, in either order, that nothing else will change."""
+    down, across = matrix.strides
+    return matrix, 0, down, across
 
 
 def matrix_of(ref: Ref, tile: TileSlice) -> Array:
@@ -58,9 +60,19 @@ class Product:
             ):
                 self.terms[-1] = a, b, done + depth
                 return
-            if len(self.terms) == _MAX_TERMS:
+            if self.is_full:
                 self.start, self.terms = self.value(), []
         self.terms.append((lhs, rhs, depth))
+
+    @property
+    def is_full(self) -> bool:
+        """Another term would make it compute those that it has."""
+        return len(self.terms) == _MAX_TERMS
+
+    def copy(self) -> Product:
+        other = Product(self.shape, self.dtypes, self.start)
+        other.terms = self.terms.copy()
+        return other
 
     @property
     def multiplications(self) -> int:
@@ -74,9 +86,11 @@ class Product:
         ]
 
     def as_sum(self) -> Sum:
-        (_, rhs, depth), *more = self.terms
-        weight = None if more else (id(rhs[0]), *rhs[1:], depth, self.shape[1], self.dtypes[1])
-        return Sum(self._factors(), self.start, weight)
+        if len(self.terms) > 1:
+            return Sum(self._factors(), self.start)
+        (lhs, rhs, depth), (rows, cols), (left, right) = self.terms[0], self.shape, self.dtypes
+        identities = (id(lhs[0]), lhs[1:], rows, depth, left), (id(rhs[0]), rhs[1:], depth, cols, right)
+        return Sum(self._factors(), self.start, identities)
 
     def value(self) -> Array:
         return sum_of_products(self._factors(), self.start)
@@ -144,6 +158,12 @@ class OverlapCache(dict[TileSlice, SliceOverlap | None]):
         return overlap
 
 
+def overlaps_of(tile: TileSlice, storage: LocalStorage) -> OverlapCache:
+    known = storage.overlaps
+    overlaps: OverlapCache = known[tile] if tile in known else known.setdefault(tile, OverlapCache(tile))
+    return overlaps
+
+
 class CubeBuffer:
     def __init__(self, fill: int) -> None:
         self.live: dict[TileSlice, Ref | Product] = {}
@@ -177,6 +197,14 @@ class CubeBuffer:
     def read(self, overlaps: OverlapCache) -> Ref:
         if self.unshared:
             self.unshared.clear()
+        ref = self.reference(overlaps)
+        if ref is None:
+            ref = own(self._compose(overlaps))
+            self.write(overlaps.tile, ref)
+        return ref
+
+    def reference(self, overlaps: OverlapCache) -> Ref | None:
+        """The slice as a part of one value, if it is that."""
         for other in reversed(self.live):
             overlap = overlaps[other]
             if overlap is None:
@@ -190,9 +218,7 @@ class CubeBuffer:
             data, offset, down, across = ref
             offset += overlap.row * down + overlap.col * across
             return (data, offset, across, down) if overlap.transposed else (data, offset, down, across)
-        ref = own(self._compose(overlaps))
-        self.write(overlaps.tile, ref)
-        return ref
+        return None
 
     def _computed(self, tile: TileSlice, product: Product) -> Ref:
         ref = self.live[tile] = own(product.value().astype(tile.dtype, copy=False))

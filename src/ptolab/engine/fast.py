@@ -17,10 +17,11 @@ import numpy as np
 
 from ptolab import numerics
 from ptolab.engine.buffers import GlobalBuffer
-from ptolab.engine.cube import CubeBuffer, OverlapCache, Product, matrix_of, own
+from ptolab.engine.cube import CubeBuffer, OverlapCache, Product, matrix_of, overlaps_of, own
 from ptolab.engine.memory import GlobalMemory
+from ptolab.engine.pending import can_defer
 from ptolab.engine.reference import Call, Listener, ReferenceEngine
-from ptolab.numerics.formats import is_float, widen
+from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array
 from ptolab.trace import OFFSET_MASK, Command, LocalAccess
 from ptolab.trace import commands as c
@@ -60,13 +61,15 @@ class FastEngine(ReferenceEngine):
         match command:
             case c.Compute():
                 return self._bind_compute(command, plain)
-            case c.Load():
+            case c.Load() if command.is_plain:
                 return self._bind_load(command, plain)
-            case c.Store():
+            case c.Store() if can_defer(command):
+                return self._bind_deferred_store(command, plain)
+            case c.Store() if command.is_plain:
                 return self._bind_store(command, plain)
-            case c.Move():
+            case c.Move() if command.is_plain:
                 return self._bind_move(command, plain)
-            case c.Matmul() if not (command.scales or command.tf32 or command.saturates):
+            case c.Matmul() if command.is_plain:
                 return self._bind_matmul(command)
             case c.ScalarAccess() if command.gm and command.gm[0].reads:
                 return self._bind_scalar_load(command, plain)
@@ -90,9 +93,7 @@ class FastEngine(ReferenceEngine):
         return self._views[tile]
 
     def _overlaps(self, tile: TileSlice) -> OverlapCache:
-        known = self.storage.overlaps
-        overlaps: OverlapCache = known[tile] if tile in known else known.setdefault(tile, OverlapCache(tile))
-        return overlaps
+        return overlaps_of(tile, self.storage)
 
     def read(self, tile: TileSlice) -> Array:
         if tile.layout.space != "vec":
@@ -147,8 +148,6 @@ class FastEngine(ReferenceEngine):
 
     def _bind_load(self, command: c.Load, plain: Call) -> Call:
         tile, pattern = command.dst, command.gm[0].pattern
-        if command.padding or pattern.shape != tile.shape:
-            return plain
         if tile.layout.space != "vec":
             if _is_sliver(tile):
                 return self._bind_row_load(command, plain)
@@ -206,12 +205,8 @@ class FastEngine(ReferenceEngine):
 
     def _bind_store(self, command: c.Store, plain: Call) -> Call:
         tile, pattern = command.src, command.gm[0].pattern
-        if command.gm[0].atomic or command.epilogue.converts:
-            return plain
-        if tile.layout.space == "acc" and is_float(tile.dtype) == is_float(pattern.dtype):
-            return self._bind_deferred_store(command, plain)
         source = self._view(tile)
-        if source is None or pattern.shape != tile.shape:
+        if source is None:
             return plain
 
         def store(address: int) -> None:
@@ -231,22 +226,18 @@ class FastEngine(ReferenceEngine):
 
         def store(address: int) -> None:
             product = newest(overlaps)
-            if isinstance(product, Product) and product.multiplications >= WORTH_DEFERRING:
-                try:
-                    if self.memory.defer_store(address, pattern, product.as_sum(), self._sources):
-                        return
-                except LookupError:
-                    pass
-            plain(address)
+            is_worth_it = isinstance(product, Product) and product.multiplications >= WORTH_DEFERRING
+            if isinstance(product, Product) and is_worth_it and self.memory.is_quiet(address, pattern):
+                self.memory.defer_store(command, address, product.as_sum(), self._sources)
+            else:
+                plain(address)
 
         return store
 
     def _bind_move(self, command: c.Move, plain: Call) -> Call:
         """A move that converts nothing is one copy within UB, and within the cube core only passes the reference on."""
         source, dest = command.src, command.destinations[0].tile
-        if command.epilogue.converts or (source.shape, source.dtype) != (dest.shape, dest.dtype):
-            return plain
-        if source.layout.space == dest.layout.space == "vec" and command.destinations == (c.Destination(dest),):
+        if source.layout.space == dest.layout.space == "vec":
             given, target = self._view(source), self._view(dest)
             return plain if given is None or target is None else partial(target.__setitem__, ..., given)
         if "vec" in (source.layout.space, dest.layout.space):
@@ -282,7 +273,7 @@ class FastEngine(ReferenceEngine):
 
         def load(address: int) -> Any:
             try:
-                return self.memory.buffer_at(address).views[pattern].item(address & OFFSET_MASK, 0)
+                return self.memory.element(address, pattern)
             except LookupError:
                 return plain(address)
 

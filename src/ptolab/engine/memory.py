@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import mmap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ptolab.diagnostics import InputError
-from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.buffers import GlobalBuffer, Lazy
 from ptolab.engine.pending import PendingMatmuls
 from ptolab.numerics.batch import Sum
 from ptolab.numerics.plan import Array
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo
 from ptolab.trace.access import AccessShape
+from ptolab.trace.commands import Store
 
 _SPARSE_FROM = 1 << 25  # bytes
 
@@ -40,6 +43,7 @@ class GlobalMemory:
         self.info: dict[int, BufferInfo] = {}
         self.pending = PendingMatmuls()
         self.allocated = 0
+        self.freed = 0  # bytes, since the start
         self.saved: list[GlobalBuffer] = []  # the attached buffers that have been written
         self.wanted: dict[int, int] = {}  # for each buffer, the size that would have held its refused accesses
         self._attached: list[tuple[int, int]] = []  # each attached buffer's host address and number
@@ -59,14 +63,15 @@ class GlobalMemory:
         overlapping = [n for at, n in self._attached if at < host + info[number].size and host < at + info[n].size]
         if len(overlapping) < 2:
             return
-        self.pending.materialize()
+        for n in overlapping:
+            self.buffer_at(n << BUFFER_BITS).release_readers()
         groups = {id(self.buffers[n].readers) for n in overlapping}
         members = [(at, n) for at, n in self._attached if id(self.buffers[n].readers) in groups]
         lowest, first = min(members)
-        readers = {reader for _, n in members for reader in self.buffers[n].readers}
+        readers, aliases = set[Lazy](), [self.buffers[n] for _, n in members]
         for at, n in members:
             info[n] = info[n]._replace(origin=(first << BUFFER_BITS) + at - lowest)
-            self.buffers[n].readers, self.buffers[n].aliased = readers, True
+            self.buffers[n].readers, self.buffers[n].aliases = readers, aliases
 
     def allocate(self, size: int, name: str, device: int = 0, zeroed: bool = False) -> int:
         if not 0 <= size <= self.limit - self.allocated:
@@ -92,6 +97,18 @@ class GlobalMemory:
         buffer = self.buffers.pop(address >> BUFFER_BITS)
         if buffer.allocated:
             self.allocated -= len(buffer.data)
+            self.freed += len(buffer.data)
+
+    @contextmanager
+    def reviving(self, buffers: Mapping[int, GlobalBuffer]) -> Iterator[None]:
+        """For work that was put off. Inside the block, its buffers are live even if they have been freed since."""
+        freed = buffers.keys() - self.buffers.keys()
+        self.buffers.update(buffers)
+        try:
+            yield
+        finally:
+            for number in freed:
+                del self.buffers[number]
 
     def written_names(self) -> set[str]:
         return {self.info[number].name for _, number in self._attached if not self.buffers[number].untouched}
@@ -104,7 +121,7 @@ class GlobalMemory:
     def buffer_at(self, address: int, write: bool = False) -> GlobalBuffer:
         """The buffer that an address lies in, ready to be read or written."""
         buffer = self.buffers[address >> BUFFER_BITS]
-        if buffer.writer:
+        while buffer.writer:  # the backlog may leave products pending
             buffer.writer.materialize()
         if write:
             self._before_write(buffer)
@@ -115,8 +132,7 @@ class GlobalMemory:
             buffer.untouched = False
             buffer.snapshot = buffer.data.copy() if self.undoable else None
             self.saved.append(buffer)
-        while buffer.readers:
-            buffer.readers.pop().materialize()
+        buffer.release_readers()
 
     def view(self, address: int, pattern: AccessShape, write: bool = False) -> Array:
         """The elements of an access, in place."""
@@ -127,27 +143,39 @@ class GlobalMemory:
         elements: Array = buffer.views[pattern][address & OFFSET_MASK]
         return elements
 
+    def element(self, address: int, pattern: AccessShape) -> Any:
+        """The number that the scalar unit reads."""
+        buffer = self.buffers[address >> BUFFER_BITS]
+        if buffer.writer:
+            self.buffer_at(address)
+        return buffer.views[pattern].item(address & OFFSET_MASK, 0)
+
     def holds(self, address: int, pattern: AccessShape) -> bool:
         """Whether an access lies inside one live buffer."""
         buffer = self.buffers.get((address + pattern.lead) >> BUFFER_BITS)
         end = ((address + pattern.lead) & OFFSET_MASK) + pattern.box.end - pattern.lead
         return buffer is not None and end <= len(buffer.data)
 
-    def entries(self, pattern: AccessShape, addresses: Array) -> tuple[Array, Array]:
-        """For many accesses to one buffer, whose ends `view` has accepted: an array, and their indices in it."""
+    def entries(self, pattern: AccessShape, addresses: Array, write: bool = False) -> tuple[Array, Array]:
+        """For many accesses that are known to lie inside one buffer: an array, and their indices in it."""
         lowest = addresses + pattern.lead
-        return self.buffers[int(lowest[0]) >> BUFFER_BITS].views[pattern], lowest & OFFSET_MASK
+        return self.buffer_at(lowest.item(0), write).views[pattern], lowest & OFFSET_MASK
 
-    def defer_store(self, address: int, pattern: AccessShape, work: Sum, sources: Iterable[GlobalBuffer]) -> bool:
-        """Stores a matmul's result without computing it yet, and says whether that was safe to do."""
-        address += pattern.lead
-        buffer = self.buffers[address >> BUFFER_BITS]
-        if buffer.aliased or buffer.readers:
+    def is_quiet(self, address: int, pattern: AccessShape) -> bool:
+        """Whether an access lies inside a buffer that nothing but pending products has still to use."""
+        if not self.holds(address, pattern):
             return False
-        target = buffer.views[pattern][address & OFFSET_MASK]
+        buffer = self.buffers[(address + pattern.lead) >> BUFFER_BITS]
+        return not buffer.readers and buffer.writer in (None, self.pending)
+
+    def defer_store(self, store: Store, address: int, work: Sum, sources: Iterable[GlobalBuffer]) -> None:
+        """Stores a matmul's result without computing it yet. Its factors may lie in other buffers, the `sources`."""
+        access = store.gm[0]
+        address += access.pattern.lead
+        buffer = self.buffers[address >> BUFFER_BITS]
         self._before_write(buffer)
-        self.pending.defer_store(work, sources, buffer, target)
-        return True
+        target = buffer.views[access.pattern][address & OFFSET_MASK]
+        self.pending.defer_store(work, sources, buffer, target, access.atomic)
 
     def array(
         self,

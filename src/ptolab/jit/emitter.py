@@ -259,15 +259,18 @@ class PyEmitter:
     def mark(self, command: Command) -> int:
         """Logs a command that has nothing to perform."""
         number = self.add(command)
-        self.emit(f"log({number})")
+        self.log_number(number)
         return number
+
+    def log_number(self, number: Any) -> None:
+        self.emit(f"log({self.code(number)})")
 
     def log(self, number: Any, addresses: Sequence[Any] = ()) -> list[str]:
         """Logs a command with the addresses of its global accesses, which an empty transfer does not have."""
         names = [
             self.code(a if not isinstance(a, Code) or a.text.isalnum() else self.assign(a.text)) for a in addresses
         ]
-        self.emit(f"log({self.code(number)})")
+        self.log_number(number)
         puts = "; ".join(f"put({name})" for name in names)
         if puts and isinstance(number, Code):
             self.emit(f"if table[{number.text}].gm: {puts}")
@@ -275,8 +278,9 @@ class PyEmitter:
             self.emit(puts)
         return names
 
-    def perform(self, number: Any, arguments: Sequence[str] = ()) -> None:
+    def perform(self, number: Any, addresses: Sequence[str] = (), scalars: Sequence[str] = ()) -> None:
         """Runs a logged command on its pipe: at once, unless work is being held."""
+        arguments = [*addresses, *scalars]
         call = f"run[{self.code(number)}]({', '.join(arguments)})"
         if self.unit.queues_work:
             self.emit(f"if queue: yield from core.issue({', '.join([self.code(number), *arguments])})")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ptolab.device.calls import EnginePool
 from ptolab.device.core import Routine
+from ptolab.device.shorthand import AheadRoutine
 from ptolab.diagnostics import InputError
 from ptolab.ir import Function, Module, Value
 from ptolab.ir import types as t
@@ -33,6 +34,7 @@ class Executable(TranslationUnit):
         self._kernels: dict[str, CompiledKernel] = {}
         self._twins: dict[Function, CompiledKernel] = {}
         self._routines: dict[tuple[Function, CoreKind], Routine] = {}
+        self._ahead_routines: dict[tuple[Function, CoreKind], AheadRoutine | None] = {}
 
     def kernel(self, name: str) -> CompiledKernel:
         if name not in self._kernels:
@@ -70,6 +72,15 @@ class Executable(TranslationUnit):
                     self._routines[function, kind] = emitter.finish()
         return self._routines[function, kind]
 
+    def ahead_routine(self, function: Function, kind: CoreKind) -> AheadRoutine | None:
+        if (function, kind) not in self._ahead_routines:
+            from ptolab.jit.run_ahead import translate_scalar_code
+
+            with self._lock:
+                if (function, kind) not in self._ahead_routines:
+                    self._ahead_routines[function, kind] = translate_scalar_code(self, function, kind, HANDLERS)
+        return self._ahead_routines[function, kind]
+
 
 class CompiledKernel:
     """A function that can be launched."""
@@ -100,6 +111,9 @@ class CompiledKernel:
 
     def routine(self, kind: CoreKind) -> Routine:
         return self.executable.routine(self.function, kind)
+
+    def ahead_routine(self, kind: CoreKind) -> AheadRoutine | None:
+        return self.executable.ahead_routine(self.function, kind)
 
     def tile_parameter(self, value: Value) -> TileRef:
         """For a function that is launched although it takes tiles: each gets storage of its own."""

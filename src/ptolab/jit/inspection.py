@@ -30,4 +30,4 @@ def watch(w: PyEmitter, inst: Inst) -> None:
 
     pipe = op.pipe(inst, w.target) if op and op.pipe else Pipe.S
     tuples = (f"({''.join(w.code(part) + ',' for part in parts)})" for parts in ([w[v] for v in shown], indices))
-    w.perform(w.add(Inspect(w.origin, pipe, hook=show)), ["core", *tuples])
+    w.perform(w.add(Inspect(w.origin, pipe, hook=show)), scalars=["core", *tuples])

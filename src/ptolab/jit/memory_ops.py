@@ -36,7 +36,7 @@ def _compute(w: PyEmitter, inst: Inst) -> None:
     pads_l1 = op.compute == "broadcast.fill_padding" and space_of(inst["dst"]) == "mat"
     number = w.built(build_l1_padding if pads_l1 else partial(build_compute, given=given))
     w.log(number)
-    w.perform(number, [w.code(w[value]) for value in given])
+    w.perform(number, scalars=[w.code(w[value]) for value in given])
 
 
 def _plain(build: Callable[[CommandBuilder], int], *roles: str, last: str = "") -> Handler:
@@ -48,7 +48,7 @@ def _plain(build: Callable[[CommandBuilder], int], *roles: str, last: str = "") 
         number = w.built(build)
         addresses = w.log(number, [w[role].address for role in views])
         guard_windows(w, [inst[role] for role in views], number, addresses)
-        w.perform(number, [*addresses, *scalars, *filter(None, [last])])
+        w.perform(number, addresses, [*scalars, *filter(None, [last])])
 
     return handle
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ptolab.device.core import Core, flag_index
+from ptolab.device.core import Core
+from ptolab.device.scalar_unit import flag_index
 from ptolab.ir import Inst, Value
 from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.values import Code

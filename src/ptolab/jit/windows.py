@@ -58,7 +58,7 @@ def _report(
 ) -> None:
     """An access that leaves its buffer too is reported as that."""
     command = core.table[number]
-    if len(command.gm) <= which or not core.calls.engine.memory.holds(address, command.gm[which].pattern):
+    if len(command.gm) <= which or not core.state.memory.holds(address, command.gm[which].pattern):
         return
     access, window = command.gm[which], [_Axis(*axis) for axis in axes]
     if len(window) == 2 and isinstance(command, Load | Store):  # the tile's valid shape may keep the transfer inside

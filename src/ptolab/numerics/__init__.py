@@ -7,12 +7,9 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
-from ptolab.numerics.plan import Array, OperandError, Planner, Step
+from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn, spoiling
 
 __all__ = ["OperandError", "lookup"]
-
-# What is left in each byte that an op spoils. As a float of any width it is finite and not zero.
-_GARBAGE = 0x3D
 
 
 @cache
@@ -29,7 +26,7 @@ def lookup(compute: str) -> Planner:
     def plan(spoiled: Sequence[Array] = (), harm_if_changed: str = "", **operands: Any) -> Step:
         step = planner(**operands)
         if spoiled:
-            step = _then_spoil(step, spoiled)
+            step = in_turn(step, *map(spoiling, spoiled))
         return _watched(step, operands["dst"], harm_if_changed) if harm_if_changed else step
 
     return plan
@@ -41,16 +38,5 @@ def _watched(step: Step, dst: Array, harm: str) -> Step:
         step()
         if dst.tobytes() != before:
             raise OperandError("invalid", harm, "warning")
-
-    return run
-
-
-def _then_spoil(step: Step, arrays: Sequence[Array]) -> Step:
-    fills = [array[..., None].view("u1").fill for array in arrays]  # bytes are filled the fastest
-
-    def run() -> None:
-        step()
-        for fill in fills:
-            fill(_GARBAGE)
 
     return run

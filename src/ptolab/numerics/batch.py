@@ -1,24 +1,33 @@
-"""Many sums of products at once. Each has the same bits as it would have alone."""
+"""Many sums of products at once. Each has the bits that it would have alone, unless subnormals take part.
+
+Products with the very same right factor are stacked, so that it is read once. Stacks with the very same rows are
+multiplied together, so that those are packed once.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ptolab.numerics.matmul import sum_of_products
+from ptolab.numerics.matmul import products, sum_of_products, takes_dot_products
 from ptolab.numerics.plan import Array
 from ptolab.numerics.threads import shared_out
 
+_Item = TypeVar("_Item")
+
 _PER_THREAD = 1 << 20  # elements of right factors that pay for a thread
-_MAX_STACKED = 16
+_MAX_ROWS = 512  # in a stack
+_JOB = 1 << 28  # multiplications that one thread takes at a time, if there are enough
+_READING_ROWS = 64  # reading a right factor takes about as long as multiplying it with so many rows
 
 
 class Sum(NamedTuple):
     factors: Sequence[tuple[Array, Array]]
     start: Array | None = None
-    weight: Hashable = None  # equal for sums that are one product each, with the very same right factor
+    # For a sum that is one product: what tells its left factor, and its right one, from all others.
+    identities: tuple[Hashable, Hashable] | None = None
 
     @property
     def size(self) -> int:
@@ -26,30 +35,56 @@ class Sum(NamedTuple):
         return len(lhs) * len(rhs.T)
 
 
-def sums_of_products(sums: Sequence[Sum]) -> list[Array]:
-    def stacked(group: list[int]) -> Array:
-        first = sums[group[0]]
-        if len(group) == 1:
-            return sum_of_products(first.factors, first.start)
-        return sum_of_products([(np.concatenate([sums[index].factors[0][0] for index in group]), first.factors[0][1])])
+Stack = list[int]  # the indices of sums with one right factor
+Job = list[Stack]  # stacks with the same left factors
 
-    groups = list(_groups(sums))
-    weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors)
+
+def sums_of_products(sums: Sequence[Sum]) -> list[Array]:
     results: dict[int, Array] = {}
-    for group, rows in zip(groups, shared_out(stacked, groups, weights // _PER_THREAD), strict=True):
-        for index in group:
-            height = len(sums[index].factors[0][0])
-            results[index], rows = rows[:height], rows[height:]
+
+    def compute(job: Job) -> None:
+        first = sums[job[0][0]]
+        if not _can_stack(first):
+            results[job[0][0]] = sum_of_products(first.factors, first.start)
+            return
+        lefts = [sums[index].factors[0][0] for index in job[0]]
+        lhs = lefts[0] if len(lefts) == 1 else np.concatenate(lefts)
+        for stack, rows in zip(job, products(lhs, [sums[stack[0]].factors[0][1] for stack in job]), strict=True):
+            for index, left in zip(stack, lefts, strict=True):
+                results[index], rows = np.ascontiguousarray(rows[: len(left)]), rows[len(left) :]
+
+    weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors)
+    list(shared_out(compute, list(_jobs(sums)), weights // _PER_THREAD))
     return [results[index] for index in range(len(sums))]
 
 
-def _groups(sums: Sequence[Sum]) -> Iterator[list[int]]:
-    """Integer products with one weight are stacked. Float ones are not, as their rounding may depend on the height."""
-    by_weight: dict[Hashable, list[int]] = {}
-    for index, (factors, start, weight) in enumerate(sums):
-        if weight is not None and start is None and factors[0][0].dtype == np.int8:
-            by_weight.setdefault(weight, []).append(index)
+def _can_stack(work: Sum) -> bool:
+    """Float products by BLAS cannot, as their rounding depends on the height."""
+    lhs, rhs = work.factors[0]
+    is_product = work.identities is not None and work.start is None
+    return is_product and (lhs.dtype == np.int8 or takes_dot_products(lhs, rhs))
+
+
+def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
+    by_right: dict[Hashable, Stack] = {}
+    left_of: dict[int, Hashable] = {}
+    for index, work in enumerate(sums):
+        if work.identities and _can_stack(work):
+            left_of[index], right = work.identities
+            by_right.setdefault(right, []).append(index)
         else:
-            yield [index]
-    for group in by_weight.values():
-        yield from (group[first : first + _MAX_STACKED] for first in range(0, len(group), _MAX_STACKED))
+            yield [[index]]
+    by_left: dict[Hashable, Job] = {}
+    for group in by_right.values():
+        lhs, rhs = sums[group[0]].factors[0]
+        for stack in _in_parts(group, _MAX_ROWS // len(lhs)):
+            by_left.setdefault((*map(left_of.get, stack), rhs.shape, rhs.dtype), []).append(stack)
+    for stacks in by_left.values():
+        lhs, rhs = sums[stacks[0][0]].factors[0]
+        rows = max(len(lhs) * len(stacks[0]), _READING_ROWS)
+        yield from _in_parts(stacks, _JOB // (rows * rhs.size))
+
+
+def _in_parts(items: list[_Item], most: int) -> list[list[_Item]]:
+    most = max(most, 1)
+    return [items[first : first + most] for first in range(0, len(items), most)]

@@ -7,8 +7,8 @@ import numpy as np
 from ptolab.numerics import elementwise
 from ptolab.numerics.encodings import bits_of, is_float
 from ptolab.numerics.formats import pad_value
-from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, same_width, unsigned
-from ptolab.numerics.plan import Array, OperandError, Planner, Step
+from ptolab.numerics.operands import arithmetic, as_type, copy, same_width, unsigned
+from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 
 _PHILOX_FACTORS = np.array([0xD2511F53, 0xCD9E8D57], np.uint64)[:, None, None]
 _PHILOX_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32)[:, None, None]
@@ -35,18 +35,16 @@ def _by_row(binary: Planner) -> Planner:
     """One source may hold a single value for each row, or a block of values that repeats along the row."""
 
     def plan(src0: Array, src1: Array, dst: Array) -> Step:
-        rows, cols = dst.shape
-        block = min(src0.shape[1], src1.shape[1])
+        cols = dst.shape[-1]
+        block = min(src0.shape[-1], src1.shape[-1])
         if block in (1, cols):
             return binary(src0, src1, dst)
-        whole = cols - cols % block
+        whole, arrays = cols - cols % block, (src0, src1, dst)
         blocks = [
-            array[:, None] if array.shape[1] == block else array[:, :whole].reshape(rows, -1, block)
-            for array in (src0, src1, dst)
+            array[..., None, :] if array.shape[-1] == block else array[..., :whole].reshape(*dst.shape[:-1], -1, block)
+            for array in arrays
         ]
-        rest = [
-            array[:, : cols - whole] if array.shape[1] == block else array[:, whole:] for array in (src0, src1, dst)
-        ]
+        rest = [array[..., : cols - whole] if array.shape[-1] == block else array[..., whole:] for array in arrays]
         return in_turn(binary(*blocks), binary(*rest)) if whole < cols else binary(*blocks)
 
     return plan

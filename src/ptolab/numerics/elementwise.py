@@ -23,8 +23,8 @@ from ptolab.numerics.encodings import (
     recast_half,
     widen,
 )
-from ptolab.numerics.operands import Kernel, apply, arithmetic, as_type, in_turn
-from ptolab.numerics.plan import Array, OperandError, Planner, Step
+from ptolab.numerics.operands import Kernel, apply, arithmetic, as_type
+from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 
 
 def _unary(kernel: Kernel) -> Planner:

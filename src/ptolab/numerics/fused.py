@@ -9,8 +9,8 @@ import numpy as np
 
 from ptolab.numerics.encodings import F32, F64, is_float
 from ptolab.numerics.formats import pad_value
-from ptolab.numerics.operands import arithmetic, in_turn, unsigned
-from ptolab.numerics.plan import Array, OperandError, Planner, Step
+from ptolab.numerics.operands import arithmetic, unsigned
+from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 from ptolab.numerics.rearrange import concat_by_length
 from ptolab.numerics.rounding import convert
 

@@ -7,23 +7,24 @@ from functools import reduce
 
 import numpy as np
 
-from ptolab.numerics.encodings import HAS_NUMKONG, largest
-from ptolab.numerics.formats import name_of, widen
+from ptolab.numerics.dot_products import PackedRows, doubtful_columns, flush_limits, has_dot_products
+from ptolab.numerics.encodings import bits_of, largest
+from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array, Step
 from ptolab.numerics.threads import multiply, shared_out
 
-# BLAS is given float32 factors, in slices of K that are short enough to stay in the cache once widened. So many
-# products of two int8 sum to at most 2**24, which float32 holds exactly.
+# A product is made in slices of K, which are short enough to stay in the cache. So many products of two int8 sum to at
+# most 2**24, which float32 holds exactly.
 _DEPTH = 1024
 _PER_THREAD = 1 << 24  # multiplications that pay for a thread
-_WORTH_PACKING = 1 << 16  # elements of the right factor
+_WORTH_PACKING = 1 << 15  # elements of the right factor
+_WORTH_TURNING = 256  # its rows, if it is not stored along K
 _WORTH_SIFTING = 16  # rows of the left one
-_LARGEST_SUBNORMAL = 0x7F  # the bits of that bf16
 
 
 def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None = None) -> Array:
     """`start + a @ b + ...`, as a new array of int32 or float32. `start` may be one row."""
-    total = reduce(_add, (product(lhs, rhs) for lhs, rhs in factors))
+    total = reduce(_add, (products(lhs, [rhs])[0] for lhs, rhs in factors))
     return total if start is None else _add(total, start)
 
 
@@ -32,71 +33,67 @@ def _add(total: Array, part: Array) -> Array:
     return result
 
 
-def product(lhs: Array, rhs: Array) -> Array:
-    large = rhs.size >= _WORTH_PACKING
-    if large and lhs.dtype.kind in "iu" and len(lhs) >= _WORTH_SIFTING:
-        # A batch is often padded with rows of zeros. With floats they would still have to meet every NaN and infinity.
-        live = lhs.any(axis=1)
-        if not live.all():
-            result = np.zeros((len(lhs), rhs.shape[1]), np.int32)
-            if live.any():
-                result[live] = product(lhs[live], rhs)
-            return result
-    narrow = _narrow_product(lhs, rhs) if large and HAS_NUMKONG else None
-    return plain_product(lhs, rhs) if narrow is None else narrow
+def products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
+    """One left factor times each of some right ones, which all have one shape and type.
 
-
-def _narrow_product(lhs: Array, rhs: Array) -> Array | None:
-    """With the CPU's own int8 and bf16 dot products, which need no widening but want both factors stored along K."""
-    along_k = lhs.strides[1] == rhs.strides[0] == lhs.itemsize and min(lhs.strides[0], rhs.strides[1]) >= lhs[0].nbytes
-    if not along_k or lhs.dtype != rhs.dtype or name_of(lhs.dtype) not in ("i8", "bf16"):
-        return None
-    import numkong
-
-    # Packing makes a copy, so it is the smaller factor that is packed.
-    if lhs.size * 2 < rhs.size:
-        result = np.asarray(numkong.dots_packed(rhs.T, numkong.dots_pack(lhs))).T.copy()
-    else:
-        result = np.asarray(numkong.dots_packed(lhs, numkong.dots_pack(rhs.T)))
-    if result.dtype.kind == "i":
-        return result
-    small, large, by_small = (lhs, rhs, result) if lhs.size < rhs.size else (rhs.T, lhs.T, result.T)
-    return result if _mend_subnormals(small, large, by_small) else None
-
-
-def _mend_subnormals(small: Array, large: Array, result: Array) -> bool:
-    """The bf16 instructions take subnormals as zero. Works out again the columns of `small @ large` where that shows.
-
-    Only the small factor is searched for them. False if it has some, or if the result is not finite.
+    The cube unit takes at least 16 rows, so a small batch is often padded: with copies of its one row, or with zeros.
     """
-    magnitudes, sizes = small.view(np.uint16) & 0x7FFF, np.abs(result)
-    if (magnitudes - 1).min() < _LARGEST_SUBNORMAL or not sizes.max() < np.inf:
-        return False
-    # A term that is lost is below 2**-126, times the row's largest factor if that is above 1.
-    peaks = widen(magnitudes.max(axis=1, keepdims=True).view(small.dtype))
-    floors = np.where(peaks > 0, np.maximum(peaks, 1) * np.float32(2.0 ** (24 - 126) * len(large)), 0)
-    columns = np.flatnonzero((sizes < floors).any(axis=0))
-    columns = columns[large.T[columns].view(np.uint16).any(axis=1)]
-    if len(columns):
-        result[:, columns] = plain_product(small, large.T[columns].T)
-    return True
+    if len(lhs) >= _WORTH_SIFTING and lhs[0].tobytes() == lhs[-1].tobytes() and (bits_of(lhs) == bits_of(lhs[0])).all():
+        return [row.repeat(len(lhs), axis=0) for row in _in_slices(lhs[:1], rights)]
+    # With floats, rows of zeros would still have to meet every NaN and infinity.
+    if len(lhs) >= _WORTH_SIFTING and lhs.dtype.kind in "iu" and rights[0].size >= _WORTH_PACKING:
+        live = bits_of(lhs).max(axis=1) > 0
+        if not live.all():
+            results = [np.zeros((len(lhs), rhs.shape[1]), np.int32) for rhs in rights]
+            for result, rows in zip(results, _in_slices(lhs[live], rights), strict=True):
+                result[live] = rows
+            return results
+    return _in_slices(lhs, rights)
 
 
-def plain_product(lhs: Array, rhs: Array) -> Array:
-    is_float = lhs.dtype.kind not in "iu"
-    if not (is_float or lhs.dtype == rhs.dtype == np.int8):
-        wide: Array = lhs.astype(np.int64) @ rhs.astype(np.int64)
+def takes_dot_products(lhs: Array, rhs: Array) -> bool:
+    is_worth_it = rhs.size >= _WORTH_PACKING and (rhs.strides[0] == rhs.itemsize or len(rhs) >= _WORTH_TURNING)
+    return is_worth_it and lhs.dtype == rhs.dtype and has_dot_products(lhs.dtype)
+
+
+def _in_slices(lhs: Array, rights: Sequence[Array]) -> list[Array]:
+    by_dots = takes_dot_products(lhs, rights[0])
+    depth = len(rights[0])
+    if depth <= _DEPTH:
+        return list(map(_LeftSlice(lhs, by_dots).times, rights))
+
+    def of_slice(first: int) -> list[Array]:
+        left = _LeftSlice(lhs[:, first : first + _DEPTH], by_dots)
+        return [left.times(rhs[first : first + _DEPTH]) for rhs in rights]
+
+    worth = len(lhs) * rights[0].size * len(rights) // _PER_THREAD
+    return reduce(
+        lambda totals, parts: list(map(_add, totals, parts)), shared_out(of_slice, range(0, depth, _DEPTH), worth)
+    )
+
+
+class _LeftSlice:
+    def __init__(self, lhs: Array, by_dots: bool) -> None:
+        self._lhs = lhs
+        self._is_float = lhs.dtype.kind not in "iu"
+        self._limits = flush_limits(lhs) if by_dots and self._is_float else None
+        self._packed = PackedRows(lhs) if by_dots and (self._limits is not None or not self._is_float) else None
+
+    def times(self, rhs: Array) -> Array:
+        if self._packed is None:
+            return self._by_blas(rhs)
+        result = self._packed.times(rhs)
+        if self._limits is not None and (columns := doubtful_columns(result, self._limits, rhs)) is not None:
+            result[:, columns] = self._by_blas(rhs[:, columns])
+        return result
+
+    def _by_blas(self, rhs: Array) -> Array:
+        if self._is_float:
+            return multiply(_wide_along_k(self._lhs), _wide_along_k(rhs.T).T)
+        if self._lhs.dtype == rhs.dtype == np.int8:
+            return multiply(self._lhs.astype(np.float32), rhs.astype(np.float32)).astype(np.int32)
+        wide: Array = self._lhs.astype(np.int64) @ rhs.astype(np.int64)
         return wide.astype(np.int32)
-
-    def of_slice(first: int) -> Array:
-        left, right = lhs[:, first : first + _DEPTH], rhs[first : first + _DEPTH]
-        if is_float:
-            return multiply(_wide_along_k(left), _wide_along_k(right.T).T)
-        return multiply(left.astype(np.float32), right.astype(np.float32)).astype(np.int32)
-
-    if len(rhs) <= _DEPTH:
-        return of_slice(0)
-    return reduce(_add, shared_out(of_slice, range(0, len(rhs), _DEPTH), len(lhs) * rhs.size // _PER_THREAD))
 
 
 def _wide_along_k(factor: Array) -> Array:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ptolab.numerics.encodings import DType, bits_of, is_float, name_of
-from ptolab.numerics.plan import Array, OperandError, Step
+from ptolab.numerics.plan import Array, OperandError, Step, in_turn
 from ptolab.numerics.rounding import converter
 
 Kernel = Callable[..., Step]  # takes the sources and then the destination, all of one type
@@ -55,17 +55,6 @@ def _cast(src: Array, dst: Array) -> Step:
         raise OperandError("unsupported", f"a scalar of {name_of(src.dtype)} cannot become {name_of(dst.dtype)}")
     mode = "RINT" if is_float(dst.dtype) else "TRUNC"
     return partial(converter(src.dtype, dst.dtype, mode, False), np.atleast_1d(src), np.atleast_1d(dst))
-
-
-def in_turn(*steps: Step) -> Step:
-    if len(steps) == 1:
-        return steps[0]
-
-    def run() -> None:
-        for step in steps:
-            step()
-
-    return run
 
 
 def copy(src: Array, dst: Array) -> Step:

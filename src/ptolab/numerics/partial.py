@@ -10,8 +10,8 @@ import numpy as np
 from ptolab.numerics import elementwise
 from ptolab.numerics.encodings import widen
 from ptolab.numerics.formats import pad_value
-from ptolab.numerics.operands import arithmetic, copy, in_turn, same_width
-from ptolab.numerics.plan import Array, OperandError, Planner, Step
+from ptolab.numerics.operands import arithmetic, copy, same_width
+from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 
 Patch = tuple[slice, slice]
 

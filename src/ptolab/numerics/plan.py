@@ -7,6 +7,7 @@ The arrays stay bound and only their contents change, so slicing and dispatch on
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -15,6 +16,24 @@ Array = NDArray[Any]
 Step = Callable[[], object]
 Planner = Callable[..., Step]
 Shapes = Mapping[str, tuple[int, int]]  # by role
+
+# What is left in each byte that an op spoils. As a float of any width it is finite and not zero.
+_GARBAGE = 0x3D
+
+
+def spoiling(array: Array) -> Step:
+    return partial(array[..., None].view("u1").fill, _GARBAGE)  # bytes are filled the fastest
+
+
+def in_turn(*steps: Step) -> Step:
+    if len(steps) == 1:
+        return steps[0]
+
+    def run() -> None:
+        for step in steps:
+            step()
+
+    return run
 
 
 class OperandError(Exception):

@@ -6,8 +6,8 @@ import numpy as np
 
 from ptolab.numerics.encodings import F16, bits_of, widen
 from ptolab.numerics.masks import COMPARISONS
-from ptolab.numerics.operands import arithmetic, as_type, copy, in_turn, pour, same_width, unsigned
-from ptolab.numerics.plan import Array, OperandError, Shapes, Step
+from ptolab.numerics.operands import arithmetic, as_type, copy, pour, same_width, unsigned
+from ptolab.numerics.plan import Array, OperandError, Shapes, Step, in_turn
 
 _BLOCK = 32
 _LANES = 64  # of 32 bits in a vector register
@@ -28,12 +28,13 @@ def _check(indices: Array, limit: int, what: str) -> None:
 
 
 def transpose(src: Array, dst: Array) -> Step:
-    return copy(*same_width(src.T, dst))
+    return copy(*same_width(src.mT, dst))
 
 
 def concat(src0: Array, src1: Array, dst: Array) -> Step:
     left, right, both = same_width(src0, src1, dst)
-    return in_turn(copy(left, both[:, : left.shape[1]]), copy(right, both[:, left.shape[1] :]))
+    middle = left.shape[-1]
+    return in_turn(copy(left, both[..., :middle]), copy(right, both[..., middle:]))
 
 
 def concat_by_length(src0: Array, src1: Array, idx0: Array, idx1: Array, dst: Array) -> Step:
@@ -82,6 +83,8 @@ def deinterleave(src0: Array, dst: Array, dst1: Array, src1: Array | None = None
 def _gather_by_index(src: Array, indices: Array, dst: Array) -> Step:
     table, result = same_width(src, dst)
     places = unsigned(indices, "the indices")
+    if dst.ndim > 2:
+        return _gather_from_stack(table, places, result)
 
     def run() -> None:
         try:
@@ -100,6 +103,18 @@ def _as_compared(values: Array, bound: Array, a5: bool) -> tuple[Array, Array]:
         return widen(values), whole
     mask = (1 << 8 * values.itemsize) - 1
     return np.rint(values).astype(np.int64) & mask, whole & mask
+
+
+def _gather_from_stack(tables: Array, places: Array, results: Array) -> Step:
+    size = tables[0].size
+    firsts = np.arange(0, tables.size, size)[:, None, None]
+
+    def run() -> None:
+        if places.max() >= size:
+            raise OperandError("out-of-bounds", "an index is outside its source")
+        results[...] = tables.take(np.add(places, firsts, dtype=np.intp, casting="unsafe"))
+
+    return run
 
 
 def _gather_matches(

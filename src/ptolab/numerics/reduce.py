@@ -15,7 +15,7 @@ from ptolab.numerics.encodings import is_float, widen
 from ptolab.numerics.operands import arithmetic, as_type, unsigned
 from ptolab.numerics.plan import Array, OperandError, Planner, Step
 
-_COLUMNS, _ROWS = 0, 1  # the axis that reducing each of them removes
+_COLUMNS, _ROWS = -2, -1  # the axis that reducing each of them removes
 
 
 def _fold(function: np.ufunc, axis: int) -> Planner:

@@ -7,7 +7,7 @@ and run many times slower. Instead, whole products and slices of them are shared
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 _Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _MAX_THREADS = 4  # more would mostly wait for the interpreter's lock
 _BLAS_THREADS_ABOVE = 1 << 18  # multiplications; OpenBLAS keeps smaller products on the calling thread
@@ -98,15 +99,15 @@ def multiply(lhs: Array, rhs: Array) -> Array:
     return product
 
 
-def shared_out(function: Callable[[_Item], Array], items: Sequence[_Item], worth: int) -> list[Array]:
+def shared_out(function: Callable[[_Item], _Result], items: Sequence[_Item], worth: int) -> Iterable[_Result]:
     """The result for each item. `worth` is the number of threads that the work would pay for."""
     count = min(len(items), worth, usable_cores(), _MAX_THREADS)
     if count < 2:
-        return list(map(function, items))
+        return map(function, items)
     with keeping_threads() as resources:
         if resources.is_sharing:
-            return list(map(function, items))
-        results: dict[int, Array] = {}
+            return map(function, items)
+        results: dict[int, _Result] = {}
         pending = enumerate(items)
 
         def work() -> None:

@@ -118,6 +118,11 @@ class Load(Work):
     transient: bool = False  # the source will soon be overwritten, as a fifo's slot is
     bypasses_l2: bool = False
 
+    @property
+    def is_plain(self) -> bool:
+        """It copies one matrix to another of the same shape."""
+        return not self.padding and self.gm[0].pattern.shape == self.dst.shape
+
 
 class Finishing(Protocol):
     def finish(
@@ -147,6 +152,13 @@ class Store(Work):
     epilogue: Epilogue
     combine: str = "add"  # or "max" or "min"
 
+    @property
+    def is_plain(self) -> bool:
+        """It copies one matrix to another of the same shape and type."""
+        access, source = self.gm[0], self.src
+        is_alike = (access.pattern.shape, access.pattern.dtype) == (source.shape, source.dtype)
+        return is_alike and not (access.atomic or self.epilogue.converts)
+
 
 class Destination(NamedTuple):
     """Where the part of a move's source that starts at `row` and `col` goes."""
@@ -164,6 +176,13 @@ class Move(Work):
     src: TileSlice
     destinations: tuple[Destination, ...]
     epilogue: Epilogue
+
+    @property
+    def is_plain(self) -> bool:
+        """It copies one matrix to another of the same shape and type, on the same core."""
+        source, dest = self.src, self.destinations[0].tile
+        is_alike = (source.shape, source.dtype) == (dest.shape, dest.dtype)
+        return is_alike and self.destinations == (Destination(dest),) and not self.epilogue.converts
 
 
 class SlotArrival(Work):
@@ -184,6 +203,11 @@ class Matmul(Work):
         False  # in a factor or the result, an infinity becomes the largest finite number, and a NaN as zero
     )
     scale_group: int = 0  # the numbers along K that share a scale, if not those in 32 elements
+
+    @property
+    def is_plain(self) -> bool:
+        """It takes its factors as they are."""
+        return not (self.scales or self.tf32 or self.saturates)
 
 
 @_command

@@ -58,6 +58,8 @@ def test_a_stored_product_can_be_read_and_written_over():
 def test_a_product_has_the_same_bits_alone_and_in_a_batch(dtype):
     random = np.random.default_rng(1)
     weight = (random.normal(size=(256, 1024)) * 20).astype(dtype).T
-    sums = [Sum([((random.normal(size=(rows, 1024)) * 20).astype(dtype), weight)], None, 0) for rows in range(1, 20)]
+    sums = [
+        Sum([((random.normal(size=(rows, 1024)) * 20).astype(dtype), weight)], None, (rows, 0)) for rows in range(1, 20)
+    ]
     for work, result in zip(sums, sums_of_products(sums), strict=True):
         assert result.tobytes() == sum_of_products(work.factors).tobytes()

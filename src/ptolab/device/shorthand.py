@@ -1,0 +1,22 @@
+"""The form in which scalar code logs its steps while it runs ahead of its work.
+
+A *word* of the log is a command's number, or a negative number that stands for a *phrase*: commands that always follow
+each other. Blocks that take one path write the same few words, and share one list of the steps that those stand for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+SCALARS = -1  # the word after a command that came with scalar operands
+
+
+class AheadRoutine:
+    """A kernel's scalar code alone. Runs in several threads may share it."""
+
+    def __init__(self, run: Callable[..., Iterator[object]], phrases: dict[int, list[int]]) -> None:
+        self.run = run
+        self.phrases = phrases
+        self.paths: dict[tuple[int, ...], Any] = {}  # what the device knows of each log that it has seen
+        self.known_steps = 0

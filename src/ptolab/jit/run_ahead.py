@@ -1,0 +1,101 @@
+"""Translates a kernel's scalar code alone, for blocks that run it ahead of their work (`device/run_ahead.py`)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ptolab.device.shorthand import SCALARS, AheadRoutine
+from ptolab.ir import Function, Inst
+from ptolab.ir import types as t
+from ptolab.ir.control import TERMINATORS
+from ptolab.jit import control, descriptors, scalars
+from ptolab.jit.emitter import Handler, PyEmitter
+from ptolab.jit.unit import TranslationUnit
+from ptolab.jit.values import Code
+from ptolab.ops import OPS
+from ptolab.target import CoreKind
+
+# With only these, the scalar unit never sees what the work does, and no other core waits for it.
+_ACTIONS = frozenset(
+    {*descriptors.HANDLERS, *scalars.HANDLERS} - {"print"}
+    | {"scf.for", "scf.if", "section", "tile", "tload", "tstore", "move", "matmul", "load"}
+    | {"set_flag", "wait_flag", "barrier", "tsync", "dsb", "flush_cache"}
+)
+
+
+def translate_scalar_code(
+    unit: TranslationUnit, function: Function, kind: CoreKind, handlers: Mapping[str, Handler]
+) -> AheadRoutine | None:
+    """None if the function's scalar code cannot run ahead of its work."""
+    insts = (inst for inst in function.walk() if inst is not function)
+    if unit.watch or len(function.regions[0]) > 1 or not all(map(_allows_running_ahead, insts)):
+        return None
+    emitter = _AheadEmitter(unit, function, kind, {action: handlers[action] for action in _ACTIONS})
+    control.function_body(emitter)
+    return AheadRoutine(emitter.finish(), emitter.phrases)
+
+
+def _allows_running_ahead(inst: Inst) -> bool:
+    action = OPS[inst.name].action if inst.name in OPS else inst.name
+    if action == "tile":  # an op may write a short vector of the scalar unit
+        return all(isinstance(value.type, t.Tile | t.Scalar) for value in inst.operands)
+    if action == "load":
+        return getattr(inst["ptr"].type, "space", None) == "gm"
+    return action in _ACTIONS or inst.name in TERMINATORS
+
+
+class _AheadEmitter(PyEmitter):
+    """Its code performs no work, and logs in shorthand: once for each stretch of code without a branch."""
+
+    def __init__(
+        self, unit: TranslationUnit, function: Function, kind: CoreKind, handlers: Mapping[str, Handler]
+    ) -> None:
+        super().__init__(unit, function, kind, handlers)
+        self.phrases: dict[int, list[int]] = {}
+        self._words: list[str] = []  # of the open stretch
+        self._phrase: list[int] = []  # the commands after those
+        self.emit("read, log_all = core.state.memory.element, trace.steps.extend")
+
+    def _end_phrase(self) -> None:
+        if self._phrase:
+            word = SCALARS - 1 - len(self.phrases)
+            self.phrases[word], self._phrase = self._phrase, []
+            self._words.append(str(word))
+
+    def _end_stretch(self) -> None:
+        self._end_phrase()
+        words, self._words = self._words, []
+        if words:
+            self.emit(f"log({words[0]})" if len(words) == 1 else f"log_all(({', '.join(words)}))")
+
+    def emit(self, line: str) -> None:
+        if line.startswith("return"):
+            self._end_stretch()
+        super().emit(line)
+
+    @contextmanager
+    def under(self, header: str) -> Iterator[None]:
+        self._end_stretch()
+        with super().under(header):
+            yield
+            self._end_stretch()
+
+    def log_number(self, number: Any) -> None:
+        if isinstance(number, Code):
+            self._end_phrase()
+            self._words.append(number.text)
+        else:
+            self._phrase.append(number)
+
+    def perform(self, number: Any, addresses: Sequence[str] = (), scalars: Sequence[str] = ()) -> None:
+        if scalars:
+            self._end_phrase()
+            self._words.append(str(SCALARS))
+            self.emit(f"core.scalars.append(({', '.join(scalars)},))")
+
+    def perform_now(self, number: Any, arguments: Sequence[str] = ()) -> Code:
+        """The only such command is a read of global memory."""
+        command = self.unit.table.commands[number]
+        return self.assign(f"read({arguments[0]}, {self.code(command.gm[0].pattern)})")

@@ -1,0 +1,103 @@
+"""Products of int8 or bf16 matrices with the CPU's own dot-product instructions, through NumKong.
+
+They are three to five times as fast as BLAS on widened factors. Each element of a result is one dot product along K, so
+it has the same bits wherever it stands in the result.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from ptolab.numerics.encodings import F32, HAS_NUMKONG, DType, bits_of, name_of, widen
+from ptolab.numerics.plan import Array
+
+# NumKong's names for the CPUs that have such instructions.
+_CPUS = {
+    "i8": ("haswell", "alder", "sierra", "icelake", "sapphireamx", "neonsdot", "svesdot", "sme"),
+    "bf16": ("genoa", "sapphireamx", "neonbfdot", "svebfdot", "sme"),
+}
+_ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
+_COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
+_STAGED_DEPTH = 256
+_CACHE_LINE = 64
+_LARGEST_SUBNORMAL = 0x7F  # the bits of that bf16
+
+
+@cache
+def has_dot_products(dtype: DType) -> bool:
+    if not HAS_NUMKONG or name_of(dtype) not in _CPUS:
+        return False
+    import numkong
+
+    return any(map(numkong.get_capabilities().get, _CPUS[name_of(dtype)]))
+
+
+def _padded(rows: int, cols: int, dtype: DType) -> Array:
+    """Rows whose length is a power of two would all compete for the same few lines of the cache."""
+    return np.empty((rows, cols + _CACHE_LINE // dtype.itemsize), dtype)[:, :cols]
+
+
+def _along_k(factor: Array) -> Array:
+    """A factor with K as its last axis, copied if its elements are not stored in that order."""
+    rows, depth = factor.shape
+    if factor.strides[1] == factor.itemsize and factor.strides[0] >= depth * factor.itemsize:
+        return factor
+    stored = bits_of(factor).T
+    result, stage = _padded(rows, depth, stored.dtype), _padded(min(depth, _STAGED_DEPTH), rows, stored.dtype)
+    for first in range(0, depth, _STAGED_DEPTH):  # NumPy transposes quickly only what is in the cache
+        part = stage[: depth - first]
+        part[...] = stored[first : first + _STAGED_DEPTH]
+        result[:, first : first + _STAGED_DEPTH] = part.T
+    return result.view(factor.dtype)
+
+
+class PackedRows:
+    """A left factor, ready to be multiplied with any number of right ones."""
+
+    def __init__(self, lhs: Array) -> None:
+        import numkong
+
+        rows = _along_k(lhs)
+        self._dots = numkong.dots_packed
+        self._groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
+
+    def times(self, rhs: Array) -> Array:
+        panels = []
+        for first in range(0, rhs.shape[1], _COLUMNS):
+            columns = _along_k(rhs[:, first : first + _COLUMNS].T)
+            panels.append([np.asarray(self._dots(columns, group)) for group in self._groups])
+        return _joined([_joined(parts, axis=1) for parts in panels], axis=0).T
+
+
+def _joined(parts: list[Array], axis: int) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+
+
+def flush_limits(lhs: Array) -> Array | None:
+    """The bf16 instructions take subnormals as zero. None if this left factor has some.
+
+    Otherwise, for each row: the size of a result above which the subnormals of a right factor cannot show in it.
+    """
+    magnitudes = bits_of(lhs) & 0x7FFF
+    peaks = widen(magnitudes.max(axis=1, keepdims=True).view(lhs.dtype))
+    magnitudes -= 1
+    if magnitudes.min() < _LARGEST_SUBNORMAL:
+        return None
+    # A term that is lost is below 2**-126, times the row's largest factor if that is above 1.
+    limits: Array = np.maximum(peaks, peaks > 0, dtype=F32) * np.float32(2.0 ** (24 - 126) * lhs.shape[1])
+    return limits
+
+
+def doubtful_columns(result: Array, limits: Array, rhs: Array) -> Array | None:
+    """The columns of a bf16 product that flushed subnormals may have changed, if there are any."""
+    sizes = np.abs(result)
+    if not sizes.max() < np.inf:  # a subnormal times an infinity is not a NaN
+        return np.arange(result.shape[1])
+    is_tiny = sizes < limits
+    if not is_tiny.any():
+        return None
+    columns = np.flatnonzero(is_tiny.any(axis=0))
+    columns = columns[bits_of(rhs.T[columns]).any(axis=1)]
+    return columns if len(columns) else None
