@@ -12,6 +12,7 @@ from ptolab.diagnostics import Location
 from ptolab.findings import AccessFact, StepFact
 from ptolab.ordering.access_table import AccessTable, Rows
 from ptolab.ordering.arrays import Ints, grouped, ints
+from ptolab.ordering.memo import memoized
 from ptolab.ordering.path import Path
 from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import Target
@@ -24,16 +25,23 @@ from ptolab.trace.storage import PRIVATE
 _NOWHERE = BufferInfo("unmapped memory", 0, 0, 0, True)
 
 
+@memoized
+def _loop_marks(path: Path, loop: Site) -> tuple[Ints, Ints, Ints]:
+    """Which of the path's loop starts are this loop's, their positions, and those of its trips."""
+    starts = path.of(c.LoopStart)
+    own = np.flatnonzero(path.column(lambda command: command.site is loop, starts))
+    return own, starts[own], path.where(lambda command: isinstance(command, c.Iteration) and command.site is loop)
+
+
 def _iteration(path: Path, bounds: Sequence[tuple[int, int]], loop: Site, position: int) -> tuple[str, int] | None:
     """The loop's variable, and its value at this position."""
-    starts = path.of(c.LoopStart)
-    own = np.flatnonzero(path.column(lambda command: command.site is loop, starts) & (starts < position))
-    if not len(own):
+    own, starts, trips = _loop_marks(path, loop)
+    last = int(starts.searchsorted(position)) - 1
+    if last < 0:
         return None
-    start = int(starts[own[-1]])
-    trips = path.where(lambda command: isinstance(command, c.Iteration) and command.site is loop)
-    trip = int(np.searchsorted(trips, position) - np.searchsorted(trips, start)) - 1
-    first, stride = bounds[own[-1]]
+    start = int(starts[last])
+    trip = int(trips.searchsorted(position) - trips.searchsorted(start)) - 1
+    first, stride = bounds[own[last]]
     return path.command(start, c.LoopStart).index, first + trip * stride
 
 

@@ -22,10 +22,11 @@ from ptolab.engine.fast import FastEngine
 from ptolab.engine.memory import GlobalMemory
 from ptolab.explain.anomalies import Arisen, Computation, numbers, scalars_of
 from ptolab.explain.local_shadow import LocalShadow
-from ptolab.numerics.encodings import name_of
+from ptolab.numerics.encodings import DType, name_of
 from ptolab.numerics.plan import Array
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Command, GlobalAccess, LocalAccess, Trace
 from ptolab.trace import commands as c
+from ptolab.trace.footprint import first_common_byte
 from ptolab.trace.records import selecting
 from ptolab.trace.storage import LocalStorage
 
@@ -72,6 +73,36 @@ class MarkedMemory(GlobalMemory):
             self.shadows[number].write(address & OFFSET_MASK, access.pattern, marks)
 
 
+class _Flow(NamedTuple):
+    """Between which of a command's operands values pass."""
+
+    sources: list[Access]
+    dests: list[Access]
+    overwritten: list[Access]  # the sources whose bytes it may change
+    converts: bool  # it has one source, of another type than a result, so that a finite result may still be wrong
+
+    @classmethod
+    def of(cls, command: Command) -> _Flow:
+        accesses: list[Access] = [*command.local, *command.gm]
+        sources = [access for access in accesses if (access.reads or access.atomic) and not access.scratch]
+        written = [access for access in accesses if access.writes]
+        dests = [access for access in written if not access.scratch]
+        overwritten = [source for source in sources if any(_may_overlap(source, other) for other in written)]
+        converts = len(sources) == 1 and any(_dtype(dest) != _dtype(sources[0]) for dest in dests)
+        return cls(sources, dests, overwritten, converts)
+
+
+def _may_overlap(a: Access, b: Access) -> bool:
+    return a.space == b.space and (
+        isinstance(a, GlobalAccess) or first_common_byte(a.footprint, b.footprint) is not None
+    )
+
+
+def _dtype(access: Access) -> DType:
+    assert isinstance(access, GlobalAccess | LocalAccess)
+    return access.pattern.dtype if isinstance(access, GlobalAccess) else access.tile.dtype
+
+
 class OriginEngine(FastEngine):
     memory: MarkedMemory
     listener: CoreListener
@@ -98,7 +129,7 @@ class OriginEngine(FastEngine):
             case c.Load():
                 return partial(self._follow_load, command, perform)
             case c.Compute() | c.Matmul() | c.Move() | c.Store():
-                return partial(self._follow_computation, command, perform)
+                return partial(self._follow_computation, command, _Flow.of(command), perform)
             case c.Indexed() if command.gm[0].reads:
                 return partial(self._follow_gather, command, perform)
             case c.Copy() | c.AsyncCopy():
@@ -147,17 +178,19 @@ class OriginEngine(FastEngine):
                 self._scalar_mark = _greatest(self.shadow.read(element)) or self._scalar_mark
         return result
 
-    def _follow_computation(self, command: Command, perform: Call, *operands: Any) -> None:
+    def _follow_computation(self, command: Command, flow: _Flow, perform: Call, *operands: Any) -> None:
         address = operands[0] if command.gm else 0
-        accesses = [access for access in (*command.local, *command.gm) if not access.scratch]
-        sources = [access for access in accesses if access.reads or access.atomic]
-        inputs = {source: self._values(source, address).copy() for source in sources}
-        found = ((source, self._marks(source, address)) for source in sources)
+        before = {source: self._values(source, address).copy() for source in flow.overwritten}
+        found = [(source, self._marks(source, address)) for source in flow.sources]
         marked = [(source, marks) for source, marks in found if marks is not None and marks.any()]
         perform(*operands)
-        computation = Computation(command, inputs, scalars_of(command, operands))
-        for dest in (access for access in accesses if access.writes and self._owner(access)):
+        for dest in filter(self._owner, flow.dests):
             stored = self._values(dest, address)
+            if not (marked or self._scalar_mark or flow.converts) and np.isfinite(numbers(stored)).all():
+                self._set_marks(dest, address, None)
+                continue
+            inputs = {source: self._values(source, address) for source in flow.sources} | before
+            computation = Computation(command, inputs, scalars_of(command, operands))
             marks = self._passed_on(computation, marked, dest, stored)
             for arisen in computation.anomalies(dest, stored):
                 occurrence = Occurrence(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Path:
     def __init__(self, table: Sequence[Command], steps: list[int], shorten: bool = True) -> None:
         self.summary = repeat = find_loop_summary(table, steps) if shorten else None
         self.shortened = None
+        self.facts: dict[object, Any] = {}  # see `memoized`
         if repeat:
             self.shortened = short = Path(
                 table, steps[: repeat.cut] + steps[repeat.cut + repeat.saved :], shorten=False

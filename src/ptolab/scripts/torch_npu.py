@@ -31,7 +31,7 @@ def put_on_device(storage: Any) -> None:
 
 def device_bytes(address: int) -> Array | None:
     """From this address to the end of its allocation. None if no live tensor on the NPU has the address."""
-    for storage in list(_storages.values()):
+    for storage in reversed(list(_storages.values())):  # a launch mostly takes the latest
         offset = address - storage.data_ptr()
         if 0 <= offset < storage.nbytes():
             memory = (ctypes.c_uint8 * (storage.nbytes() - offset)).from_address(address)
