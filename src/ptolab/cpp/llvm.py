@@ -17,6 +17,7 @@ _CASTS = "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptr
 _ARITHMETIC = "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem"
 CASTS, ARITHMETIC = frozenset(_CASTS.split()), frozenset(_ARITHMETIC.split())
 _EXPRESSIONS = CASTS | ARITHMETIC | {"getelementptr"}
+_UNREADABLE = (ValueError, LookupError)  # what a cursor raises on a part of the language that it does not know
 
 
 class Aggregate(NamedTuple):
@@ -115,7 +116,8 @@ class LlvmFunction:
         for label, lines in zip(pieces[1::2], pieces[2::2], strict=True):
             *statements, end = (self._statement(line) for line in lines.split("\n") if line)
             phis = [statement for statement in statements if statement.opcode == "phi"]
-            blocks[f"%{label}"] = BasicBlock(phis, statements[len(phis) :], end)
+            body = [statement for statement in statements if statement.opcode != "phi"]
+            blocks[f"%{label}"] = BasicBlock(phis, body, end)
         return blocks
 
     def _statement(self, line: str) -> Statement:
@@ -123,7 +125,10 @@ class LlvmFunction:
         result = _RESULT.match(code)
         name, code = (result[1], code[result.end() :]) if result else ("", code)
         if code not in self._read:
-            self._read[code] = _Cursor(self.module, code).statement()
+            try:
+                self._read[code] = _Cursor(self.module, code).statement()
+            except _UNREADABLE:
+                self._read[code] = Statement(code.strip()[:80])  # like an unknown opcode, it is not modelled
         read, debug = self._read[code], metadata[5:].partition(",")[0] if metadata.startswith("dbg !") else ""
         return Statement(read.opcode, read.type, read.operands, name, read.detail, read.labels, debug)
 
@@ -151,7 +156,10 @@ class LlvmModule:
             text = self._globals[symbol]
             found = re.match(r"(.*?)\b(global|constant) (.*)", text)
             defined = found and not re.search(r"\bextern", found[1])
-            initializer = _Cursor(self, found[3]).term() if found and defined else None
+            try:
+                initializer = _Cursor(self, found[3]).term() if found and defined else None
+            except _UNREADABLE:
+                initializer = None
             self._variables[symbol] = GlobalVariable(initializer, bool(found and found[2] == "constant"))
         return self._variables.get(symbol)
 
@@ -262,13 +270,13 @@ class _Cursor:
 
     def _terms(self) -> list[Term]:
         terms = [self.term()]
-        while self.accept(",") and self.peek() != "align":
+        while self.accept(",") and self.peek() not in ("align", "..."):
             terms.append(self.term())
         return terms
 
     def arguments(self) -> list[Term]:
         self.accept("(")
-        return [] if self.peek() == ")" else self._terms()
+        return [] if self.peek() in (")", "...") else self._terms()
 
     def _label(self) -> str:
         self.accept(",")
