@@ -109,8 +109,10 @@ class Checker:
         """Only for a run that has ended."""
         self._analyses.close()
         addresses = np.frombuffer(self._addresses, np.int64)
-        table = AccessTable(self._records, self._block_sizes, addresses, self._buffers, self._target)
-        return HappensBefore(table, TaskOrder(self._tasks))
+        table = AccessTable(
+            self._records, self._block_sizes, addresses, self._buffers, self._target, TaskOrder(self._tasks)
+        )
+        return HappensBefore(table)
 
     def problems(
         self, is_waived: IsWaived = lambda problem: False, contents: Contents = lambda address: None

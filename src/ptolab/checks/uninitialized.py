@@ -41,8 +41,7 @@ class UnwrittenFlow(NamedTuple):
 def _read_unwritten(happens_before: HappensBefore) -> set[int]:
     """The global buffers of which some step reads, or adds to, bytes that no write has covered yet."""
     table = happens_before.table
-    undefined = np.zeros(table.first_local + 1, bool)
-    undefined[[number for number, buffer in table.buffers.items() if not buffer.defined]] = True
+    undefined = np.append(table.is_undefined, False)  # the last stands for all local buffers
     if not undefined.any():
         return set()
     buffer = np.minimum(table.rows.start >> BUFFER_BITS, table.first_local)

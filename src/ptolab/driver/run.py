@@ -10,13 +10,11 @@ from ptolab.driver.options import Options
 from ptolab.driver.runner import Runner
 from ptolab.driver.values import ArgumentArrays, examine, intermediates
 from ptolab.findings import Problem
-from ptolab.host import relaxed_gc
 from ptolab.report import Report
 from ptolab.report.wording import Language, worded
 from ptolab.target import Target
 
 
-@relaxed_gc()
 def execute(
     target: Target,
     options: Options,

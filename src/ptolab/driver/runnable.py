@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ptolab.driver.options import Options
+from ptolab.host import relaxed_gc
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir import Module
 from ptolab.target import Target
@@ -42,6 +43,7 @@ class Runnable(ABC):
         self.memo: dict[Any, Any] = {}  # what the checker has learned about each control path
         self._refused: dict[Module, Problem | None] = {}  # copies of the program share it, like `memo`
 
+    @relaxed_gc()
     def execute(self, args: Sequence[Any], options: Options) -> Report:
         """One run, which raises nothing for its verdict."""
         from ptolab.driver.run import execute

@@ -9,13 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptolab.ordering.access_boxes import AccessBox, AccessBoxes, Field, access_boxes
+from ptolab.ordering.access_boxes import AccessBox, AccessBoxes, BoxList, Field, access_boxes
 from ptolab.ordering.arrays import Ints, Mask, as_indices, distinct, grouped, ints, joined
+from ptolab.ordering.cells import PART_ROWS
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
+from ptolab.ordering.task_order import TaskOrder
 from ptolab.target import CACHE_LINE, Target
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Box, BufferInfo, Command, CoreId, Task
 from ptolab.trace.footprint import span
+
+LONG_RUN = 1 << 19  # accesses; with fewer, leaving some out saves no time
 
 
 class Points(NamedTuple):
@@ -69,7 +73,10 @@ def _reached(analysis: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> 
 
 
 class AccessTable:
-    """The local buffers of a cluster whose cores write into each other are numbered after the global ones."""
+    """The local buffers of a cluster whose cores write into each other are numbered after the global ones.
+
+    In a long run, `rows` leaves out the reads that can neither meet unwritten bytes nor conflict. Most reads are such.
+    """
 
     def __init__(
         self,
@@ -78,15 +85,19 @@ class AccessTable:
         addresses: Ints,
         buffers: Mapping[int, BufferInfo],
         target: Target,
+        tasks: TaskOrder,
     ) -> None:
         self.records = records
         self.addresses = addresses
         self.buffers = buffers
         self.target = target
+        self.tasks = tasks
         self.first_local = max(buffers, default=0) + 1
         self.origins = np.zeros(self.first_local, np.int64)
         self.origins[list(buffers)] = [buffer.origin for buffer in buffers.values()]
         self._has_aliases = any(buffer.origin != number << BUFFER_BITS for number, buffer in buffers.items())
+        self.is_undefined: Mask = np.zeros(self.first_local, bool)  # for each global buffer
+        self.is_undefined[list(buffers)] = [not buffer.defined for buffer in buffers.values()]
         self.task = ints(record.task.number for record in self.records)
         self.block = np.arange(len(block_sizes)).repeat(ints(block_sizes))
         self._block_bounds = np.append(0, ints(block_sizes).cumsum())
@@ -98,9 +109,14 @@ class AccessTable:
         self._fields: list[Ints] = [np.zeros((0, len(Field)), np.int64)]
         self._first_boxes: dict[int, int] = {}  # by the id of a `BoxList`
         none = np.zeros(0, np.int32)
-        parts = [Rows(none, none, none, none, none, none.astype(np.int64)), *self._global(), *self._local()]
+        shared = self._global() if len(addresses) <= LONG_RUN else self._needed()
+        parts = [
+            Rows(none, none, none, none, none, none.astype(np.int64)),
+            *(rows for rows, _ in shared),
+            *self._local(),
+        ]
         self.fields = np.ascontiguousarray(np.concatenate(self._fields).T)
-        self.rows = self._with_indexed(Rows.join(*parts))
+        self.rows = Rows.join(*parts)
 
     @cached_property
     def numbers(self) -> dict[tuple[Task, CoreId], int]:
@@ -147,12 +163,36 @@ class AccessTable:
         origins: Ints = self.origins[addresses >> BUFFER_BITS]
         return origins + (addresses & OFFSET_MASK)
 
-    def _global(self) -> Iterator[Rows]:
-        for number, records in grouped(self.analysis):
+    def _global(self) -> Iterator[tuple[Rows, BoxList]]:
+        """The rows of global memory, some at a time, with the list of their boxes."""
+        for number, alike in grouped(self.analysis):
             accessed = self.analyses[number].gm
-            yield self._rows(
-                accessed, records, self.resolve(self.addresses[self.offset[records, None] + accessed.slot])
-            )
+            step = max(1, PART_ROWS // max(1, len(accessed.slot)))
+            for records in (alike[first : first + step] for first in range(0, len(alike), step)):
+                bases = self.resolve(self.addresses[self.offset[records, None] + accessed.slot])
+                rows = self._rows(accessed, records, bases)
+                yield self._with_indexed(rows, records, accessed.known), accessed.known
+
+    def _needed(self) -> Iterator[tuple[Rows, BoxList]]:
+        """Like `_global`, without the reads of defined buffers by tasks that neither write them nor meet a rival."""
+        used, written = [], []
+        for rows, known in self._global():
+            keys = self._buffer_and_task(rows)
+            used.append(distinct(keys))
+            written.append(distinct(keys[self._own_field(Field.WRITES, rows, known) > 0]))
+        keys = distinct(joined(used))
+        buffer, task, writes = keys >> 32, keys & 0xFFFFFFFF, np.isin(keys, joined(written))
+        is_needed = writes | self.is_undefined[buffer] | self.tasks.contended(buffer, task, writes)
+        for (rows, known), own in zip(self._global(), used, strict=True):
+            needed = own[is_needed[keys.searchsorted(own)]]
+            yield rows if len(needed) == len(own) else rows.select(np.isin(self._buffer_and_task(rows), needed)), known
+
+    def _buffer_and_task(self, rows: Rows) -> Ints:
+        return rows.start >> BUFFER_BITS << 32 | self.task.take(rows.record)
+
+    def _own_field(self, field: Field, rows: Rows, known: BoxList) -> Ints:
+        """Like `field`, while the table is being built."""
+        return known.fields[:, field].take(rows.box_index - self._first_boxes[id(known)])
 
     def _local(self) -> Iterator[Rows]:
         number = self.first_local
@@ -169,6 +209,17 @@ class AccessTable:
                 bases = (np.arange(len(blocks))[:, None] * len(buffers) + buffer) << BUFFER_BITS
                 yield self._rows(accessed._replace(slot=np.full_like(accessed.slot, -1)), records, bases)
             number += len(blocks) * len(buffers)
+
+    @cached_property
+    def users(self) -> dict[int, Ints]:
+        """The records that have an address in each global buffer."""
+        keys, stops = [], np.append(self.offset[1:], len(self.addresses))
+        for start in range(0, len(self.addresses), PART_ROWS):
+            buffers = self.resolve(self.addresses[start : start + PART_ROWS]) >> BUFFER_BITS
+            records = np.arange(len(stops)).repeat(np.diff(np.clip(stops - start, 0, len(buffers)), prepend=0))
+            keys.append(distinct(buffers << 32 | records))
+        pairs = distinct(joined(keys))
+        return {buffer: pairs[rows] & 0xFFFFFFFF for buffer, rows in grouped(pairs >> 32)}
 
     def entries(self, rows: Rows) -> Ints:
         """The rows' indices in `addresses`, or -1 for local buffers."""
@@ -202,9 +253,10 @@ class AccessTable:
         devices[list(self.buffers)] = [buffer.device for buffer in self.buffers.values()]
         return np.take(devices, self.addresses[self.entries(rows)] >> BUFFER_BITS)
 
-    def _with_indexed(self, rows: Rows) -> Rows:
+    def _with_indexed(self, rows: Rows, records: Ints, known: BoxList) -> Rows:
         """Repeats the row of a gather or a scatter for each of its addresses."""
-        indexed = {r.offset + slot: found for r in self.records if r.indexed for slot, found in r.indexed.items()}
+        own = map(self.records.__getitem__, records.tolist())
+        indexed = {r.offset + slot: found for r in own if r.indexed for slot, found in r.indexed.items()}
         if not indexed:
             return rows
         entries = self.entries(rows)
@@ -214,7 +266,7 @@ class AccessTable:
         counts[many] = ints(map(len, addresses))
         rows = rows.select(np.repeat(np.arange(len(entries)), counts))
         many = np.repeat(many, counts)
-        rows.start[many] = self.resolve(joined(addresses)) + self.fields[Field.START][rows.box_index[many]]
+        rows.start[many] = self.resolve(joined(addresses)) + self._own_field(Field.START, rows, known)[many]
         return rows
 
     def as_lines(self, rows: Rows, cached: Mask) -> Rows:

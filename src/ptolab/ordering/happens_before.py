@@ -15,15 +15,14 @@ from ptolab.ordering.inter_core import Clock, InterCoreOrder, InterTaskOrder, Sy
 from ptolab.ordering.poll_edges import poll_semaphores
 from ptolab.ordering.semaphores import Semaphores, needed_edges
 from ptolab.ordering.signal_log import SignalLog
-from ptolab.ordering.task_order import TaskOrder
 from ptolab.ordering.vector_clocks import keyed
 from ptolab.trace import commands as c
 
 
 class HappensBefore:
-    def __init__(self, table: AccessTable, tasks: TaskOrder) -> None:
+    def __init__(self, table: AccessTable) -> None:
         self.table = table
-        self.tasks = tasks
+        self.tasks = tasks = table.tasks
         self._first_join_node = len(table.records)  # the tasks' join nodes come first
         self._join_nodes = count(self._first_join_node + max((task.number for task in tasks.tasks), default=0) + 1)
 

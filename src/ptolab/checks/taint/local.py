@@ -115,6 +115,12 @@ class LocalTaint:
         self.has_sources = bool(undefined)  # marks can arise in the core itself
         self.start = self._state([Layer(undefined)])
 
+    def forget(self) -> None:
+        """The states refer to each other, and would otherwise wait for the cycle collector."""
+        for state in self._states.values():
+            state.outcomes.clear()
+            state.after.clear()
+
     def _state(self, layers: Sequence[Layer]) -> TaintState:
         key = frozenset(layer for layer in layers if layer.cells)
         return self._states.get(key) or self._states.setdefault(key, TaintState(key))

@@ -23,7 +23,7 @@ from ptolab.checks.taint.rules import blurred
 from ptolab.checks.taint.shadow import Shadow, summed
 from ptolab.numerics import routing
 from ptolab.ordering.access_table import AccessTable
-from ptolab.ordering.arrays import Ints, distinct, grouped, ints
+from ptolab.ordering.arrays import Ints, distinct, ints
 from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Access, Command, GlobalAccess, LocalAccess
 from ptolab.trace import commands as c
@@ -62,6 +62,8 @@ class TaintWalk:
         while self._queue:
             self._now, number = heapq.heappop(self._queue)
             self._advance(number)
+        for taint in self._taints.values():
+            taint.forget()
 
     # Which cores to replay
 
@@ -93,10 +95,6 @@ class TaintWalk:
         return self._table.resolve(self._table.addresses)
 
     @cached_property
-    def _entries_by_buffer(self) -> dict[int, Ints]:
-        return dict(grouped(self._addresses >> BUFFER_BITS))
-
-    @cached_property
     def _sizes(self) -> dict[int, int]:
         """Buffers that share memory share a shadow, under the number of their origin."""
         sizes: defaultdict[int, int] = defaultdict(int)
@@ -107,8 +105,7 @@ class TaintWalk:
 
     def _add_shadow(self, buffer: int, blank: int) -> Shadow:
         shadow = self.shadows[buffer] = Shadow(self._sizes[buffer], blank)
-        users = distinct(np.searchsorted(self._table.offset, self._entries_by_buffer[buffer], "right") - 1)
-        cores = [core for number in users.tolist() if (core := self._wake(number))]
+        cores = [core for number in self._table.users[buffer].tolist() if (core := self._wake(number))]
         self._users[buffer] = {core.number for core in cores}
         for core in cores:
             core.buffers.append(buffer)
