@@ -1,10 +1,14 @@
 """Checks across the tasks of a graph."""
 
+import gc
+
 import numpy as np
 import pytest
 
 import ptolab
 from ptolab import In, NoDep, Out
+from ptolab.checks import Checker
+from ptolab.device import Machine
 
 
 def kernel(name, *body):
@@ -137,3 +141,45 @@ def test_the_arguments_keep_the_results_of_the_first_run():
     with pytest.raises(ptolab.KernelError, match="uninitialized"):
         ptolab.Orchestration(leak, ptolab.load(KERNELS)).run(a, b)
     assert (b[:, :16] == 3).all() and (b[:, 16:] == 2).all()
+
+
+class Edges:
+    def __init__(self):
+        self.count = 0
+
+    def task_started(self, task):
+        self.count += len(task.after)
+
+    def block_ended(self, traces, buffers):
+        pass
+
+
+def test_readers_of_many_views_follow_one_join_of_their_writers():
+    async def gather(graph, a, b, c):
+        for n in range(100):
+            graph.submit("copy", In(a), Out(b[4 * n : 4 * n + 4]), 0)
+        for n in range(100):
+            graph.submit("copy", In(b), Out(c[4 * n : 4 * n + 4]), 0)
+        await graph.write(b, 0, 0, value=7)  # waits for the readers behind the join
+
+    a, (b, c), edges = np.ones((4, 64), np.float32), np.zeros((2, 400, 64), np.float32), Edges()
+    report = ptolab.Orchestration(gather, ptolab.load(KERNELS, arch="a3")).run(a, b, c, observers=[edges])
+    assert report.verdict == "clean" and b[0, 0] == 7 and (c[:, :16] == 1).all()
+    assert edges.count < 1000
+
+
+def test_the_memory_of_a_run_does_not_wait_for_the_cycle_collector():
+    def copy(graph, a, b, c):
+        graph.submit("copy", In(a), Out(b), 0)
+
+    def alive():
+        return sum(type(found) in (Machine, Checker) for found in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        check(copy)
+        assert alive() == before
+    finally:
+        gc.enable()

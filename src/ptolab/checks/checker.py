@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
+import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -72,7 +72,7 @@ class Checker:
         self._tasks: list[Task] = []
         self._records: list[TraceRecord] = []
         self._block_sizes: list[int] = []
-        self._addresses = array("q")
+        self._addresses = bytearray()
         self._buffers: Mapping[int, BufferInfo] = {}
 
     def task_started(self, task: Task) -> None:
@@ -84,8 +84,8 @@ class Checker:
         self._block_sizes.append(len(traces))
 
     def _record(self, trace: Trace) -> TraceRecord:
-        offset = len(self._addresses)
-        self._addresses.fromlist(trace.addresses)
+        offset = len(self._addresses) // 8
+        self._addresses += struct.pack(f"{len(trace.addresses)}q", *trace.addresses)  # quicker than an `array`
         return TraceRecord(
             trace.task,
             trace.core,

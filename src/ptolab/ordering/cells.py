@@ -52,8 +52,8 @@ class Cells:
         """All ones for each of these bytes that lies in one of the cells, which are the bits of an integer."""
         chosen = np.unpackbits(np.frombuffer(cells.to_bytes(len(self) // 8 + 1, "little"), np.uint8), bitorder="little")
         first, stop = np.searchsorted(self._bounds, [start + 1, start + size])
-        lengths = np.diff(np.concatenate([[start], self._bounds[first:stop], [start + size]]))
-        return np.negative(chosen[self._cell_after_bound[np.arange(first - 1, stop)]]).repeat(lengths)
+        bounds = np.concatenate([[start], self._bounds[first:stop], [start + size]])
+        return np.negative(chosen[self._cell_after_bound[np.arange(first - 1, stop)]]).repeat(bounds[1:] - bounds[:-1])
 
     def parts(self, uses: Ints) -> Iterator[tuple[Ints, Ints]]:
         """All (region, cell) pairs, a range of cells at a time. `uses` says how often each region is accessed."""

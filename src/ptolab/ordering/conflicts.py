@@ -189,8 +189,7 @@ def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, by_time: Callabl
     written[buffer[table.flag(Field.WRITES, rows)]] = True
     written[0] = False  # where refused accesses lie
     rows, group = rows.select(written[buffer]), buffer[written[buffer]]
-    several = len(tasks.tasks) > 1
-    if several and len(group):
+    if tasks.count > 1 and len(group):
         rows, group = _by_task(table, rows, group, tasks)
     rows, group = _by_span(table, rows, group)
     if table.flag(Field.PITCH, rows).any():

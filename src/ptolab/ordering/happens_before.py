@@ -22,9 +22,9 @@ from ptolab.trace import commands as c
 class HappensBefore:
     def __init__(self, table: AccessTable) -> None:
         self.table = table
-        self.tasks = tasks = table.tasks
+        self.tasks = table.tasks
         self._first_join_node = len(table.records)  # the tasks' join nodes come first
-        self._join_nodes = count(self._first_join_node + max((task.number for task in tasks.tasks), default=0) + 1)
+        self._join_nodes = count(self._first_join_node + table.tasks.count)
 
     @cached_property
     def device(self) -> Ints:
@@ -53,9 +53,7 @@ class HappensBefore:
         return needed_edges(semaphores, self._join_nodes, lambda sync_edges: self._with_tasks(sync_edges).known)
 
     def _with_tasks(self, polls: SyncEdges) -> InterTaskOrder:
-        return InterTaskOrder(
-            self.table, SyncEdges.join([self._events[0], polls]), self.tasks.tasks, self._first_join_node
-        )
+        return InterTaskOrder(self.table, SyncEdges.join([self._events[0], polls]), self._first_join_node)
 
     @cached_property
     def _by_events(self) -> InterCoreOrder:

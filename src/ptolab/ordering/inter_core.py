@@ -6,7 +6,7 @@ the last position that the sender knows to be done there.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, reduce
 from itertools import chain
 from typing import NamedTuple
@@ -18,7 +18,6 @@ from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, ints, joined
 from ptolab.ordering.channels import Channels
 from ptolab.ordering.edges import ISSUE, THREADS, Edges, held
 from ptolab.ordering.vector_clocks import NEVER, EdgeGraph, keyed
-from ptolab.trace import Task
 from ptolab.trace import commands as c
 
 SEARCH_BUDGET = 8  # points that a short search may visit, for each question and each edge
@@ -165,26 +164,27 @@ class InterCoreOrder:
             yield np.maximum(known, np.where(signals.record == record, reached[thread], -1))
 
 
+def _at(source: Ints, upto: int, dest: Ints, since: int) -> Edges:
+    return Edges(source, np.full(len(source), upto), dest, np.full(len(source), since))
+
+
 class InterTaskOrder:
     """Also follows the task graph, for routes that take both its edges and signals. Each task is a join node."""
 
-    def __init__(self, table: AccessTable, sync_edges: SyncEdges, tasks: Sequence[Task], first_join_node: int) -> None:
+    def __init__(self, table: AccessTable, sync_edges: SyncEdges, first_join_node: int) -> None:
         self._join_node = table.task + first_join_node
         ends = np.concatenate([sync_edges.source.record, sync_edges.dest.record])
         self._linked = np.zeros(len(table.records), bool)
         self._linked[ends[ends < len(table.records)]] = True
         records = np.flatnonzero(self._linked)
-        pairs = [(earlier.number, END, task.number, START) for task in tasks for earlier in task.after]
-        pairs += [(task.number, START, task.number, END) for task in tasks]
-        earlier, upto, later, since = np.array(pairs, np.int64).reshape(-1, 4).T
-        join_nodes, cores = self._join_node[records] * THREADS + ISSUE, records * THREADS
-        everywhere = np.ones(len(records), np.int64)
+        tasks = (np.arange(table.tasks.count) + first_join_node) * THREADS + ISSUE  # the threads of their join nodes
+        earlier, later = table.tasks.edges
+        own, cores = tasks[table.task[records]], records * THREADS
         edges = [
-            Edges(
-                (earlier + first_join_node) * THREADS + ISSUE, upto, (later + first_join_node) * THREADS + ISSUE, since
-            ),
-            Edges(join_nodes, everywhere * START, cores + ISSUE, everywhere * 0),
-            *(Edges(cores + thread, everywhere * NEVER, join_nodes, everywhere * END) for thread in range(THREADS)),
+            _at(tasks[earlier], END, tasks[later], START),
+            _at(tasks, START, tasks, END),
+            _at(own, START, cores + ISSUE, 0),
+            *(_at(cores + thread, NEVER, own, END) for thread in range(THREADS)),
         ]
         self._across = InterCoreOrder(table, sync_edges, Edges.join(edges))
         self.known = self._across.known  # a core that signals has sync edges

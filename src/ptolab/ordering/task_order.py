@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, Mask, grouped, heads, neighbours, ranked
+from ptolab.ordering.arrays import Ints, Mask, grouped, heads, ints, neighbours, ranked
 from ptolab.trace import Task
 
 WIDTH = 4096  # how many tasks one sweep over the graph follows
@@ -19,11 +20,17 @@ class TaskOrder:
     """
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self.tasks = sorted(tasks, key=lambda task: task.number)
-        self._after: list[Sequence[Task]] = [()] * (self.tasks[-1].number + 1 if tasks else 0)
+        self.count = max((task.number for task in tasks), default=0) + 1  # a run that hung has gaps below this
+        self._after: list[Sequence[Task]] = [()] * self.count
         for task in tasks:
             self._after[task.number] = task.after
         self._sweep: tuple[int, list[int]] = 0, []  # the latest
+
+    @cached_property
+    def edges(self) -> tuple[Ints, Ints]:
+        """The numbers of the earlier and the later task of each dependency."""
+        later = np.arange(len(self._after)).repeat(ints(map(len, self._after)))
+        return ints(earlier.number for after in self._after for earlier in after), later
 
     def _ancestors(self, low: int, last: int) -> list[int]:
         """For each task from `low` to `last`: itself and the tasks that it follows, of the window that starts at `low`.

@@ -79,6 +79,9 @@ class Layer(NamedTuple):
     marks: Marks | None = None  # None for undefined bytes
     spoiler: Command | None = None
 
+    def within(self, cells: int) -> Layer:
+        return Layer(self.cells & cells, self.write, self.marks, self.spoiler)
+
 
 class StepOutcome(NamedTuple):
     state: TaintState
@@ -129,9 +132,9 @@ class LocalTaint:
         is_kept = new.marks or new.spoiler
         if not (is_kept or state.cells & new.cells):
             return state
-        layers = [old._replace(cells=old.cells & ~new.cells) if old.cells & new.cells else old for old in state.layers]
+        layers = [old.within(~new.cells) if old.cells & new.cells else old for old in state.layers]
         if new.spoiler:
-            new = new._replace(cells=new.cells & self._undefined)
+            new = new.within(self._undefined)
         return self._state([*layers, new] if is_kept else layers)
 
     def written(self, state: TaintState, write: LocalAccess, marks: Marks | None) -> TaintState:
@@ -179,7 +182,7 @@ class LocalTaint:
 
     def _read(self, state: TaintState, step: Step, command: Command, read: LocalAccess) -> Marks | None:
         cells = self._effects.cells_of[read]
-        met = [layer._replace(cells=layer.cells & cells) for layer in state.layers if layer.cells & cells]
+        met = [layer.within(cells) for layer in state.layers if layer.cells & cells]
         if not met:
             return None
         if met[0].cells == cells and met[0].write and met[0].write.tile is read.tile:

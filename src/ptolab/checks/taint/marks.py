@@ -45,7 +45,10 @@ class Marks:
 
     def __init__(self, array: MarkArray) -> None:
         self.array = array
-        self.distinct = distinct_marks(array)
+
+    @cached_property
+    def distinct(self) -> list[int]:
+        return distinct_marks(self.array)
 
     @cached_property
     def grain(self) -> int:
@@ -73,7 +76,7 @@ class MarkPool:
     def __init__(self) -> None:
         self.origins: dict[int, FirstRead] = {}
         self._numbers: dict[tuple[int, str, int], int] = {}
-        self._marks: dict[tuple[tuple[int, ...], bytes], Marks] = {}
+        self._marks: dict[tuple[tuple[int, ...], bytes], Marks | None] = {}
         self._by_array: dict[int, Marks] = {}
 
     def origin(self, command: Command, read: FirstRead) -> int:
@@ -87,10 +90,10 @@ class MarkPool:
         """None if no element is marked."""
         if known := self._by_array.get(id(array)):
             return known
-        if not array.any():
-            return None
         key = array.shape, array.tobytes()
         if key not in self._marks:
+            if not array.any():
+                return self._marks.setdefault(key, None)
             marks = self._marks[key] = Marks(np.frombuffer(key[1], np.uint16).reshape(array.shape))
             self._by_array[id(marks.array)] = marks
         return self._marks[key]
