@@ -125,6 +125,8 @@ class Machine(MachineState):
             if self._ahead:
                 self._ahead.backlog.materialize()
             self.memory.pending.materialize()
+        # These refer back to the machine, whose memory would then wait for the cycle collector.
+        self._ahead, self.dispatcher, self.observers = None, None, ()
 
     def _round(self) -> bool:
         moved = False

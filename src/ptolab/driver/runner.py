@@ -102,7 +102,6 @@ class Runner:
             for site, cores in machine.whereabouts().items():
                 interrupt.add_note(f"{cores_phrase(cores, machine.devices)}: {site.location} ({site.name})")
             raise
-        machine.dispatcher, machine.observers = None, ()  # a dispatcher refers back to its machine
         return machine
 
 
