@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 from ptolab.diagnostics import InputError
 
@@ -37,6 +37,16 @@ def refuse_overwriting(outputs: Iterable[tuple[Path, str]], inputs: Iterable[Pat
             in_folder = real.suffix in _INPUT_SUFFIXES and real.suffix != suffix
             if _identity(output) in files or (in_folder and any(map(real.is_relative_to, folders))):
                 raise InputError(f"{output} is an input, and would be overwritten; write the result somewhere else")
+
+
+def refuse_unreadable(error: OSError) -> NoReturn:
+    """For `os.walk`, which would otherwise pass over the folder in silence."""
+    raise InputError(f"{error.filename}: {error.strerror}")
+
+
+def shown_path(file: str) -> str:
+    """As a message names it: from the working directory, if it lies below that."""
+    return file.removeprefix(os.getcwd() + os.sep)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -14,13 +14,18 @@ from compile.building import compiled, kernel, statements
 import ptolab
 from ptolab.ir import types as t
 from ptolab.ops import OPS
-from ptolab.ops.arithmetic import COMPARISONS, FLOAT, INTEGER, fold, reading, wrap_in_smt
+from ptolab.ops.arithmetic import COMPARISONS, FLOAT, INTEGER, fold, limits, reading
 from ptolab.ops.scalar import relation
 
 CXX = shutil.which("c++")
 HEADER = "#define AICORE\n#define __gm__\nnamespace pto {}\n"
 BITS = {"i8": 8, "i32": 32, "i64": 64}
 C_TYPES = {"i8": ctypes.c_int8, "i32": ctypes.c_int32, "i64": ctypes.c_int64, "f32": ctypes.c_float}
+
+
+def wrap_in_smt(text, type):
+    low, high = limits(type)
+    return f"(- (mod (+ {text} {-low}) {high - low + 1}) {-low})"
 
 
 def truncated(a, b):

@@ -84,8 +84,7 @@ def audit(
 
 
 def load_tile_kernel(path: Path, options: Options) -> KernelProgram:
-    limits = options.limits or Limits()
-    return load_source(Source.read(path, limits.file_bytes), "a5", limits)
+    return load_source(Source.read(path, options.limits.file_bytes), "a5", options.limits)
 
 
 def audit_kernel(
@@ -93,14 +92,13 @@ def audit_kernel(
 ) -> Audit:
     if options.devices > 1:
         raise InputError("audit runs a kernel on one device")
-    limits = options.limits or Limits()
     if lowered:
-        source = Source.read(lowered, limits.file_bytes)
+        source = Source.read(lowered, options.limits.file_bytes)
     else:
         source = lowered_by_ptoas(tile.module, wants_sync(tile.module, options.insert_sync))
     parameters, inputs = tile.parameters(options), _inputs(tile, args, options)
     before = _Run(tile, inputs, options)
-    after = _Run(_loaded_like(tile, source, limits), inputs, options._replace(insert_sync=False))
+    after = _Run(_loaded_like(tile, source, options.limits), inputs, options._replace(insert_sync=False))
     return Audit(before.report, after.report, source.text, _first_difference(parameters, before, after, tolerance))
 
 

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ptolab.device import Machine
     from ptolab.inputs.assumptions import Assumption
     from ptolab.inputs.bind import Entry
-    from ptolab.jit import Executable
 
 
 class KernelProgram(Program):
@@ -28,7 +27,6 @@ class KernelProgram(Program):
     def __init__(self, module: Module, target: Target) -> None:
         super().__init__(target)
         self.module = module
-        self._executables: dict[bool, Executable] = {}
 
     def __str__(self) -> str:
         return write_module(self.module)
@@ -53,15 +51,8 @@ class KernelProgram(Program):
 
     def entry(self, options: Options) -> Entry:
         from ptolab.inputs.bind import Entry
-        from ptolab.jit import Executable
 
-        auto = bool(options.insert_sync)
-        executable = None if options.watch else self._executables.get(auto)
-        if executable is None:
-            executable = Executable(self.module, self.target, insert_sync=auto, watch=options.watch)
-            if not options.watch:
-                executable = self._executables.setdefault(auto, executable)
-        return Entry(executable, options.entry)
+        return Entry(self.executable(self.module, options), options.entry)
 
     def parameters(self, options: Options) -> Sequence[Parameter]:
         return self.entry(options).parameters

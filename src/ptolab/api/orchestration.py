@@ -24,7 +24,7 @@ from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.graph import ELEMENTS_BY_NAME, Graph, NoDep, python_line
 from ptolab.runtime.kernel_group import KernelGroup
-from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
+from ptolab.runtime.orchestrator import DEFAULT_VARIANT, Orchestrator, variant_named
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 
 
@@ -39,14 +39,12 @@ class Orchestration(TaskProgram):
     def __init__(self, function: Callable[..., object], *kernels: Program, runtime: str = DEFAULT_VARIANT) -> None:
         if not callable(function) or inspect.isgeneratorfunction(function):
             raise InputError("an orchestration is a plain function or an `async` one")
-        if runtime not in VARIANTS:
-            raise InputError(f"unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
         if not kernels or not all(isinstance(k, Program) and k.target == kernels[0].target for k in kernels):
             raise InputError("an orchestration needs one or more results of `ptolab.load`, all for the same arch")
         super().__init__(kernels[0].target, [module for program in kernels for module in program.modules()])
         self._function = function
         self._name = getattr(function, "__name__", "the orchestration")
-        self._variant = VARIANTS[runtime]
+        self._variant = variant_named(runtime)
 
     def _names(self) -> list[str]:
         return list(inspect.signature(self._function).parameters)[1:]

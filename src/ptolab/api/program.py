@@ -9,13 +9,31 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Keywords, Options
 from ptolab.driver.runnable import Runnable
+from ptolab.ir import Module
+from ptolab.target import Target
 
 if TYPE_CHECKING:
+    from ptolab.jit import Executable
     from ptolab.report import Report
 
 
 class Program(Runnable):
     """Made by `ptolab.load`. It keeps its translated code, so later runs are faster, and threads may share it."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._executables: dict[tuple[Module, bool], Executable] = {}
+
+    def executable(self, module: Module, options: Options) -> Executable:
+        """Kept from run to run, unless it has a hook built in."""
+        from ptolab.jit import Executable
+
+        auto_sync = bool(options.insert_sync)
+        if options.watch:
+            return Executable(module, self.target, insert_sync=auto_sync, watch=options.watch)
+        if (module, auto_sync) not in self._executables:
+            self._executables.setdefault((module, auto_sync), Executable(module, self.target, insert_sync=auto_sync))
+        return self._executables[module, auto_sync]
 
     def run(self, *args: Any, **keywords: Unpack[Keywords]) -> Report:
         """Runs it on `args`, whose arrays are updated in place. The keywords are the fields of `Options`.

@@ -22,7 +22,6 @@ class TaskProgram(Program):
     def __init__(self, target: Target, modules: Sequence[Module]) -> None:
         super().__init__(target)
         self._modules = list(modules)
-        self._executables: dict[bool, dict[Module, Executable]] = {}
 
     def modules(self) -> Sequence[Module]:
         return self._modules
@@ -51,11 +50,6 @@ class TaskProgram(Program):
         return Devices(machine, options.check, options.stand_ins)
 
     def executables(self, options: Options) -> dict[Module, Executable]:
-        """Kept from run to run, unless they have a hook built in."""
         if options.blocks != 1:
             raise InputError("`blocks` does not apply here: the orchestration sets it for each task")
-        auto = bool(options.insert_sync)
-        if not options.watch and auto in self._executables:
-            return self._executables[auto]
-        made = {m: Executable(m, self.target, insert_sync=auto, watch=options.watch) for m in self._modules}
-        return made if options.watch else self._executables.setdefault(auto, made)
+        return {module: self.executable(module, options) for module in self._modules}

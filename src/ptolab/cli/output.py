@@ -6,6 +6,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, TextIO
 
+from ptolab.diagnostics import Verdict
+
 if TYPE_CHECKING:
     from ptolab.report import Report
 
@@ -27,5 +29,5 @@ def rendered(report: Report, stream: TextIO | None = None) -> str:
     return text.render(report, colour=takes_colour(stream or sys.stdout))
 
 
-def exit_status(verdict: str, warnings_as_errors: bool = False) -> int:
+def exit_status(verdict: Verdict, warnings_as_errors: bool = False) -> int:
     return {"error": 1, "incomplete": 3, "warning": int(warnings_as_errors), "clean": 0}[verdict]

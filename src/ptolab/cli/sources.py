@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ptolab.diagnostics import InputError, Source
+from ptolab.files import refuse_unreadable
 
 _USES_DSL = re.compile(r"^\s*(from ptolab(\.pto)? import |import ptolab\.pto\b)(?s:.*)^(@|\w+ = )[\w.]*jit\b", re.M)
 
@@ -41,7 +42,7 @@ def programs_in(source: str) -> list[str]:
 def _search(folder: Path) -> Iterator[str]:
     from ptolab.runtime.pypto.folder import is_build_folder
 
-    for root, folders, files in os.walk(folder, onerror=_unreadable):
+    for root, folders, files in os.walk(folder, onerror=refuse_unreadable):
         if is_build_folder(Path(root)):
             folders.clear()
             yield root
@@ -50,10 +51,6 @@ def _search(folder: Path) -> Iterator[str]:
         else:
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             yield from (str(path) for name in sorted(files) if _is_kernel(path := Path(root, name)))
-
-
-def _unreadable(error: OSError) -> None:
-    raise InputError(f"{error.filename}: {error.strerror}")
 
 
 def _is_kernel(path: Path) -> bool:

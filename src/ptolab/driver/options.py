@@ -58,7 +58,7 @@ class Options(NamedTuple):
     intermediates: bool = False  # keep the tensors that an orchestration allocates, for `report.intermediates`
     finite: bool = True  # warn of a NaN or an infinity that an op makes and that reaches an output
     engine: str = "fast"  # or "reference", which is slow but takes no short cuts
-    limits: Limits | None = None
+    limits: Limits = Limits()
     watch: Watch | None = None
     stand_ins: Mapping[str, Callable[..., Any]] | None = None  # for a program's C++ kernels, by name
     output: Callable[[str], None] = print  # takes what kernels print
@@ -87,6 +87,7 @@ class Options(NamedTuple):
             from ptolab.inputs.compare import goldens_of
 
             given["expect"] = goldens_of(given["expect"])
+        given["limits"] = given.get("limits") or Limits()
         stated = given.get("assume", ())
         given["assume"] = (stated,) if isinstance(stated, str) else tuple(stated)
         options = cls(**given)
@@ -101,5 +102,5 @@ class Options(NamedTuple):
         if options.engine not in ENGINE_NAMES:
             raise InputError(f"engine must be 'fast' or 'reference', not {options.engine!r}")
         for name in ("blocks", "devices"):
-            (options.limits or Limits()).admit(name, getattr(options, name))
+            options.limits.admit(name, getattr(options, name))
         return options._replace(blocks=int(options.blocks), devices=int(options.devices), seed=int(options.seed))

@@ -11,6 +11,7 @@ from ptolab.driver.runner import Runner
 from ptolab.driver.values import ArgumentArrays, examine, intermediates
 from ptolab.findings import Problem
 from ptolab.report import Report
+from ptolab.report.outcome import is_waived
 from ptolab.report.wording import Language, worded
 from ptolab.target import Target
 
@@ -36,11 +37,11 @@ def execute(
     if options.check:
         from ptolab.driver.poison import checked_problems
 
-        def is_waived(problem: Problem) -> bool:
+        def is_set_aside(problem: Problem) -> bool:
             finding = worded(problem, language)
-            return not Report.of([finding]).findings or options.accepts(finding)
+            return is_waived(finding) or options.accepts(finding)
 
-        problems = checked_problems(runner, memo, is_waived)
+        problems = checked_problems(runner, memo, is_set_aside)
     else:
         problems = runner.run().problems
     stops = [problem for problem in problems if problem.severity == "error" or problem.kind == "unsupported"]

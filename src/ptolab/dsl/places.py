@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 from ptolab.diagnostics import InputError, Location, Source
+from ptolab.files import shown_path
 from ptolab.ir import Inst
 from ptolab.ir.nodes import loc_of, place_named
 
@@ -82,7 +83,7 @@ class Places:
         if source is None or line > len(source.lines):
             # Code typed at a prompt has no text, but its lines still have numbers.
             text = "".join(linecache.getlines(file))
-            source = self._sources[file] = Source(_shown(file), text + "\n" * max(0, 2 * line - text.count("\n")))
+            source = self._sources[file] = Source(shown_path(file), text + "\n" * max(0, 2 * line - text.count("\n")))
         column = _column(source.lines[line - 1], byte)
         return Place(source, source.line_starts[line - 1] + column, loc_of([(source.name, line, column + 1)]))
 
@@ -117,10 +118,6 @@ def _called_from(places: list[Place]) -> Place:
     for at in (place.source.locate(place.offset) for place in places):
         columns.setdefault((at.file, at.line), at.column)
     return places[0]._replace(loc=loc_of([(file, line, column) for (file, line), column in columns.items()]))
-
-
-def _shown(file: str) -> str:
-    return file.removeprefix(os.getcwd() + os.sep)
 
 
 def _column(text: str, byte: int) -> int:

@@ -126,7 +126,9 @@ class GoldenComparison:
             wrong=len(self.wrong),
             examples=tuple(self._value(at, shape) for at in self.wrong[:_SHOWN]),
             worst=self._value(self.wrong[np.argmax(errors)], shape),  # a NaN counts as the largest
-            spread=tuple(ranges_of(np.unique(along).tolist()) for along in np.unravel_index(self.wrong, shape)),
+            spread=tuple(
+                ranges_of(np.flatnonzero(np.bincount(along)).tolist()) for along in np.unravel_index(self.wrong, shape)
+            ),
         )
 
     def _value(self, at: int, shape: tuple[int, ...]) -> WrongValue:

@@ -15,10 +15,15 @@ class Parameter(NamedTuple):
     optional: bool = False
 
 
+def plain_name(name: str) -> str:
+    """A parameter's name without the suffix that PyPTO gives it."""
+    return name.removesuffix("__ssa_v0")
+
+
 def position_of(key: str, parameters: Sequence[Parameter], where: str) -> int:
     """A parameter is known by its name, or as `argN` by its position."""
     names = [parameter.name for parameter in parameters]
-    for known in (names, [name.removesuffix("__ssa_v0") for name in names], [f"arg{n}" for n in range(len(names))]):
+    for known in (names, [plain_name(name) for name in names], [f"arg{n}" for n in range(len(names))]):
         if key.removeprefix("%") in known:
             return known.index(key.removeprefix("%"))
     raise InputError(f"{where}: there is no parameter '{key}'; there are {', '.join(names) or 'none'}")

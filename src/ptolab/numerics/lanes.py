@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ptolab.numerics.encodings import F32, F64, PAIRS, DType, bits_of, is_float, name_of, widen
+from ptolab.numerics.masks import COMPARISONS
 from ptolab.numerics.plan import Array
 from ptolab.numerics.rounding import converter, to_integral
 
@@ -128,14 +129,6 @@ _BITWISE: dict[str, Callable[..., Any]] = {
     "xor": np.bitwise_xor,
     "not": np.invert,
 }
-_RELATIONS = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
 
 
 def _rounded_back(function: Callable[..., Any], dtype: DType) -> Callable[..., Array]:
@@ -169,13 +162,13 @@ def comparison(relation: str) -> LaneFunction:
 
     def run(lhs: Array, rhs: Array) -> Any:
         lhs, rhs = widen(lhs), widen(rhs)
-        if relation in _RELATIONS:
-            return _RELATIONS[relation](lhs, rhs)
+        if relation in COMPARISONS:
+            return COMPARISONS[relation](lhs, rhs)
         unordered = np.isnan(lhs) | np.isnan(rhs)
         fixed = {"uno": unordered, "ord": ~unordered, "true": unordered | True, "false": unordered & False}
         if relation in fixed:
             return fixed[relation]
-        holds = _RELATIONS[relation[1:]](lhs, rhs)
+        holds = COMPARISONS[relation[1:]](lhs, rhs)
         return holds | unordered if relation[0] == "u" else holds & ~unordered
 
     return LaneFunction(run)

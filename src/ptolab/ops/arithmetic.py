@@ -66,11 +66,6 @@ def wrap_in_python(text: str, type: t.Scalar) -> str:
     return f"(({text} + {-low} & {high - low}) - {-low})" if low else f"({text} & {high})"
 
 
-def wrap_in_smt(text: str, type: t.Scalar) -> str:
-    low, high = limits(type)
-    return f"(- (mod (+ {text} {-low}) {high - low + 1}) {-low})"
-
-
 def reading(op: Op, inst: Inst, type: t.Scalar) -> t.Scalar:
     """The type that an op reads an integer operand as. Wrapping the operand into it gives the number that is meant."""
     ordering = op.compute == "compare" and relation(inst) not in ("eq", "ne")

@@ -1,25 +1,23 @@
 """Versions of a protocol against memory models."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ptolab.diagnostics import InputError
+from ptolab.diagnostics import InputError, Verdict, worst
 from ptolab.protocols.barriers import Advice, advise_with
 from ptolab.protocols.explorer import Exploration, Explorer
 from ptolab.protocols.language import Protocol
 from ptolab.protocols.models import MODELS, Model, models_named
 from ptolab.protocols.ops import Edits
 
-VERDICTS = ("error", "incomplete", "warning", "clean")  # worst first
-
 
 class Cell(NamedTuple):
     result: Exploration
-    severity: str  # of its violations
+    severity: Literal["error", "warning"]  # of its violations
     advice: Advice | None
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         """A warning must not hide that the search was incomplete."""
         if self.result.violations and (self.severity == "error" or not self.result.incomplete):
             return self.severity
@@ -33,8 +31,8 @@ class Survey(NamedTuple):
     explained: bool  # barriers were judged, and the text shows the counterexamples
 
     @property
-    def verdict(self) -> str:
-        return min((cell.verdict for cells in self.rows.values() for cell in cells), key=VERDICTS.index)
+    def verdict(self) -> Verdict:
+        return worst(cell.verdict for cells in self.rows.values() for cell in cells)
 
 
 def select(protocols: Mapping[str, Protocol], names: Sequence[str]) -> Mapping[str, Protocol]:
@@ -54,7 +52,6 @@ def survey(title: str, protocols: Mapping[str, Protocol], models: Iterable[str],
         rows[name] = []
         for model in named or MODELS:
             result = explorer.run(model, Edits())
-            severity = "warning" if model.holds_stores and not named else "error"
             advice = advise_with(explorer, model) if explain and not result.incomplete else None
-            rows[name].append(Cell(result, severity, advice))
+            rows[name].append(Cell(result, "warning" if model.holds_stores and not named else "error", advice))
     return Survey(title, named or MODELS, rows, explain)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ptolab.device import Until
-from ptolab.diagnostics import Location
+from ptolab.diagnostics import InputError, Location
 from ptolab.findings.runtime import HostRace, UnorderedClaims
 from ptolab.runtime.capacity import MAX_SCOPE_DEPTH, CapacityUse
 from ptolab.runtime.claims import unordered_claims
@@ -48,11 +48,19 @@ class RuntimeVariant(NamedTuple):
 
 
 DEFAULT_VARIANT = "tensormap_and_ringbuffer"
-VARIANTS = {
+_VARIANTS = {
     DEFAULT_VARIANT: RuntimeVariant(infers=True, whole=False),
     "aicpu_build_graph": RuntimeVariant(infers=False, whole=False),
     "host_build_graph": RuntimeVariant(infers=True, whole=True),
 }
+
+
+def variant_named(name: object, where: str = "") -> RuntimeVariant:
+    """`where` is the file that names it, if one does."""
+    if not isinstance(name, str) or name not in _VARIANTS:
+        message = f"unknown runtime {name!r}; the known ones are {', '.join(_VARIANTS)}"
+        raise InputError(f"{where}: {message}" if where else message)
+    return _VARIANTS[name]
 
 
 class Outputs(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import linecache
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from ptolab.diagnostics import Source
+from ptolab.files import shown_path
 from ptolab.ir import Module
 from ptolab.ir.nodes import MAX_CALLERS, loc_of
 from ptolab.scripts.upstream import Upstream
@@ -68,19 +68,15 @@ def move_to_python(module: Module) -> None:
 
     @cache
     def source_of(file: str) -> Source:
-        return Source(_shown(file), "".join(linecache.getlines(file)))
+        return Source(shown_path(file), "".join(linecache.getlines(file)))
 
     for inst in module.walk():
         at = inst.origin
         if at and linecache.getline(at.file, at.line):
             inst.source = source_of(at.file)
             inst.offset = inst.source.line_starts[at.line - 1] + at.column - 1
-            inst.loc = loc_of([(_shown(caller.file), caller.line, caller.column) for caller in at.origins()])
+            inst.loc = loc_of([(shown_path(caller.file), caller.line, caller.column) for caller in at.origins()])
             if len(inst.results) == 1 and (variable := _start(at.file, at.line)[1]):
                 inst.result.name = variable
             if inst.name == "scf.for" and (counter := _COUNTER.match(linecache.getline(at.file, at.line))):
                 inst.body.args[0].name = counter[1]
-
-
-def _shown(file: str) -> str:
-    return file.removeprefix(os.getcwd() + os.sep)

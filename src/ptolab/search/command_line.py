@@ -9,14 +9,13 @@ from typing import Any
 
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import Runnable
+from ptolab.inputs.parameters import plain_name
 
 
 def command_for(program: Runnable, args: Sequence[Any], options: Options) -> str:
     """Arrays are left out: the caller knows where its own are, and `assume` describes those that were made up."""
     pairs = zip(program.parameters(options), args, strict=False)
-    scalars = {
-        p.name.removesuffix("__ssa_v0"): arg for p, arg in pairs if isinstance(arg, Real | list) and not p.is_array
-    }
+    scalars = {plain_name(p.name): arg for p, arg in pairs if isinstance(arg, Real | list) and not p.is_array}
     entry = [options.entry] if isinstance(options.entry, str) else list(options.entry or ())
     if not program.has_path:
         keywords = {

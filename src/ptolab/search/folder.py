@@ -22,7 +22,6 @@ from ptolab.inputs.arguments import copies_of
 from ptolab.inputs.assumptions import Assumption
 from ptolab.inputs.bind import Entry
 from ptolab.ir import Inst
-from ptolab.limits import Limits
 from ptolab.numerics.formats import dtype_of
 from ptolab.report import Report
 from ptolab.report.wording import LANGUAGES, worded
@@ -92,7 +91,7 @@ class FolderSearch:
         options: Options,
     ) -> None:
         self._program, self._folder, self._parameters, self._args = program, folder, parameters, args
-        self._options, self._limits = options._replace(finite=False), options.limits or Limits()
+        self._options, self._limits = options._replace(finite=False), options.limits
         self._budget = Budget(self._limits.search)
         self._solver = Solver(self._budget)
         self._unknowns: list[Variable] = []
@@ -100,6 +99,7 @@ class FolderSearch:
         self._scalars = [self._scalar(*pair) for pair in zip(parameters, args, strict=True)]
         self._sites: set[Site] = set()
         self._attempts: dict[Sample, _Attempt] = {}
+        self._needs: dict[Sample, Expr | None] = {}  # what each rehearsal found missing
         self._preconditions = [Precondition("stated", text) for text in options.assume]
         for assumption in map(Assumption, options.assume):
             test = assumption.meaning(program.parameters(options), _FolderTerms(self._shapes, self._scalars, args))
@@ -142,7 +142,9 @@ class FolderSearch:
                 if found is None or self._bytes(found, dynamic=True) > _MAX_BYTES:
                     break
                 sample = found
-            if (needed := self._rehearse(sample)) is None:
+            if sample not in self._needs:
+                self._needs[sample] = self._rehearse(sample)
+            if (needed := self._needs[sample]) is None:
                 break
             needs.append(needed)
         return sample

@@ -14,7 +14,6 @@ from ptolab.findings.search import Precondition, Property
 from ptolab.inputs.arguments import arrays_of
 from ptolab.inputs.bind import Entry
 from ptolab.ir import Inst
-from ptolab.limits import Limits
 from ptolab.search import domain, goals
 from ptolab.search.accesses import MAX_MEETINGS, Meeting, meetings_between_cores
 from ptolab.search.attribution import input_names
@@ -39,7 +38,7 @@ _SWEPT_TOGETHER = (0, 1, 2, 3)
 
 class KernelSearch:
     def __init__(self, program: Runnable, entry: Entry, args: Sequence[Any], options: Options) -> None:
-        limits, options = options.limits or Limits(), options._replace(finite=False)  # made-up data may well overflow
+        limits, options = options.limits, options._replace(finite=False)  # made-up data may well overflow
         self.program, self.entry, self.args, self.options = program, entry, args, options
         self.budget = Budget(limits.search)
         self.preconditions: list[Precondition] = []
@@ -145,6 +144,9 @@ class KernelSearch:
 
         It takes far fewer runs than `explore`, which can still follow it.
         """
+        for guard in self._unreached_guards(ops):  # the plainest arguments mostly do, and are much easier to find
+            if sample := nearest(self.solver, guard, self.origin):
+                self.trials.run(sample)
         self._pursue(guard for guard in self._unreached_guards(ops) if self.solver.possible(guard) is not False)
         return all(inst in self.trials.sites or self.is_dead(inst) for inst in ops) and self._prove_within_cores()[0]
 

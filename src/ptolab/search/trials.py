@@ -12,7 +12,6 @@ from ptolab.driver.runnable import Runnable
 from ptolab.findings import Finding
 from ptolab.findings.races import SharedRace
 from ptolab.findings.search import NeedsValues
-from ptolab.limits import Limits
 from ptolab.report import Report
 from ptolab.search.budget import Budget
 from ptolab.search.buffers import ArgumentMaker, Data
@@ -106,7 +105,7 @@ class Trials:
         return trial, arguments
 
     def _attempt(self, sample: Sample, is_full: bool, allowed: float, data: Data = "seeded") -> Trial | None:
-        options, limits = self._quiet, self._quiet.limits or Limits()
+        options, limits = self._quiet, self._quiet.limits
         blocks, setup = sample[self._model.blocks], self._maker.size(sample) // BYTES_PER_WORK
         if allowed < float("inf") and (blocks > _MAX_BLOCKS or _WORK_PER_RUN + (setup if is_full else 0) > allowed):
             return None

@@ -12,6 +12,7 @@ from ptolab.findings.hangs import AwaitedBufferId, AwaitedFlag, Deadlock
 from ptolab.findings.search import Exploration, Precondition, SearchCutShort, Witness
 from ptolab.findings.sync import BufferIdMisused, FlagLeftSet, FlagSetTwice
 from ptolab.inputs.bind import element_of
+from ptolab.inputs.parameters import plain_name
 from ptolab.report import Report
 from ptolab.report.wording import LANGUAGES, worded
 from ptolab.report.wording.search import preconditions
@@ -82,7 +83,7 @@ def chosen_values(search: KernelSearch, sample: Sample) -> list[str]:
 class _Judge:
     def __init__(self, search: KernelSearch, shrinks: bool) -> None:
         self._search, self._trials, self._shrinks = search, search.trials, shrinks
-        buffers = [value.name.removesuffix("__ssa_v0") for value in search.entry.values]
+        buffers = [plain_name(value.name) for value in search.entry.values]
         search.budget.units += _WORK_PER_WITNESS  # telling faults from preconditions is never cut short
         self._attribution = Attribution(search.model, search.solver, search.program.target, buffers)
         self._preconditions: list[Precondition] = []

@@ -5,22 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from ptolab.diagnostics import InputError
+from ptolab.files import refuse_unreadable
 from ptolab.suite.case import CASE_FILE, EXPECTED, INPUTS
 
 _BINARIES = (".o", ".so", ".a", ".pyc")
 
 
-def _refuse(error: OSError) -> NoReturn:
-    raise InputError(f"{error.filename}: {error.strerror}")
-
-
 def _walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
     """`os.walk` in the order of names. It leaves out hidden folders, and follows links unless they lead in a circle."""
     ancestors: dict[Path, frozenset[str]] = {}
-    for top, folders, files in os.walk(root, onerror=_refuse, followlinks=True):
+    for top, folders, files in os.walk(root, onerror=refuse_unreadable, followlinks=True):
         folder, real = Path(top), os.path.realpath(top)
         above = ancestors.get(folder.parent, frozenset())
         if real in above:
@@ -79,7 +75,7 @@ def pack(path: Path) -> dict[str, bytes | None]:
             return {".": path.read_bytes()}
         return {name: file.read_bytes() if file else None for name, file in contents(path)}
     except OSError as error:
-        _refuse(error)
+        refuse_unreadable(error)
 
 
 def unpack(packed: dict[str, bytes | None], path: Path) -> None:

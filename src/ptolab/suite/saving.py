@@ -130,7 +130,7 @@ def _copy_sources(program: CppProgram, folder: Path) -> dict[str, Any]:
 def _launch(run: SavedRun) -> dict[str, Any]:
     """The options, less those that the format has as its defaults."""
     options, usual = run.options, Limits()._asdict()
-    limits = (options.limits or Limits())._asdict()
+    limits = options.limits._asdict()
     given = {
         "arch": run.program.target.name,
         "entry": options.entry,

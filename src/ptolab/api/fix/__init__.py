@@ -15,7 +15,6 @@ from ptolab.api.load import target_named
 from ptolab.diagnostics import Source
 from ptolab.driver.options import Keywords, Options
 from ptolab.files import CPP_SUFFIXES
-from ptolab.limits import Limits
 from ptolab.report import Report
 
 
@@ -45,7 +44,7 @@ def fix_file(
     include: Sequence[str | os.PathLike[str]],
     defines: Mapping[str, object],
 ) -> FixResult:
-    options, limits = options.silenced()._replace(check=True), options.limits or Limits()
+    options, limits = options.silenced()._replace(check=True), options.limits
     if path.suffix not in CPP_SUFFIXES:
         from ptolab.api.fix.ir import fix_ir
 

@@ -14,7 +14,6 @@ from ptolab.diagnostics import Source
 from ptolab.driver.options import Options
 from ptolab.findings import Finding
 from ptolab.ir import Module
-from ptolab.limits import Limits
 from ptolab.ops.functions import is_micro_op, wants_sync
 from ptolab.ops.kinds import action_of
 from ptolab.passes.sync.complete import OpPlace, Races, missing_drains, missing_halves, missing_order
@@ -37,7 +36,7 @@ _LEFT_TO_THE_AUTHOR = {
 
 
 def fix_ir(path: Path, write: bool, arch: str | None, args: Sequence[Any], options: Options) -> FixResult:
-    lines = source_lines(path, options.limits or Limits())
+    lines = source_lines(path, options.limits)
     fixer = _Fixer(str(path) if write else f"{path} (fixed)", arch, args, options)
     original = fixer.check(lines, str(path))
     try:
@@ -70,7 +69,7 @@ class _Fixer:
         self._options = options
 
     def check(self, lines: list[SourceLine], name: str) -> _Draft:
-        program = load_source(Source(name, text_of(lines)), self._arch, self._options.limits or Limits())
+        program = load_source(Source(name, text_of(lines)), self._arch, self._options.limits)
         return _Draft(lines, program, program.check_all(self._args, self._options))
 
     def balance(self, original: _Draft) -> _Draft:

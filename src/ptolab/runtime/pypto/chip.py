@@ -19,7 +19,7 @@ from ptolab.runtime.cpp_kernels import CppTaskKernel
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.kernel_group import External, KernelGroup
-from ptolab.runtime.orchestrator import DEFAULT_VARIANT, VARIANTS, Orchestrator
+from ptolab.runtime.orchestrator import DEFAULT_VARIANT, Orchestrator, variant_named
 from ptolab.runtime.pypto.config import KernelEntry, read_config
 from ptolab.runtime.pypto.miscompiles import dropped_slices
 from ptolab.runtime.pypto.orchestration import ENTRY, CppOrchestration
@@ -58,9 +58,7 @@ class Chip:
         else:
             source, entry, runtime, external = Source.read(self._only_orchestration()), ENTRY, None, None
             self.kernels = self._kernels_from_comments(source)
-        if (runtime or DEFAULT_VARIANT) not in list(VARIANTS):
-            raise InputError(f"{manifest}: unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
-        self.variant = VARIANTS[runtime or DEFAULT_VARIANT]
+        self.variant = variant_named(runtime or DEFAULT_VARIANT, str(manifest))
         self.name = Path(source.name).stem
         self.orchestration: CompiledOrchestration | CppOrchestration
         if external:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ptolab.diagnostics import InputError, Location, Source
+from ptolab.inputs.parameters import plain_name
 from ptolab.ir.types import Scalar
 from ptolab.runtime.pypto.c_library import ELEMENTS
 
@@ -27,7 +28,7 @@ class EntryParameter(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.key.removesuffix("__ssa_v0")
+        return plain_name(self.key)
 
     def accepts(self, shape: Sequence[int]) -> bool:
         """An NZ tensor is declared in blocks, but its caller may pass the same bytes in their logical shape."""

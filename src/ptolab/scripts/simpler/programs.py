@@ -13,7 +13,7 @@ from ptolab.device import Machine
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import ArgumentSearch
-from ptolab.inputs.parameters import Parameter
+from ptolab.inputs.parameters import Parameter, plain_name
 from ptolab.report import Report
 from ptolab.runtime.devices import Actor, Devices
 from ptolab.runtime.pypto.chip import Chip, KernelGroups
@@ -83,7 +83,7 @@ class DispatchedProgram(TaskProgram):
         self, host: HostProgram, values: Mapping[str, HostValue], windows: KeptWindows | None
     ) -> DispatchedProgram:
         """`values` go by the keys that the host program knows them by."""
-        names = {key: key.removesuffix("__ssa_v0") for key in values}
+        names = {key: plain_name(key) for key in values}
 
         def start(devices: Devices, chips: Mapping[str, KernelGroups]) -> None:
             attached = AttachedArrays(devices.machine.memory)

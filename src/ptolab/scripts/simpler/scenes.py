@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ptolab.diagnostics import InputError, Location, Source
+from ptolab.diagnostics import Location, Source
 from ptolab.runtime.compiled_orchestration import CompiledOrchestration
-from ptolab.runtime.orchestrator import VARIANTS
+from ptolab.runtime.orchestrator import variant_named
 from ptolab.runtime.pypto.chip import Chip
 from ptolab.runtime.pypto.config import KernelEntry
 from ptolab.scripts.session import ScriptSession
@@ -71,11 +71,9 @@ class SceneChip(Chip):
     """The `CALLABLE` of a scene, in which the kernels and the orchestration are all C++."""
 
     def __init__(self, spec: Mapping[str, Any], runtime: str) -> None:
-        if runtime not in VARIANTS:
-            raise InputError(f"unknown runtime {runtime!r}; the known ones are {', '.join(VARIANTS)}")
         orchestration = spec["orchestration"]
         source = Path(orchestration["source"])
-        self.path, self.name, self.variant = source.parent, source.stem, VARIANTS[runtime]
+        self.path, self.name, self.variant = source.parent, source.stem, variant_named(runtime)
         self.modules, self.homes = {}, {}
         self.directions = [direction.name for direction in orchestration.get("signature", ())]
         self.orchestration = CompiledOrchestration(Source.read(source), orchestration["function_name"], [])

@@ -10,6 +10,7 @@ import numpy as np
 
 from ptolab.inputs.arguments import as_scalar, numpy_view
 from ptolab.inputs.bind import Entry, element_of, passable
+from ptolab.inputs.parameters import plain_name
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ops.arithmetic import limits
@@ -51,7 +52,7 @@ def overlapping(arrays: Sequence[Any]) -> bool:
 
 def _argument(entry: Entry, position: int, arg: Any) -> Expr | None:
     value = entry.values[position]
-    element, name = element_of(value), value.name.removesuffix("__ssa_v0")
+    element, name = element_of(value), plain_name(value.name)
     if not isinstance(value.type, t.Scalar):
         return Variable("contents", name, position, element) if arg is None else None
     if arg is None:
