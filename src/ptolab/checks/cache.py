@@ -156,22 +156,18 @@ def lost_writes(happens_before: HappensBefore, strict: bool) -> Iterator[Problem
     only a strict check minds that.
     """
     table = happens_before.table
-    dirties = (table.fields[Field.CACHED] & table.fields[Field.WRITES] > 0) | (
-        strict & (table.fields[Field.SIGNAL] == 2)
-    )
+    dirties = (table.fields[Field.CACHED] > 0) & (table.fields[Field.WRITES] > 0)
+    if strict:
+        dirties |= table.fields[Field.SIGNAL] == 2
     if not dirties.any():
         return
     rows = table.rows.select(table.flag(Field.WRITES, table.rows))
     buffer = rows.start >> BUFFER_BITS
     rows = rows.select(np.isin(buffer, buffer[dirties[rows.box_index]]))
-    pairs = Pairs(
-        *conflicts(table, table.as_lines(rows, dirties[rows.box_index]), happens_before.tasks, happens_before.by_time)
-    )
+    pairs = Pairs(*conflicts(table, table.as_lines(rows, dirties[rows.box_index]), happens_before.by_time))
     pairs = pairs.select(~_through_one_cache(table, pairs) & (table.homes(pairs.first) == table.homes(pairs.second)))
     pairs = pairs.select(~_lanes_agree(table, pairs))
-    pairs = pairs.select(
-        ~happens_before.tasks.precedes(table.task[pairs.first.record], table.task[pairs.second.record])
-    )
+    pairs = pairs.select(~happens_before.by_tasks(pairs.first.record, pairs.second.record))
     if pairs:
         pairs = pairs.select(~_in_turn(happens_before, pairs))
     if not pairs:

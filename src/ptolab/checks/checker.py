@@ -153,9 +153,8 @@ class Checker:
                 yield from _times(counter_faults(happens_before, block), len(blocks))
 
     def _between_cores(self, happens_before: HappensBefore) -> Iterator[Problem]:
-        ordered = pairs = Pairs(
-            *conflicts(happens_before.table, happens_before.table.rows, happens_before.tasks, happens_before.by_time)
-        )
+        table = happens_before.table
+        ordered = pairs = Pairs(*conflicts(table, table.rows, happens_before.by_time))
         if pairs:
             ordered, racing = split(happens_before, pairs)
             yield from shared_races(happens_before, racing)
@@ -163,5 +162,5 @@ class Checker:
             yield from stale_reads(happens_before, ordered)
         yield from bypassed_stores(happens_before)
         yield from lost_writes(happens_before, self._strict)
-        if self._notes and happens_before.table.has_ended:
-            yield from redundant_sync(happens_before.table, ordered, self._strict)
+        if self._notes and table.has_ended:
+            yield from redundant_sync(table, ordered, self._strict)

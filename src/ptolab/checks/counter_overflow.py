@@ -34,9 +34,8 @@ def _early(
         np.full(len(rows), table.numbers[record.task, record.core]), record.analysis.holds(taken[rows]), taken[rows]
     )
     held_back = np.zeros(len(later), bool)
-    held_back[rows[happens_before.precedes(waits, at_steps(table, senders, sent))]] = (
-        True  # a credit needs all its senders
-    )
+    # A credit needs all its senders, so one that is held back holds it back.
+    held_back[rows[happens_before.precedes(waits, at_steps(table, senders, sent))]] = True
     early = np.flatnonzero(~held_back)
     if not len(early):
         return None

@@ -10,13 +10,11 @@ from ptolab.checks.facts import step_fact
 from ptolab.findings import Problem, StepFact
 from ptolab.findings.sync import Counter, CreditsLeftOver, EventIdShared, EventUser, WrongSignalDomain
 from ptolab.ordering.arrays import Ints, grouped
-from ptolab.ordering.event_uses import EventUse, uses
+from ptolab.ordering.event_uses import ALL_BLOCKS, BOTH_LANES, EventUse, uses
 from ptolab.ordering.path_analysis import TraceRecord
 from ptolab.target import EVENT_IDS
 from ptolab.trace import CUBE, INTRA_BLOCK, Command
 from ptolab.traits import Trait
-
-ALL_BLOCKS, BOTH_LANES = 0, 1  # FFTS modes; in mode 2 the cube and its lanes signal each other
 
 
 class Party(NamedTuple):

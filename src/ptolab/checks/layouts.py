@@ -28,7 +28,7 @@ from ptolab.traits import Trait
 _PACKED_SPACES = ("left", "right", "acc", "mx_scale", "vec")
 
 
-class Use(NamedTuple):
+class TileUse(NamedTuple):
     command: Command
     access: LocalAccess
 
@@ -36,30 +36,30 @@ class Use(NamedTuple):
 class WriteToRead(NamedTuple):
     """A read, and the last write before it that spans its first byte, and where they first pair up."""
 
-    read: Use
-    write: Use
+    read: TileUse
+    write: TileUse
     read_at: int
     write_at: int
 
 
-Kind = Callable[[Use], Hashable]  # a kind of None takes no part
+KindOf = Callable[[TileUse], Hashable]  # a kind of None takes no part
 
 
 class _Meeting(NamedTuple):
     """The reads that start at one byte, and the writes that span it, by the index of their command."""
 
-    readers: dict[int, Use]
-    writers: dict[int, Use]
+    readers: dict[int, TileUse]
+    writers: dict[int, TileUse]
 
 
-def _meetings(commands: Sequence[Command], space: str, kind: Kind) -> Iterator[_Meeting]:
+def _meetings(commands: Sequence[Command], space: str, kind: KindOf) -> Iterator[_Meeting]:
     """Those in one buffer whose reads and writes are not all of one kind."""
-    reads: dict[int, dict[int, Use]] = {}
-    writes: list[tuple[int, Use]] = []
+    reads: dict[int, dict[int, TileUse]] = {}
+    writes: list[tuple[int, TileUse]] = []
     for index, command in enumerate(commands):
         for access in command.local:
             if access.space == space and access.owner is None:
-                use = Use(command, access)
+                use = TileUse(command, access)
                 if access.writes:
                     writes.append((index, use))
                 if access.reads and kind(use) is not None:
@@ -70,7 +70,7 @@ def _meetings(commands: Sequence[Command], space: str, kind: Kind) -> Iterator[_
             yield _Meeting(readers, writers)
 
 
-def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: Kind) -> Iterator[WriteToRead]:
+def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: KindOf) -> Iterator[WriteToRead]:
     """The flows whose read and write are of different kinds. `steps` has the index of each step's command."""
     for readers, writers in meetings:
         reads_at, writes_at = (np.flatnonzero(np.isin(steps, list(uses), kind="table")) for uses in (readers, writers))
@@ -83,7 +83,7 @@ def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: Kind) ->
                 yield WriteToRead(read, write, int(reads_at[first]), int(writes_at[first]))
 
 
-def _own_flows(path: Path, space: str, kind: Kind) -> Iterator[WriteToRead]:
+def _own_flows(path: Path, space: str, kind: KindOf) -> Iterator[WriteToRead]:
     return _flows(path, path.command_index, _meetings(path.commands, space, kind), kind)
 
 
@@ -103,7 +103,7 @@ def _pitch(layout: Layout, by_rows: bool) -> int:
     return major.outer // minor.outer * minor.box
 
 
-def _pitches_clash(read: Use, write: Use) -> bool:
+def _pitches_clash(read: TileUse, write: TileUse) -> bool:
     """A pitch matters only to an access that goes beyond the first line of boxes."""
     ours, theirs = read.access.tile, write.access.tile
     boxes = [(tile.layout.rows[:2], tile.layout.cols[:2]) for tile in (ours, theirs)]
@@ -116,7 +116,7 @@ def _pitches_clash(read: Use, write: Use) -> bool:
     return all(tile.rect[axis] + tile.shape[axis] > box for tile in (ours, theirs))
 
 
-def _boxing(use: Use) -> tuple[Axis, Axis] | None:
+def _boxing(use: TileUse) -> tuple[Axis, Axis] | None:
     layout = use.access.tile.layout
     return None if layout.plain else (layout.rows, layout.cols)
 
@@ -164,13 +164,13 @@ def pitch_faults(record: TraceRecord, target: Target) -> Iterator[Problem]:
 # Fifos
 
 
-def _is_pop(command: Command) -> bool:
+def _fills_popped_tile(command: Command) -> bool:
     return isinstance(command, c.Load | c.SlotArrival) and command.internal and Trait.POP in command.traits
 
 
 def _popped(commands: Sequence[Command]) -> dict[str, str]:
     """The buffer of each tile that is popped, by name."""
-    return {access.name: access.space for pop in commands if _is_pop(pop) for access in pop.local}
+    return {access.name: access.space for pop in commands if _fills_popped_tile(pop) for access in pop.local}
 
 
 @memoized
@@ -181,7 +181,7 @@ def _pops_overlap(shared: CommandSet) -> bool:
     read: defaultdict[str, int] = defaultdict(int)
     for index, access in shared.own_accesses:
         if access.name in popped:
-            filled[access.name] |= cells[access] if _is_pop(shared.commands[index]) else 0
+            filled[access.name] |= cells[access] if _fills_popped_tile(shared.commands[index]) else 0
             read[access.name] |= cells[access] if access.reads else 0
     return any(filled[name] & read[other] for name in filled for other in read if name != other)
 
@@ -189,15 +189,15 @@ def _pops_overlap(shared: CommandSet) -> bool:
 @memoized
 def _overwritten_pops(analysis: PathAnalysis) -> list[WriteToRead]:
     path = analysis.path
-    if not (path.mask(_is_pop).any() and _pops_overlap(path.shared)):
+    if not (path.mask(_fills_popped_tile).any() and _pops_overlap(path.shared)):
         return []
     popped = _popped(path.commands)
 
-    def popped_name(use: Use) -> str | None:
+    def popped_name(use: TileUse) -> str | None:
         return use.access.name if use.access.name in popped else None
 
     flows = (flow for space in sorted(set(popped.values())) for flow in _own_flows(path, space, popped_name))
-    return [flow for flow in flows if _is_pop(flow.write.command)]
+    return [flow for flow in flows if _fills_popped_tile(flow.write.command)]
 
 
 def overwritten_pops(record: TraceRecord, target: Target) -> Iterator[Problem]:
@@ -211,7 +211,7 @@ def overwritten_pops(record: TraceRecord, target: Target) -> Iterator[Problem]:
 # Tiles that outlive a loop
 
 
-def _is_own_value(uses: Sequence[Use], name: str) -> bool:
+def _is_own_value(uses: Sequence[TileUse], name: str) -> bool:
     """Whether a tile goes to global memory under its own name, and so is more than a way to write another."""
     return any(use.access.name == name and isinstance(use.command, c.Store) for use in uses)
 
@@ -242,13 +242,13 @@ def _overwritten_invariants(analysis: PathAnalysis) -> list[WriteToRead]:
     path = analysis.path
     if not _loops_write_on_loads(path.shared):
         return []
-    uses = [Use(command, access) for command in path.commands if command.loops for access in command.local]
+    uses = [TileUse(command, access) for command in path.commands if command.loops for access in command.local]
     written = {use.access.name for use in uses if use.access.writes}
     invariant = (_loaded_outside_loops(path.commands) - written) & {use.access.name for use in uses}
     if not invariant:
         return []
 
-    def name(use: Use) -> str | None:
+    def name(use: TileUse) -> str | None:
         is_invariant = use.access.name in invariant
         return use.access.name if use.command.loops and is_invariant != use.access.writes else None
 

@@ -29,7 +29,7 @@ def _slot_pitch(command: Command) -> int:
     tile = command.destinations[0].tile if isinstance(command, c.Move) else command.local[0].tile
     by_rows = tile.layout.rows.outer >= tile.layout.cols.outer
     axis = tile.layout.rows if by_rows else tile.layout.cols
-    return axis.outer if tile.shape[not by_rows] > axis.box else 0
+    return axis.outer if tile.shape[0 if by_rows else 1] > axis.box else 0
 
 
 def _is_push(command: Command) -> bool:
@@ -44,13 +44,14 @@ def _is_pop(command: Command) -> bool:
 def _handovers(analysis: PathAnalysis, pushing: bool) -> dict[int, tuple[Ints, Ints]]:
     """By event id: where each push or pop moves its data, and at what pitch. The event stands next to that step."""
     path, kind = analysis.path, c.Send if pushing else c.Receive
-    steps = path.marked(_is_push if pushing else _is_pop)
-    events, data = (steps[path.are(of, steps)] for of in (kind, c.Work))
+    own = path.marked(_is_push if pushing else _is_pop)
+    events, data = own[path.are(kind, own)], own[path.are(c.Work, own)]
     ids = path.field(c.EventCommand, lambda event: event.id, events)
     events, ids = events[ids < EVENT_IDS], ids[ids < EVENT_IDS]  # A5's cube core repeats each event for lane 1
     if not len(data):
         return {}
-    steps = data[np.clip(data.searchsorted(events) - pushing, 0, len(data) - 1)]
+    following = data.searchsorted(events)
+    steps = data[np.clip(following - 1 if pushing else following, 0, len(data) - 1)]
     pitches = np.where(abs(steps - events) <= 2, path.column(_slot_pitch, steps), 0)
     return {int(id): (steps[ids == id], pitches[ids == id]) for id in distinct(ids)}
 
@@ -91,12 +92,12 @@ def pop_faults(block: Sequence[TraceRecord], table: AccessTable) -> Iterator[Pro
     lanes = sorted((record for record in block if record.core.slot != CUBE), key=lambda record: record.core.slot)
     for cube in cubes:
         for producer, consumer in [*((cube, lane) for lane in lanes), *((lane, cube) for lane in lanes)]:
-            pops = _ends(consumer, False)
-            for id, pushes in _ends(producer, True).items():
+            pops = _ends(consumer, pushing=False)
+            for id, pushes in _ends(producer, pushing=True).items():
                 if id in pops:
                     yield from _other_pitch(pushes, pops[id], table.target)
-        for id, pushes in _ends(cube, True).items():
-            halves = [half for lane in lanes if (half := _ends(lane, False).get(id))]
+        for id, pushes in _ends(cube, pushing=True).items():
+            halves = [half for lane in lanes if (half := _ends(lane, pushing=False).get(id))]
             if len(halves) == 2:
                 yield from _other_rows(pushes, halves[0], halves[1], table)
 

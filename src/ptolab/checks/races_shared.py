@@ -52,8 +52,10 @@ def _sees_an_equal_store(happens_before: HappensBefore, pairs: Pairs) -> Mask:
     numbers = table.equal_stores(twins)
     order = np.lexsort((twins.position, twins.record, numbers))
     firsts = order[heads(numbers[order], twins.record[order])]  # of each lane, the first with each number
-    for side in ("left", "right"):
-        index = np.searchsorted(numbers[firsts], number[asked], side) - (side == "right")
+    for index in (
+        numbers[firsts].searchsorted(number[asked]),
+        numbers[firsts].searchsorted(number[asked], "right") - 1,
+    ):
         twin, read = twins.select(firsts[index]), pairs.second.select(asked)
         result[asked] |= _is_ordered(happens_before, Pairs(twin, read), either_way=False)
     return result
@@ -85,10 +87,7 @@ def _is_ordered(happens_before: HappensBefore, pairs: Pairs, either_way: bool) -
 
 def split(happens_before: HappensBefore, pairs: Pairs) -> tuple[Pairs, Pairs]:
     """Conflicts that are ordered within a task or by signals, and those that are not ordered at all."""
-    table = happens_before.table
-    pairs = pairs.select(
-        ~happens_before.tasks.precedes(table.task[pairs.first.record], table.task[pairs.second.record])
-    )
+    pairs = pairs.select(~happens_before.by_tasks(pairs.first.record, pairs.second.record))
     ordered = _is_ordered(happens_before, pairs, either_way=True)
     racing = pairs.select(~ordered)
     return pairs.select(ordered), racing.select(~_sees_an_equal_store(happens_before, racing))

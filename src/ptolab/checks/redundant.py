@@ -27,7 +27,7 @@ def _is_written_sync(command: Command) -> bool:
     return isinstance(command, c.WaitFlag | c.Barrier) and not command.internal
 
 
-class _Duties:
+class _SyncEffects:
     """What the sync of one path achieves."""
 
     def __init__(self, analysis: PathAnalysis, pairs: list[Ints], managed: bool, target: Target, strict: bool) -> None:
@@ -43,9 +43,11 @@ class _Duties:
         yield np.flatnonzero(order.precedes(*self.pairs))
         work, waits = path.of(c.Work, c.AsyncCopy), path.of(c.Receive)
         signals = path.of(c.Send, c.Notify, c.Dsb)
-        outlets = np.append(path.pipes(signals), [ISSUE] * self.managed), np.append(signals, [NEVER] * self.managed)
+        senders = path.pipes(signals)
+        if self.managed:  # the end of a task is a signal to its successors
+            senders, signals = np.append(senders, ISSUE), np.append(signals, NEVER)
         threads = analysis.threads[:-1]
-        sent = order.passed(threads, *(column.astype(np.int64) for column in outlets))
+        sent = order.passed(threads, senders, signals)
         for thread, told, heard in zip(threads, sent, order.passed(threads, analysis.holds(work), work), strict=True):
             yield np.searchsorted(work[path.pipes(work) == thread], told, "right")
             yield np.searchsorted(waits[analysis.holds(waits) == thread], heard, "right")
@@ -63,8 +65,8 @@ def _units(analyses: Sequence[PathAnalysis]) -> list[list[Site]]:
     units: dict[int, dict[int, Site]] = {}
     for path in (analysis.path for analysis in analyses):
         last_work = path.of(c.Work).max(initial=-1)
-        for kind, command in enumerate(path.commands):
-            closes = command.pipe is Pipe.ALL and path.firsts[kind] > last_work  # it makes the function safe as a task
+        for index, command in enumerate(path.commands):
+            closes = command.pipe is Pipe.ALL and path.firsts[index] > last_work  # it makes the function safe as a task
             if isinstance(command, c.Barrier) and _is_written_sync(command) and not closes:
                 units.setdefault(id(command.site), {id(command.site): command.site})
         for sets, waits in flags(path):
@@ -83,17 +85,17 @@ def redundant_sync(table: AccessTable, ordered: Pairs, strict: bool) -> Iterator
     """Each is judged without those noted before it, so all of them can go together."""
     own = ordered.select(ordered.first.record == ordered.second.record)
     managed = {record.analysis for record in table.records if record.task.managed}
-    duties: dict[int, list[_Duties]] = defaultdict(list)
+    effects: dict[int, list[_SyncEffects]] = defaultdict(list)
     for number, analysis in enumerate(table.analyses):
         if sites := {id(command.site) for command in analysis.path.commands if _is_written_sync(command)}:
             first, second = own.select(table.analysis[own.first.record] == number)
             pairs = [*table.ends(first)[1:], *table.begins(second)[1:]]
-            duty = _Duties(analysis, pairs, analysis in managed, table.target, strict)
+            effect = _SyncEffects(analysis, pairs, analysis in managed, table.target, strict)
             for site in sites:
-                duties[site].append(duty)
+                effects[site].append(effect)
     gone: set[int] = set()
     for unit in _units(table.analyses):
         sites = set(map(id, unit))
-        if all(duty.hold_without(gone | sites) for duty in {duty for site in sites for duty in duties[site]}):
+        if all(effect.hold_without(gone | sites) for effect in {effect for site in sites for effect in effects[site]}):
             gone |= sites
             yield RedundantSync(kind="redundant-sync", severity="note", places=tuple(site.location for site in unit))

@@ -57,7 +57,7 @@ def _changes(log: SignalLog) -> tuple[WordUses, WordUses]:
 
     A later notify could only come first by racing with that one.
     """
-    history, waits = log.notifies, (log.polls.kind == EQ) & (log.polls.blocks > log.polls.internal)
+    history, waits = log.notifies, (log.polls.kind == EQ) & (log.polls.blocks == 1) & (log.polls.internal == 0)
     polls, later = log.polls.select(waits), log.arrived[waits]
     word, value = np.append(history.word, [-1, -2]), np.append(history.value, [0, 0])
     changes = np.flatnonzero(heads(word, value))

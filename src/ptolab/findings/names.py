@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from ptolab.findings.facts import CoreFact
+from ptolab.findings.values import unbroken_runs
 
 
 def slot_name(slot: int) -> str:
@@ -32,6 +32,5 @@ def cores_phrase(cores: Sequence[CoreFact], devices: int) -> str:
 def _numbered(noun: str, numbers: Iterable[int]) -> str:
     """Such as "blocks 0-3, 7"."""
     ordered = sorted(set(numbers))
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]))
-    listed = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    listed = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in unbroken_runs(ordered))
     return f"{noun}s {listed}" if len(ordered) > 1 else f"{noun} {listed}"

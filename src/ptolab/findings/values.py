@@ -13,14 +13,19 @@ from ptolab.findings.record import Record
 Anomaly = Literal["nan", "infinity", "overflow", "saturation"]  # "infinity" is an exact one, as from 1 / 0
 
 
+def unbroken_runs(numbers: Sequence[int]) -> tuple[range, ...]:
+    """Rising numbers, as the fewest ranges with a step of 1."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return tuple(range(run[0], run[-1] + 1) for run in runs)
+
+
 def ranges_of(indices: Sequence[int]) -> tuple[range, ...]:
     """Rising indices as ranges: one with a stride if they are evenly spaced, and otherwise each unbroken run."""
     if len(indices) > 2:
         strided = range(indices[0], indices[-1] + 1, indices[1] - indices[0])
         if list(strided) == list(indices):
             return (strided,)
-    runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
-    return tuple(range(run[0], run[-1] + 1) for run in runs)
+    return unbroken_runs(indices)
 
 
 class ValueOrigin(Record):

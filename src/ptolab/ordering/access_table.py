@@ -279,7 +279,9 @@ class AccessTable:
         lines[[Field.PITCH, Field.ATOMIC]] = 0
         lines[Field.CACHED] = 1
         self.fields = np.hstack([self.fields, lines])
-        return rows._replace(box_index=box_index, start=rows.start - rows.start % CACHE_LINE * cached)
+        return rows._replace(
+            box_index=box_index, start=np.where(cached, rows.start // CACHE_LINE * CACHE_LINE, rows.start)
+        )
 
     def field(self, field: Field, rows: Rows) -> Ints:
         values: Ints = self.fields[field].take(rows.box_index)

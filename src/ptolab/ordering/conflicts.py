@@ -17,7 +17,6 @@ from ptolab.ordering.arrays import Ints, Mask, distinct, heads, ranges
 from ptolab.ordering.cells import PART_ROWS, Cells, nearest
 from ptolab.ordering.event_edges import meets_other_blocks
 from ptolab.ordering.folding import folded_runs
-from ptolab.ordering.task_order import TaskOrder
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Box, Command
 from ptolab.trace import commands as c
 
@@ -36,7 +35,7 @@ def _clumps(group: Ints, start: Ints, end: Ints) -> tuple[Ints, Mask]:
     return order, head
 
 
-def _by_task(table: AccessTable, rows: Rows, group: Ints, tasks: TaskOrder) -> tuple[Rows, Ints]:
+def _by_task(table: AccessTable, rows: Rows, group: Ints) -> tuple[Rows, Ints]:
     """Gives a task's accesses a group of their own where the task graph keeps all other tasks out of their way."""
     task = table.task[rows.record]
     key = group.astype(np.int64) << 32 | task
@@ -46,7 +45,7 @@ def _by_task(table: AccessTable, rows: Rows, group: Ints, tasks: TaskOrder) -> t
     writes = np.zeros(len(keys), bool)
     writes[which[table.flag(Field.WRITES, rows)]] = True
     place = keys >> 32
-    contended = tasks.contended(place, keys & 0xFFFFFFFF, writes)
+    contended = table.tasks.contended(place, keys & 0xFFFFFFFF, writes)
     fresh = np.where(contended, len(keys) + np.cumsum(heads(place)), np.arange(len(keys)))
     keep = (contended | writes)[which]
     return rows.select(keep), fresh[which[keep]]
@@ -96,8 +95,8 @@ def exact_cells(table: AccessTable, rows: Rows, clump: Ints, only_first: bool = 
     """
     boxes: dict[Box, int] = {}
     shape = np.zeros(len(table.boxes), np.int64)
-    kinds = np.flatnonzero(np.bincount(rows.box_index))
-    shape[kinds] = [boxes.setdefault(Box(0, *table.boxes[kind].box[1:]), len(boxes)) for kind in kinds.tolist()]
+    used = np.flatnonzero(np.bincount(rows.box_index))
+    shape[used] = [boxes.setdefault(Box(0, *table.boxes[index].box[1:]), len(boxes)) for index in used.tolist()]
     start = (clump.astype(np.int64) << BUFFER_BITS) + (rows.start & OFFSET_MASK)
     shapes = shape.astype(np.min_scalar_type(len(boxes))).take(rows.box_index)
     order = np.lexsort((shapes, start))
@@ -175,10 +174,11 @@ def _stand_ins(phase: Ints, kin: Ints) -> Ints:
     """The indices of the first few of each kin in each phase, in the order of the phases."""
     order = np.lexsort((kin, phase))
     index = np.arange(len(order))
-    return order[index - np.maximum.accumulate(index * heads(phase[order], kin[order])) < STAND_INS]
+    first = np.maximum.accumulate(np.where(heads(phase[order], kin[order]), index, 0))
+    return order[index - first < STAND_INS]
 
 
-def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, by_time: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
+def conflicts(table: AccessTable, rows: Rows, by_time: Callable[[Rows], Ints]) -> tuple[Rows, Rows]:
     """Pairs of conflicting accesses such that, if they are all ordered, so is every other pair.
 
     `by_time` sorts rows, and must never put an access before one that happens before it.
@@ -189,8 +189,8 @@ def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, by_time: Callabl
     written[buffer[table.flag(Field.WRITES, rows)]] = True
     written[0] = False  # where refused accesses lie
     rows, group = rows.select(written[buffer]), buffer[written[buffer]]
-    if tasks.count > 1 and len(group):
-        rows, group = _by_task(table, rows, group, tasks)
+    if table.tasks.count > 1 and len(group):
+        rows, group = _by_task(table, rows, group)
     rows, group = _by_span(table, rows, group)
     if table.flag(Field.PITCH, rows).any():
         rows, group = _by_span(table, *_by_column(table, rows, group))
@@ -200,8 +200,8 @@ def conflicts(table: AccessTable, rows: Rows, tasks: TaskOrder, by_time: Callabl
     equal = table.equal_stores(rows)[order]
     if not equal.any():
         return _paired(table, rows.select(order), group[order])
-    # Equal stores count as one, which stands where the first does. Reads of it need follow only one of them, so they
-    # do not imply that the next write follows all.
+    # Equal stores are sorted together, at the place of the first. A read has to follow only one of them, so it does not
+    # imply that the next write follows them all. The writes are therefore also paired without the reads.
     _, first, inverse = np.unique(equal, return_index=True, return_inverse=True)
     order = order[np.argsort(np.where(equal > 0, first[inverse], np.arange(len(order))), kind="stable")]
     writes = order[table.flag(Field.WRITES, rows)[order]]

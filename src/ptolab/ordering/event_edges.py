@@ -12,7 +12,7 @@ import numpy as np
 from ptolab.ordering.access_table import AccessTable, Points
 from ptolab.ordering.arrays import Ints, grouped, ints, joined
 from ptolab.ordering.edges import held
-from ptolab.ordering.event_uses import EventUse, uses
+from ptolab.ordering.event_uses import ALL_BLOCKS, BOTH_LANES, EventUse, uses
 from ptolab.ordering.inter_core import SyncEdges, at_steps, behind
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
@@ -20,7 +20,7 @@ from ptolab.ordering.semaphores import Semaphores
 from ptolab.trace import Command, Trace
 from ptolab.trace.commands import Notify, Poll, Receive, Send
 
-_WIDE_MODES = 0, 1  # the FFTS modes in which the cores of several blocks can meet
+_WIDE_MODES = ALL_BLOCKS, BOTH_LANES  # in which the cores of several blocks can meet
 
 
 def meets_other_blocks(command: Command) -> bool:

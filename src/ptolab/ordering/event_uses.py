@@ -10,6 +10,8 @@ from ptolab.ordering.path_analysis import PathAnalysis
 from ptolab.trace import INTRA_BLOCK
 from ptolab.trace import commands as c
 
+ALL_BLOCKS, BOTH_LANES = 0, 1  # FFTS modes; in mode 2 the cube and its lanes signal each other
+
 
 class EventUse(NamedTuple):
     """The sends or the receives of one core on one event id, in one mode."""

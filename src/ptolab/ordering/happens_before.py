@@ -22,7 +22,6 @@ from ptolab.trace import commands as c
 class HappensBefore:
     def __init__(self, table: AccessTable) -> None:
         self.table = table
-        self.tasks = table.tasks
         self._first_join_node = len(table.records)  # the tasks' join nodes come first
         self._join_nodes = count(self._first_join_node + table.tasks.count)
 
@@ -71,10 +70,14 @@ class HappensBefore:
         """Sorts rows into an order in which they can have started. No two cores have a time in common."""
         return keyed(self._clock.times(self.table.begins(rows)), rows.position).argsort(kind="stable")
 
+    def by_tasks(self, first: Ints, second: Ints) -> Mask:
+        """Whether the task graph alone puts each first record before the second."""
+        return self.table.tasks.precedes(self.table.task[first], self.table.task[second])
+
     def precedes(self, first: Points, second: Points) -> Mask:
         """Whether each first point is done before the second starts, in every schedule."""
         table = self.table
-        result = self.tasks.precedes(table.task[first.record], table.task[second.record])
+        result = self.by_tasks(first.record, second.record)
         own = np.flatnonzero(first.record == second.record)
         for analysis, rows in table.by_path(first.record[own]):
             result[own[rows]] = analysis.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
@@ -121,7 +124,7 @@ class HappensBefore:
 
     def published(self, first: Points, second: Points) -> Mask:
         """Like `precedes`, for a write and an access by another device: a `dsb` must follow the write's end."""
-        result = self.tasks.precedes(self.table.task[first.record], self.table.task[second.record])
+        result = self.by_tasks(first.record, second.record)
         unproved = np.flatnonzero(~result)
         for device, rows in grouped(self.device[first.record[unproved]]):
             order = self._with_tasks(self._fenced(device))

@@ -15,7 +15,7 @@ from ptolab.ordering.loop_summary import KEPT, find_loop_summary
 from ptolab.target import Pipe
 from ptolab.trace import Command
 
-Kind = TypeVar("Kind", bound=Command)
+_Command = TypeVar("_Command", bound=Command)
 
 
 class Path:
@@ -27,16 +27,16 @@ class Path:
     """
 
     def __init__(self, table: Sequence[Command], steps: list[int], shorten: bool = True) -> None:
-        self.summary = repeat = find_loop_summary(table, steps) if shorten else None
+        self.summary = summary = find_loop_summary(table, steps) if shorten else None
         self.shortened = None
         self.facts: dict[object, Any] = {}  # see `memoized`
-        if repeat:
+        if summary:
             self.shortened = short = Path(
-                table, steps[: repeat.cut] + steps[repeat.cut + repeat.saved :], shorten=False
+                table, steps[: summary.cut] + steps[summary.cut + summary.saved :], shorten=False
             )
-            rounds = np.tile(short.command_index[repeat.start :][: repeat.period], repeat.rounds - KEPT)
+            rounds = np.tile(short.command_index[summary.start :][: summary.period], summary.rounds - KEPT)
             self.command_index: Ints = np.concatenate(
-                [short.command_index[: repeat.cut], rounds, short.command_index[repeat.cut :]]
+                [short.command_index[: summary.cut], rounds, short.command_index[summary.cut :]]
             )
             self.numbers: Ints = short.numbers
         else:
@@ -82,6 +82,7 @@ class Path:
         return self.shared.mask(test).take(self.members)
 
     def column(self, value: Callable[[Command], int], positions: Ints) -> Ints:
+        """A number for the command at each position."""
         indices = self.command_index[positions]
         values, used = np.zeros(len(self.commands), np.int64), np.bincount(indices).nonzero()[0]
         values[used] = [value(self.commands[index]) for index in used.tolist()]
@@ -124,11 +125,11 @@ class Path:
         """Whether the commands at these positions are of this type."""
         return self.shared.of_types((kind,))[self.members].take(self.command_index[positions])
 
-    def field(self, kind: type[Kind], value: Callable[[Kind], int], positions: Ints) -> Ints:
+    def field(self, kind: type[_Command], value: Callable[[_Command], int], positions: Ints) -> Ints:
         """Like `column`, for positions whose commands are all of one type."""
         return self.column(lambda command: value(command) if isinstance(command, kind) else 0, positions)
 
-    def command(self, position: int, kind: type[Kind]) -> Kind:
+    def command(self, position: int, kind: type[_Command]) -> _Command:
         """The command at a position where only this type can stand."""
         command = self[position]
         assert isinstance(command, kind)
@@ -164,10 +165,10 @@ class Path:
         The items are sorted by command, and `counts` says how many each command has.
         """
         positions = self.positions_of(counts > 0)
-        kind = self.command_index[positions]
+        command = self.command_index[positions]
         if counts.max(initial=0) <= 1:
-            return positions, (np.cumsum(counts) - 1)[kind]
-        owner, item = ranges((np.cumsum(counts) - counts)[kind], counts[kind])
+            return positions, (np.cumsum(counts) - 1)[command]
+        owner, item = ranges((np.cumsum(counts) - counts)[command], counts[command])
         return positions[owner], item
 
     def global_accesses(self) -> tuple[Ints, Ints]:

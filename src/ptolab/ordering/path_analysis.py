@@ -65,22 +65,22 @@ class PathAnalysis:
         It can if each flag is awaited before it is set again. Further rounds then only add edges, so a conflict that is
         ordered in the shortened path is ordered in every round.
         """
-        short, repeat = self.path.shortened, self.path.summary
-        if not (short and repeat):
+        short, summary = self.path.shortened, self.path.summary
+        if not (short and summary):
             return None
         for flag in flags(short):
-            sets, waits = (np.diff(positions.searchsorted([repeat.start, repeat.cut])) for positions in flag)
+            sets, waits = (np.diff(positions.searchsorted([summary.start, summary.cut])) for positions in flag)
             if not flag.alternates or sets != waits:
                 return None
         return PathAnalysis(short)
 
     def precedes(self, source: Ints, upto: Ints, thread: Ints, position: Ints) -> Mask:
-        """Like `order.precedes`, but it asks the short form first."""
-        repeat = self.path.summary
-        if not (self.shortened and repeat):
+        """Like `order.precedes`, but it asks the shortened path first."""
+        summary = self.path.summary
+        if not (self.shortened and summary):
             return self._precedes(source, upto, thread, position)
-        shift = repeat.shift(position)
-        moved = np.where(upto < repeat.start, upto, np.maximum(upto - shift, repeat.start))
+        shift = summary.shift(position)
+        moved = np.where(upto < summary.start, upto, np.maximum(upto - shift, summary.start))
         result = self.shortened._precedes(source, moved, thread, position - shift)
         if not result.all():
             result[~result] = self._precedes(*(column[~result] for column in (source, upto, thread, position)))

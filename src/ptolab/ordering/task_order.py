@@ -94,5 +94,6 @@ class TaskOrder:
             has_rivals.append(bool(rivals))
             if number < WIDTH:
                 users |= 1 << number
-                writers |= is_writer << number
+                if is_writer:
+                    writers |= 1 << number
         return np.array([has or outrun >> number & 1 for has, number in zip(has_rivals, numbers, strict=True)], bool)

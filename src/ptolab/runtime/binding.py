@@ -16,6 +16,7 @@ from ptolab.ir.nodes import constant_of
 from ptolab.ir.types import I64, Pointer, Scalar
 from ptolab.ops import OPS
 from ptolab.ops.lifted import DESCRIPTOR_FIELDS, DescriptorField
+from ptolab.report.wording.phrases import plural
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.scalars import can_carry, from_bits
 from ptolab.runtime.tensors import TaskTensor
@@ -100,10 +101,6 @@ def pipe_workspace(function: Function) -> int | None:
     return None
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
 class Binding:
     """How to call one kernel with a given number of tensors and scalars."""
 
@@ -111,7 +108,7 @@ class Binding:
         declared = function.body.args
         pointers = _pointers(function)[:tensors]
         others = [value for value in declared if value not in pointers and value.name not in _IDENTITY]
-        given = f"the task gives {_counted(tensors, 'tensor')} and {_counted(scalars, 'scalar')}"
+        given = f"the task gives {plural(tensors, 'tensor')} and {plural(scalars, 'scalar')}"
 
         def misfit(parameter: Value, problem: str) -> RuntimeFault:
             return RuntimeFault(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from traceback import walk_tb
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -72,7 +73,17 @@ class CompiledOrchestration:
         core = _HostCore(orchestrator, OrchestrationApi(orchestrator, groups, tensors, scalars))
         try:
             yield from cast(Actor, routine(core))
-        except (Halt, RuntimeFault) as error:
-            fault = RuntimeFault(error.kind, str(error), help=error.help) if isinstance(error, Halt) else error
-            site = site_in(error.__traceback__)
-            orchestrator.fail(fault, site.location if site else None)
+        except RuntimeFault as fault:
+            _fail(orchestrator, fault, fault)
+        except Halt as halt:
+            _fail(orchestrator, RuntimeFault(halt.kind, str(halt), help=halt.help), halt)
+        except ZeroDivisionError as error:
+            if any(frame.f_code is OrchestrationApi.answer.__code__ for frame, _ in walk_tb(error.__traceback__)):
+                raise  # from a stand-in
+            _fail(orchestrator, RuntimeFault("invalid", "the orchestration divides by zero"), error)
+
+
+def _fail(orchestrator: Orchestrator, fault: RuntimeFault, error: BaseException) -> None:
+    """Reports a fault at the line that raised the error."""
+    site = site_in(error.__traceback__)
+    orchestrator.fail(fault, site.location if site else None)

@@ -17,13 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.findings.runtime import WaitersTakeEveryCore
-from ptolab.ir import Inst
 from ptolab.runtime.reachability import Reachability
 from ptolab.target import LANES, Target
 from ptolab.trace import CUBE, BufferInfo, Signal, Task, Trace
 from ptolab.trace.commands import Command, Notify, Poll
 
-# A signal word's address, and how often a plain store had changed it. Such a store starts a new word, as it were.
+# A signal word's address, and how often a plain store had changed it. After such a store it counts as another word.
 Word = tuple[int, int]
 
 
@@ -47,8 +46,7 @@ class _SignallingBlock:
 
 def _blocks_progress(command: Command) -> bool:
     """A test of a signal only waits if it stands in a loop that can go on for ever."""
-    is_test = isinstance(command.site, Inst) and command.site.results
-    return isinstance(command, Poll) and (not is_test or any(loop.name != "scf.for" for loop in command.loops))
+    return isinstance(command, Poll) and (command.blocks or any(loop.name != "scf.for" for loop in command.loops))
 
 
 def _holds_core(command: Command) -> bool:

@@ -9,14 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ptolab.numerics.plan import Array
 from ptolab.runtime.faults import RuntimeFault
 
-Array = NDArray[Any]
 Ranks = Sequence[Sequence[Array]]  # for each rank, its tensors
 
 _NAME = re.compile(r"builtin\.tensor\.(?P<kind>[a-z_]+?)(?:__(?P<op>sum|max|min|prod)|__root(?P<root>\d{1,4}))?__\w+")

@@ -25,7 +25,7 @@ from ptolab.runtime.writers import ViewOverlap, overlap
 from ptolab.trace import Task
 
 BUILTIN = "builtin."
-Step = Generator[Until, None, Task]  # returns a task that follows all of it
+Stage = Generator[Until, None, Task]  # returns a task that follows all of it
 
 
 class HostProgram:
@@ -60,7 +60,7 @@ class HostRun:
         self._devices = devices
         self._machine = devices.machine
         self._host = Host(program.script, devices, [*chips, *program.builtins], program.sub_workers, windows)
-        self._meetings: dict[tuple[int, str], CollectiveCall] = {}
+        self._calls: dict[tuple[int, str], CollectiveCall] = {}
         self._uploads: dict[tuple[int, int, int], int] = {}
 
     def start(self, arguments: Mapping[str, HostArgument]) -> None:
@@ -147,7 +147,7 @@ class HostRun:
             tensors.append(TaskTensor(buffer, tensor.element, tensor.shape, tensor.strides))
         return tensors
 
-    def _mark(self, submission: Submission, after: Sequence[Task]) -> Step:
+    def _mark(self, submission: Submission, after: Sequence[Task]) -> Stage:
         """Puts work that Python did into the graph."""
         ended: list[bool] = []
         task = self._machine.task(submission.name, max(submission.device, 0), 0, after, submission.location, True)
@@ -155,7 +155,7 @@ class HostRun:
         yield Until(lambda: bool(ended), submission.name)
         return task
 
-    def _sub_worker(self, submission: Submission, after: Sequence[Task]) -> Step:
+    def _sub_worker(self, submission: Submission, after: Sequence[Task]) -> Stage:
         name = submission.name
         arrays = [self._devices.array(tensor, write=role is not Role.INPUT) for tensor, role in submission.claims]
         if name in self._devices.stand_ins:
@@ -164,7 +164,7 @@ class HostRun:
             self._machine.report(failure)
         return self._mark(submission, after)
 
-    def _collective(self, submission: Submission, after: Sequence[Task]) -> Step:
+    def _collective(self, submission: Submission, after: Sequence[Task]) -> Stage:
         collective = Collective.named(submission.name)
         member = next((self._host.members[s] for s in submission.scalars if s in self._host.members), None)
         if collective is None or member is None:
@@ -173,18 +173,18 @@ class HostRun:
             self._machine.report(RuntimeFault("unsupported", message).problem(submission.location))
             return (yield from self._mark(submission, after))
         key = member.domain, collective.name
-        meeting = self._meetings.setdefault(key, CollectiveCall())
-        meeting.entered[member.rank] = submission, after
-        if len(meeting.entered) == len(member.devices):
-            del self._meetings[key]
-            meeting.end = yield from self._meet(collective, meeting, member)
-        while not meeting.end:
-            yield Until(lambda: bool(meeting.end), f"every rank to enter {collective.name}", submission.location)
-        return meeting.end
+        call = self._calls.setdefault(key, CollectiveCall())
+        call.entered[member.rank] = submission, after
+        if len(call.entered) == len(member.devices):
+            del self._calls[key]
+            call.end = yield from self._perform(collective, call, member)
+        while not call.end:
+            yield Until(lambda: bool(call.end), f"every rank to enter {collective.name}", submission.location)
+        return call.end
 
-    def _meet(self, collective: Collective, meeting: CollectiveCall, last: Member) -> Step:
-        entries = [meeting.entered[rank] for rank in range(len(last.devices))]
-        submission = meeting.entered[last.rank][0]
+    def _perform(self, collective: Collective, call: CollectiveCall, last: Member) -> Stage:
+        entries = [call.entered[rank] for rank in range(len(last.devices))]
+        submission = call.entered[last.rank][0]
         try:
             collective.run([[self._devices.array(t, write=True) for t, _ in entry.claims] for entry, _ in entries])
         except RuntimeFault as fault:

@@ -14,13 +14,11 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ptolab.diagnostics import Location
 from ptolab.findings import BrokenRule
+from ptolab.numerics.plan import Array
 from ptolab.runtime.pypto.user_code import Script
-
-Array = NDArray[Any]
 
 
 class NeedsTorch(BaseException):
