@@ -11,6 +11,7 @@ from ptolab import InputError, load
 KERNELS = Path(__file__).parent / "kernels"
 TILE = "%t = pto.alloc_tile : !t\n"
 ADDRESS = "%at = arith.constant {} : i64\n%t = pto.alloc_tile addr = %at : !t // here"
+RESERVED = "size = 64, location = #pto.address_space<vec>, auto = true"
 STRUCT = "%s = pto.declare_struct -> !pto.struct<f32, i32>"
 
 
@@ -40,6 +41,7 @@ def refusal(text, arch="a3", **options):
         ("%x = pto.load %words[%index] : !pto.ptr<i32>, index -> f32 // here", None, 2, "holds i32"),
         (TILE + "%r = pto.treshape %t : !t -> !pto.tile_buf<vec, 8x64xf32> // here", None, 2, "2048 bytes"),
         ("%f = arith.constant 1.0 : f32\npto.sync.set <PIPE_V>, %f // here", None, 2, "must be an integer"),
+        (f"%b = pto.reserve_buffer {{name = [1], {RESERVED}}} -> i32 // here", "vector", 2, "must be a string"),
         ("pto.fence.barrier_all #pto.fence_scope<local_memory> // here", None, 2, "cannot be written as C"),
     ],
 )
@@ -103,6 +105,15 @@ def test_level_3_asks_for_the_scratch_that_level_2_supplies():
     assert "TROWSUM(c, t, tmp);" in compiled(kernel(body.replace("AT", "")))
     assert "TROWSUM(c, t, tmp);" in compiled(placed, "a5", level=3)
     assert "needs a tmp tile" in refusal(placed, level=3).message
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_a_sort_with_a_short_last_run_is_given_its_scratch(arch):
+    shapes = {"src": "64xf32, valid=1x48", "idx": "64xui32, valid=1x48", "dst": "128xf32, valid=1x96"}
+    src, idx, dst = types = [f"!pto.tile_buf<vec, 1x{shape}>" for shape in shapes.values()]
+    tiles = "".join(f"%{name} = pto.alloc_tile : {type}\n" for name, type in zip(shapes, types, strict=True))
+    body = f"{tiles}pto.tsort32 ins(%src, %idx : {src}, {idx}) outs(%dst : {dst})"
+    assert "TSORT32(dst, src, idx, tmp);" in compiled(kernel(body), arch)
 
 
 def test_compiling_leaves_the_program_as_it_was():

@@ -74,6 +74,9 @@ class Elements(list[Attribute]):
 class _Unit:
     """The value of an attribute that is only present or absent."""
 
+    def __repr__(self) -> str:
+        return "unit"
+
 
 UNIT = _Unit()
 
@@ -128,7 +131,13 @@ def bracketed(token: str) -> Attribute:
         fields = Fields({key.strip(): value.strip() for key, _, value in pairs})
         fields.spelling = " ".join(token.split())
         return fields
-    return Enum((body.split() or [token])[-1], " ".join(token.split()))
+    return _enum(token)
+
+
+@lru_cache(maxsize=1024)
+def _enum(token: str) -> Enum:
+    words = token[:-1].partition("<")[2].split()
+    return Enum(words[-1] if words else token, " ".join(token.split()))
 
 
 def unquote(token: str) -> str:
@@ -171,4 +180,4 @@ def spell(value: Attribute, typed: bool = True) -> str:
         case dict():
             entries = (spell_name(k) + ("" if v is UNIT else f" = {spell(v, typed)}") for k, v in value.items())
             return "{" + ", ".join(entries) + "}"
-    return "unit" if value is UNIT else str(value)
+    return str(value)

@@ -121,6 +121,8 @@ def _front_end_forms() -> list[str]:
     return [f"{_SHAPE_FORM} ({', '.join(f'{name} = ${name} : types' for name in names)})" for names in choices]
 
 
+_is_named = r.require(lambda use: isinstance(use.attr("name"), str), "name must be a string")
+
 ROWS = (
     Op(
         "reserve_buffer",
@@ -134,6 +136,7 @@ ROWS = (
             Attr("base", -1),
         ],
         rules=[
+            _is_named,
             r.attr_in("location", ("vec", "mat")),
             r.require(lambda use: use.attr("size") > 0, "size must be above 0"),
             r.require(lambda use: use.attr("auto") or use.attr("base") >= 0, "with auto = false it needs a base"),
@@ -146,6 +149,7 @@ ROWS = (
         (),
         "bare{name peer_func}{} -> results",
         attrs=[Attr("name"), Attr("peer_func")],
+        rules=[_is_named],
         results=1,
     ),
     *(

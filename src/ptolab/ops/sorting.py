@@ -89,7 +89,8 @@ def _sort_scratch(use: OpView) -> Need:
     On A5, ptoas's own expansion of the op needs only the run, so a tmp that holds no more is enough.
     """
     cols, size = use.valid("src")[1], use.element("src").size
-    is_short = cols * size <= min(255 * _RUN, use.tile("tmp").size) if use.target.is_a5 else cols <= 255 * _RUN
+    most = min(255 * _RUN, use.tile("tmp").size) if "tmp" in use else 255 * _RUN
+    is_short = cols * size <= most if use.target.is_a5 else cols <= 255 * _RUN
     return (1, (r.round_up(cols, _RUN) if is_short else _RUN) * size) if cols % _RUN else (0, 0)
 
 
