@@ -143,6 +143,19 @@ def test_the_engine_starts_after_a_barrier_but_a5_puts_through_its_pipes(arch, v
     assert kinds(in_session(fill + copying(verb, 1, 0) + awaiting(1), arch=arch)[0]) == found
 
 
+@pytest.mark.parametrize(("awaited", "found"), [(2, []), (1, ["race"])])
+def test_a_wait_covers_the_copies_up_to_that_of_its_event(awaited, found):
+    use = load("in", "%x", "%t", ROW, 1, 8, row="%c2", height="%c3") + "pto.barrier <PIPE_ALL>\n"
+    body = copying("get", 1, 0) + copying("get", 2, 0) + awaiting(awaited) + use + awaiting(3 - awaited)
+    assert kinds(in_session(body)[0]) == found
+
+
+def test_a_wait_covers_no_copy_of_another_session():
+    other = f"%other = pto.comm.build_async_session(%scratch, %space : {SCRATCH}, !pto.ptr<i8>) -> {SESSION}\n"
+    body = other + copying("get", 1, 0).replace("%s :", "%other :") + copying("get", 2, 0) + awaiting(2)
+    assert kinds(in_session(body + load("in", "%x", "%t", ROW, 1, 8, row="%c1", height="%c3"))[0]) == ["race"]
+
+
 def test_a_sessions_offset_moves_both_ends():
     report, x = in_session(copying("put", 1, 0) + awaiting(1), "{comm_block_offset = 32 : i64}")
     assert (report.findings, x[::8].tolist()) == ([], [0, 8, 8])

@@ -54,10 +54,18 @@ def _nearest_sync(first: Side, second: Side) -> races.Cause:
     return races.BarrierOnOnePipe(barrier=step_fact(record, between[0])) if len(between) else races.Cause()
 
 
+def _are_across_call(first: Side, second: Side) -> bool:
+    """Whether one of two accesses is left to ptoas, and the other lies in another function."""
+    one, other = first.command, second.command
+    return (one.auto_sync or other.auto_sync) and len({one.within, other.within} - {""}) > 1
+
+
 def on_one_core(first: Side, second: Side) -> Diagnosis:
     source, dest = first.command.pipe, second.command.pipe
     if isinstance(first.command, c.AsyncCopy):
         return Diagnosis(races.Cause(), fixes.AwaitCopy(before=second.location))
+    if _are_across_call(first, second):
+        return Diagnosis(races.AcrossCall(), fixes.AddBarrier(pipe=Pipe.ALL, before=second.location))
     if source is dest:
         return Diagnosis(races.Cause(), fixes.AddBarrier(pipe=dest, before=second.location))
     cause, commands = _nearest_sync(first, second), first.record.analysis.path.commands
@@ -143,7 +151,8 @@ def diagnose(one: Side, other: Side, forwards: Hints, backwards: Hints) -> tuple
     """Two racing accesses to shared memory in the order that their author seems to have meant, and why it fails."""
     if one.record is other.record:
         first, second = sorted((one, other), key=lambda side: side.position)
-        if first.command.auto_sync and isinstance(first.command, c.Work) and isinstance(second.command, c.Work):
+        are_work = isinstance(first.command, c.Work) and isinstance(second.command, c.Work)
+        if first.command.auto_sync and are_work and not _are_across_call(first, second):
             cause = races.SeparatePointers(roots=(first.access.root, second.access.root))
             return first, second, Diagnosis(cause, fixes.AddBarrier(pipe=Pipe.ALL, before=second.location))
         return first, second, on_one_core(first, second)

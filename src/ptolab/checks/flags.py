@@ -13,6 +13,7 @@ from ptolab.findings.problem import Fix
 from ptolab.findings.races import LeftRunning
 from ptolab.findings.sync import BufferIdFault, BufferIdMisused, FlagLeftSet, FlagSetTwice
 from ptolab.ordering.arrays import Ints, grouped, ints
+from ptolab.ordering.async_copies import copy_ends
 from ptolab.ordering.edges import ISSUE, Edges, FlagUses, buffer_ids, flags
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.memo import memoized
@@ -134,6 +135,5 @@ def in_flight(happens_before: HappensBefore, records: Ints) -> Iterator[Problem]
             fix = AddBarrier(pipe=Pipe.ALL, before=None)
             yield _left_running(late, int(work[row]), fix, int(cores[:, row].sum()))
     if analysis.path.has(c.AsyncCopy):
-        copy = int(analysis.path.of(c.AsyncCopy)[-1])
-        if copy > analysis.path.of(c.AwaitCopies).max(initial=-1):
+        for copy in analysis.path.of(c.AsyncCopy)[copy_ends(analysis.path) == NEVER][-1:].tolist():
             yield _left_running(record, copy, AwaitCopy(before=None), len(records))

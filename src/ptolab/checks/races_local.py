@@ -13,7 +13,7 @@ from ptolab.checks.causes import on_one_core
 from ptolab.checks.facts import by_sites, local_side
 from ptolab.findings.races import NoPipeSync, PipeRace
 from ptolab.ordering.arrays import Ints, Mask, grouped, heads
-from ptolab.ordering.auto_sync import is_auto_synced, is_load
+from ptolab.ordering.auto_sync import is_left_to_ptoas, is_load, synced_together
 from ptolab.ordering.cells import nearest
 from ptolab.ordering.command_set import CellAccesses, CommandSet
 from ptolab.ordering.edges import ISSUE, THREADS, Edges
@@ -64,7 +64,7 @@ def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) ->
     earlier, later = uses.position[first], uses.position[second]
     source, dest = path.pipes(earlier), path.pipes(later)
     loads = path.both(is_load, earlier, later)
-    unproved = loads | ~path.both(is_auto_synced, earlier, later)
+    unproved = loads | ~synced_together(path, earlier, later)
     in_order = np.array([target.orders_itself(pipe) for pipe in Pipe])[source] | ~path.both(_moves_data, earlier, later)
     unproved &= (source != dest) | ~in_order
     if not strict and loads.any():
@@ -126,7 +126,7 @@ def _loads_meet(path: Path) -> bool:
 def _races(analysis: PathAnalysis, arch: str, strict: bool) -> PipeHazards:
     target = TARGETS[arch]
     is_proved = analysis.shortened and not len(_races(analysis.shortened, arch, strict).later)
-    if is_proved or (analysis.path.mask(is_auto_synced).all() and not _loads_meet(analysis.path)):
+    if is_proved or (is_left_to_ptoas(analysis.path) and not _loads_meet(analysis.path)):
         none = np.zeros(0, np.int64)
         return PipeHazards(none, none, none, none > 0)
     found = hazards(analysis, target, strict)

@@ -35,6 +35,10 @@ class SeparatePointers(Cause):
     roots: tuple[str, str]
 
 
+class AcrossCall(Cause):
+    """ptoas inserts sync into each function by itself, and the two accesses lie in different ones."""
+
+
 class SignalOvertakes(Cause):
     """The first access had been issued, but had not ended, when its core signalled."""
 

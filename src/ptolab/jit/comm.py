@@ -7,6 +7,7 @@ from typing import Any
 from ptolab.ir import Inst
 from ptolab.jit.emitter import Handler, PyEmitter
 from ptolab.jit.windows import guard_windows
+from ptolab.ops.kinds import action_of
 from ptolab.ops.sync import named_pipe
 from ptolab.steps.comm import build_async_copy, build_notify, build_poll, build_stage
 from ptolab.target import Pipe
@@ -34,7 +35,8 @@ def _async_copy(w: PyEmitter, inst: Inst) -> None:
 
 
 def _await_copies(w: PyEmitter, inst: Inst) -> None:
-    w.mark(AwaitCopies(w.origin))
+    start = inst["event"].maker
+    w.mark(AwaitCopies(w.origin, start=start if start and action_of(start) == "async_transfer" else None))
     w.define(inst.result, 1)
 
 

@@ -12,11 +12,10 @@ from ptolab.jit.emitter import Handler, PyEmitter, Untranslatable
 from ptolab.jit.scalars import arithmetic
 from ptolab.jit.values import ViewValue
 from ptolab.ops import OPS
-from ptolab.ops.descriptor_rules import as_placed
+from ptolab.ops.descriptor_rules import as_placed, slot_bytes
 from ptolab.ops.rings import reservation, reserving
 from ptolab.steps.builder import OpContext
 from ptolab.steps.tiles import TileRef, layout_of
-from ptolab.target import Target
 from ptolab.trace.faults import Halt, fault
 from ptolab.trace.storage import PRIVATE
 from ptolab.trace.tiles import Layout
@@ -76,13 +75,7 @@ def place_tile(context: OpContext, name: str, type: t.Tile, address: int, valid:
 
 
 def private_address(w: PyEmitter, owner: Hashable, type: t.Tile, count: int = 1) -> int:
-    return w.unit.table.storage.private(owner, type.stored_size + (count - 1) * slot_pitch(w.target, type))
-
-
-def slot_pitch(target: Target, type: t.Tile) -> int:
-    """The bytes from one slot of a multi-tile to the next."""
-    alignment = target.spaces[type.space].alignment if type.space in target.spaces else 1
-    return -(-type.size // alignment) * alignment
+    return w.unit.table.storage.private(owner, type.stored_size + (count - 1) * slot_bytes(type, w.target))
 
 
 def valid_of(w: PyEmitter, type: t.Tile) -> Valid:
@@ -122,7 +115,7 @@ def _alloc_multi_tile(w: PyEmitter, inst: Inst) -> None:
 def _multi_tile_get(w: PyEmitter, inst: Inst) -> None:
     type, context = inst["source"].type, w.context
     assert isinstance(type, t.MultiTile)
-    pitch = slot_pitch(w.target, type.tile)
+    pitch = slot_bytes(type.tile, w.target)
 
     def pick(first: TileRef, slot: int) -> TileRef:
         faults = first.faults

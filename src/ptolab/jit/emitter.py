@@ -17,7 +17,7 @@ from ptolab.jit.values import UNBOUNDED, Code, Memo, ViewValue, codes_in, proven
 from ptolab.lower import lower_function
 from ptolab.lower.ops import ALL_OPS
 from ptolab.ops import OPS, Op, OpView, broken_rule
-from ptolab.ops.functions import syncs_itself
+from ptolab.ops.functions import is_helper, syncs_itself
 from ptolab.steps.builder import CommandBuilder, OpContext, ViewExtents
 from ptolab.target import CoreKind
 from ptolab.trace import Command
@@ -70,6 +70,7 @@ class PyEmitter:
         self._names: dict[int, str] = {}
         self._computed: dict[str, Code] = {}  # at the open levels of indentation, oldest first
         self._count = 0
+        self._within = "" if is_helper(function) else function.symbol
 
     def finish(self) -> Routine:
         self.emit("yield")  # never reached; it makes a generator even of a function that cannot block
@@ -224,7 +225,7 @@ class PyEmitter:
     def origin(self) -> Origin:
         site = self.site
         traits = OPS[site.name].traits if site.name in OPS else Trait.NONE
-        return Origin(site, traits, self.loops, self.auto_sync, site is not self.inst)
+        return Origin(site, traits, self.loops, self.auto_sync, site is not self.inst, self._within)
 
     @property
     def context(self) -> OpContext:

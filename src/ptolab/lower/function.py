@@ -17,7 +17,7 @@ from ptolab.lower.ops import ALL_OPS
 from ptolab.ops import OPS, OpView
 from ptolab.ops.comm import SDMA_SESSION
 from ptolab.ops.conv import has_conv_tile
-from ptolab.ops.functions import core_of
+from ptolab.ops.functions import core_of, is_working
 from ptolab.ops.rings import Ring
 from ptolab.target import CoreKind, Target
 
@@ -75,6 +75,12 @@ def lower_function(function: Function, kind: CoreKind, target: Target, rings: Fi
     return _Lowering(function, kind, target, rings, auto_sync).result
 
 
+def _is_single_op(function: Function) -> bool:
+    """ptoas's sync insertion passes over such a function, and so adds no last barrier (`PTOInsertSync.cpp`)."""
+    steps = [inst for inst in function.body.insts if is_working(inst) or inst.regions or inst.name == "func.call"]
+    return len(steps) == 1 and not steps[0].regions and len(function.regions[0]) == 1
+
+
 class _Lowering:
     def __init__(self, function: Function, kind: CoreKind, target: Target, rings: FindRings, auto_sync: bool) -> None:
         self._kind = kind
@@ -83,6 +89,7 @@ class _Lowering:
         self._auto_sync = auto_sync
         self._is_cpp = function.source.is_cpp  # then nothing that ptoas adds to a function applies
         self._ops = {OPS[name] for name in {inst.name for inst in function.walk()} if name in OPS}
+        self._ends_drained = auto_sync and any(op.pipe for op in self._ops) and not _is_single_op(function)
         self.result = Lowered([], {}, {})
         self._lowerings = dict(_LOWERINGS)
         if any(op.action in ("img2col", "set_img2col") for op in self._ops):
@@ -174,7 +181,7 @@ class _Lowering:
         """What ptoas adds before a return: it drains the pipes, and writes scalar stores back to memory."""
         b = self._builder(terminator)
         stores = any(op.action == "store" for op in self._ops)
-        if stores or (self._auto_sync and any(op.pipe for op in self._ops)):
+        if stores or self._ends_drained:
             b.barrier()
         if stores:
             b.add("pto.cmo.cacheinvalid", space=Enum("gm"))

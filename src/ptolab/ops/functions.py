@@ -61,6 +61,12 @@ def is_micro_op(inst: Inst) -> bool:
     return inst.name in OPS and OPS[inst.name].is_micro
 
 
+def is_working(inst: Inst) -> bool:
+    """Whether an op touches memory or synchronizes."""
+    op = OPS.get(inst.name)
+    return op is not None and (op.pipe is not None or Trait.SYNCHRONIZES in op.traits)
+
+
 def is_section(inst: Inst) -> bool:
     return inst.name in ("pto.section.cube", "pto.section.vector")
 
@@ -183,6 +189,11 @@ def with_sections(owner: Inst, section: CoreKind | None = None) -> Iterator[tupl
 def wants_sync(module: Module, insert_sync: bool) -> bool:
     """Whether sync is inserted, because the caller or the module asks for it."""
     return insert_sync or module.attrs.get(INSERT_SYNC_MARK, False) is not False
+
+
+def is_helper(function: Function) -> bool:
+    """ptoas takes a call of such a function for one op, on the tiles that it is given."""
+    return "pto.tileop.helper" in function.attrs or "pto.ptodsl.subkernel_helper" in function.attrs
 
 
 def syncs_itself(function: Function) -> bool:

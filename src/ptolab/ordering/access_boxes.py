@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.arrays import Ints, ints, ranges
+from ptolab.ordering.async_copies import copy_ends
+from ptolab.ordering.auto_sync import Root, root_of
 from ptolab.ordering.command_set import CommandSet
 from ptolab.ordering.edges import ISSUE
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path import Path
-from ptolab.ordering.vector_clocks import NEVER
 from ptolab.target import Pipe
 from ptolab.trace import Access, Box, Command
 from ptolab.trace import commands as c
@@ -82,7 +83,7 @@ def _is_plain_copy(command: Command) -> bool:
     return (source.shape, source.strides) == (dest.shape, dest.strides)
 
 
-def _fields(access_box: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
+def _fields(access_box: AccessBox, roots: dict[Root | None, int]) -> tuple[int, ...]:
     command, access, box = access_box
     is_work = isinstance(command, c.Work)
     pipe = ISSUE if isinstance(command, c.AsyncCopy) else command.pipe
@@ -94,7 +95,7 @@ def _fields(access_box: AccessBox, roots: dict[str, int]) -> tuple[int, ...]:
         access.writes,
         _atomic_kind(command, access),
         access.cached and is_work,
-        roots.setdefault(access.root, len(roots) + 1) if command.auto_sync and is_work else 0,
+        roots.setdefault(root_of(command, access), len(roots) + 1) if command.auto_sync and is_work else 0,
         ISSUE if pipe == Pipe.S else pipe,
         ISSUE if pipe == Pipe.S and not access.writes else pipe,  # the scalar unit waits for what it loads
         access.owner is None and access.space != "gm",
@@ -116,7 +117,7 @@ def _boxes(shared: CommandSet, choose: Choice) -> tuple[BoxList, Ints, Ints]:
                 boxes.append(AccessBox(command, access, box))
                 operands.append(operand)
         counts.append(len(boxes) - before)
-    roots = {"": 1}
+    roots: dict[Root | None, int] = {None: 1}
     fields = np.array([_fields(access_box, roots) for access_box in boxes], np.int64).reshape(-1, len(Field))
     return BoxList(boxes, fields), ints(counts), ints(operands)
 
@@ -132,9 +133,9 @@ def access_boxes(path: Path, choose: Choice) -> AccessBoxes:
         slot = (path.slots(position) + operands[box_index]).astype(np.int32)
     done = position = position.astype(np.int32)
     if path.has(c.AsyncCopy):
-        awaits = np.append(path.of(c.AwaitCopies), NEVER)
         is_async = path.are(c.AsyncCopy, position)
-        done = np.where(is_async, awaits[np.searchsorted(awaits, position)], position)
+        done = position.astype(np.int64)
+        done[is_async] = copy_ends(path)[np.searchsorted(path.of(c.AsyncCopy), position[is_async])]
     return AccessBoxes(boxes, box_index, position, done, slot)
 
 

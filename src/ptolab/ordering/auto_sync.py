@@ -1,4 +1,4 @@
-"""The edges of the sync that ptoas would insert: one between each two accesses of a core that conflict."""
+"""The edges of the sync that ptoas would insert: one between each two accesses of a function that conflict."""
 
 from __future__ import annotations
 
@@ -8,19 +8,45 @@ from functools import reduce
 import numpy as np
 
 from ptolab.ordering import cells
-from ptolab.ordering.arrays import Ints, distinct, grouped, hashed
+from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, hashed
 from ptolab.ordering.command_set import CommandSet, Touches
 from ptolab.ordering.edges import THREADS, Edges, between, written_edges
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path import Path
 from ptolab.target import Pipe
-from ptolab.trace import Command
+from ptolab.trace import Access, Command
 from ptolab.trace import commands as c
 from ptolab.traits import Trait
+
+Root = tuple[str, str]  # a function, and one of its pointer parameters
 
 
 def is_auto_synced(command: Command) -> bool:
     return command.auto_sync
+
+
+def _functions(path: Path) -> list[str]:
+    """Those that have work on the path."""
+    return sorted({command.within for command in path.commands if command.within and (command.local or command.gm)})
+
+
+def is_left_to_ptoas(path: Path) -> bool:
+    """Whether ptoas sees all the work of a path at once."""
+    return bool(path.mask(is_auto_synced).all()) and len(_functions(path)) < 2
+
+
+def synced_together(path: Path, earlier: Ints, later: Ints) -> Mask:
+    """The pairs that ptoas sees together. It takes one function at a time, and looks into no call but a helper's."""
+    together = path.both(is_auto_synced, earlier, later)
+    if len(functions := _functions(path)) > 1:
+        numbers = {name: number for number, name in enumerate(functions, 1)}
+        first, second = (path.column(lambda step: numbers.get(step.within, 0), side) for side in (earlier, later))
+        together &= (first == second) | (first == 0) | (second == 0)
+    return together
+
+
+def root_of(command: Command, access: Access) -> Root | None:
+    return (command.within, access.root) if access.root else None
 
 
 def is_load(command: Command) -> bool:
@@ -31,15 +57,15 @@ def is_load(command: Command) -> bool:
 @memoized
 def _roots(shared: CommandSet) -> Touches:
     """Global memory as ptoas sees it: one cell for each pointer parameter."""
-    roots: dict[str, int] = {}
+    roots: dict[Root, int] = {}
     rows = [
-        (index, roots.setdefault(access.root, len(roots)), access.reads, access.writes)
+        (index, roots.setdefault(root, len(roots)), access.reads, access.writes)
         for index, command in enumerate(shared.commands)
         for access in command.gm
-        if access.root and command.auto_sync and isinstance(command, c.Work)
+        if command.auto_sync and isinstance(command, c.Work) and (root := root_of(command, access))
     ]
-    command, root, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
-    touches = Touches.of(command, root, reads > 0, writes > 0)
+    command, cell, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
+    touches = Touches.of(command, cell, reads > 0, writes > 0)
     return touches.select(np.isin(touches.cell, touches.cell[touches.writes]))
 
 
@@ -47,7 +73,7 @@ def _edges(path: Path, parts: Iterable[Touches]) -> Edges:
     def of_part(touches: Touches) -> Edges:
         uses = path.uses(touches)
         earlier, later = (uses.position[rows] for rows in uses.conflicts())
-        ordered = path.both(is_auto_synced, earlier, later) & ~path.both(is_load, earlier, later)
+        ordered = synced_together(path, earlier, later) & ~path.both(is_load, earlier, later)
         return between(path, earlier[ordered], later[ordered])
 
     def merged(*parts: Edges) -> Edges:
@@ -105,7 +131,7 @@ def _crossings(shared: CommandSet) -> Touches | None:
 
 def edges_across_threads(path: Path) -> Edges | None:
     """Fewer edges than `local_edges`, with the same order between any two threads. None if it cannot be done."""
-    crossings = _crossings(path.shared) if path.mask(is_auto_synced).all() else None
+    crossings = _crossings(path.shared) if is_left_to_ptoas(path) else None
     if crossings is None:
         return None
     touches = path.own_part(crossings)

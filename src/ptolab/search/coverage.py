@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from ptolab.findings import Finding
 from ptolab.findings.search import OpsUnreached
 from ptolab.ir import Inst, Module
-from ptolab.search.symbolic.operations import is_working
+from ptolab.ops.functions import is_working
 from ptolab.trace import BufferInfo, Command, Site, Task, Trace
 from ptolab.trace import commands as c
 

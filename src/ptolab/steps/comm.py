@@ -50,7 +50,7 @@ def build_async_copy(b: CommandBuilder) -> int:
     if transfer is None:
         return b.idle()
     b.gm += transfer.sources + transfer.dests
-    return b.finish(AsyncCopy(*b.common(), transfer=transfer))
+    return b.finish(AsyncCopy(*b.common(), transfer=transfer, session=b.inst["session"]))
 
 
 def _access_signal(b: CommandBuilder, view: ViewExtents, effect: Effect, atomic: bool = False) -> None:

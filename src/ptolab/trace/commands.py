@@ -7,7 +7,7 @@ the device gives the others their effect.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar, dataclass_transform
 
 import numpy as np
@@ -38,6 +38,7 @@ class Origin(NamedTuple):
     loops: tuple[Site, ...] = ()  # the loops around it in its function, outermost first
     auto_sync: bool = False  # its function is left to ptoas's sync insertion
     internal: bool = False  # a library op, or the end of a function, issues it by itself
+    within: str = ""  # the name of its function; "" for a helper, which ptoas takes for one op of its caller
 
 
 @frozen()
@@ -66,6 +67,10 @@ class Command:
     @property
     def internal(self) -> bool:
         return self.origin.internal
+
+    @property
+    def within(self) -> str:
+        return self.origin.within
 
 
 # Work: commands that access memory on one pipe.
@@ -262,10 +267,14 @@ class AsyncCopy(Command):
     """A DMA engine starts a transfer, outside all pipes."""
 
     transfer: Transfer
+    session: Hashable = None  # the transfers of one session end in order
 
 
+@_command
 class AwaitCopies(Command):
-    """The scalar unit waits until all earlier transfers of its DMA engine have ended."""
+    """The scalar unit waits for the last transfer that the op `start` began. With no `start` it waits for all."""
+
+    start: Site | None
 
 
 # Sync among the pipes of one core.

@@ -50,6 +50,8 @@ def _on_one_core(race: r.Race, language: Language) -> _Explanation:
         case r.SeparatePointers():
             why = f"ptoas assumes that {' and '.join(cause.roots)} never overlap, so it inserts no sync between them"
             return _Explanation(why, f"use one pointer for both, or {advice(race.fix, language)}")
+        case r.AcrossCall():
+            return _Explanation("these ops are in different functions, and ptoas inserts no sync across a call")
         case r.FlagSetTooEarly():
             why = f"the wait on line {_line(cause.wait)} pairs with the set on line {_line(cause.set)}"
             return _Explanation(f"{why}, which is issued before line {_line(first)} and so does not wait for it")

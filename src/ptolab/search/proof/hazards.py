@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, product
 
 from ptolab.ops import Effect
+from ptolab.ops.functions import is_working
 from ptolab.ops.sync import id_range, named_pipe
 from ptolab.ordering.interlocks import interlocked
 from ptolab.search.accesses import is_atomic, may_conflict, on_one_core
@@ -13,7 +14,6 @@ from ptolab.search.proof.sync_state import Activity, Instance, LocalRange, SyncS
 from ptolab.search.solver import Solver
 from ptolab.search.symbolic import terms as x
 from ptolab.search.symbolic.model import KernelModel, LoopNode, OpNode
-from ptolab.search.symbolic.operations import is_working
 from ptolab.search.symbolic.terms import Expr
 from ptolab.target import Pipe, Target
 from ptolab.trace import Command, Site
@@ -70,8 +70,10 @@ class Hazards:
         data = [(node, use) for node in self._ops if node.action in (*_WORK, *_LEFT_TO_PTOAS) for use in node.globals]
         if signals and any(use.buffer in signals or None in (use.buffer, *signals) for _, use in data):
             return False
+        if self._auto_sync and len({node.callees for node in self._ops if node.tiles}) > 1:
+            return False  # ptoas inserts no sync across a call
         # ptoas orders two accesses to global memory only if they go through one parameter of one function.
-        unordered = [use for node, use in data if use.buffer is None or node.in_callee]
+        unordered = [use for node, use in data if use.buffer is None or node.callees]
         return not (self._auto_sync and any(may_conflict(use, other) for use in unordered for _, other in data))
 
     def matters(self, node: OpNode) -> bool:

@@ -259,7 +259,7 @@ def _call(s: SymbolicState, inst: Inst) -> Results | None:
 def _unknown_regions(s: SymbolicState, inst: Inst) -> None:
     """Each region may run any number of times, on any arguments."""
     s.model.is_structured = False
-    s.nodes.append(OpNode(*s.place(inst), None, s.auto_sync, len(s.calls) > 1, [], [], {}))
+    s.nodes.append(OpNode(*s.place(inst), None, s.auto_sync, s.callees, [], [], {}))
     changed = _changed_in(s, inst)
     for region in filter(None, inst.regions):
         for value in (*changed, *region[0].args):

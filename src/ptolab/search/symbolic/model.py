@@ -101,7 +101,7 @@ class OpNode(Node):
 
     op: Op | None
     auto_sync: bool
-    in_callee: bool
+    callees: tuple[str, ...]  # the functions that lead from the kernel to this op
     tiles: list[TileUse]
     globals: list[GlobalUse]
     numbers: dict[str, Expr]  # the other operands that decide what it does, by role

@@ -10,10 +10,11 @@ from typing import TypeVar
 from ptolab.diagnostics import InputError
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
-from ptolab.jit.descriptors import slot_pitch
 from ptolab.jit.scalars import as_type
 from ptolab.ops import OPS, Effect, Op
 from ptolab.ops.arithmetic import INTEGER, wrap
+from ptolab.ops.descriptor_rules import slot_bytes
+from ptolab.ops.functions import is_working
 from ptolab.ops.sync import id_range, sync_id
 from ptolab.search.symbolic import terms as x
 from ptolab.search.symbolic.model import (
@@ -30,19 +31,12 @@ from ptolab.search.symbolic.recurrences import lookup
 from ptolab.search.symbolic.scalars import FLOAT_SORTS, scalar_result
 from ptolab.search.symbolic.state import Meaning, SymbolicState, is_followed_array, leaves
 from ptolab.search.symbolic.terms import COMPUTED, Expr
-from ptolab.traits import Trait
 
 Handler = Callable[[SymbolicState, Inst], Meaning | None]  # gives the op's result, or None to leave it opaque
 TAKES_ID = ("set_flag", "wait_flag", "get_buf", "rls_buf", "set_event", "wait_event")
 PICKS_BY_DATA = ("mgather", "mscatter")
 _Kind = TypeVar("_Kind")
 _MAX_TABLE = 64  # the elements of a longer array of the caller's are known only by their range
-
-
-def is_working(inst: Inst) -> bool:
-    """Whether an op touches memory or synchronizes."""
-    op = OPS.get(inst.name)
-    return op is not None and (op.pipe is not None or Trait.SYNCHRONIZES in op.traits)
 
 
 def execute(s: SymbolicState, inst: Inst) -> None:
@@ -88,7 +82,7 @@ def _as(kind: type[_Kind], thing: object) -> _Kind:
 
 
 def _record(s: SymbolicState, op: Op | None, inst: Inst) -> None:
-    node = OpNode(*s.place(inst), op, s.auto_sync, len(s.calls) > 1, [], [], {})
+    node = OpNode(*s.place(inst), op, s.auto_sync, s.callees, [], [], {})
     s.nodes.append(node)
     if op is None:
         return
@@ -304,7 +298,7 @@ def _alloc_tile(s: SymbolicState, inst: Inst) -> SymbolicTile:
     if "addr" in inst.roles:
         address = _placed(s, inst, type, s[inst["addr"]])
     else:
-        size = type.stored_size + (count - 1) * slot_pitch(s.target, type)
+        size = type.stored_size + (count - 1) * slot_bytes(type, s.target)
         address = s.executable.table.storage.private(inst.result, size)
     return SymbolicTile(address, type.stored_size, 0, 0, *_clamped(s, inst, type, _valid(s, inst, type)))
 
@@ -316,7 +310,7 @@ def _tile(s: SymbolicState, value: Value) -> SymbolicTile:
 def _multi_tile_get(s: SymbolicState, inst: Inst) -> SymbolicTile:
     type, first, slot = _as(t.MultiTile, inst["source"].type), _tile(s, inst["source"]), s[inst["slot"]]
     s.require(inst, x.within(slot, 0, type.count - 1))
-    offset = x.mul(x.mod(slot, max(type.count, 1)), slot_pitch(s.target, type.tile))
+    offset = x.mul(x.mod(slot, max(type.count, 1)), slot_bytes(type.tile, s.target))
     return first._replace(address=x.add(first.address, offset))
 
 

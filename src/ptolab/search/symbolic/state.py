@@ -125,6 +125,10 @@ class SymbolicState:
         """The fields that every node has."""
         return inst, self.guard, self.loops, self.kind
 
+    @property
+    def callees(self) -> tuple[str, ...]:
+        return tuple(function.symbol for function in self.calls[1:])
+
     def require(self, inst: Inst, holds: Expr, halts: bool = False, full: Expr = 1) -> None:
         if not x.is_constant(holds) or not x.is_constant(full):
             self.nodes.append(Requirement(*self.place(inst), holds, halts, full))
