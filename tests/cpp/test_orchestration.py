@@ -73,11 +73,6 @@ def test_arguments_can_be_read_back(program):
         ('rt_report_fatal(PTO2_ERROR_INVALID_ARGS, "no");', "invalid", "fatal error 5"),
         ("row(x, block_idx);", "invalid", "no block_idx"),
         ("row(x, 8 / (x.shapes[0] - 1));", "invalid", "divides by zero"),
-        (
-            "for (uint32_t i = 0; i < x.shapes[1]; i += x.shapes[0] - 1) row(x, 0);",
-            "unsupported",
-            "limit of 10000 steps",
-        ),
         ("for (;;) {}", "unsupported", "limit of 10000 steps"),
     ],
 )

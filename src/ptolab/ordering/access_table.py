@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.access_boxes import AccessBox, AccessBoxes, BoxList, Field, access_boxes
-from ptolab.ordering.arrays import Ints, Mask, as_indices, distinct, grouped, ints, joined
+from ptolab.ordering.arrays import Ints, Mask, as_indices, distinct, grouped, heads, ints, joined
 from ptolab.ordering.cells import PART_ROWS
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
@@ -75,7 +75,7 @@ def _reached(analysis: PathAnalysis, spans: frozenset[tuple[str, int, int]]) -> 
 class AccessTable:
     """The local buffers of a cluster whose cores write into each other are numbered after the global ones.
 
-    In a long run, `rows` leaves out the reads that can neither meet unwritten bytes nor conflict. Most reads are such.
+    In a long run, `rows` leaves out the reads that can show nothing, which most are.
     """
 
     def __init__(
@@ -104,6 +104,7 @@ class AccessTable:
         analyses: dict[PathAnalysis, int] = {}
         self.analysis = ints(analyses.setdefault(record.analysis, len(analyses)) for record in self.records)
         self.analyses = list(analyses)
+        self.began = ints(record.began for record in self.records)
         self.offset = ints(record.offset for record in self.records)
         self.boxes: list[AccessBox] = []
         self._fields: list[Ints] = [np.zeros((0, len(Field)), np.int64)]
@@ -164,9 +165,9 @@ class AccessTable:
         return origins + (addresses & OFFSET_MASK)
 
     def _global(self) -> Iterator[tuple[Rows, BoxList]]:
-        """The rows of global memory, some at a time, with the list of their boxes."""
+        """The rows of global memory, some at a time, with the list of their boxes. Earlier cores come first."""
         for number, alike in grouped(self.analysis):
-            accessed = self.analyses[number].gm
+            accessed, alike = self.analyses[number].gm, alike[self.began[alike].argsort(kind="stable")]
             step = max(1, PART_ROWS // max(1, len(accessed.slot)))
             for records in (alike[first : first + step] for first in range(0, len(alike), step)):
                 bases = self.resolve(self.addresses[self.offset[records, None] + accessed.slot])
@@ -174,7 +175,10 @@ class AccessTable:
                 yield self._with_indexed(rows, records, accessed.known), accessed.known
 
     def _needed(self) -> Iterator[tuple[Rows, BoxList]]:
-        """Like `_global`, without the reads of defined buffers by tasks that neither write them nor meet a rival."""
+        """Like `_global`, with few reads by the tasks that neither write a buffer nor meet a rival in it.
+
+        Such a read can only meet unwritten bytes, and only if the earliest read of the same bytes does too.
+        """
         used, written = [], []
         for rows, known in self._global():
             keys = self._buffer_and_task(rows)
@@ -182,10 +186,17 @@ class AccessTable:
             written.append(distinct(keys[self._own_field(Field.WRITES, rows, known) > 0]))
         keys = distinct(joined(used))
         buffer, task, writes = keys >> 32, keys & 0xFFFFFFFF, np.isin(keys, joined(written))
-        is_needed = writes | self.is_undefined[buffer] | self.tasks.contended(buffer, task, writes)
+        may_conflict = writes | self.tasks.contended(buffer, task, writes)
         for (rows, known), own in zip(self._global(), used, strict=True):
-            needed = own[is_needed[keys.searchsorted(own)]]
-            yield rows if len(needed) == len(own) else rows.select(np.isin(self._buffer_and_task(rows), needed)), known
+            conflicting = may_conflict[keys.searchsorted(own)]
+            if conflicting.all():
+                yield rows, known
+            elif conflicting.any() or self.is_undefined[own >> 32].any():
+                kept = conflicting.take(own.searchsorted(self._buffer_and_task(rows)))
+                reads = np.flatnonzero(~kept & self.is_undefined.take(rows.start >> BUFFER_BITS))
+                reads = reads[rows.start[reads].argsort(kind="stable")]
+                kept[reads[heads(rows.start[reads], rows.box_index[reads])]] = True
+                yield rows.select(kept), known
 
     def _buffer_and_task(self, rows: Rows) -> Ints:
         return rows.start >> BUFFER_BITS << 32 | self.task.take(rows.record)

@@ -204,7 +204,6 @@ class Clock:
     def __init__(self, table: AccessTable, signals: tuple[Ints, Ints, Ints]) -> None:
         """`signals` are the record, the position and the time of each notify and poll."""
         self._table = table
-        self._began = ints(record.began for record in table.records)
         numbers = table.having(c.Receive)
         received = [table.records[number].received for number in numbers.tolist()]
         positions, times = ints(chain.from_iterable(received)), ints(chain.from_iterable(map(dict.values, received)))
@@ -219,7 +218,7 @@ class Clock:
         self._waits[record_] = True
 
     def times(self, points: Points) -> Ints:
-        times = self._began[points.record]
+        times = self._table.began[points.record]
         rows = np.flatnonzero(self._waits[points.record])
         points = points.select(rows)
         reached = behind(self._table, points, self._awaited)
