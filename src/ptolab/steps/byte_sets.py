@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from ptolab.trace.table import CommandTable
 from ptolab.trace.tiles import Axis, Layout, TileSlice
 from ptolab.trace.vector import Accessor
 from ptolab.traits import Dataflow
+
+Run = tuple[int, int]  # the address of a byte, and how many bytes there are in a row
 
 
 class ByteSet(TileSlice):
@@ -33,24 +36,29 @@ class ByteSet(TileSlice):
         return [0], [address for run in runs for address in run], 1
 
 
-def _boxes(addresses: Array) -> Iterator[Box]:
-    """Runs of one length at even distances make one box."""
+def runs_of(addresses: Array) -> list[Run]:
+    """`addresses` is sorted, without repeats."""
     firsts = np.flatnonzero(np.diff(addresses, prepend=addresses[0] - 2) != 1)
-    starts, lengths = addresses[firsts].tolist(), np.diff(firsts, append=len(addresses)).tolist()
+    return list(zip(addresses[firsts].tolist(), np.diff(firsts, append=len(addresses)).tolist(), strict=True))
+
+
+def _boxes(runs: Sequence[Run]) -> Iterator[Box]:
+    """Runs of one length at even distances make one box."""
     first = 0
-    while first < len(starts):
-        last, length = first, lengths[first]
-        stride = starts[first + 1] - starts[first] if first + 1 < len(starts) else 0
-        while last + 1 < len(starts) and lengths[last + 1] == length and starts[last + 1] - starts[last] == stride:
+    while first < len(runs):
+        last, (start, length) = first, runs[first]
+        stride = runs[first + 1][0] - start if first + 1 < len(runs) else 0
+        while last + 1 < len(runs) and runs[last + 1] == (runs[last][0] + stride, length):
             last += 1
-        yield Box(starts[first], length, ((last + 1 - first, stride),) if last > first else ())
+        yield Box(start, length, ((last + 1 - first, stride),) if last > first else ())
         first = last + 1
 
 
-def byte_accesses(by: Accessor, addresses: Array, writes: bool) -> Iterator[LocalAccess]:
-    """`addresses` is sorted, without repeats. Each tile with storage of its own gets a separate access."""
-    for part in np.split(addresses, np.flatnonzero(np.diff(addresses // PRIVATE)) + 1):
-        tile = ByteSet(tuple(_boxes(part)), len(part))
+def byte_accesses(by: Accessor, runs: Sequence[Run], writes: bool) -> Iterator[LocalAccess]:
+    """The runs are in rising order. Each tile with storage of its own gets a separate access."""
+    for _, group in groupby(runs, lambda run: run[0] // PRIVATE):
+        own = list(group)
+        tile = ByteSet(tuple(_boxes(own)), sum(length for _, length in own))
         yield LocalAccess(
             by.pointer,
             "ptr",

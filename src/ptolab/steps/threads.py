@@ -13,7 +13,7 @@ from ptolab.engine.threads import MAX_TRIPS
 from ptolab.findings import Problem
 from ptolab.findings.micro import DivergentBarrier, MisalignedAccess, ThreadRace
 from ptolab.numerics.plan import Array
-from ptolab.steps.byte_sets import Variants, byte_accesses, outside_local_buffer
+from ptolab.steps.byte_sets import Variants, byte_accesses, outside_local_buffer, runs_of
 from ptolab.trace import LocalAccess
 from ptolab.trace.faults import fault
 from ptolab.trace.storage import PRIVATE, arena_of
@@ -103,7 +103,7 @@ def _local_accesses(touches: Sequence[ThreadTouch]) -> Iterator[LocalAccess]:
     for (by, writes), parts in found.items():
         addresses = np.unique(np.concatenate(parts))
         if len(addresses):
-            yield from byte_accesses(by, addresses, writes)
+            yield from byte_accesses(by, runs_of(addresses), writes)
 
 
 class LaunchPlan:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ptolab.findings.micro import MissingMemBar
 from ptolab.numerics.plan import Array
 from ptolab.ops.extents import ceil_div
 from ptolab.ops.micro.vector import MEM_BARS
-from ptolab.steps.byte_sets import outside_local_buffer
+from ptolab.steps.byte_sets import Run, outside_local_buffer
 from ptolab.steps.vector.liveness import Observed, active_lanes, live_lanes, rescaled
 from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
 from ptolab.trace.vector import Accessor, Instruction, Opcode, Register, lane_mask
@@ -55,12 +55,24 @@ def _at_offsets(start: int, offsets: Array, lanes: int, size: int) -> tuple[int,
     return int(starts.min()), int(starts.max()) + size, _scattered(starts, size)
 
 
-def addresses_in(pages: dict[int, int]) -> Array:
-    numbers = sorted(pages)
-    packed = np.frombuffer(b"".join(pages[number].to_bytes(PAGE // 8, "little") for number in numbers), np.uint8)
-    rows, within = np.divmod(np.flatnonzero(np.unpackbits(packed, bitorder="little")), PAGE)
-    addresses: Array = np.array(numbers)[rows] * PAGE + within
-    return addresses
+def _lowest_bit(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
+
+
+def runs_in(pages: dict[int, int]) -> list[Run]:
+    runs: list[Run] = []
+    for number, bits in sorted(pages.items()):
+        start = number * PAGE
+        while bits:
+            gap = _lowest_bit(bits)
+            length = _lowest_bit(~(bits >> gap))
+            start, bits = start + gap, bits >> gap + length
+            if runs and sum(runs[-1]) == start:
+                runs[-1] = runs[-1][0], runs[-1][1] + length
+            else:
+                runs.append((start, length))
+            start += length
+    return runs
 
 
 class ScopeAnalysis:
@@ -89,10 +101,10 @@ class ScopeAnalysis:
         self._settled = -1  # every store before this position precedes any store from here on
         self._behind_loads = -1  # every store before this position precedes some load so far
         self._fenced = [-1] * len(instructions)  # every store before this position precedes that instruction
-        self._first_store = self._first_stores()
         self._run()
 
-    def _first_stores(self) -> dict[Register, int]:
+    @cached_property
+    def _first_store(self) -> dict[Register, int]:
         """The position of the first store that depends on each register."""
         first: dict[Register, int] = {}
         for position in range(len(self._instructions) - 1, -1, -1):
@@ -118,12 +130,10 @@ class ScopeAnalysis:
             depths[position], fenced[position] = depth + 1, behind
             if instruction.result:
                 makers[instruction.result] = position
-            if instruction.opcode is Opcode.COMPUTE:
-                continue
-            if instruction.opcode is Opcode.BARRIER:
-                self._barrier(position, instruction.detail)
-            elif isinstance(instruction.detail, Accessor):
+            if isinstance(instruction.detail, Accessor):
                 self._access(position, instruction)
+            elif not instruction.operands and instruction.opcode is Opcode.BARRIER:
+                self._barrier(position, instruction.detail)
 
     def _barrier(self, position: int, kind: str) -> None:
         self._last_barrier = position
@@ -234,5 +244,5 @@ class ScopeAnalysis:
                 ops=(sites[0].name, sites[1].name),
                 needed=kind,
                 present=self._instructions[self._last_barrier].detail if self._last_barrier > earlier else "",
-                address=(page * PAGE + (common & -common).bit_length() - 1) % PRIVATE,
+                address=(page * PAGE + _lowest_bit(common)) % PRIVATE,
             )

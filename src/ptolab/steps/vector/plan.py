@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from ptolab.device.core import Core
 from ptolab.numerics.plan import Array
 from ptolab.steps.byte_sets import Variants, byte_accesses
-from ptolab.steps.vector.analysis import ScopeAnalysis, addresses_in
+from ptolab.steps.vector.analysis import ScopeAnalysis, runs_in
 from ptolab.steps.vector.tape import Tape
 from ptolab.target import Pipe
 from ptolab.trace import LocalAccess
 from ptolab.trace.commands import Origin
 from ptolab.trace.table import CommandTable
-from ptolab.trace.vector import Instruction, Opcode, VectorScope
+from ptolab.trace.vector import Opcode, VectorScope
 
 _REMEMBERED_OUTCOMES = 64
 
 
 def _accesses(analysis: ScopeAnalysis) -> tuple[LocalAccess, ...]:
     touched = [(by, writes, pages) for (by, writes), pages in analysis.touched.items() if any(pages.values())]
-    return tuple(one for by, writes, pages in touched for one in byte_accesses(by, addresses_in(pages), writes))
+    return tuple(one for by, writes, pages in touched for one in byte_accesses(by, runs_in(pages), writes))
 
 
-def _issues(instructions: Sequence[Instruction]) -> int:
+def _issues(opcodes: list[Opcode]) -> int:
     """The slots that the vector unit spends. Loads issue beside the other work, and so do stores."""
-    opcodes = [instruction.opcode for instruction in instructions]
     loads = opcodes.count(Opcode.READ) + opcodes.count(Opcode.GATHER)
     stores = opcodes.count(Opcode.WRITE) + opcodes.count(Opcode.SCATTER)
     return max(loads, stores, opcodes.count(Opcode.COMPUTE))
@@ -45,17 +45,18 @@ class ScopePlan:
         self._instructions = tape.instructions
         self._outcomes: dict[bytes, tuple[int, ScopeAnalysis]] = {}
         analysis = ScopeAnalysis(tape.instructions, table.storage, {})
-        steps = zip(tape.instructions, analysis.depths, strict=True)
-        work = [step for step in steps if step[0].opcode is not Opcode.BARRIER]
+        opcodes = [instruction.opcode for instruction in tape.instructions]
+        is_work = [opcode is not Opcode.BARRIER for opcode in opcodes]
+        work, live = tuple(compress(tape.instructions, is_work)), analysis.live
         self._command = VectorScope(
             origin,
             Pipe.V,
             _accesses(analysis),
-            issues=_issues(tape.instructions),
+            issues=_issues(opcodes),
             sites=frozenset(tape.sites),
-            instructions=tuple(instruction for instruction, _ in work),
-            depths=tuple(depth for _, depth in work),
-            live=tuple(analysis.live.get(one.result, 0) if one.result else one.type.every_lane for one, _ in work),
+            instructions=work,
+            depths=tuple(compress(analysis.depths, is_work)),
+            live=tuple(live.get(one.result, 0) if one.result else one.type.every_lane for one in work),
             watched=tuple(analysis.watched),
         )
         self._variants = Variants(table, self._command)

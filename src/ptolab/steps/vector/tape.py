@@ -91,6 +91,7 @@ class Tape:
         self.cursor: Register | None = None  # the register AR: how many bytes `vstur` has stored
         self.squeezed: Register | None = None  # the mask of the last `vsqz`
         self._known: dict[tuple[Any, ...], Register] = {}
+        self._broadcast: dict[Register, Register] = {}  # the one lane that each of these registers repeats
 
     # What generated code asks of a core
 
@@ -148,6 +149,8 @@ class Tape:
         return value if value.type.dtype.itemsize == size else self.view(value, unsigned(size))
 
     def pick(self, value: Register, start: int, stop: int | None = None, step: int = 1) -> Register:
+        if stop == start + 1 and value in self._broadcast:
+            return self._broadcast[value]
         return self.apply(lanes.picking(start, stop, step), value)
 
     def place(self, value: Register, count: int, start: int = 0, step: int = 1) -> Register:
@@ -155,7 +158,12 @@ class Tape:
 
     def repeat(self, value: Register, count: int) -> Register:
         """Each lane as often as makes `count` lanes."""
-        return value if value.type.lanes == count else self.apply(lanes.repeating(count // value.type.lanes), value)
+        if value.type.lanes == count:
+            return value
+        result = self.apply(lanes.repeating(count // value.type.lanes), value)
+        if value.type.lanes == 1:
+            self._broadcast[result] = value
+        return result
 
     # Masks
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -63,7 +64,7 @@ class VectorUse:
             raise ValueError("a result has the wrong type")
         return tape.view(result, type.dtype)
 
-    @property
+    @cached_property
     def type(self) -> RegisterType:
         """Of its first result."""
         if self._types[0] is None:
