@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +29,7 @@ Kind = Literal[
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")  # worst first
 VERDICTS: tuple[Verdict, ...] = ("error", "incomplete", "warning", "clean")  # worst first
 MAX_FILE_BYTES = 64 << 20
+_CHUNK = 1 << 20  # a file is read in pieces, since one call would reserve memory for the whole limit
 
 
 def printable(text: str) -> str:
@@ -83,11 +85,13 @@ class Source:
         name = "<stdin>" if isinstance(path, int) else str(path)
         try:
             with open(path, encoding="utf-8-sig", errors="replace", closefd=not isinstance(path, int)) as file:
-                text = file.read(limit + 1)
+                text = "".join(islice(iter(lambda: file.read(_CHUNK), ""), limit // _CHUNK + 1))
         except OSError as error:
             raise InputError(f"{name}: {error.strerror}") from None
         if len(text) > limit:
             raise InputError(f"{name}: the file is larger than the limit of {limit} bytes")
+        if text.startswith("\ufffd\ufffd"):
+            raise InputError(f"{name}:1:1: the file is not UTF-8; if it is UTF-16, save it again as UTF-8")
         return cls(name, text)
 
     @cached_property
@@ -95,8 +99,8 @@ class Source:
         return self.text.split("\n")
 
     @cached_property
-    def line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
+    def line_starts(self) -> Sequence[int]:
+        return array("q", accumulate((len(line) + 1 for line in islice(self.lines, len(self.lines) - 1)), initial=0))
 
     def locate(self, offset: int, origin: Location | None = None) -> Location:
         line = bisect_right(self.line_starts, offset)

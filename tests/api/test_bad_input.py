@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import os
 import zipfile
 
 import numpy as np
@@ -136,3 +137,33 @@ def test_an_assumption_has_a_value_where_a_divisor_is_zero(condition, holds):
     program = ptolab.load("func.func @f(%n: i32, %t: !pto.ptr<i32>) {\n  return\n}")
     report = program.check(0, np.arange(4, dtype=np.int32), blocks=1, assume=condition)
     assert report.verdict == ("clean" if holds else "error")
+
+
+def test_a_searched_assumption_may_guard_a_divisor_that_is_given_as_zero():
+    program = ptolab.load("func.func @f(%n: i32, %m: i32) {\n  return\n}")
+    assert program.check(0, assume="n == 0 or m % n == 0").verdict == "clean"
+
+
+def test_a_file_in_utf16_is_named_as_such(refusal, tmp_path):
+    (tmp_path / "k.pto").write_text(SOUND, encoding="utf-16")
+    assert "k.pto:1:1: the file is not UTF-8" in refusal()
+
+
+def test_arrays_are_not_read_from_a_device(refusal):
+    assert "cannot be read from a pipe or a device" in refusal("--expect", os.devnull)
+
+
+def test_a_limit_far_above_the_memory_costs_nothing(tmp_path):
+    (tmp_path / "k.pto").write_text(SOUND)
+    assert ptolab.load(tmp_path / "k.pto", limits=ptolab.Limits(file_bytes=1 << 61)).check(blocks=2).verdict == "clean"
+
+
+def test_endless_recursion_stops_under_any_limit():
+    program = ptolab.load("func.func @f() {\n  func.call @f() : () -> ()\n  return\n}")
+    assert "recurse" in str(program.check(limits=ptolab.Limits(call_depth=100_000)))
+
+
+def test_a_tile_of_terabytes_is_a_finding():
+    huge = "!pto.tile_buf<vec, 1048576x1048576xf32>"
+    body = f"%t = pto.alloc_tile : {huge}\npto.texpands ins(%v : f32) outs(%t : {huge})\nreturn"
+    assert ptolab.load(f"func.func @f(%v: f32) {{\n{body}\n}}").check(1.0).verdict == "error"

@@ -134,3 +134,14 @@ WIDE = "%v = pto.vmi.vload %x[%c0] : P[f32] -> L[64xf32]\n%m = pto.vmi.create_ma
 def test_a_wrong_attribute_or_result_is_an_error_and_no_crash(text, words):
     with pytest.raises(ptolab.KernelError, match=words):
         ptolab.load(text).run(*np.zeros((2, 1024), np.int32 if "simt" in text else np.float32))
+
+
+def test_a_cube_core_keeps_the_scalars_that_stand_between_vector_ops():
+    body = """%p = pto.pset_b32 "PAT_ALL" : M[32]
+%bytes = arith.constant 32 : i64
+%q = pto.pset_b32 "PAT_ALL" : M[32]
+%l1a = pto.castptr %l0 : i64 -> !pto.ptr<f32, l1>
+pto.mte_gm_l1 %x, %l1a, %bytes nburst(%l1, %l0, %l0) : G[f32], !pto.ptr<f32, l1>, i64, i64, i64, i64
+pto.barrier <PIPE_ALL>"""
+    program = ptolab.load(micro_function("k", "%x: G[f32]", body, "kernel"), "a5")
+    assert program.run(numbers()).verdict == "clean"

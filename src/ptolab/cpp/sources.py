@@ -11,7 +11,9 @@ from ptolab.diagnostics import InputError, Source
 
 INCLUDE = Path(__file__).with_name("include")
 
-_COMMENT_OR_LITERAL = re.compile(r'//(?:\\\n|.)*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n]){1,4}\'')
+_COMMENT_OR_LITERAL = re.compile(
+    r'//(?:\\\n|.)*|/\*(?s:.*?)(?:\*/|(?P<open>\Z))|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n]){1,4}\''
+)
 _DIRECTIVE = re.compile(
     r'(?:^[ \t]*#[ \t]*include|__has_include\s*\()[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w))', re.MULTILINE
 )
@@ -26,7 +28,7 @@ _SIMPLER = (
     "pto_arg_with_deps.h",
 )
 _ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
-_LAUNCH = re.compile(rf"<<<[^;]*?>>>[\s\\]*{_ARGUMENTS}")
+_LAUNCH = re.compile(rf"<<<(?:(?!<<<)[^;])*?>>>[\s\\]*{_ARGUMENTS}")
 _KERNEL_NAME = re.compile(r"[\w:]+(?:[\s\\]*##[\s\\]*\w+)*[\s\\]*$")
 _FOREIGN = re.compile(r"\[(?:aicore|host)(?:, *\w+)?\](?<!\]\])|(?<=\btemplate) +__global__")
 # No other core sees a variable that is a plain number. Without its `volatile`, clang deletes a loop that only delays.
@@ -43,7 +45,12 @@ def _blanked(text: str) -> str:
 
 
 def without_comments(text: str) -> str:
-    return _COMMENT_OR_LITERAL.sub(lambda found: _blanked(found[0]) if found[0][0] == "/" else found[0], text)
+    """A comment that never ends stays, for clang to report."""
+
+    def replacement(found: re.Match[str]) -> str:
+        return _blanked(found[0]) if found[0][0] == "/" and found["open"] is None else found[0]
+
+    return _COMMENT_OR_LITERAL.sub(replacement, text)
 
 
 def _kernel_start(code: str, end: int) -> int:

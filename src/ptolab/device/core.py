@@ -26,6 +26,7 @@ from ptolab.trace.faults import Halt, core_fact
 from ptolab.trace.records import Resumption
 
 Routine = Callable[..., Coroutine]  # a generator function of a core and the kernel's parameters
+_MAX_CALL_DEPTH = 256  # what Python's own stack allows
 MAX_DEFERRED_POLLS = 64  # `MAX_COMPLETIONS_PER_TASK` in simpler
 _Kind = TypeVar("_Kind", bound=Command)
 
@@ -92,8 +93,8 @@ class Core(ScalarUnit):
     def call(self, routine: Routine, *arguments: Any) -> Coroutine:
         self._call_depth += 1
         self.spend(1)
-        if self._call_depth > self.state.limits.call_depth:
-            raise Halt("unsupported", f"calls nest deeper than the limit of {self.state.limits.call_depth}")
+        if self._call_depth > (limit := min(self.state.limits.call_depth, _MAX_CALL_DEPTH)):
+            raise Halt("unsupported", f"calls nest deeper than the limit of {limit}")
         results = yield from routine(self, *arguments)
         self._call_depth -= 1
         return results

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ptolab.diagnostics import InputError, Location
+from ptolab.diagnostics import InputError, Location, printable
 from ptolab.findings.search import AssumptionBroken
 from ptolab.inputs.arguments import arrays_of
 from ptolab.inputs.parameters import Parameter, position_of
@@ -55,8 +55,12 @@ class Assumption(NamedTuple):
     text: str
     location: Location | None = None
 
+    @property
+    def _title(self) -> str:
+        return f"assume '{printable(self.text[:80])}'"
+
     def error(self, message: str) -> InputError:
-        return InputError(f"assume '{self.text[:80]}': {message}", self.location)
+        return InputError(f"{self._title}: {message}", self.location)
 
     def meaning(self, parameters: Sequence[Parameter], algebra: Algebra) -> Any:
         def visit(node: ast.expr) -> Any:
@@ -93,10 +97,7 @@ class Assumption(NamedTuple):
             )
 
         def position(name: str) -> int:
-            try:
-                return position_of(name, parameters, f"assume '{self.text[:80]}'")
-            except InputError as error:
-                raise InputError(error.message, self.location) from None
+            return position_of(name, parameters, self._title, self.location)
 
         def joined(operation: str, tests: list[Any]) -> Any:
             return reduce(lambda a, b: algebra.apply(operation, a, b), tests)

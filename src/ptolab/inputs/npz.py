@@ -23,6 +23,8 @@ def read_arrays(path: str | os.PathLike[str], limits: Limits = Limits()) -> dict
     """Pickled data is refused, never run."""
     if os.path.isdir(path):
         return _read_folder(Path(path))
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"{path}: arrays cannot be read from a pipe or a device; save them to a file")
     with (
         _reading(path, "an .npz file of plain arrays"),
         open(path, "rb") as file,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ptolab.diagnostics import InputError
+from ptolab.diagnostics import InputError, Location
 
 
 class Parameter(NamedTuple):
@@ -20,10 +20,11 @@ def plain_name(name: str) -> str:
     return name.removesuffix("__ssa_v0")
 
 
-def position_of(key: str, parameters: Sequence[Parameter], where: str) -> int:
-    """A parameter is known by its name, or as `argN` by its position."""
+def position_of(key: str, parameters: Sequence[Parameter], where: str = "", at: Location | None = None) -> int:
+    """A parameter is known by its name, or as `argN` by its position. `where` and `at` say where the key stands."""
     names = [parameter.name for parameter in parameters]
     for known in (names, [plain_name(name) for name in names], [f"arg{n}" for n in range(len(names))]):
         if key.removeprefix("%") in known:
             return known.index(key.removeprefix("%"))
-    raise InputError(f"{where}: there is no parameter '{key}'; there are {', '.join(names) or 'none'}")
+    message = f"there is no parameter '{key}'; there are {', '.join(names) or 'none'}"
+    raise InputError(f"{where}: {message}" if where else message, at)

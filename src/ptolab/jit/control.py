@@ -109,6 +109,9 @@ def _halt(w: PyEmitter, inst: Inst) -> None:
 
 
 def _skip(w: PyEmitter, inst: Inst) -> None:
+    if inst.regions and "inferred" in inst.attrs:  # scalar code that stood between its vector ops is for every core
+        for inner in inst.body.insts:
+            _instruction(w, inner)
     for value in inst.results:
         if isinstance(value.type, t.Tile):
             w.define(value, descriptors.stand_in_tile(w, value))

@@ -59,7 +59,7 @@ class TermAlgebra:
         if not is_arithmetic:
             return x.compare(operation, a, b)
         if operation in ("floordiv", "mod") and b == 0:
-            raise ZeroDivisionError("it divides by zero")
+            return a if operation == "mod" else 0  # as for given arguments
         if operation != "mod":
             return x.integer(operation, a, b)
         return x.mod(a, b) if x.is_constant(b) and b > 0 else x.sub(a, x.mul(x.floordiv(a, b), b))

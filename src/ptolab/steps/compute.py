@@ -112,7 +112,11 @@ def _spoiled(b: CommandBuilder) -> list[LocalAccess]:
 def _argument(b: CommandBuilder, role: str, value: Value, given: tuple[Value, ...]) -> Any:
     dtype = dtype_of(b.element(value).name)
     if isinstance(value.type, t.Tile):
-        return b.access(role, value) or np.empty([max(extent, 0) for extent in b.extent(role, value)[2:]], dtype)
+        if access := b.access(role, value):
+            return access
+        # Either the op covers none of the tile, or it leaves the buffer and is never performed.
+        shape = [max(extent, 0) for extent in b.extent(role, value)[2:]]
+        return np.empty(shape if 0 in shape else (0, 0), dtype)
     if value in given:
         return Runtime(given.index(value), dtype, getattr(value.type, "shape", ()))
     return b.values[value] if b.op.by_role[role].affects_extent else scalar(b.values[value], dtype)

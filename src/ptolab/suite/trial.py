@@ -91,10 +91,7 @@ class CaseRun:
         """A parameter is known by its name, or as `N` or `argN` by its position."""
         positions: list[int] = []
         for name, at in keys:
-            try:
-                position = position_of(f"arg{name}" if name.isdecimal() else name, self.parameters, "")
-            except InputError as error:
-                raise InputError(error.message.removeprefix(": "), at) from None
+            position = position_of(f"arg{name}" if name.isdecimal() else name, self.parameters, at=at)
             if position in positions:
                 raise InputError(f"{self.parameters[position].name} is given twice", at)
             positions.append(position)
