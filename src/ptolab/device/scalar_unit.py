@@ -42,4 +42,4 @@ class ScalarUnit:
         self._fuel -= cost
         if self._fuel < 0:
             message = f"this loop takes the core past the limit of {self.state.limits.steps} steps"
-            raise Halt("unsupported", message, "if it is meant to run that long, raise the limit on steps")
+            raise Halt("unsupported", message, "if it is meant to run that long, pass --limit steps=N")

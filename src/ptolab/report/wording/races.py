@@ -25,12 +25,13 @@ def _headline(first: AccessFact, second: AccessFact) -> str:
     """Says what goes wrong if `second` does not wait for `first`."""
     earlier, later = op_name(first.step) + whose(first.step, second.step), op_name(second.step)
     name = memory_name(second)
+    if later == op_name(first.step):
+        earlier = f"another {earlier}"
     if not second.writes:
         return f"{later} can read {name} before {earlier} has written it"
     if not first.writes:
         return f"{later} can overwrite {name} while {earlier} is still reading it"
-    another = "another " if later == op_name(first.step) else ""
-    return f"{later} and {another}{earlier} can write {name} in either order"
+    return f"{later} and {earlier} can write {name} in either order"
 
 
 def _line(step: StepFact) -> int:
