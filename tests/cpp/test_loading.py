@@ -101,6 +101,7 @@ def test_a_saved_case_holds_the_headers_and_the_options(tmp_path, write):
     )
     options = ["-I", str(path.parent / "headers"), "-DHALF=3", "--entry=f<7>", "--cores=cube", "--arg=offset=null"]
     assert main(["run", str(path), *options, "--save-case", str(tmp_path / "case")]) == 0
+    assert '"version": 2' in (tmp_path / "case" / "case.json").read_text()
     shutil.rmtree(tmp_path / "work")
     assert np.load(tmp_path / "case" / "expected.npz")["x"][0] == 42
     assert main(["test", str(tmp_path / "case")]) == 0

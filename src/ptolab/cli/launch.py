@@ -16,7 +16,7 @@ from ptolab.cli import viewing
 from ptolab.cli.sources import defines_of, python_kernel
 from ptolab.diagnostics import InputError, Source
 from ptolab.driver.options import CORES, ENGINE_NAMES, Options
-from ptolab.inputs.arguments import COMM_CONTEXT, NULL, OneOf, Window
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, OneOf, Window, unstacked
 from ptolab.inputs.npz import read_arrays
 from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.limits import Limits
@@ -223,12 +223,7 @@ def arguments_of(
     devices = args.devices or 1
     for key, array in arrays.items():
         position = position_of(key, parameters, args.inputs)
-        by_rank = devices > 1 and array.shape[:1] == (devices,)
-        if devices > 1 and parameters[position].is_array and not by_rank:
-            raise InputError(
-                f"{args.inputs}: {key} has the shape {array.shape}; with --devices its first axis is the rank"
-            )
-        arguments[position] = [array[rank, ...] for rank in range(devices)] if by_rank else array
+        arguments[position] = unstacked(array, devices, parameters[position].is_array, f"{args.inputs}: {key}")
     for name, value in _pairs(args.arg, "--arg"):
         position = position_of(name, parameters, "--arg")
         given = arguments[position]

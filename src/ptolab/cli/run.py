@@ -14,7 +14,7 @@ from ptolab.diagnostics import InputError
 from ptolab.files import new_folder
 from ptolab.inputs.compare import Tolerance, as_numbers, compares_anything, goldens_of
 from ptolab.inputs.npz import read_arrays, write_arrays
-from ptolab.inputs.parameters import Parameter
+from ptolab.inputs.parameters import Parameter, left_out
 from ptolab.numerics.plan import Array
 
 _SHOWN = 4
@@ -54,7 +54,7 @@ def execute(args: argparse.Namespace) -> int:
     goldens = goldens_of(expected, tolerance, args.expect)
     if args.expect and not compares_anything(goldens):
         raise InputError(f"{args.expect} has no element to compare: its arrays are missing, empty or masked out")
-    missing = [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
+    missing = left_out(parameters, arguments)
     if args.inputs and missing:
         raise InputError(
             f"nothing is given for {', '.join(missing)}; arrays go in {args.inputs}, scalars there or in --arg"

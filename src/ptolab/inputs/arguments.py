@@ -126,6 +126,15 @@ def stacked(arg: Any, devices: int) -> Array:
     return np.stack(arrays) if devices > 1 and isinstance(arg, Window | list) else np.asarray(arrays[0])
 
 
+def unstacked(array: Array, devices: int, is_array: bool, name: str) -> Array | list[Array]:
+    """The argument for an array from a file. A scalar may have one value for all devices."""
+    if devices == 1 or not (is_array or array.ndim):
+        return array
+    if array.shape[:1] != (devices,):
+        raise InputError(f"{name} has the shape {array.shape}, but its first axis must be the {devices} devices")
+    return [array[rank, ...] for rank in range(devices)]
+
+
 def _is_plain_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.flags.c_contiguous and not value.dtype.hasobject
 

@@ -15,6 +15,11 @@ class Parameter(NamedTuple):
     optional: bool = False
 
 
+def left_out(parameters: Sequence[Parameter], arguments: Sequence[object]) -> list[str]:
+    """The names of the parameters that need an argument and have none."""
+    return [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
+
+
 def plain_name(name: str) -> str:
     """A parameter's name without the suffix that PyPTO gives it."""
     return name.removesuffix("__ssa_v0")

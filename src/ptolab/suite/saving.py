@@ -21,13 +21,13 @@ from ptolab.findings import Finding
 from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window, stacked
 from ptolab.inputs.compare import Tolerance
 from ptolab.inputs.npz import write_arrays
-from ptolab.inputs.parameters import Parameter
+from ptolab.inputs.parameters import Parameter, left_out
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
 from ptolab.report import Report
 from ptolab.suite.case import CASE_FILE, CPP_FIELDS, EXPECTED, INPUTS, KERNEL, VERSION, read_case
 from ptolab.suite.folders import pack, unpack
-from ptolab.suite.trial import CaseRun, load_program, missing
+from ptolab.suite.trial import CaseRun, load_program
 
 _BUILD, _SOURCE = "build", "source"
 
@@ -51,7 +51,7 @@ def save_case(folder: Path, run: SavedRun) -> str:
     """
     parameters, arguments = run.program.parameters(run.options), run.arguments
     with new_folder(folder, last=CASE_FILE) as draft:
-        if missing(parameters, arguments):
+        if left_out(parameters, arguments):
             arguments = run.program.search(arguments, run.options).arguments()
         # This refuses bad arguments while the message can name the user's files.
         run.program.bind_arguments(arguments, run.options)

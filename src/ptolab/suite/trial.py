@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ from ptolab.api.program import Program
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.driver.values import ArgumentArrays
-from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window
+from ptolab.inputs.arguments import COMM_CONTEXT, NULL, Window, unstacked
 from ptolab.inputs.compare import Golden, Tolerance, goldens_of
 from ptolab.inputs.npz import read_arrays
-from ptolab.inputs.parameters import Parameter, position_of
+from ptolab.inputs.parameters import Parameter, left_out, position_of
 from ptolab.ir.types import FLOAT_BITS, Scalar
 from ptolab.limits import Limits
 from ptolab.numerics.plan import Array
@@ -44,7 +44,7 @@ class CaseRun:
             raise InputError(f"{case.expected} holds no arrays")
         self.rules = dict(zip(self._positions(case.tolerances), case.tolerances.values(), strict=True))
         self.compared = self._as_compared()
-        absent = missing(self.parameters, self.arguments)
+        absent = left_out(self.parameters, self.arguments)
         if absent and (case.inputs or case.expected):
             raise InputError(
                 f'{case.file}: nothing is given for {", ".join(absent)}; arrays go in {INPUTS}, scalars in "scalars"'
@@ -123,17 +123,8 @@ class CaseRun:
             position = position_of(key, self.parameters, str(path))
             if arguments[position] is not None:
                 raise InputError(f"{path}: {self.parameters[position].name} is given twice")
-            if devices == 1 or not (array.ndim or self.parameters[position].is_array):
-                arguments[position] = array
-            elif array.shape[:1] == (devices,):
-                arguments[position] = [array[rank, ...] for rank in range(devices)]
-            else:
-                raise InputError(f"{path}: the first axis of {key} {array.shape} must be the {devices} devices")
+            arguments[position] = unstacked(array, devices, self.parameters[position].is_array, f"{path}: {key}")
         return arguments
-
-
-def missing(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[str]:
-    return [p.name for p, arg in zip(parameters, arguments, strict=True) if arg is None and not p.optional]
 
 
 def _arrays(path: Path | None) -> Mapping[str, Array]:
