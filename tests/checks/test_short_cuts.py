@@ -9,12 +9,12 @@ from checks.test_cases import CASES, check
 from checks.test_long_runs import OPS, looped
 
 import ptolab
-from ptolab.ordering import access_table, inter_core, path_analysis, task_order
+from ptolab.ordering import access_table, inter_core, path_analysis, task_order, vector_clocks
 from ptolab.ordering.auto_sync import edges_across_threads, local_edges
-from ptolab.ordering.edges import ISSUE
+from ptolab.ordering.edges import ISSUE, Edges
 from ptolab.ordering.folding import folded_runs
 from ptolab.ordering.path import Path
-from ptolab.ordering.vector_clocks import CoreOrder
+from ptolab.ordering.vector_clocks import CoreOrder, EdgeGraph
 from ptolab.timeline import Recording
 from ptolab.trace import BUFFER_BITS, Box, Task
 
@@ -69,6 +69,19 @@ def test_sweeps_agree_with_a_search_of_the_task_graph(width, monkeypatch):
             for place, task, writes in uses
         ]
         assert order.contended(*map(np.array, zip(*uses, strict=True))).tolist() == contended
+
+
+def test_a_sweep_gives_the_clocks_of_the_rounds(monkeypatch):
+    monkeypatch.setattr(vector_clocks, "SWEEP_COST", 0)
+    swept = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        (source, dest), upto = rng.integers(0, 14, (2, 60)), rng.integers(0, 20, 60)
+        graph = EdgeGraph(Edges(source, upto, dest, np.maximum(upto + rng.integers(-(seed % 2) * 9, 9, 60), 0) + 1))
+        expected = [graph.spread(graph.source == thread) for thread in range(14)]
+        assert np.array_equal(list(graph.spread_each(graph.source, range(14))), expected)
+        swept += bool(graph._sweep)
+    assert 20 <= swept < 40
 
 
 def random_rows_kernel(rng):

@@ -14,7 +14,7 @@ from ptolab.checks.facts import by_sites, local_side
 from ptolab.findings.races import NoPipeSync, PipeRace
 from ptolab.ordering.arrays import Ints, Mask, grouped, heads
 from ptolab.ordering.auto_sync import is_left_to_ptoas, is_load, synced_together
-from ptolab.ordering.cells import nearest
+from ptolab.ordering.cells import merged_parts, nearest
 from ptolab.ordering.command_set import CellAccesses, CommandSet
 from ptolab.ordering.edges import ISSUE, THREADS, Edges
 from ptolab.ordering.happens_before import HappensBefore
@@ -56,7 +56,7 @@ def hazards(analysis: PathAnalysis, target: Target, strict: bool) -> PipeHazards
         kin = (path.sites(found.earlier) * THREADS + found.source) * 2 + found.loads
         return found.select(nearest(found.earlier, found.later, kin))
 
-    return reduce(merged, (_hazards_in(path, uses, target, strict) for uses in path.local_uses()))
+    return merged_parts((_hazards_in(path, uses, target, strict) for uses in path.local_uses()), merged)
 
 
 def _hazards_in(path: Path, uses: CellAccesses, target: Target, strict: bool) -> PipeHazards:

@@ -78,10 +78,15 @@ def _in_order_by_themselves(table: AccessTable, pairs: Pairs) -> Mask:
 def _is_ordered(happens_before: HappensBefore, pairs: Pairs, either_way: bool) -> Mask:
     table = happens_before.table
     ordered = _in_order_by_themselves(table, pairs) & (either_way | (pairs.first.position < pairs.second.position))
-    for first, second in (pairs, pairs[::-1]) if either_way else (pairs,):
-        if not ordered.all():
-            ends, begins = table.ends(first.select(~ordered)), table.begins(second.select(~ordered))
-            ordered[~ordered] = happens_before.precedes(ends, begins)
+    if len(rows := np.flatnonzero(~ordered)):
+        first, second = pairs.select(rows)
+        ordered[rows] = happens_before.precedes(table.ends(first), table.begins(second))
+    if either_way and len(rows := np.flatnonzero(~ordered)):
+        # The pairs are in the order of time, but for equal stores and for steps of one core that a flag reorders.
+        first, second = pairs.select(rows)
+        rows = rows[(first.record == second.record) | (table.equal_stores(first) + table.equal_stores(second) > 0)]
+        first, second = pairs.select(rows)
+        ordered[rows] = happens_before.precedes(table.ends(second), table.begins(first))
     return ordered
 
 
@@ -96,12 +101,14 @@ def split(happens_before: HappensBefore, pairs: Pairs) -> tuple[Pairs, Pairs]:
 def _hints(happens_before: HappensBefore, first: Rows, second: Rows) -> list[Hints]:
     table = happens_before.table
     ends, begins = table.ends(first), table.begins(second)
-    issued = happens_before.precedes(on_thread(first.record, first.position), begins)
-    elsewhere = np.zeros(len(issued), bool)
-    for thread in range(THREADS):
-        elsewhere |= happens_before.precedes(ends, Points(second.record, np.full(len(issued), thread), second.position))
-    later = happens_before.precedes(ends, on_thread(second.record, NEVER))
-    return list(map(Hints, issued.tolist(), elsewhere.tolist(), later.tolist()))
+    questions = [
+        (on_thread(first.record, first.position), begins),
+        (ends, on_thread(second.record, NEVER)),
+        *((ends, on_thread(second.record, second.position, thread)) for thread in range(THREADS)),
+    ]
+    asked = (Points(*map(np.concatenate, zip(*side, strict=True))) for side in zip(*questions, strict=True))
+    issued, later, *on_threads = happens_before.precedes(*asked).reshape(len(questions), -1)
+    return list(map(Hints, issued.tolist(), np.any(on_threads, axis=0).tolist(), later.tolist()))
 
 
 def _race(first: Side, second: Side, diagnosis: Diagnosis, count: int) -> SharedRace:

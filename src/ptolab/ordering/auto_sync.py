@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
 
 import numpy as np
 
@@ -25,21 +24,30 @@ def is_auto_synced(command: Command) -> bool:
     return command.auto_sync
 
 
-def _functions(path: Path) -> list[str]:
-    """Those that have work on the path."""
-    return sorted({command.within for command in path.commands if command.within and (command.local or command.gm)})
+def _functions_of(commands: Iterable[Command]) -> list[str]:
+    return sorted({command.within for command in commands if command.within and (command.local or command.gm)})
+
+
+@memoized
+def _shared_functions(shared: CommandSet) -> list[str]:
+    return _functions_of(shared.commands)
+
+
+def _has_several_functions(path: Path) -> bool:
+    """Whether more than one has work on the path."""
+    return len(_shared_functions(path.shared)) > 1 and len(_functions_of(path.commands)) > 1
 
 
 def is_left_to_ptoas(path: Path) -> bool:
     """Whether ptoas sees all the work of a path at once."""
-    return bool(path.mask(is_auto_synced).all()) and len(_functions(path)) < 2
+    return bool(path.mask(is_auto_synced).all()) and not _has_several_functions(path)
 
 
 def synced_together(path: Path, earlier: Ints, later: Ints) -> Mask:
     """The pairs that ptoas sees together. It takes one function at a time, and looks into no call but a helper's."""
     together = path.both(is_auto_synced, earlier, later)
-    if len(functions := _functions(path)) > 1:
-        numbers = {name: number for number, name in enumerate(functions, 1)}
+    if _has_several_functions(path):
+        numbers = {name: number for number, name in enumerate(_functions_of(path.commands), 1)}
         first, second = (path.column(lambda step: numbers.get(step.within, 0), side) for side in (earlier, later))
         together &= (first == second) | (first == 0) | (second == 0)
     return together
@@ -80,7 +88,7 @@ def _edges(path: Path, parts: Iterable[Touches]) -> Edges:
         edges = Edges.join(parts)
         return edges.select(cells.nearest(edges.upto, edges.since, edges.source))
 
-    return reduce(merged, map(of_part, parts))
+    return cells.merged_parts(map(of_part, parts), merged)
 
 
 def _with_local(path: Path, parts: Iterable[Touches]) -> Edges:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from ptolab.trace import Footprint, LocalAccess
 
 PART_ROWS = 1 << 17  # how many accesses to cells are held in memory at once
 SPACE_BITS = 56  # local buffers are laid this far apart in one range of addresses
+Columns = TypeVar("Columns", bound=tuple[Any, ...])
 
 
 class Cells:
@@ -92,6 +94,19 @@ class LocalCells(Cells):
         for region, low, high in zip(self._region.tolist(), self._low.tolist(), self._high.tolist(), strict=True):
             sets[region] |= (1 << high) - (1 << low)
         return {access: sets[region] for access, region in zip(self._accesses, self.region_of.tolist(), strict=True)}
+
+
+def merged_parts(parts: Iterable[Columns], merge: Callable[..., Columns]) -> Columns:
+    """Merges the results of the parts each time that their rows have doubled, to bound both time and memory."""
+    pending: list[Columns] = []
+    rows = 0
+    for part in parts:
+        pending.append(part)
+        rows += len(part[0])
+        if len(pending) > 1 and rows >= 2 * len(pending[0][0]):
+            pending = [merge(*pending)]
+            rows = len(pending[0][0])
+    return merge(*pending) if len(pending) > 1 else pending[0]
 
 
 def nearest(earlier: Ints, later: Ints, kin: Ints) -> Ints:

@@ -8,6 +8,8 @@ from ptolab.ordering.arrays import Ints, Mask, ranges, ranked
 from ptolab.ordering.edges import Edges
 from ptolab.ordering.vector_clocks import POSITION_BITS, keyed
 
+BATCH = 1 << 13  # questions, whose arrays then stay in the CPU's cache
+BUDGET = 8  # points that a search may visit, for each question and each edge
 HOPS = 8  # the most edges on a walk that is tried
 
 
@@ -28,11 +30,20 @@ class Channels:
         upto: Ints = self._known[index] - (channel << POSITION_BITS)
         return upto
 
-    def prove(self, source: Ints, upto: Ints, question: Ints, thread: Ints, position: Ints, budget: int) -> Mask:
-        """For each question, whether a walk was found from `source` at `upto` to one of the points that it is given.
+    def prove(self, source: Ints, upto: Ints, threads: Ints, positions: Ints) -> Mask:
+        """For each question, whether a walk was found from `source` at `upto` to one of the points in its column.
 
-        False proves nothing. The search ends before it has visited more than `budget` points.
+        False proves nothing. A position of -1 is no point.
         """
+        budget = BUDGET * (len(source) + len(self._known)) // max(len(source), 1)  # for each question
+        batches = (slice(start, start + BATCH) for start in range(0, len(source), BATCH))
+        found = (self._search(source[at], upto[at], threads[:, at], positions[:, at], budget) for at in batches)
+        return np.concatenate(list(found))
+
+    def _search(self, source: Ints, upto: Ints, threads: Ints, positions: Ints, budget: int) -> Mask:
+        is_point = positions >= 0
+        question, thread, position = is_point.nonzero()[1], threads[is_point], positions[is_point]
+        budget *= len(source)
         proved = np.zeros(len(source), bool)
         for _ in range(HOPS):
             key = keyed(thread, source[question])

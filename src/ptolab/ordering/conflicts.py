@@ -7,14 +7,14 @@ the accesses that cannot conflict, and splits the rest into smaller groups.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
 from ptolab.ordering.access_boxes import Field
 from ptolab.ordering.access_table import AccessTable, Rows
 from ptolab.ordering.arrays import Ints, Mask, distinct, heads, ranges
-from ptolab.ordering.cells import PART_ROWS, Cells, nearest
+from ptolab.ordering.cells import PART_ROWS, Cells, merged_parts, nearest
 from ptolab.ordering.event_edges import meets_other_blocks
 from ptolab.ordering.folding import folded_runs
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, Box, Command
@@ -213,6 +213,6 @@ def conflicts(table: AccessTable, rows: Rows, by_time: Callable[[Rows], Ints]) -
 
 def _paired(table: AccessTable, rows: Rows, group: Ints) -> tuple[Rows, Rows]:
     pairing = _Pairing(table, rows)
-    earlier, later = reduce(pairing.merged, (pairing.of_part(*part) for part in exact_cells(table, rows, group)))
+    earlier, later = merged_parts((pairing.of_part(*part) for part in exact_cells(table, rows, group)), pairing.merged)
     apart = (rows.record[earlier] != rows.record[later]) | (rows.position[earlier] != rows.position[later])
     return rows.select(earlier[apart]), rows.select(later[apart])

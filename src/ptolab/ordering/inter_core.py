@@ -20,7 +20,6 @@ from ptolab.ordering.edges import ISSUE, THREADS, Edges, held
 from ptolab.ordering.vector_clocks import NEVER, EdgeGraph, keyed
 from ptolab.trace import commands as c
 
-SEARCH_BUDGET = 8  # points that a short search may visit, for each question and each edge
 START, END = 0, 1  # the positions on a task's join node
 
 
@@ -131,12 +130,9 @@ class InterCoreOrder:
         if not (self._awaited and len(first.record)):
             return np.zeros(len(first.record), bool)
         reached = behind(self._table, second, self._awaited)
-        awaited, question = np.nonzero(reached[self._awaited] >= 0)
-        thread = ints(self._awaited)[awaited]
-        source = first.record.astype(np.int64) * THREADS + first.thread
-        points = question, second.record[question].astype(np.int64) * THREADS + thread, reached[thread, question]
-        budget = SEARCH_BUDGET * (len(source) + len(self._edges.source))
-        result = self._channels.prove(source, first.position, *points, budget)
+        source, awaited = first.record.astype(np.int64) * THREADS + first.thread, ints(self._awaited)
+        threads = second.record.astype(np.int64) * THREADS + awaited[:, None]
+        result = self._channels.prove(source, first.position, threads, reached[awaited])
         if len(rows := np.flatnonzero(~result)):
             result[rows] = self._by_clocks(first.select(rows), second.select(rows), reached[:, rows])
         return result
@@ -145,21 +141,19 @@ class InterCoreOrder:
         clocks, arrivals = self._clocks, self._arrivals(second, reached)
         result = np.zeros(len(first.record), bool)
         linked = np.flatnonzero(clocks.component[first.record] == clocks.component[second.record])
-        for label, rows in grouped(clocks.label(first.record, first.thread)[linked]):
-            rows = linked[rows]
-            for clock in clocks.graph.rounds(clocks.labels == label):
-                result[rows] = reduce(np.maximum, (clock[arrival[rows]] for arrival in arrivals)) > first.position[rows]
-                rows = rows[~result[rows]]
-                if not len(rows):
-                    break
+        groups = dict(grouped(clocks.label(first.record, first.thread)[linked]))
+        for own, clock in zip(groups.values(), clocks.graph.spread_each(clocks.labels, list(groups)), strict=True):
+            rows = linked[own]
+            result[rows] = reduce(np.maximum, (clock[arrival[rows]] for arrival in arrivals)) >= first.position[rows]
         return result
 
     def known(self, threads: Points, signals: Points) -> Iterator[Ints]:
         """For each thread in turn, the last position on it that is done when each signal leaves, or -1."""
         clocks, reached = self._clocks, behind(self._table, signals)
         arrivals, labels = self._arrivals(signals, reached), clocks.label(threads.record, threads.thread)
-        for record, thread, label in zip(threads.record, threads.thread, labels, strict=True):
-            known = reduce(np.maximum, map(clocks.graph.spread(clocks.labels == label).take, arrivals))
+        spread = clocks.graph.spread_each(clocks.labels, labels.tolist())
+        for record, thread, clock in zip(threads.record, threads.thread, spread, strict=True):
+            known = reduce(np.maximum, (clock[arrival] for arrival in arrivals))
             known[clocks.component[signals.record] != clocks.component[record]] = -1
             yield np.maximum(known, np.where(signals.record == record, reached[thread], -1))
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from ptolab.ordering.edges import ISSUE, Edges
 
 POSITION_BITS = 32
 NEVER = 1 << 30  # a position past the end of every trace
+SWEEP_COST = 400  # of one sweep, in rounds
+SWEEP_CELLS = 1 << 23  # how many positions a sweep holds at once
 
 
 def keyed(thread: Ints, position: Ints) -> Ints:
-    return (thread.astype(np.int64) << POSITION_BITS) + position
+    return (thread.astype(np.int64, copy=False) << POSITION_BITS) + position
 
 
 class EdgeGraph:
@@ -38,30 +40,71 @@ class EdgeGraph:
             found.append(np.where(self._arrivals[index] >> POSITION_BITS == on, index, 0))
         return found
 
-    def rounds(self, seeds: Mask) -> Iterator[Ints]:
-        """After each edge, one more than the last position of one thread that is known to be done.
+    def spread(self, seeds: Mask) -> Ints:
+        """After each edge, the last position of one thread that is known to be done, or -1.
 
-        `seeds` marks the edges that leave that thread. Each round follows the walks one edge further, and the last
-        gives all that there is to know. What is known only grows along a thread, so the best walk enters no thread
-        twice, and the rounds are as few as the threads on it, however long the trace is.
+        `seeds` marks the edges that leave that thread. What is known only grows along a thread, so the best walk enters
+        no thread twice, and the rounds are as few as the threads on it, however long the trace is.
         """
-        floor = self._floor
-        known = np.zeros(len(floor), np.int64)
+        return self._in_rounds(seeds)[0]
+
+    def _in_rounds(self, seeds: Mask) -> tuple[Ints, int]:
+        """Also says how many rounds it took."""
+        known, rounds = np.zeros(len(self._floor), np.int64), 1
         np.add(self._upto, 1, out=known[1:], where=seeds)
         while True:
-            known += floor
+            known += self._floor
             np.maximum.accumulate(known, out=known)
-            known -= floor
-            yield known
+            known -= self._floor
             carried = reduce(np.maximum, map(known.take, self._feeds))
             if not (carried > known[1:]).any():
-                return
+                return (known - 1).astype(np.int32), rounds
             np.maximum(known[1:], carried, out=known[1:])
+            rounds += 1
 
-    def spread(self, seeds: Mask) -> Ints:
-        """After each edge, the last position of one thread that is known to be done, or -1."""
-        *_, known = self.rounds(seeds)
-        return (known - 1).astype(np.int32)
+    def spread_each(self, labels: Ints, wanted: Sequence[int]) -> Iterator[Ints]:
+        """`spread` for each wanted label, of the edges that have it.
+
+        Where many labels take many rounds, one sweep through the edges that carries a whole vector is quicker.
+        """
+        for done, label in enumerate(wanted, 1):
+            clock, rounds = self._in_rounds(labels == label)
+            yield clock
+            if rounds * (len(wanted) - done) > SWEEP_COST and self._sweep:
+                yield from self._swept(labels, wanted[done:])
+                return
+
+    def _swept(self, labels: Ints, wanted: Sequence[int]) -> Iterator[Ints]:
+        width = max(1, SWEEP_CELLS // len(self._arrivals))
+        for start in range(0, len(wanted), width):
+            some = wanted[start : start + width]
+            known = np.full((len(self._arrivals), len(some)), -1, np.int32)
+            np.copyto(known[1:], self._upto[:, None], where=labels[:, None] == some)
+            rows = list(known)
+            for edge, earlier in self._sweep:
+                np.maximum(rows[edge], rows[earlier], out=rows[edge])
+            yield from known.T
+
+    @cached_property
+    def _sweep(self) -> list[tuple[int, int]]:
+        """Pairs of an edge and one that it learns from, which is complete by then. Empty if there is a cycle."""
+        previous = np.where(self._floor[1:] == self._floor[:-1], np.arange(len(self._upto)), 0)
+        needs = [(), *zip(previous.tolist(), *(feed.tolist() for feed in self._feeds), strict=True)]
+        is_done, pairs = [True] + [False] * len(self._upto), []
+        for first in range(1, len(needs)):
+            stack = [] if is_done[first] else [first]
+            while stack:
+                edge = stack[-1]
+                for earlier in needs[edge]:
+                    if not is_done[earlier]:
+                        stack.append(earlier)
+                        break
+                else:
+                    is_done[stack.pop()] = True
+                    pairs += [(edge, earlier) for earlier in needs[edge] if earlier]
+                if len(stack) > len(needs):
+                    return []
+        return pairs
 
 
 class CoreOrder:
