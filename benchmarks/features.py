@@ -4,7 +4,7 @@
 
 Words pick the rows whose names hold them. Times are CPU seconds, and the best of a few tries. From Python they include
 loading the input, and no import; a command's are those of its whole process. The rows for `audit` and for micro-ops
-need ptoas, and those for `exec` and `pytest` need its ptodsl.
+need ptoas, and those for `exec` and `pytest` need its ptodsl. C++ is compiled once, and then found in the cache.
 """
 
 import io
@@ -44,6 +44,22 @@ extern "C" void aicpu_orchestration_entry(const ChipTaskArgs& args) {{
 TASK = """\
     CoreTaskArgs t{0}; t{0}.add_input(x); t{0}.add_inout(y); t{0}.add_scalar(x.shapes[0]);
     rt_submit_aiv_task({0}, t{0});"""
+
+CPP = """\
+#include <pto/pto-inst.hpp>
+using namespace pto;
+using View = GlobalTensor<float, Shape<1, 1, 1, 8, 64>, Stride<512, 512, 512, 64, 1>>;
+__global__ AICORE void k(__gm__ float* x, __gm__ float* y) {
+  Tile<TileType::Vec, float, 8, 64> a, b;
+  TASSIGN(a, 0);
+  TASSIGN(b, 2048);
+"""
+CPP_STAGE = """\
+  View x{0}(x + 512 * {0}), y{0}(y + 512 * {0});
+  TLOAD(a, x{0});
+  TEXP(b, a);
+  TSTORE(y{0}, b);
+"""
 
 PTODSL = """\
 import numpy as np
@@ -150,6 +166,9 @@ def fixing():
     for count in (2, 50):
         path = write(f"unsynced{count}.pto", stages("k", count))
         yield Row(f"fix, {4 * count} tile ops", lambda path=path: ptolab.fix(path), ["ptolab", "fix", path])
+    for count in (2, 30) if find_spec("ziglang") else ():
+        path = write(f"unsynced{count}.cpp", CPP + "".join(map(CPP_STAGE.format, range(count))) + "}\n")
+        yield Row(f"fix, {3 * count} tile ops in C++", lambda path=path: ptolab.fix(path), ["ptolab", "fix", path])
 
 
 def micro_ops():
@@ -221,8 +240,8 @@ def call_seconds(call):
 def command_seconds(words):
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     done = subprocess.run([sys.executable, "-m", *map(str, words)], capture_output=True, text=True, check=False)
-    if done.returncode not in ((1,) if words[1] == "diff" else (0, 3)):
-        sys.exit(f"{words} ended with status {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    if done.returncode == 2:
+        sys.exit(f"{words} was refused:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 

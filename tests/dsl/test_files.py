@@ -103,6 +103,17 @@ def test_fix_adds_lines_to_the_python():
     assert "".join(line for line in Path("k.py").read_text().splitlines(True) if "_flag" not in line) == before
 
 
+def test_fix_repairs_a_long_kernel_with_no_flag_to_spare():
+    head = """@pto.jit(target="a3", insert_sync=False)
+def k(x: pto.Tensor[pto.f32, 12, 64], y: pto.Tensor[pto.f32, 12, 64]):
+    a, b = pto.alloc_tile([1, 64], pto.f32), pto.alloc_tile([1, 64], pto.f32)"""
+    stage = "    pto.tile.load(x[{0}:{0}+1], a)\n    pto.tile.exp(a, b)\n    pto.tile.store(b, y[{0}:{0}+1])"
+    write("k.py", head, *map(stage.format, range(12)))
+    assert main(["fix", "k.py", "--write"]) == 0
+    # Each stage hands on both tiles, and all but the last hand both back.
+    assert Path("k.py").read_text().count("set_flag") == 4 * 12 - 2
+
+
 def test_compile(capsys):
     write("k.py", SCALE, COPY, MAIN)
     assert main(["compile", "k.py::scale", "-D", "by=7", "-pto-arch=a5", "--enable-plan-memory"]) == 0

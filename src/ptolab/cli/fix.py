@@ -46,13 +46,14 @@ def execute(args: argparse.Namespace) -> int:
 
 def _fixed(args: argparse.Namespace) -> FixResult:
     if python := python_kernel(args.source):
-        from ptolab.api.fix.python import fix_python
+        from ptolab.api.fix.by_trial import fix_by_trial
+        from ptolab.api.fix.python import PythonSyntax
 
         def check(draft: Source) -> Report:
             program, options, arguments = launch.prepare(args.source, args, searching=True, draft=draft)
             return program.check_all(arguments, options.silenced())
 
-        return fix_python(python[0], args.write, launch.limits_of(args), check)
+        return fix_by_trial(python[0], args.write, launch.limits_of(args), PythonSyntax, check)
     options, arguments = launch.options_of(args)._replace(any_blocks=not args.blocks), list[Any]()
     if args.inputs or args.arg:
         arguments = launch.prepare(args.source, args, searching=True).arguments

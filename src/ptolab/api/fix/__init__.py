@@ -50,9 +50,10 @@ def fix_file(
 
         return fix_ir(path, write, arch, args, options)
     from ptolab.api.cpp_program import load_cpp
-    from ptolab.api.fix.cpp import fix_cpp
+    from ptolab.api.fix.by_trial import fix_by_trial
+    from ptolab.api.fix.cpp import CppSyntax
 
     def check(source: Source) -> Report:
         return load_cpp(source, target_named(arch or "a3"), include, defines, limits).check_all(args, options)
 
-    return fix_cpp(path, write, limits, check)
+    return fix_by_trial(path, write, limits, CppSyntax, check)

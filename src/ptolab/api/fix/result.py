@@ -37,19 +37,19 @@ def source_lines(path: Path, limits: Limits) -> list[SourceLine]:
     return [SourceLine(data, number) for number, data in enumerate(path.read_bytes().splitlines(keepends=True), 1)]
 
 
-def bytes_of(lines: Sequence[SourceLine]) -> bytes:
+def _bytes_of(lines: Sequence[SourceLine]) -> bytes:
     return b"".join(line.data for line in lines)
 
 
 def text_of(lines: Sequence[SourceLine]) -> str:
     """What `Source.read` would make of a file with these lines."""
-    return re.sub(r"\r\n?", "\n", bytes_of(lines).decode("utf-8-sig", errors="replace"))
+    return re.sub(r"\r\n?", "\n", _bytes_of(lines).decode("utf-8-sig", errors="replace"))
 
 
 def fix_result(
     path: Path, write: bool, lines: list[SourceLine], before: Report, after: Report, remarks: tuple[str, ...]
 ) -> FixResult:
-    data, added = bytes_of(lines), sum(line.added for line in lines)
+    data, added = _bytes_of(lines), sum(line.added for line in lines)
     if write and added:
         with replacing(path) as file:
             file.write(data)
