@@ -160,3 +160,11 @@ def test_the_manual_shows_the_limits():
     for names, *by_arch in LIMITS:
         cells = [f"0-{limits.ids[-1]}; {', '.join(pipe.name for pipe in limits.pipes)}" for limits in by_arch]
         assert f"| {', '.join(f'`{name}`' for name in names)} | {' | '.join(cells)} |" in manual
+
+
+@pytest.mark.parametrize("space", ["gm", "ub"])
+def test_a_function_that_stores_a_scalar_ends_as_it_does_in_a_run(space):
+    pointer = f"!pto.ptr<i64, {space}>"
+    body = f"%at = arith.constant 64 : i64\n%p = pto.castptr %at : i64 -> {pointer}\n"
+    cpp = compiled(kernel(f"{body}pto.store %at, %p[%index] : {pointer}, i64", "vector"))
+    assert re.search(r"pipe_barrier\(PIPE_ALL\);\s+dcci\(.*ENTIRE_DATA_CACHE\);\s+dsb", cpp)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ptolab.ops.enums import ENUMS
+from ptolab.ops.enums import CPP_ELEMENTS, ENUMS
 from ptolab.ops.fifo import CONVERSIONS
 
 
@@ -104,21 +104,11 @@ CPP_ENUMS = {enum.name: enum for enum in _ALL}
 
 # The element types, by their names in C++.
 ELEMENTS = {
-    **{f"int{bits}_t": f"i{bits}" for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}_t": f"ui{bits}" for bits in (8, 16, 32, 64)},
+    **{cpp: name for name, cpp in CPP_ELEMENTS.items()},
     "char": "i8",
     "bool": "ui8",
     "long long": "i64",
     "unsigned long long": "ui64",
-    "half": "f16",
-    "bfloat16_t": "bf16",
-    "float": "f32",
-    "float8_e4m3_t": "f8E4M3FN",
-    "float8_e5m2_t": "f8E5M2",
-    "float8_e8m0_t": "f8E8M0",
-    "hifloat8_t": "hif8",
-    "float4_e2m1x2_t": "f4E2M1x2",
-    "float4_e1m2x2_t": "f4E1M2x2",
 }
 
 

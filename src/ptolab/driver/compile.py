@@ -19,7 +19,7 @@ from ptolab.ops.functions import (
 from ptolab.ops.respelling import open_computed_sizes
 from ptolab.ops.scalar import is_thread_conversion
 from ptolab.passes.normalize import normalize
-from ptolab.passes.normalize_scratch import add_idle_scratch, add_scratch
+from ptolab.passes.scratch import add_idle_scratch, add_scratch
 from ptolab.passes.verify import verify
 from ptolab.target import TARGETS, Target
 

@@ -50,7 +50,7 @@ def _may_not_fit(allocations: Iterable[Inst], target: Target) -> bool:
 def _plan(module: Module, target: Target) -> None:
     from ptolab.passes.memory import plan_memory
     from ptolab.passes.normalize import normalize
-    from ptolab.passes.normalize_scratch import add_scratch
+    from ptolab.passes.scratch import add_scratch
 
     normalize(module, target)
     add_scratch(module, target, 2)

@@ -208,8 +208,8 @@ class _FunctionWriter:
 
     @cached_property
     def _stores_scalars(self) -> bool:
-        stores = (inst for inst in self.function.walk() if action_of(inst) == "store")
-        return any(isinstance(type := inst["ptr"].type, t.Pointer) and type.space == "gm" for inst in stores)
+        """As in ptoas and in a run, a store to a local buffer counts too."""
+        return "store" in map(action_of, self.function.walk())
 
     def _return(self, inst: Inst) -> None:
         if self._stores_scalars:

@@ -9,24 +9,15 @@ from ptolab.ir import Attribute
 from ptolab.ir import types as t
 from ptolab.ops import rules
 from ptolab.ops.arithmetic import wrap
-from ptolab.ops.enums import ENUMS
+from ptolab.ops.enums import CPP_ELEMENTS, ENUMS
 from ptolab.ops.views import packed_axis
 
 _SCALARS = {
+    **CPP_ELEMENTS,
+    **{f"si{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)},
     "i1": "bool",
     "index": "int64_t",
-    **{f"{sign}i{bits}": f"int{bits}_t" for sign in ("", "s") for bits in (8, 16, 32, 64)},
-    **{f"ui{bits}": f"uint{bits}_t" for bits in (8, 16, 32, 64)},
     "f64": "double",
-    "f32": "float",
-    "f16": "half",
-    "bf16": "bfloat16_t",
-    "f8E4M3FN": "float8_e4m3_t",
-    "f8E5M2": "float8_e5m2_t",
-    "f8E8M0": "float8_e8m0_t",
-    "hif8": "hifloat8_t",
-    "f4E2M1x2": "float4_e2m1x2_t",
-    "f4E1M2x2": "float4_e1m2x2_t",
 }
 _QUALIFIERS = {"vec": "ubuf", "mat": "cbuf", "left": "ca", "right": "cb", "acc": "cc", "scaling": "fbuf"}
 _HANDLES = {

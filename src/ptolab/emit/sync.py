@@ -89,7 +89,7 @@ def flush_cache(w: CppWriter, use: OpView) -> None:
 
 
 def write_back(w: CppWriter) -> None:
-    """Ends a function that has stored scalars to global memory, which may still be in the scalar cache."""
+    """Ends a function that has stored scalars, which may still be in the scalar cache."""
     if w.lines[-1][0].strip() != _FULL_BARRIER:
         w.line(_FULL_BARRIER)
     w.line(_FLUSH_ALL, "dsb((mem_dsb_t)0);")

@@ -12,7 +12,14 @@ from ptolab.ops import OpView, l2_cache
 from ptolab.ops.descriptor_rules import MAX_RANK
 from ptolab.ops.kinds import action_of, is_plain_load_or_store
 from ptolab.ops.rules import dims, round_up
-from ptolab.ops.views import counts_nibbles, layout_from_strides, packed_axis, scale_layout, tile_and_view
+from ptolab.ops.views import (
+    counts_nibbles,
+    dense_strides,
+    layout_from_strides,
+    packed_axis,
+    scale_layout,
+    tile_and_view,
+)
 
 
 def suited_layouts(function: Function) -> dict[Value, set[str]]:
@@ -159,11 +166,8 @@ def declare_slot(w: CppWriter, value: Value, like: ViewTerms | None) -> None:
     """A view that a fifo op will point at one of its slots, which are laid out `like` this."""
     view = _view_type(value)
     if like is None or len(like.shape) != len(view.shape):
-        shape = [extent or 1 for extent in view.shape]
-        strides: list[Term] = [1]
-        for extent in shape[:0:-1]:
-            strides.insert(0, times(strides[0], extent))
-        like = ViewTerms("", tuple(shape), tuple(strides), view.layout or "nd")
+        shape = tuple(extent or 1 for extent in view.shape)
+        like = ViewTerms("", shape, tuple(dense_strides(shape)), view.layout or "nd")
     window = like._replace(data="nullptr")
     name = _declare(w, value, view.shape, window, None not in view.shape and _all_numbers(window.strides))
     w.windows[value] = window._replace(data=f"{name}.data()")

@@ -32,7 +32,7 @@ Shape = tuple[int | None, ...]  # None is an extent known only at run time
 _UNIQUED: dict[tuple[object, ...], Any] = {}  # every type, by each call that has asked for it
 
 
-def _dims(shape: Shape) -> str:
+def dims(shape: Shape) -> str:
     return "x".join("?" if extent is None else str(extent) for extent in shape)
 
 
@@ -155,7 +155,7 @@ class View(Type):
     def __str__(self) -> str:
         family = "conv_layout" if self.layout in CONV_LAYOUTS else "layout"
         layout = f", #pto.{family}<{self.layout}>" if self.layout else ""
-        return f"!pto.{'partition_' if self.partition else ''}tensor_view<{_dims(self.shape)}x{self.element}{layout}>"
+        return f"!pto.{'partition_' if self.partition else ''}tensor_view<{dims(self.shape)}x{self.element}{layout}>"
 
 
 @_with_fields
@@ -205,7 +205,7 @@ class Tile(Type):
     def __str__(self) -> str:
         parts = [self.space, f"{self.rows}x{self.cols}x{self.element}"]
         options = (
-            ("valid", _dims(self.valid), _dims(self.shape)),
+            ("valid", dims(self.valid), dims(self.shape)),
             ("blayout", self.blayout, "row_major"),
             ("slayout", self.slayout, "none_box"),
             ("fractal", self.fractal, 512),
@@ -231,9 +231,9 @@ class ConvTile(Tile):
         return prod(self.dims)
 
     def __str__(self) -> str:
-        valid = "" if self.valid_dims == self.dims else f", valid_shape={_dims(self.valid_dims)}"
+        valid = "" if self.valid_dims == self.dims else f", valid_shape={dims(self.valid_dims)}"
         options = f"buffer_size={self.buffer_size} : i64, layout=#pto.conv_layout<{self.layout}>{valid}"
-        return f"!pto.conv_tile_buf<{self.space}, {_dims(self.dims)}x{self.element}, {options}>"
+        return f"!pto.conv_tile_buf<{self.space}, {dims(self.dims)}x{self.element}, {options}>"
 
 
 @_with_fields
@@ -260,7 +260,7 @@ class Array(Type):
         return prod(self.shape)
 
     def __str__(self) -> str:
-        return f"{self.kind}<{_dims(self.shape)}x{self.element}>"
+        return f"{self.kind}<{dims(self.shape)}x{self.element}>"
 
 
 @_with_fields

@@ -177,6 +177,9 @@ class Effect(Enum):
         return self in (Effect.WRITE, Effect.UPDATE, Effect.SCRATCH)
 
 
+_OUTPUT_EFFECTS = (Effect.WRITE, Effect.UPDATE)
+
+
 class SideEffect(NamedTuple):
     """What a vector op does to a tile besides what it is for, such as working in place on an input."""
 
@@ -207,6 +210,10 @@ class Operand(NamedTuple):
     side_effect: SideEffect | None = None
     by_element: Callable[[OpView], bool] | None = None  # whether a vector op can take this tile at any address
     pitch: Pitch | None = None  # for a tile that the instruction does not lay out as its type says
+
+    def is_idle(self, use: OpView, value: Value) -> bool:
+        """Some ops take a scratch tile on every target, but leave it alone on A5."""
+        return self.effect is Effect.SCRATCH and 0 in self.extent(use, value)[2:]
 
     def is_written(self, use: OpView, value: Value) -> bool:
         """Whether the op writes to it, if only as a side effect."""
@@ -280,8 +287,8 @@ def listed(operands: Sequence[Operand]) -> str:
 
 def ins_outs(operands: Sequence[Operand], inner: str = "") -> str:
     """The usual form of a tile op. The attributes named by `inner` stand inside `ins`."""
-    outs = [operand for operand in operands if operand.effect in (Effect.WRITE, Effect.UPDATE)]
-    ins = [operand for operand in operands if operand not in outs]
+    outs = [operand for operand in operands if operand.effect in _OUTPUT_EFFECTS]
+    ins = [operand for operand in operands if operand.effect not in _OUTPUT_EFFECTS]
     return f"ins({listed(ins)}{f'{{{inner}}}' if inner else ''} : types) outs({listed(outs)} : types)"
 
 
@@ -367,7 +374,7 @@ class Op:
 
     @cached_property
     def plain_call(self) -> str:
-        ordered = sorted(self.operands, key=lambda operand: operand.effect not in (Effect.WRITE, Effect.UPDATE))
+        ordered = sorted(self.operands, key=lambda operand: operand.effect not in _OUTPUT_EFFECTS)
         callee = self.name.partition(".")[2].replace(".", "_").upper()
         precision = "<@precisionType?>" if "precisionType" in self.attrs else ""
         return f"{callee}{precision}({', '.join(f'${operand.role}' for operand in ordered)})"

@@ -126,3 +126,18 @@ _ALL = (
     ),
 )
 ENUMS = {name: enumeration for entry in _ALL for name, enumeration in entry.items()}
+
+# What pto-isa calls each type of element.
+CPP_ELEMENTS = {
+    **{f"i{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}_t" for bits in (8, 16, 32, 64)},
+    "f32": "float",
+    "f16": "half",
+    "bf16": "bfloat16_t",
+    "f8E4M3FN": "float8_e4m3_t",
+    "f8E5M2": "float8_e5m2_t",
+    "f8E8M0": "float8_e8m0_t",
+    "hif8": "hifloat8_t",
+    "f4E2M1x2": "float4_e2m1x2_t",
+    "f4E1M2x2": "float4_e1m2x2_t",
+}

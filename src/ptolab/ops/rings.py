@@ -109,7 +109,7 @@ def imported_buffer(module: Module, function: Function, inst: Inst) -> Inst:
 def scales_of(function: Function, rings: Mapping[Inst, Ring]) -> dict[Inst, Inst]:
     """For each push that has one, the last op before it in its block that sets a scale for its fifo."""
     scales = {}
-    for block in (block for owner in (function, *function.walk()) for region in owner.regions for block in region):
+    for block in function.walk_blocks():
         latest: dict[Ring, Inst] = {}
         for inst in block.insts:
             if inst in rings and OPS[inst.name].action == "set_quant":

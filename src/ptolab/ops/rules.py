@@ -17,6 +17,7 @@ from functools import cache
 from ptolab.ir import Value
 from ptolab.ir import types as t
 from ptolab.ir.nodes import constant_of
+from ptolab.ir.types import dims as dims
 from ptolab.ops.definition import OpView, Rule
 
 Test = Callable[[OpView], object]
@@ -75,10 +76,6 @@ def either(choices: Sequence[object]) -> str:
     """`a, b or c`"""
     words = [str(choice) for choice in choices]
     return " or ".join(filter(None, (", ".join(words[:-1]), words[-1])))
-
-
-def dims(shape: t.Shape) -> str:
-    return "x".join("?" if extent is None else str(extent) for extent in shape)
 
 
 def named(use: OpView, role: str) -> str:

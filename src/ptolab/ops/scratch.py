@@ -47,7 +47,7 @@ def always_used(use: OpView) -> bool:
     return True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Scratch:
     """An op's scratch tile. It is one of the row's rules, and it gives the operand.
 

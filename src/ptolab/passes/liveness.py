@@ -30,6 +30,7 @@ from ptolab.passes.calls import repeats
 from ptolab.passes.conditions import FIRST, LATER, Bounds, decide, overshoot
 from ptolab.passes.covers import Cover, Covers, on_every_side
 from ptolab.passes.extents import Part, ValidShapes, read_part, written_part
+from ptolab.passes.live_range import LiveRange
 from ptolab.passes.variation import Variation, outermost
 from ptolab.target import Target
 
@@ -38,24 +39,6 @@ _MOST_PEELED = 4  # loops within each other; each doubles the time that its body
 
 # These keep a tile's address, and it is then used where it cannot be followed.
 _ESCAPING = ("tile_buf_addr", "set_quant", "handle", "tget_scale_addr", "urma_session")
-
-
-@dataclass(eq=False, slots=True)
-class LiveRange:
-    """From the instruction numbered `start` to that numbered `end`, both included."""
-
-    start: float = inf
-    end: float = -inf
-    born_in_place: bool = False  # it starts as the result of an op
-    dies_in_place: bool = False  # it ends as an input that the op's result may overwrite
-    outlives_call: bool = False  # it is still needed after its function has returned
-
-    def include(self, other: LiveRange) -> None:
-        if other.start < self.start:
-            self.start, self.born_in_place = other.start, False
-        if other.end >= self.end:
-            self.end, self.dies_in_place = other.end, False
-        self.outlives_call |= other.outlives_call
 
 
 Loops = tuple[LiveRange, ...]  # those around an instruction, outermost first; the first is the calls of the function
@@ -81,10 +64,10 @@ class _Uses:
 class TileLiveness:
     """The live ranges of a function's groups of tiles, and the numbers of its calls."""
 
-    def __init__(self, function: Function, target: Target, aliases: Aliases, called_again: bool) -> None:
+    def __init__(self, function: Function, target: Target, called_again: bool) -> None:
         self.calls: dict[Inst, float] = {}
         self._target = target
-        self._aliases = aliases
+        self._aliases = aliases = Aliases(function)
         self._integers = Integers(function)
         self._shapes = ValidShapes(self._integers, aliases)
         self._variation = Variation(function)
@@ -243,7 +226,7 @@ class TileLiveness:
             for role, value in zip(inst.roles, inst.operands, strict=True)
             if isinstance(value.type, t.Tile) and op.by_role[role].effect is not Effect.NONE
         ]
-        operands = [(operand, tile) for operand, tile in operands if not is_idle_scratch(use, operand, tile)]
+        operands = [(operand, tile) for operand, tile in operands if not operand.is_idle(use, tile)]
         for operand, tile in operands:
             if (use.tile(tile).space == "vec") != (core_of(inst) == "vector"):
                 self._pin(tile)  # another core writes it, at a time that this core's order does not tell
@@ -303,11 +286,6 @@ def _updates(op: Op, operands: list[tuple[Operand, Value]], tile: Value) -> bool
     """Whether the op works on the tile in place, element by element, so that it defines no byte that was undefined."""
     in_place = any(operand.effect is Effect.READ and value is tile for operand, value in operands)
     return in_place and (op.action == "matmul" or op.compute.startswith("elementwise."))
-
-
-def is_idle_scratch(use: OpView, operand: Operand, tile: Value) -> bool:
-    """Some ops take a scratch tile on every target, but leave it alone on A5."""
-    return operand.effect is Effect.SCRATCH and 0 in operand.extent(use, tile)[2:]
 
 
 def _tiles(inst: Inst) -> Iterator[Value]:

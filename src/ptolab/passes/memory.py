@@ -21,9 +21,8 @@ from ptolab.ops.descriptor_rules import allocated_bytes
 from ptolab.ops.kinds import action_of
 from ptolab.ops.move import is_mx_scale
 from ptolab.ops.rules import round_up
-from ptolab.passes.aliases import Aliases
 from ptolab.passes.calls import call_counts, callee_of, callees_first, calls_in
-from ptolab.passes.liveness import LiveRange, TileLiveness
+from ptolab.passes.live_range import LiveRange
 from ptolab.target import Space, Target
 
 _ALLOCATIONS = ("alloc_tile", "alloc_multi_tile")
@@ -107,7 +106,9 @@ def _place_lasting_tiles(callees: Sequence[Function], counts: Counter[Function],
         tiles = [claim for claim in _claims(function, target) if claim.is_tile and not claim.fixed]
         if not tiles:
             continue
-        liveness = TileLiveness(function, target, Aliases(function), called_again=counts[function] > 1)
+        from ptolab.passes.liveness import TileLiveness
+
+        liveness = TileLiveness(function, target, called_again=counts[function] > 1)
         lasting = [claim for claim in tiles if liveness[claim.inst.result].outlives_call]
         for claim in lasting:
             claim.address = floors.get(claim.space, 0)
@@ -124,7 +125,9 @@ def _place(function: Function, target: Target, groups: Sequence[list[_Claim]], c
     crowded = [group for group in groups if not _lay_end_to_end(group)]
     if not crowded:
         return
-    liveness = TileLiveness(function, target, Aliases(function), called_again)
+    from ptolab.passes.liveness import TileLiveness  # most kernels fit without it
+
+    liveness = TileLiveness(function, target, called_again)
     for group in crowded:
         for claim in group:
             if claim.inst in liveness.calls:

@@ -63,7 +63,7 @@ class _Scope:
         self.scope = scope
         insts = list(scope.walk())
         made = {value for inst in insts for value in inst.results}
-        made |= {value for inst in insts for region in inst.regions for block in region for value in block.args}
+        made |= {value for inst in insts for block in inst.blocks for value in block.args}
         uses = Counter(value for inst in insts for value in inst.operands)
         self.outputs = [value for inst in scope.body.insts for value in inst.results if w.uses[value] > uses[value]]
         captured = [value for value in uses if value not in made and isinstance(w.values[value], Code)]

@@ -44,7 +44,7 @@ class ScopeFinder:
     def children(self, inst: Inst) -> Iterator[Inst]:
         """The instructions directly inside it, or inside the function that it calls."""
         owner = self.callee(inst) if inst.name == "func.call" else inst
-        return (child for region in owner.regions for block in region for child in block.insts)
+        return (child for block in owner.blocks for child in block.insts)
 
     def inside(self, inst: Inst) -> Iterator[Inst]:
         """Every instruction within one that `fits`."""

@@ -21,7 +21,6 @@ from ptolab.ops.rules import BLOCK_BYTES, round_up
 from ptolab.ops.sync import named_pipe, sync_id
 from ptolab.passes.affine import Affine, LoopBounds
 from ptolab.passes.aliases import MEMORY
-from ptolab.passes.liveness import is_idle_scratch
 from ptolab.passes.regions import ByteRegion, RegionAnalysis, StaticOpView
 from ptolab.target import QUEUES, Clash, CoreKind, Pipe, long_chain
 
@@ -268,7 +267,7 @@ class FunctionSummary:
         type = use.tile(tile)
         # Another core's memory is ordered by signals between the cores.
         is_foreign = self._core and (type.space == "vec") != (self._core == "vector")
-        if is_foreign or is_idle_scratch(use, operand, tile):
+        if is_foreign or operand.is_idle(use, tile):
             return [], None
         positions = (other.role for other in use.op.operands if other.affects_extent and other.role in use)
         is_placed = all(use.integer(role) is not None for role in positions)

@@ -39,7 +39,7 @@ def _shared_aggregates(function: Function) -> set[Value]:
     shared = {value for value in function.body.args if isinstance(value.type, _AGGREGATES)}
     for inst in function.walk():
         if inst.name not in OPS or OPS[inst.name].action == "scalar":
-            arguments = (value for region in inst.regions for block in region for value in block.args)
+            arguments = (value for block in inst.blocks for value in block.args)
             shared.update(v for v in (*inst.operands, *inst.results, *arguments) if isinstance(v.type, _AGGREGATES))
     return shared
 
@@ -76,12 +76,12 @@ def _changed_in(s: SymbolicState, owner: Inst) -> list[Value]:
     changed: dict[Value, None] = {}
     inner: set[Value] = set()
     for inst in owner.walk():
-        inner.update(inst.results, *(block.args for region in inst.regions for block in region))
+        inner.update(inst.results, *(block.args for block in inst.blocks))
         if op := OPS.get(inst.name):
             for role, value in zip(inst.roles, inst.operands, strict=True):
                 if role == op.rebinds or (isinstance(value.type, _AGGREGATES) and not inst.results):
                     changed[value] = None
-    inner.update(*(block.args for region in owner.regions for block in region))
+    inner.update(*(block.args for block in owner.blocks))
     return [value for value in changed if value not in inner]
 
 
