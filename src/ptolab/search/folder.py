@@ -5,43 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from math import prod
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from ptolab.device import Machine
-from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import Runnable
 from ptolab.engine.memory import GlobalMemory
 from ptolab.findings import Finding
 from ptolab.findings.memory import OutsideBuffer
 from ptolab.findings.search import Exploration, Precondition, Witness
-from ptolab.inputs.arguments import copies_of
 from ptolab.inputs.assumptions import Assumption
 from ptolab.inputs.bind import Entry
 from ptolab.ir import Inst
-from ptolab.numerics.formats import dtype_of
 from ptolab.report import Report
 from ptolab.report.wording import LANGUAGES, worded
-from ptolab.report.wording.phrases import plural
 from ptolab.report.wording.search import preconditions
-from ptolab.runtime.pypto.config import EntryParameter, spell_shape
+from ptolab.runtime.pypto.config import EntryParameter
 from ptolab.search.attribution import picks_by_data
 from ptolab.search.budget import Budget
 from ptolab.search.command_line import command_for
 from ptolab.search.coverage import Coverage, identity, is_logged, ops_unreached
-from ptolab.search.data import seeded
-from ptolab.search.domain import TermAlgebra, assume
+from ptolab.search.domain import assume
 from ptolab.search.extents import ComparisonLog, Rehearsal, TracedInt
+from ptolab.search.folder_arguments import FolderArguments, FolderTerms
 from ptolab.search.kernel import KernelSearch
 from ptolab.search.samples import Sample, nearest
 from ptolab.search.solver import Solver
 from ptolab.search.symbolic import terms as x
 from ptolab.search.symbolic.launch import MAX_SIZE, model_of
 from ptolab.search.symbolic.model import KernelModel, Node, terms_of
-from ptolab.search.symbolic.terms import Expr, Variable
+from ptolab.search.symbolic.terms import Expr
 from ptolab.search.verdict import KernelCheck, is_within_core
 from ptolab.trace import Site
 
@@ -72,15 +65,6 @@ class _Attempt(NamedTuple):
     arguments: list[Any]
 
 
-class _FolderTerms(TermAlgebra):
-    def __init__(self, shapes: Sequence[Sequence[Expr]], scalars: Sequence[Expr], args: Sequence[Any]) -> None:
-        super().__init__(1, scalars, args)
-        self._shapes = shapes
-
-    def extent(self, position: int, axis: int) -> Expr:
-        return self._shapes[position][axis]
-
-
 class FolderSearch:
     def __init__(
         self,
@@ -94,52 +78,24 @@ class FolderSearch:
         self._options, self._limits = options._replace(finite=False), options.limits
         self._budget = Budget(self._limits.search)
         self._solver = Solver(self._budget)
-        self._unknowns: list[Variable] = []
-        self._shapes = [self._shape(*pair) for pair in zip(parameters, args, strict=True)]
-        self._scalars = [self._scalar(*pair) for pair in zip(parameters, args, strict=True)]
+        self._made = FolderArguments(parameters, args, options)
         self._sites: set[Site] = set()
         self._attempts: dict[Sample, _Attempt] = {}
         self._needs: dict[Sample, Expr | None] = {}  # what each rehearsal found missing
         self._preconditions = [Precondition("stated", text) for text in options.assume]
         for assumption in map(Assumption, options.assume):
-            test = assumption.meaning(program.parameters(options), _FolderTerms(self._shapes, self._scalars, args))
+            test = assumption.meaning(program.parameters(options), FolderTerms(self._made, args))
             assume(self._solver, assumption, test)
 
-    def _unknown(self, name: str, most: int) -> Variable:
-        self._unknowns.append(Variable("argument", name, len(self._unknowns), bounds=(1, most)))
-        return self._unknowns[-1]
-
-    def _shape(self, parameter: EntryParameter, arg: Any) -> list[Expr]:
-        """On several devices, the first axis is the rank."""
-        if arg is not None:
-            return list(getattr(arg, "shape", ()))
-        shape, devices = list[Expr](parameter.shape or ()), self._options.devices
-        if devices > 1 and shape[1:] and shape[0] is None:
-            shape[0] = devices
-        name = parameter.name
-        return [self._unknown(f"{name}.shape[{axis}]", MAX_SIZE) if n is None else n for axis, n in enumerate(shape)]
-
-    def _scalar(self, parameter: EntryParameter, arg: Any) -> Expr | None:
-        element = parameter.element
-        if parameter.shape is not None or arg is not None:
-            return arg if parameter.shape is None else None
-        if element.is_float:
-            return 1.0
-        greatest = max((1 << element.bits - 1) - 1, 1)  # as a signed number, or for an i1
-        return self._unknown(parameter.name, min(greatest, MAX_SIZE))
-
     # Choosing
-
-    def _uniform(self, size: int) -> Sample:
-        return Sample(tuple((unknown, int(min(size, unknown.high))) for unknown in self._unknowns))
 
     def _solved(self, start: Sample, goal: Expr = 1) -> Sample:
         """The sample nearest to `start` that the orchestration accepts, or else the last that was tried."""
         sample, needs = start, [goal]
-        for _ in range(_REHEARSALS if self._unknowns else 0):
+        for _ in range(_REHEARSALS if self._made.unknowns else 0):
             if self._solver.premises or needs != [1]:
                 found = nearest(self._solver, x.all_of(needs), start)
-                if found is None or self._bytes(found, dynamic=True) > _MAX_BYTES:
+                if found is None or self._made.size(found, dynamic=True) > _MAX_BYTES:
                     break
                 sample = found
             if sample not in self._needs:
@@ -155,43 +111,18 @@ class FolderSearch:
         def traced(extent: Expr) -> int:
             return int(extent) if x.is_constant(extent) else TracedInt(sample[extent], log, lambda: extent)
 
-        shapes = [list(map(traced, shape)) for shape in self._shapes]
+        shapes = [list(map(traced, shape)) for shape in self._made.shapes]
         memory = GlobalMemory(self._limits.allocation)
         machine = Rehearsal(self._program.target, memory, options.devices, limits=self._limits, output=None)
         machine.log = log
-        self._folder.start_on_shapes(self._arguments(sample, with_floats=False), shapes, options)(machine)
+        self._folder.start_on_shapes(self._made.arguments(sample, with_floats=False), shapes, options)(machine)
         machine.run()
         self._budget.spend(20 * machine.tasks)
         return machine.needed
 
-    def _bytes(self, sample: Sample, dynamic: bool = False) -> int:
-        made = (at for at, arg in enumerate(self._args) if arg is None)
-        chosen = (at for at in made if not dynamic or x.free(self._shapes[at]))
-        return sum(prod(sample[n] for n in self._shapes[at]) * self._parameters[at].element.size for at in chosen)
-
-    def _arguments(self, sample: Sample, with_floats: bool = True) -> list[Any]:
-        if (needed := self._bytes(sample)) > (limit := self._limits.allocation):
-            raise InputError(f"making up the arguments needs {needed} bytes, which passes the limit of {limit}")
-        arguments = copies_of(self._args)
-        for at, parameter in enumerate(self._parameters):
-            if arguments[at] is None:
-                arguments[at] = (
-                    sample[self._scalars[at]] if parameter.shape is None else self._array(sample, at, with_floats)
-                )
-        return arguments
-
-    def _array(self, sample: Sample, position: int, with_floats: bool = True) -> Any:
-        """Integers that the program changes are mostly counters, which must start at zero."""
-        parameter, shape = self._parameters[position], [sample[n] for n in self._shapes[position]]
-        element, direction = parameter.element, parameter.direction
-        is_data = element.is_float or element.size == 1
-        if direction == "Out" or (direction == "InOut" and not element.is_float) or (is_data and not with_floats):
-            return np.zeros(shape, dtype_of(element.name))
-        return seeded(element.name, shape, (self._options.seed, position))
-
     def _run(self, sample: Sample) -> _Attempt:
         if sample not in self._attempts:
-            coverage, options, arguments = Coverage({}), self._options, self._arguments(sample)
+            coverage, options, arguments = Coverage({}), self._options, self._made.arguments(sample)
             report = self._program.execute(arguments, options._replace(observers=[*options.observers, coverage]))
             self._budget.spend(coverage.work + coverage.arithmetic)
             self._sites |= coverage.sites
@@ -204,13 +135,13 @@ class FolderSearch:
 
     def _candidates(self) -> Iterator[Sample]:
         """Extents that the orchestration leaves free tend to equal one that it fixes, as the count of tokens does."""
-        first = self._solved(self._uniform(_TYPICAL))
+        first = self._solved(self._made.uniform(_TYPICAL))
         solved = [value for _, value in first.values if value != _TYPICAL]
-        leading = [shape[0] for shape in self._shapes if shape and x.is_constant(shape[0]) and shape[0] < _TYPICAL]
+        leading = [shape[0] for shape in self._made.shapes if shape and x.is_constant(shape[0]) and shape[0] < _TYPICAL]
         common = sorted(set(leading), key=lambda size: (-leading.count(size), -size))[:2]
         for size in dict.fromkeys([*solved[:2], _TYPICAL, *_OTHER_SIZES[:2], *common, _OTHER_SIZES[2]]):
-            sample = first if size == _TYPICAL else self._solved(self._uniform(size))
-            if self._bytes(sample, dynamic=True) <= _MAX_BYTES or size in _OTHER_SIZES[:2]:
+            sample = first if size == _TYPICAL else self._solved(self._made.uniform(size))
+            if self._made.size(sample, dynamic=True) <= _MAX_BYTES or size in _OTHER_SIZES[:2]:
                 yield sample
                 # A kernel has gone past the end of a dynamic tensor, so that must be larger.
                 if (room := self._room(self._run(sample))) != 1:
@@ -219,7 +150,7 @@ class FolderSearch:
     def _room(self, attempt: _Attempt) -> Expr:
         tests = []
         for finding in self._size_faults(attempt):
-            for parameter, shape in zip(self._parameters, self._shapes, strict=True):
+            for parameter, shape in zip(self._parameters, self._made.shapes, strict=True):
                 if isinstance(finding.problem, OutsideBuffer) and finding.problem.buffer == parameter.name:
                     size: Expr = parameter.element.size
                     for extent in shape:
@@ -236,14 +167,18 @@ class FolderSearch:
     @cached_property
     def _typical(self) -> _Attempt:
         for sample in self._candidates():
-            if not self._size_faults(self._run(sample)) or not self._unknowns or len(self._attempts) >= _MAX_ATTEMPTS:
+            if (
+                not self._size_faults(self._run(sample))
+                or not self._made.unknowns
+                or len(self._attempts) >= _MAX_ATTEMPTS
+            ):
                 break
         return min(self._attempts.values(), key=self._unfitness)
 
     # What `Runnable.search` promises
 
     def arguments(self) -> list[Any]:
-        return self._arguments(self._typical.sample if self._unknowns else self._uniform(_TYPICAL))
+        return self._made.arguments(self._typical.sample if self._made.unknowns else self._made.uniform(_TYPICAL))
 
     def run_once(self) -> tuple[Report, list[Any]]:
         typical = self._typical
@@ -253,9 +188,9 @@ class FolderSearch:
         typical = self._typical
         cost = self._budget.spent // len(self._attempts)
         self._options = self._options.silenced()._replace(record=False, watch=None)
-        for size in _EDGES if self._unknowns else ():
+        for size in _EDGES if self._made.unknowns else ():
             if self._budget.left // 2 > cost:
-                self._run(self._solved(self._uniform(size)))
+                self._run(self._solved(self._made.uniform(size)))
         report = self._report([typical, *self._attempts.values()])
         ops = [inst for module in self._program.modules() for inst in module.walk() if is_logged(inst)]
         runs, dead, has_passed = len(self._attempts), set[Inst](), report.passed
@@ -340,36 +275,23 @@ class FolderSearch:
                 elif attempt is typical or is_within_core(finding) or (is_sound and finding.kind not in _SIZE_FAULTS):
                     findings.setdefault(identity(finding), self._witnessed(finding, attempt))
         report = replace(typical.report, findings=Report.of(findings.values()).findings)
-        report.assumed = [*self._chosen(typical.sample), *preconditions(dict.fromkeys(self._preconditions))]
+        report.assumed = [*self._made.described(typical.sample), *preconditions(dict.fromkeys(self._preconditions))]
         return report
 
     def _witnessed(self, finding: Finding, attempt: _Attempt) -> Finding:
         """What sizes may be to blame for is a warning, since no sizes were found that suit the whole program."""
         sample, args = attempt.sample, list(self._args)
-        is_doubtful = finding.kind in _SIZE_FAULTS and (bool(self._unknowns) or not self._nodes(finding))
+        is_doubtful = finding.kind in _SIZE_FAULTS and (bool(self._made.unknowns) or not self._nodes(finding))
         in_all = all(identity(finding) in map(identity, other.report.findings) for other in self._attempts.values())
         for at, parameter in enumerate(self._parameters):
-            if x.free([self._scalars[at], *self._shapes[at]]):
-                args[at] = sample[self._scalars[at]] if parameter.shape is None else self._array(sample, at)
-        extents = [f"{unknown} == {value}" for unknown, value in sample.values if unknown not in self._scalars]
+            if x.free([self._made.scalars[at], *self._made.shapes[at]]):
+                args[at] = sample[self._made.scalars[at]] if parameter.shape is None else self._made.array(sample, at)
+        extents = [f"{unknown} == {value}" for unknown, value in sample.values if unknown not in self._made.scalars]
         options = self._options._replace(assume=[*self._options.assume, *extents])
         severity = "warning" if is_doubtful and finding.severity == "error" else finding.severity
-        inputs = frozenset(() if in_all else (unknown.name.partition(".")[0] for unknown in self._unknowns))
+        inputs = frozenset(() if in_all else (unknown.name.partition(".")[0] for unknown in self._made.unknowns))
         problem = finding.problem and finding.problem.replace(severity=severity, depends_on=inputs)
-        witness = Witness(tuple(args), 1, command_for(self._program, args, options), is_chosen=bool(self._unknowns))
+        witness = Witness(
+            tuple(args), 1, command_for(self._program, args, options), is_chosen=bool(self._made.unknowns)
+        )
         return replace(finding, severity=severity, problem=problem, witness=witness)
-
-    def _chosen(self, sample: Sample) -> list[str]:
-        made = [(at, p) for at, p in enumerate(self._parameters) if self._args[at] is None]
-        scalars = [f"{p.name} = {sample[self._scalars[at]]}" for at, p in made if p.shape is None]
-        shapes = [
-            f"{p.name} {spell_shape([sample[n] for n in self._shapes[at]])}"
-            for at, p in made
-            if x.free(self._shapes[at])
-        ]
-        lines = [", ".join(scalars)] if scalars else []
-        if shapes:
-            lines.append(f"the shapes {', '.join(shapes)}")
-        if tensors := len(made) - len(scalars):
-            lines.append(f"seeded data in {plural(tensors, 'tensor')}")
-        return lines

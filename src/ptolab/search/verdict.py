@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -167,11 +167,7 @@ class _Judge:
     def _judged(self, key: Hashable, first: Trial) -> Finding:
         """The finding, with a witness unless all the runs that showed it broke a precondition."""
         runs = [trial for trial in (first, *self._trials.ended) if key in trial.faults]
-        ruled = [(self._ruling(key, trial), trial) for trial in runs]
-        ruling, trial = min(
-            ruled,
-            key=lambda pair: (bool(pair[0].precondition), SEVERITIES.index(_severity(pair[1].faults[key], pair[0]))),
-        )
+        ruling, trial = self._gravest(key, runs)
         finding = trial.faults[key]
         if ruling.precondition:
             self._preconditions.append(ruling.precondition)
@@ -184,6 +180,18 @@ class _Judge:
         inputs = frozenset(input_names(minimal.needed)) - {"blocks"}
         problem = finding.problem and finding.problem.replace(severity=severity, depends_on=inputs)
         return replace(finding, severity=severity, problem=problem, witness=self._witness(minimal, condition))
+
+    def _gravest(self, key: Hashable, runs: Sequence[Trial]) -> tuple[Ruling, Trial]:
+        """The first run in which the finding weighs most, with the ruling on it there."""
+        most = min(SEVERITIES.index(trial.faults[key].severity) for trial in runs)
+        ruled: dict[tuple[bool, int], tuple[Ruling, Trial]] = {}
+        for trial in runs:
+            ruling = self._ruling(key, trial)
+            rank = bool(ruling.precondition), SEVERITIES.index(_severity(trial.faults[key], ruling))
+            ruled.setdefault(rank, (ruling, trial))
+            if rank == (False, most):
+                break
+        return ruled[min(ruled)]
 
     def _minimal(self, key: Hashable, trial: Trial, ruling: Ruling) -> witnesses.Minimal:
         search, finding = self._search, trial.faults[key]
