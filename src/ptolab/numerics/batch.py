@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ptolab.numerics.matmul import products, sum_of_products, takes_dot_products
+from ptolab.numerics.matmul import READING_ROWS, products, sum_of_products, takes_dot_products
 from ptolab.numerics.plan import Array
 from ptolab.numerics.threads import shared_out
 
@@ -20,7 +20,6 @@ _Item = TypeVar("_Item")
 _PER_THREAD = 1 << 20  # elements of right factors that pay for a thread
 _MAX_ROWS = 512  # in a stack
 _JOB = 1 << 28  # multiplications that one thread takes at a time, if there are enough
-_READING_ROWS = 64  # reading a right factor takes about as long as multiplying it with so many rows
 
 
 class Sum(NamedTuple):
@@ -81,7 +80,7 @@ def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
             by_left.setdefault((*map(left_of.get, stack), rhs.shape, rhs.dtype), []).append(stack)
     for stacks in by_left.values():
         lhs, rhs = sums[stacks[0][0]].factors[0]
-        rows = max(len(lhs) * len(stacks[0]), _READING_ROWS)
+        rows = max(len(lhs) * len(stacks[0]), READING_ROWS)
         yield from _in_parts(stacks, _JOB // (rows * rhs.size))
 
 

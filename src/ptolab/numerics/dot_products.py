@@ -6,6 +6,7 @@ it has the same bits wherever it stands in the result.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -20,7 +21,7 @@ _CPUS = {
 }
 _ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
 _COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
-_STAGED_DEPTH = 256
+_STAGED_DEPTH = 512
 _CACHE_LINE = 64
 _LARGEST_SUBNORMAL = 0x7F  # the bits of that bf16
 
@@ -53,22 +54,21 @@ def _along_k(factor: Array) -> Array:
     return result.view(factor.dtype)
 
 
-class PackedRows:
-    """A left factor, ready to be multiplied with any number of right ones."""
+def dot_products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
+    """The left factor times each of the right ones."""
+    import numkong
 
-    def __init__(self, lhs: Array) -> None:
-        import numkong
+    rows = _along_k(lhs)
+    groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
 
-        rows = _along_k(lhs)
-        self._dots = numkong.dots_packed
-        self._groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
+    def panel(rhs: Array) -> Array:
+        columns = _along_k(rhs.T)
+        return _joined([np.asarray(numkong.dots_packed(columns, group)) for group in groups], axis=1)
 
-    def times(self, rhs: Array) -> Array:
-        panels = []
-        for first in range(0, rhs.shape[1], _COLUMNS):
-            columns = _along_k(rhs[:, first : first + _COLUMNS].T)
-            panels.append([np.asarray(self._dots(columns, group)) for group in self._groups])
-        return _joined([_joined(parts, axis=1) for parts in panels], axis=0).T
+    return [
+        _joined([panel(rhs[:, first : first + _COLUMNS]) for first in range(0, rhs.shape[1], _COLUMNS)], axis=0).T
+        for rhs in rights
+    ]
 
 
 def _joined(parts: list[Array], axis: int) -> Array:

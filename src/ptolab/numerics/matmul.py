@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 
-from ptolab.numerics.dot_products import PackedRows, doubtful_columns, flush_limits, has_dot_products
+from ptolab.numerics.dot_products import dot_products, doubtful_columns, flush_limits, has_dot_products
 from ptolab.numerics.encodings import bits_of, largest
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array, Step
@@ -16,7 +16,8 @@ from ptolab.numerics.threads import multiply, shared_out
 # A product is made in slices of K, which are short enough to stay in the cache. So many products of two int8 sum to at
 # most 2**24, which float32 holds exactly.
 _DEPTH = 1024
-_PER_THREAD = 1 << 24  # multiplications that pay for a thread
+READING_ROWS = 64  # reading a right factor takes about as long as multiplying it with so many rows
+_PER_THREAD = 1 << 25  # multiplications that pay for a thread
 _WORTH_PACKING = 1 << 15  # elements of the right factor
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
 _WORTH_SIFTING = 16  # rows of the left one
@@ -39,16 +40,16 @@ def products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     The cube unit takes at least 16 rows, so a small batch is often padded: with copies of its one row, or with zeros.
     """
     if len(lhs) >= _WORTH_SIFTING and lhs[0].tobytes() == lhs[-1].tobytes() and (bits_of(lhs) == bits_of(lhs[0])).all():
-        return [row.repeat(len(lhs), axis=0) for row in _in_slices(lhs[:1], rights)]
+        return [row.repeat(len(lhs), axis=0) for row in _unpadded(lhs[:1], rights)]
     # With floats, rows of zeros would still have to meet every NaN and infinity.
     if len(lhs) >= _WORTH_SIFTING and lhs.dtype.kind in "iu" and rights[0].size >= _WORTH_PACKING:
         live = bits_of(lhs).max(axis=1) > 0
         if not live.all():
             results = [np.zeros((len(lhs), rhs.shape[1]), np.int32) for rhs in rights]
-            for result, rows in zip(results, _in_slices(lhs[live], rights), strict=True):
+            for result, rows in zip(results, _unpadded(lhs[live], rights), strict=True):
                 result[live] = rows
             return results
-    return _in_slices(lhs, rights)
+    return _unpadded(lhs, rights)
 
 
 def takes_dot_products(lhs: Array, rhs: Array) -> bool:
@@ -56,44 +57,43 @@ def takes_dot_products(lhs: Array, rhs: Array) -> bool:
     return is_worth_it and lhs.dtype == rhs.dtype and has_dot_products(lhs.dtype)
 
 
-def _in_slices(lhs: Array, rights: Sequence[Array]) -> list[Array]:
-    by_dots = takes_dot_products(lhs, rights[0])
+def _unpadded(lhs: Array, rights: Sequence[Array]) -> list[Array]:
+    if not takes_dot_products(lhs, rights[0]):
+        return _in_slices(_by_blas, lhs, rights)
+    if lhs.dtype.kind == "i":
+        return _in_slices(dot_products, lhs, rights)
+    limits = flush_limits(lhs)
+    if limits is None:
+        return _in_slices(_by_blas, lhs, rights)
+    results = _in_slices(dot_products, lhs, rights)
+    for rhs, result in zip(rights, results, strict=True):
+        if (columns := doubtful_columns(result, limits, rhs)) is not None:
+            (result[:, columns],) = _in_slices(_by_blas, lhs, [rhs[:, columns]])
+    return results
+
+
+def _in_slices(
+    method: Callable[[Array, Sequence[Array]], list[Array]], lhs: Array, rights: Sequence[Array]
+) -> list[Array]:
     depth = len(rights[0])
     if depth <= _DEPTH:
-        return list(map(_LeftSlice(lhs, by_dots).times, rights))
+        return method(lhs, rights)
 
     def of_slice(first: int) -> list[Array]:
-        left = _LeftSlice(lhs[:, first : first + _DEPTH], by_dots)
-        return [left.times(rhs[first : first + _DEPTH]) for rhs in rights]
+        return method(lhs[:, first : first + _DEPTH], [rhs[first : first + _DEPTH] for rhs in rights])
 
-    worth = len(lhs) * rights[0].size * len(rights) // _PER_THREAD
-    return reduce(
-        lambda totals, parts: list(map(_add, totals, parts)), shared_out(of_slice, range(0, depth, _DEPTH), worth)
-    )
+    worth = max(len(lhs), READING_ROWS) * rights[0].size * len(rights) // _PER_THREAD
+    slices = shared_out(of_slice, range(0, depth, _DEPTH), worth)
+    return reduce(lambda totals, parts: list(map(_add, totals, parts)), slices)
 
 
-class _LeftSlice:
-    def __init__(self, lhs: Array, by_dots: bool) -> None:
-        self._lhs = lhs
-        self._is_float = lhs.dtype.kind not in "iu"
-        self._limits = flush_limits(lhs) if by_dots and self._is_float else None
-        self._packed = PackedRows(lhs) if by_dots and (self._limits is not None or not self._is_float) else None
-
-    def times(self, rhs: Array) -> Array:
-        if self._packed is None:
-            return self._by_blas(rhs)
-        result = self._packed.times(rhs)
-        if self._limits is not None and (columns := doubtful_columns(result, self._limits, rhs)) is not None:
-            result[:, columns] = self._by_blas(rhs[:, columns])
-        return result
-
-    def _by_blas(self, rhs: Array) -> Array:
-        if self._is_float:
-            return multiply(_wide_along_k(self._lhs), _wide_along_k(rhs.T).T)
-        if self._lhs.dtype == rhs.dtype == np.int8:
-            return multiply(self._lhs.astype(np.float32), rhs.astype(np.float32)).astype(np.int32)
-        wide: Array = self._lhs.astype(np.int64) @ rhs.astype(np.int64)
-        return wide.astype(np.int32)
+def _by_blas(lhs: Array, rights: Sequence[Array]) -> list[Array]:
+    if lhs.dtype.kind not in "iu":
+        left = _wide_along_k(lhs)
+        return [multiply(left, _wide_along_k(rhs.T).T) for rhs in rights]
+    if lhs.dtype == rights[0].dtype == np.int8:
+        return [multiply(lhs.astype(np.float32), rhs.astype(np.float32)).astype(np.int32) for rhs in rights]
+    return [(lhs.astype(np.int64) @ rhs.astype(np.int64)).astype(np.int32) for rhs in rights]
 
 
 def _wide_along_k(factor: Array) -> Array:
