@@ -174,7 +174,7 @@ def run(path, engine):
 def test_random_paths_give_the_same_bytes(first, monkeypatch):
     monkeypatch.setattr(plans, "_WORTH_COMPARING", 0)
     ran, original = [], lockstep.Lockstep.run
-    monkeypatch.setattr(lockstep.Lockstep, "run", lambda self, blocks: ran.append(original(self, blocks)))
+    monkeypatch.setattr(lockstep.Lockstep, "run", lambda *arguments: ran.append(original(*arguments)))
     for seed in range(first, first + 100):
         path = RandomPath(seed)
         together = run(path, FastEngine)

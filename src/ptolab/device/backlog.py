@@ -188,15 +188,15 @@ class Backlog:
             batch, blocks = blocks.split(count)
             for own, trace in zip(calls, batch.traces, strict=False):
                 own.begin(memory, self._listener(trace))
-            lockstep.run(batch)
+            lockstep.run(batch, memory, self._listener, calls)
             for own in calls:
                 own.end()
         return blocks
 
     def _lockstep(self, known: KnownPath, plan: LockstepPlan, count: int) -> tuple[Lockstep, list[BoundCommands]]:
         if (plan, count) not in self._locksteps:
-            table, rows = known.engines.table, self._workspace[: count * plan.pitch].reshape(count, plan.pitch)
-            engines = [BlockEngine(table.storage, plan.layout, row) for row in rows] if plan.needs_engines else []
-            calls = [BoundCommands(table, engine, poisons=False) for engine in engines]
-            self._locksteps[plan, count] = Lockstep(plan.layout, plan.steps, rows, self._state.memory, calls), calls
+            lockstep, table = Lockstep(plan, count, self._workspace), known.engines.table
+            rows = lockstep.rows if plan.one_by_one else ()
+            engines = [BlockEngine(table.storage, plan.liveness.arenas, row) for row in rows]
+            self._locksteps[plan, count] = lockstep, [BoundCommands(table, engine, poisons=False) for engine in engines]
         return self._locksteps[plan, count]

@@ -124,6 +124,7 @@ class Machine(MachineState):
                     break
             if self._ahead:
                 self._ahead.backlog.materialize()
+                self._ahead = None  # which refers to this machine, and would keep its memory alive
             self.memory.pending.materialize()
         # These refer back to the machine, whose memory would then wait for the cycle collector.
         self._ahead, self.dispatcher, self.observers = None, None, ()

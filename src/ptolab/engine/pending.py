@@ -16,7 +16,7 @@ from ptolab.numerics.plan import Array
 from ptolab.numerics.routing import deposit
 from ptolab.trace.commands import Store
 
-_MAX_PENDING = 1 << 23  # elements of results
+_MAX_PENDING = 1 << 24  # elements of results
 
 
 def can_defer(store: Store) -> bool:

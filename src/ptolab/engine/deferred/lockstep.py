@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ptolab import numerics
+from ptolab.engine.deferred.liveness import CELL
 from ptolab.engine.deferred.path import Blocks, IssuedWork
-from ptolab.engine.deferred.schedule import CELL, Action, OneByOne, PathLayout, Spoil, Spread, Stacked, Stored
+from ptolab.engine.deferred.plans import LockstepPlan
+from ptolab.engine.deferred.schedule import Action, Held, OneByOne, Pair, Spill, Spoil, TilePlace
 from ptolab.engine.fast import FastEngine
 from ptolab.engine.memory import GlobalMemory
-from ptolab.engine.reference import Call
+from ptolab.engine.reference import Call, Listener
 from ptolab.numerics.operands import copy
 from ptolab.numerics.plan import Array, Step, spoiling
-from ptolab.trace import BUFFER_BITS, LocalAccess
+from ptolab.trace import BUFFER_BITS, LocalAccess, Trace
 from ptolab.trace import commands as c
+from ptolab.trace.access import AccessShape
 from ptolab.trace.records import selecting
 from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
-from ptolab.trace.tiles import TileSlice
-
-Perform = Callable[[IssuedWork], object]
 
 _LARGE_TILE = 4096  # bytes; larger tiles are copied block by block, since indexing by an array makes a second copy
 
@@ -30,148 +30,141 @@ _LARGE_TILE = 4096  # bytes; larger tiles are copied block by block, since index
 class BlockEngine(FastEngine):
     """Performs, for one of the blocks, the commands that they cannot do together."""
 
-    def __init__(self, storage: LocalStorage, layout: PathLayout, row: Array) -> None:
+    def __init__(self, storage: LocalStorage, arenas: Mapping[int, slice], row: Array) -> None:
         super().__init__(storage)
-        self._layout = layout
-        self._row = row
+        self._parts = {arena: row[part] for arena, part in arenas.items()}
 
     def bytes_of(self, space: str, address: int) -> tuple[Array, int]:
         arena = arena_of(address)
-        return self._row[self._layout.arenas[arena]], arena * PRIVATE
+        return self._parts[arena], arena * PRIVATE
+
+
+class _Batch:
+    """The blocks that are running, and how far they are. Bound actions refer to this, and not to what holds them."""
+
+    memory: GlobalMemory
+    blocks: Blocks
+    listener_of: Callable[[Trace], Listener]
+    calls: Sequence[Mapping[int, Call]]
+    issues: Iterator[IssuedWork]  # those with operands that are still to come
+    columns: Array  # a row for each entry of `Trace.addresses`
+    in_one_buffer: list[bool]  # for each entry
+
+    def one_by_one(self) -> None:
+        issue = next(self.issues)
+        for calls, (trace, scalars) in zip(self.calls, self.blocks.each(), strict=True):
+            calls[issue.number](*issue.operands(trace.addresses, scalars))
+
+    def load(self, pattern: AccessShape, target: Array, is_large: bool) -> None:
+        entry: Any = next(self.issues).entry
+        rows = target.shape[1]
+        if is_large or not self.in_one_buffer[entry]:
+            for part, address in zip(target, self.columns[entry].tolist(), strict=True):
+                part[...] = self.memory.view(address, pattern)[:rows]
+        else:
+            entries, offsets = self.memory.entries(pattern, self.columns[entry])
+            target[...] = entries[offsets, :rows]
+
+    def store(self, pattern: AccessShape, source: Array, is_large: bool) -> None:
+        entry: Any = next(self.issues).entry
+        if is_large or not self.in_one_buffer[entry]:
+            for part, address in zip(source, self.columns[entry].tolist(), strict=True):
+                self.memory.view(address, pattern, write=True)[...] = part
+        else:
+            entries, offsets = self.memory.entries(pattern, self.columns[entry], write=True)
+            entries[offsets] = source
+
+    def select(self, command: c.Compute, arguments: Mapping[str, Any], selectors: Sequence[Array], step: Step) -> None:
+        """An op with indices. They go in each block's trace, and are usually the same for all."""
+        traces = self.blocks.traces
+        values = tuple(stack[0].tobytes() for stack in selectors)
+        are_equal = all(stack.tobytes() == first * len(traces) for stack, first in zip(selectors, values, strict=True))
+        for index, trace in enumerate(traces):
+            if not are_equal:
+                values = tuple(stack[index].tobytes() for stack in selectors)
+            trace.selectors.setdefault(command, []).append(values)
+        try:
+            step()
+        except numerics.OperandError:
+            for index, trace in enumerate(traces):
+                own = {name: given[index] if np.ndim(given) else given for name, given in arguments.items()}
+                try:
+                    numerics.lookup(command.function)(**own)()
+                except numerics.OperandError as fault:
+                    self.listener_of(trace).failed(command, fault)
 
 
 class Lockstep:
-    """`rows` are the bytes of UB, one row for each block. `calls` are each block's commands, on a `BlockEngine`."""
+    """A plan's actions, bound to a workspace for so many blocks. Raises `OperandError` if an op cannot be bound."""
 
-    _blocks: Blocks
-    _columns: Array  # a row for each entry of `Trace.addresses`
-    _in_one_buffer: list[bool]  # for each entry
+    def __init__(self, plan: LockstepPlan, count: int, workspace: Array) -> None:
+        self._plan = plan
+        self._workspace = workspace
+        self.rows = workspace[-count * plan.pitch :].reshape(count, plan.pitch)
+        self._batch = _Batch()
+        self._steps = [self._bind(action) for action in plan.actions]
 
-    def __init__(
+    def run(
         self,
-        layout: PathLayout,
-        steps: Sequence[tuple[Action, IssuedWork]],
-        rows: Array,
+        blocks: Blocks,
         memory: GlobalMemory,
+        listener_of: Callable[[Trace], Listener],
         calls: Sequence[Mapping[int, Call]],
     ) -> None:
-        self._layout = layout
-        self._rows = rows
-        self._memory = memory
-        self._calls = calls
-        bound = {action: self._bind(action) for action in {action for action, _ in steps}}
-        self._program = [(bound[action], issue) for action, issue in steps]
+        """`calls` are each block's commands on a `BlockEngine`, if the plan has any for them."""
+        batch, steps = self._batch, self._steps
+        batch.blocks, batch.memory, batch.listener_of, batch.calls = blocks, memory, listener_of, calls
+        batch.issues, batch.columns = iter(self._plan.operands), np.ascontiguousarray(blocks.addresses.T)
+        numbers = batch.columns >> BUFFER_BITS
+        batch.in_one_buffer = (numbers == numbers[:, :1]).all(axis=1).tolist()
+        for first, end in self._plan.liveness.read_before_written:
+            self.rows[:, first * CELL : end * CELL] = memory.fill
+        for index in self._plan.order:
+            steps[index]()
+        vars(batch).clear()
 
-    def run(self, blocks: Blocks) -> None:
-        self._blocks, self._columns = blocks, np.ascontiguousarray(blocks.addresses.T)
-        numbers = self._columns >> BUFFER_BITS
-        self._in_one_buffer = (numbers == numbers[:, :1]).all(axis=1).tolist()
-        for first, end in self._layout.read_before_written:
-            self._rows[:, first * CELL : end * CELL] = self._memory.fill
-        for perform, issue in self._program:
-            perform(issue)
-        del self._blocks, self._columns
+    def _view(self, place: TilePlace, shape: Pair | None = None) -> Array:
+        """Each block's tile, or its first rows and columns."""
+        tile, home, offset, strides = place
+        count, pitch = self.rows.shape
+        data = self.rows
+        if home:
+            data, offset, pitch = self._workspace, offset + count * self._plan.homes[home], home.size
+        return np.ndarray((count, *(shape or tile.shape)), tile.dtype, data, offset, (pitch, *strides))
 
-    def _view(self, tile: TileSlice, shape: tuple[int, int], stored: tuple[int, int] | None = None) -> Array:
-        """The first rows and columns of each block's tile. Where only one is `stored`, it is repeated."""
-        steps = zip(stored or shape, (tile.layout.rows.outer, tile.layout.cols.outer), strict=True)
-        strides = self._rows.strides[0], *(step if count > 1 else 0 for count, step in steps)
-        start = tile.start - self._layout.origin(tile)
-        return np.ndarray((len(self._rows), *shape), tile.dtype, self._rows, start, strides)
+    def _kept(self, held: Held) -> Array:
+        return self._view(TilePlace(held.tile, held, 0, held.strides), held.shape)
 
-    def _bind(self, action: Action) -> Perform:
-        match action:
-            case Spread((tile, shape)):
-                return _always(copy(self._view(tile, shape), self._view(tile, tile.shape)))
-            case Spoil(tile):
-                return _always(spoiling(self._view(tile, (1, 1))))
-            case OneByOne():
-                return self._one_by_one
-        command = self._layout.commands[action.number]
-        if isinstance(command, c.Store):
-            ((tile, stored),) = action.sources
-            return self._bind_store(command, self._view(tile, tile.shape, stored))
-        assert action.result
-        result = self._view(*action.result)
-        if isinstance(command, c.Load):
-            return self._bind_load(command, result)
-        sources = {source.tile: self._source(source, action.result) for source in action.sources}
-        if isinstance(command, c.Move):
-            return _always(copy(sources[command.src], result))
-        assert isinstance(command, c.Compute)
-        return self._bind_compute(command, action, sources, result)
-
-    def _source(self, source: Stored, result: Stored) -> Array:
+    def _source(self, source: TilePlace, result: Held) -> Array:
         """A source is cut to one row or column where the result is."""
         extents = zip(source.tile.shape, result.tile.shape, result.shape, strict=True)
-        rows, cols = (1 if stored < whole else own for own, whole, stored in extents)
-        return self._view(source.tile, (rows, cols), source.shape)
+        rows, cols = (1 if kept < whole else own for own, whole, kept in extents)
+        return self._view(source, (rows, cols))
 
-    def _one_by_one(self, issue: IssuedWork) -> None:
-        for calls, (trace, scalars) in zip(self._calls, self._blocks.each(), strict=True):
-            calls[issue.number](*issue.operands(trace.addresses, scalars))
-
-    def _bind_compute(
-        self, command: c.Compute, action: Stacked, sources: Mapping[TileSlice, Array], result: Array
-    ) -> Perform:
-        arguments: dict[str, Any] = {
+    def _bind(self, action: Action) -> Step:
+        match action:
+            case Spill(source, dest):
+                return copy(self._view(source), self._view(dest))
+            case Spoil(held):
+                return spoiling(self._kept(held))
+            case OneByOne():
+                return self._batch.one_by_one
+        command = self._plan.liveness.commands[action.number]
+        if action.result is None:
+            tiles = self._view(action.sources[0])
+            return partial(self._batch.store, command.gm[0].pattern, tiles, tiles[0].nbytes >= _LARGE_TILE)
+        result = self._kept(action.result)
+        if isinstance(command, c.Load):
+            return partial(self._batch.load, command.gm[0].pattern, result, action.result.size >= _LARGE_TILE)
+        sources = {source.tile: self._source(source, action.result) for source in action.sources}
+        if isinstance(command, c.Move):
+            return copy(sources[command.src], result)
+        assert isinstance(command, c.Compute)
+        arguments = {
             name: result if name == "dst" else sources[given.tile] if isinstance(given, LocalAccess) else given
             for name, given in command.arguments.items()
             if name != "spoiled"
         }
         step = numerics.lookup(command.function)(**arguments)
         selectors = [sources[access.tile] for access in selecting(command)]
-        return partial(self._select, command, selectors, step) if selectors else _always(step)
-
-    def _select(self, command: c.Compute, selectors: Sequence[Array], step: Step, issue: IssuedWork) -> None:
-        """An op with indices. They go in each block's trace, and are usually the same for all."""
-        stacks = [stack.tobytes() for stack in selectors]
-        try:
-            step()
-        except numerics.OperandError:
-            self._one_by_one(issue)
-            return
-        traces = self._blocks.traces
-        sizes = [stack[0].nbytes for stack in selectors]
-        values = tuple(stack[:size] for stack, size in zip(stacks, sizes, strict=True))
-        are_equal = all(stack == first * len(traces) for stack, first in zip(stacks, values, strict=True))
-        for index, trace in enumerate(traces):
-            if not are_equal:
-                values = tuple(stack[index].tobytes() for stack in selectors)
-            trace.selectors.setdefault(command, []).append(values)
-
-    def _bind_load(self, command: c.Load, target: Array) -> Perform:
-        memory, pattern, rows = self._memory, command.gm[0].pattern, target.shape[1]
-        parts = list(target) if target[0].nbytes >= _LARGE_TILE else None
-
-        def load(issue: IssuedWork) -> None:
-            assert issue.entry is not None
-            addresses = self._columns[issue.entry]
-            if parts or not self._in_one_buffer[issue.entry]:
-                for part, address in zip(parts or target, addresses.tolist(), strict=True):
-                    part[...] = memory.view(address, pattern)[:rows]
-            else:
-                entries, offsets = memory.entries(pattern, addresses)
-                target[...] = entries[offsets, :rows]
-
-        return load
-
-    def _bind_store(self, command: c.Store, source: Array) -> Perform:
-        memory, pattern = self._memory, command.gm[0].pattern
-        parts = list(source) if source[0].nbytes >= _LARGE_TILE else None
-
-        def store(issue: IssuedWork) -> None:
-            assert issue.entry is not None
-            addresses = self._columns[issue.entry]
-            if parts or not self._in_one_buffer[issue.entry]:
-                for part, address in zip(parts or source, addresses.tolist(), strict=True):
-                    memory.view(address, pattern, write=True)[...] = part
-            else:
-                entries, offsets = memory.entries(pattern, addresses, write=True)
-                entries[offsets] = source
-
-        return store
-
-
-def _always(step: Step) -> Perform:
-    return lambda issue: step()
+        return partial(self._batch.select, command, arguments, selectors, step) if selectors else step

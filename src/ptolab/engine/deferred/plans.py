@@ -4,49 +4,76 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cached_property
-from math import prod
+from math import ceil, prod
 
+from ptolab.engine.deferred.liveness import PathLiveness
 from ptolab.engine.deferred.path import Blocks, IssuedWork, WorkPath
-from ptolab.engine.deferred.schedule import OneByOne, PathLayout, Scheduling, Spread, Stacked
+from ptolab.engine.deferred.schedule import Action, Held, OneByOne, Schedule, Spill, Spoil, Stacked
 from ptolab.engine.memory import GlobalMemory
 from ptolab.numerics.encodings import bits_of
 from ptolab.trace import commands as c
-from ptolab.trace.records import selecting
 from ptolab.trace.storage import LocalStorage
+from ptolab.trace.tiles import TileSlice
 
-FEWEST_BLOCKS = 8
-WORKSPACE_BYTES = 32 << 20
+FEWEST_BLOCKS = 6
+WORKSPACE_BYTES = 48 << 20
 
-_BYTES_PER_CALL = 256 << 10  # what the results of one step should come to, on average, to stay in the CPU's cache
-_STAGGER = 320  # bytes between the rows of blocks, so that their tiles do not all compete for the same cache lines
+_BYTES_PER_CALL = 128 << 10  # what the results of one step should come to, on average, to stay in the CPU's cache
+_CACHE_LINE = 64
+_STAGGER = (
+    5 * _CACHE_LINE
+)  # bytes between the rows of blocks, so that their tiles do not all compete for the same cache lines
 _WORTH_COMPARING = 256  # steps for each load whose rows are compared
 _MAX_PLANS = 4  # of one path
 
 
 class LockstepPlan:
-    def __init__(self, layout: PathLayout, equal_rows: frozenset[int]) -> None:
-        self.layout = layout
-        self.steps = list(Scheduling(layout, equal_rows).steps())
-        self.pitch = layout.size + _STAGGER
-        written = apart = 0
-        self.needs_engines = False
-        for action, times in Counter(action for action, _ in self.steps).items():
+    """The workspace starts with an array for each held tile, and ends with each block's row of bytes."""
+
+    def __init__(self, liveness: PathLiveness, equal_rows: frozenset[int]) -> None:
+        schedule = Schedule(liveness, equal_rows)
+        self.liveness, self.actions = liveness, schedule.actions
+        self.order = [index for index, _ in schedule.steps]
+        # The issues that come with operands, which their actions take in turn.
+        self.operands = [issue for index, issue in schedule.steps if _takes_operands(self.actions[index], issue)]
+        self.pitch = liveness.size + _STAGGER
+        self._held_bytes = 0  # for each block
+        self.homes: dict[Held, int] = {}  # where each array starts, in bytes for each block
+        written = self.one_by_one = 0
+        for index, times in Counter(self.order).items():
+            action = self.actions[index]
             if isinstance(action, OneByOne):
-                apart += times
-                self.needs_engines = True
-            elif isinstance(action, Spread):
-                written += times * prod(action.narrow.tile.shape) * action.narrow.tile.dtype.itemsize
-            elif isinstance(action, Stacked):
-                tile, shape = action.result or action.sources[0]
-                written += times * prod(shape) * tile.dtype.itemsize
-                self.needs_engines |= bool(selecting(layout.commands[action.number]))
-        fit = min(_BYTES_PER_CALL * len(self.steps) // max(written, 1), WORKSPACE_BYTES // self.pitch)
-        self._most = fit if 3 * apart < len(self.steps) else 0
+                self.one_by_one += times
+            elif isinstance(action, Spill):
+                written += times * _size(action.dest.tile)
+            elif isinstance(action, Spoil):
+                self._house(action.held)
+            else:
+                written += times * (self._house(action.result) if action.result else _size(action.sources[0].tile))
+        in_cache = _BYTES_PER_CALL * len(self.order) // max(written, 1)
+        fit = min(in_cache, WORKSPACE_BYTES // (self._held_bytes + self.pitch))
+        self._most = fit if 3 * self.one_by_one < len(self.order) else 0
+
+    def _house(self, held: Held) -> int:
+        """Makes room for a held tile, and gives its size."""
+        if held not in self.homes:
+            self.homes[held] = self._held_bytes
+            self._held_bytes += ceil(held.size / _CACHE_LINE) * _CACHE_LINE
+        return held.size
 
     def next_count(self, waiting: int) -> int:
-        """How many of the waiting blocks to run next; 0 if none. Each count is bound anew, so it is a power of two."""
-        count = min(waiting, self._most)
-        return 1 << count.bit_length() - 1 if count >= FEWEST_BLOCKS else 0
+        """How many of the waiting blocks to run next, so that all batches are about equal; 0 if it is not worth it."""
+        if min(waiting, self._most) < FEWEST_BLOCKS:
+            return 0
+        return ceil(waiting / ceil(waiting / self._most))
+
+
+def _takes_operands(action: Action, issue: IssuedWork) -> bool:
+    return isinstance(action, OneByOne) or (isinstance(action, Stacked) and issue.entry is not None)
+
+
+def _size(tile: TileSlice) -> int:
+    return prod(tile.shape) * tile.dtype.itemsize
 
 
 class LockstepPlans:
@@ -62,12 +89,12 @@ class LockstepPlans:
         self._plans: dict[frozenset[int], LockstepPlan] = {}
 
     @cached_property
-    def _layout(self) -> PathLayout | None:
+    def _liveness(self) -> PathLiveness | None:
         """None if the blocks have to run one by one: the order of atomic stores decides how their sums round."""
         for command in {issue.command for issue in self._path.issues}:
             if any(access.space != "vec" for access in command.local) or any(access.atomic for access in command.gm):
                 return None
-        return PathLayout(self._path, self._storage)
+        return PathLiveness(self._path, self._storage)
 
     @cached_property
     def _single_loads(self) -> list[IssuedWork]:
@@ -84,14 +111,14 @@ class LockstepPlans:
 
     def choose(self, blocks: Blocks, memory: GlobalMemory | None) -> LockstepPlan | None:
         """`memory` is given if what the blocks will load is there already."""
-        if self._layout is None:
+        if self._liveness is None:
             return None
         loads = self._single_loads
         equal_rows = frozenset(load.number for load in loads if memory and _has_equal_rows(load, blocks, memory))
         if equal_rows not in self._plans and len(self._plans) >= _MAX_PLANS:
             equal_rows = frozenset()
         if equal_rows not in self._plans:
-            self._plans[equal_rows] = LockstepPlan(self._layout, equal_rows)
+            self._plans[equal_rows] = LockstepPlan(self._liveness, equal_rows)
         return self._plans[equal_rows]
 
 
