@@ -15,6 +15,11 @@ from ptolab.trace.faults import fault, short_name
 from ptolab.trace.storage import PRIVATE, arena_of
 
 
+def _same_bytes(old: Array, new: Array) -> bool:
+    """Most stores change their very first row."""
+    return (not new.ndim or old[:1].tobytes() == new[:1].tobytes()) and old.tobytes() == new.tobytes()
+
+
 class EqualStores:
     """The latest stores to one place, which all wrote the same bytes."""
 
@@ -99,7 +104,7 @@ class CoreListener:
 
     def storing(self, command: Command, address: int, old: Array, new: Array) -> None:
         footprint, last = command.gm[0].footprint, self._cluster.last_stores.get(address)
-        self.stored(self._entry(command), address, footprint, last is not None and old.tobytes() == new.tobytes())
+        self.stored(self._entry(command), address, footprint, last is not None and _same_bytes(old, new))
 
     def stored(self, entry: int, address: int, footprint: Hashable, unchanged: bool) -> None:
         """Both lanes often run the same code and store the same bytes. That is no race, but only the values show it."""

@@ -50,8 +50,9 @@ def _word(machine: Machine, address: int) -> tuple[int, int] | None:
     """What an i32 in one of the caller's arrays held before the run, and holds now."""
     for number, buffer in machine.memory.buffers.items():
         offset = address - machine.memory.info[number].origin
-        if buffer.snapshot is not None and 0 <= offset <= len(buffer.data) - 4:
-            before, after = (data[offset : offset + 4].view(np.int32).item() for data in (buffer.snapshot, buffer.data))
+        if buffer in machine.memory.written and 0 <= offset <= len(buffer.data) - 4:
+            words = machine.memory.undo_log.original(buffer, offset, offset + 4), buffer.data[offset : offset + 4]
+            before, after = (word.view(np.int32).item() for word in words)
             return before, after
     return None
 
@@ -62,18 +63,19 @@ def _with_other_contents(
     """Runs again with other bytes in undefined memory and compares. The arguments keep the first run's results."""
     arguments = _arguments(machine)
     undefined = data.unwritten & arguments.keys()
-    written = {number for number, buffer in arguments.items() if buffer.snapshot is not None}
+    written = {number for number, buffer in arguments.items() if not buffer.untouched}
     results = {number: arguments[number].data.copy() for number in written | undefined}
+    originals = {number: machine.memory.undo_log.original(arguments[number]) for number in undefined}
     replay = Replay(checker.happens_before.table)
     changed = {}
     memory, blank = GlobalMemory(runner.allocation, fill, undoable=True), [arguments[number] for number in undefined]
     try:
         with runner.repeated(memory, [replay], blank=blank):
             for number, result in results.items():
-                now, original = arguments[number].data, arguments[number].snapshot
+                now = arguments[number].data
                 differs = now != result
                 if number in undefined:  # what neither run wrote is no result
-                    differs &= (now != fill) | (original is not None and result != original)
+                    differs &= (now != fill) | (result != originals[number])
                 if np.any(differs):
                     changed[number] = differs
     except InputError:

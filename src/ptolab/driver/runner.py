@@ -55,14 +55,14 @@ class Runner:
         Inside the block the arguments hold the new results, and after it those of the first run. The arguments
         in `blank` count as undefined memory.
         """
-        results = [(buffer.data, buffer.data.copy()) for buffer in {*self.machine.memory.saved, *blank}]
+        results = [(buffer.data, buffer.data.copy()) for buffer in {*self.machine.memory.written, *blank}]
         try:
-            self.machine.memory.undo()
+            self.machine.memory.undo_log.undo()
             for buffer in blank:
                 buffer.data.fill(memory.fill)
             yield self._run(memory, observers, engine, None)
         finally:
-            memory.undo()
+            memory.undo_log.undo()
             for data, result in results:
                 data[...] = result
 

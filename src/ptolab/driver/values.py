@@ -74,21 +74,25 @@ class ArgumentArrays:
 
     def not_finite(self, machine: Machine) -> Iterator[tuple[str, Array, Array]]:
         """Each output in which the run has put a NaN or an infinity: its name, its array, and those elements."""
-        saved = {buffer.data.ctypes.data: buffer.snapshot for buffer in machine.memory.saved}
+        saved = [(entry.now.ctypes.data, entry) for entry in machine.memory.undo_log.entries]
         for position, parameter in enumerate(self._parameters):
             result = self._of(position)
             if result is None or not (mask := exponent_mask(result.element)):
                 continue
             for array in result.arrays:
                 start, size = array.ctypes.data, dtype_of(result.element).itemsize
-                if array.nbytes % size or not any(start <= address < start + array.nbytes for address in saved):
+                if array.nbytes % size:
                     continue
-                bits = array.reshape(-1).view(f"u{size}")
-                indices, old = _all_set(bits, mask), saved.get(start)
-                if old is not None and old.nbytes == bits.nbytes:
-                    indices = indices[old.view(bits.dtype)[indices] != bits[indices]]
-                if len(indices):
-                    yield parameter.name, bits, indices
+                bits, found = array.reshape(-1).view(f"u{size}"), list[Array]()
+                for address, entry in saved:
+                    first, count = (address - start) // size, len(entry.old) // size
+                    if 0 <= first < len(bits):
+                        now, old = bits[first : first + count], entry.old[: count * size].view(bits.dtype)
+                        indices = _all_set(now, mask)
+                        if len(new := indices[old[indices] != now[indices]]):
+                            found.append(first + new)
+                if found:
+                    yield parameter.name, bits, np.unique(np.concatenate(found))
 
 
 def _all_set(bits: Array, mask: int) -> Array:

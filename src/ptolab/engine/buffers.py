@@ -29,7 +29,7 @@ class ViewCache(dict[AccessShape, Array]):
         self.data = data
 
     def __missing__(self, pattern: AccessShape) -> Array:
-        offsets = len(self.data) - (pattern.box.end - pattern.lead) + 1
+        offsets = len(self.data) - pattern.extent + 1
         if offsets <= 0:
             raise IndexError
         shape, strides = (offsets, *pattern.shape), (1, *pattern.strides)
@@ -38,7 +38,7 @@ class ViewCache(dict[AccessShape, Array]):
 
 
 class GlobalBuffer:
-    __slots__ = ("aliases", "allocated", "data", "readers", "snapshot", "untouched", "views", "writer")
+    __slots__ = ("aliases", "allocated", "data", "readers", "unsaved", "untouched", "views", "writer")
 
     def __init__(self, data: Array, allocated: bool) -> None:
         self.data = data
@@ -48,7 +48,7 @@ class GlobalBuffer:
         self.readers: set[Lazy] = set()
         self.writer: Lazy | None = None
         self.untouched = not allocated  # it is an argument that has not been written yet
-        self.snapshot: Array | None = None  # what an argument held at the start, if the run can be undone
+        self.unsaved = bytearray()  # 1 for each page that the undo log still lacks; empty if there is none
 
     def release_readers(self) -> None:
         while self.readers:

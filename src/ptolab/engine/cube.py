@@ -8,6 +8,8 @@ layout.
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 import numpy as np
 
 from ptolab.numerics.batch import Sum
@@ -189,7 +191,7 @@ class CubeBuffer:
         """The slice's value, to be changed in place before the next read. It suits a tile filled row by row."""
         tile = overlaps.tile
         ref = self.unshared.get(tile)
-        if ref is None or self.newest(overlaps) is not ref:
+        if ref is None or (next(reversed(self.live.values())) is not ref and self.newest(overlaps) is not ref):
             ref = self.unshared[tile] = own(self._compose(overlaps))
             self.write(tile, ref)
         return ref[0]
@@ -238,7 +240,9 @@ class CubeBuffer:
                     break
         layers.reverse()
         if all(overlap.matches for _, overlap in layers):
-            matrix = np.full((tile.shape[0], tile.shape[1] * tile.dtype.itemsize), self.fill, np.uint8)
+            matrix = np.empty((tile.shape[0], tile.shape[1] * tile.dtype.itemsize), np.uint8)
+            if not (layers and layers[0][1].inside):
+                matrix.fill(self.fill)
             for other, overlap in layers:
                 target, row, col = matrix.view(other.dtype), overlap.row, overlap.col
                 target = (target.T if overlap.transposed else target)[max(-row, 0) :, max(-col, 0) :]
@@ -251,10 +255,11 @@ class CubeBuffer:
             other.scatter(self._matrix(other), data, start)
         return tile.gather(data, start)
 
-    def materialize(self) -> None:
-        """Copies every value that may refer to global memory."""
+    def detach_from(self, sources: Set[int]) -> None:
+        """Copies every value that refers to one of the arrays with these ids."""
         for tile, value in self.live.items():
             if isinstance(value, Product):
-                self._computed(tile, value)
-            elif value[0].ndim == 1:
+                if any(id(lhs[0]) in sources or id(rhs[0]) in sources for lhs, rhs, _ in value.terms):
+                    self._computed(tile, value)
+            elif id(value[0]) in sources:
                 self.live[tile] = own(matrix_of(value, tile).copy())

@@ -9,7 +9,6 @@ A command that no short cut fits is performed by the reference engine's code, ov
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -21,9 +20,12 @@ from ptolab.engine.cube import CubeBuffer, OverlapCache, Product, matrix_of, ove
 from ptolab.engine.memory import GlobalMemory
 from ptolab.engine.pending import can_defer
 from ptolab.engine.reference import Call, Listener, ReferenceEngine
+from ptolab.numerics.encodings import F32, DType
+from ptolab.numerics.fixpipe import finish
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array
-from ptolab.trace import OFFSET_MASK, Command, LocalAccess
+from ptolab.numerics.routing import deposit
+from ptolab.trace import OFFSET_MASK, Command
 from ptolab.trace import commands as c
 from ptolab.trace.storage import LocalStorage
 from ptolab.trace.tiles import TileSlice
@@ -31,17 +33,23 @@ from ptolab.trace.tiles import TileSlice
 WORTH_DEFERRING = 1 << 21  # multiplications
 
 
+class _CubeBuffers(dict[str, CubeBuffer]):
+    fill = 0
+
+    def __missing__(self, space: str) -> CubeBuffer:
+        return self.setdefault(space, CubeBuffer(self.fill))
+
+
 class FastEngine(ReferenceEngine):
     def __init__(self, storage: LocalStorage) -> None:
         super().__init__(storage)
-        self._fill = 0
         self._views: dict[TileSlice, Array | None] = {}
-        self._cube: defaultdict[str, CubeBuffer] = defaultdict(lambda: CubeBuffer(self._fill))
+        self._cube = _CubeBuffers()
         self._sources: list[GlobalBuffer] = []  # the buffers that values in `_cube` may refer to
 
     def begin(self, memory: GlobalMemory, listener: Listener) -> None:
         super().begin(memory, listener)
-        self._fill = memory.fill
+        self._cube.fill = memory.fill
         for buffer in self._cube.values():
             buffer.fill = memory.fill
 
@@ -53,8 +61,11 @@ class FastEngine(ReferenceEngine):
         super().end()
 
     def materialize(self) -> None:
+        """The source that is about to be written is the one that no longer lists this engine as a reader."""
+        changing = {id(source.data) for source in self._sources if self not in source.readers}
+        self._sources = [source for source in self._sources if self in source.readers]
         for buffer in self._cube.values():
-            buffer.materialize()
+            buffer.detach_from(changing)
 
     def bind(self, command: Command) -> Call:
         plain = super().bind(command)
@@ -64,7 +75,7 @@ class FastEngine(ReferenceEngine):
             case c.Load() if command.is_plain:
                 return self._bind_load(command, plain)
             case c.Store() if can_defer(command):
-                return self._bind_deferred_store(command, plain)
+                return self._bind_product_store(command, plain)
             case c.Store() if command.is_plain:
                 return self._bind_store(command, plain)
             case c.Move() if command.is_plain:
@@ -73,6 +84,10 @@ class FastEngine(ReferenceEngine):
                 return self._bind_matmul(command)
             case c.ScalarAccess() if command.gm and command.gm[0].reads:
                 return self._bind_scalar_load(command, plain)
+            case c.ScalarAccess() if command.gm:
+                return self._bind_scalar_store(command, plain)
+            case c.ScalarAccess() if command.local:
+                return self._bind_local_element(command, plain)
         return plain
 
     def _bind_scope(self, command: c.Scope) -> Call:
@@ -115,17 +130,10 @@ class FastEngine(ReferenceEngine):
         if any(self._view(access.tile) is None for access in command.local):
             return plain
         cells: dict[c.Runtime, Array] = {}
-
-        def bound(argument: Any) -> Any:
-            if isinstance(argument, list):
-                return [bound(item) for item in argument]
-            if isinstance(argument, LocalAccess):
-                return self._view(argument.tile)
-            if isinstance(argument, c.Runtime):
-                return cells.setdefault(argument, np.zeros(argument.shape, argument.dtype))
-            return argument
-
-        arguments = {name: bound(argument) for name, argument in command.arguments.items()}
+        arguments = command.filled_in(
+            lambda access: self._view(access.tile),
+            lambda runtime: cells.setdefault(runtime, np.zeros(runtime.shape, runtime.dtype)),
+        )
         if any(runtime.shape for runtime in cells):
             return plain
         try:
@@ -182,7 +190,7 @@ class FastEngine(ReferenceEngine):
     def _bind_load_by_reference(self, command: c.Load, plain: Call) -> Call:
         tile, pattern = command.dst, command.gm[0].pattern
         live, (down, across) = self._cube[tile.layout.space].live, pattern.strides
-        lead, extent = pattern.lead, pattern.box.end - pattern.lead
+        lead, extent = pattern.lead, pattern.extent
 
         def load(address: int) -> None:
             lowest = address + lead
@@ -221,16 +229,23 @@ class FastEngine(ReferenceEngine):
 
         return store
 
-    def _bind_deferred_store(self, command: c.Store, plain: Call) -> Call:
-        newest, overlaps, pattern = self._cube["acc"].newest, self._overlaps(command.src), command.gm[0].pattern
+    def _bind_product_store(self, command: c.Store, plain: Call) -> Call:
+        """A large product is put off, unless it goes into a fifo's slot and so is needed at once."""
+        accumulators, overlaps, access = self._cube["acc"], self._overlaps(command.src), command.gm[0]
+        pattern, may_wait = access.pattern, not command.internal
 
         def store(address: int) -> None:
-            product = newest(overlaps)
-            is_worth_it = isinstance(product, Product) and product.multiplications >= WORTH_DEFERRING
-            if isinstance(product, Product) and is_worth_it and self.memory.is_quiet(address, pattern):
+            product = accumulators.newest(overlaps) if may_wait else None
+            is_large = isinstance(product, Product) and product.multiplications >= WORTH_DEFERRING
+            if isinstance(product, Product) and is_large and self.memory.is_quiet(address, pattern):
                 self.memory.defer_store(command, address, product.as_sum(), self._sources)
-            else:
+                return
+            try:
+                target = self.memory.view(address, pattern, write=True)
+            except LookupError:
                 plain(address)
+                return
+            deposit(target, finish(matrix_of(accumulators.read(overlaps), command.src), target.dtype), access.atomic)
 
         return store
 
@@ -262,7 +277,7 @@ class FastEngine(ReferenceEngine):
         def multiply() -> None:
             product = results.newest(in_acc) if start is dst else None
             if not isinstance(product, Product) or product.dtypes != dtypes:
-                product = Product(dst.shape, dtypes, widen(self.read(start)) if start else None)
+                product = Product(dst.shape, dtypes, widen(self.read(start)).copy() if start else None)
                 results.write(dst, product)
             product.add(left(in_left), right(in_right), depth)
 
@@ -278,6 +293,46 @@ class FastEngine(ReferenceEngine):
                 return plain(address)
 
         return load
+
+    def _bind_scalar_store(self, command: c.ScalarAccess, plain: Call) -> Call:
+        pattern = command.gm[0].pattern
+        if command.gm[0].atomic or not _converts_like_c(pattern.dtype):
+            return plain
+
+        def store(address: int, value: Any) -> None:
+            if self.listener.has_twin:
+                plain(address, value)
+                return
+            try:
+                self.memory.view(address, pattern, write=True)[0] = value
+            except (LookupError, OverflowError, ValueError):
+                plain(address, value)
+
+        return store
+
+    def _bind_local_element(self, command: c.ScalarAccess, plain: Call) -> Call:
+        access = command.local[0]
+        dtype = access.tile.dtype
+        if access.space != "vec" or not _converts_like_c(dtype):
+            return plain
+        data, _ = self.bytes_of("vec", 0)
+        elements: Array = np.ndarray(len(data) - dtype.itemsize + 1, dtype, data, 0, (1,))  # one at each address
+
+        def read(address: int) -> Any:
+            return elements.item(address) if 0 <= address < len(elements) else plain(address)
+
+        def write(address: int, value: Any) -> None:
+            try:
+                elements[address if address >= 0 else len(elements)] = value
+            except (IndexError, OverflowError, ValueError):
+                plain(address, value)
+
+        return write if access.writes else read
+
+
+def _converts_like_c(dtype: DType) -> bool:
+    """Whether NumPy stores a Python number in this type as C would, or else refuses it."""
+    return dtype.kind in "iu" or dtype == F32
 
 
 def _is_sliver(tile: TileSlice) -> bool:

@@ -13,13 +13,14 @@ from numpy.typing import DTypeLike
 from ptolab.diagnostics import InputError
 from ptolab.engine.buffers import GlobalBuffer, Lazy
 from ptolab.engine.pending import PendingMatmuls
+from ptolab.engine.undo import UndoLog
 from ptolab.numerics.batch import Sum
 from ptolab.numerics.plan import Array
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo
 from ptolab.trace.access import AccessShape
 from ptolab.trace.commands import Store
 
-_SPARSE_FROM = 1 << 25  # bytes
+_SPARSE_FROM = 1 << 28  # bytes
 
 
 def _zeros(size: int) -> Array:
@@ -44,7 +45,8 @@ class GlobalMemory:
         self.pending = PendingMatmuls()
         self.allocated = 0
         self.freed = 0  # bytes, since the start
-        self.saved: list[GlobalBuffer] = []  # the attached buffers that have been written
+        self.written: list[GlobalBuffer] = []  # of the attached buffers
+        self.undo_log = UndoLog()  # stays empty unless the memory is undoable
         self.wanted: dict[int, int] = {}  # for each buffer, the size that would have held its refused accesses
         self._attached: list[tuple[int, int]] = []  # each attached buffer's host address and number
 
@@ -113,33 +115,32 @@ class GlobalMemory:
     def written_names(self) -> set[str]:
         return {self.info[number].name for _, number in self._attached if not self.buffers[number].untouched}
 
-    def undo(self) -> None:
-        """Puts back what the attached arrays held at the start. Only for an `undoable` memory."""
-        for buffer in reversed(self.saved):
-            buffer.data[...] = buffer.snapshot
-
-    def buffer_at(self, address: int, write: bool = False) -> GlobalBuffer:
-        """The buffer that an address lies in, ready to be read or written."""
+    def buffer_at(self, address: int) -> GlobalBuffer:
+        """The buffer that an address lies in, ready to be read."""
         buffer = self.buffers[address >> BUFFER_BITS]
         while buffer.writer:  # the backlog may leave products pending
             buffer.writer.materialize()
-        if write:
-            self._before_write(buffer)
         return buffer
 
-    def _before_write(self, buffer: GlobalBuffer) -> None:
+    def _before_write(self, buffer: GlobalBuffer, start: int, size: int) -> None:
+        if buffer.readers:
+            buffer.release_readers()
         if buffer.untouched:
             buffer.untouched = False
-            buffer.snapshot = buffer.data.copy() if self.undoable else None
-            self.saved.append(buffer)
-        buffer.release_readers()
+            self.written.append(buffer)
+            if self.undoable:
+                self.undo_log.guard(buffer)
+        if buffer.unsaved:
+            self.undo_log.save(buffer, start, start + size)
 
     def view(self, address: int, pattern: AccessShape, write: bool = False) -> Array:
         """The elements of an access, in place."""
         address += pattern.lead
         buffer = self.buffers[address >> BUFFER_BITS]
-        if buffer.writer or (write and (buffer.untouched or buffer.readers)):
-            self.buffer_at(address, write)
+        if buffer.writer:
+            self.buffer_at(address)
+        if write and (buffer.untouched or buffer.readers or buffer.unsaved):
+            self._before_write(buffer, address & OFFSET_MASK, pattern.extent)
         elements: Array = buffer.views[pattern][address & OFFSET_MASK]
         return elements
 
@@ -153,13 +154,18 @@ class GlobalMemory:
     def holds(self, address: int, pattern: AccessShape) -> bool:
         """Whether an access lies inside one live buffer."""
         buffer = self.buffers.get((address + pattern.lead) >> BUFFER_BITS)
-        end = ((address + pattern.lead) & OFFSET_MASK) + pattern.box.end - pattern.lead
+        end = ((address + pattern.lead) & OFFSET_MASK) + pattern.extent
         return buffer is not None and end <= len(buffer.data)
 
     def entries(self, pattern: AccessShape, addresses: Array, write: bool = False) -> tuple[Array, Array]:
         """For many accesses that are known to lie inside one buffer: an array, and their indices in it."""
         lowest = addresses + pattern.lead
-        return self.buffer_at(lowest.item(0), write).views[pattern], lowest & OFFSET_MASK
+        buffer, offsets = self.buffer_at(lowest.item(0)), lowest & OFFSET_MASK
+        if write:
+            self._before_write(buffer, offsets.item(0), pattern.extent)
+            for offset in offsets.tolist() if buffer.unsaved else ():
+                self.undo_log.save(buffer, offset, offset + pattern.extent)
+        return buffer.views[pattern], offsets
 
     def is_quiet(self, address: int, pattern: AccessShape) -> bool:
         """Whether an access lies inside a buffer that nothing but pending products has still to use."""
@@ -173,7 +179,7 @@ class GlobalMemory:
         access = store.gm[0]
         address += access.pattern.lead
         buffer = self.buffers[address >> BUFFER_BITS]
-        self._before_write(buffer)
+        self._before_write(buffer, address & OFFSET_MASK, access.pattern.extent)
         target = buffer.views[access.pattern][address & OFFSET_MASK]
         self.pending.defer_store(work, sources, buffer, target, access.atomic)
 
@@ -186,7 +192,9 @@ class GlobalMemory:
         write: bool = False,
     ) -> Array:
         """For the host: an array over global memory. Strides are in bytes."""
-        buffer, number = self.buffer_at(address, write), address >> BUFFER_BITS
+        buffer, number = self.buffer_at(address), address >> BUFFER_BITS
+        if write:
+            self._before_write(buffer, 0, len(buffer.data))
         self.info[number] = self.info[number]._replace(exposed=True)
         try:
             return np.ndarray(shape, dtype, buffer.data, address & OFFSET_MASK, strides)

@@ -119,23 +119,20 @@ class ReferenceEngine:
         results: list[tuple[TileSlice, Array]] = []
         vectors: list[tuple[list[Any], Array]] = []  # an op may write a short vector of the scalar unit
 
-        def fetch(argument: Any) -> Any:
-            if isinstance(argument, list):
-                return [fetch(item) for item in argument]
-            if isinstance(argument, LocalAccess):
-                array = self.read(argument.tile).copy()
-                if argument.writes:
-                    results.append((argument.tile, array))
-                return array
-            if isinstance(argument, c.Runtime):
-                array = np.array(operands[argument.operand]).astype(argument.dtype)
-                if argument.shape:
-                    vectors.append((operands[argument.operand], array))
-                return array
-            return argument
+        def tile_of(access: LocalAccess) -> Array:
+            array = self.read(access.tile).copy()
+            if access.writes:
+                results.append((access.tile, array))
+            return array
+
+        def operand_of(runtime: c.Runtime) -> Array:
+            array = np.array(operands[runtime.operand]).astype(runtime.dtype)
+            if runtime.shape:
+                vectors.append((operands[runtime.operand], array))
+            return array
 
         try:
-            numerics.lookup(command.function)(**{name: fetch(given) for name, given in command.arguments.items()})()
+            numerics.lookup(command.function)(**command.filled_in(tile_of, operand_of))()
         except numerics.OperandError as fault:
             self.listener.failed(command, fault)
         for tile, array in results:
@@ -214,7 +211,7 @@ class ReferenceEngine:
         self.listener.picked(command, addresses)
         values = np.zeros(tile.shape, tile.dtype) if table.reads else self.read(tile)
         if addresses.size:
-            entries, offsets = self.memory.entries(table.pattern, addresses)
+            entries, offsets = self.memory.entries(table.pattern, addresses, table.writes)
             chosen = values[kept]
             if table.reads:
                 values[kept] = entries[offsets].reshape(chosen.shape)

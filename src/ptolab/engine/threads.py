@@ -127,7 +127,7 @@ class _Threads:
         gm = self._command.gm[access.entry]
         if any(self._engine.view(self._command, gm, int(end)) is None for end in (addresses.min(), addresses.max())):
             return None
-        return self._engine.memory.entries(gm.pattern, addresses)
+        return self._engine.memory.entries(gm.pattern, addresses, gm.writes)
 
     def _access(self, access: s.ThreadAccess, everyone: Array) -> None:
         """Threads whose pointers lead to different buffers are served in turn. A refused load gives zeros."""

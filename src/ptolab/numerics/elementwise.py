@@ -26,6 +26,8 @@ from ptolab.numerics.encodings import (
 from ptolab.numerics.operands import Kernel, apply, arithmetic, as_type
 from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 
+_WORTH_CLAMPING = 1024  # elements
+
 
 def _unary(kernel: Kernel) -> Planner:
     return lambda src, dst: apply(kernel, dst, src)
@@ -69,6 +71,13 @@ def _ufunc(function: np.ufunc) -> Kernel:
 
 def _in_f64(function: np.ufunc) -> Kernel:
     return partial(partial, function, dtype=F64, casting="unsafe")
+
+
+def _exp(src: Array, dst: Array) -> Step:
+    """NumPy is five times slower on numbers far below zero, which masks are made of. Their results are 0 anyway."""
+    if dst.dtype != F32 or dst.size < _WORTH_CLAMPING:
+        return _in_f64(np.exp)(src, dst)
+    return in_turn(partial(np.maximum, src, np.float32(-128), out=dst), _in_f64(np.exp)(dst, dst))
 
 
 def _bitwise(function: np.ufunc) -> Kernel:
@@ -190,7 +199,7 @@ absolute = _unary(partial(partial, np.absolute))
 negate = _unary(partial(partial, np.negative))
 invert = _unary(_bitwise(np.invert))
 relu = _unary(_relu)
-exp = _tabulated(_in_f64(np.exp))
+exp = _tabulated(_exp)
 log = _tabulated(_in_f64(np.log))
 sqrt = _tabulated(_root)
 recip = _tabulated(_reciprocal)

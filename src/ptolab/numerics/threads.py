@@ -89,13 +89,13 @@ def keeping_threads() -> Iterator[_Resources]:
 
 
 def multiply(lhs: Array, rhs: Array) -> Array:
-    product: Array
-    if lhs.size * rhs.shape[1] <= _BLAS_THREADS_ABOVE:
-        product = lhs @ rhs
-    else:
-        with keeping_threads() as resources:
-            resources.hold_blas()
-            product = lhs @ rhs
+    if lhs.size * rhs.shape[1] > _BLAS_THREADS_ABOVE:
+        resources = _CURRENT.get()
+        if resources is None:
+            with keeping_threads():
+                return multiply(lhs, rhs)
+        resources.hold_blas()
+    product: Array = lhs @ rhs
     return product
 
 

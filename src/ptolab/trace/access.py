@@ -20,7 +20,7 @@ LIBRARY_SCRATCH = "the library's scratch"
 class AccessShape:
     """The elements of an access to global memory, apart from its address. Strides are in bytes."""
 
-    __slots__ = ("box", "dtype", "lead", "shape", "strides")
+    __slots__ = ("box", "dtype", "extent", "lead", "shape", "strides")
 
     def __init__(self, dtype: DTypeLike, shape: Sequence[int], strides: Sequence[int]) -> None:
         self.dtype = np.dtype(dtype)
@@ -28,6 +28,7 @@ class AccessShape:
         self.strides = tuple(stride if count > 1 else 0 for count, stride in zip(shape, strides, strict=True)) or (0,)
         self.box = Box.of(0, self.dtype.itemsize, self.shape, self.strides)
         self.lead = self.box.start  # from the first element to the lowest byte: not 0 if a stride is negative
+        self.extent = self.box.end - self.lead  # from the lowest byte to the end of the highest
 
 
 @frozen()

@@ -106,6 +106,19 @@ class Compute(Work):
     arguments: Mapping[str, Any]
     instruction: str = ""  # the vector instruction that gives its cost, if that is known
 
+    def filled_in(self, tile: Callable[[LocalAccess], Any], operand: Callable[[Runtime], Any]) -> dict[str, Any]:
+        """The arguments, with each tile and each operand replaced by what these functions give for it."""
+
+        def value(given: Any) -> Any:
+            if isinstance(given, LocalAccess):
+                return tile(given)
+            return operand(given) if isinstance(given, Runtime) else given
+
+        return {
+            name: list(map(value, given)) if isinstance(given, list) else value(given)
+            for name, given in self.arguments.items()
+        }
+
 
 class Padding(NamedTuple):
     """A load first fills this part of the tile with one value."""

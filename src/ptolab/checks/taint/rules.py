@@ -100,14 +100,11 @@ def _probe(command: c.Compute, tiles: Mapping[Access, Array]) -> dict[Access, Ar
     """Runs a command on these tiles, with zeros for all other data."""
     arrays: dict[Access, Array] = {}
 
-    def given(argument: Any) -> Any:
-        if isinstance(argument, list):
-            return [given(item) for item in argument]
-        if isinstance(argument, LocalAccess):
-            return arrays.setdefault(argument, tiles.get(argument, np.zeros(argument.shape, argument.tile.dtype)))
-        return np.zeros(argument.shape, argument.dtype) if isinstance(argument, c.Runtime) else argument
+    def tile_of(access: LocalAccess) -> Array:
+        return arrays.setdefault(access, tiles.get(access, np.zeros(access.shape, access.tile.dtype)))
 
-    numerics.lookup(command.function)(**{name: given(value) for name, value in command.arguments.items()})()
+    arguments = command.filled_in(tile_of, lambda runtime: np.zeros(runtime.shape, runtime.dtype))
+    numerics.lookup(command.function)(**arguments)()
     return arrays
 
 

@@ -1,0 +1,64 @@
+"""Keeps what the caller's arrays held before a run, so that it can be repeated.
+
+Only the pages that the run writes are kept. A cache of keys and values may be huge, and get just one new row.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ptolab.engine.buffers import GlobalBuffer
+from ptolab.numerics.plan import Array
+
+PAGE = 1 << 16  # bytes
+
+_UNSAVED_PAGES = re.compile(b"\1+")
+
+
+class SavedBytes(NamedTuple):
+    buffer: GlobalBuffer
+    start: int
+    old: Array
+
+    @property
+    def now(self) -> Array:
+        return self.buffer.data[self.start : self.start + len(self.old)]
+
+
+class UndoLog:
+    def __init__(self) -> None:
+        self.entries: list[SavedBytes] = []  # in order of time, since buffers may share memory
+        self._room: dict[GlobalBuffer, Array] = {}  # for the pages of each buffer that are still to be saved
+
+    def guard(self, buffer: GlobalBuffer) -> None:
+        buffer.unsaved = bytearray(b"\1") * -(-len(buffer.data) // PAGE)
+        self._room[buffer] = np.empty(len(buffer.data), np.uint8)
+
+    def save(self, buffer: GlobalBuffer, start: int, end: int) -> None:
+        """Call it before these bytes of a guarded buffer are written."""
+        unsaved = buffer.unsaved
+        for first, last in [run.span() for run in _UNSAVED_PAGES.finditer(unsaved, start // PAGE, -(-end // PAGE))]:
+            unsaved[first:last] = bytes(last - first)
+            pages, room = buffer.data[first * PAGE : last * PAGE], self._room[buffer]
+            old, self._room[buffer] = room[: len(pages)], room[len(pages) :]
+            old[...] = pages
+            self.entries.append(SavedBytes(buffer, first * PAGE, old))
+        if not len(self._room[buffer]):
+            unsaved.clear()
+
+    def undo(self) -> None:
+        for entry in reversed(self.entries):
+            entry.now[...] = entry.old
+
+    def original(self, buffer: GlobalBuffer, start: int = 0, end: int | None = None) -> Array:
+        """Some bytes of a buffer, as they were before the run."""
+        result = buffer.data[start:end].copy()
+        for entry in self.entries:
+            if entry.buffer is buffer:
+                old = entry.old[max(start - entry.start, 0) :]
+                part = result[max(entry.start - start, 0) :][: len(old)]
+                part[...] = old[: len(part)]
+        return result
