@@ -13,8 +13,9 @@ import numpy as np
 from ptolab.engine.buffers import GlobalBuffer
 from ptolab.numerics.plan import Array
 
-PAGE = 1 << 16  # bytes
+PAGE = 1 << 14  # bytes
 
+_SMALL = 1 << 22
 _UNSAVED_PAGES = re.compile(b"\1+")
 
 
@@ -39,8 +40,13 @@ class UndoLog:
 
     def save(self, buffer: GlobalBuffer, start: int, end: int) -> None:
         """Call it before these bytes of a guarded buffer are written."""
-        unsaved = buffer.unsaved
-        for first, last in [run.span() for run in _UNSAVED_PAGES.finditer(unsaved, start // PAGE, -(-end // PAGE))]:
+        unsaved, size = buffer.unsaved, len(buffer.data)
+        wanted = start // PAGE, -(-end // PAGE)
+        if unsaved.find(1, *wanted) < 0:
+            return
+        if size <= _SMALL or 8 * len(self._room[buffer]) < 7 * size:  # it is then quicker to save all that is left
+            wanted = 0, len(unsaved)
+        for first, last in [run.span() for run in _UNSAVED_PAGES.finditer(unsaved, *wanted)]:
             unsaved[first:last] = bytes(last - first)
             pages, room = buffer.data[first * PAGE : last * PAGE], self._room[buffer]
             old, self._room[buffer] = room[: len(pages)], room[len(pages) :]

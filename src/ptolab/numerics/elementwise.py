@@ -77,7 +77,8 @@ def _exp(src: Array, dst: Array) -> Step:
     """NumPy is five times slower on numbers far below zero, which masks are made of. Their results are 0 anyway."""
     if dst.dtype != F32 or dst.size < _WORTH_CLAMPING:
         return _in_f64(np.exp)(src, dst)
-    return in_turn(partial(np.maximum, src, np.float32(-128), out=dst), _in_f64(np.exp)(dst, dst))
+    floor = np.full(dst.shape[-2:], -128, F32)  # NumPy is slower with a scalar
+    return in_turn(partial(np.maximum, src, floor, out=dst), _in_f64(np.exp)(dst, dst))
 
 
 def _bitwise(function: np.ufunc) -> Kernel:
