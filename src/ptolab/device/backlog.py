@@ -10,12 +10,10 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from ptolab.device.calls import BoundCommands, EnginePool
 from ptolab.device.listener import Cluster, CoreListener
 from ptolab.device.state import MachineState
-from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.buffers import GlobalBuffer, zeros
 from ptolab.engine.deferred.lockstep import BlockEngine, Lockstep
 from ptolab.engine.deferred.path import Blocks, PointerUse, Scalars, WorkPath, joined
 from ptolab.engine.deferred.plans import FEWEST_BLOCKS, WORKSPACE_BYTES, LockstepPlan, LockstepPlans
@@ -174,7 +172,7 @@ class Backlog:
 
     @cached_property
     def _workspace(self) -> Array:
-        return np.empty(WORKSPACE_BYTES, np.uint8)
+        return zeros(WORKSPACE_BYTES)
 
     def _in_lockstep(self, known: KnownPath, blocks: Blocks, in_place: bool) -> Blocks:
         """Runs as many of the blocks in lockstep as is worth while, and gives back the rest."""

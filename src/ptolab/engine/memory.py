@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ptolab.diagnostics import InputError
-from ptolab.engine.buffers import GlobalBuffer, Lazy
+from ptolab.engine.buffers import GlobalBuffer, Lazy, zeros
 from ptolab.engine.pending import PendingMatmuls
 from ptolab.engine.undo import UndoLog
 from ptolab.numerics.batch import Sum
@@ -19,18 +18,6 @@ from ptolab.numerics.plan import Array
 from ptolab.trace import BUFFER_BITS, OFFSET_MASK, BufferInfo
 from ptolab.trace.access import AccessShape
 from ptolab.trace.commands import Store
-
-_SPARSE_FROM = 1 << 28  # bytes
-
-
-def _zeros(size: int) -> Array:
-    """A very large buffer tends to be sized for the worst case and barely touched. NumPy would ask for huge pages."""
-    if size < _SPARSE_FROM:
-        return np.zeros(size, np.uint8)
-    try:
-        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
-    except OSError:
-        raise MemoryError from None
 
 
 class GlobalMemory:
@@ -81,7 +68,7 @@ class GlobalMemory:
                 f"{name} needs {size} bytes, which passes the limit of {self.limit} on what a run allocates"
             )
         self.allocated += size
-        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else _zeros(size)
+        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else zeros(size)
         return self._add(GlobalBuffer(data, allocated=True), name, device, zeroed)
 
     def _add(self, buffer: GlobalBuffer, name: str, device: int, defined: bool) -> int:

@@ -8,9 +8,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-import numpy as np
-
-from ptolab.engine.buffers import GlobalBuffer
+from ptolab.engine.buffers import GlobalBuffer, zeros
 from ptolab.numerics.plan import Array
 
 PAGE = 1 << 14  # bytes
@@ -36,7 +34,7 @@ class UndoLog:
 
     def guard(self, buffer: GlobalBuffer) -> None:
         buffer.unsaved = bytearray(b"\1") * -(-len(buffer.data) // PAGE)
-        self._room[buffer] = np.empty(len(buffer.data), np.uint8)
+        self._room[buffer] = zeros(len(buffer.data))
 
     def save(self, buffer: GlobalBuffer, start: int, end: int) -> None:
         """Call it before these bytes of a guarded buffer are written."""

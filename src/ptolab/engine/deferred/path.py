@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from ptolab.trace import Command, Trace
 from ptolab.trace import commands as c
 
 Scalars = Sequence[tuple[Any, ...]]  # of one block: the scalar operands of each issue that has some
+
+_TILE_WORK = c.Load, c.Store, c.Move, c.Matmul, c.Compute
 
 
 class IssuedWork(NamedTuple):
@@ -35,30 +38,48 @@ class PointerUse(NamedTuple):
     by_scalar_unit: bool
 
 
+def _use_of(command: Command) -> PointerUse:
+    (access,) = command.gm
+    return PointerUse(access.root or access.name, access.writes, isinstance(command, c.ScalarAccess))
+
+
 class WorkPath:
     """`with_scalars` are the positions of the steps that came with scalar operands."""
 
     def __init__(self, table: Sequence[Command], steps: list[int], with_scalars: Sequence[int]) -> None:
         self.steps = steps
-        self.issues: list[IssuedWork] = []  # without the reads of the scalar unit, which have been made
-        self.entries: dict[PointerUse, list[int]] = {}
-        places = {position: place for place, position in enumerate(with_scalars)}
-        leads: list[int] = []
-        ends: list[int] = []
-        for position, number in enumerate(steps):
-            command, entry = table[number], None
-            for access in command.gm:
-                entry = len(leads)
-                leads.append(access.pattern.lead)
-                ends.append(access.pattern.box.end)
-                if isinstance(command, c.Work):
-                    use = PointerUse(access.root or access.name, access.writes, isinstance(command, c.ScalarAccess))
-                    self.entries.setdefault(use, []).append(entry)
-            if isinstance(command, c.Load | c.Store | c.Move | c.Matmul | c.Compute):
-                self.issues.append(IssuedWork(number, command, entry, places.get(position)))
+        self._with_scalars = with_scalars
+        self._commands = {number: table[number] for number in sorted(set(steps))}
+        addressed = {number: command for number, command in self._commands.items() if command.gm}
+        self._addressed = [number for number in steps if number in addressed]  # each has one address
+        uses = {number: _use_of(command) for number, command in addressed.items() if isinstance(command, c.Work)}
+        self.entries: dict[PointerUse, list[int]] = {use: [] for use in uses.values()}
+        lists = {number: self.entries[use] for number, use in uses.items()}
+        for entry, number in enumerate(self._addressed):
+            if number in lists:
+                lists[number].append(entry)
         self._order = np.array([entry for entries in self.entries.values() for entry in entries], np.intp)
         self._firsts = np.cumsum([0, *map(len, self.entries.values())])[:-1]
-        self._leads, self._ends = (np.array(offsets, np.int64)[self._order] for offsets in (leads, ends))
+        patterns = [command.gm[0].pattern for command in addressed.values()]
+        which = np.searchsorted(list(addressed), self._addressed)[self._order]
+        self._leads = np.array([pattern.lead for pattern in patterns], np.int64)[which]
+        self._ends = self._leads + np.array([pattern.extent for pattern in patterns], np.int64)[which]
+
+    @cached_property
+    def issues(self) -> list[IssuedWork]:
+        """All the work, but for the reads of the scalar unit, which have been made."""
+        places = {position: place for place, position in enumerate(self._with_scalars)}
+        work = {number: command for number, command in self._commands.items() if isinstance(command, _TILE_WORK)}
+        plain = {number: IssuedWork(number, command, None, None) for number, command in work.items() if not command.gm}
+        addressed, issues, entries = set(self._addressed), [], 0
+        for position, number in enumerate(self.steps):
+            if number in plain and position not in places:
+                issues.append(plain[number])
+            elif number in work:
+                entry = entries if number in addressed else None
+                issues.append(IssuedWork(number, work[number], entry, places.get(position)))
+            entries += number in addressed
+        return issues
 
     def spans(self, addresses: Array) -> Iterator[tuple[PointerUse, int, int]]:
         """For each use: the lowest address that any of the blocks reaches, and the one after the highest."""
