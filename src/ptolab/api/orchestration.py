@@ -13,6 +13,7 @@ from ptolab.api.program import Program
 from ptolab.api.task_program import TaskProgram
 from ptolab.device import Machine
 from ptolab.device.comm_context import attach_context
+from ptolab.device.scheduler import Actor
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import ArgumentSearch
@@ -20,12 +21,14 @@ from ptolab.inputs.arguments import COMM_CONTEXT, Window, as_array, numpy_view
 from ptolab.inputs.parameters import Parameter
 from ptolab.ir.types import I64
 from ptolab.jit import CompiledKernel, Executable
-from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.devices import Devices
+from ptolab.runtime.elements import ELEMENTS_BY_NAME
 from ptolab.runtime.faults import RuntimeFault
-from ptolab.runtime.graph import ELEMENTS_BY_NAME, Graph, NoDep, python_line
+from ptolab.runtime.graph import Graph, NoDep, python_line
 from ptolab.runtime.kernel_group import KernelGroup
-from ptolab.runtime.orchestrator import DEFAULT_VARIANT, Orchestrator, variant_named
+from ptolab.runtime.orchestrator import Orchestrator
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
+from ptolab.runtime.variants import DEFAULT_VARIANT, variant_named
 
 
 class Orchestration(TaskProgram):

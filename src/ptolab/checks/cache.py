@@ -16,7 +16,7 @@ from ptolab.findings import Problem
 from ptolab.findings.cache import LostWrite, StaleLine, UnflushedStore
 from ptolab.findings.fixes import FlushCache, PublishStore
 from ptolab.findings.problem import Fix
-from ptolab.ordering.access_boxes import Field, access_boxes
+from ptolab.ordering.access_boxes import ATOMIC_SET, Field, access_boxes
 from ptolab.ordering.access_table import AccessTable, Points, Rows
 from ptolab.ordering.arrays import Ints, Mask, distinct, heads, joined
 from ptolab.ordering.conflicts import conflicts
@@ -158,7 +158,7 @@ def lost_writes(happens_before: HappensBefore, strict: bool) -> Iterator[Problem
     table = happens_before.table
     dirties = (table.fields[Field.CACHED] > 0) & (table.fields[Field.WRITES] > 0)
     if strict:
-        dirties |= table.fields[Field.SIGNAL] == 2
+        dirties |= (table.fields[Field.SIGNAL] > 0) & (table.fields[Field.ATOMIC] == ATOMIC_SET)
     if not dirties.any():
         return
     rows = table.rows.select(table.flag(Field.WRITES, table.rows))

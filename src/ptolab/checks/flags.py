@@ -80,7 +80,7 @@ def _brackets(record: TraceRecord, positions: Ints) -> Iterator[Problem]:
 
 @memoized
 def _flags(analysis: PathAnalysis) -> list[FlagUses]:
-    """The flags that are worth a look. A path has a short form only if there are none."""
+    """The flags that are worth a look. There are none if the shortened path can stand for the whole."""
     return [] if analysis.shortened else [flag for flag in flags(analysis.path) if not flag.alternates]
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Literal
 
 from ptolab.diagnostics import Location
-from ptolab.findings.record import Record
+from ptolab.findings.frozen import Frozen
 from ptolab.target import Pipe
 
 
-class TaskFact(Record):
+class TaskFact(Frozen):
     name: str
     number: int
     blocks: int
@@ -17,14 +17,14 @@ class TaskFact(Record):
     location: Location | None  # where the orchestration submits it
 
 
-class CoreFact(Record):
+class CoreFact(Frozen):
     task: TaskFact
     device: int
     block: int
     slot: int  # 0 for the cube core, 1 and 2 for the lanes
 
 
-class StepFact(Record):
+class StepFact(Frozen):
     """One execution of one op."""
 
     op: str  # as the IR spells it, such as "pto.tload"
@@ -36,7 +36,7 @@ class StepFact(Record):
     internal: bool = False  # a library op did it by itself
 
 
-class AccessFact(Record):
+class AccessFact(Frozen):
     """One step's access to some bytes."""
 
     step: StepFact

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from ptolab.diagnostics import Location
 from ptolab.findings.facts import CoreFact
+from ptolab.findings.frozen import Frozen
 from ptolab.findings.problem import Problem
-from ptolab.findings.record import Record
 from ptolab.findings.sync import FlagName
 from ptolab.target import Pipe
 
 
-class Awaited(Record):
+class Awaited(Frozen):
     """What a blocked op is waiting for."""
 
 
@@ -49,7 +49,7 @@ class AwaitedWork(Awaited):
     pipes: tuple[Pipe, ...]
 
 
-class PartialRound(Record):
+class PartialRound(Frozen):
     """An event that needs a send from several cores, and has one from only some."""
 
     mode: int
@@ -57,7 +57,7 @@ class PartialRound(Record):
     present: tuple[CoreFact, ...]
 
 
-class Blocked(Record):
+class Blocked(Frozen):
     """The cores that cannot get past one op, for one reason."""
 
     op: str
@@ -68,7 +68,7 @@ class Blocked(Record):
     rounds: tuple[PartialRound, ...] = ()  # of an awaited event
 
 
-class PossibleSender(Record):
+class PossibleSender(Frozen):
     """An op that could have ended a wait."""
 
     location: Location
@@ -77,7 +77,7 @@ class PossibleSender(Record):
     on_same_core: bool
 
 
-class UnstartedBlocks(Record):
+class UnstartedBlocks(Frozen):
     task: str
     waiting: int
     blocks: int

@@ -6,14 +6,14 @@ import re
 
 from ptolab.diagnostics import Kind, Location, Severity
 from ptolab.findings.facts import AccessFact, CoreFact
-from ptolab.findings.record import Record
+from ptolab.findings.frozen import Frozen
 
 
-class Fix(Record):
+class Fix(Frozen):
     """A change to the kernel that would end a problem."""
 
 
-class Problem(Record):
+class Problem(Frozen):
     kind: Kind
     severity: Severity = "error"
     places: tuple[Location, ...] = ()  # the one or two ops at fault; problems of one type at the same places are one

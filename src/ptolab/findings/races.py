@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ptolab.findings.facts import StepFact
+from ptolab.findings.frozen import Frozen
 from ptolab.findings.problem import Problem
-from ptolab.findings.record import Record
 
 
-class Cause(Record):
+class Cause(Frozen):
     """Why the first access is not sure to end before the second starts. As it is: no sync comes close to that."""
 
 

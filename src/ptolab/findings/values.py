@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Literal
 
 from ptolab.findings.facts import StepFact
+from ptolab.findings.frozen import Frozen
 from ptolab.findings.problem import Problem
-from ptolab.findings.record import Record
 
 Anomaly = Literal["nan", "infinity", "overflow", "saturation"]  # "infinity" is an exact one, as from 1 / 0
 
@@ -28,7 +28,7 @@ def ranges_of(indices: Sequence[int]) -> tuple[range, ...]:
     return unbroken_runs(indices)
 
 
-class ValueOrigin(Record):
+class ValueOrigin(Frozen):
     """The step at which a value first left the range of its type, or became NaN."""
 
     anomaly: Anomaly
@@ -47,13 +47,13 @@ class NotFinite(Problem):
     origin: ValueOrigin
 
 
-class WrongValue(Record):
+class WrongValue(Frozen):
     index: tuple[int, ...]
     got: float
     expected: float
 
 
-class WrongStores(Record):
+class WrongStores(Frozen):
     """The stores of one op, in one task, that left wrong elements."""
 
     first: StepFact
@@ -66,7 +66,7 @@ class WrongStores(Record):
     only_first: bool
 
 
-class Mismatch(Record):
+class Mismatch(Frozen):
     """How an array differs from the one that was expected."""
 
     name: str

@@ -23,6 +23,7 @@ from ptolab.traits import Trait
 
 _ATOMIC_KINDS = "add", "max", "min", "set"  # by their first three letters
 Choice = Callable[[Command], Sequence[Access]]  # picks some accesses of a command; results are kept by it
+ATOMIC_SET = _ATOMIC_KINDS.index("set") + 1  # the `Field.ATOMIC` of a notify that sets
 
 
 class Field(IntEnum):
@@ -39,7 +40,7 @@ class Field(IntEnum):
     BEGINS = 8  # the thread that holds its start
     ENDS = 9  # the thread on which it ends
     OWN = 10  # it lies in the core's own buffers
-    SIGNAL = 11  # 1 for a notify that adds, 2 for one that sets
+    SIGNAL = 11  # it is the access of a notify
     COPY = 12  # the plain store of a transfer from global memory to global memory
     BYPASSES_L2 = 13
 
@@ -99,7 +100,7 @@ def _fields(access_box: AccessBox, roots: dict[Root | None, int]) -> tuple[int, 
         ISSUE if pipe == Pipe.S else pipe,
         ISSUE if pipe == Pipe.S and not access.writes else pipe,  # the scalar unit waits for what it loads
         access.owner is None and access.space != "gm",
-        2 - command.adds if isinstance(command, c.Notify) else 0,
+        isinstance(command, c.Notify),
         access.writes and not access.atomic and _is_plain_copy(command),
         isinstance(command, c.Load) and command.bypasses_l2,
     )

@@ -10,12 +10,12 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from ptolab.device.core import Routine
+from ptolab.device.scheduler import Actor
 from ptolab.diagnostics import Location, Source
 from ptolab.jit import Executable
 from ptolab.limits import Limits
 from ptolab.runtime.cpp_api import OrchestrationApi
-from ptolab.runtime.cpp_memory import DATA_TYPES
-from ptolab.runtime.devices import Actor
+from ptolab.runtime.elements import DATA_TYPES
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.orchestrator import Orchestrator

@@ -8,31 +8,13 @@ from typing import Any, TypeVar
 
 from ptolab.ir.types import Scalar
 from ptolab.jit.frame import VariableFrame
+from ptolab.runtime.elements import DATA_TYPES
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.tensors import MAX_RANK, Blueprint, TaskTensor, TensorBuffer
 
 Item = TypeVar("Item")
 
-# simpler's `DataType`, in the order of its numbers.
-DATA_TYPES = {
-    "FLOAT32": "f32",
-    "FLOAT16": "f16",
-    "INT32": "i32",
-    "INT16": "i16",
-    "INT8": "i8",
-    "UINT8": "ui8",
-    "BFLOAT16": "bf16",
-    "INT64": "i64",
-    "UINT64": "ui64",
-    "UINT16": "ui16",
-    "UINT32": "ui32",
-    "BOOL": "i1",
-    "FP8E4M3FN": "f8E4M3FN",
-    "FP8E8M0": "f8E8M0",
-    "FP4E2M1": "f4E2M1x2",
-    "FP8E5M2": "f8E5M2",
-}
-_ELEMENTS = [Scalar(name) for name in DATA_TYPES.values()]
+_ELEMENTS = list(DATA_TYPES.values())
 _TENSOR = struct.Struct(f"<3QI{2 * MAX_RANK}IB??x")
 _CREATE_INFO = struct.Struct(f"<QI{MAX_RANK}IB??")
 _REGION_BITS = 40  # of an address, which give the offset. The others number a descriptor or a buffer, from 1.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ptolab.device import Machine, Until
+from ptolab.device import Machine
+from ptolab.device.scheduler import Actor
 from ptolab.device.state import Intermediate
 from ptolab.numerics.formats import dtype_of
 from ptolab.protocols.live import Cores
@@ -19,7 +20,6 @@ from ptolab.runtime.starvation import StarvationCheck
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.target import CoreKind
 
-Actor = Generator[Until, None, None]
 StandIns = Mapping[str, Callable[..., object]]
 
 _WORKSPACE_BYTES = 16 << 10

@@ -14,16 +14,15 @@ from ptolab.device import Until
 from ptolab.diagnostics import InputError, Location
 from ptolab.inputs.arguments import as_scalar
 from ptolab.ir.types import Pointer, Scalar
+from ptolab.runtime.elements import ELEMENTS_BY_NAME
 from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
 from ptolab.runtime.orchestrator import Orchestrator
-from ptolab.runtime.pypto.c_library import ELEMENTS
 from ptolab.runtime.requests import Predicate, Request, Role
 from ptolab.runtime.scalars import element_bits, to_bits
 from ptolab.runtime.tensors import Blueprint, TaskTensor
 
 _COMPARISONS = {"==": "EQ", "!=": "NE", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
-ELEMENTS_BY_NAME = {name: element for _, _, torch, element in ELEMENTS for name in (torch, element.name)}
 
 
 class _Claim:

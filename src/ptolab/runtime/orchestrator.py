@@ -12,15 +12,16 @@ from functools import partial
 from typing import NamedTuple
 
 from ptolab.device import Until
-from ptolab.diagnostics import InputError, Location
+from ptolab.device.scheduler import Actor
+from ptolab.diagnostics import Location
 from ptolab.findings.runtime import HostRace, UnorderedClaims
 from ptolab.runtime.capacity import MAX_SCOPE_DEPTH, CapacityUse
 from ptolab.runtime.claims import unordered_claims
-from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.jobs import RuntimeJob
 from ptolab.runtime.kernel_group import KernelGroup
-from ptolab.runtime.reachability import Reachability
+from ptolab.runtime.reachability import Reachability, leads_to
 from ptolab.runtime.requests import (
     MAX_GRAPH_SCALARS,
     MAX_GRAPH_TASKS,
@@ -32,35 +33,13 @@ from ptolab.runtime.requests import (
 )
 from ptolab.runtime.scheduler import KernelJob, ScalarArguments, Scheduler
 from ptolab.runtime.tensors import Blueprint, TaskTensor, TensorBuffer
+from ptolab.runtime.variants import RuntimeVariant
 from ptolab.runtime.writers import ViewOverlap, Writers, overlap
 from ptolab.trace import Task
 
 _WINDOW = 16384  # tasks in flight, past which the orchestration waits, as it does for the real task ring
 _FAN_IN = 8  # more writers of one view than this are joined once, so that each reader needs one edge
 _WIDE_FAN_IN = 64  # the same, for writers of different views that one reader's view overlaps
-
-
-class RuntimeVariant(NamedTuple):
-    """A way of building the graph."""
-
-    infers: bool  # edges from the roles of tensors
-    whole: bool  # no task starts before the orchestration has ended
-
-
-DEFAULT_VARIANT = "tensormap_and_ringbuffer"
-_VARIANTS = {
-    DEFAULT_VARIANT: RuntimeVariant(infers=True, whole=False),
-    "aicpu_build_graph": RuntimeVariant(infers=False, whole=False),
-    "host_build_graph": RuntimeVariant(infers=True, whole=True),
-}
-
-
-def variant_named(name: object, where: str = "") -> RuntimeVariant:
-    """`where` is the file that names it, if one does."""
-    if not isinstance(name, str) or name not in _VARIANTS:
-        message = f"unknown runtime {name!r}; the known ones are {', '.join(_VARIANTS)}"
-        raise InputError(f"{where}: {message}" if where else message)
-    return _VARIANTS[name]
 
 
 class Outputs(NamedTuple):
@@ -73,18 +52,6 @@ class Outputs(NamedTuple):
 class OpenScope(NamedTuple):
     manual: bool
     buffers: list[TensorBuffer]
-
-
-def _precedes(earlier: Task, later: Task) -> bool:
-    pending, seen = [later], {later}
-    while pending:
-        for task in pending.pop().after:
-            if task is earlier:
-                return True
-            if task.number > earlier.number and task not in seen:
-                seen.add(task)
-                pending.append(task)
-    return earlier is later
 
 
 class Orchestrator:
@@ -333,7 +300,7 @@ class Orchestrator:
             yield until
 
     def _is_past(self, job: RuntimeJob) -> bool:
-        if job.done and job not in self._past and _precedes(job.task, self._frontier.task):
+        if job.done and job not in self._past and leads_to(job.task, self._frontier.task):
             self._past.add(job)
         return job in self._past
 

@@ -5,7 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+from ptolab.trace import Task
+
 Node = TypeVar("Node", bound=Hashable)
+
+
+def leads_to(earlier: Task, later: Task) -> bool:
+    """For one question about a graph that is still growing. A task leads to itself."""
+    pending, seen = [later], {later}
+    while pending:
+        for task in pending.pop().after:
+            if task is earlier:
+                return True
+            if task.number > earlier.number and task not in seen:
+                seen.add(task)
+                pending.append(task)
+    return earlier is later
 
 
 class Reachability(Generic[Node]):

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from ptolab.diagnostics import InputError
-from ptolab.runtime.orchestrator import DEFAULT_VARIANT
 from ptolab.runtime.pypto.host import KeptWindows
+from ptolab.runtime.variants import DEFAULT_VARIANT
 from ptolab.scripts.pypto_builds import Build
 from ptolab.scripts.session import ScriptSession
 from ptolab.scripts.simpler.modules import provide_simpler, provide_simpler_setup

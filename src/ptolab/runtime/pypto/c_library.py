@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from ptolab.ir.types import Scalar
 from ptolab.runtime import scalars
+from ptolab.runtime.elements import DATA_TYPES
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto import c_values
 from ptolab.runtime.recorded_graphs import boundary_layout
@@ -40,24 +40,6 @@ SYNONYMS = {
     "PTO2TaskId": TASK_ID,
     "PTO2ScopeMode": "ScopeMode",
 }
-
-# simpler's name for each element type, PyPTO's, torch's, and the IR's.
-ELEMENTS = tuple(
-    (runtime, pypto, torch, Scalar(ir))
-    for runtime, pypto, torch, ir in (
-        ("FLOAT32", "fp32", "float32", "f32"),
-        ("FLOAT16", "fp16", "float16", "f16"),
-        ("BFLOAT16", "bfloat16", "bfloat16", "bf16"),
-        ("FP8E4M3FN", "fp8e4m3fn", "float8_e4m3fn", "f8E4M3FN"),
-        ("FP8E5M2", "fp8e5m2", "float8_e5m2", "f8E5M2"),
-        ("FP8E8M0", "fp8e8m0", "float8_e8m0fnu", "f8E8M0"),
-        ("FP4E2M1", "fp4", "float4_e2m1fn_x2", "f4E2M1x2"),
-        ("FP4E2M1", "fp4e2m1x2", "float4_e2m1fn_x2", "f4E2M1x2"),
-        ("BOOL", "bool", "bool", "i1"),
-        *((f"INT{bits}", f"int{bits}", f"int{bits}", f"i{bits}") for bits in (8, 16, 32, 64)),
-        *((f"UINT{bits}", f"uint{bits}", f"uint{bits}", f"ui{bits}") for bits in (8, 16, 32, 64)),
-    )
-)
 
 
 class Call(NamedTuple):
@@ -180,7 +162,7 @@ CONSTANTS = {
     "true": c_values.integer(1, "bool"),
     "false": c_values.integer(0, "bool"),
     "nullptr": c_values.CExpression("()", EXTENTS),
-    **{f"DataType::{name}": c_values.CExpression(name, "DataType") for name, *_ in ELEMENTS},
+    **{f"DataType::{name}": c_values.CExpression(name, "DataType") for name in DATA_TYPES},
     **{f"PredicateOp::{name}": c_values.CExpression(repr(name), "PredicateOp") for name in COMPARISONS},
 }
 CLASSES = frozenset((TENSOR, OUTPUTS, *CONSTRUCTORS))
@@ -261,7 +243,7 @@ def namespace() -> dict[str, object]:
     )
     return {
         "__builtins__": {function.__name__: function for function in functions},
-        **{name: element for name, _, _, element in ELEMENTS},
+        **DATA_TYPES,
         **{f"type_{name}": type for name, type in c_values.ARITHMETIC.items()},
         **Role.__members__,
     }

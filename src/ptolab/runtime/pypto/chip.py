@@ -19,11 +19,12 @@ from ptolab.runtime.cpp_kernels import CppTaskKernel
 from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.kernel_group import External, KernelGroup
-from ptolab.runtime.orchestrator import DEFAULT_VARIANT, Orchestrator, variant_named
+from ptolab.runtime.orchestrator import Orchestrator
 from ptolab.runtime.pypto.config import KernelEntry, read_config
 from ptolab.runtime.pypto.miscompiles import dropped_slices
 from ptolab.runtime.pypto.orchestration import ENTRY, CppOrchestration
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
+from ptolab.runtime.variants import DEFAULT_VARIANT, variant_named
 from ptolab.trace import CUBE, Task
 
 Ids = tuple[int, int, int]

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from ptolab.diagnostics import InputError, Location, Source
 from ptolab.inputs.parameters import plain_name
 from ptolab.ir.types import Scalar
-from ptolab.runtime.pypto.c_library import ELEMENTS
+from ptolab.runtime.elements import ELEMENTS
 
 _ARCHES = {"Ascend910B": "a3", "Ascend950": "a5"}
 _NZ_ROWS, _NZ_LINE_BYTES = 16, 32  # of one block
-_TYPES = {name: element for _, name, _, element in ELEMENTS} | {"index": Scalar("i64")}
+_TYPES = {names.pypto: names.element for names in ELEMENTS} | {"index": Scalar("i64")}
 
 
 class EntryParameter(NamedTuple):

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ptolab.device import Until
+from ptolab.device.scheduler import Actor
 from ptolab.runtime.claims import unordered_claims
-from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.devices import Devices
 from ptolab.runtime.faults import RuntimeFault
 from ptolab.runtime.pypto.chip import KernelGroups
 from ptolab.runtime.pypto.collectives import Collective

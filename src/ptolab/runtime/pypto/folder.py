@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from ptolab.device.scheduler import Actor
 from ptolab.diagnostics import InputError
 from ptolab.engine.memory import GlobalMemory
 from ptolab.ir import Module
 from ptolab.ir.types import F32
 from ptolab.jit import Executable
-from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.devices import Devices
 from ptolab.runtime.pypto.chip import Chip, KernelGroups
 from ptolab.runtime.pypto.config import EntryParameter, Meta, read_meta
 from ptolab.runtime.pypto.distributed import BUILTIN, HostProgram, HostRun

@@ -21,8 +21,8 @@ from ptolab.diagnostics import InputError, Location
 from ptolab.findings.runtime import HostRace
 from ptolab.ir.types import F32, Scalar
 from ptolab.runtime.devices import Devices
+from ptolab.runtime.elements import DATA_TYPES, ELEMENTS
 from ptolab.runtime.faults import RuntimeFault
-from ptolab.runtime.pypto.c_library import ELEMENTS
 from ptolab.runtime.pypto.user_code import Script
 from ptolab.runtime.requests import Role
 from ptolab.runtime.scalars import MASK, to_bits
@@ -190,13 +190,13 @@ class Host:
         interface = SimpleNamespace(
             CallConfig=SimpleNamespace,
             CommBufferSpec=SimpleNamespace,
-            DataType=SimpleNamespace(**{name: element for name, _, _, element in ELEMENTS}),
+            DataType=SimpleNamespace(**DATA_TYPES),
             TaskArgs=TaskArgs,
             TensorArgType=_ROLES,
         )
         return {
             "torch": SimpleNamespace(
-                zeros=self._zeros, full=self._full, **{name: element for _, _, name, element in ELEMENTS}
+                zeros=self._zeros, full=self._full, **{names.torch: names.element for names in ELEMENTS}
             ),
             "simpler.task_interface": interface,
             "pypto.runtime.tensor_arg": SimpleNamespace(make_tensor_arg=lambda _, host: host.tensor),

@@ -19,7 +19,7 @@ from ptolab.runtime.recorded_graphs import RecordedGraphs
 from ptolab.runtime.tensors import TaskTensor
 
 if TYPE_CHECKING:
-    from ptolab.runtime.devices import Actor
+    from ptolab.device.scheduler import Actor
     from ptolab.runtime.kernel_group import KernelGroup
     from ptolab.runtime.orchestrator import Orchestrator
 

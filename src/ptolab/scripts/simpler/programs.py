@@ -10,12 +10,13 @@ from typing import Any
 
 from ptolab.api.task_program import TaskProgram
 from ptolab.device import Machine
+from ptolab.device.scheduler import Actor
 from ptolab.diagnostics import InputError
 from ptolab.driver.options import Options
 from ptolab.driver.runnable import ArgumentSearch
 from ptolab.inputs.parameters import Parameter, plain_name
 from ptolab.report import Report
-from ptolab.runtime.devices import Actor, Devices
+from ptolab.runtime.devices import Devices
 from ptolab.runtime.pypto.chip import Chip, KernelGroups
 from ptolab.runtime.pypto.distributed import HostProgram, HostRun
 from ptolab.runtime.pypto.folder import AttachedArrays

@@ -12,9 +12,9 @@ from typing import Any
 
 from ptolab.diagnostics import Location, Source
 from ptolab.runtime.compiled_orchestration import CompiledOrchestration
-from ptolab.runtime.orchestrator import variant_named
 from ptolab.runtime.pypto.chip import Chip
 from ptolab.runtime.pypto.config import KernelEntry
+from ptolab.runtime.variants import variant_named
 from ptolab.scripts.session import ScriptSession
 from ptolab.scripts.simpler.modules import provide_simpler, pto_isa_root
 from ptolab.scripts.simpler.programs import DispatchedProgram, target_of

@@ -15,7 +15,7 @@ from ptolab.inputs.arguments import numpy_view
 from ptolab.ir.types import F32, Scalar
 from ptolab.numerics.formats import dtype_of
 from ptolab.numerics.plan import Array
-from ptolab.runtime.pypto.c_library import ELEMENTS
+from ptolab.runtime.elements import ELEMENTS
 from ptolab.runtime.scalars import MASK, to_bits
 
 DataType = Enum("DataType", {name: element for name, _, _, element in ELEMENTS})  # type: ignore[misc]

@@ -6,7 +6,7 @@ from typing import Any, Self, dataclass_transform
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-class Record:
+class Frozen:
     """Subclasses are written and used like frozen dataclasses.
 
     A real dataclass takes most of a millisecond to define, and every run defines all of these.
