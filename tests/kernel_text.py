@@ -64,12 +64,21 @@ def cube_tile(space, rows, cols, element, extra=""):
     return f"!pto.tile_buf<{space}, {rows}x{cols}x{element}, {extra}{layout}>"
 
 
-def outcome(text, *args, arch="a3", check=False, **options):
+def report_of(program, *args, **options):
     """The report of a run, whatever its verdict."""
     try:
-        return ptolab.load(text, arch=arch).run(*args, check=check, **options)
+        return program.run(*args, **options)
     except ptolab.KernelError as error:
         return error.report
+
+
+def outcome(text, *args, arch="a3", check=False, **options):
+    return report_of(ptolab.load(text, arch=arch), *args, check=check, **options)
+
+
+def truncated(a, b):
+    """The quotient as C gives it."""
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
 def kinds(report):

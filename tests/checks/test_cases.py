@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from kernel_text import report_of
 
-import ptolab
 from ptolab.api.load import load_source
 from ptolab.diagnostics import Source
 
@@ -29,10 +29,7 @@ def check(name, text, **overrides):
     elements = re.findall(r"!pto.ptr<(\w+)>", re.search(r"func.func .*", text)[0])
     arguments = [np.arange(1024, dtype=np.float32) if e == "f32" else np.zeros(16, f"int{e[1:]}") for e in elements]
     entry = re.findall(r"func.func @(\w+)", text)
-    try:
-        report = program.run(*arguments, entry=entry, **options)
-    except ptolab.KernelError as error:
-        report = error.report
+    report = report_of(program, *arguments, entry=entry, **options)
     if not name.startswith("signal_left"):  # the other kernels are launched once
         report.findings[:] = [finding for finding in report.findings if finding.code != "signal-left-set"]
     return report

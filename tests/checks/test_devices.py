@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from kernel_text import report_of
 
 import ptolab
 
@@ -68,10 +69,7 @@ def exchange(*body):
         x = [np.full(16, 10 + rank, np.int32) for rank in range(2)]
         y = [np.zeros(16, np.int32) for _ in range(2)]
         window = ptolab.Window([np.zeros(32, np.int32) for _ in range(2)])
-        try:
-            report = program.run(x, y, window, ptolab.COMM_CONTEXT, [0, 1], devices=2, seed=seed)
-        except ptolab.KernelError as error:
-            report = error.report
+        report = report_of(program, x, y, window, ptolab.COMM_CONTEXT, [0, 1], devices=2, seed=seed)
         yield report, [int(result[0]) for result in y]
 
 

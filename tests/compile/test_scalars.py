@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import z3
 from compile.building import compiled, kernel, statements
+from kernel_text import truncated
 
 import ptolab
 from ptolab.ir import types as t
@@ -26,10 +27,6 @@ C_TYPES = {"i8": ctypes.c_int8, "i32": ctypes.c_int32, "i64": ctypes.c_int64, "f
 def wrap_in_smt(text, type):
     low, high = limits(type)
     return f"(- (mod (+ {text} {-low}) {high - low + 1}) {-low})"
-
-
-def truncated(a, b):
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
 SIGNED = {

@@ -6,14 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernel_text import function, kinds, lines_of, outcome
+from kernel_text import function, kinds, lines_of, outcome, truncated
 
 import ptolab
-
-
-def truncated(a, b):
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
 
 # Each takes the operands as signed and as unsigned numbers.
 REFERENCE = {

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from kernel_text import report_of
 
 import ptolab
 from ptolab.numerics.formats import dtype_of, name_of
@@ -60,6 +61,10 @@ def blank(element, rows, cols, **options):
         else np.full((rows, cols), UNTOUCHED, dtype)
     )
     return Tile(data, **options)
+
+
+def at(tile, address):
+    return replace(tile, address=address)
 
 
 def column(tile):
@@ -177,10 +182,7 @@ class Case:
             for n, operand in enumerate(self.operands)
             if isinstance(operand, Tile) or operand.type.startswith("ui")
         }
-        try:
-            report = ptolab.load(self.text(arch, **text)).run(*arguments.values(), check=False)
-        except ptolab.KernelError as error:
-            report = error.report
+        report = report_of(ptolab.load(self.text(arch, **text)), *arguments.values(), check=False)
         return report, [
             arguments[n].view(tile.data.dtype).reshape(tile.data.shape, order=orders[n])
             for n, tile in enumerate(self.operands)

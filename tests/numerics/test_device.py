@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from kernel_text import function, kinds, load, outcome, store
-from numerics.harness import UNTOUCHED, Case, Scalar, Tile, blank, column, noise
+from numerics.harness import UNTOUCHED, Case, Scalar, Tile, at, blank, column, noise
 
 import ptolab
 
@@ -14,10 +14,6 @@ F32, I32 = noise("f32", 8, 64, 1), noise("i32", 8, 64, 1)
 TALL, MASK = column(noise("f32", 8, 1, 1)), blank("ui8", 8, 32)
 GAPPED = column(noise("f32", 16, 4, valid=(9, 4)))
 REM_TMP = blank("f32", 1, 256)
-
-
-def at(tile, address):
-    return replace(tile, address=address)
 
 
 def filled(value, dtype, cols=64):

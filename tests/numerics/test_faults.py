@@ -5,16 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numerics.cases import CASES
-from numerics.harness import Case, Scalar, Tile, blank, column, noise
+from numerics.harness import Case, Scalar, Tile, at, blank, column, noise
 
 import ptolab
 from ptolab.numerics.formats import dtype_of
 
 WIDE, TALL = noise("f32", 8, 256), column(blank("f32", 8, 1))
-
-
-def at(tile, address):
-    return replace(tile, address=address)
 
 
 def findings(case, arch):

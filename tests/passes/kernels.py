@@ -3,6 +3,9 @@
 import random
 import re
 
+import ptolab
+from ptolab.passes.sync.insert import insert_sync
+
 VEC = "!pto.tile_buf<vec, 8x64xf32>"
 TYPES = {
     "v": VEC,
@@ -220,3 +223,10 @@ def random_kernel(seed):
         lines += ["cf.cond_br %stay, ^again(%turns : index), ^done", "^done:"]
         block(2, *everything)
     return kernel("\n".join(lines), arch, kind, others=HELPER * any("@helper" in line for line in lines))
+
+
+def with_sync(text):
+    """As a careful author would write it: the flags order each tile, and know nothing of addresses."""
+    program = ptolab.load(text)
+    insert_sync(program.module, program.target)
+    return str(program)

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from passes.kernels import ROWS, random_kernel
+from passes.kernels import ROWS, random_kernel, with_sync
 
 import ptolab
-from ptolab.passes.sync.insert import insert_sync
 
 # Each trip count for both loop bounds, and each way for both conditions, with every pair of trip counts once.
 PATHS = [(n0, n1, (n0 + n1) % 2, (n0 + n1 // 2) % 2) for n0, n1 in product(range(4), repeat=2)]
@@ -23,12 +22,6 @@ def sync_faults(text, paths=PATHS):
         report = program.check(*(np.ones((ROWS, 64), np.float32) for _ in "xy"), *path)
         assert report.verdict != "incomplete", report
         yield from ((path, f) for f in report.findings if f.kind in ("race", "deadlock", "flag-misuse"))
-
-
-def with_sync(text):
-    program = ptolab.load(text)
-    insert_sync(program.module, program.target)
-    return str(program)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)

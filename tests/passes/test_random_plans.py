@@ -4,12 +4,12 @@ from bisect import bisect_left
 
 import numpy as np
 import pytest
-from passes.kernels import ROWS, kernel
+from kernel_text import report_of
+from passes.kernels import ROWS, kernel, with_sync
 from passes.pressure import PressureKernel
 
 import ptolab
 from ptolab.driver.compile import compile_module
-from ptolab.passes.sync.insert import insert_sync
 
 PATHS = [(0, 2, 0, 1), (3, 0, 1, 0), (2, 3, 1, 1), (1, 2, 0, 0)]
 SYNC_FAULTS = {"race", "deadlock", "flag-misuse"}
@@ -29,25 +29,15 @@ def in_the_least_room(text, **options):
     return compiled(sizes[bisect_left(sizes, True, key=lambda size: compiled(size) is not None)], **options)
 
 
-def with_flags(text):
-    """As a careful author would write it: the flags order each tile, and know nothing of addresses."""
-    program = ptolab.load(text)
-    insert_sync(program.module, program.target)
-    return str(program)
-
-
 def outcome(program, x, path, **options):
     y = np.zeros_like(x)
-    try:
-        report = program.run(x, y, *path, **options)
-    except ptolab.KernelError as error:
-        report = error.report
+    report = report_of(program, x, y, *path, **options)
     return y, report
 
 
 def compare(seed):
     case, by_hand = PressureKernel(seed), seed % 3 == 0
-    text = with_flags(case.text) if by_hand else case.text
+    text = with_sync(case.text) if by_hand else case.text
     source, compiled = ptolab.load(text), ptolab.load(in_the_least_room(text, insert_sync=not by_hand))
     x = np.random.default_rng(seed).integers(-9, 9, (ROWS, 64)).astype(np.float32)
     for path in PATHS:

@@ -4,6 +4,7 @@ import json
 import textwrap
 
 import numpy as np
+from kernel_text import report_of
 
 import ptolab
 
@@ -177,11 +178,7 @@ def distributed(path, body, parameters, devices):
 
 
 def outcome(program, *args, **options):
-    """The report of a run, whatever its verdict."""
-    try:
-        return (program if isinstance(program, ptolab.Program) else ptolab.load(program)).run(*args, **options)
-    except ptolab.KernelError as error:
-        return error.report
+    return report_of((program if isinstance(program, ptolab.Program) else ptolab.load(program)), *args, **options)
 
 
 def kinds(report):
