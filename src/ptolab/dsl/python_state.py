@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from types import CellType, CodeType, FrameType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -47,6 +47,7 @@ def _last_cell_stores(code: CodeType) -> dict[str, int]:
     return {step.argval: step.offset for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
 
 
+@cache
 def _is_users(module: object) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES
 
@@ -90,7 +91,7 @@ class PythonState:
         self._mentioned = self._once(_names, frame.f_code)
         stores = self._once(_last_cell_stores, frame.f_code)
         self._assigned = {name for name, offset in stores.items() if offset > frame.f_lasti}
-        self._pending: deque[tuple[str, object]] = deque(frame.f_locals.items())
+        self._pending = deque((name, item) for name, item in frame.f_locals.items() if not isinstance(item, _PLAIN))
         self._record("{key}", "", partial(_entries, self._mentioned, frame.f_globals))
         while self._pending:
             name, item = self._pending.popleft()

@@ -57,7 +57,7 @@ def _operand(op: Op, slot: Operand, given: object, others: Mapping[str, object])
             return _operand(op, slot, given.as_ptr(), others)
         kind: object = type(value.type)
     else:
-        kind = t.Scalar if isinstance(given, Scalar | float | Integral) or hasattr(given, "__float__") else None
+        kind = t.Scalar if hasattr(given, "__float__") else None  # as every number has, at run time or not
         if kind and issubclass(t.Scalar, slot.kinds):
             return as_value(given, _scalar_type(slot.role, given, others))
     wanted = " or a ".join(KIND_NAMES.get(each, "Handle") for each in slot.kinds)

@@ -11,7 +11,7 @@ from ptolab.dsl.places import Place, PlacedInst, Places, misuse, outermost_call,
 from ptolab.ir import Attribute, Block, Function, Inst, Number, Value
 from ptolab.ir import types as t
 from ptolab.ir.attributes import Real
-from ptolab.ops import OPS, OpView, broken_rule
+from ptolab.ops import OPS, Op, OpView, broken_rule
 from ptolab.target import Target
 
 Operands = Mapping[str, Value | Sequence[Value] | None]
@@ -67,6 +67,7 @@ class FunctionTrace:
         self.unnamed: set[Value] = set()  # values that no variable of the user's is known to hold
         self._constants: dict[tuple[str, t.Scalar], Value] = {}
         self._prologue: list[Inst] = []
+        self._verified: set[tuple[object, ...]] = set()
 
     def enter(self, scope: Scope) -> None:
         scope.open = True
@@ -121,10 +122,21 @@ class FunctionTrace:
             if not place.name:
                 self.unnamed.update(inst.results)
         op = OPS.get(name)
-        if op and op.rules and (message := broken_rule(OpView(op, inst, self.target))):
-            raise inst.error(message)
+        if op and op.rules:
+            self._verify(op, inst)
         self.scopes[-1].block.insts.append(inst)
         return inst
+
+    def _verify(self, op: Op, inst: Inst) -> None:
+        """An unrolled loop applies one op to the same tiles many times, and the rules need to see only the first."""
+        if not inst.results and not inst.attrs:
+            key = (op, *inst.roles, *inst.operands)
+            if key in self._verified:
+                return
+            self._verified.add(key)
+        if message := broken_rule(OpView(op, inst, self.target)):
+            self._verified.clear()  # the user may catch the error, and try the op again
+            raise inst.error(message)
 
     def incidental(self, value: Value, name: str) -> None:
         """Marks a value that a statement made on its way, so that it does not pass for the statement's variable."""
