@@ -5,6 +5,7 @@ import pytest
 
 import ptolab
 from ptolab import In, Out, pto
+from ptolab.driver.runner import Runner
 
 ROWS, COLS = 64, 64
 
@@ -124,6 +125,33 @@ def test_masking_is_neither_a_warning_nor_an_origin(body):
     x = data()
     assert rowwise(body)(x, np.zeros_like(x)).verdict == "clean"
     assert mismatch_of(body, x, x).origin is None
+
+
+@pto.jit(target="a3")
+def masked_roots(x, between, out):
+    """Rows 0 to 7 get roots by way of global memory, 8 to 15 a copy, and the others keep a constant."""
+    filler = pto.load(x[:8])
+    pto.tile.expands(float("-inf"), filler)
+    for row in pto.range(0, ROWS, 8):
+        out[row : row + 8] = filler
+    between[:8] = pto.tile.sqrt(pto.load(x[:8]))
+    out[:8] = pto.load(between[:8])
+    out[8:16] = pto.load(x[8:16])
+
+
+def test_constants_and_copies_cost_no_second_run(monkeypatch):
+    x, (between, out) = data(), np.zeros((2, ROWS, COLS), np.float32)
+    x[9, 9] = np.nan
+    monkeypatch.delattr(Runner, "repeated")
+    assert masked_roots(x, between, out).verdict == "clean"
+    assert np.isneginf(out[16:]).all() and np.isnan(out[9, 9])
+
+
+def test_a_nan_is_followed_through_a_copy():
+    x, (between, out) = data(), np.zeros((2, ROWS, COLS), np.float32)
+    x[2, 2] = -1
+    (finding,) = masked_roots(x, between, out).findings
+    assert (finding.problem.output, finding.problem.origin.reached) == ("out", 1)
 
 
 def test_made_up_data_gives_no_warning():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,7 @@ OTHER_FILLS = 0xFF, 0x7F, 0xF0
 _LEAVE_BYTES_UNWRITTEN = "invalid", "out-of-bounds", "unsupported", "deadlock", "race"
 
 
-def checked_problems(runner: Runner, memo: dict[Any, Any], is_waived: Callable[[Problem], bool]) -> list[Problem]:
-    checker = Checker(runner.target, strict=runner.options.strict, notes=runner.options.notes, memo=memo)
+def checked_problems(runner: Runner, checker: Checker, is_waived: Callable[[Problem], bool]) -> list[Problem]:
     machine = runner.run([checker])
     problems = [*machine.problems, *checker.problems(is_waived, partial(_word, machine))]
     causes = [p for p in problems if p.severity == "error" and p.kind in _LEAVE_BYTES_UNWRITTEN and not is_waived(p)]

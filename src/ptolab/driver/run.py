@@ -34,20 +34,23 @@ def execute(
         options = options._replace(observers=[*options.observers, recording])
     keeps_intermediates = options.intermediates or not all(map(results.is_parameter, options.expect))
     runner = Runner(target, options, start, keeps_intermediates)
+    checker = None
     if options.check:
+        from ptolab.checks import Checker
         from ptolab.driver.poison import checked_problems
 
         def is_set_aside(problem: Problem) -> bool:
             finding = worded(problem, language)
             return is_waived(finding) or options.accepts(finding)
 
-        problems = checked_problems(runner, memo, is_set_aside)
+        checker = Checker(target, strict=options.strict, notes=options.notes, memo=memo)
+        problems = checked_problems(runner, checker, is_set_aside)
     else:
         problems = runner.run().problems
     stops = [problem for problem in problems if problem.severity == "error" or problem.kind == "unsupported"]
     met = {str(problem.places[0]) for problem in stops if problem.places}
     unmet = [problem for problem in known if met.isdisjoint(map(str, problem.places))]
-    mismatches, warnings = examine(runner, results, explains=not stops)
+    mismatches, warnings = examine(runner, results, checker, explains=not stops)
     return Report.of(
         (worded(problem, language) for problem in [*problems, *unmet, *warnings]),
         checked=bool(options.check),

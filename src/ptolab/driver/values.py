@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ptolab.inputs.parameters import Parameter, position_of
 from ptolab.numerics.encodings import exponent_mask
 from ptolab.numerics.formats import dtype_of, name_of
 from ptolab.numerics.plan import Array
+
+if TYPE_CHECKING:
+    from ptolab.checks import Checker
 
 _CHUNK = 1 << 17  # elements, which stay in the CPU's cache
 
@@ -106,15 +109,32 @@ def _all_set(bits: Array, mask: int) -> Array:
     return np.concatenate(found)
 
 
-def examine(runner: Runner, results: ArgumentArrays, explains: bool) -> tuple[list[Mismatch], list[NotFinite]]:
+def _may_be_computed(machine: Machine, checker: Checker, array: Array, indices: Array) -> bool:
+    """False if the traces show that these elements of an argument are all constants, or copies of inputs."""
+    from ptolab.checks.computed import computed_bytes
+
+    table = checker.happens_before.table
+    for number, buffer in machine.memory.buffers.items():
+        if number in table.buffers and (buffer.data.ctypes.data, buffer.data.nbytes) == (
+            array.ctypes.data,
+            array.nbytes,
+        ):
+            return bool(computed_bytes(table, number).reshape(-1, array.itemsize)[indices].any())
+    return True
+
+
+def examine(
+    runner: Runner, results: ArgumentArrays, checker: Checker | None, explains: bool
+) -> tuple[list[Mismatch], list[NotFinite]]:
     """`explains` is false if a finding already says why values may be wrong."""
     options, machine = runner.options, runner.machine
     compared = list(results.comparisons(options.expect, intermediates(machine)))
     failed = [found for found in compared if len(found.wrong)]
     suspects = []
-    if explains and options.check and options.finite:  # where a golden agrees, the NaN or the infinity is meant
+    if explains and checker and options.finite:  # where a golden agrees, the NaN or the infinity is meant
         approved = {array.ctypes.data for found in compared if not len(found.wrong) for array in found.arrays}
         suspects = [suspect for suspect in results.not_finite(machine) if suspect[1].ctypes.data not in approved]
+        suspects = [suspect for suspect in suspects if _may_be_computed(machine, checker, *suspect[1:])]
     mismatches = [comparison.mismatch() for comparison in failed]
     if not (explains and (failed or suspects)):
         return mismatches, []

@@ -27,9 +27,7 @@ class PureOutput:
         """Notes a write, unless it goes to another buffer."""
         offset = address - self.address
         if offset + box.start >= 0 and offset + box.end <= len(self.written):
-            shape = [*(count for count, _ in box.dims), box.length]
-            strides = [*(stride for _, stride in box.dims), 1]
-            np.ndarray(shape, bool, self.written, offset + box.start, strides)[...] = True
+            box.mark(self.written, offset)
 
     def problem(self) -> OutputPartlyWritten | None:
         if self.written.all():

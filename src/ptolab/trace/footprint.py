@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 class Box(NamedTuple):
     """`length` bytes at `start`, repeated along each of `dims`: (count, stride), with the largest stride first."""
@@ -35,6 +38,11 @@ class Box(NamedTuple):
         for count, stride in self.dims:
             end += (count - 1) * stride
         return end
+
+    def mark(self, marks: NDArray[np.bool_], shift: int = 0) -> None:
+        """Sets its bytes, moved up by `shift`, in an array that has a flag for each byte."""
+        shape, strides = zip(*self.dims, (self.length, 1), strict=True)
+        np.ndarray(shape, bool, marks, self.start + shift, strides)[...] = True
 
     def starts(self) -> Sequence[int]:
         """Where each of its runs starts."""
