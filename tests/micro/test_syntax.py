@@ -126,10 +126,12 @@ WIDE = "%v = pto.vmi.vload %x[%c0] : P[f32] -> L[64xf32]\n%m = pto.vmi.create_ma
         (scope(WIDE + "%p = pto.vmi.vcmp %v, %v, %m {cmp = 7} : L[64xf32], L[64xf32], K[64] -> K[64]"), "its cmp must"),
         (scope("%i = pto.vmi.vci %w0 {group = 4294967296} : i32 -> L[64xi32]"), "its group must be a whole number"),
         (scope("%i = pto.vmi.vci %w0 {group = 1e999} : i32 -> L[64xi32]"), "its group must be a whole number"),
+        (scope('pto.mem_bar ["VV_ALL"]'), "its kind must be one of"),
+        (scope(WIDE + f"pto.vmi.group_store %v, %y[%c0], %c{2**62} {{num_groups = 8}} : L[64xf32], P[f32]"), "64 bits"),
         (threads("%r = pto.atomic_add %y, %tid : P[i32], i32 -> i64"), "pto.atomic_add, on line .* do not fit"),
         (threads("%r = llvm.bitcast %tid : i32 to f64"), "llvm.bitcast, on line .* do not fit"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_wrong_attribute_or_result_is_an_error_and_no_crash(text, words):
     with pytest.raises(ptolab.KernelError, match=words):
@@ -145,3 +147,8 @@ pto.mte_gm_l1 %x, %l1a, %bytes nburst(%l1, %l0, %l0) : G[f32], !pto.ptr<f32, l1>
 pto.barrier <PIPE_ALL>"""
     program = ptolab.load(micro_function("k", "%x: G[f32]", body, "kernel"), "a5")
     assert program.run(numbers()).verdict == "clean"
+
+
+def test_a_short_vector_of_billions_is_refused():
+    with pytest.raises(ptolab.InputError, match="a vector has from 1 to"):
+        ptolab.load(threads("%v = llvm.mlir.undef : vector<2147483648xi32>"))

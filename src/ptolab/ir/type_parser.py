@@ -56,7 +56,10 @@ def parse_type(text: str) -> t.Type:
             return t.View(*_shaped(parts[0]), "partition" in head, layout)
         case "!pto.local_array" | "vector" if len(parts) == 1:
             shape, element = _shaped(parts[0])
-            return t.Array(head, _static(shape), element)
+            array = t.Array(head, _static(shape), element)
+            if head == "vector":
+                _lanes(str(array.count))
+            return array
         case "!pto.vreg" | "!pto.vmi.vreg" if len(parts) <= 2:
             lanes, _, name = parts[0].partition("x")
             return t.VReg(_lanes(lanes), _scalar(name), "vmi" in head, _layout(parts))

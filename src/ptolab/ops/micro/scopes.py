@@ -24,7 +24,7 @@ def is_vector_op(inst: Inst) -> bool:
 
 def scalar_side(inst: Inst) -> int | None:
     """For a `mem_bar` between vector and scalar accesses: 0 if the scalar ones are the earlier, and else 1."""
-    sides = MEM_BARS.get(inst.attrs.get("kind", ""), ()) if inst.name == "pto.mem_bar" else ()
+    sides = MEM_BARS.get(str(inst.attrs.get("kind")), ()) if inst.name == "pto.mem_bar" else ()
     scalar = [side for side, accesses in enumerate(sides) if accesses & {"LD", "ST"}]
     return scalar[0] if len(scalar) == 1 else None
 

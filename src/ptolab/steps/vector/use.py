@@ -53,6 +53,8 @@ class VectorUse:
                 result = results[index]
                 if (type or isinstance(result, Register)) and result.type is not type:
                     results[index] = self._retyped(tape, result, type)
+        except OverflowError:
+            raise Halt("out-of-bounds", f"{self.inst.name} has an offset or a stride beyond 64 bits") from None
         except (ValueError, TypeError, IndexError, AttributeError, ZeroDivisionError) as error:
             types = ", ".join(str(value.type) for value in (*self.inst.operands, *self.inst.results))
             raise Halt("invalid", f"the types of {self.inst.name} do not fit together: {types}") from error
