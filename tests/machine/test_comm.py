@@ -150,6 +150,14 @@ def test_a_wait_covers_the_copies_up_to_that_of_its_event(awaited, found):
     assert kinds(in_session(body)[0]) == found
 
 
+@pytest.mark.parametrize(("awaited", "found"), [(2, []), (1, ["race"])])
+def test_an_event_keeps_its_place_when_a_loop_hands_it_on(awaited, found):
+    loop = f"%e0 = scf.for %i = %c0 to %c2 step %c1 iter_args(%e = %e{awaited}) -> ({EVENT}) {{\n"
+    loop += f"scf.yield %e : {EVENT}\n}}\n"
+    use = load("in", "%x", "%t", ROW, 1, 8, row="%c2", height="%c3")
+    assert kinds(in_session(copying("get", 1, 0) + copying("get", 2, 0) + loop + awaiting(0) + use)[0]) == found
+
+
 def test_a_wait_covers_no_copy_of_another_session():
     other = f"%other = pto.comm.build_async_session(%scratch, %space : {SCRATCH}, !pto.ptr<i8>) -> {SESSION}\n"
     body = other + copying("get", 1, 0).replace("%s :", "%other :") + copying("get", 2, 0) + awaiting(2)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from ptolab.device.core import Core
 from ptolab.ir import Inst
 from ptolab.jit.emitter import Handler, PyEmitter
 from ptolab.jit.windows import guard_windows
-from ptolab.ops.kinds import action_of
 from ptolab.ops.sync import named_pipe
 from ptolab.steps.comm import build_async_copy, build_notify, build_poll, build_stage
 from ptolab.target import Pipe
-from ptolab.trace.commands import AwaitCopies, Iteration
+from ptolab.trace.commands import AsyncCopy, AwaitCopies, Iteration
+
+_COPIES = "copies"
 
 
 def _addresses(w: PyEmitter, role: str) -> list[Any]:
@@ -26,17 +28,29 @@ def _stage(w: PyEmitter, inst: Inst) -> None:
     w.perform(number, [w.code(address) for address in sources + dests])
 
 
+def _new_event(core: Core, number: int) -> int:
+    """An event is the count of the copies that its core has started. One that is 0 comes from some other op."""
+    count: int = core.registers.get(_COPIES, 0) + isinstance(core.table[number], AsyncCopy)
+    core.registers[_COPIES] = count
+    return count
+
+
+def _copies_since(core: Core, event: int) -> int | None:
+    return core.registers[_COPIES] - event if event else None
+
+
 def _async_copy(w: PyEmitter, inst: Inst) -> None:
     number = w.built(build_async_copy)
     addresses = w.log(number, _addresses(w, "src") + _addresses(w, "dst"))
     guard_windows(w, [*inst.all("src"), *inst.all("dst")], number, addresses)
     w.perform_now(number, addresses)
-    w.define(inst.result, 0)
+    w.define(inst.result, w.assign(f"{w.code(_new_event)}(core, {w.code(number)})"))
 
 
 def _await_copies(w: PyEmitter, inst: Inst) -> None:
-    start = inst["event"].maker
-    w.mark(AwaitCopies(w.origin, start=start if start and action_of(start) == "async_transfer" else None))
+    origin, table = w.origin, w.unit.table
+    later = w.assign(f"{w.code(_copies_since)}(core, {w.code(w[inst['event']])})")
+    w.log(w.memo(lambda count: table.add(AwaitCopies(origin, later=count)), later))
     w.define(inst.result, 1)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ptolab.ir import Inst, Value
 from ptolab.ir import types as t
+from ptolab.ir.attributes import Number
 from ptolab.lower.builder import CannotLower, InstBuilder, pipe_attribute
 from ptolab.ops import OPS
 from ptolab.ops.comm import SDMA_SESSION
@@ -72,6 +73,9 @@ def _shifted(b: InstBuilder, view: Value, offset: int) -> Value:
 def wait(b: InstBuilder, inst: Inst) -> None:
     """The scalar unit polls through the scratch tile. An event of another kind is waited for as it stands."""
     event = inst["event"].maker
-    if event and action_of(event) == "async_transfer" and not _is_done_by_pipes(b, event):
+    if event and action_of(event) == "async_transfer":
+        if _is_done_by_pipes(b, event):
+            b.value("arith.constant", {}, inst.result, value=Number(1, t.I1))
+            return
         _use_queue(b, _builder(inst))
     b.insts.append(inst)

@@ -18,17 +18,18 @@ def copy_ends(path: Path) -> Ints:
     """
     ends: dict[int, int] = {}
     running: defaultdict[Hashable, deque[int]] = defaultdict(deque)
-    latest: dict[c.Site, tuple[Hashable, int]] = {}
+    started: list[tuple[Hashable, int]] = []
     for position in path.of(c.AsyncCopy, c.AwaitCopies).tolist():
         match path[position]:
-            case c.AsyncCopy(session=session, site=site):
-                ends[position], latest[site] = NEVER, (session, position)
+            case c.AsyncCopy(session=session):
+                ends[position] = NEVER
+                started.append((session, position))
                 running[session].append(position)
-            case c.AwaitCopies(start=None):
+            case c.AwaitCopies(later=None):
                 ends.update((copy, position) for copies in running.values() for copy in copies)
                 running.clear()
-            case c.AwaitCopies(start=start) if start in latest:
-                session, last = latest[start]
+            case c.AwaitCopies(later=int(later)) if later < len(started):  # a shortened path may lack that copy
+                session, last = started[-1 - later]
                 while running[session] and running[session][0] <= last:
                     ends[running[session].popleft()] = position
     return ints(ends.values())

@@ -285,9 +285,9 @@ class AsyncCopy(Command):
 
 @_command
 class AwaitCopies(Command):
-    """The scalar unit waits for the last transfer that the op `start` began. With no `start` it waits for all."""
+    """The scalar unit waits for one transfer, which `later` others have followed. None stands for all transfers."""
 
-    start: Site | None
+    later: int | None
 
 
 # Sync among the pipes of one core.
