@@ -38,6 +38,7 @@ class Devices:
         self._starvation = StarvationCheck(machine.target)
         self._actors = 0
         self.jobs: list[RuntimeJob] = []  # all that have been submitted
+        self.claimed: set[TensorBuffer] = set()  # by those tasks
         self.window_buffers: dict[str, list[TensorBuffer]] = {}  # the parts of each window, in order, by its name
         machine.dispatcher = self
         if self.checks:
@@ -54,12 +55,18 @@ class Devices:
         def run() -> Actor:
             yield from actor
             self._actors -= 1
-            if not self._actors and self.checks and not self.has_failed:
-                for problem in self._starvation.problems():
-                    self.machine.report(problem)
+            if not self._actors:
+                self._end()
 
         self._actors += 1
         self.machine.spawn(run())
+
+    def _end(self) -> None:
+        if self.checks and not self.has_failed:
+            for problem in self._starvation.problems():
+                self.machine.report(problem)
+        for buffer in self.claimed:
+            buffer.forget_tasks()
 
     def start(self, device: int, kind: CoreKind, place: int) -> None:
         self._cores[device].dispatch(place if kind == "cube" else self._clusters + place, place + 1)

@@ -217,6 +217,7 @@ class Orchestrator:
     def _record(self, request: Request, job: RuntimeJob) -> None:
         """Notes the job's claims, for later tasks and for the orchestration's own accesses."""
         for tensor, role in request.tensors:
+            self.devices.claimed.add(tensor.buffer)
             if role is Role.INPUT:
                 tensor.buffer.readers.append((tensor, job))
             elif role is Role.NEW:

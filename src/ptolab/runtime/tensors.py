@@ -49,6 +49,10 @@ class TensorBuffer:
         self.unrecorded: list[tuple[TaskTensor, RuntimeJob]] = []  # writers that they cannot
         self.readers: list[tuple[TaskTensor, RuntimeJob]] = []
 
+    def forget_tasks(self) -> None:
+        """Its tasks refer back to it, so both would otherwise wait for the cycle collector."""
+        self.creator, self.writers, self.unrecorded, self.readers = None, Writers(), [], []
+
 
 def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     strides = [1] * len(shape)

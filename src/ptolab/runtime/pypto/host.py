@@ -180,6 +180,7 @@ class Host:
                 "sub_ids": _Names("sub_workers", self._sub_workers),
             }
             entries[0](self, None, config, tensors=tensors, _keep=[], world_size=world_size, **known)
+            names.clear()  # its functions refer back to it, and would keep the whole run from being freed
         except InputError:
             raise
         except Exception as error:
