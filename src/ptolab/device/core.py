@@ -8,12 +8,13 @@ be run with `yield from`. While `queue` is empty, a work command may be performe
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from ptolab.device.calls import BoundCommands
-from ptolab.device.events import Counters, EventRouter
+from ptolab.device.events import Counters, Credit, EventRouter
 from ptolab.device.listener import CoreListener
 from ptolab.device.pipes import Coroutine, Pending, PipeQueues
 from ptolab.device.scalar_unit import ScalarUnit, flag_index
@@ -81,6 +82,8 @@ class Core(ScalarUnit):
     def advance(self) -> bool:
         """Goes on as far as it can, and says whether that was anywhere. `program` is None once it has ended."""
         assert self.program
+        if self.stalled and not (self.stalled.needs or self.queue or self.state.issue_past_waits):
+            return False
         moved = bool(self.queue) and self._pipes.drain()
         before, self.stalled = self.stalled, next(self.program, None)
         if self.stalled is None:
@@ -178,24 +181,27 @@ class Core(ScalarUnit):
         command, token = self._command(number, c.Send), (self.trace, len(self.trace.steps) - 1)
         if command.mode == 0:
             self.require_residency(command.site)
-
-        def attempt() -> bool:
-            return self.router.deliver(self._counters, command, token)
-
-        return () if not self.queue and attempt() else self._pipes.submit(Pending(command, attempt), self._stalls_first)
+        if not self.queue and self.router.deliver(self._counters, command, token):
+            return ()
+        attempt = partial(self.router.deliver, self._counters, command, token)
+        return self._pipes.submit(Pending(command, attempt), self._stalls_first)
 
     def receive(self, number: int) -> Coroutine | tuple[()]:
-        command, trace = self._command(number, c.Receive), self.trace
-        credits, position = self._counters.awaited_by(command), len(trace.steps) - 1
+        command = self._command(number, c.Receive)
+        credits, position = self._counters.awaited_by(command), len(self.trace.steps) - 1
+        if credits and not self.queue:
+            self._take(credits, position)
+            return ()
+        pending = Pending(command, partial(self._take, credits, position))
+        pending.needs = credits
+        return self._pipes.submit(pending, self._stalls_first)
 
-        def attempt() -> bool:
-            if not credits:
-                return False
-            trace.matched_sends[position] = credits.popleft()
-            trace.received[position] = self._resume()
-            return True
-
-        return () if not self.queue and attempt() else self._pipes.submit(Pending(command, attempt), self._stalls_first)
+    def _take(self, credits: deque[Credit], position: int) -> bool:
+        if not credits:
+            return False
+        self.trace.matched_sends[position] = credits.popleft()
+        self.trace.received[position] = self._resume()
+        return True
 
     def require_residency(self, site: Site) -> None:
         """For a barrier among all blocks. The runtime starts them as cores come free, unless it is told otherwise."""

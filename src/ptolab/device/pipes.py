@@ -17,11 +17,12 @@ from ptolab.trace.footprint import first_common_byte
 class Pending:
     """A command that has been issued but has not taken effect. `attempt` tries it, and says whether it is done."""
 
-    __slots__ = ("attempt", "command", "seen")
+    __slots__ = ("attempt", "command", "needs", "seen")
 
     def __init__(self, command: Command, attempt: Callable[[], bool]) -> None:
         self.command = command
         self.attempt = attempt
+        self.needs: object = True  # while this is false, as a counter with no credits is, an attempt is sure to fail
         self.seen: tuple[int, list[int]] | None = None  # of a poll: the value that it wants, and what it last read
 
 

@@ -6,9 +6,10 @@ Only the pages that the run writes are kept. A cache of keys and values may be h
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
-from ptolab.engine.buffers import GlobalBuffer, zeros
+from ptolab.engine.buffers import GlobalBuffer
 from ptolab.numerics.plan import Array
 
 PAGE = 1 << 14  # bytes
@@ -30,11 +31,10 @@ class SavedBytes(NamedTuple):
 class UndoLog:
     def __init__(self) -> None:
         self.entries: list[SavedBytes] = []  # in order of time, since buffers may share memory
-        self._room: dict[GlobalBuffer, Array] = {}  # for the pages of each buffer that are still to be saved
+        self._saved: Counter[GlobalBuffer] = Counter()  # bytes
 
     def guard(self, buffer: GlobalBuffer) -> None:
         buffer.unsaved = bytearray(b"\1") * -(-len(buffer.data) // PAGE)
-        self._room[buffer] = zeros(len(buffer.data))
 
     def save(self, buffer: GlobalBuffer, start: int, end: int) -> None:
         """Call it before these bytes of a guarded buffer are written."""
@@ -42,15 +42,14 @@ class UndoLog:
         wanted = start // PAGE, -(-end // PAGE)
         if unsaved.find(1, *wanted) < 0:
             return
-        if size <= _SMALL or 8 * len(self._room[buffer]) < 7 * size:  # it is then quicker to save all that is left
+        if size <= _SMALL or self._saved[buffer] > size // 16:  # it is then quicker to save all that is left
             wanted = 0, len(unsaved)
         for first, last in [run.span() for run in _UNSAVED_PAGES.finditer(unsaved, *wanted)]:
             unsaved[first:last] = bytes(last - first)
-            pages, room = buffer.data[first * PAGE : last * PAGE], self._room[buffer]
-            old, self._room[buffer] = room[: len(pages)], room[len(pages) :]
-            old[...] = pages
+            old = buffer.data[first * PAGE : last * PAGE].copy()
             self.entries.append(SavedBytes(buffer, first * PAGE, old))
-        if not len(self._room[buffer]):
+            self._saved[buffer] += len(old)
+        if self._saved[buffer] == size:
             unsaved.clear()
 
     def undo(self) -> None:

@@ -38,23 +38,29 @@ Stack = list[int]  # the indices of sums with one right factor
 Job = list[Stack]  # stacks with the same left factors
 
 
-def sums_of_products(sums: Sequence[Sum]) -> list[Array]:
-    results: dict[int, Array] = {}
+def sums_of_products(sums: Sequence[Sum]) -> Iterator[Array]:
+    """The results in order, each as soon as it is ready."""
 
-    def compute(job: Job) -> None:
+    def compute(job: Job) -> dict[int, Array]:
         first = sums[job[0][0]]
         if not _can_stack(first):
-            results[job[0][0]] = sum_of_products(first.factors, first.start)
-            return
+            return {job[0][0]: sum_of_products(first.factors, first.start)}
         lefts = [sums[index].factors[0][0] for index in job[0]]
         lhs = lefts[0] if len(lefts) == 1 else np.concatenate(lefts)
+        results = {}
         for stack, rows in zip(job, products(lhs, [sums[stack[0]].factors[0][1] for stack in job]), strict=True):
             for index, left in zip(stack, lefts, strict=True):
-                results[index], rows = np.ascontiguousarray(rows[: len(left)]), rows[len(left) :]
+                results[index], rows = rows[: len(left)], rows[len(left) :]
+        return results
 
     weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors)
-    list(shared_out(compute, list(_jobs(sums)), weights // _PER_THREAD))
-    return [results[index] for index in range(len(sums))]
+    ready: dict[int, Array] = {}
+    given = 0
+    for results in shared_out(compute, sorted(_jobs(sums)), weights // _PER_THREAD):
+        ready |= results
+        while given in ready:
+            yield ready.pop(given)
+            given += 1
 
 
 def _can_stack(work: Sum) -> bool:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
+from math import ldexp
 
 import numpy as np
 
-from ptolab.numerics.encodings import F32, HAS_NUMKONG, DType, bits_of, name_of, widen
+from ptolab.numerics.encodings import F32, HAS_NUMKONG, DType, bits_of, name_of
 from ptolab.numerics.plan import Array
 
 # NumKong's names for the CPUs that have such instructions.
@@ -55,49 +56,43 @@ def _along_k(factor: Array) -> Array:
 
 
 def dot_products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
-    """The left factor times each of the right ones."""
+    """The left factor times each of the right ones, which all have one shape."""
     import numkong
 
-    rows = _along_k(lhs)
+    rows, width = _along_k(lhs), rights[0].shape[1]
     groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
-
-    def panel(rhs: Array) -> Array:
-        columns = _along_k(rhs.T)
-        return _joined([np.asarray(numkong.dots_packed(columns, group)) for group in groups], axis=1)
-
-    return [
-        _joined([panel(rhs[:, first : first + _COLUMNS]) for first in range(0, rhs.shape[1], _COLUMNS)], axis=0).T
-        for rhs in rights
-    ]
-
-
-def _joined(parts: list[Array], axis: int) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+    if len(groups) == 1 and width <= _COLUMNS:
+        return [np.asarray(numkong.dots_packed(_along_k(rhs.T), groups[0])).T for rhs in rights]
+    results = [np.empty((len(rows), width), np.int32 if lhs.dtype.kind == "i" else F32) for _ in rights]
+    for rhs, result in zip(rights, results, strict=True):
+        for col in range(0, width, _COLUMNS):
+            columns = _along_k(rhs[:, col : col + _COLUMNS].T)
+            for row, group in zip(range(0, len(rows), _ROWS), groups, strict=True):
+                result[row : row + _ROWS, col : col + _COLUMNS] = np.asarray(numkong.dots_packed(columns, group)).T
+    return results
 
 
-def flush_limits(lhs: Array) -> Array | None:
+def flush_limit(lhs: Array) -> float | None:
     """The bf16 instructions take subnormals as zero. None if this left factor has some.
 
-    Otherwise, for each row: the size of a result above which the subnormals of a right factor cannot show in it.
+    Otherwise, the size of a result above which the subnormals of a right factor cannot show in it.
     """
     magnitudes = bits_of(lhs) & 0x7FFF
-    peaks = widen(magnitudes.max(axis=1, keepdims=True).view(lhs.dtype))
+    exponent = int(magnitudes.max()) >> 7
     magnitudes -= 1
     if magnitudes.min() < _LARGEST_SUBNORMAL:
         return None
-    # A term that is lost is below 2**-126, times the row's largest factor if that is above 1.
-    limits: Array = np.maximum(peaks, peaks > 0, dtype=F32) * np.float32(2.0 ** (24 - 126) * lhs.shape[1])
-    return limits
+    # A term that is lost is below 2**-126, times the largest factor if that is above 1. An f32 has 24 digits.
+    return ldexp(lhs.shape[1], 24 - 126 + max(exponent - 126, 0))
 
 
-def doubtful_columns(result: Array, limits: Array, rhs: Array) -> Array | None:
+def doubtful_columns(result: Array, limit: float, lhs: Array, rhs: Array) -> Array | None:
     """The columns of a bf16 product that flushed subnormals may have changed, if there are any."""
     sizes = np.abs(result)
     if not sizes.max() < np.inf:  # a subnormal times an infinity is not a NaN
         return np.arange(result.shape[1])
-    is_tiny = sizes < limits
-    if not is_tiny.any():
+    if sizes.min() >= limit:
         return None
-    columns = np.flatnonzero(is_tiny.any(axis=0))
+    columns = np.flatnonzero((sizes[bits_of(lhs).max(axis=1) > 0] < limit).any(axis=0))
     columns = columns[bits_of(rhs.T[columns]).any(axis=1)]
     return columns if len(columns) else None

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from ptolab.numerics.dot_products import dot_products, doubtful_columns, flush_limits, has_dot_products
+from ptolab.numerics.dot_products import dot_products, doubtful_columns, flush_limit, has_dot_products
 from ptolab.numerics.encodings import bits_of, largest
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array, Step
@@ -25,7 +25,10 @@ _WORTH_SIFTING = 16  # rows of the left one
 
 def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None = None) -> Array:
     """`start + a @ b + ...`, as a new array of int32 or float32. `start` may be one row."""
-    total = reduce(_add, (products(lhs, [rhs])[0] for lhs, rhs in factors))
+    (lhs, rhs), *others = factors
+    (total,) = products(lhs, [rhs])
+    for lhs, rhs in others:
+        _add(total, *products(lhs, [rhs]))
     return total if start is None else _add(total, start)
 
 
@@ -53,7 +56,10 @@ def products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
 
 
 def takes_dot_products(lhs: Array, rhs: Array) -> bool:
-    is_worth_it = rhs.size >= _WORTH_PACKING and (rhs.strides[0] == rhs.itemsize or len(rhs) >= _WORTH_TURNING)
+    if rhs.strides[0] == rhs.itemsize:
+        is_worth_it = rhs.size >= _WORTH_PACKING or lhs.dtype.kind == "i"
+    else:
+        is_worth_it = rhs.size >= _WORTH_PACKING and len(rhs) >= _WORTH_TURNING
     return is_worth_it and lhs.dtype == rhs.dtype and has_dot_products(lhs.dtype)
 
 
@@ -62,12 +68,12 @@ def _unpadded(lhs: Array, rights: Sequence[Array]) -> list[Array]:
         return _in_slices(_by_blas, lhs, rights)
     if lhs.dtype.kind == "i":
         return _in_slices(dot_products, lhs, rights)
-    limits = flush_limits(lhs)
-    if limits is None:
+    limit = flush_limit(lhs)
+    if limit is None:
         return _in_slices(_by_blas, lhs, rights)
     results = _in_slices(dot_products, lhs, rights)
     for rhs, result in zip(rights, results, strict=True):
-        if (columns := doubtful_columns(result, limits, rhs)) is not None:
+        if (columns := doubtful_columns(result, limit, lhs, rhs)) is not None:
             (result[:, columns],) = _in_slices(_by_blas, lhs, [rhs[:, columns]])
     return results
 

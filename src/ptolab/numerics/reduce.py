@@ -23,6 +23,14 @@ def _fold(function: np.ufunc, axis: int) -> Planner:
         rounds_each_step = axis == _COLUMNS and function in (np.add, np.multiply)
         if is_float(src.dtype) and src.itemsize < 4 and not rounds_each_step:
             return lambda: np.copyto(line, function.reduce(widen(src), axis), "unsafe")
+        if (
+            axis == _ROWS
+            and function in (np.maximum, np.minimum)
+            and src.flags.c_contiguous
+            and line.flags.c_contiguous
+        ):
+            # NumPy takes half as long to start each row in this way.
+            return partial(function.reduceat, src.ravel(), np.arange(0, src.size, src.shape[-1]), out=line.ravel())
         return partial(function.reduce, src, axis, line.dtype, line)
 
     def plan(src: Array, dst: Array) -> Step:

@@ -7,7 +7,8 @@ and run many times slower. Instead, whole products and slices of them are shared
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
@@ -99,29 +100,41 @@ def multiply(lhs: Array, rhs: Array) -> Array:
     return product
 
 
-def shared_out(function: Callable[[_Item], _Result], items: Sequence[_Item], worth: int) -> Iterable[_Result]:
-    """The result for each item. `worth` is the number of threads that the work would pay for."""
+def shared_out(function: Callable[[_Item], _Result], items: Sequence[_Item], worth: int) -> Iterator[_Result]:
+    """The result for each item, in order. `worth` is the number of threads that the work would pay for.
+
+    Other threads go on with later items while the caller deals with a result. The caller must take all the results.
+    """
     count = min(len(items), worth, usable_cores(), _MAX_THREADS)
-    if count < 2:
+    resources = _CURRENT.get()
+    if count < 2 or (resources and resources.is_sharing):
         return map(function, items)
+    return _on_threads(function, items, count)
+
+
+def _on_threads(function: Callable[[_Item], _Result], items: Sequence[_Item], count: int) -> Iterator[_Result]:
+    results: dict[int, _Result] = {}
+    pending = enumerate(items)
+
+    def work() -> None:
+        for index, item in pending:
+            results[index] = function(item)
+
     with keeping_threads() as resources:
-        if resources.is_sharing:
-            return map(function, items)
-        results: dict[int, _Result] = {}
-        pending = enumerate(items)
-
-        def work() -> None:
-            for index, item in pending:
-                results[index] = function(item)
-
         resources.hold_blas()
         resources.is_sharing = True
+        helpers = [resources.pool.submit(copy_context().run, work) for _ in range(count - 1)]
         try:
-            helpers = [resources.pool.submit(copy_context().run, work) for _ in range(count - 1)]
-            work()
+            given = 0
+            for index, item in pending:
+                results[index] = function(item)
+                while given in results:
+                    yield results.pop(given)
+                    given += 1
             for helper in helpers:
                 if not helper.cancel():  # on a busy machine, it may never have started
                     helper.result()
+            yield from (results.pop(index) for index in range(given, len(items)))
         finally:
+            deque(pending, maxlen=0)  # after an error, the other threads take no more
             resources.is_sharing = False
-        return [results[index] for index in range(len(items))]
