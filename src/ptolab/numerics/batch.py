@@ -18,8 +18,10 @@ from ptolab.numerics.threads import shared_out
 _Item = TypeVar("_Item")
 
 _PER_THREAD = 1 << 20  # elements of right factors that pay for a thread
+_WORTH_SHARING = 1 << 16  # elements of one; on smaller ones, threads would mostly wait for the interpreter's lock
 _MAX_ROWS = 512  # in a stack
-_JOB = 1 << 28  # multiplications that one thread takes at a time, if there are enough
+_JOB = 1 << 30  # multiplications that one thread takes at a time, at most
+_FEWEST_JOBS = 8
 
 
 class Sum(NamedTuple):
@@ -53,7 +55,7 @@ def sums_of_products(sums: Sequence[Sum]) -> Iterator[Array]:
                 results[index], rows = rows[: len(left)], rows[len(left) :]
         return results
 
-    weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors)
+    weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors if rhs.size >= _WORTH_SHARING)
     ready: dict[int, Array] = {}
     given = 0
     for results in shared_out(compute, sorted(_jobs(sums)), weights // _PER_THREAD):
@@ -84,10 +86,14 @@ def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
         lhs, rhs = sums[group[0]].factors[0]
         for stack in _in_parts(group, _MAX_ROWS // len(lhs)):
             by_left.setdefault((*map(left_of.get, stack), rhs.shape, rhs.dtype), []).append(stack)
+    most = min(_JOB, sum(_cost(sums, stack) for stacks in by_left.values() for stack in stacks) // _FEWEST_JOBS)
     for stacks in by_left.values():
-        lhs, rhs = sums[stacks[0][0]].factors[0]
-        rows = max(len(lhs) * len(stacks[0]), READING_ROWS)
-        yield from _in_parts(stacks, _JOB // (rows * rhs.size))
+        yield from _in_parts(stacks, most // _cost(sums, stacks[0]))
+
+
+def _cost(sums: Sequence[Sum], stack: Stack) -> int:
+    lhs, rhs = sums[stack[0]].factors[0]
+    return max(len(lhs) * len(stack), READING_ROWS) * rhs.size
 
 
 def _in_parts(items: list[_Item], most: int) -> list[list[_Item]]:

@@ -63,13 +63,13 @@ def dot_products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
     if len(groups) == 1 and width <= _COLUMNS:
         return [np.asarray(numkong.dots_packed(_along_k(rhs.T), groups[0])).T for rhs in rights]
-    results = [np.empty((len(rows), width), np.int32 if lhs.dtype.kind == "i" else F32) for _ in rights]
+    results = [np.empty((width, len(rows)), np.int32 if lhs.dtype.kind == "i" else F32) for _ in rights]
     for rhs, result in zip(rights, results, strict=True):
         for col in range(0, width, _COLUMNS):
             columns = _along_k(rhs[:, col : col + _COLUMNS].T)
             for row, group in zip(range(0, len(rows), _ROWS), groups, strict=True):
-                result[row : row + _ROWS, col : col + _COLUMNS] = np.asarray(numkong.dots_packed(columns, group)).T
-    return results
+                result[col : col + _COLUMNS, row : row + _ROWS] = np.asarray(numkong.dots_packed(columns, group))
+    return [result.T for result in results]
 
 
 def flush_limit(lhs: Array) -> float | None:
