@@ -77,11 +77,13 @@ def flush_limit(lhs: Array) -> float | None:
 
     Otherwise, the size of a result above which the subnormals of a right factor cannot show in it.
     """
-    magnitudes = bits_of(lhs) & 0x7FFF
-    exponent = int(magnitudes.max()) >> 7
-    magnitudes -= 1
-    if magnitudes.min() < _LARGEST_SUBNORMAL:
-        return None
+    exponent = 0
+    for first in range(0, len(lhs), _ROWS):
+        magnitudes = bits_of(lhs[first : first + _ROWS]) & 0x7FFF
+        exponent = max(exponent, int(magnitudes.max()) >> 7)
+        magnitudes -= 1
+        if magnitudes.min() < _LARGEST_SUBNORMAL:
+            return None
     # A term that is lost is below 2**-126, times the largest factor if that is above 1. An f32 has 24 digits.
     return ldexp(lhs.shape[1], 24 - 126 + max(exponent - 126, 0))
 
