@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-YOUNG_OBJECTS = 200_000
+YOUNG_OBJECTS = 1_000_000
 
 
 @cache
