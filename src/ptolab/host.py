@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 YOUNG_OBJECTS = 1_000_000
+_MANY_OBJECTS = 20_000
 
 
 @cache
@@ -42,4 +43,6 @@ def relaxed_gc() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.collect(1)  # which would else look at them all twice, once for each young generation
         gc.set_threshold(young, *older)

@@ -157,17 +157,10 @@ class Backlog:
         return CoreListener(self._state, trace, Cluster(), has_twin=False)
 
     def _replay(self, known: KnownPath, trace: Trace, scalars: Scalars) -> None:
-        state, addresses = self._state, trace.addresses
+        state = self._state
         calls = known.engines.take(state.engine, known.kind, poisons=state.memory.fill != 0)
         calls.begin(state.memory, self._listener(trace))
-        for issue in known.path.issues:
-            number, _, entry, has_scalars = issue
-            if has_scalars is not None:
-                calls[number](*issue.operands(addresses, scalars))
-            elif entry is None:
-                calls[number]()
-            else:
-                calls[number](addresses[entry])
+        known.path.replay(calls, trace.addresses, scalars)
         known.engines.give_back(calls, known.kind)
 
     @cached_property

@@ -17,7 +17,7 @@ from ptolab.device.launch import Launch, Launchable, Seat, launch_values, new_tr
 from ptolab.device.scalar_unit import ScalarUnit
 from ptolab.device.shorthand import SCALARS, AheadRoutine
 from ptolab.device.state import MachineState
-from ptolab.engine.deferred.path import Blocks, WorkPath
+from ptolab.engine.deferred.path import Blocks, PointerUse, WorkPath
 from ptolab.engine.memory import GlobalMemory
 from ptolab.trace import BUFFER_BITS, CUBE, OFFSET_MASK, Trace
 from ptolab.trace.faults import Halt
@@ -126,14 +126,19 @@ def _by_path(ended: Sequence[tuple[KnownPath, AheadCore]]) -> dict[KnownPath, Bl
 
 def checked_spans(memory: GlobalMemory, groups: Mapping[KnownPath, Blocks]) -> list[Span]:
     """What the blocks reach. It must lie inside its buffers, and the scalar code must not have read any result."""
-    spans = []
+    hulls: dict[tuple[PointerUse, int], tuple[int, int]] = {}
     for known, blocks in groups.items():
         for use, start, end in known.path.spans(blocks.addresses):
-            number, offset = start >> BUFFER_BITS, start & OFFSET_MASK
-            buffer, origin = memory.buffers[number], memory.info[number].origin
-            if not 0 < end - start <= len(buffer.data) - offset:
+            if end <= start:  # the sum has wrapped around
                 raise OutOfTheOrdinary
-            spans.append(Span(use, number, buffer, origin + offset, origin + offset + end - start))
+            low, high = hulls.get((use, start >> BUFFER_BITS), (start, end))
+            hulls[use, start >> BUFFER_BITS] = min(low, start), max(high, end)
+    spans = []
+    for (use, number), (start, end) in hulls.items():
+        buffer, origin, offset = memory.buffers[number], memory.info[number].origin, start & OFFSET_MASK
+        if offset + end - start > len(buffer.data):
+            raise OutOfTheOrdinary
+        spans.append(Span(use, number, buffer, origin + offset, origin + offset + end - start))
     if reads_own_writes(spans, by_scalar_unit=True):
         raise OutOfTheOrdinary
     return spans

@@ -197,8 +197,6 @@ class CubeBuffer:
         return ref[0]
 
     def read(self, overlaps: OverlapCache) -> Ref:
-        if self.unshared:
-            self.unshared.clear()
         ref = self.reference(overlaps)
         if ref is None:
             ref = own(self._compose(overlaps))
@@ -207,6 +205,8 @@ class CubeBuffer:
 
     def reference(self, overlaps: OverlapCache) -> Ref | None:
         """The slice as a part of one value, if it is that."""
+        if self.unshared:
+            self.unshared.clear()
         for other in reversed(self.live):
             overlap = overlaps[other]
             if overlap is None:

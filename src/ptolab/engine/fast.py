@@ -257,11 +257,11 @@ class FastEngine(ReferenceEngine):
             return plain if given is None or target is None else partial(target.__setitem__, ..., given)
         if "vec" in (source.layout.space, dest.layout.space):
             return plain
-        read, overlaps = self._cube[source.layout.space].read, self._overlaps(source)
+        buffer, overlaps = self._cube[source.layout.space], self._overlaps(source)
         live = self._cube[dest.layout.space].live
 
         def move() -> None:
-            reference = read(overlaps)
+            reference = buffer.reference(overlaps) or buffer.read(overlaps)
             live.pop(dest, None)  # the newest write stands last
             live[dest] = reference
 

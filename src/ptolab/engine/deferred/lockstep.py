@@ -10,7 +10,7 @@ import numpy as np
 
 from ptolab import numerics
 from ptolab.engine.deferred.liveness import CELL
-from ptolab.engine.deferred.path import Blocks, IssuedWork
+from ptolab.engine.deferred.path import Blocks, IssuedWork, operands_at
 from ptolab.engine.deferred.plans import LockstepPlan
 from ptolab.engine.deferred.schedule import Action, Held, OneByOne, Pair, Spill, Spoil, TilePlace
 from ptolab.engine.fast import FastEngine
@@ -53,7 +53,7 @@ class _Batch:
     def one_by_one(self) -> None:
         issue = next(self.issues)
         for calls, (trace, scalars) in zip(self.calls, self.blocks.each(), strict=True):
-            calls[issue.number](*issue.operands(trace.addresses, scalars))
+            calls[issue.number](*operands_at(issue.entry, issue.scalars, trace.addresses, scalars))
 
     def load(self, pattern: AccessShape, target: Array, is_large: bool) -> None:
         entry: Any = next(self.issues).entry

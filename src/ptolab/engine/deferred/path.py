@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptolab.engine.reference import Call
 from ptolab.numerics.plan import Array
 from ptolab.trace import Command, Trace
 from ptolab.trace import commands as c
@@ -25,9 +26,10 @@ class IssuedWork(NamedTuple):
     entry: int | None  # where its address stands in `Trace.addresses`, if it has one
     scalars: int | None  # where its scalar operands stand among those of the block, if it has some
 
-    def operands(self, addresses: Sequence[int], scalars: Scalars) -> tuple[Any, ...]:
-        address = () if self.entry is None else (addresses[self.entry],)
-        return address if self.scalars is None else address + scalars[self.scalars]
+
+def operands_at(entry: int | None, place: int | None, addresses: Sequence[int], scalars: Scalars) -> tuple[Any, ...]:
+    address = () if entry is None else (addresses[entry],)
+    return address if place is None else address + scalars[place]
 
 
 class PointerUse(NamedTuple):
@@ -48,7 +50,7 @@ class WorkPath:
 
     def __init__(self, table: Sequence[Command], steps: list[int], with_scalars: Sequence[int]) -> None:
         self.steps = steps
-        self._with_scalars = with_scalars
+        self._places = {position: place for place, position in enumerate(with_scalars)}
         self._commands = {number: table[number] for number in sorted(set(steps))}
         addressed = {number: command for number, command in self._commands.items() if command.gm}
         self._addressed = [number for number in steps if number in addressed]  # each has one address
@@ -65,21 +67,37 @@ class WorkPath:
         self._leads = np.array([pattern.lead for pattern in patterns], np.int64)[which]
         self._ends = self._leads + np.array([pattern.extent for pattern in patterns], np.int64)[which]
 
+    def _work(self) -> Iterator[tuple[int, int | None, int | None]]:
+        """The number of each step of work, and where its address and its scalars stand."""
+        places, entry = self._places, 0
+        work = {number for number, command in self._commands.items() if isinstance(command, _TILE_WORK)}
+        addressed = set(self._addressed)
+        for position, number in enumerate(self.steps):
+            if number in addressed:
+                if number in work:
+                    yield number, entry, places.get(position)
+                entry += 1
+            elif number in work:
+                yield number, None, places.get(position)
+
     @cached_property
     def issues(self) -> list[IssuedWork]:
         """All the work, but for the reads of the scalar unit, which have been made."""
-        places = {position: place for place, position in enumerate(self._with_scalars)}
-        work = {number: command for number, command in self._commands.items() if isinstance(command, _TILE_WORK)}
-        plain = {number: IssuedWork(number, command, None, None) for number, command in work.items() if not command.gm}
-        addressed, issues, entries = set(self._addressed), [], 0
-        for position, number in enumerate(self.steps):
-            if number in plain and position not in places:
-                issues.append(plain[number])
-            elif number in work:
-                entry = entries if number in addressed else None
-                issues.append(IssuedWork(number, work[number], entry, places.get(position)))
-            entries += number in addressed
-        return issues
+        made: dict[tuple[int, int | None, int | None], IssuedWork] = {}  # a loop's work on tiles repeats
+        return [
+            made.get(step) or made.setdefault(step, IssuedWork(step[0], self._commands[step[0]], *step[1:]))
+            for step in self._work()
+        ]
+
+    def replay(self, calls: Mapping[int, Call], addresses: Sequence[int], scalars: Scalars) -> None:
+        """Performs one block's work, step by step."""
+        for number, entry, place in self._work():
+            if place is not None:
+                calls[number](*operands_at(entry, place, addresses, scalars))
+            elif entry is None:
+                calls[number]()
+            else:
+                calls[number](addresses[entry])
 
     def spans(self, addresses: Array) -> Iterator[tuple[PointerUse, int, int]]:
         """For each use: the lowest address that any of the blocks reaches, and the one after the highest."""
