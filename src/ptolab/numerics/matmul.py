@@ -66,8 +66,9 @@ def takes_dot_products(lhs: Array, rhs: Array) -> bool:
 def _unpadded(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     if not takes_dot_products(lhs, rights[0]):
         return _in_slices(_by_blas, lhs, rights)
-    if lhs.dtype.kind == "i":
-        return _in_slices(dot_products, lhs, rights)
+    if lhs.dtype.kind == "i":  # sums of integers are exact, so their slices may have any length
+        needs_no_copy = rights[0].strides[0] == 1
+        return _in_slices(dot_products, lhs, rights, 4 * _DEPTH if needs_no_copy else _DEPTH)
     limit = flush_limit(lhs)
     if limit is None:
         return _in_slices(_by_blas, lhs, rights)
@@ -79,17 +80,17 @@ def _unpadded(lhs: Array, rights: Sequence[Array]) -> list[Array]:
 
 
 def _in_slices(
-    method: Callable[[Array, Sequence[Array]], list[Array]], lhs: Array, rights: Sequence[Array]
+    method: Callable[[Array, Sequence[Array]], list[Array]], lhs: Array, rights: Sequence[Array], most: int = _DEPTH
 ) -> list[Array]:
     depth = len(rights[0])
-    if depth <= _DEPTH:
+    if depth <= most:
         return method(lhs, rights)
 
     def of_slice(first: int) -> list[Array]:
-        return method(lhs[:, first : first + _DEPTH], [rhs[first : first + _DEPTH] for rhs in rights])
+        return method(lhs[:, first : first + most], [rhs[first : first + most] for rhs in rights])
 
     worth = max(len(lhs), READING_ROWS) * rights[0].size * len(rights) // _PER_THREAD
-    slices = shared_out(of_slice, range(0, depth, _DEPTH), worth)
+    slices = shared_out(of_slice, range(0, depth, most), worth)
     return reduce(lambda totals, parts: list(map(_add, totals, parts)), slices)
 
 
