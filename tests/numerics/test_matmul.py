@@ -76,3 +76,25 @@ def test_a_deep_product_has_the_same_bits_on_any_number_of_cores(monkeypatch):
         results.add(sum_of_products([(a, b.T)]).tobytes())
     assert len(results) == 1
     np.testing.assert_allclose(np.frombuffer(results.pop(), np.float32), (a.astype(float) @ b.T).ravel(), atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, BF16])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+@pytest.mark.parametrize(("rows", "depth", "cols"), [(3, 40, 5), (16, 1100, 48), (70, 4200, 300)])
+def test_factors_may_be_stored_in_either_order(dtype, orders, rows, depth, cols):
+    random = np.random.default_rng(0)
+    a, b = random.integers(-8, 8, (rows, depth)), random.integers(-8, 8, (depth, cols))
+    a[1] = 0
+    result = sum_of_products([(a.astype(dtype, order=orders[0]), b.astype(dtype, order=orders[1]))])
+    assert (result == a.astype(float) @ b.astype(float)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16])
+def test_equal_rows_give_equal_results_as_on_the_cube_unit(dtype):
+    random = np.random.default_rng(0)
+    row, b = random.standard_normal((1, 128)).astype(dtype), random.standard_normal((128, 128)).astype(dtype)
+    a = row.repeat(16, axis=0)
+    result = sum_of_products([(a, b)])
+    assert (result == result[0]).all()
+    a[7] *= 2  # the first row still equals the last
+    np.testing.assert_allclose(sum_of_products([(a, b)]), a.astype(float) @ b.astype(float), atol=1e-4)
