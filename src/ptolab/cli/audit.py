@@ -25,11 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the lowered kernel to compare with (default: run `ptoas --emit-vpto`)",
     )
     add("--save-lowered", type=Path, metavar="FILE", help="save the lowered kernel, whose lines the findings refer to")
-    add(
-        "--inputs",
-        metavar="X.npz",
-        help="the arrays, named after the parameters or arg0, arg1, ... (default: random data)",
-    )
     debugging.configure_tolerance(parser)
     launch.configure(parser)
 

@@ -26,17 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a .pto, C++ or Python file (k.py[::kernel]), a PyPTO build folder, a folder to search, or - for stdin",
     )
     add(
-        "--inputs",
-        metavar="X.npz",
-        help="arrays to use, named after the parameters or arg0, arg1, ...; ptolab chooses the rest",
-    )
-    add(
         "--format",
         choices=("text", "github"),
         default="text",
         help="github prints the findings as annotations for a pull request",
     )
-    launch.configure(parser)
+    launch.configure(parser, searching=True)
     viewing.configure(parser)
 
 

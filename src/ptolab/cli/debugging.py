@@ -41,6 +41,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def configure_results(parser: argparse.ArgumentParser) -> None:
+    """What is done with a run, besides running it."""
+    add = parser.add_argument
+    add("--expect", metavar="E.npz", help="compare the results with these arrays, or with a folder that --dump wrote")
+    add("--dump", type=Path, metavar="DIR", help="save each output and intermediate tensor as DIR/NAME.npy")
+    add(
+        "--no-check",
+        action="store_true",
+        help="do not look for races and stale reads; hangs and bad accesses are still reported",
+    )
+
+
 def configure_tolerance(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
     add("--rtol", type=_tolerance, help="relative tolerance of a comparison (default: by element type)")

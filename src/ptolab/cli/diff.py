@@ -19,11 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="A", help="the build to test: a .pto, C++ or Python file, or a PyPTO build folder")
     add("reference", metavar="B", help="the reference build, whose values count as right")
-    add(
-        "--inputs",
-        metavar="X.npz",
-        help="the arrays, named after the parameters or arg0, arg1, ... (default: random data)",
-    )
     debugging.configure(parser)
     launch.configure(parser)
     viewing.configure(parser)

@@ -25,12 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a .pto, C++ or Python file (k.py[::kernel]); the lines to add are printed as a diff",
     )
     add("--write", action="store_true", help="also add the lines to the file")
-    add(
-        "--inputs",
-        metavar="X.npz",
-        help="arrays to use, named after the parameters or arg0, arg1, ...; ptolab chooses the rest",
-    )
-    launch.configure(parser)
+    launch.configure(parser, searching=True)
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -25,7 +25,11 @@ from ptolab.numerics.plan import Array
 _TRUTHS = {"true": True, "false": False}
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: argparse.ArgumentParser, searching: bool = False) -> None:
+    rest = "; ptolab chooses the rest" if searching else " (default: random data)"
+    parser.add_argument(
+        "--inputs", metavar="X.npz", help=f"the arrays, named after the parameters or arg0, arg1, ...{rest}"
+    )
     add = parser.add_argument_group("how the kernel is built and launched").add_argument
     add(
         "--arg",

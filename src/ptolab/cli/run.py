@@ -27,20 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE",
         help="a .pto, C++ or Python file (k.py[::kernel]), a PyPTO build folder, or - for stdin",
     )
-    add(
-        "--inputs",
-        metavar="X.npz",
-        help="the arrays, named after the parameters or arg0, arg1, ... (default: random data)",
-    )
     add("-o", "--output", metavar="OUT.npz", help="save all the arrays after the run")
-    add("--expect", metavar="E.npz", help="compare the results with these arrays, or with a folder that --dump wrote")
-    add("--dump", type=Path, metavar="DIR", help="save each output and intermediate tensor as DIR/NAME.npy")
     add("--save-case", type=Path, metavar="DIR", help="save this run as a case for `ptolab test`")
-    add(
-        "--no-check",
-        action="store_true",
-        help="do not look for races and stale reads; hangs and bad accesses are still reported",
-    )
+    debugging.configure_results(parser)
     debugging.configure(parser)
     launch.configure(parser)
     viewing.configure(parser)

@@ -28,18 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="fail only on findings that are not in FILE; if FILE does not exist, record this run's findings in it",
     )
     add("--update-baseline", action="store_true", help="accept this run's findings, and add them to the baseline")
-    add(
-        "--no-check",
-        action="store_true",
-        help="do not look for races and stale reads; hangs and bad accesses are still reported",
-    )
-    add(
-        "--expect",
-        type=Path,
-        metavar="E.npz",
-        help="compare the results with these arrays, or with a folder that --dump wrote",
-    )
-    add("--dump", type=Path, metavar="DIR", help="save each output and intermediate tensor as DIR/NAME.npy")
+    debugging.configure_results(parser)
     debugging.configure(parser)
     launch.configure_machine(parser)
     viewing.configure(parser)
@@ -66,7 +55,7 @@ class LaunchOptions:
         keywords = Keywords(check=not args.no_check, strict=args.strict, engine=args.engine, seed=args.seed)
         keywords |= Keywords(notes=args.notes, record=viewing.wanted(args), intermediates=bool(args.dump))
         self._options = debugging.applied(args, Options.of(keywords)._replace(limits=self._limits))
-        if args.expect and not args.expect.exists():
+        if args.expect and not Path(args.expect).exists():
             raise InputError(f"{args.expect}: No such file or directory")
 
     def _file(self, given: str | Path, launched: ScriptLaunch) -> Path:

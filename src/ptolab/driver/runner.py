@@ -11,7 +11,6 @@ from ptolab.engine import ENGINES, ReferenceEngine
 from ptolab.engine.buffers import GlobalBuffer
 from ptolab.engine.memory import GlobalMemory
 from ptolab.findings.names import cores_phrase
-from ptolab.limits import Limits
 from ptolab.target import Target
 from ptolab.trace import Observer
 
@@ -28,7 +27,7 @@ class Runner:
         self.options = options
         self.start = start
         self.keeps_intermediates = keeps_intermediates
-        self.allocation = (options.limits or Limits()).allocation
+        self.allocation = options.limits.allocation
         self.printed: list[str] = []
         self.written: set[str] = set()
         self.overrun: dict[str, int] = {}

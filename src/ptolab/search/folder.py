@@ -196,7 +196,9 @@ class FolderSearch:
         runs, dead, has_passed = len(self._attempts), set[Inst](), report.passed
         for search, missed in self._unreached_kernels() if has_passed else ():
             if not search.clears(missed) or any(map(is_within_core, search.trials.findings)):
-                report.findings += filter(is_within_core, KernelCheck(search).check().findings)
+                known = set(map(identity, report.findings))
+                alone = filter(is_within_core, KernelCheck(search).check().findings)
+                report.findings += (finding for finding in alone if identity(finding) not in known)
                 dead |= search.ops.keys() - search.trials.sites - set(search.unreached)
             dead.update(inst for inst in missed - search.trials.sites if search.is_dead(inst))
             runs += len(search.trials.ended)
