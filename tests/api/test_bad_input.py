@@ -167,3 +167,9 @@ def test_a_tile_of_terabytes_is_a_finding():
     huge = "!pto.tile_buf<vec, 1048576x1048576xf32>"
     body = f"%t = pto.alloc_tile : {huge}\npto.texpands ins(%v : f32) outs(%t : {huge})\nreturn"
     assert ptolab.load(f"func.func @f(%v: f32) {{\n{body}\n}}").check(1.0).verdict == "error"
+
+
+def test_a_fence_in_a_function_of_no_kind_is_a_warning():
+    text = "func.func @f() {\n  pto.fence.barrier_all #pto.fence_scope<gm>\n  return\n}"
+    (finding,) = ptolab.load(text).check().findings
+    assert (finding.severity, "PIPE_FIX" in finding.message) == ("warning", True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from ptolab.device.core import Core
@@ -87,7 +86,7 @@ def _check_fence(w: PyEmitter) -> None:
             " vector core that runs it does not have"
         )
         help = "mark the function with pto.kernel_kind = #pto.kernel_kind<vector>, or compile it with ptolab"
-        w.report(replace(fault("flag-misuse", w.site, message, help), severity="warning"))
+        w.report(fault("flag-misuse", w.site, message, help).replace(severity="warning"))
 
 
 def _buffer_id(kind: type[c.LockCommand]) -> Handler:
