@@ -42,6 +42,7 @@ class Stream:
             self.load_l1: 3,
             self.row_loads: 2,
             self.product: 3,
+            self.biased_product: 1,
             self.store_acc: 3,
             self.vector_work: 3,
             self.scalar_access: 2,
@@ -150,6 +151,17 @@ class Stream:
     def product(self):
         acc = self.acc()
         self.matmul(self.l1(self.window()), self.l1(self.window()), acc, self.random.choice([None, acc, self.acc()]))
+
+    def biased_product(self):
+        """The place that the bias came from is overwritten before the product is stored."""
+        row = ("row_major", "none_box")
+        staged, bias = self.tile("mat", "i32", (1, SIDE), row, 16384), self.tile("bias", "i32", (1, SIDE), row, 0)
+        place, acc = self.place(), self.acc()
+        self.load(staged, place)
+        self.move(staged, bias)
+        self.matmul(self.l1(self.window()), self.l1(self.window()), acc, bias)
+        self.store(self.ub(), place)
+        self.store(acc, self.place())
 
     def k_loop(self):
         """Each step goes on where the last ended, though it may do so in another buffer."""

@@ -31,6 +31,7 @@ from ptolab.traits import Dataflow
 
 BLOCKS, PITCH, ROWS = 11, 16, 8
 WHOLE, HALF, ROW, COLUMN, SHORT_ROW = (ROWS, 16), (ROWS, 8), (1, 16), (ROWS, 1), (1, ROWS)
+HALF_A_CELL = (1, 4)
 VARIED, EQUAL_ROWS, OUTPUT = range(3)  # the buffers
 SLOTS = 64  # for tiles in each block's part of a buffer
 
@@ -43,6 +44,7 @@ class RandomPath:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.table = CommandTable(TARGETS["a3"])
+        self.reloads = seed % 4 == 0
         self.steps, self.with_scalars, self.places, self.written = [], [], [], []
         for _ in range(self.random.randint(2, 4)):
             steps, places = len(self.steps), len(self.places)
@@ -83,14 +85,13 @@ class RandomPath:
     def issue(self, kind, local, **fields):
         self.steps.append(self.table.add(kind(c.Origin(Site), Pipe.V, tuple(local), **fields)))
 
-    def gm(self, shape, buffer):
+    def gm(self, shape, buffer, writes=False):
         pattern = AccessShape(np.int32, shape, (4 * PITCH, 4))
         self.places.append((buffer, len(self.places) % SLOTS))
-        writes = buffer == OUTPUT
         return (GlobalAccess("%m", "m", "gm", (pattern.box,), not writes, writes, root=str(buffer), pattern=pattern),)
 
     def shape(self):
-        return self.random.choice([WHOLE, WHOLE, HALF, ROW, COLUMN, SHORT_ROW])
+        return self.random.choice([WHOLE, WHOLE, HALF, ROW, COLUMN, SHORT_ROW, HALF_A_CELL])
 
     def load(self):
         dst = self.result(self.shape())
@@ -98,7 +99,11 @@ class RandomPath:
 
     def store(self):
         src = self.source(self.random.choice(self.written[-4:]).shape if self.written else WHOLE)
-        self.issue(c.Store, [src], gm=self.gm(src.shape, OUTPUT), src=src.tile, epilogue=c.Epilogue())
+        self.issue(c.Store, [src], gm=self.gm(src.shape, OUTPUT, True), src=src.tile, epilogue=c.Epilogue())
+        if self.reloads:
+            dst = self.result(src.shape)
+            self.issue(c.Load, [dst], gm=self.gm(dst.shape, OUTPUT), dst=dst.tile)
+            self.places[-1] = self.places[-2]
 
     def move(self):
         shape = self.shape()
@@ -154,7 +159,7 @@ class RandomPath:
 def run(path, engine):
     """The output, the indices in each trace, and how often an op failed."""
     data = np.random.default_rng(0).integers(0, 1000, (3, BLOCKS, SLOTS, ROWS, PITCH), np.int32)
-    data[EQUAL_ROWS] = data[EQUAL_ROWS, :, :, :1]
+    data[EQUAL_ROWS:] = data[EQUAL_ROWS:, :, :, :1]
     memory = GlobalMemory(0)
     bases = [[memory.attach(part, "") for part in buffer] for buffer in data]
     state = MachineState(TARGETS["a3"], 1, Limits(), memory, engine, None)

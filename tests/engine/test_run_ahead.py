@@ -96,21 +96,23 @@ def test_one_array_may_be_both_input_and_output(ahead):
     assert len(ahead) == BLOCKS
 
 
-def k_loop(row_of_b, attrs):
+def k_loop(row_of_b, attrs="", element="i8", total="i32", result="i32", rows_per_block=32):
     """Each block multiplies its own 32 rows of %a, side by side, by two tiles of %b, and stores after each step."""
     shapes = {"ta": ("mat", 16, 32), "tb": ("mat", 32, 32), "l": ("left", 16, 32), "r": ("right", 32, 32)}
-    t = {name: cube_tile(*shape, "i8") for name, shape in shapes.items()} | {"acc": cube_tile("acc", 16, 32, "i32")}
+    t = {name: cube_tile(*shape, element) for name, shape in shapes.items()} | {"acc": cube_tile("acc", 16, 32, total)}
     body = "".join(f"%{name} = pto.alloc_tile : {type}\n" for name, type in t.items())
-    body += f"%a0 = arith.muli %block, %c32 : index\n%a1 = arith.addi %a0, %c16 : index\n%b0 = {row_of_b}\n"
+    body += (
+        f"%a0 = arith.muli %block, %c{rows_per_block} : index\n%a1 = arith.addi %a0, %c16 : index\n%b0 = {row_of_b}\n"
+    )
     body += "%b1 = arith.constant 32 : index\n%all = arith.constant 1024 : index\n"
     for step, multiply in enumerate(["tmatmul ins(%l, %r : ", f"tmatmul.acc ins(%acc, %l, %r : {t['acc']}, "]):
-        body += load(f"va{step}", "%a", "%ta", t["ta"], 16, 32, "i8", row=f"%a{step}", height="%all")
-        body += load(f"vb{step}", "%b", "%tb", t["tb"], 32, 32, "i8", row=f"%b{step}", height="%all")
+        body += load(f"va{step}", "%a", "%ta", t["ta"], 16, 32, element, row=f"%a{step}", height="%all")
+        body += load(f"vb{step}", "%b", "%tb", t["tb"], 32, 32, element, row=f"%b{step}", height="%all")
         body += f"""pto.tmov ins(%ta : {t["ta"]}) outs(%l : {t["l"]})
         pto.tmov ins(%tb : {t["tb"]}) outs(%r : {t["r"]})
         pto.{multiply}{t["l"]}, {t["r"]}) outs(%acc : {t["acc"]})
-        {store(f"to{step}", "%out", "%acc", t["acc"], 16, 32, "i32", attrs, row=f"%a{step}")}"""
-    return function(body, "%a: !pto.ptr<i8>, %b: !pto.ptr<i8>, %out: !pto.ptr<i32>", kind="cube")
+        {store(f"to{step}", "%out", "%acc", t["acc"], 16, 32, result, attrs, row=f"%a{step}")}"""
+    return function(body, f"%a: !pto.ptr<{element}>, %b: !pto.ptr<{element}>, %out: !pto.ptr<{result}>", kind="cube")
 
 
 @pytest.mark.parametrize("adds", [False, True])
@@ -125,6 +127,35 @@ def test_cube_blocks_store_their_own_products(ahead, shift, adds):
     firsts = np.stack([a[block, 0].astype(int) @ b[shift * block :][:32] for block in range(BLOCKS)])
     assert (out == np.stack([firsts, firsts + a[:, 1].astype(int) @ b[32:]], axis=1) + adds).all()
     assert len(ahead) == BLOCKS
+
+
+@pytest.mark.parametrize(("shift", "second"), [(0, 32 + 32), (16, 32 + 32 * 32)])
+def test_a_cube_block_may_store_over_its_first_factor_or_its_next(ahead, shift, second):
+    data, b = np.ones((BLOCKS * 64 + 16, 32), np.float16), np.ones((64, 32), np.float16)
+    text = k_loop("arith.constant 0 : index", element="f16", total="f32", result="f16", rows_per_block=64)
+    outcome(text, data[:-16], b, data[shift:], blocks=BLOCKS, insert_sync=True)
+    assert (data[:-16].reshape(BLOCKS, 4, -1)[:, 1 + shift // 16] == second).all()
+    assert len(ahead) == BLOCKS
+
+
+def test_atomic_adds_come_in_the_order_of_the_blocks(ahead):
+    adding = "{atomicType = #pto<atomic_type atomic_add>}"
+    twice = "".join(store(name, "%y", "%t", ROW, 1, 8, attrs=adding) for name in ("first", "second"))
+    busy = f"pto.tabs ins(%t : {ROW}) outs(%t : {ROW})\n" * 8
+    body = f"%t = pto.alloc_tile : {ROW}\n{load('from', '%x', '%t', ROW, 1, 8, row='%block', height='%c128')}"
+    x = np.random.default_rng(0).standard_normal((BLOCKS, 8), np.float32)
+    on_both_engines(function(body + busy + twice, POINTERS, kind="vector"), x, rows(1), insert_sync=True)
+    assert len(ahead) == BLOCKS
+
+
+def test_a_rule_that_only_some_blocks_break_is_reported():
+    tile = "!pto.tile_buf<vec, 1x8xf32, valid=?x?>"
+    body = f"""%is_late = arith.cmpi sgt, %block, %c2 : index
+    %cols = arith.select %is_late, %c16, %c8 : index
+    %t = pto.alloc_tile valid_row = %c1 valid_col = %cols : {tile}
+    %one = arith.constant 1.0 : f32
+    pto.texpands ins(%one : f32) outs(%t : {tile})"""
+    assert kinds(on_both_engines(function(body, kind="vector"), insert_sync=True)) == ["invalid"]
 
 
 ADDING = f"""func.func @add(%x: !pto.ptr<f32>, %y: !pto.ptr<f32>, %z: !pto.ptr<f32>) {{
@@ -157,6 +188,10 @@ def test_tasks_see_what_earlier_tasks_and_the_host_wrote(seed, ahead, monkeypatc
             total[...] = first + second
             if choose.random() < 0.03:
                 assert await graph.read(z, 1) == total[1]
+            if choose.random() < 0.1:
+                await graph.wait(last[0])
+                await graph.write(x, 2, value=5)
+                first[2] = 5
 
     program = ptolab.Orchestration(chain, ptolab.load(ADDING))
     assert program.run(data[:16], data[8:], insert_sync=True, check=False).verdict == "clean"

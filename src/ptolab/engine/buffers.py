@@ -9,8 +9,8 @@
 from __future__ import annotations
 
 import mmap
-from collections.abc import Sequence
 from typing import Protocol
+from weakref import WeakSet
 
 import numpy as np
 
@@ -54,12 +54,12 @@ class ViewCache(dict[AccessShape, Array]):
 
 
 class GlobalBuffer:
-    __slots__ = ("aliases", "allocated", "data", "readers", "unsaved", "untouched", "views", "writer")
+    __slots__ = ("__weakref__", "aliases", "allocated", "data", "readers", "unsaved", "untouched", "views", "writer")
 
     def __init__(self, data: Array, allocated: bool) -> None:
         self.data = data
         self.allocated = allocated  # by the run; otherwise it is one of the caller's arrays
-        self.aliases: Sequence[GlobalBuffer] = ()  # all the buffers that share memory, if it is one of several
+        self.aliases: WeakSet[GlobalBuffer] | None = None  # all that share memory, if it is one of several
         self.views = ViewCache(data)
         self.readers: set[Lazy] = set()
         self.writer: Lazy | None = None
@@ -71,5 +71,6 @@ class GlobalBuffer:
             self.readers.pop().materialize()
 
     def set_writer(self, writer: Lazy | None) -> None:
-        for buffer in self.aliases or (self,):
-            buffer.writer = writer
+        if writer is not self.writer:
+            for buffer in self.aliases or (self,):
+                buffer.writer = writer

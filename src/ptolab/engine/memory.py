@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -57,7 +58,7 @@ class GlobalMemory:
         groups = {id(self.buffers[n].readers) for n in overlapping}
         members = [(at, n) for at, n in self._attached if id(self.buffers[n].readers) in groups]
         lowest, first = min(members)
-        readers, aliases = set[Lazy](), [self.buffers[n] for _, n in members]
+        readers, aliases = set[Lazy](), WeakSet(self.buffers[n] for _, n in members)
         for at, n in members:
             info[n] = info[n]._replace(origin=(first << BUFFER_BITS) + at - lowest)
             self.buffers[n].readers, self.buffers[n].aliases = readers, aliases
