@@ -13,11 +13,12 @@ from typing import NamedTuple
 from ptolab.device.calls import BoundCommands, EnginePool
 from ptolab.device.listener import Cluster, CoreListener
 from ptolab.device.state import MachineState
-from ptolab.engine.buffers import GlobalBuffer, zeros
+from ptolab.engine.buffers import GlobalBuffer
 from ptolab.engine.deferred.lockstep import BlockEngine, Lockstep
 from ptolab.engine.deferred.path import Blocks, PointerUse, Scalars, WorkPath, joined
 from ptolab.engine.deferred.plans import FEWEST_BLOCKS, WORKSPACE_BYTES, LockstepPlan, LockstepPlans
 from ptolab.engine.deferred.products import ProductForms
+from ptolab.engine.pages import PAGES
 from ptolab.numerics import OperandError
 from ptolab.numerics.plan import Array
 from ptolab.target import CoreKind
@@ -165,7 +166,7 @@ class Backlog:
 
     @cached_property
     def _workspace(self) -> Array:
-        return zeros(WORKSPACE_BYTES)
+        return PAGES.take(WORKSPACE_BYTES, zeroed=False)
 
     def _in_lockstep(self, known: KnownPath, blocks: Blocks, in_place: bool) -> Blocks:
         """Runs as many of the blocks in lockstep as is worth while, and gives back the rest."""

@@ -8,7 +8,6 @@
 
 from __future__ import annotations
 
-import mmap
 from typing import Protocol
 from weakref import WeakSet
 
@@ -16,21 +15,6 @@ import numpy as np
 
 from ptolab.numerics.plan import Array
 from ptolab.trace.access import AccessShape
-
-_HUGE_PAGES_FROM = 1 << 22  # bytes
-
-
-def zeros(size: int) -> Array:
-    """Bytes that take memory only where they are touched. A large buffer is often sized for the worst case.
-
-    NumPy would ask for huge pages, and so clear 2 MB for each byte that is touched.
-    """
-    if size < _HUGE_PAGES_FROM:
-        return np.zeros(size, np.uint8)
-    try:
-        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
-    except OSError:
-        raise MemoryError from None
 
 
 class Lazy(Protocol):

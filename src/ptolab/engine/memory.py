@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ptolab.diagnostics import InputError
-from ptolab.engine.buffers import GlobalBuffer, Lazy, zeros
+from ptolab.engine.buffers import GlobalBuffer, Lazy
+from ptolab.engine.pages import PAGES
 from ptolab.engine.pending import PendingMatmuls
 from ptolab.engine.undo import UndoLog
 from ptolab.numerics.batch import Sum
@@ -69,7 +70,7 @@ class GlobalMemory:
                 f"{name} needs {size} bytes, which passes the limit of {self.limit} on what a run allocates"
             )
         self.allocated += size
-        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else zeros(size)
+        data = np.full(size, self.fill, np.uint8) if self.fill and not zeroed else PAGES.take(size)
         return self._add(GlobalBuffer(data, allocated=True), name, device, zeroed)
 
     def _add(self, buffer: GlobalBuffer, name: str, device: int, defined: bool) -> int:
