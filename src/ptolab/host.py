@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 YOUNG_OBJECTS = 1_000_000
-_MANY_OBJECTS = 20_000
+_MANY_OBJECTS = 10_000
 
 
 @cache
@@ -29,6 +29,28 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PTOLAB_CACHE") or Path(base, "ptolab"))
 
 
+class _OldObjects:
+    """What a large job leaves, such as a program, will mostly last. Searching it for garbage at once is wasted time."""
+
+    def __init__(self) -> None:
+        self._unsearched = 0
+
+    def take_in_the_young(self) -> None:
+        count = gc.get_count()[0]
+        if count < _MANY_OBJECTS or gc.get_freeze_count():  # the user's frozen objects must stay so
+            return
+        self._unsearched += count
+        if self._unsearched > YOUNG_OBJECTS:  # Python itself does not count these towards its next full collection
+            self._unsearched = 0
+            gc.collect()
+        else:
+            gc.freeze()
+            gc.unfreeze()  # which leaves all objects in the oldest generation
+
+
+_OLD_OBJECTS = _OldObjects()
+
+
 @contextmanager
 def relaxed_gc() -> Iterator[None]:
     """Runs Python's cycle collector rarely.
@@ -43,6 +65,5 @@ def relaxed_gc() -> Iterator[None]:
     try:
         yield
     finally:
-        if gc.get_count()[0] > _MANY_OBJECTS:
-            gc.collect(1)  # which would else look at them all twice, once for each young generation
+        _OLD_OBJECTS.take_in_the_young()
         gc.set_threshold(young, *older)

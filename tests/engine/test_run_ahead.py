@@ -89,6 +89,30 @@ def test_scalar_code_sees_what_its_own_block_stored(ahead):
     assert not ahead
 
 
+@pytest.mark.parametrize(("first", "offset"), [(0, 0), (4, -4), (0, -1), (0, 1)])
+def test_scalar_code_reads_at_any_offset_from_a_parameter(first, offset):
+    before = f"""%first = arith.constant {first} : index
+    %offset = arith.constant {offset} : index
+    %moved = pto.addptr %order, %first : !pto.ptr<i32> -> !pto.ptr<i32>
+    %at = arith.addi %block, %offset : index
+    %picked = pto.load_scalar {"%moved" if first else "%order"}[%at] : !pto.ptr<i32> -> i32
+    %row = arith.index_cast %picked : i32 to index
+    """
+    text = doubling(before, "%row").replace(POINTERS, f"{POINTERS}, %order: !pto.ptr<i32>")
+    x, y, order = rows(), rows(), np.arange(BLOCKS, dtype=np.int32)[::-1].copy()
+    report = on_both_engines(text, x, y, order, insert_sync=True)
+    assert kinds(report) == (["out-of-bounds"] if first + offset else [])
+    assert first + offset or (y == 2 * x[order]).all()
+
+
+def test_a_large_scalar_argument_wraps_around_as_usual():
+    before = "%zero = arith.muli %large, %c4 : index\n%row = arith.addi %zero, %block : index\n"
+    x, y = rows(), rows()
+    text = doubling(before, "%row").replace(POINTERS, f"{POINTERS}, %large: index")
+    assert outcome(text, x, y, 1 << 62, blocks=BLOCKS, insert_sync=True).verdict == "clean"
+    assert (y == 2 * x).all()
+
+
 def test_one_array_may_be_both_input_and_output(ahead):
     x = rows()
     assert outcome(doubling(), x, x, blocks=BLOCKS, insert_sync=True, check=True).verdict == "clean"

@@ -41,10 +41,11 @@ class AheadCore(ScalarUnit):
         super().__init__(state, trace, values)
         self.scalars: list[tuple[Any, ...]] = []
 
-    def report(self, *_: object) -> NoReturn:
+    def give_up(self, *_: object) -> NoReturn:
         raise OutOfTheOrdinary
 
-    flag = report  # only called for a wait that has to hold its pipe
+    report = give_up
+    flag = give_up  # only called for a wait that has to hold its pipe
 
 
 class RunAhead:

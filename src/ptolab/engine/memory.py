@@ -140,6 +140,12 @@ class GlobalMemory:
             self.buffer_at(address)
         return buffer.views[pattern].item(address & OFFSET_MASK, 0)
 
+    def elements_from(self, address: int, pattern: AccessShape) -> Array:
+        """The numbers from an address to the end of its buffer, for reading. Empty if it is in no buffer."""
+        if not self.holds(address, pattern):
+            return np.empty(0, pattern.dtype)
+        return self.buffer_at(address).views[pattern][address & OFFSET_MASK :: pattern.dtype.itemsize, 0]
+
     def holds(self, address: int, pattern: AccessShape) -> bool:
         """Whether an access lies inside one live buffer."""
         buffer = self.buffers.get((address + pattern.lead) >> BUFFER_BITS)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ptolab.device.shorthand import SCALARS, AheadRoutine
-from ptolab.ir import Function, Inst
+from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.control import TERMINATORS
 from ptolab.jit import control, descriptors, scalars
@@ -16,6 +16,8 @@ from ptolab.jit.unit import TranslationUnit
 from ptolab.jit.values import Code
 from ptolab.ops import OPS
 from ptolab.target import CoreKind
+
+_SMALL = 1 << 31
 
 # With only these, the scalar unit never sees what the work does, and no other core waits for it.
 _ACTIONS = frozenset(
@@ -56,7 +58,18 @@ class _AheadEmitter(PyEmitter):
         self.phrases: dict[int, list[int]] = {}
         self._words: list[str] = []  # of the open stretch
         self._phrase: list[int] = []  # the commands after those
-        self.emit("read, log_all = core.state.memory.element, trace.steps.extend")
+        self._elements: dict[Value, str] = {}  # for each parameter that is read
+        self._prologue = len(self.lines)
+        self.emit("memory, log_all = core.state.memory, trace.steps.extend")
+
+    def receive(self, value: Value, variable: str) -> None:
+        """With small parameters, most sums and products cannot wrap around, and need no test for that."""
+        type = value.type
+        if value in self.function.body.args and isinstance(type, t.Scalar) and not type.is_float and type.bits > 32:
+            self.emit(f"if not {-_SMALL} <= {variable} <= {_SMALL}: core.give_up()")
+            self.define(value, Code(variable, _SMALL))
+        else:
+            super().receive(value, variable)
 
     def _end_phrase(self) -> None:
         if self._phrase:
@@ -96,6 +109,13 @@ class _AheadEmitter(PyEmitter):
             self.emit(f"core.scalars.append(({', '.join(scalars)},))")
 
     def perform_now(self, number: Any, arguments: Sequence[str] = ()) -> Code:
-        """The only such command is a read of global memory."""
-        command = self.unit.table.commands[number]
-        return self.assign(f"read({arguments[0]}, {self.code(command.gm[0].pattern)})")
+        """The only such command is a read of global memory. A parameter's elements are looked up once for all reads."""
+        pattern, pointer = self.code(self.unit.table.commands[number].gm[0].pattern), self.inst["ptr"]
+        if pointer not in self.function.body.args or pointer in self.rebound:
+            return self.assign(f"memory.element({arguments[0]}, {pattern})")
+        if pointer not in self._elements:
+            self._elements[pointer] = self.fresh()
+            look_up = f"memory.elements_from({self.code(self[pointer])}, {pattern})"
+            self.lines[self._prologue] += f"; {self._elements[pointer]} = {look_up}.item"
+        offset = self.code(self["offset"])
+        return self.assign(f"{self._elements[pointer]}({offset}) if {offset} >= 0 else core.give_up()")
