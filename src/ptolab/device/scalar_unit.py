@@ -32,7 +32,9 @@ class ScalarUnit:
                 raise Halt("invalid", f"the loop's step is {step}; it must be above 0")
             step = 1
         if lower < upper:
-            self.spend(-cost * ((lower - upper) // step))
+            self._fuel += cost * ((lower - upper) // step)
+            if self._fuel < 0:
+                raise self._out_of_fuel()
         trace = self.trace
         trace.steps.append(number)
         trace.loops.append((lower, step))
@@ -41,5 +43,8 @@ class ScalarUnit:
     def spend(self, cost: int) -> None:
         self._fuel -= cost
         if self._fuel < 0:
-            message = f"this loop takes the core past the limit of {self.state.limits.steps} steps"
-            raise Halt("unsupported", message, "if it is meant to run that long, pass --limit steps=N")
+            raise self._out_of_fuel()
+
+    def _out_of_fuel(self) -> Halt:
+        message = f"this loop takes the core past the limit of {self.state.limits.steps} steps"
+        return Halt("unsupported", message, "if it is meant to run that long, pass --limit steps=N")

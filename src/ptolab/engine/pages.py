@@ -17,7 +17,7 @@ import numpy as np
 from ptolab.numerics.plan import Array
 
 _SMALLEST = 1 << 20  # bytes; NumPy's own allocator does well on less
-_CHUNK = 256 << 20
+_CHUNK = 192 << 20
 _MAX_CHUNKS = 2
 
 
