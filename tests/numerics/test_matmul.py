@@ -1,13 +1,15 @@
 """Each fast way to multiply, against exact arithmetic."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import ml_dtypes
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ptolab.numerics.matmul import pack_scales, scaled, sum_of_products
+from ptolab.numerics.threads import keeping_threads
 
 BF16 = ml_dtypes.bfloat16
 
@@ -66,6 +68,23 @@ def test_float_products_have_the_same_bits_with_any_number_of_blas_threads_from_
         wanted = sum_of_products([(a, b)]).tobytes()
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: sum_of_products([(a, b)]).tobytes(), range(16))) == {wanted}
+
+
+def test_blas_gets_its_threads_back_when_another_thread_than_the_first_ends_last():
+    def blas_threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    def hold(stack):
+        stack.enter_context(keeping_threads()).hold_blas()
+        return blas_threads()
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as last:
+        stacks = {first: ExitStack(), last: ExitStack()}
+        for pool, stack in stacks.items():
+            assert pool.submit(hold, stack).result() <= {1}
+        for pool, stack in stacks.items():
+            pool.submit(stack.close).result()
+        assert blas_threads() <= {2}
 
 
 def test_a_deep_product_has_the_same_bits_on_any_number_of_cores(monkeypatch):

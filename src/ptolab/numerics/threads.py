@@ -34,6 +34,16 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@contextmanager
+def _from_any_thread() -> Iterator[None]:
+    """Once a thread has changed OpenBLAS's setting, threadpoolctl ignores the others until it forgets that."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
+    yield
+    OpenBLASController.clear_controlling_thread()
+
+
 class _BlasLimit:
     """The number of BLAS threads is one setting for the whole process. The last holder puts the caller's own back."""
 
@@ -44,14 +54,16 @@ class _BlasLimit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._limit = _blas().limit(limits=1)
+                with _from_any_thread():
+                    self._limit = _blas().limit(limits=1)
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
             if not self._holders:
-                self._limit.restore_original_limits()
+                with _from_any_thread():
+                    self._limit.restore_original_limits()
 
 
 _BLAS_LIMIT = _BlasLimit()
