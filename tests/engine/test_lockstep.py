@@ -9,15 +9,16 @@ import random
 import numpy as np
 import pytest
 
-from ptolab.device import backlog
-from ptolab.device.backlog import Backlog, KnownPath
+from ptolab.device import performer
+from ptolab.device.backlog import Backlog, rewritten_reads
 from ptolab.device.calls import EnginePool
+from ptolab.device.known import KnownBlock, KnownPath
 from ptolab.device.run_ahead import checked_spans
 from ptolab.device.state import MachineState
 from ptolab.diagnostics import Location
 from ptolab.engine import FastEngine, ReferenceEngine
 from ptolab.engine.deferred import lockstep, plans
-from ptolab.engine.deferred.path import Blocks, WorkPath
+from ptolab.engine.deferred.path import Blocks, WorkPath, joined
 from ptolab.engine.memory import GlobalMemory
 from ptolab.ir import types as t
 from ptolab.limits import Limits
@@ -45,6 +46,8 @@ class RandomPath:
         self.random = random.Random(seed)
         self.table = CommandTable(TARGETS["a3"])
         self.reloads = seed % 4 == 0
+        # Which part of a buffer each block has. With None, each part is a buffer of its own.
+        self.order = [None, np.arange(BLOCKS), np.arange(BLOCKS) * 3 % BLOCKS][seed % 3]
         self.steps, self.with_scalars, self.places, self.written = [], [], [], []
         for _ in range(self.random.randint(2, 4)):
             steps, places = len(self.steps), len(self.places)
@@ -161,16 +164,21 @@ def run(path, engine):
     data = np.random.default_rng(0).integers(0, 1000, (3, BLOCKS, SLOTS, ROWS, PITCH), np.int32)
     data[EQUAL_ROWS:] = data[EQUAL_ROWS:, :, :, :1]
     memory = GlobalMemory(0)
-    bases = [[memory.attach(part, "") for part in buffer] for buffer in data]
+    if path.order is None:
+        bases = [[memory.attach(part, "") for part in buffer] for buffer in data]
+    else:
+        bases = [(memory.attach(buffer, "") + path.order * buffer[0].nbytes).tolist() for buffer in data]
     state = MachineState(TARGETS["a3"], 1, Limits(), memory, engine, None)
-    known = KnownPath(WorkPath(path.table.commands, path.steps, path.with_scalars), EnginePool(path.table), "vector")
-    waiting, traces = Backlog(state), []
-    for block in range(BLOCKS):
-        trace = Trace(Task("k", 0), CoreId(0, block, 1), 0, Site, path.table.commands)
+    core = KnownPath(WorkPath(path.table.commands, path.steps, path.with_scalars), EnginePool(path.table), "vector")
+    traces = [Trace(Task("k", 0), CoreId(0, block, 1), 0, Site, path.table.commands) for block in range(BLOCKS)]
+    waiting, known, blocks = Backlog(state), KnownBlock(state, [core], traces[:1]), []
+    for block, trace in enumerate(traces):
         trace.addresses = [bases[buffer][block] + slot * data[0, 0, 0].nbytes for buffer, slot in path.places]
-        groups = {known: Blocks([trace], [[(block,)] * len(path.with_scalars)], np.array([trace.addresses]))}
-        waiting.add(groups, checked_spans(memory, groups))
-        traces.append(trace)
+        blocks.append(Blocks([trace], [[(block,)] * len(path.with_scalars)], np.array([trace.addresses])))
+    for launch in blocks if path.order is None else [joined(blocks)]:
+        groups = {known: [launch]}
+        spans = checked_spans(memory, groups)
+        waiting.add(groups, spans, rewritten_reads(spans))
     waiting.materialize()
     return data.tobytes(), [trace.selectors for trace in traces], sum(problem.count for problem in state.problems)
 
@@ -179,11 +187,11 @@ def run(path, engine):
 def test_random_paths_give_the_same_bytes(first, monkeypatch):
     monkeypatch.setattr(plans, "_WORTH_COMPARING", 0)
     ran, original = [], lockstep.Lockstep.run
-    monkeypatch.setattr(lockstep.Lockstep, "run", lambda *arguments: ran.append(original(*arguments)))
+    monkeypatch.setattr(lockstep.Lockstep, "run", lambda *arguments: ran.append(1) or original(*arguments))
     for seed in range(first, first + 100):
         path = RandomPath(seed)
         together = run(path, FastEngine)
         with monkeypatch.context() as patch:
-            patch.setattr(backlog, "FEWEST_BLOCKS", BLOCKS + 1)
+            patch.setattr(performer, "FEWEST_BLOCKS", BLOCKS + 1)
             assert together == run(path, ReferenceEngine), f"seed {seed}"
     assert len(ran) > 90

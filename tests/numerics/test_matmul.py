@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ptolab.numerics.matmul import pack_scales, scaled, sum_of_products
+from ptolab.numerics.matmul import pack_scales, scaled, stacked_sums, sum_of_products
 from ptolab.numerics.threads import keeping_threads
 
 BF16 = ml_dtypes.bfloat16
@@ -117,3 +117,20 @@ def test_equal_rows_give_equal_results_as_on_the_cube_unit(dtype):
     assert (result == result[0]).all()
     a[7] *= 2  # the first row still equals the last
     np.testing.assert_allclose(sum_of_products([(a, b)]), a.astype(float) @ b.astype(float), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, BF16, np.float32])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
+@pytest.mark.parametrize("equal_rows", [0, 1, 3])
+@pytest.mark.parametrize(("rows", "depth", "cols", "rights"), [(16, 48, 40, 3), (24, 256, 128, 1), (1, 1100, 8, 3)])
+def test_each_sum_of_a_stack_has_the_bits_that_it_has_alone(dtype, orders, equal_rows, rows, depth, cols, rights):
+    random = np.random.default_rng(0)
+
+    def stack(count, shape, order):
+        values = (random.standard_normal((count, *shape)) * 30).astype(dtype)
+        return values if order == "C" else values.mT.copy().mT
+
+    lhs, rhs = stack(3, (rows, depth), orders[0]), stack(rights, (depth, cols), orders[1])
+    lhs[:equal_rows] = lhs[:equal_rows, :1]
+    for index, total in enumerate(stacked_sums([(lhs, rhs), (lhs[:1], rhs[:1])])):
+        assert total.tobytes() == sum_of_products([(lhs[index], rhs[index % rights]), (lhs[0], rhs[0])]).tobytes()

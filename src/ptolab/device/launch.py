@@ -25,8 +25,11 @@ class Launchable(Protocol):
 
     def routine(self, kind: CoreKind) -> Routine: ...
 
-    def ahead_routine(self, kind: CoreKind) -> AheadRoutine | None:
-        """Its scalar code alone, if that can run ahead of its work."""
+    def can_run_ahead(self, in_cluster: bool) -> bool:
+        """Whether its scalar code could run ahead of its work. `in_cluster`: each block has several cores."""
+
+    def ahead_routine(self, kind: CoreKind) -> AheadRoutine:
+        """That scalar code alone."""
 
 
 Kernels = Sequence[Launchable | None]  # for the cube core, lane 0 and lane 1

@@ -1,34 +1,31 @@
 """Runs the scalar code of many blocks ahead of their work, which goes into the backlog.
 
-That is possible if the scalar code never waits for the work, as in most kernels for one kind of core. Running ahead has
+That is possible if the scalar code never reads what the work writes, and no block waits for another. Running ahead has
 no effect on the machine. So if anything out of the ordinary happens, such as a fault, the blocks are simply run again
 in the ordinary way, and that reports it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ptolab.device.backlog import Backlog, KnownPath, Span, reads_own_writes
+from ptolab.device.backlog import Backlog, Groups, Span, rewritten_reads
+from ptolab.device.known import KnownBlock, KnownPath
 from ptolab.device.launch import Launch, Launchable, Seat, launch_values, new_trace
 from ptolab.device.scalar_unit import ScalarUnit
-from ptolab.device.shorthand import SCALARS, AheadRoutine
+from ptolab.device.shorthand import SCALARS, AheadRoutine, OutOfTheOrdinary
 from ptolab.device.state import MachineState
 from ptolab.engine.deferred.path import Blocks, PointerUse, WorkPath
 from ptolab.engine.memory import GlobalMemory
+from ptolab.target import LANES
 from ptolab.trace import BUFFER_BITS, CUBE, OFFSET_MASK, Trace
 from ptolab.trace.faults import Halt
 
 _MAX_BLOCKS = 512  # that run ahead at once
 _MAX_ADDRESSES = 1 << 18
-_MAX_KNOWN_STEPS = 1 << 20  # in the paths that are kept for one kernel
-
-
-class OutOfTheOrdinary(Exception):
-    pass
 
 
 class AheadCore(ScalarUnit):
@@ -44,6 +41,11 @@ class AheadCore(ScalarUnit):
     def give_up(self, *_: object) -> NoReturn:
         raise OutOfTheOrdinary
 
+    def send(self, number: int) -> tuple[()]:
+        """Events are matched afterwards, once for all blocks that took the same paths."""
+        return ()
+
+    receive = send
     report = give_up
     flag = give_up  # only called for a wait that has to hold its pipe
 
@@ -54,40 +56,60 @@ class RunAhead:
         self.backlog = Backlog(state)
         self._given_up: set[Launchable] = set()
 
-    def next_blocks(self, launch: Launch, seat: Seat) -> list[Trace]:
+    def next_blocks(self, launch: Launch, seats: Sequence[Seat]) -> list[list[Trace]]:
         """Takes some of the launch's waiting blocks, and gives their traces. Takes none if they cannot run ahead."""
-        (kernel,) = launch.kernels
-        routine = None if kernel in self._given_up else kernel.ahead_routine("cube" if seat[0] == CUBE else "vector")
-        if routine is None:
+        kernels, state = launch.kernels, self._state
+        if kernels[0] in self._given_up or not all(kernel.can_run_ahead(len(seats) > 1) for kernel in kernels):
             return []
         try:
-            ended = list(self._run_scalar_code(launch, seat, routine))
+            ended = list(self._run_scalar_code(launch, seats))
             groups = _by_path(ended)
-            spans = checked_spans(self._state.memory, groups)
+            spans = checked_spans(state.memory, groups)
+            rewritten = rewritten_reads(spans)
+            if any(use.by_scalar_unit for use in rewritten) or any(map(_lanes_store_alike, groups.items())):
+                raise OutOfTheOrdinary
         except (OutOfTheOrdinary, Halt, ArithmeticError, LookupError):
-            self._given_up.add(kernel)
+            self._given_up.add(kernels[0])
             return []
         del launch.waiting[-len(ended) :]
-        self.backlog.add(groups, spans)
-        return [core.trace for _, core in ended]
+        self.backlog.add(groups, spans, rewritten)
+        return [[core.trace for core in cores] for _, cores in ended]
 
-    def _run_scalar_code(
-        self, launch: Launch, seat: Seat, routine: AheadRoutine
-    ) -> Iterator[tuple[KnownPath, AheadCore]]:
-        addresses = 0
+    def _run_scalar_code(self, launch: Launch, seats: Sequence[Seat]) -> Iterator[tuple[KnownBlock, list[AheadCore]]]:
+        state, addresses = self._state, 0
+        seated = [
+            (kernel, seat, kernel.ahead_routine("cube" if seat[0] == CUBE else "vector"))
+            for kernel, seat in zip(launch.kernels, seats, strict=True)
+        ]
         for block in reversed(launch.waiting[-_MAX_BLOCKS:]):
-            trace = new_trace(self._state, launch, launch.kernels[0], block, seat)
-            core = AheadCore(self._state, trace, launch_values(launch, block, seat[0], [seat]))
-            next(routine.run(core, *launch.arguments(block, seat[0])), None)
-            known = _path_of(launch, routine, trace)
-            trace.steps, trace.whole = known.path.steps, True
-            yield known, core
-            addresses += len(trace.addresses)
+            cores, traces, paths = [], [], []
+            for kernel, seat, routine in seated:
+                trace = new_trace(state, launch, kernel, block, seat)
+                core = AheadCore(state, trace, launch_values(launch, block, seat[0], seats))
+                next(routine.run(core, *launch.arguments(block, seat[0])), None)
+                path = _path_of(kernel, routine, trace)
+                trace.steps, trace.whole = path.path.steps, True
+                addresses += len(trace.addresses)
+                cores.append(core)
+                traces.append(trace)
+                paths.append(path)
+            known = _block_of(state, seated[0][2], paths, traces)
+            known.turns.record(traces, state.clock)
+            yield known, cores
             if addresses > _MAX_ADDRESSES:
                 return
 
 
-def _path_of(launch: Launch, routine: AheadRoutine, trace: Trace) -> KnownPath:
+def _block_of(state: MachineState, first: AheadRoutine, paths: list[KnownPath], traces: list[Trace]) -> KnownBlock:
+    key = *paths, traces[-1].core.slot if len(paths) > 1 else None  # a single lane's events depend on which it is
+    known: KnownBlock | None = first.blocks.get(key)
+    if known is None:
+        first.make_room(sum(len(trace.steps) for trace in traces[1:]))
+        known = first.blocks[key] = KnownBlock(state, paths, traces)
+    return known
+
+
+def _path_of(kernel: Launchable, routine: AheadRoutine, trace: Trace) -> KnownPath:
     key = tuple(trace.steps)
     known: KnownPath | None = routine.paths.get(key)
     if known is not None:
@@ -101,45 +123,52 @@ def _path_of(launch: Launch, routine: AheadRoutine, trace: Trace) -> KnownPath:
             with_scalars.append(len(steps) - 1)
         else:
             steps += routine.phrases[word]
-    engines = launch.kernels[0].engines
-    if not engines.table.faults.keys().isdisjoint(steps):
+    engines, numbers = kernel.engines, set(steps)
+    reaches_another_core = any(access.owner is not None for number in numbers for access in trace.table[number].local)
+    if reaches_another_core or not numbers.isdisjoint(engines.table.faults):
         raise OutOfTheOrdinary
-    routine.known_steps += len(steps)
-    if routine.known_steps > _MAX_KNOWN_STEPS:
-        routine.paths, routine.known_steps = {}, len(steps)
+    routine.make_room(len(steps))
     known = routine.paths[key] = KnownPath(WorkPath(trace.table, steps, with_scalars), engines, trace.core.kind)
     return known
 
 
-def _by_path(ended: Sequence[tuple[KnownPath, AheadCore]]) -> dict[KnownPath, Blocks]:
-    groups: dict[KnownPath, list[AheadCore]] = {}
-    for known, core in ended:
-        groups.setdefault(known, []).append(core)
-    return {
-        known: Blocks(
-            [core.trace for core in cores],
-            [core.scalars for core in cores],
-            np.array([core.trace.addresses for core in cores], np.int64),
-        )
-        for known, cores in groups.items()
-    }
+def _by_path(ended: Sequence[tuple[KnownBlock, list[AheadCore]]]) -> Groups:
+    groups: dict[KnownBlock, list[list[AheadCore]]] = {}
+    for known, cores in ended:
+        groups.setdefault(known, []).append(cores)
+    return {known: [_blocks_of(alike) for alike in zip(*blocks, strict=True)] for known, blocks in groups.items()}
 
 
-def checked_spans(memory: GlobalMemory, groups: Mapping[KnownPath, Blocks]) -> list[Span]:
-    """What the blocks reach. It must lie inside its buffers, and the scalar code must not have read any result."""
+def _blocks_of(cores: Sequence[AheadCore]) -> Blocks:
+    addresses = np.array([core.trace.addresses for core in cores], np.int64)
+    return Blocks([core.trace for core in cores], [core.scalars for core in cores], addresses)
+
+
+def _lanes_store_alike(group: tuple[KnownBlock, Sequence[Blocks]]) -> bool:
+    """Whether both lanes store to one address. Only the values, at that very time, show if that is a race."""
+    known, cores = group
+    if len(cores) < LANES or known.cores[-LANES].kind == "cube":
+        return False
+    first, second = (
+        blocks.addresses[:, core.path.stores] for core, blocks in zip(known.cores[-LANES:], cores[-LANES:], strict=True)
+    )
+    return not set(first.ravel().tolist()).isdisjoint(second.ravel().tolist())
+
+
+def checked_spans(memory: GlobalMemory, groups: Groups) -> list[Span]:
+    """What the blocks reach. It must lie inside its buffers."""
     hulls: dict[tuple[PointerUse, int], tuple[int, int]] = {}
-    for known, blocks in groups.items():
-        for use, start, end in known.path.spans(blocks.addresses):
-            if end <= start:  # the sum has wrapped around
-                raise OutOfTheOrdinary
-            low, high = hulls.get((use, start >> BUFFER_BITS), (start, end))
-            hulls[use, start >> BUFFER_BITS] = min(low, start), max(high, end)
+    for known, cores in groups.items():
+        for core, blocks in zip(known.cores, cores, strict=True):
+            for use, start, end in core.path.spans(blocks.addresses):
+                if end <= start:  # the sum has wrapped around
+                    raise OutOfTheOrdinary
+                low, high = hulls.get((use, start >> BUFFER_BITS), (start, end))
+                hulls[use, start >> BUFFER_BITS] = min(low, start), max(high, end)
     spans = []
     for (use, number), (start, end) in hulls.items():
         buffer, origin, offset = memory.buffers[number], memory.info[number].origin, start & OFFSET_MASK
         if offset + end - start > len(buffer.data):
             raise OutOfTheOrdinary
         spans.append(Span(use, number, buffer, origin + offset, origin + offset + end - start))
-    if reads_own_writes(spans, by_scalar_unit=True):
-        raise OutOfTheOrdinary
     return spans

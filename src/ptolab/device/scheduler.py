@@ -167,22 +167,25 @@ class Machine(MachineState):
     def _run_ahead(self, launch: Launch, seats: list[Seat]) -> bool:
         """Takes many blocks to their end at once, if it can. Their work is done later."""
         is_worth_it = launch.task.managed or launch.task.blocks >= _WORTH_RUNNING_AHEAD
-        if len(seats) > 1 or self.engine is not FastEngine or not is_worth_it:
+        # With a seed, the cores of a block take turns at random. After an overflow, counters have no limit.
+        is_usual = len(seats) == 1 or not (self.seed or self.overflowed)
+        if self.engine is not FastEngine or not is_worth_it or not is_usual:
             return False
         if self._ahead is None:
             from ptolab.device.run_ahead import RunAhead
 
             self._ahead = RunAhead(self)
-        traces = self._ahead.next_blocks(launch, seats[0])
-        if not traces:
+        blocks = self._ahead.next_blocks(launch, seats)
+        if not blocks:
             return False
         self._devices[launch.task.device].release(seats)
-        for trace in traces:
+        for traces in blocks:
             if self.dispatcher:
-                self.dispatcher.start(trace.core.device, trace.core.kind, trace.place)
-                self.dispatcher.finish(trace.core.device, trace.core.kind, trace.place)
-            self._tell_observers([trace])
-        launch.count_ended(len(traces))
+                for tell in (self.dispatcher.start, self.dispatcher.finish):
+                    for trace in traces:
+                        tell(trace.core.device, trace.core.kind, trace.place)
+            self._tell_observers(traces)
+        launch.count_ended(len(blocks))
         return True
 
     def _start(self, launch: Launch, seats: list[Seat]) -> bool:

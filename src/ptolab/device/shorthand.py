@@ -10,6 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 SCALARS = -1  # the word after a command that came with scalar operands
+_MAX_KNOWN_STEPS = 1 << 20  # in the paths that are kept for one kernel
+
+
+class OutOfTheOrdinary(Exception):
+    """The blocks have to run in the ordinary way."""
 
 
 class AheadRoutine:
@@ -19,4 +24,11 @@ class AheadRoutine:
         self.run = run
         self.phrases = phrases
         self.paths: dict[tuple[int, ...], Any] = {}  # what the device knows of each log that it has seen
-        self.known_steps = 0
+        self.blocks: dict[tuple[Any, ...], Any] = {}  # and of each block whose first core ran this, by its cores' paths
+        self._known_steps = 0
+
+    def make_room(self, steps: int) -> None:
+        """Call it before more steps are kept."""
+        self._known_steps += steps
+        if self._known_steps > _MAX_KNOWN_STEPS:
+            self.paths, self.blocks, self._known_steps = {}, {}, steps

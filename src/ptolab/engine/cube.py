@@ -71,11 +71,6 @@ class Product:
         """Another term would make it compute those that it has."""
         return len(self.terms) == _MAX_TERMS
 
-    def copy(self) -> Product:
-        other = Product(self.shape, self.dtypes, self.start)
-        other.terms = self.terms.copy()
-        return other
-
     @property
     def multiplications(self) -> int:
         return self.shape[0] * self.shape[1] * sum(depth for _, _, depth in self.terms)

@@ -162,6 +162,16 @@ class GlobalMemory:
                 self.undo_log.save(buffer, offset, offset + pattern.extent)
         return buffer.views[pattern], offsets
 
+    def evenly_spaced(self, pattern: AccessShape, first: int, gap: int, count: int, write: bool = False) -> Array:
+        """For such accesses at equal distances: their elements, in place. With no gap, one stands for all."""
+        buffer, start = self.buffer_at(first + pattern.lead), (first + pattern.lead) & OFFSET_MASK
+        end = start + gap * (count - 1) + 1
+        if write:
+            self._before_write(buffer, start, pattern.extent)
+            for offset in range(start, end, gap) if buffer.unsaved else ():
+                self.undo_log.save(buffer, offset, offset + pattern.extent)
+        return buffer.views[pattern][start : end : gap or 1]
+
     def is_quiet(self, address: int, pattern: AccessShape) -> bool:
         """Whether an access lies inside a buffer that nothing but pending products has still to use."""
         if not self.holds(address, pattern):

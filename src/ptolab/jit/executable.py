@@ -34,7 +34,7 @@ class Executable(TranslationUnit):
         self._kernels: dict[str, CompiledKernel] = {}
         self._twins: dict[Function, CompiledKernel] = {}
         self._routines: dict[tuple[Function, CoreKind], Routine] = {}
-        self._ahead_routines: dict[tuple[Function, CoreKind], AheadRoutine | None] = {}
+        self._ahead_routines: dict[tuple[Function, CoreKind], AheadRoutine] = {}
 
     def kernel(self, name: str) -> CompiledKernel:
         if name not in self._kernels:
@@ -72,7 +72,7 @@ class Executable(TranslationUnit):
                     self._routines[function, kind] = emitter.finish()
         return self._routines[function, kind]
 
-    def ahead_routine(self, function: Function, kind: CoreKind) -> AheadRoutine | None:
+    def ahead_routine(self, function: Function, kind: CoreKind) -> AheadRoutine:
         if (function, kind) not in self._ahead_routines:
             from ptolab.jit.run_ahead import translate_scalar_code
 
@@ -89,6 +89,7 @@ class CompiledKernel:
         self.executable = executable
         self.function = function
         self.engines = EnginePool(executable.table)
+        self._can_run_ahead: dict[bool, bool] = {}
 
     @cached_property
     def kinds(self) -> set[CoreKind]:
@@ -112,7 +113,14 @@ class CompiledKernel:
     def routine(self, kind: CoreKind) -> Routine:
         return self.executable.routine(self.function, kind)
 
-    def ahead_routine(self, kind: CoreKind) -> AheadRoutine | None:
+    def can_run_ahead(self, in_cluster: bool) -> bool:
+        if in_cluster not in self._can_run_ahead:
+            from ptolab.jit.run_ahead import can_run_ahead
+
+            self._can_run_ahead[in_cluster] = can_run_ahead(self.executable, self.function, in_cluster)
+        return self._can_run_ahead[in_cluster]
+
+    def ahead_routine(self, kind: CoreKind) -> AheadRoutine:
         return self.executable.ahead_routine(self.function, kind)
 
     def tile_parameter(self, value: Value) -> TileRef:

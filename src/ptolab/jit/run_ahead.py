@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,27 +25,35 @@ _ACTIONS = frozenset(
     | {"scf.for", "scf.if", "section", "tile", "tload", "tstore", "move", "matmul", "load"}
     | {"set_flag", "wait_flag", "barrier", "tsync", "dsb", "flush_cache"}
 )
+_EVENTS = frozenset({"set_ffts", "set_event", "wait_event"})
+# Before A5, these are lowered to the actions above. On A5 they mostly write into another core's buffer.
+_FIFOS = frozenset({"open_fifo", "alloc_entry", "push", "pop", "free", "close_fifo", "set_quant"})
+
+
+def can_run_ahead(unit: TranslationUnit, function: Function, in_cluster: bool) -> bool:
+    actions = _ACTIONS
+    if in_cluster:
+        actions |= _EVENTS if unit.target.is_a5 else _EVENTS | _FIFOS
+    insts = (inst for inst in function.walk() if inst is not function)
+    return not unit.watch and len(function.regions[0]) == 1 and all(_is_among(actions, inst) for inst in insts)
 
 
 def translate_scalar_code(
     unit: TranslationUnit, function: Function, kind: CoreKind, handlers: Mapping[str, Handler]
-) -> AheadRoutine | None:
-    """None if the function's scalar code cannot run ahead of its work."""
-    insts = (inst for inst in function.walk() if inst is not function)
-    if unit.watch or len(function.regions[0]) > 1 or not all(map(_allows_running_ahead, insts)):
-        return None
-    emitter = _AheadEmitter(unit, function, kind, {action: handlers[action] for action in _ACTIONS})
+) -> AheadRoutine:
+    actions = {*_ACTIONS, *_EVENTS, "ptolab.halt"}
+    emitter = _AheadEmitter(unit, function, kind, {action: handlers[action] for action in actions})
     control.function_body(emitter)
     return AheadRoutine(emitter.finish(), emitter.phrases)
 
 
-def _allows_running_ahead(inst: Inst) -> bool:
+def _is_among(actions: Set[str], inst: Inst) -> bool:
     action = OPS[inst.name].action if inst.name in OPS else inst.name
     if action == "tile":  # an op may write a short vector of the scalar unit
         return all(isinstance(value.type, t.Tile | t.Scalar) for value in inst.operands)
     if action == "load":
         return getattr(inst["ptr"].type, "space", None) == "gm"
-    return action in _ACTIONS or inst.name in TERMINATORS
+    return action in actions or inst.name in TERMINATORS
 
 
 class _AheadEmitter(PyEmitter):

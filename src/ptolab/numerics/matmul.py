@@ -32,6 +32,23 @@ def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None 
     return total if start is None else _add(total, start)
 
 
+def stacked_sums(factors: Sequence[tuple[Array, Array]]) -> Array:
+    """`sum_of_products` for stacks of small factors, with the same bits for each. A stack of one stands for any."""
+    return reduce(np.add, (_stacked_products(lhs, rhs) for lhs, rhs in factors))
+
+
+def _stacked_products(lhs: Array, rhs: Array) -> Array:
+    rows, depth = lhs.shape[1:]
+    is_for_blas = depth <= _DEPTH and (lhs.dtype.kind in "iu" or not takes_dot_products(lhs[0], rhs[0]))
+    bits = bits_of(lhs)
+    if is_for_blas and (rows < _WORTH_SIFTING or not (bits[:, 0] == bits[:, -1]).all(axis=1).any()):
+        return _by_blas(lhs, [rhs])[0]
+    if is_for_blas and (bits == bits[:, :1]).all():
+        return _by_blas(lhs[:, :1], [rhs])[0].repeat(rows, axis=1)
+    count = max(len(lhs), len(rhs))
+    return np.stack([products(lhs[index % len(lhs)], [rhs[index % len(rhs)]])[0] for index in range(count)])
+
+
 def _add(total: Array, part: Array) -> Array:
     result: Array = np.add(total, part, out=total, casting="unsafe")
     return result
@@ -97,7 +114,7 @@ def _in_slices(
 def _by_blas(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     if lhs.dtype.kind not in "iu":
         left = _wide_along_k(lhs)
-        return [multiply(left, _wide_along_k(rhs.T).T) for rhs in rights]
+        return [multiply(left, _wide_along_k(rhs.mT).mT) for rhs in rights]
     if lhs.dtype == rights[0].dtype == np.int8:
         return [multiply(lhs.astype(np.float32), rhs.astype(np.float32)).astype(np.int32) for rhs in rights]
     return [(lhs.astype(np.int64) @ rhs.astype(np.int64)).astype(np.int32) for rhs in rights]
@@ -105,8 +122,8 @@ def _by_blas(lhs: Array, rights: Sequence[Array]) -> list[Array]:
 
 def _wide_along_k(factor: Array) -> Array:
     """Widens in the order in which the elements are stored. Pairs of 4-bit numbers always open out along K."""
-    if factor.strides[0] < factor.strides[1] and factor.dtype.itemsize > 1:
-        return widen(factor.T).T
+    if factor.strides[-2] < factor.strides[-1] and factor.dtype.itemsize > 1:
+        return widen(factor.mT).mT
     return widen(factor)
 
 

@@ -102,7 +102,8 @@ def keeping_threads() -> Iterator[_Resources]:
 
 
 def multiply(lhs: Array, rhs: Array) -> Array:
-    if lhs.size * rhs.shape[1] > _BLAS_THREADS_ABOVE:
+    """Of two matrices, or of two stacks of them."""
+    if lhs.shape[-2] * lhs.shape[-1] * rhs.shape[-1] > _BLAS_THREADS_ABOVE:
         resources = _CURRENT.get()
         if resources is None:
             with keeping_threads():

@@ -68,9 +68,8 @@ class PathLiveness:
         self.covered: dict[TileSlice, int] = {}
         for tile in tiles:
             self.touched[tile], self.covered[tile] = self._cells(tile)
-        self.live_after: list[
-            int | None
-        ] = []  # for each issue: the cells that are read later; None if it is not needed
+        # For each issue: the cells that are read later, or None if it is not needed.
+        self.live_after: list[int | None] = []
         cells = f"{self._find_live_cells():b}"[::-1]
         self.read_before_written = [run.span() for run in re.finditer("1+", cells)]  # ranges of cells
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ptolab import numerics
+from ptolab.engine.deferred.addresses import BlockAddresses
 from ptolab.engine.deferred.liveness import CELL
 from ptolab.engine.deferred.path import Blocks, IssuedWork, operands_at
 from ptolab.engine.deferred.plans import LockstepPlan
@@ -18,13 +20,11 @@ from ptolab.engine.memory import GlobalMemory
 from ptolab.engine.reference import Call, Listener
 from ptolab.numerics.operands import copy
 from ptolab.numerics.plan import Array, Step, spoiling
-from ptolab.trace import BUFFER_BITS, LocalAccess, Trace
+from ptolab.trace import LocalAccess, Trace
 from ptolab.trace import commands as c
 from ptolab.trace.access import AccessShape
 from ptolab.trace.records import selecting
 from ptolab.trace.storage import PRIVATE, LocalStorage, arena_of
-
-_LARGE_TILE = 4096  # bytes; larger tiles are copied block by block, since indexing by an array makes a second copy
 
 
 class BlockEngine(FastEngine):
@@ -42,37 +42,24 @@ class BlockEngine(FastEngine):
 class _Batch:
     """The blocks that are running, and how far they are. Bound actions refer to this, and not to what holds them."""
 
-    memory: GlobalMemory
     blocks: Blocks
+    addresses: BlockAddresses
     listener_of: Callable[[Trace], Listener]
     calls: Sequence[Mapping[int, Call]]
     issues: Iterator[IssuedWork]  # those with operands that are still to come
-    columns: Array  # a row for each entry of `Trace.addresses`
-    in_one_buffer: list[bool]  # for each entry
 
     def one_by_one(self) -> None:
         issue = next(self.issues)
         for calls, (trace, scalars) in zip(self.calls, self.blocks.each(), strict=True):
             calls[issue.number](*operands_at(issue.entry, issue.scalars, trace.addresses, scalars))
 
-    def load(self, pattern: AccessShape, target: Array, is_large: bool) -> None:
+    def load(self, pattern: AccessShape, target: Array) -> None:
         entry: Any = next(self.issues).entry
-        rows = target.shape[1]
-        if is_large or not self.in_one_buffer[entry]:
-            for part, address in zip(target, self.columns[entry].tolist(), strict=True):
-                part[...] = self.memory.view(address, pattern)[:rows]
-        else:
-            entries, offsets = self.memory.entries(pattern, self.columns[entry])
-            target[...] = entries[offsets, :rows]
+        self.addresses.load(entry, pattern, target)
 
-    def store(self, pattern: AccessShape, source: Array, is_large: bool) -> None:
+    def store(self, pattern: AccessShape, source: Array) -> None:
         entry: Any = next(self.issues).entry
-        if is_large or not self.in_one_buffer[entry]:
-            for part, address in zip(source, self.columns[entry].tolist(), strict=True):
-                self.memory.view(address, pattern, write=True)[...] = part
-        else:
-            entries, offsets = self.memory.entries(pattern, self.columns[entry], write=True)
-            entries[offsets] = source
+        self.addresses.store(entry, pattern, source)
 
     def select(self, command: c.Compute, arguments: Mapping[str, Any], selectors: Sequence[Array], step: Step) -> None:
         """An op with indices. They go in each block's trace, and are usually the same for all."""
@@ -110,17 +97,19 @@ class Lockstep:
         memory: GlobalMemory,
         listener_of: Callable[[Trace], Listener],
         calls: Sequence[Mapping[int, Call]],
-    ) -> None:
-        """`calls` are each block's commands on a `BlockEngine`, if the plan has any for them."""
-        batch, steps = self._batch, self._steps
-        batch.blocks, batch.memory, batch.listener_of, batch.calls = blocks, memory, listener_of, calls
-        batch.issues, batch.columns = iter(self._plan.operands), np.ascontiguousarray(blocks.addresses.T)
-        numbers = batch.columns >> BUFFER_BITS
-        batch.in_one_buffer = (numbers == numbers[:, :1]).all(axis=1).tolist()
-        for first, end in self._plan.liveness.read_before_written:
+        ends: Sequence[int],
+    ) -> Iterator[None]:
+        """It pauses as `WorkPath.replay` does. `calls` are each block's on a `BlockEngine`, if the plan has any."""
+        batch, steps, plan = self._batch, self._steps, self._plan
+        batch.blocks, batch.listener_of, batch.calls = blocks, listener_of, calls
+        batch.issues, batch.addresses = iter(plan.operands), BlockAddresses(blocks.addresses, memory)
+        for first, end in plan.liveness.read_before_written:
             self.rows[:, first * CELL : end * CELL] = memory.fill
-        for index in self._plan.order:
-            steps[index]()
+        for turn, (start, end) in enumerate(pairwise([0, *ends, -1])):
+            if turn:
+                yield
+            for index in plan.order[plan.firsts[start] : plan.firsts[end]]:
+                steps[index]()
         vars(batch).clear()
 
     def _view(self, place: TilePlace, shape: Pair | None = None) -> Array:
@@ -151,11 +140,10 @@ class Lockstep:
                 return self._batch.one_by_one
         command = self._plan.liveness.commands[action.number]
         if action.result is None:
-            tiles = self._view(action.sources[0])
-            return partial(self._batch.store, command.gm[0].pattern, tiles, tiles[0].nbytes >= _LARGE_TILE)
+            return partial(self._batch.store, command.gm[0].pattern, self._view(action.sources[0]))
         result = self._kept(action.result)
         if isinstance(command, c.Load):
-            return partial(self._batch.load, command.gm[0].pattern, result, action.result.size >= _LARGE_TILE)
+            return partial(self._batch.load, command.gm[0].pattern, result)
         sources = {source.tile: self._source(source, action.result) for source in action.sources}
         if isinstance(command, c.Move):
             return copy(sources[command.src], result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,7 @@ class WorkPath:
         self._places = {position: place for place, position in enumerate(with_scalars)}
         self._commands = {number: table[number] for number in sorted(set(steps))}
         addressed = {number: command for number, command in self._commands.items() if command.gm}
+        self.has_atomics = any(command.gm[0].atomic for command in addressed.values())
         self._addressed = [number for number in steps if number in addressed]  # each has one address
         uses = {number: _use_of(command) for number, command in addressed.items() if isinstance(command, c.Work)}
         self.entries: dict[PointerUse, list[int]] = {use: [] for use in uses.values()}
@@ -89,15 +91,38 @@ class WorkPath:
             for step in self._work()
         ]
 
-    def replay(self, calls: Mapping[int, Call], addresses: Sequence[int], scalars: Scalars) -> None:
-        """Performs one block's work, step by step."""
-        for number, entry, place in self._work():
-            if place is not None:
-                calls[number](*operands_at(entry, place, addresses, scalars))
-            elif entry is None:
-                calls[number]()
-            else:
-                calls[number](addresses[entry])
+    @cached_property
+    def stores(self) -> list[int]:
+        """Where their addresses stand in `Trace.addresses`."""
+        return [entry for use, entries in self.entries.items() if use.writes for entry in entries]
+
+    def events(self) -> list[tuple[int, c.EventCommand]]:
+        """The steps that send or receive an event, with their positions."""
+        events = {number: command for number, command in self._commands.items() if isinstance(command, c.EventCommand)}
+        return [(at, events[number]) for at, number in enumerate(self.steps) if number in events] if events else []
+
+    def issues_before(self, positions: Sequence[int]) -> list[int]:
+        if not positions:
+            return []
+        work = [number for number, command in self._commands.items() if isinstance(command, _TILE_WORK)]
+        counts: list[int] = np.flatnonzero(np.isin(self.steps, work)).searchsorted(positions).tolist()
+        return counts
+
+    def replay(
+        self, calls: Mapping[int, Call], addresses: Sequence[int], scalars: Scalars, ends: Sequence[int]
+    ) -> Iterator[None]:
+        """Performs one block's work step by step, and pauses whenever as many issues are done as one of `ends` says."""
+        work = self._work()
+        for turn, (start, end) in enumerate(pairwise([0, *ends, len(self.steps)])):
+            if turn:
+                yield
+            for number, entry, place in islice(work, end - start):
+                if place is not None:
+                    calls[number](*operands_at(entry, place, addresses, scalars))
+                elif entry is None:
+                    calls[number]()
+                else:
+                    calls[number](addresses[entry])
 
     def spans(self, addresses: Array) -> Iterator[tuple[PointerUse, int, int]]:
         """For each use: the lowest address that any of the blocks reaches, and the one after the highest."""
@@ -114,11 +139,9 @@ class Blocks(NamedTuple):
     scalars: list[Scalars]
     addresses: Array  # a row for each block
 
-    def split(self, count: int) -> tuple[Blocks, Blocks]:
-        """The first few, and the rest."""
-        traces, scalars, addresses = self
-        first = Blocks(traces[:count], scalars[:count], addresses[:count])
-        return first, Blocks(traces[count:], scalars[count:], addresses[count:])
+    def part(self, first: int, count: int) -> Blocks:
+        part = slice(first, first + count)
+        return Blocks(self.traces[part], self.scalars[part], self.addresses[part])
 
     def each(self) -> Iterator[tuple[Trace, Scalars]]:
         return zip(self.traces, self.scalars, strict=True)

@@ -20,9 +20,7 @@ WORKSPACE_BYTES = 48 << 20
 
 _BYTES_PER_CALL = 128 << 10  # what the results of one step should come to, on average, to stay in the CPU's cache
 _CACHE_LINE = 64
-_STAGGER = (
-    5 * _CACHE_LINE
-)  # bytes between the rows of blocks, so that their tiles do not all compete for the same cache lines
+_STAGGER = 5 * _CACHE_LINE  # bytes between the rows of blocks, so that their tiles do not compete for cache lines
 _WORTH_COMPARING = 256  # steps for each load whose rows are compared
 _MAX_PLANS = 4  # of one path
 
@@ -32,7 +30,7 @@ class LockstepPlan:
 
     def __init__(self, liveness: PathLiveness, equal_rows: frozenset[int]) -> None:
         schedule = Schedule(liveness, equal_rows)
-        self.liveness, self.actions = liveness, schedule.actions
+        self.liveness, self.actions, self.firsts = liveness, schedule.actions, schedule.firsts
         self.order = [index for index, _ in schedule.steps]
         # The issues that come with operands, which their actions take in turn.
         self.operands = [issue for index, issue in schedule.steps if _takes_operands(self.actions[index], issue)]
@@ -52,7 +50,7 @@ class LockstepPlan:
                 written += times * (self._house(action.result) if action.result else _size(action.sources[0].tile))
         in_cache = _BYTES_PER_CALL * len(self.order) // max(written, 1)
         fit = min(in_cache, WORKSPACE_BYTES // (self._held_bytes + self.pitch))
-        self._most = fit if 3 * self.one_by_one < len(self.order) else 0
+        self.most = fit if 3 * self.one_by_one < len(self.order) else 0  # blocks that should run at once
 
     def _house(self, held: Held) -> int:
         """Makes room for a held tile, and gives its size."""
@@ -60,12 +58,6 @@ class LockstepPlan:
             self.homes[held] = self._held_bytes
             self._held_bytes += ceil(held.size / _CACHE_LINE) * _CACHE_LINE
         return held.size
-
-    def next_count(self, waiting: int) -> int:
-        """How many of the waiting blocks to run next, so that all batches are about equal; 0 if it is not worth it."""
-        if min(waiting, self._most) < FEWEST_BLOCKS:
-            return 0
-        return ceil(waiting / ceil(waiting / self._most))
 
 
 def _takes_operands(action: Action, issue: IssuedWork) -> bool:
@@ -90,9 +82,9 @@ class LockstepPlans:
 
     @cached_property
     def _liveness(self) -> PathLiveness | None:
-        """None if the blocks have to run one by one: the order of atomic stores decides how their sums round."""
+        """None if the path uses another buffer than UB."""
         for command in {issue.command for issue in self._path.issues}:
-            if any(access.space != "vec" for access in command.local) or any(access.atomic for access in command.gm):
+            if any(access.space != "vec" for access in command.local):
                 return None
         return PathLiveness(self._path, self._storage)
 
@@ -110,7 +102,7 @@ class LockstepPlans:
         return loads if len(loads) * _WORTH_COMPARING <= len(issues) else []
 
     def choose(self, blocks: Blocks, memory: GlobalMemory | None) -> LockstepPlan | None:
-        """`memory` is given if what the blocks will load is there already."""
+        """None if lockstep is not worth while. `memory` is given if what the blocks will load is there already."""
         if self._liveness is None:
             return None
         loads = self._single_loads
@@ -119,7 +111,8 @@ class LockstepPlans:
             equal_rows = frozenset()
         if equal_rows not in self._plans:
             self._plans[equal_rows] = LockstepPlan(self._liveness, equal_rows)
-        return self._plans[equal_rows]
+        plan = self._plans[equal_rows]
+        return plan if plan.most >= FEWEST_BLOCKS else None
 
 
 def _has_equal_rows(load: IssuedWork, blocks: Blocks, memory: GlobalMemory) -> bool:

@@ -110,11 +110,13 @@ class Schedule:
         self._held: list[Held] = []  # no two share a cell
         indices: dict[Action, int] = {}
         self.steps: list[tuple[int, IssuedWork]] = []  # each with the index of its action
+        self.firsts: list[int] = []  # for each issue: how many steps come before it
         # The rounds of a loop are mostly alike. Equal states are one object, so that they compare by identity.
         states: dict[tuple[Held, ...], tuple[Held, ...]] = {}
         known: dict[tuple[int, int, int], tuple[list[int], tuple[Held, ...]]] = {}
         state: tuple[Held, ...] = ()
         for issue, live in zip(liveness.issues, liveness.live_after, strict=True):
+            self.firsts.append(len(self.steps))
             if live is None:
                 continue
             key = issue.number, id(live), id(state)
@@ -126,6 +128,7 @@ class Schedule:
             taken, state = known[key]
             for index in taken:
                 self.steps.append((index, issue))
+        self.firsts.append(len(self.steps))
         self.actions = list(indices)
 
     def _actions(self, number: int, live: int) -> Iterator[Action]:

@@ -1,0 +1,65 @@
+"""Reads and writes global memory for many blocks at once, as arrays with one more axis, for the block."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptolab.engine.memory import GlobalMemory
+from ptolab.numerics.plan import Array
+from ptolab.trace import BUFFER_BITS
+from ptolab.trace.access import AccessShape
+
+_LARGE_TILE = 4096  # bytes; larger tiles are copied block by block, since indexing by an array makes a second copy
+
+
+class BlockAddresses:
+    """An `entry` is an index into `Trace.addresses`. There are at least two blocks, and no access leaves its buffer."""
+
+    def __init__(self, addresses: Array, memory: GlobalMemory) -> None:
+        self._memory = memory
+        self._count = len(addresses)
+        self._columns = np.ascontiguousarray(addresses.T)
+        numbers, gaps = self._columns >> BUFFER_BITS, np.diff(self._columns)
+        in_one_buffer = (numbers == numbers[:, :1]).all(axis=1)
+        is_even = in_one_buffer & (gaps == gaps[:, :1]).all(axis=1)
+        self._in_one_buffer: list[bool] = in_one_buffer.tolist()
+        self._firsts: list[int] = addresses[0].tolist()
+        self._gaps: list[int] = np.where(is_even, gaps[:, 0], -1).tolist()  # negative unless the addresses rise evenly
+
+    def read(self, entry: int, pattern: AccessShape, shift: int = 0) -> Array:
+        """It may be the memory itself, and has only one element if all blocks read the same."""
+        first, gap = self._firsts[entry] + shift, self._gaps[entry]
+        if gap >= 0:
+            return self._memory.evenly_spaced(pattern, first, gap, self._count)
+        if self._in_one_buffer[entry]:
+            entries, offsets = self._memory.entries(pattern, self._columns[entry] + shift)
+            stack: Array = entries[offsets]
+            return stack
+        return np.stack([self._memory.view(address + shift, pattern) for address in self._columns[entry].tolist()])
+
+    def load(self, entry: int, pattern: AccessShape, target: Array) -> None:
+        """The target may take only the first rows."""
+        rows = target.shape[1]
+        if self._gaps[entry] < 0 and self._is_quicker_one_by_one(entry, target):
+            for part, address in zip(target, self._columns[entry].tolist(), strict=True):
+                part[...] = self._memory.view(address, pattern)[:rows]
+        elif self._gaps[entry] < 0:
+            entries, offsets = self._memory.entries(pattern, self._columns[entry])
+            target[...] = entries[offsets, :rows]
+        else:
+            target[...] = self.read(entry, pattern)[:, :rows]
+
+    def store(self, entry: int, pattern: AccessShape, source: Array) -> None:
+        """The source may have only one element, for all blocks."""
+        first, gap = self._firsts[entry], self._gaps[entry]
+        if gap > 0:
+            self._memory.evenly_spaced(pattern, first, gap, self._count, write=True)[...] = source
+        elif self._is_quicker_one_by_one(entry, source):
+            for block, address in enumerate(self._columns[entry].tolist()):
+                self._memory.view(address, pattern, write=True)[...] = source[block % len(source)]
+        else:
+            entries, offsets = self._memory.entries(pattern, self._columns[entry], write=True)
+            entries[offsets] = source
+
+    def _is_quicker_one_by_one(self, entry: int, tiles: Array) -> bool:
+        return tiles.nbytes >= _LARGE_TILE * len(tiles) or not self._in_one_buffer[entry]
