@@ -25,6 +25,7 @@ from ptolab.numerics.fixpipe import finish
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array
 from ptolab.numerics.routing import deposit
+from ptolab.numerics.zeros import WORTH_SPARING, overwrite
 from ptolab.trace import OFFSET_MASK, Command
 from ptolab.trace import commands as c
 from ptolab.trace.storage import LocalStorage
@@ -216,6 +217,7 @@ class FastEngine(ReferenceEngine):
         source = self._view(tile)
         if source is None:
             return plain
+        is_large = source.nbytes >= WORTH_SPARING
 
         def store(address: int) -> None:
             try:
@@ -225,7 +227,10 @@ class FastEngine(ReferenceEngine):
                 return
             if self.listener.has_twin:
                 self.listener.storing(command, address, target, source)
-            target[...] = source
+            if is_large:
+                overwrite(target, source)
+            else:
+                target[...] = source
 
         return store
 

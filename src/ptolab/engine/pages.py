@@ -15,6 +15,7 @@ from collections import deque
 import numpy as np
 
 from ptolab.numerics.plan import Array
+from ptolab.numerics.zeros import clear
 
 _SMALLEST = 1 << 20  # bytes; NumPy's own allocator does well on less
 _CHUNK = 192 << 20
@@ -50,7 +51,7 @@ class _Chunk:
         data = np.frombuffer(self._pages, np.uint8, size, start)
         weakref.finalize(data, self._freed.append, (start, start + whole))  # every view keeps `data` alive
         if zeroed:
-            data[: max(self._used - start, 0)] = 0
+            clear(data[: max(self._used - start, 0)])
         self._used = max(self._used, start + whole)
         return data
 

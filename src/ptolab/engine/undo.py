@@ -9,8 +9,11 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
 from ptolab.engine.buffers import GlobalBuffer
 from ptolab.numerics.plan import Array
+from ptolab.numerics.zeros import is_zero
 
 PAGE = 1 << 14  # bytes
 
@@ -46,7 +49,8 @@ class UndoLog:
             wanted = 0, len(unsaved)
         for first, last in [run.span() for run in _UNSAVED_PAGES.finditer(unsaved, *wanted)]:
             unsaved[first:last] = bytes(last - first)
-            old = buffer.data[first * PAGE : last * PAGE].copy()
+            part = buffer.data[first * PAGE : last * PAGE]
+            old = np.zeros(len(part), np.uint8) if is_zero(part) else part.copy()  # new zeros take no memory
             self.entries.append(SavedBytes(buffer, first * PAGE, old))
             self._saved[buffer] += len(old)
         if self._saved[buffer] == size:

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from ptolab.numerics.plan import Array
+from ptolab.numerics.zeros import overwrite
 
 
 def limited(indices: Array, entries: int, out_of_range: str) -> tuple[Array, Array]:
@@ -41,7 +42,10 @@ def deposit(target: Array, values: Array, adds: bool) -> None:
     """Views of different shapes meet element by element, in order, for as long as both last."""
     if values.size == target.size:
         values = values.reshape(target.shape)
-        target[...] = target + values if adds else values
+        if adds:
+            np.add(target, values, out=target, casting="unsafe")
+        else:
+            overwrite(target, values)
     else:
         size = min(values.size, target.size)
         part = values.ravel()[:size]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ptolab.engine.memory import GlobalMemory
 from ptolab.numerics.plan import Array
+from ptolab.numerics.zeros import overwrite
 from ptolab.trace import BUFFER_BITS
 from ptolab.trace.access import AccessShape
 
@@ -56,7 +57,7 @@ class BlockAddresses:
             self._memory.evenly_spaced(pattern, first, gap, self._count, write=True)[...] = source
         elif self._is_quicker_one_by_one(entry, source):
             for block, address in enumerate(self._columns[entry].tolist()):
-                self._memory.view(address, pattern, write=True)[...] = source[block % len(source)]
+                overwrite(self._memory.view(address, pattern, write=True), source[block % len(source)])
         else:
             entries, offsets = self._memory.entries(pattern, self._columns[entry], write=True)
             entries[offsets] = source

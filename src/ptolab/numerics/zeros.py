@@ -1,0 +1,42 @@
+"""Avoids writing zeros over zeros.
+
+A page of a new buffer takes no memory until it is written, and that first write costs ten to a hundred times as much as
+a later one. Models size their buffers for the largest batch, and fill the rows that they do not need with zeros.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ptolab.numerics.encodings import bits_of
+from ptolab.numerics.plan import Array
+
+WORTH_SPARING = 1 << 14  # bytes
+_PIECE = 1 << 14
+
+
+def is_zero(array: Array) -> bool:
+    """Whether no bit is set in an array that is not empty."""
+    bits = bits_of(array)
+    return not (bits.item(0) or bits.item(-1) or bits.max())
+
+
+def overwrite(target: Array, values: Array) -> None:
+    """`target[...] = values`, for arrays of one shape and type. Rows of zeros at the end are written only if need be."""
+    if values.nbytes < WORTH_SPARING or bits_of(values).item(-1) or not is_zero(values[len(values) // 2 :]):
+        target[...] = values
+        return
+    live = len(values) // 2
+    while live and is_zero(values[live // 2 : live]):
+        live //= 2
+    target[:live] = values[:live]
+    if not is_zero(target[live:]):
+        bits_of(target)[live:] = 0
+
+
+def clear(data: Array) -> None:
+    """Sets an array of bytes to zero."""
+    whole = len(data) - len(data) % _PIECE
+    pieces = data[:whole].view(bool).reshape(-1, _PIECE)
+    pieces[pieces.any(axis=1)] = False
+    data[whole:] = 0
