@@ -61,5 +61,5 @@ def test_a_product_has_the_same_bits_alone_and_in_a_batch(dtype):
     sums = [
         Sum([((random.normal(size=(rows, 1024)) * 20).astype(dtype), weight)], None, (rows, 0)) for rows in range(1, 20)
     ]
-    for work, result in zip(sums, sums_of_products(sums), strict=True):
+    for work, result in zip(sums, sums_of_products(sums, lambda _, result: result), strict=True):
         assert result.tobytes() == sum_of_products(work.factors).tobytes()

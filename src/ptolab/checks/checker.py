@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -85,7 +84,7 @@ class Checker:
 
     def _record(self, trace: Trace) -> TraceRecord:
         offset = len(self._addresses) // 8
-        self._addresses += struct.pack(f"{len(trace.addresses)}q", *trace.addresses)  # quicker than an `array`
+        self._addresses += trace.packed_addresses()
         return TraceRecord(
             trace.task,
             trace.core,

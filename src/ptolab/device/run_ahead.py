@@ -7,6 +7,7 @@ in the ordinary way, and that reports it.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -68,7 +69,7 @@ class RunAhead:
             rewritten = rewritten_reads(spans)
             if any(use.by_scalar_unit for use in rewritten) or any(map(_lanes_store_alike, groups.items())):
                 raise OutOfTheOrdinary
-        except (OutOfTheOrdinary, Halt, ArithmeticError, LookupError):
+        except (OutOfTheOrdinary, Halt, ArithmeticError, LookupError, struct.error):
             self._given_up.add(kernels[0])
             return []
         del launch.waiting[-len(ended) :]
@@ -140,7 +141,8 @@ def _by_path(ended: Sequence[tuple[KnownBlock, list[AheadCore]]]) -> Groups:
 
 
 def _blocks_of(cores: Sequence[AheadCore]) -> Blocks:
-    addresses = np.array([core.trace.addresses for core in cores], np.int64)
+    packed = b"".join([core.trace.packed_addresses() for core in cores])
+    addresses = np.frombuffer(packed, np.int64).reshape(len(cores), -1)
     return Blocks([core.trace for core in cores], [core.scalars for core in cores], addresses)
 
 

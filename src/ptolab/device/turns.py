@@ -37,7 +37,7 @@ class Turns:
         self._receipts: list[_Receipt] = []
         counters = [Counters(trace) for trace in traces]
         router, cores = EventRouter(state, counters, {}), {trace: core for core, trace in enumerate(traces)}
-        events = [deque(path.events()) for path in paths]
+        events = [deque(path.events) for path in paths]
 
         def can_pass(core: int, position: int, command: EventCommand) -> bool:
             if isinstance(command, Receive):

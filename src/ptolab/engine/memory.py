@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from ptolab.diagnostics import InputError
 from ptolab.engine.buffers import GlobalBuffer, Lazy
 from ptolab.engine.pages import PAGES
-from ptolab.engine.pending import PendingMatmuls
+from ptolab.engine.pending import PendingMatmuls, StoreTarget
 from ptolab.engine.undo import UndoLog
 from ptolab.numerics.batch import Sum
 from ptolab.numerics.plan import Array
@@ -185,8 +185,8 @@ class GlobalMemory:
         address += access.pattern.lead
         buffer = self.buffers[address >> BUFFER_BITS]
         self._before_write(buffer, address & OFFSET_MASK, access.pattern.extent)
-        target = buffer.views[access.pattern][address & OFFSET_MASK]
-        self.pending.defer_store(work, sources, buffer, target, access.atomic)
+        target = StoreTarget(buffer.views[access.pattern][address & OFFSET_MASK], address & OFFSET_MASK, access)
+        self.pending.defer_store(work, sources, buffer, target)
 
     def array(
         self,

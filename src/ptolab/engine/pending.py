@@ -6,7 +6,10 @@ usually added theirs, so they are computed together on all the host's cores, and
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from ptolab.engine.buffers import GlobalBuffer
 from ptolab.numerics.batch import Sum, sums_of_products
@@ -14,6 +17,7 @@ from ptolab.numerics.encodings import is_float
 from ptolab.numerics.fixpipe import finish
 from ptolab.numerics.plan import Array
 from ptolab.numerics.routing import deposit
+from ptolab.trace import GlobalAccess
 from ptolab.trace.commands import Store
 
 _MAX_PENDING = 1 << 24  # elements of results
@@ -26,36 +30,68 @@ def can_defer(store: Store) -> bool:
     return tile.layout.space == "acc" and is_rounded_at_most and store.combine == "add"
 
 
+class StoreTarget(NamedTuple):
+    """The elements of a buffer that take a result."""
+
+    elements: Array
+    offset: int  # of the lowest byte
+    access: GlobalAccess
+
+
+def _lie_apart(targets: Sequence[StoreTarget]) -> bool:
+    """Whether they are different cells of one grid over their buffer, as the tiles of a matrix are."""
+    box = targets[0].access.pattern.box
+    if len(box.dims) > 1 or any(target.access.pattern.box != box for target in targets):
+        return False
+    rows, pitch = box.dims[0] if box.dims else (1, box.length)
+    top, left = np.divmod([target.offset for target in targets], pitch)
+    is_grid = not ((top - top[0]) % rows).any() and not ((left - left[0]) % box.length).any()
+    is_inside = not box.dims or left.max() + box.length <= pitch
+    return bool(is_grid and is_inside) and len({target.offset for target in targets}) == len(targets)
+
+
 class PendingMatmuls:
     def __init__(self) -> None:
         self._sums: list[Sum] = []
-        self._targets: list[tuple[Array, bool]] = []
+        self._targets: list[tuple[GlobalBuffer, StoreTarget]] = []
         self._sources: set[GlobalBuffer] = set()
-        self._dests: set[GlobalBuffer] = set()
         self._elements = 0
 
-    def defer_store(
-        self, work: Sum, sources: Iterable[GlobalBuffer], dest: GlobalBuffer, target: Array, adds: bool
-    ) -> None:
-        """The factors may lie in the `sources`. `target` is the part of `dest` that takes the result."""
+    def defer_store(self, work: Sum, sources: Iterable[GlobalBuffer], dest: GlobalBuffer, target: StoreTarget) -> None:
+        """The factors may lie in the `sources`."""
         for source in sources:
             source.readers.add(self)
             self._sources.add(source)
         dest.set_writer(self)
-        self._dests.add(dest)
         self._sums.append(work)
-        self._targets.append((target, adds))
+        self._targets.append((dest, target))
         self._elements += work.size
         if self._elements > _MAX_PENDING:
             self.materialize()
 
     def materialize(self) -> None:
-        """Computes every product, and writes the results in the order in which they were stored."""
+        """Computes every product. Results that may overlap are written in the order in which they were stored."""
         sums, targets = self._sums, self._targets
         self._sums, self._targets, self._elements = [], [], 0
         while self._sources:
             self._sources.pop().readers.discard(self)
-        while self._dests:
-            self._dests.pop().set_writer(None)
-        for (target, adds), result in zip(targets, sums_of_products(sums), strict=True):
-            deposit(target, finish(result, target.dtype), adds)
+        by_dest: dict[GlobalBuffer, list[StoreTarget]] = {}
+        for dest, target in targets:
+            by_dest.setdefault(dest, []).append(target)
+        for dest in by_dest:
+            dest.set_writer(None)
+        in_any_order = {dest for dest, own in by_dest.items() if not dest.aliases and _lie_apart(own)}
+
+        def write(index: int, result: Array) -> None:
+            elements, _, access = targets[index][1]
+            deposit(elements, finish(result, elements.dtype), access.atomic)
+
+        def write_or_keep(index: int, result: Array) -> Array | None:
+            if targets[index][0] not in in_any_order:
+                return result
+            write(index, result)
+            return None
+
+        for index, kept in enumerate(sums_of_products(sums, write_or_keep)):
+            if kept is not None:
+                write(index, kept)

@@ -13,7 +13,7 @@ from ptolab.findings import Problem
 from ptolab.ir import Block, Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.jit.unit import TranslationUnit
-from ptolab.jit.values import UNBOUNDED, Code, Memo, ViewValue, codes_in, provenance
+from ptolab.jit.values import UNBOUNDED, Code, Memo, ViewValue, codes_in, filled, provenance
 from ptolab.lower import lower_function
 from ptolab.lower.ops import ALL_OPS
 from ptolab.ops import OPS, Op, OpView, broken_rule
@@ -190,6 +190,15 @@ class PyEmitter:
             return function(*parts)
         return self.assign(f"{self.code(Memo(function, parts, codes))}[{', '.join(codes)}]")
 
+    def call_with(self, function: Callable[..., Any], *parts: Any) -> str:
+        """A call of `function(*parts)` that spells out no constant. Short code is compiled sooner."""
+        codes = list(codes_in(parts))
+
+        def call(*values: Any) -> Any:
+            return function(*filled(parts, dict(zip(codes, values, strict=True))))
+
+        return f"{self.code(call)}({', '.join(codes)})"
+
     def linear(self, base: Any, terms: Sequence[tuple[Any, ...]]) -> Any:
         """`base` plus the sum of each term's product, folded as far as it is constant."""
         constant, pieces = 0, []
@@ -268,16 +277,16 @@ class PyEmitter:
 
     def log(self, number: Any, addresses: Sequence[Any] = ()) -> list[str]:
         """Logs a command with the addresses of its global accesses, which an empty transfer does not have."""
-        names = [
-            self.code(a if not isinstance(a, Code) or a.text.isalnum() else self.assign(a.text)) for a in addresses
-        ]
+        names = [self.code(self.settled(address)) for address in addresses]
         self.log_number(number)
-        puts = "; ".join(f"put({name})" for name in names)
-        if puts and isinstance(number, Code):
-            self.emit(f"if table[{number.text}].gm: {puts}")
-        elif puts and self.unit.table.commands[number].gm:
-            self.emit(puts)
+        if names and isinstance(number, Code):
+            self.log_addresses(names, f"if table[{number.text}].gm: ")
+        elif names and self.unit.table.commands[number].gm:
+            self.log_addresses(names)
         return names
+
+    def log_addresses(self, names: Sequence[str], condition: str = "") -> None:
+        self.emit(condition + "; ".join(f"put({name})" for name in names))
 
     def perform(self, number: Any, addresses: Sequence[str] = (), scalars: Sequence[str] = ()) -> None:
         """Runs a logged command on its pipe: at once, unless work is being held."""

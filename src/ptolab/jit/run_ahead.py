@@ -19,12 +19,13 @@ from ptolab.target import CoreKind
 
 _SMALL = 1 << 31
 
-# With only these, the scalar unit never sees what the work does, and no other core waits for it.
+# With only these, the scalar unit never sees what the work does.
 _ACTIONS = frozenset(
     {*descriptors.HANDLERS, *scalars.HANDLERS} - {"print"}
     | {"scf.for", "scf.if", "section", "tile", "tload", "tstore", "move", "matmul", "load"}
     | {"set_flag", "wait_flag", "barrier", "tsync", "dsb", "flush_cache"}
 )
+# The cores of one block may wait for each other. `device/turns.py` works out the order of their work.
 _EVENTS = frozenset({"set_ffts", "set_event", "wait_event"})
 # Before A5, these are lowered to the actions above. On A5 they mostly write into another core's buffer.
 _FIFOS = frozenset({"open_fifo", "alloc_entry", "push", "pop", "free", "close_fifo", "set_quant"})
@@ -66,9 +67,10 @@ class _AheadEmitter(PyEmitter):
         self.phrases: dict[int, list[int]] = {}
         self._words: list[str] = []  # of the open stretch
         self._phrase: list[int] = []  # the commands after those
+        self._addresses: list[str] = []  # of the open stretch
         self._elements: dict[Value, str] = {}  # for each parameter that is read
         self._prologue = len(self.lines)
-        self.emit("memory, log_all = core.state.memory, trace.steps.extend")
+        self.emit("memory, log_all, put_all = core.state.memory, trace.steps.extend, trace.addresses.extend")
 
     def receive(self, value: Value, variable: str) -> None:
         """With small parameters, most sums and products cannot wrap around, and need no test for that."""
@@ -87,9 +89,14 @@ class _AheadEmitter(PyEmitter):
 
     def _end_stretch(self) -> None:
         self._end_phrase()
-        words, self._words = self._words, []
-        if words:
-            self.emit(f"log({words[0]})" if len(words) == 1 else f"log_all(({', '.join(words)}))")
+        self._append("log", self._words)
+        self._append("put", self._addresses)
+
+    def _append(self, function: str, items: list[str]) -> None:
+        """Writes the call that logs the items, and forgets them."""
+        if items:
+            self.emit(f"{function}({items[0]})" if len(items) == 1 else f"{function}_all(({', '.join(items)}))")
+            items.clear()
 
     def emit(self, line: str) -> None:
         if line.startswith("return"):
@@ -109,6 +116,16 @@ class _AheadEmitter(PyEmitter):
             self._words.append(number.text)
         else:
             self._phrase.append(number)
+
+    def log_addresses(self, names: Sequence[str], condition: str = "") -> None:
+        if condition:
+            self._append("put", self._addresses)
+            super().log_addresses(names, condition)
+        else:
+            self._addresses += names
+
+    def settle(self, number: Any) -> None:
+        """No work is ever held."""
 
     def perform(self, number: Any, addresses: Sequence[str] = (), scalars: Sequence[str] = ()) -> None:
         if scalars:

@@ -40,14 +40,14 @@ def codes_in(parts: tuple[Any, ...]) -> dict[str, Code]:
     return codes
 
 
-def _filled(parts: tuple[Any, ...], known: dict[str, Any]) -> tuple[Any, ...]:
+def filled(parts: tuple[Any, ...], known: dict[str, Any]) -> tuple[Any, ...]:
     """The nested tuples, named or not, with a value in the place of each `Code`."""
     items = list(parts)
     for index, part in enumerate(parts):
         if isinstance(part, Code):
             items[index] = known[part.text]
         elif isinstance(part, tuple):
-            items[index] = _filled(part, known)
+            items[index] = filled(part, known)
     return tuple.__new__(type(parts), items)
 
 
@@ -61,7 +61,7 @@ class Memo(dict[Any, Any]):
 
     def __missing__(self, key: Any) -> Any:
         known = dict(zip(self.codes, key if len(self.codes) > 1 else [key], strict=True))
-        return self.setdefault(key, self.function(*_filled(self.parts, known)))
+        return self.setdefault(key, self.function(*filled(self.parts, known)))
 
 
 def provenance(value: Value, passed: dict[Value, Value]) -> tuple[str, str]:

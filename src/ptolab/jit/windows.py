@@ -37,9 +37,8 @@ def _guard(w: PyEmitter, view: Value, number: Any, index: int, address: str) -> 
         offsets, sizes = ([w[value] for value in cut.all(role)] for role in ("offsets", "sizes"))
         axes = list(zip(offsets, sizes, w[view].shape, w[view].strides, strict=False))
         if tests := [test for axis in axes if (test := _leaves(w, *axis[:3]))]:
-            listed = ", ".join(f"({w.codes(axis)})" for axis in axes)
-            report = w.code(partial(_report, w.site, cut, index))
-            w.emit(f"if {' or '.join(tests)}: {report}(core, {w.code(number)}, {address}, {listed})")
+            report = w.call_with(partial(_report, w.site, cut, index), Code("core"), number, Code(address), *axes)
+            w.emit(f"if {' or '.join(tests)}: {report}")
 
 
 def _leaves(w: PyEmitter, offset: Any, size: Any, extent: Any) -> str:

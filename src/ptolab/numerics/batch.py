@@ -6,7 +6,7 @@ multiplied together, so that those are packed once.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -40,23 +40,23 @@ Stack = list[int]  # the indices of sums with one right factor
 Job = list[Stack]  # stacks with the same left factors
 
 
-def sums_of_products(sums: Sequence[Sum]) -> Iterator[Array]:
-    """The results in order, each as soon as it is ready."""
+def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Array], _Item]) -> Iterator[_Item]:
+    """`take(index, result)` for each sum, in order and as soon as it is ready. Any thread may call `take`."""
 
-    def compute(job: Job) -> dict[int, Array]:
-        first = sums[job[0][0]]
+    def compute(job: Job) -> dict[int, _Item]:
+        index, first = job[0][0], sums[job[0][0]]
         if not _can_stack(first):
-            return {job[0][0]: sum_of_products(first.factors, first.start)}
+            return {index: take(index, sum_of_products(first.factors, first.start))}
         lefts = [sums[index].factors[0][0] for index in job[0]]
         lhs = lefts[0] if len(lefts) == 1 else np.concatenate(lefts)
         results = {}
         for stack, rows in zip(job, products(lhs, [sums[stack[0]].factors[0][1] for stack in job]), strict=True):
             for index, left in zip(stack, lefts, strict=True):
-                results[index], rows = rows[: len(left)], rows[len(left) :]
+                results[index], rows = take(index, rows[: len(left)]), rows[len(left) :]
         return results
 
     weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors if rhs.size >= _WORTH_SHARING)
-    ready: dict[int, Array] = {}
+    ready: dict[int, _Item] = {}
     given = 0
     for results in shared_out(compute, sorted(_jobs(sums)), weights // _PER_THREAD):
         ready |= results

@@ -6,8 +6,6 @@ a later one. Models size their buffers for the largest batch, and fill the rows 
 
 from __future__ import annotations
 
-import numpy as np
-
 from ptolab.numerics.encodings import bits_of
 from ptolab.numerics.plan import Array
 
@@ -22,7 +20,7 @@ def is_zero(array: Array) -> bool:
 
 
 def overwrite(target: Array, values: Array) -> None:
-    """`target[...] = values`, for arrays of one shape and type. Rows of zeros at the end are written only if need be."""
+    """`target[...] = values`, for one shape and type. Rows of zeros at the end are written only if need be."""
     if values.nbytes < WORTH_SPARING or bits_of(values).item(-1) or not is_zero(values[len(values) // 2 :]):
         target[...] = values
         return

@@ -7,13 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from math import gcd
 
 import numpy as np
 
 from ptolab.findings.runtime import OutputPartlyWritten
+from ptolab.numerics.plan import Array
 from ptolab.runtime.tensors import TaskTensor, TensorBuffer
 from ptolab.trace import BufferInfo, Task, Trace
 from ptolab.trace.footprint import Box
+
+_Writes = dict[Box, list[int]]  # of a path: for each box, the indices in `Trace.addresses` at which it is written
 
 
 class PureOutput:
@@ -21,19 +25,34 @@ class PureOutput:
         assert tensor.buffer.address is not None
         self.tensor = tensor
         self.address = tensor.buffer.address
-        self.written = np.zeros(tensor.buffer.size, bool)  # for each byte
+        self._writes: dict[Box, set[int]] = {}  # the addresses at which each box was written
 
-    def mark(self, address: int, box: Box) -> None:
-        """Notes a write, unless it goes to another buffer."""
-        offset = address - self.address
-        if offset + box.start >= 0 and offset + box.end <= len(self.written):
-            box.mark(self.written, offset)
+    def mark(self, addresses: Iterable[int], box: Box) -> None:
+        """Notes writes, but for those that go to another buffer."""
+        first, last = self.address - box.start, self.address + self.tensor.buffer.size - box.end
+        if inside := [address for address in addresses if first <= address <= last]:
+            self._writes.setdefault(box, set()).update(inside)
+
+    def _written(self) -> tuple[Array, int]:
+        """A flag for each unit of the buffer, and the bytes in a unit. No write starts or ends inside one."""
+        size = unit = self.tensor.buffer.size
+        offsets = {box: [at + box.start - self.address for at in ats] for box, ats in self._writes.items()}
+        for box, starts in offsets.items():
+            unit = gcd(unit, box.length, *(stride for _, stride in box.dims), *starts)
+        unit = unit or 1
+        flags = np.zeros(size // unit, bool)
+        for box, starts in offsets.items():
+            in_units = Box(0, box.length // unit, tuple((count, stride // unit) for count, stride in box.dims))
+            for start in starts:
+                in_units.mark(flags, start // unit)
+        return flags, unit
 
     def problem(self) -> OutputPartlyWritten | None:
-        if self.written.all():
+        written, unit = self._written()
+        if written.all():
             return None
         tensor = self.tensor
-        missing = ~self.written.reshape(-1, tensor.itemsize).all(axis=1)
+        missing = ~written.repeat(unit).reshape(-1, tensor.itemsize).all(axis=1)
         return OutputPartlyWritten(
             kind="uninitialized",
             severity="warning",
@@ -50,7 +69,7 @@ class OutputWrites:
     def __init__(self) -> None:
         self._outputs: dict[TensorBuffer, PureOutput] = {}
         self._given: dict[Task, list[PureOutput]] = {}  # to each task that has any
-        self._latest: dict[int, tuple[object, list[int], list[tuple[int, Box]]]] = {}  # by slot: a path and its writes
+        self._latest: dict[int, tuple[object, list[int], _Writes]] = {}  # by slot: a path and its writes
 
     def follow(self, tensor: TaskTensor) -> PureOutput:
         return self._outputs.setdefault(tensor.buffer, PureOutput(tensor))
@@ -62,7 +81,7 @@ class OutputWrites:
     def host_writes(self, tensor: TaskTensor) -> None:
         if output := self._outputs.get(tensor.buffer):
             strides = [stride * tensor.itemsize for stride in tensor.strides]
-            output.mark(output.address, Box.of(tensor.start, tensor.itemsize, tensor.shape, strides))
+            output.mark([output.address], Box.of(tensor.start, tensor.itemsize, tensor.shape, strides))
 
     def task_started(self, task: Task) -> None:
         pass
@@ -72,17 +91,21 @@ class OutputWrites:
             outputs = self._given.get(trace.task)
             if not outputs:
                 continue
-            for entry, box in self._writes(trace):
-                for start in trace.indexed.get(entry, trace.addresses[entry : entry + 1]):
-                    for output in outputs:
-                        output.mark(int(start), box)
+            for box, entries in self._writes(trace).items():
+                addresses = [trace.addresses[entry] for entry in entries if entry not in trace.indexed]
+                addresses += (int(at) for entry in trace.indexed.keys() & entries for at in trace.indexed[entry])
+                for output in outputs:
+                    output.mark(addresses, box)
 
-    def _writes(self, trace: Trace) -> list[tuple[int, Box]]:
-        """Each write's index in `Trace.addresses`, and its box. Blocks in a row mostly take the same path."""
-        table, steps, writes = self._latest.get(trace.core.slot, (None, [], []))
+    def _writes(self, trace: Trace) -> _Writes:
+        """Blocks in a row mostly take the same path."""
+        table, steps, writes = self._latest.get(trace.core.slot, (None, [], {}))
         if table is not trace.table or not (steps is trace.steps or steps == trace.steps):
             by_number = {number: trace.table[number].gm for number in set(trace.steps)}
             accesses = chain.from_iterable(map(by_number.__getitem__, trace.steps))
-            writes = [(entry, access.pattern.box) for entry, access in enumerate(accesses) if access.writes]
+            writes = {}
+            for entry, access in enumerate(accesses):
+                if access.writes:
+                    writes.setdefault(access.pattern.box, []).append(entry)
             self._latest[trace.core.slot] = trace.table, trace.steps, writes
         return writes

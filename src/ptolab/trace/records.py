@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -137,6 +138,10 @@ class Trace:
         # By index in `addresses`: a number for the stores by which both lanes in turn put the same bytes in one place.
         self.equal_stores: dict[int, int] = {}
         self.whole = False  # the core ran to its end; else it hung or was stopped, and its last steps may not have run
+
+    def packed_addresses(self) -> bytes:
+        """As 64-bit integers. NumPy and `array` both take longer to convert a list."""
+        return struct.pack(f"{len(self.addresses)}q", *self.addresses)
 
 
 class Observer(Protocol):

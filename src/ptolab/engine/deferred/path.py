@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -52,28 +53,34 @@ class WorkPath:
     def __init__(self, table: Sequence[Command], steps: list[int], with_scalars: Sequence[int]) -> None:
         self.steps = steps
         self._places = {position: place for place, position in enumerate(with_scalars)}
-        self._commands = {number: table[number] for number in sorted(set(steps))}
+        self._numbers = np.frombuffer(array("i", steps), np.intc)
+        self._commands = {number: table[number] for number in np.flatnonzero(np.bincount(self._numbers)).tolist()}
         addressed = {number: command for number, command in self._commands.items() if command.gm}
         self.has_atomics = any(command.gm[0].atomic for command in addressed.values())
-        self._addressed = [number for number in steps if number in addressed]  # each has one address
         uses = {number: _use_of(command) for number, command in addressed.items() if isinstance(command, c.Work)}
-        self.entries: dict[PointerUse, list[int]] = {use: [] for use in uses.values()}
-        lists = {number: self.entries[use] for number, use in uses.items()}
-        for entry, number in enumerate(self._addressed):
-            if number in lists:
-                lists[number].append(entry)
-        self._order = np.array([entry for entries in self.entries.values() for entry in entries], np.intp)
-        self._firsts = np.cumsum([0, *map(len, self.entries.values())])[:-1]
-        patterns = [command.gm[0].pattern for command in addressed.values()]
-        which = np.searchsorted(list(addressed), self._addressed)[self._order]
-        self._leads = np.array([pattern.lead for pattern in patterns], np.int64)[which]
-        self._ends = self._leads + np.array([pattern.extent for pattern in patterns], np.int64)[which]
+        indices = {use: index for index, use in enumerate(dict.fromkeys(uses.values()))}
+        # For each command: the index of its use (or else one more than the last), its pattern's lead, and its extent.
+        facts = np.full((max(self._commands, default=0) + 1, 3), -1, np.int64)
+        for number, command in addressed.items():
+            pattern = command.gm[0].pattern
+            facts[number] = indices[uses[number]] if number in uses else len(indices), pattern.lead, pattern.extent
+        use, leads, extents = facts[self._numbers[facts[self._numbers, 0] >= 0]].T  # a column for each address
+        *self._firsts, end = np.bincount(use + 1, minlength=len(indices) + 1)[: len(indices) + 1].cumsum().tolist()
+        self._order = use.argsort(kind="stable")[:end]
+        self._leads, self._ends = leads[self._order], (leads + extents)[self._order]
+        self._uses = list(indices)
+
+    @cached_property
+    def entries(self) -> dict[PointerUse, list[int]]:
+        """For each use, where its addresses stand in `Trace.addresses`."""
+        parts = np.split(self._order, self._firsts[1:])
+        return {use: part.tolist() for use, part in zip(self._uses, parts, strict=False)}
 
     def _work(self) -> Iterator[tuple[int, int | None, int | None]]:
         """The number of each step of work, and where its address and its scalars stand."""
         places, entry = self._places, 0
         work = {number for number, command in self._commands.items() if isinstance(command, _TILE_WORK)}
-        addressed = set(self._addressed)
+        addressed = {number for number, command in self._commands.items() if command.gm}
         for position, number in enumerate(self.steps):
             if number in addressed:
                 if number in work:
@@ -96,16 +103,19 @@ class WorkPath:
         """Where their addresses stand in `Trace.addresses`."""
         return [entry for use, entries in self.entries.items() if use.writes for entry in entries]
 
+    @cached_property
     def events(self) -> list[tuple[int, c.EventCommand]]:
         """The steps that send or receive an event, with their positions."""
-        events = {number: command for number, command in self._commands.items() if isinstance(command, c.EventCommand)}
-        return [(at, events[number]) for at, number in enumerate(self.steps) if number in events] if events else []
+        positions = self._positions_of(c.EventCommand).tolist()
+        return [(at, cast(c.EventCommand, self._commands[self.steps[at]])) for at in positions]
+
+    def _positions_of(self, types: type[Command] | tuple[type[Command], ...]) -> Array:
+        is_wanted = np.zeros(max(self._commands, default=0) + 1, bool)
+        is_wanted[[number for number, command in self._commands.items() if isinstance(command, types)]] = True
+        return np.flatnonzero(is_wanted[self._numbers])
 
     def issues_before(self, positions: Sequence[int]) -> list[int]:
-        if not positions:
-            return []
-        work = [number for number, command in self._commands.items() if isinstance(command, _TILE_WORK)]
-        counts: list[int] = np.flatnonzero(np.isin(self.steps, work)).searchsorted(positions).tolist()
+        counts: list[int] = self._positions_of(_TILE_WORK).searchsorted(positions).tolist() if positions else []
         return counts
 
     def replay(
@@ -129,7 +139,7 @@ class WorkPath:
         lowest, highest = (addresses[0],) * 2 if len(addresses) == 1 else (addresses.min(0), addresses.max(0))
         starts = np.minimum.reduceat(lowest[self._order] + self._leads, self._firsts)
         ends = np.maximum.reduceat(highest[self._order] + self._ends, self._firsts)
-        return zip(self.entries, starts.tolist(), ends.tolist(), strict=True)
+        return zip(self._uses, starts.tolist(), ends.tolist(), strict=True)
 
 
 class Blocks(NamedTuple):
