@@ -1,12 +1,16 @@
 """Large products are worked out late and together, which nothing may be able to tell."""
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import pytest
 from kernel_text import cube_tile, function, load, outcome, store
 
+from ptolab.engine.memory import GlobalMemory
 from ptolab.numerics.batch import Sum, sums_of_products
 from ptolab.numerics.matmul import sum_of_products
+from ptolab.trace.access import AccessShape, GlobalAccess
 
 M, K, N = 64, 256, 128
 KINDS = [("f16", np.float16, "f32"), ("bf16", ml_dtypes.bfloat16, "f32"), ("i8", np.int8, "i32")]
@@ -63,3 +67,23 @@ def test_a_product_has_the_same_bits_alone_and_in_a_batch(dtype):
     ]
     for work, result in zip(sums, sums_of_products(sums, lambda _, result: result), strict=True):
         assert result.tobytes() == sum_of_products(work.factors).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("down", "across"), [(M, 0), (0, N), (M, N), (0, 0), (M // 2, 0), (0, N // 2), (1, N), (0, 192)]
+)
+def test_results_that_overlap_are_written_in_the_order_of_their_stores(down, across):
+    """The tiles lie in a matrix that is two tiles wide, and may run on into its next row."""
+    random, memory, count = np.random.default_rng(2), GlobalMemory(0), 12
+    out, pitch = np.zeros(16 * M * 2 * N, np.int32), 2 * N
+    address, expected = memory.attach(out, "out"), out.copy()
+    pattern = AccessShape(out.dtype, (M, N), (4 * pitch, 4))
+    access = GlobalAccess("%to", "dst", "gm", (pattern.box,), False, True, pattern=pattern)
+    weights = random.integers(-9, 9, (2, 4096, N), np.int8)
+    for index in range(count):
+        lhs, first = random.integers(-9, 9, (M, 4096), np.int8), index * (down * pitch + across)
+        work = Sum([(lhs, weights[index % 2])], None, (object(), index % 2))  # so that later ones are computed sooner
+        memory.defer_store(SimpleNamespace(gm=[access]), address + 4 * first, work, [])
+        expected[first:][: M * pitch].reshape(M, pitch)[:, :N] = lhs.astype(np.float32) @ weights[index % 2]
+    memory.pending.materialize()
+    assert (out == expected).all()

@@ -8,15 +8,14 @@ in the ordinary way, and that reports it.
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
+from ptolab.device.ahead_core import AheadCore, LoopLog
 from ptolab.device.backlog import Backlog, Groups, Span, rewritten_reads
 from ptolab.device.known import KnownBlock, KnownPath
 from ptolab.device.launch import Launch, Launchable, Seat, launch_values, new_trace
-from ptolab.device.scalar_unit import ScalarUnit
 from ptolab.device.shorthand import SCALARS, AheadRoutine, OutOfTheOrdinary
 from ptolab.device.state import MachineState
 from ptolab.engine.deferred.path import Blocks, PointerUse, WorkPath
@@ -29,33 +28,12 @@ _MAX_BLOCKS = 512  # that run ahead at once
 _MAX_ADDRESSES = 1 << 18
 
 
-class AheadCore(ScalarUnit):
-    """Stands in for a `Core`. Its trace's steps are in shorthand."""
-
-    calls = None
-    queue = ()
-
-    def __init__(self, state: MachineState, trace: Trace, values: dict[str, int]) -> None:
-        super().__init__(state, trace, values)
-        self.scalars: list[tuple[Any, ...]] = []
-
-    def give_up(self, *_: object) -> NoReturn:
-        raise OutOfTheOrdinary
-
-    def send(self, number: int) -> tuple[()]:
-        """Events are matched afterwards, once for all blocks that took the same paths."""
-        return ()
-
-    receive = send
-    report = give_up
-    flag = give_up  # only called for a wait that has to hold its pipe
-
-
 class RunAhead:
     def __init__(self, state: MachineState) -> None:
         self._state = state
         self.backlog = Backlog(state)
         self._given_up: set[Launchable] = set()
+        self._last_logs: dict[Hashable, LoopLog] = {}
 
     def next_blocks(self, launch: Launch, seats: Sequence[Seat]) -> list[list[Trace]]:
         """Takes some of the launch's waiting blocks, and gives their traces. Takes none if they cannot run ahead."""
@@ -86,10 +64,11 @@ class RunAhead:
             cores, traces, paths = [], [], []
             for kernel, seat, routine in seated:
                 trace = new_trace(state, launch, kernel, block, seat)
-                core = AheadCore(state, trace, launch_values(launch, block, seat[0], seats))
+                core = AheadCore(state, trace, launch_values(launch, block, seat[0], seats), self._last_logs)
                 next(routine.run(core, *launch.arguments(block, seat[0])), None)
+                core.end()
                 path = _path_of(kernel, routine, trace)
-                trace.steps, trace.whole = path.path.steps, True
+                trace.steps = path.path.steps
                 addresses += len(trace.addresses)
                 cores.append(core)
                 traces.append(trace)

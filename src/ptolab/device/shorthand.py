@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 SCALARS = -1  # the word after a command that came with scalar operands
+LONG_LOOP = 128  # trips; what such a loop logs is kept, in case the next block would log the same
 _MAX_KNOWN_STEPS = 1 << 20  # in the paths that are kept for one kernel
 
 

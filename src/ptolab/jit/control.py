@@ -159,7 +159,7 @@ def _for(w: PyEmitter, inst: Inst) -> None:
     bounds = [w["lower"], w["upper"], w["step"]]
     start = w.add(LoopStart(w.origin, index=repr(index)))
     _open_loop(w, inst)
-    with w.under(f"for {counter} in core.loop({start}, {w.codes(bounds)}, {_cost(inst)})"):
+    with w.counted_loop(counter, f"core.loop({start}, {w.codes(bounds)}, {_cost(inst)})"):
         w.mark(Iteration(w.origin))
         w.define(index, Code(counter, max(b.bound if isinstance(b, Code) else abs(b) for b in bounds[:2])))
         _receive(w, carried, variables)

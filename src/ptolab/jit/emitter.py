@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from ptolab.device.core import Routine
@@ -116,6 +116,9 @@ class PyEmitter:
             if len(self.lines) == start:
                 self.emit("pass")
             self.depth -= 1
+
+    def counted_loop(self, counter: str, trips: str) -> AbstractContextManager[None]:
+        return self.under(f"for {counter} in {trips}")
 
     def fresh(self) -> str:
         self._count += 1

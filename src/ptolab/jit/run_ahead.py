@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import Any
 
-from ptolab.device.shorthand import SCALARS, AheadRoutine
+from ptolab.device.shorthand import LONG_LOOP, SCALARS, AheadRoutine
 from ptolab.ir import Function, Inst, Value
 from ptolab.ir import types as t
 from ptolab.ir.control import TERMINATORS
@@ -19,11 +20,14 @@ from ptolab.target import CoreKind
 
 _SMALL = 1 << 31
 
+# These keep nothing for later, so what they log depends only on their operands and on global memory.
+_STATELESS = frozenset(
+    {*descriptors.HANDLERS, "constant", "scalar", "scf.if", "tile", "tload", "tstore", "move", "matmul", "load"}
+)
 # With only these, the scalar unit never sees what the work does.
 _ACTIONS = frozenset(
-    {*descriptors.HANDLERS, *scalars.HANDLERS} - {"print"}
-    | {"scf.for", "scf.if", "section", "tile", "tload", "tstore", "move", "matmul", "load"}
-    | {"set_flag", "wait_flag", "barrier", "tsync", "dsb", "flush_cache"}
+    {*_STATELESS, *scalars.HANDLERS} - {"print"}
+    | {"scf.for", "section", "set_flag", "wait_flag", "barrier", "tsync", "dsb", "flush_cache"}
 )
 # The cores of one block may wait for each other. `device/turns.py` works out the order of their work.
 _EVENTS = frozenset({"set_ffts", "set_event", "wait_event"})
@@ -69,6 +73,7 @@ class _AheadEmitter(PyEmitter):
         self._phrase: list[int] = []  # the commands after those
         self._addresses: list[str] = []  # of the open stretch
         self._elements: dict[Value, str] = {}  # for each parameter that is read
+        self._untracked = 0  # counts the lines with an input or an output that a `LoopLog` does not have
         self._prologue = len(self.lines)
         self.emit("memory, log_all, put_all = core.state.memory, trace.steps.extend, trace.addresses.extend")
 
@@ -110,6 +115,32 @@ class _AheadEmitter(PyEmitter):
             yield
             self._end_stretch()
 
+    @contextmanager
+    def counted_loop(self, counter: str, trips: str) -> Iterator[None]:
+        """A loop that may be long, and that only logs, is given the chance to be skipped."""
+        loop, untracked = self.inst, self._untracked
+        with super().counted_loop(counter, trips):
+            first = len(self.lines)
+            yield
+        if self._untracked == untracked and self._may_be_long(loop) and self._only_logs(loop):
+            names = set(re.findall(r"\bv\d+", " ".join(self.lines[first:])))
+            read = sorted(names.intersection(self._elements.values()))
+            older = sorted(name for name in names.difference(read) if int(name[1:]) < int(counter[1:]))
+            arguments = [trips, self.code(object()), f"[{', '.join(older)}]", *(f"{name}.__self__" for name in read)]
+            self.lines[first - 1] = f"{' ' * self.depth}for {counter} in core.unless_repeated({', '.join(arguments)}):"
+
+    def _may_be_long(self, loop: Inst) -> bool:
+        lower, upper, step = bounds = [self[loop[role]] for role in ("lower", "upper", "step")]
+        return Code in map(type, bounds) or bool(upper - lower >= LONG_LOOP * step)
+
+    def _only_logs(self, loop: Inst) -> bool:
+        """It may not take a float variable, since 0.0 and -0.0 would count as the same."""
+        insts = list(loop.walk())
+        variables = {value for inst in insts for value in inst.operands if isinstance(self.values.get(value), Code)}
+        has_float = any(isinstance(value.type, t.Scalar) and value.type.is_float for value in variables)
+        is_stateless = all(_is_among(_STATELESS, inst) and self.rebound.isdisjoint(inst.operands) for inst in insts)
+        return is_stateless and not has_float and not loop.results
+
     def log_number(self, number: Any) -> None:
         if isinstance(number, Code):
             self._end_phrase()
@@ -131,12 +162,14 @@ class _AheadEmitter(PyEmitter):
         if scalars:
             self._end_phrase()
             self._words.append(str(SCALARS))
+            self._untracked += 1
             self.emit(f"core.scalars.append(({', '.join(scalars)},))")
 
     def perform_now(self, number: Any, arguments: Sequence[str] = ()) -> Code:
         """The only such command is a read of global memory. A parameter's elements are looked up once for all reads."""
         pattern, pointer = self.code(self.unit.table.commands[number].gm[0].pattern), self.inst["ptr"]
         if pointer not in self.function.body.args or pointer in self.rebound:
+            self._untracked += 1
             return self.assign(f"memory.element({arguments[0]}, {pattern})")
         if pointer not in self._elements:
             self._elements[pointer] = self.fresh()

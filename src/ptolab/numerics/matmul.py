@@ -16,9 +16,11 @@ from ptolab.numerics.threads import multiply, shared_out
 # A product is made in slices of K, which are short enough to stay in the cache. So many products of two int8 sum to at
 # most 2**24, which float32 holds exactly.
 _DEPTH = 1024
+_DOT_DEPTH = 2560  # the same for dot products, whose factors are not widened
 READING_ROWS = 64  # reading a right factor takes about as long as multiplying it with so many rows
 _PER_THREAD = 1 << 25  # multiplications that pay for a thread
 _WORTH_PACKING = 1 << 15  # elements of the right factor
+_WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
 _WORTH_SIFTING = 16  # rows of the left one
 
@@ -59,20 +61,24 @@ def products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
 
     The cube unit takes at least 16 rows, so a small batch is often padded: with copies of its one row, or with zeros.
     """
+    by_dots = takes_dot_products(lhs, rights[0])
     if len(lhs) >= _WORTH_SIFTING and lhs[0].tobytes() == lhs[-1].tobytes() and (bits_of(lhs) == bits_of(lhs[0])).all():
-        return [row.repeat(len(lhs), axis=0) for row in _unpadded(lhs[:1], rights)]
+        return [row.repeat(len(lhs), axis=0) for row in _unpadded(lhs[:1], rights, by_dots)]
     # With floats, rows of zeros would still have to meet every NaN and infinity.
     if len(lhs) >= _WORTH_SIFTING and lhs.dtype.kind in "iu" and rights[0].size >= _WORTH_PACKING:
         live = bits_of(lhs).max(axis=1) > 0
         if not live.all():
             results = [np.zeros((len(lhs), rhs.shape[1]), np.int32) for rhs in rights]
-            for result, rows in zip(results, _unpadded(lhs[live], rights), strict=True):
+            for result, rows in zip(results, _unpadded(lhs[live], rights, by_dots), strict=True):
                 result[live] = rows
             return results
-    return _unpadded(lhs, rights)
+    return _unpadded(lhs, rights, by_dots)
 
 
 def takes_dot_products(lhs: Array, rhs: Array) -> bool:
+    """If a product does, so does one with more rows."""
+    if lhs.dtype.kind != "i" and len(lhs) * rhs.size < _WORTH_CHECKING:
+        return False
     if rhs.strides[0] == rhs.itemsize:
         is_worth_it = rhs.size >= _WORTH_PACKING or lhs.dtype.kind == "i"
     else:
@@ -80,16 +86,16 @@ def takes_dot_products(lhs: Array, rhs: Array) -> bool:
     return is_worth_it and lhs.dtype == rhs.dtype and has_dot_products(lhs.dtype)
 
 
-def _unpadded(lhs: Array, rights: Sequence[Array]) -> list[Array]:
-    if not takes_dot_products(lhs, rights[0]):
+def _unpadded(lhs: Array, rights: Sequence[Array], by_dots: bool) -> list[Array]:
+    if not by_dots:
         return _in_slices(_by_blas, lhs, rights)
     if lhs.dtype.kind == "i":  # sums of integers are exact, so their slices may have any length
         needs_no_copy = rights[0].strides[0] == 1
-        return _in_slices(dot_products, lhs, rights, 4 * _DEPTH if needs_no_copy else _DEPTH)
+        return _in_slices(dot_products, lhs, rights, 4 * _DEPTH if needs_no_copy else _DOT_DEPTH)
     limit = flush_limit(lhs)
     if limit is None:
         return _in_slices(_by_blas, lhs, rights)
-    results = _in_slices(dot_products, lhs, rights)
+    results = _in_slices(dot_products, lhs, rights, _DOT_DEPTH)
     for rhs, result in zip(rights, results, strict=True):
         if (columns := doubtful_columns(result, limit, lhs, rhs)) is not None:
             (result[:, columns],) = _in_slices(_by_blas, lhs, [rhs[:, columns]])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Mapping, MutableSequence, Sequence
 from typing import NamedTuple, Protocol
 
 from ptolab.diagnostics import Location
@@ -124,7 +125,8 @@ class Trace:
         self.function = function
         self.table = table  # shared by every run of the same module in the same mode; it only grows
         self.steps: list[int] = []  # indices into `table`
-        self.addresses: list[int] = []  # one for each `Command.gm` of each step, in order; 0 if it was refused
+        # One for each `Command.gm` of each step, in order; 0 if it was refused.
+        self.addresses: MutableSequence[int] = []
         self.indexed: dict[int, Sequence[int]] = {}  # by index in `addresses`: all the addresses of an indexed access
         self.loops: list[tuple[int, int]] = []  # the first index and the stride, for each `LoopStart`
         # For each `Receive` that ended: the sends that it took.
@@ -141,6 +143,8 @@ class Trace:
 
     def packed_addresses(self) -> bytes:
         """As 64-bit integers. NumPy and `array` both take longer to convert a list."""
+        if isinstance(self.addresses, array):
+            return self.addresses.tobytes()
         return struct.pack(f"{len(self.addresses)}q", *self.addresses)
 
 

@@ -19,13 +19,13 @@ class BlockAddresses:
     def __init__(self, addresses: Array, memory: GlobalMemory) -> None:
         self._memory = memory
         self._count = len(addresses)
-        self._columns = np.ascontiguousarray(addresses.T)
-        numbers, gaps = self._columns >> BUFFER_BITS, np.diff(self._columns)
-        in_one_buffer = (numbers == numbers[:, :1]).all(axis=1)
-        is_even = in_one_buffer & (gaps == gaps[:, :1]).all(axis=1)
+        self._columns = addresses.T
+        gaps = addresses[1:] - addresses[:-1]
+        in_one_buffer = addresses.min(axis=0) >> BUFFER_BITS == addresses.max(axis=0) >> BUFFER_BITS
+        is_even = in_one_buffer & (gaps == gaps[0]).all(axis=0)
         self._in_one_buffer: list[bool] = in_one_buffer.tolist()
         self._firsts: list[int] = addresses[0].tolist()
-        self._gaps: list[int] = np.where(is_even, gaps[:, 0], -1).tolist()  # negative unless the addresses rise evenly
+        self._gaps: list[int] = np.where(is_even, gaps[0], -1).tolist()  # negative unless the addresses rise evenly
 
     def read(self, entry: int, pattern: AccessShape, shift: int = 0) -> Array:
         """It may be the memory itself, and has only one element if all blocks read the same."""

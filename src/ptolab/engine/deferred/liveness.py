@@ -92,14 +92,16 @@ class PathLiveness:
     def _find_live_cells(self) -> int:
         """Gives those that are live at the start. Each command is kept once, so that a fault in binding it shows."""
         live, kept = 0, set[int]()
-        known: dict[tuple[int, int], tuple[int, bool]] = {}  # the rounds of a loop are mostly alike
+        # The rounds of a loop are mostly alike. Equal sets are one object, so that they compare by identity.
+        sets: dict[int, int] = {}
+        known: dict[tuple[int, int, bool], tuple[int, bool]] = {}
         for issue in reversed(self.issues):
-            key = issue.number, live
-            if issue.number in kept:
-                before, is_needed = known.get(key) or known.setdefault(key, self._live_before(*key, may_drop=True))
-            else:
-                before, is_needed = self._live_before(*key, may_drop=False)
+            key = issue.number, id(live), issue.number in kept
+            if key not in known:
+                before, is_needed = self._live_before(issue.number, live, may_drop=issue.number in kept)
+                known[key] = sets.setdefault(before, before), is_needed
                 kept.add(issue.number)
+            before, is_needed = known[key]
             self.live_after.append(live if is_needed else None)
             live = before
         self.live_after.reverse()

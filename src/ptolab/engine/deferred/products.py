@@ -123,7 +123,7 @@ class ProductForms:
                         self.defer([stored], trace.addresses, memory)
 
     @staticmethod
-    def defer(products: Sequence[_StoredProduct], addresses: list[int], memory: GlobalMemory) -> None:
+    def defer(products: Sequence[_StoredProduct], addresses: Sequence[int], memory: GlobalMemory) -> None:
         """Adds products of one block to the pending ones. None may load from a buffer that an earlier one writes."""
         sources: dict[int, GlobalBuffer] = {}
 
@@ -137,7 +137,7 @@ class ProductForms:
             product.terms = [(placed(lhs), placed(rhs), depth) for lhs, rhs, depth in stored.terms]
             memory.defer_store(stored.store, addresses[stored.entry], product.as_sum(), sources.values())
 
-    def _follow(self, addresses: list[int]) -> Form:
+    def _follow(self, addresses: Sequence[int]) -> Form:
         buffers = {space: CubeBuffer(0) for space in ("mat", "left", "right", "acc")}
         # In references, these stand for the bytes at each base. Bytes that may have changed get a new stand-in.
         stand_ins: dict[int, Array] = {base: np.empty(0, np.uint8) for base in set(self._base_of.values())}
