@@ -14,8 +14,8 @@ from ptolab.diagnostics import Location, Severity
 from ptolab.findings import Problem
 from ptolab.findings.memory import Spoiled, UninitializedRead, UninitializedReadUndecided
 from ptolab.ordering.access_boxes import Field
-from ptolab.ordering.access_table import AccessTable
-from ptolab.ordering.arrays import Mask, distinct
+from ptolab.ordering.access_table import AccessTable, Rows
+from ptolab.ordering.arrays import Mask, distinct, grouped
 from ptolab.ordering.conflicts import exact_cells
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.path import Path
@@ -25,6 +25,7 @@ from ptolab.trace.footprint import span
 
 PACKING = ("masks.compare", "sorting.sort32")  # these never fill the whole of their result's valid shape
 MORE_SUSPECTS = 4  # how many other reads a finding lists, when it cannot tell which is to blame
+_ROWS_AT_ONCE = 1 << 13  # buffers are taken a few at a time, so that the arrays stay in the CPU's cache
 
 
 class UnwrittenFlow(NamedTuple):
@@ -51,7 +52,13 @@ def _read_unwritten(happens_before: HappensBefore) -> set[int]:
     rows = table.rows.select((undefined & is_read)[buffer])
     if not len(rows.record):
         return set()
-    rows = rows.select(happens_before.by_time(rows))
+    by_time = happens_before.by_time(rows)
+    parts = (np.bincount(rows.start >> BUFFER_BITS).cumsum() // _ROWS_AT_ONCE)[rows.start[by_time] >> BUFFER_BITS]
+    return {buffer for _, part in grouped(parts) for buffer in _read_first(table, rows.select(by_time[part]))}
+
+
+def _read_first(table: AccessTable, rows: Rows) -> list[int]:
+    """The buffers in which some byte's first access is a read. `rows` are all their accesses, sorted by time."""
     is_first = np.zeros(len(rows.record) + 1, bool)
     for row, cell in exact_cells(table, rows, rows.start >> BUFFER_BITS, only_first=True):
         first = np.full(int(cell.max(initial=0)) + 1, len(rows.record))
@@ -59,7 +66,8 @@ def _read_unwritten(happens_before: HappensBefore) -> set[int]:
         is_first[first] = True
     rows = rows.select(is_first[:-1])
     rows = rows.select(~table.flag(Field.WRITES, rows) | table.flag(Field.ATOMIC, rows))
-    return set(distinct(rows.start >> BUFFER_BITS).tolist())
+    buffers: list[int] = distinct(rows.start >> BUFFER_BITS).tolist()
+    return buffers
 
 
 def _is_packed(path: Path, tile: Access) -> bool:

@@ -21,14 +21,14 @@ def is_zero(array: Array) -> bool:
 
 def overwrite(target: Array, values: Array) -> None:
     """`target[...] = values`, for one shape and type. Rows of zeros at the end are written only if need be."""
-    if values.nbytes < WORTH_SPARING or bits_of(values).item(-1) or not is_zero(values[len(values) // 2 :]):
+    if values.nbytes < WORTH_SPARING or bits_of(values).item(-1):
         target[...] = values
         return
-    live = len(values) // 2
-    while live and is_zero(values[live // 2 : live]):
+    live = 0 if is_zero(values) else len(values)
+    while live > 1 and is_zero(values[live // 2 : live]):
         live //= 2
     target[:live] = values[:live]
-    if not is_zero(target[live:]):
+    if live < len(target) and not is_zero(target[live:]):
         bits_of(target)[live:] = 0
 
 
