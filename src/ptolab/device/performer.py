@@ -12,7 +12,7 @@ from ptolab.device.listener import Cluster, CoreListener
 from ptolab.device.state import MachineState
 from ptolab.engine.deferred.lockstep import BlockEngine, Lockstep
 from ptolab.engine.deferred.path import Blocks, PointerUse
-from ptolab.engine.deferred.plans import FEWEST_BLOCKS, WORKSPACE_BYTES, LockstepPlan
+from ptolab.engine.deferred.plans import WORKSPACE_BYTES, LockstepPlan
 from ptolab.engine.deferred.products import ProductForms
 from ptolab.engine.pages import PAGES
 from ptolab.numerics import OperandError
@@ -35,7 +35,7 @@ class Performer:
         """`rewritten` are the loads that may bring what the launch itself stores."""
         waiting, has_cube = len(cores[0].traces), known.cores[0].kind == "cube"
         # The order of atomic stores decides how their sums round.
-        may_batch = waiting >= FEWEST_BLOCKS and not known.has_atomics
+        may_batch = waiting >= known.fewest_blocks and not known.has_atomics
         if has_cube and len(cores) == 1 and not rewritten:
             products = known.products(rewritten)
             if not (may_batch and products.are_small(cores[0])):

@@ -55,6 +55,7 @@ class WorkPath:
         self._places = {position: place for place, position in enumerate(with_scalars)}
         self._numbers = np.frombuffer(array("i", steps), np.intc)
         self._commands = {number: table[number] for number in np.flatnonzero(np.bincount(self._numbers)).tolist()}
+        self.repeats = len(steps) // max(len(self._commands), 1)  # how often a command is issued, on average
         addressed = {number: command for number, command in self._commands.items() if command.gm}
         self.has_atomics = any(command.gm[0].atomic for command in addressed.values())
         uses = {number: _use_of(command) for number, command in addressed.items() if isinstance(command, c.Work)}
