@@ -36,7 +36,8 @@ def arithmetic(element):
     yield "times a scalar", step("elementwise.mul", src0=a, src1=scalar, dst=out), partial(np.multiply, a, scalar, out)
     yield "times a column", step("broadcast.mul", src0=a, src1=column, dst=out), partial(np.multiply, a, column, out)
     yield "times a row", step("elementwise.mul", src0=a, src1=row, dst=out), partial(np.multiply, a, row, out)
-    yield "axpy", step("elementwise.axpy", src=a, scalar=scalar * 0, dst=out), lambda: np.add(a * scalar, b, out)
+    axpy = step("elementwise.axpy", src=a, scalar=scalar * 0, dst=out, a5=False)
+    yield "axpy", axpy, lambda: np.add(a * scalar, b, out)
     yield "fill", step("broadcast.fill", scalar=scalar, dst=out), partial(out.fill, 1.5)
     yield "row sum", step("reduce.rowsum", src=a, dst=column), partial(np.add.reduce, a, 1)
     yield "row max", step("reduce.rowmax", src=a, dst=column), partial(np.maximum.reduce, a, 1)
@@ -45,7 +46,7 @@ def arithmetic(element):
     yield "tree sum", step("reduce.colsum", src=a, dst=row, is_binary=True, a5=False), partial(np.add.reduce, a)
     yield "partial add", step("partial.add", src0=a, src1=b[1:], dst=out), partial(np.add, a, b, out)
     mask = tile("ui8", cols=COLS // 8, high=255)
-    compare = step("masks.compare", src0=a, src1=b, dst=mask.copy(), cmp_mode="lt")
+    compare = step("masks.compare", src0=a, src1=b, dst=mask.copy(), cmp_mode="lt", a5=False)
     yield "compare", compare, lambda: np.packbits(a < b, 1, "little")
     select = step("masks.select", mask=mask, src0=a, src1=b, dst=out)
     yield "select", select, lambda: np.where(np.unpackbits(mask, 1, None, "little").view(bool), a, b)
@@ -86,7 +87,7 @@ def conversions():
             plain = (
                 (lambda a=a, out=out: np.copyto(out, np.rint(a), "unsafe")) if rounds else partial(a.astype, out.dtype)
             )
-            convert = step("quantize.cvt", src=a, dst=out, rmode=mode, satmode="ON", a5=True)
+            convert = step("quantize.cvt", src=a, dst=out, rmode=mode, satmode="ON", a5=True, valid={"src": a.shape})
             yield f"{source} to {result}, {mode}", convert, plain
     a, scale, codes = tile("f32"), tile("f32", cols=1), tile("i8")
     quantize = step("quantize.quant", src=a, scale=scale, dst=codes)

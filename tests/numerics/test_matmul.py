@@ -1,5 +1,7 @@
 """Each fast way to multiply, against exact arithmetic."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -134,3 +136,12 @@ def test_each_sum_of_a_stack_has_the_bits_that_it_has_alone(dtype, orders, equal
     lhs[:equal_rows] = lhs[:equal_rows, :1]
     for index, total in enumerate(stacked_sums([(lhs, rhs), (lhs[:1], rhs[:1])])):
         assert total.tobytes() == sum_of_products([(lhs[index], rhs[index % rights]), (lhs[0], rhs[0])]).tobytes()
+
+
+def test_a_product_can_be_made_after_the_main_thread_has_ended():
+    script = """if True:
+        import atexit, concurrent.futures.thread, numpy as np
+        from ptolab.numerics.matmul import sum_of_products
+        ones = np.ones((128, 5000), np.float32)
+        atexit.register(lambda: print(sum_of_products([(ones, ones.T)]).min()))"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "5000.0\n"

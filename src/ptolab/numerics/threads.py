@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -136,7 +136,9 @@ def _on_threads(function: Callable[[_Item], _Result], items: Sequence[_Item], co
     with keeping_threads() as resources:
         resources.hold_blas()
         resources.is_sharing = True
-        helpers = [resources.pool.submit(copy_context().run, work) for _ in range(count - 1)]
+        helpers = []
+        with suppress(RuntimeError):  # once the main thread has ended, a pool takes no more work
+            helpers += (resources.pool.submit(copy_context().run, work) for _ in range(count - 1))
         try:
             given = 0
             for index, item in pending:
