@@ -18,7 +18,7 @@ from ptolab.host import usable_cores
 from ptolab.numerics.plan import Array
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -136,7 +136,7 @@ def _on_threads(function: Callable[[_Item], _Result], items: Sequence[_Item], co
     with keeping_threads() as resources:
         resources.hold_blas()
         resources.is_sharing = True
-        helpers = []
+        helpers: list[Future[None]] = []
         with suppress(RuntimeError):  # once the main thread has ended, a pool takes no more work
             helpers += (resources.pool.submit(copy_context().run, work) for _ in range(count - 1))
         try:
