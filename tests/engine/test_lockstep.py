@@ -9,7 +9,6 @@ import random
 import numpy as np
 import pytest
 
-from ptolab.device import performer
 from ptolab.device.backlog import Backlog, rewritten_reads
 from ptolab.device.calls import EnginePool
 from ptolab.device.known import KnownBlock, KnownPath
@@ -192,6 +191,6 @@ def test_random_paths_give_the_same_bytes(first, monkeypatch):
         path = RandomPath(seed)
         together = run(path, FastEngine)
         with monkeypatch.context() as patch:
-            patch.setattr(performer, "FEWEST_BLOCKS", BLOCKS + 1)
+            patch.setattr(plans, "FEWEST_BLOCKS", 1 << 30)
             assert together == run(path, ReferenceEngine), f"seed {seed}"
     assert len(ran) > 90
