@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ptolab.numerics.matmul import READING_ROWS, products, sum_of_products, takes_dot_products
+from ptolab.numerics.matmul import READING_ROWS, all_products, can_join_rows, sum_of_products
 from ptolab.numerics.plan import Array
 from ptolab.numerics.threads import shared_out
 
@@ -48,12 +48,12 @@ def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Array], _Item]) -
         if not _can_stack(first):
             return {index: take(index, sum_of_products(first.factors, first.start))}
         lefts = [sums[index].factors[0][0] for index in job[0]]
-        lhs = lefts[0] if len(lefts) == 1 else np.concatenate(lefts)
-        results = {}
-        for stack, rows in zip(job, products(lhs, [sums[stack[0]].factors[0][1] for stack in job]), strict=True):
-            for index, left in zip(stack, lefts, strict=True):
-                results[index], rows = take(index, rows[: len(left)]), rows[len(left) :]
-        return results
+        rights = [sums[stack[0]].factors[0][1] for stack in job]
+        return {
+            index: take(index, result)
+            for stack, results in zip(job, all_products(lefts, rights), strict=True)
+            for index, result in zip(stack, results, strict=True)
+        }
 
     weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors if rhs.size >= _WORTH_SHARING)
     ready: dict[int, _Item] = {}
@@ -66,10 +66,9 @@ def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Array], _Item]) -
 
 
 def _can_stack(work: Sum) -> bool:
-    """Float products by BLAS cannot, as their rounding depends on the height."""
     lhs, rhs = work.factors[0]
     is_product = work.identities is not None and work.start is None
-    return is_product and (lhs.dtype == np.int8 or takes_dot_products(lhs, rhs))
+    return is_product and (lhs.strides[1] == lhs.itemsize or can_join_rows(lhs, rhs))
 
 
 def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
@@ -78,7 +77,8 @@ def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
     for index, work in enumerate(sums):
         if work.identities and _can_stack(work):
             left_of[index], right = work.identities
-            by_right.setdefault(right, []).append(index)
+            lhs, rhs = work.factors[0]
+            by_right.setdefault((right, lhs.dtype, can_join_rows(lhs, rhs) or lhs.shape), []).append(index)
         else:
             yield [[index]]
     by_left: dict[Hashable, Job] = {}

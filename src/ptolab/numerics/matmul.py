@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import accumulate, pairwise
+from math import prod
 
 import numpy as np
 
@@ -56,13 +58,36 @@ def _add(total: Array, part: Array) -> Array:
     return result
 
 
+def all_products(lefts: Sequence[Array], rights: Sequence[Array]) -> Sequence[Sequence[Array]]:
+    """For each right factor, its product with each left one. Each has the bits that it would have alone.
+
+    Unless the left factors all `can_join_rows`, they have one shape and are stored along K.
+    """
+    if len(lefts) > 1 and can_join_rows(lefts[0], rights[0]):
+        parts = [slice(*ends) for ends in pairwise(accumulate(map(len, lefts), initial=0))]
+        return [[rows[part] for part in parts] for rows in products(np.concatenate(lefts), rights)]
+    if len(lefts) > 1 and not any(map(_is_one_row_repeated, lefts)):
+        return [list(stack) for stack in _in_slices(_by_blas, np.stack(lefts), rights)]
+    return list(zip(*(products(lhs, rights) for lhs in lefts), strict=True))
+
+
+def can_join_rows(lhs: Array, rhs: Array) -> bool:
+    """Whether a product keeps its bits as part of a taller one. With BLAS, the rounding depends on the height."""
+    return lhs.dtype == np.int8 or takes_dot_products(lhs, rhs)
+
+
+def _is_one_row_repeated(lhs: Array) -> bool:
+    may_be = len(lhs) >= _WORTH_SIFTING and lhs[0].tobytes() == lhs[-1].tobytes()
+    return may_be and bool((bits_of(lhs) == bits_of(lhs[0])).all())
+
+
 def products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     """One left factor times each of some right ones, which all have one shape and type.
 
     The cube unit takes at least 16 rows, so a small batch is often padded: with copies of its one row, or with zeros.
     """
     by_dots = takes_dot_products(lhs, rights[0])
-    if len(lhs) >= _WORTH_SIFTING and lhs[0].tobytes() == lhs[-1].tobytes() and (bits_of(lhs) == bits_of(lhs[0])).all():
+    if _is_one_row_repeated(lhs):
         return [row.repeat(len(lhs), axis=0) for row in _unpadded(lhs[:1], rights, by_dots)]
     # With floats, rows of zeros would still have to meet every NaN and infinity.
     if len(lhs) >= _WORTH_SIFTING and lhs.dtype.kind in "iu" and rights[0].size >= _WORTH_PACKING:
@@ -110,9 +135,9 @@ def _in_slices(
         return method(lhs, rights)
 
     def of_slice(first: int) -> list[Array]:
-        return method(lhs[:, first : first + most], [rhs[first : first + most] for rhs in rights])
+        return method(lhs[..., first : first + most], [rhs[first : first + most] for rhs in rights])
 
-    worth = max(len(lhs), READING_ROWS) * rights[0].size * len(rights) // _PER_THREAD
+    worth = max(prod(lhs.shape[:-1]), READING_ROWS) * rights[0].size * len(rights) // _PER_THREAD
     slices = shared_out(of_slice, range(0, depth, most), worth)
     return reduce(lambda totals, parts: list(map(_add, totals, parts)), slices)
 
