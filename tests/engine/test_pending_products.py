@@ -87,3 +87,18 @@ def test_results_that_overlap_are_written_in_the_order_of_their_stores(down, acr
         expected[first:][: M * pitch].reshape(M, pitch)[:, :N] = lhs.astype(np.float32) @ weights[index % 2]
     memory.pending.materialize()
     assert (out == expected).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16, np.int8])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_padded_tiles_of_one_weight_have_the_bits_that_they_have_alone(dtype, order):
+    random = np.random.default_rng(3)
+    weight = (random.normal(size=(1500, 96)) * 20).astype(dtype, order=order)
+    tiles = (random.normal(size=(8, 32, 1500)) * 20).astype(dtype)
+    for tile, live in zip(tiles, [32, 32, 0, 0, 5, 5, 30, 32], strict=True):
+        tile[live:] = 0
+    tiles[7] = tiles[7, 0]
+    sums = [Sum([(tile, weight)], None, (index, 0)) for index, tile in enumerate(tiles)]
+    for tile, result in zip(tiles, sums_of_products(sums, lambda _, result: result), strict=True):
+        assert result.tobytes() == sum_of_products([(tile, weight)]).tobytes()
+        np.testing.assert_allclose(result, tile.astype(float) @ weight.astype(float), atol=0.1)

@@ -145,3 +145,12 @@ def test_a_product_can_be_made_after_the_main_thread_has_ended():
         ones = np.ones((128, 5000), np.float32)
         atexit.register(lambda: print(sum_of_products([(ones, ones.T)]).min()))"""
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "5000.0\n"
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16, np.float32])
+@pytest.mark.parametrize("live", [0, 1, 9, 30])
+def test_rows_of_padding_still_meet_an_infinite_weight(dtype, live):
+    a, b = np.zeros((32, 1024), dtype), np.ones((1024, 64), dtype)
+    a[:live], b[5, 3] = 1, np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(sum_of_products([(a, b)]), a.astype(float) @ b.astype(float))

@@ -78,7 +78,7 @@ def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
         if work.identities and _can_stack(work):
             left_of[index], right = work.identities
             lhs, rhs = work.factors[0]
-            by_right.setdefault((right, lhs.dtype, can_join_rows(lhs, rhs) or lhs.shape), []).append(index)
+            by_right.setdefault((right, lhs.dtype, can_join_rows(lhs, rhs)), []).append(index)
         else:
             yield [[index]]
     by_left: dict[Hashable, Job] = {}

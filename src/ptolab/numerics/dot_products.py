@@ -21,6 +21,7 @@ _CPUS = {
     "bf16": ("genoa", "sapphireamx", "neonbfdot", "svebfdot", "sme"),
 }
 _ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
+_ROWS_AT_ONCE = 4  # by NumKong's kernels; rows that are left over take them far longer
 _COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
 _STAGED_DEPTH = 512
 _CACHE_LINE = 64
@@ -59,6 +60,8 @@ def dot_products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     """The left factor times each of the right ones, which all have one shape."""
     import numkong
 
+    if len(lhs) > _ROWS_AT_ONCE and (missing := -len(lhs) % _ROWS_AT_ONCE):
+        return [result[:-missing].copy("K") for result in dot_products(np.concatenate([lhs, lhs[:missing]]), rights)]
     rows, width = _along_k(lhs), rights[0].shape[1]
     groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
     if len(groups) == 1 and width <= _COLUMNS:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from itertools import accumulate, pairwise
-from math import prod
+from functools import partial, reduce
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
@@ -24,16 +23,42 @@ _PER_THREAD = 1 << 25  # multiplications that pay for a thread
 _WORTH_PACKING = 1 << 15  # elements of the right factor
 _WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
-_WORTH_SIFTING = 16  # rows of the left one
+_PADDED_ROWS = 16  # the cube unit takes a multiple of so many
+_WORTH_TRIMMING = 1 << 21  # multiplications that pay for the search for padding
 
 
 def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None = None) -> Array:
     """`start + a @ b + ...`, as a new array of int32 or float32. `start` may be one row."""
     (lhs, rhs), *others = factors
-    (total,) = products(lhs, [rhs])
+    total = _product(lhs, rhs)
     for lhs, rhs in others:
-        _add(total, *products(lhs, [rhs]))
+        _add(total, _product(lhs, rhs))
     return total if start is None else _add(total, start)
+
+
+def _product(lhs: Array, rhs: Array) -> Array:
+    (rows,) = _unpadded(_without_padding(lhs, rhs), [rhs], takes_dot_products(lhs, rhs))
+    return _with_padding(rows, len(lhs))
+
+
+def all_products(lefts: Sequence[Array], rights: Sequence[Array]) -> list[list[Array]]:
+    """For each right factor, its product with each left one. Each has the bits that it would have alone.
+
+    The right factors have one shape and type. Several left ones must all be stored along K, unless `can_join_rows`.
+    """
+    kept = [_without_padding(lhs, rights[0]) for lhs in lefts]
+    lhs, heights = kept[0] if len(kept) == 1 else np.concatenate(kept), list(map(len, kept))
+    if len(lefts) == 1 or can_join_rows(lefts[0], rights[0]):
+        results = _unpadded(lhs, rights, takes_dot_products(max(lefts, key=len), rights[0]))
+    else:
+        results = _in_slices(partial(_part_by_part, heights), lhs, rights)
+    parts = list(zip(pairwise(accumulate(heights, initial=0)), map(len, lefts), strict=True))
+    return [[_with_padding(rows[first:end], height) for (first, end), height in parts] for rows in results]
+
+
+def can_join_rows(lhs: Array, rhs: Array) -> bool:
+    """Whether a product keeps its bits as part of a taller one. With BLAS, the rounding depends on the height."""
+    return lhs.dtype.kind in "iu" or takes_dot_products(lhs, rhs)
 
 
 def stacked_sums(factors: Sequence[tuple[Array, Array]]) -> Array:
@@ -43,14 +68,15 @@ def stacked_sums(factors: Sequence[tuple[Array, Array]]) -> Array:
 
 def _stacked_products(lhs: Array, rhs: Array) -> Array:
     rows, depth = lhs.shape[1:]
-    is_for_blas = depth <= _DEPTH and (lhs.dtype.kind in "iu" or not takes_dot_products(lhs[0], rhs[0]))
+    is_small = depth <= _DEPTH and rows * rhs[0].size < _WORTH_TRIMMING
+    is_for_blas = is_small and (lhs.dtype.kind in "iu" or not takes_dot_products(lhs[0], rhs[0]))
     bits = bits_of(lhs)
-    if is_for_blas and (rows < _WORTH_SIFTING or not (bits[:, 0] == bits[:, -1]).all(axis=1).any()):
+    if is_for_blas and (rows < _PADDED_ROWS or not (bits[:, 0] == bits[:, -1]).all(axis=1).any()):
         return _by_blas(lhs, [rhs])[0]
     if is_for_blas and (bits == bits[:, :1]).all():
         return _by_blas(lhs[:, :1], [rhs])[0].repeat(rows, axis=1)
     count = max(len(lhs), len(rhs))
-    return np.stack([products(lhs[index % len(lhs)], [rhs[index % len(rhs)]])[0] for index in range(count)])
+    return np.stack([_product(lhs[index % len(lhs)], rhs[index % len(rhs)]) for index in range(count)])
 
 
 def _add(total: Array, part: Array) -> Array:
@@ -58,46 +84,29 @@ def _add(total: Array, part: Array) -> Array:
     return result
 
 
-def all_products(lefts: Sequence[Array], rights: Sequence[Array]) -> Sequence[Sequence[Array]]:
-    """For each right factor, its product with each left one. Each has the bits that it would have alone.
+def _without_padding(lhs: Array, rhs: Array) -> Array:
+    """A small batch is padded to the height of its tile, with zeros or with copies of its one row.
 
-    Unless the left factors all `can_join_rows`, they have one shape and are stored along K.
+    Of equal rows at the end, one is kept. Even a row of zeros has to meet each NaN and infinity of the right factor.
+    A small product is only trimmed if all its rows are equal.
     """
-    if len(lefts) > 1 and can_join_rows(lefts[0], rights[0]):
-        parts = [slice(*ends) for ends in pairwise(accumulate(map(len, lefts), initial=0))]
-        return [[rows[part] for part in parts] for rows in products(np.concatenate(lefts), rights)]
-    if len(lefts) > 1 and not any(map(_is_one_row_repeated, lefts)):
-        return [list(stack) for stack in _in_slices(_by_blas, np.stack(lefts), rights)]
-    return list(zip(*(products(lhs, rights) for lhs in lefts), strict=True))
+    if len(lhs) < _PADDED_ROWS:
+        return lhs
+    is_large = len(lhs) * rhs.size >= _WORTH_TRIMMING
+    if lhs[-2 if is_large else 0].tobytes() != lhs[-1].tobytes():
+        return lhs
+    others = np.flatnonzero((bits_of(lhs) != bits_of(lhs[-1])).any(axis=1))
+    if not len(others):
+        return lhs[:1]
+    return lhs[: others[-1] + 2] if is_large else lhs
 
 
-def can_join_rows(lhs: Array, rhs: Array) -> bool:
-    """Whether a product keeps its bits as part of a taller one. With BLAS, the rounding depends on the height."""
-    return lhs.dtype == np.int8 or takes_dot_products(lhs, rhs)
-
-
-def _is_one_row_repeated(lhs: Array) -> bool:
-    may_be = len(lhs) >= _WORTH_SIFTING and lhs[0].tobytes() == lhs[-1].tobytes()
-    return may_be and bool((bits_of(lhs) == bits_of(lhs[0])).all())
-
-
-def products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
-    """One left factor times each of some right ones, which all have one shape and type.
-
-    The cube unit takes at least 16 rows, so a small batch is often padded: with copies of its one row, or with zeros.
-    """
-    by_dots = takes_dot_products(lhs, rights[0])
-    if _is_one_row_repeated(lhs):
-        return [row.repeat(len(lhs), axis=0) for row in _unpadded(lhs[:1], rights, by_dots)]
-    # With floats, rows of zeros would still have to meet every NaN and infinity.
-    if len(lhs) >= _WORTH_SIFTING and lhs.dtype.kind in "iu" and rights[0].size >= _WORTH_PACKING:
-        live = bits_of(lhs).max(axis=1) > 0
-        if not live.all():
-            results = [np.zeros((len(lhs), rhs.shape[1]), np.int32) for rhs in rights]
-            for result, rows in zip(results, _unpadded(lhs[live], rights, by_dots), strict=True):
-                result[live] = rows
-            return results
-    return _unpadded(lhs, rights, by_dots)
+def _with_padding(rows: Array, height: int) -> Array:
+    if len(rows) == height:
+        return rows
+    result = np.empty((height, rows.shape[1]), rows.dtype)
+    result[: len(rows)], result[len(rows) :] = rows, rows[-1]
+    return result
 
 
 def takes_dot_products(lhs: Array, rhs: Array) -> bool:
@@ -135,9 +144,9 @@ def _in_slices(
         return method(lhs, rights)
 
     def of_slice(first: int) -> list[Array]:
-        return method(lhs[..., first : first + most], [rhs[first : first + most] for rhs in rights])
+        return method(lhs[:, first : first + most], [rhs[first : first + most] for rhs in rights])
 
-    worth = max(prod(lhs.shape[:-1]), READING_ROWS) * rights[0].size * len(rights) // _PER_THREAD
+    worth = max(len(lhs), READING_ROWS) * rights[0].size * len(rights) // _PER_THREAD
     slices = shared_out(of_slice, range(0, depth, most), worth)
     return reduce(lambda totals, parts: list(map(_add, totals, parts)), slices)
 
@@ -149,6 +158,17 @@ def _by_blas(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     if lhs.dtype == rights[0].dtype == np.int8:
         return [multiply(lhs.astype(np.float32), rhs.astype(np.float32)).astype(np.int32) for rhs in rights]
     return [(lhs.astype(np.int64) @ rhs.astype(np.int64)).astype(np.int32) for rhs in rights]
+
+
+def _part_by_part(heights: Sequence[int], lhs: Array, rights: Sequence[Array]) -> list[Array]:
+    """Each factor is widened once, but BLAS gets the parts of the left one, with these heights, one at a time."""
+    left, stacks = _wide_along_k(lhs), []
+    for height, alike in groupby(heights):
+        rows = height * len(list(alike))
+        stacks.append(left[:rows].reshape(-1, height, left.shape[1]))
+        left = left[rows:]
+    wide = (_wide_along_k(rhs.T).T for rhs in rights)
+    return [np.concatenate([multiply(stack, rhs).reshape(-1, rhs.shape[1]) for stack in stacks]) for rhs in wide]
 
 
 def _wide_along_k(factor: Array) -> Array:
