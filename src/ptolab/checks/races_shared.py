@@ -63,24 +63,24 @@ def _sees_an_equal_store(happens_before: HappensBefore, pairs: Pairs) -> Mask:
 
 def _in_order_by_themselves(table: AccessTable, pairs: Pairs) -> Mask:
     """Pairs on one core that ptoas or the hardware orders, or that the check of its own buffers covers."""
-    first, second = pairs
+    in_order: Mask = pairs.first.record == pairs.second.record
+    first, second = pairs.select(in_order)
     roots = table.field(Field.ROOT, first), table.field(Field.ROOT, second)
     by_auto_sync = (np.minimum(*roots) == 1) | ((roots[0] == roots[1]) & (roots[0] > 0))
     pipe = table.field(Field.ENDS, first)
     itself = np.array([table.target.orders_itself(pipe) for pipe in Pipe])[pipe]
     itself &= table.field(Field.BEGINS, first) == table.field(Field.BEGINS, second)
     itself &= second.done == second.position
-    in_order: Mask = by_auto_sync | itself | (table.flag(Field.OWN, first) & table.flag(Field.OWN, second))
-    in_order &= first.record == second.record
+    in_order[in_order] = by_auto_sync | itself | (table.flag(Field.OWN, first) & table.flag(Field.OWN, second))
     return in_order
 
 
 def _is_ordered(happens_before: HappensBefore, pairs: Pairs, either_way: bool) -> Mask:
     table = happens_before.table
     ordered = _in_order_by_themselves(table, pairs) & (either_way | (pairs.first.position < pairs.second.position))
-    if len(rows := np.flatnonzero(~ordered)):
-        first, second = pairs.select(rows)
-        ordered[rows] = happens_before.precedes(table.ends(first), table.begins(second))
+    if (unproved := ~ordered).any():
+        first, second = pairs.select(unproved)
+        ordered[unproved] = happens_before.precedes(table.ends(first), table.begins(second))
     if either_way and len(rows := np.flatnonzero(~ordered)):
         # The pairs are in the order of time, but for equal stores and for steps of one core that a flag reorders.
         first, second = pairs.select(rows)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.access_boxes import AccessBox, AccessBoxes, BoxList, Field, access_boxes
-from ptolab.ordering.arrays import Ints, Mask, as_indices, distinct, grouped, heads, ints, joined
+from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, heads, ints, joined, picked
 from ptolab.ordering.cells import PART_ROWS
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
@@ -30,8 +30,7 @@ class Points(NamedTuple):
     position: Ints
 
     def select(self, which: Ints | Mask) -> Points:
-        indices = as_indices(which)
-        return Points(self.record.take(indices), self.thread.take(indices), self.position.take(indices))
+        return Points(*picked(self, which))
 
 
 class Rows(NamedTuple):
@@ -45,8 +44,7 @@ class Rows(NamedTuple):
     start: Ints
 
     def select(self, which: Ints | Mask) -> Rows:
-        indices = as_indices(which)
-        return Rows(*(column.take(indices) for column in self))
+        return Rows(*picked(self, which))
 
     @classmethod
     def join(cls, *parts: Rows) -> Rows:

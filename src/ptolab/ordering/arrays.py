@@ -23,9 +23,14 @@ def joined(parts: Iterable[Ints]) -> Ints:
     return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
-def as_indices(which: Ints | Mask) -> Ints:
-    """To pick from several columns, indices are quicker than a mask."""
-    return which.nonzero()[0] if which.dtype == bool else which.astype(np.intp, copy=False)
+def picked(columns: Sequence[Ints], which: Ints | Mask) -> Sequence[Ints]:
+    """Some entries of each column. With a mask that keeps them all, these are the columns themselves."""
+    if which.dtype == bool:
+        if which.all():
+            return columns
+        which = which.nonzero()[0]  # for several columns, indices are quicker than a mask
+    indices = which.astype(np.intp, copy=False)
+    return [column.take(indices) for column in columns]
 
 
 def ranges(first: Ints, counts: Ints) -> tuple[Ints, Ints]:

@@ -51,16 +51,20 @@ class Channels:
             direct = np.flatnonzero(self._keys[channel] == key)
             proved[question[direct[self._upto(channel[direct], position[direct]) >= upto[question[direct]]]]] = True
             still_open = np.flatnonzero(~proved[question])
-            first, stop = (self._dests.searchsorted(thread[still_open], side) for side in ("left", "right"))
-            budget -= int((stop - first).sum())
+            points, which = ranked(keyed(thread[still_open], position[still_open]))  # many questions share a point
+            thread, position = np.divmod(points, 1 << POSITION_BITS)
+            first, stop = (self._dests.searchsorted(thread, side) for side in ("left", "right"))
+            budget -= int((stop - first)[which].sum())
             if budget < 0 or not len(still_open):
                 break
-            point, channel = ranges(first, stop - first)
-            position = self._upto(channel, position[still_open[point]])
-            reached = np.flatnonzero(position >= 0)
-            question, thread, position = (
-                question[still_open[point[reached]]],
-                self._sources[channel[reached]],
-                position[reached],
-            )
+            counts, thread, position = self._one_hop_back(first, stop, position)
+            asker, reached = ranges((counts.cumsum() - counts)[which], counts[which])
+            question, thread, position = question[still_open[asker]], thread[reached], position[reached]
         return proved
+
+    def _one_hop_back(self, first: Ints, stop: Ints, position: Ints) -> tuple[Ints, Ints, Ints]:
+        """For each position and its range of channels, how many points come before it. Then all those points."""
+        point, channel = ranges(first, stop - first)
+        upto = self._upto(channel, position[point])
+        reached = np.flatnonzero(upto >= 0)
+        return np.bincount(point[reached], minlength=len(first)), self._sources[channel[reached]], upto[reached]

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from ptolab.ordering.access_table import AccessTable, Points, Rows
-from ptolab.ordering.arrays import Ints, Mask, grouped, ints
+from ptolab.ordering.arrays import Ints, Mask, grouped, ints, picked
 from ptolab.ordering.edges import ISSUE, Edges
 from ptolab.ordering.event_edges import edges_within_blocks, event_edges, on_several_pipes, open_records
 from ptolab.ordering.inter_core import Clock, InterCoreOrder, InterTaskOrder, SyncEdges
@@ -81,9 +81,13 @@ class HappensBefore:
         own = np.flatnonzero(first.record == second.record)
         for analysis, rows in table.by_path(first.record[own]):
             result[own[rows]] = analysis.precedes(*first.select(own[rows])[1:], *second.select(own[rows])[1:])
+        rows, unproved = np.arange(len(result)), ~result
         for level in (self._within_block, self._within_task, self._across_tasks):
-            if len(rows := np.flatnonzero(~result)):
-                result[rows] = level(first.select(rows), second.select(rows))
+            if not unproved.any():
+                break
+            (rows,), first, second = picked([rows], unproved), first.select(unproved), second.select(unproved)
+            unproved = ~level(first, second)
+            result[rows[~unproved]] = True
         return result
 
     def _within_block(self, first: Points, second: Points) -> Mask:
@@ -98,8 +102,9 @@ class HappensBefore:
         return np.zeros_like(result)
 
     def _within_task(self, first: Points, second: Points) -> Mask:
-        task = self.table.task[first.record]
-        result: Mask = (task == self.table.task[second.record]) & np.isin(task, self.table.task[self._open])
+        task = self.table.task
+        result: Mask = np.isin(task, task[self._open])[first.record]
+        result[result] = task[first.record[result]] == task[second.record[result]]
         if result.any():
             result[result] = self._by_events.precedes(first.select(result), second.select(result))
         return result

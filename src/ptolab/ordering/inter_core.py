@@ -185,6 +185,8 @@ class InterTaskOrder:
 
     def _lifted(self, points: Points, position: int) -> Points:
         """A core with no sync edges is ordered only through its task, so the task's join node stands for it."""
+        if self._linked.all():
+            return points
         lifted = on_thread(self._join_node[points.record], position)
         return Points(*(np.where(self._linked[points.record], *pair) for pair in zip(points, lifted, strict=True)))
 

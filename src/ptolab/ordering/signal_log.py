@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.access_table import AccessTable
-from ptolab.ordering.arrays import Ints, Mask, as_indices, ints, joined, ranges, ranked
+from ptolab.ordering.arrays import Ints, Mask, ints, joined, picked, ranges, ranked
 from ptolab.ordering.command_set import CommandSet
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.vector_clocks import keyed
@@ -35,8 +35,7 @@ class WordUses(NamedTuple):
     internal: Ints
 
     def select(self, which: Ints | Mask) -> WordUses:
-        indices = as_indices(which)
-        return WordUses(*(column.take(indices) for column in self))
+        return WordUses(*picked(self, which))
 
     def pass_on(self, lowest: Ints, highest: Ints) -> Mask:
         """Whether each poll passes on all the values between these two."""
