@@ -11,7 +11,7 @@ from checks.test_random_clusters import CUBE, HALF, LANES, SQUARES, TYPES, cells
 from kernel_text import outcome, report_of
 
 from ptolab.checks.checker import Checker
-from ptolab.device import scheduler
+from ptolab.device import backlog, run_ahead, scheduler
 from ptolab.device.run_ahead import RunAhead
 from ptolab.engine.deferred import products
 from ptolab.engine.deferred.lockstep import Lockstep
@@ -140,8 +140,11 @@ def run_cluster(text, arch, seed):
     return str(report), data.tobytes(), rings.tobytes()
 
 
-@pytest.mark.parametrize("first", range(0, 120, 40))
-def test_random_clusters(first, both_ways, monkeypatch):
+@pytest.mark.parametrize(("first", "one_at_a_time"), [(0, False), (40, False), (80, False), (0, True)])
+def test_random_clusters(first, one_at_a_time, both_ways, monkeypatch):
+    if one_at_a_time:
+        monkeypatch.setattr(run_ahead, "_MAX_BLOCKS", 1)
+        monkeypatch.setattr(backlog, "_MAX_BLOCKS", 0)
     ahead, reduced = counting(monkeypatch, RunAhead, "next_blocks"), counting(monkeypatch, products.ProductForms, "run")
     for seed in range(first, first + 40):
         cluster = Cluster(seed)

@@ -39,6 +39,7 @@ class KnownBlock:
         self.has_atomics = any(core.path.has_atomics for core in cores)
         # The rounds of a loop are planned once, so with many of them a plan soon pays for itself.
         self.fewest_blocks = 2 if all(core.path.repeats >= _MANY_REPEATS for core in cores) else FEWEST_BLOCKS
+        self.blocks_done = 0
         self._products: dict[frozenset[PointerUse], ProductForms] = {}
 
     def products(self, rewritten: frozenset[PointerUse]) -> ProductForms:

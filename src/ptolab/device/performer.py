@@ -58,6 +58,7 @@ class Performer:
             for core in known.turns.order:
                 next(workers[core], None)
             done += count
+            known.blocks_done += count
 
     def _plan(self, core: KnownPath, blocks: Blocks, may_reload: bool) -> LockstepPlan | None:
         """A run that looks for undefined data fills scratch tiles in its own way, which only single engines do."""
@@ -77,7 +78,7 @@ class Performer:
         self, known: KnownBlock, core: int, blocks: Blocks, plan: LockstepPlan | None, rewritten: frozenset[PointerUse]
     ) -> Worker:
         own, ends, count = known.cores[core], known.turns.ends[core], len(blocks.traces)
-        if count > 1 and own.kind == "cube":
+        if own.kind == "cube" and known.blocks_done + count > 1:  # for one block, reducing the path saves nothing
             products = known.products(rewritten)
             if form := products.shared_by(blocks):
                 return products.run(form, blocks, self._state.memory)

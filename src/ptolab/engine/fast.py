@@ -158,7 +158,7 @@ class FastEngine(ReferenceEngine):
     def _bind_load(self, command: c.Load, plain: Call) -> Call:
         tile, pattern = command.dst, command.gm[0].pattern
         if tile.layout.space != "vec":
-            if _is_sliver(tile):
+            if _is_patch(tile):
                 return self._bind_row_load(command, plain)
             return plain if command.transient else self._bind_load_by_reference(command, plain)
         target = self._view(tile)
@@ -340,7 +340,11 @@ def _converts_like_c(dtype: DType) -> bool:
     return dtype.kind in "iu" or dtype == F32
 
 
-def _is_sliver(tile: TileSlice) -> bool:
-    """Whether the slice lies inside its tile, and is at most a quarter of it."""
+def _is_patch(tile: TileSlice) -> bool:
+    """Whether the slice lies inside its tile, and will only be read together with other parts of it.
+
+    That is likely if it is at most a quarter of the tile, or starts in the middle of a fractal box.
+    """
     (row, col, rows, cols), (height, width) = tile.rect, tile.layout.shape
-    return 0 <= row <= height - rows and 0 <= col <= width - cols and rows * cols * 4 <= height * width
+    is_inside = 0 <= row <= height - rows and 0 <= col <= width - cols
+    return is_inside and (rows * cols * 4 <= height * width or row % tile.layout.rows.box > 0)

@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from ptolab.numerics.matmul import READING_ROWS, all_products, can_join_rows, sum_of_products
 from ptolab.numerics.plan import Array
 from ptolab.numerics.threads import shared_out

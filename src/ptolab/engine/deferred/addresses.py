@@ -14,13 +14,13 @@ _LARGE_TILE = 4096  # bytes; larger tiles are copied block by block, since index
 
 
 class BlockAddresses:
-    """An `entry` is an index into `Trace.addresses`. There are at least two blocks, and no access leaves its buffer."""
+    """An `entry` is an index into `Trace.addresses`. No access leaves its buffer."""
 
     def __init__(self, addresses: Array, memory: GlobalMemory) -> None:
         self._memory = memory
         self._count = len(addresses)
         self._columns = addresses.T
-        gaps = addresses[1:] - addresses[:-1]
+        gaps = addresses[1:] - addresses[:-1] if len(addresses) > 1 else np.zeros_like(addresses)
         in_one_buffer = addresses.min(axis=0) >> BUFFER_BITS == addresses.max(axis=0) >> BUFFER_BITS
         is_even = in_one_buffer & (gaps == gaps[0]).all(axis=0)
         self._in_one_buffer: list[bool] = in_one_buffer.tolist()

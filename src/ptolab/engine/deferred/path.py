@@ -50,9 +50,9 @@ def _use_of(command: Command) -> PointerUse:
 class WorkPath:
     """`with_scalars` are the positions of the steps that came with scalar operands."""
 
-    def __init__(self, table: Sequence[Command], steps: list[int], with_scalars: Sequence[int]) -> None:
+    def __init__(self, table: Sequence[Command], steps: list[int], with_scalars: list[int]) -> None:
         self.steps = steps
-        self._places = {position: place for place, position in enumerate(with_scalars)}
+        self._with_scalars = with_scalars
         self._numbers = np.frombuffer(array("i", steps), np.intc)
         self._commands = {number: table[number] for number in np.flatnonzero(np.bincount(self._numbers)).tolist()}
         self.repeats = len(steps) // max(len(self._commands), 1)  # how often a command is issued, on average
@@ -65,7 +65,8 @@ class WorkPath:
         for number, command in addressed.items():
             pattern = command.gm[0].pattern
             facts[number] = indices[uses[number]] if number in uses else len(indices), pattern.lead, pattern.extent
-        use, leads, extents = facts[self._numbers[facts[self._numbers, 0] >= 0]].T  # a column for each address
+        self._is_addressed = facts[:, 0] >= 0
+        use, leads, extents = facts.take(self._numbers[self._is_addressed.take(self._numbers)], axis=0).T
         *self._firsts, end = np.bincount(use + 1, minlength=len(indices) + 1)[: len(indices) + 1].cumsum().tolist()
         self._order = use.argsort(kind="stable")[:end]
         self._leads, self._ends = leads[self._order], (leads + extents)[self._order]
@@ -77,18 +78,14 @@ class WorkPath:
         parts = np.split(self._order, self._firsts[1:])
         return {use: part.tolist() for use, part in zip(self._uses, parts, strict=False)}
 
-    def _work(self) -> Iterator[tuple[int, int | None, int | None]]:
-        """The number of each step of work, and where its address and its scalars stand."""
-        places, entry = self._places, 0
-        work = {number for number, command in self._commands.items() if isinstance(command, _TILE_WORK)}
-        addressed = {number for number, command in self._commands.items() if command.gm}
-        for position, number in enumerate(self.steps):
-            if number in addressed:
-                if number in work:
-                    yield number, entry, places.get(position)
-                entry += 1
-            elif number in work:
-                yield number, None, places.get(position)
+    @cached_property
+    def _work(self) -> tuple[list[int], list[int | None], list[int | None]]:
+        """For each step of work: its number, where its address stands, and where its scalars stand."""
+        positions, is_addressed = self._positions_of(_TILE_WORK), self._is_addressed[self._numbers]
+        entries, places = np.full((2, len(self.steps)), None)
+        entries[is_addressed] = np.arange(np.count_nonzero(is_addressed))
+        places[self._with_scalars] = np.arange(len(self._with_scalars))
+        return self._numbers[positions].tolist(), entries[positions].tolist(), places[positions].tolist()
 
     @cached_property
     def issues(self) -> list[IssuedWork]:
@@ -96,7 +93,7 @@ class WorkPath:
         made: dict[tuple[int, int | None, int | None], IssuedWork] = {}  # a loop's work on tiles repeats
         return [
             made.get(step) or made.setdefault(step, IssuedWork(step[0], self._commands[step[0]], *step[1:]))
-            for step in self._work()
+            for step in zip(*self._work, strict=True)
         ]
 
     @cached_property
@@ -123,7 +120,7 @@ class WorkPath:
         self, calls: Mapping[int, Call], addresses: Sequence[int], scalars: Scalars, ends: Sequence[int]
     ) -> Iterator[None]:
         """Performs one block's work step by step, and pauses whenever as many issues are done as one of `ends` says."""
-        work = self._work()
+        work = zip(*self._work, strict=True)
         for turn, (start, end) in enumerate(pairwise([0, *ends, len(self.steps)])):
             if turn:
                 yield

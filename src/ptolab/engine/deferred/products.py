@@ -110,7 +110,7 @@ class ProductForms:
         return is_small and self.shared_by(blocks) is not None
 
     def run(self, form: Form, blocks: Blocks, memory: GlobalMemory) -> Iterator[None]:
-        """Stores the products of several blocks, and pauses between turns."""
+        """Stores the products of some blocks, and pauses between turns."""
         addresses = BlockAddresses(blocks.addresses, memory)
         for turn, products in enumerate(form):
             if turn:
