@@ -89,6 +89,10 @@ def test_edited_kernel(name, arch, old, new, op, message):
         ("func.func @k(%x: i32) -> i32 attributes {pto.entry} { return %x : i32 }", "cannot return a value"),
         ("func.func @a() { call @b() : () -> ()\nreturn }\nfunc.func @b() { call @a() : () -> ()\nreturn }", "recurse"),
         ("func.func @k(%s: !pto.struct<f32>) { return }", "takes or returns a struct"),
+        (
+            "func.func @k() attributes {pto.kernel_kind = #pto.kernel_kind<vectr>} { return }",
+            "cube or vector, not vectr",
+        ),
         (kernel("pto.set_flag[<PIPE_MTE2>, <PIPE_S>, <EVENT_ID0>]"), "mark the function"),
     ],
 )

@@ -74,6 +74,8 @@ def _verify_ops(module: Module, target: Target) -> None:
     fifos = None
     for function, attrs in module.functions():
         kind = declared_kind(attrs)
+        if kind is None and "pto.kernel_kind" in attrs:
+            raise function.error(f"pto.kernel_kind must be cube or vector, not {attrs['pto.kernel_kind']}")
         _refuse(function, _type_faults(function.signature.inputs))
         for inst, section in with_sections(function):
             op = OPS.get(inst.name)

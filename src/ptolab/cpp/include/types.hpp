@@ -221,7 +221,16 @@ struct Tile : __ptolab::TileBase {
     void SetValidShape(unsigned rows, unsigned cols) { RowMaskInternal = rows, ColMaskInternal = cols; }
     void SetValue(uint32_t offset, T value) { __ptolab::set_value(*this, offset, value); }
     T GetValue(uint32_t offset) { return __ptolab::get_value(*this, offset); }
-    void SetKAligned(bool) {}
+    // On A2/A3 the cube then takes K of f32 factors in steps of 16, not of 8. For most K, that comes to the same.
+    void SetKAligned(bool is_aligned) {
+#ifdef PTO_NPU_ARCH_A2A3
+        if constexpr (__is_same(T, float) && (Space == TileType::Left || Space == TileType::Right)) {
+            constexpr int k = Space == TileType::Left ? ValidC : ValidR;
+            if (is_aligned && (k == DYNAMIC || (k + 7) / 8 % 2))
+                __ptolab_unmodelled("SetKAligned, for a K that it may change,");
+        }
+#endif
+    }
     void SetMadTF32Mode(RoundMode = RoundMode::CAST_ROUND) { __ptolab_unmodelled("SetMadTF32Mode"); }
     void ResetMadMode() {}
 };
