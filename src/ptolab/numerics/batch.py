@@ -82,8 +82,9 @@ def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
     by_left: dict[Hashable, Job] = {}
     for group in by_right.values():
         lhs, rhs = sums[group[0]].factors[0]
+        kind = rhs.shape, rhs.dtype, can_join_rows(lhs, rhs)
         for stack in _in_parts(group, _MAX_ROWS // len(lhs)):
-            by_left.setdefault((*map(left_of.get, stack), rhs.shape, rhs.dtype), []).append(stack)
+            by_left.setdefault((*map(left_of.get, stack), kind), []).append(stack)
     most = min(_JOB, sum(_cost(sums, stack) for stacks in by_left.values() for stack in stacks) // _FEWEST_JOBS)
     for stacks in by_left.values():
         yield from _in_parts(stacks, most // _cost(sums, stacks[0]))
