@@ -64,6 +64,7 @@ def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Array], _Item]) -
 
 
 def _can_stack(work: Sum) -> bool:
+    """Joining a left factor to others puts it in order along K, which could change how BLAS rounds."""
     lhs, rhs = work.factors[0]
     is_product = work.identities is not None and work.start is None
     return is_product and (lhs.strides[1] == lhs.itemsize or can_join_rows(lhs, rhs))

@@ -44,12 +44,13 @@ def _product(lhs: Array, rhs: Array) -> Array:
 def all_products(lefts: Sequence[Array], rights: Sequence[Array]) -> list[list[Array]]:
     """For each right factor, its product with each left one. Each has the bits that it would have alone.
 
-    The right factors have one shape and type. Several left ones must all be stored along K, unless `can_join_rows`.
+    The right factors have one shape and type, and `can_join_rows` says the same of every pair. If it says no, several
+    left factors must all be stored along K.
     """
     kept = [_without_padding(lhs, rights[0]) for lhs in lefts]
     lhs, heights = kept[0] if len(kept) == 1 else np.concatenate(kept), list(map(len, kept))
     if len(lefts) == 1 or can_join_rows(lefts[0], rights[0]):
-        results = _unpadded(lhs, rights, takes_dot_products(max(lefts, key=len), rights[0]))
+        results = _unpadded(lhs, rights, takes_dot_products(lefts[0], rights[0]))
     else:
         results = _in_slices(partial(_part_by_part, heights), lhs, rights)
     parts = list(zip(pairwise(accumulate(heights, initial=0)), map(len, lefts), strict=True))
@@ -85,10 +86,10 @@ def _add(total: Array, part: Array) -> Array:
 
 
 def _without_padding(lhs: Array, rhs: Array) -> Array:
-    """A small batch is padded to the height of its tile, with zeros or with copies of its one row.
+    """The left factor, with only the first of the equal rows at its end.
 
-    Of equal rows at the end, one is kept. Even a row of zeros has to meet each NaN and infinity of the right factor.
-    A small product is only trimmed if all its rows are equal.
+    A small batch is padded to the height of its tile, with zeros or with copies of its one row. Even a row of zeros has
+    to meet each NaN and infinity of the right factor. A small product is only trimmed if all its rows are equal.
     """
     if len(lhs) < _PADDED_ROWS:
         return lhs

@@ -221,7 +221,8 @@ struct Tile : __ptolab::TileBase {
     void SetValidShape(unsigned rows, unsigned cols) { RowMaskInternal = rows, ColMaskInternal = cols; }
     void SetValue(uint32_t offset, T value) { __ptolab::set_value(*this, offset, value); }
     T GetValue(uint32_t offset) { return __ptolab::get_value(*this, offset); }
-    // On A2/A3 the cube then takes K of f32 factors in steps of 16, not of 8. For most K, that comes to the same.
+    // On A2/A3 the cube then takes K of f32 factors in steps of 16, not of 8.
+    // That comes to the same unless K is 1 to 8 above a multiple of 16.
     void SetKAligned(bool is_aligned) {
 #ifdef PTO_NPU_ARCH_A2A3
         if constexpr (__is_same(T, float) && (Space == TileType::Left || Space == TileType::Right)) {

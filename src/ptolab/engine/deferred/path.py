@@ -66,7 +66,8 @@ class WorkPath:
             pattern = command.gm[0].pattern
             facts[number] = indices[uses[number]] if number in uses else len(indices), pattern.lead, pattern.extent
         self._is_addressed = facts[:, 0] >= 0
-        use, leads, extents = facts.take(self._numbers[self._is_addressed.take(self._numbers)], axis=0).T
+        with_address = self._numbers[self._is_addressed.take(self._numbers)]
+        use, leads, extents = facts.take(with_address, axis=0).T  # a column for each address
         *self._firsts, end = np.bincount(use + 1, minlength=len(indices) + 1)[: len(indices) + 1].cumsum().tolist()
         self._order = use.argsort(kind="stable")[:end]
         self._leads, self._ends = leads[self._order], (leads + extents)[self._order]
