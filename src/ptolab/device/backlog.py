@@ -18,7 +18,7 @@ from ptolab.trace import BUFFER_BITS
 
 # The backlog keeps freed buffers alive, and a result should still be in the cache when its reader comes.
 _MAX_FREED_BYTES = 48 << 20
-_MAX_ADDRESSES = 1 << 20
+_MAX_ADDRESSES = 1 << 22
 _MAX_BLOCKS = 4096
 _MAX_LEVELS = 256
 

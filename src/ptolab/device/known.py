@@ -9,12 +9,10 @@ from ptolab.device.calls import EnginePool
 from ptolab.device.state import MachineState
 from ptolab.device.turns import Turns
 from ptolab.engine.deferred.path import PointerUse, WorkPath
-from ptolab.engine.deferred.plans import FEWEST_BLOCKS, LockstepPlans
+from ptolab.engine.deferred.plans import FEWEST_BLOCKS, MANY_REPEATS, LockstepPlans
 from ptolab.engine.deferred.products import ProductForms
 from ptolab.target import CoreKind
 from ptolab.trace import Trace
-
-_MANY_REPEATS = 64
 
 
 class KnownPath:
@@ -38,7 +36,7 @@ class KnownBlock:
         self.turns = Turns(state, [core.path for core in cores], traces)
         self.has_atomics = any(core.path.has_atomics for core in cores)
         # The rounds of a loop are planned once, so with many of them a plan soon pays for itself.
-        self.fewest_blocks = 2 if all(core.path.repeats >= _MANY_REPEATS for core in cores) else FEWEST_BLOCKS
+        self.fewest_blocks = 2 if all(core.path.repeats >= MANY_REPEATS for core in cores) else FEWEST_BLOCKS
         self.blocks_done = 0
         self._products: dict[frozenset[PointerUse], ProductForms] = {}
 

@@ -33,6 +33,13 @@ class Performer:
 
     def perform(self, known: KnownBlock, cores: Sequence[Blocks], rewritten: frozenset[PointerUse]) -> None:
         """`rewritten` are the loads that may bring what the launch itself stores."""
+        if len(cores) == 1 and known.cores[0].kind == "vector":
+            for run in known.cores[0].plans.runs(cores[0]):
+                self._perform(known, [run], rewritten)
+        else:
+            self._perform(known, cores, rewritten)
+
+    def _perform(self, known: KnownBlock, cores: Sequence[Blocks], rewritten: frozenset[PointerUse]) -> None:
         waiting, has_cube = len(cores[0].traces), known.cores[0].kind == "cube"
         # The order of atomic stores decides how their sums round.
         may_batch = waiting >= known.fewest_blocks and not known.has_atomics

@@ -18,7 +18,7 @@ _Item = TypeVar("_Item")
 _PER_THREAD = 1 << 20  # elements of right factors that pay for a thread
 _WORTH_SHARING = 1 << 16  # elements of one; on smaller ones, threads would mostly wait for the interpreter's lock
 _MAX_ROWS = 512  # in a stack
-_JOB = 1 << 30  # multiplications that one thread takes at a time, at most
+_JOB = 1 << 32  # multiplications that one thread takes at a time, at most
 _FEWEST_JOBS = 8
 
 
@@ -88,6 +88,7 @@ def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
             by_left.setdefault((*map(left_of.get, stack), kind), []).append(stack)
     most = min(_JOB, sum(_cost(sums, stack) for stacks in by_left.values() for stack in stacks) // _FEWEST_JOBS)
     for stacks in by_left.values():
+        stacks.sort(key=lambda stack: sums[stack[0]].factors[0][1].ctypes.data)  # so a job reads one region
         yield from _in_parts(stacks, most // _cost(sums, stacks[0]))
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ptolab.engine.deferred.path import IssuedWork, WorkPath
+from ptolab.engine.deferred.path import Stretch, WorkPath
 from ptolab.numerics.encodings import PAIRS
 from ptolab.numerics.stacking import Stacking, stacking_of
 from ptolab.trace import Command, LocalAccess
@@ -27,14 +27,19 @@ class TileEffects(NamedTuple):
     spoiled: tuple[TileSlice, ...] = ()
 
 
+class NeededIssue(NamedTuple):
+    offset: int  # in its stretch
+    number: int
+    live: int  # the cells that are read later
+
+
 def _is_array(tile: TileSlice) -> bool:
     return tile.layout.plain and tile.layout.element not in PAIRS
 
 
-def _effects(issue: IssuedWork) -> TileEffects:
-    command = issue.command
+def _effects(command: Command, takes_scalars: bool) -> TileEffects:
     one_by_one = TileEffects(None, tuple(access.tile for access in command.local))
-    if issue.scalars is not None or not all(map(_is_array, one_by_one.sources)):
+    if takes_scalars or not all(map(_is_array, one_by_one.sources)):
         return one_by_one
     if isinstance(command, c.Load) and command.is_plain:
         return TileEffects(Stacking(), (), command.dst)
@@ -55,9 +60,9 @@ class PathLiveness:
     """A block's UB, and the storage of each tile that has no address, lie side by side in one *row* of bytes."""
 
     def __init__(self, path: WorkPath, storage: LocalStorage) -> None:
-        self.issues = path.issues
-        self.commands: dict[int, Command] = {issue.number: issue.command for issue in path.issues}
-        self.effects = {issue.number: _effects(issue) for issue in {i.number: i for i in path.issues}.values()}
+        self.path = path
+        self.commands = {number: path.commands[number] for number in dict.fromkeys(path.issues.numbers)}
+        self.effects = {n: _effects(command, n in path.taking_scalars) for n, command in self.commands.items()}
         tiles = {access.tile for command in self.commands.values() for access in command.local}
         self.arenas: dict[int, slice] = {}  # side by side
         self.size = 0
@@ -68,8 +73,7 @@ class PathLiveness:
         self.covered: dict[TileSlice, int] = {}
         for tile in tiles:
             self.touched[tile], self.covered[tile] = self._cells(tile)
-        # For each issue: the cells that are read later, or None if it is not needed.
-        self.live_after: list[int | None] = []
+        self.needed: list[list[NeededIssue]] = []  # of each stretch; equal lists are mostly one object
         cells = f"{self._find_live_cells():b}"[::-1]
         self.read_before_written = [run.span() for run in re.finditer("1+", cells)]  # ranges of cells
 
@@ -92,29 +96,39 @@ class PathLiveness:
     def _find_live_cells(self) -> int:
         """Gives those that are live at the start. Each command is kept once, so that a fault in binding it shows."""
         live, kept = 0, set[int]()
-        # The rounds of a loop are mostly alike. Equal sets are one object, so that they compare by identity.
-        sets: dict[int, int] = {}
-        known: dict[tuple[int, int, bool], tuple[int, bool]] = {}
-        for issue in reversed(self.issues):
-            key = issue.number, id(live), issue.number in kept
-            if key not in known:
-                before, is_needed = self._live_before(issue.number, live, may_drop=issue.number in kept)
-                known[key] = sets.setdefault(before, before), is_needed
-                kept.add(issue.number)
-            before, is_needed = known[key]
-            self.live_after.append(live if is_needed else None)
-            live = before
-        self.live_after.reverse()
+        known: dict[tuple[Stretch, int], tuple[list[NeededIssue], int]] = {}  # the rounds of a loop are mostly alike
+        for stretch in reversed(self.path.stretches):
+            found = known.get((stretch, live))
+            if found is None:
+                is_lasting, found = kept.issuperset(stretch), self._needed_in(stretch, live, kept)
+                if is_lasting:
+                    known[stretch, live] = found
+            needed, live = found
+            self.needed.append(needed)
+        self.needed.reverse()
         return live
 
-    def _live_before(self, number: int, live: int, may_drop: bool) -> tuple[int, bool]:
+    def _needed_in(self, stretch: Stretch, live: int, kept: set[int]) -> tuple[list[NeededIssue], int]:
+        """Also gives the cells that are live before the stretch, and adds its commands to `kept`."""
+        needed = []
+        for offset in reversed(range(len(stretch))):
+            number = stretch[offset]
+            if number not in kept or self._has_effect(number, live):
+                needed.append(NeededIssue(offset, number, live))
+                live = self._live_before(number, live)
+                kept.add(number)
+        return needed[::-1], live
+
+    def _has_effect(self, number: int, live: int) -> bool:
+        _, _, result, spoiled = self.effects[number]
+        if result is None or any(self.touched[tile] & live for tile in (result, *spoiled)):
+            return True
+        return bool(selecting(self.commands[number]))  # an index may be out of bounds, which has to be reported
+
+    def _live_before(self, number: int, live: int) -> int:
         _, sources, result, spoiled = self.effects[number]
-        written = (result, *spoiled) if result else ()
-        may_fail = selecting(self.commands[number])  # an index may be out of bounds, which has to be reported
-        if may_drop and written and not may_fail and not any(self.touched[tile] & live for tile in written):
-            return live, False
-        for tile in written:
+        for tile in (result, *spoiled) if result else ():
             live &= ~self.covered[tile]
         for tile in sources:
             live |= self.touched[tile]
-        return live, True
+        return live

@@ -12,7 +12,7 @@ import numpy as np
 from ptolab import numerics
 from ptolab.engine.deferred.addresses import BlockAddresses
 from ptolab.engine.deferred.liveness import CELL
-from ptolab.engine.deferred.path import Blocks, IssuedWork, operands_at
+from ptolab.engine.deferred.path import Blocks, Issues, operands_at
 from ptolab.engine.deferred.plans import LockstepPlan
 from ptolab.engine.deferred.schedule import Action, Held, OneByOne, Pair, Spill, Spoil, TilePlace
 from ptolab.engine.fast import FastEngine
@@ -46,19 +46,21 @@ class _Batch:
     addresses: BlockAddresses
     listener_of: Callable[[Trace], Listener]
     calls: Sequence[Mapping[int, Call]]
-    issues: Iterator[IssuedWork]  # those with operands that are still to come
+    issues: Issues
+    coming: Iterator[int]  # the issues with operands that are still to come
 
     def one_by_one(self) -> None:
-        issue = next(self.issues)
+        issue = next(self.coming)
+        number, entry, place = self.issues.numbers[issue], self.issues.entries[issue], self.issues.places[issue]
         for calls, (trace, scalars) in zip(self.calls, self.blocks.each(), strict=True):
-            calls[issue.number](*operands_at(issue.entry, issue.scalars, trace.addresses, scalars))
+            calls[number](*operands_at(entry, place, trace.addresses, scalars))
 
     def load(self, pattern: AccessShape, target: Array) -> None:
-        entry: Any = next(self.issues).entry
+        entry: Any = self.issues.entries[next(self.coming)]
         self.addresses.load(entry, pattern, target)
 
     def store(self, pattern: AccessShape, source: Array) -> None:
-        entry: Any = next(self.issues).entry
+        entry: Any = self.issues.entries[next(self.coming)]
         self.addresses.store(entry, pattern, source)
 
     def select(self, command: c.Compute, arguments: Mapping[str, Any], selectors: Sequence[Array], step: Step) -> None:
@@ -89,7 +91,7 @@ class Lockstep:
         self._workspace = workspace
         self.rows = workspace[-count * plan.pitch :].reshape(count, plan.pitch)
         self._batch = _Batch()
-        self._steps = [self._bind(action) for action in plan.actions]
+        self._steps = [self._bind(action) for action in plan.schedule.actions]
 
     def run(
         self,
@@ -100,15 +102,16 @@ class Lockstep:
         ends: Sequence[int],
     ) -> Iterator[None]:
         """It pauses as `WorkPath.replay` does. `calls` are each block's on a `BlockEngine`, if the plan has any."""
-        batch, steps, plan = self._batch, self._steps, self._plan
+        batch, steps, liveness, schedule = self._batch, self._steps, self._plan.liveness, self._plan.schedule
         batch.blocks, batch.listener_of, batch.calls = blocks, listener_of, calls
-        batch.issues, batch.addresses = iter(plan.operands), BlockAddresses(blocks.addresses, memory)
-        for first, end in plan.liveness.read_before_written:
+        batch.issues, batch.coming = liveness.path.issues, iter(schedule.with_operands)
+        batch.addresses = BlockAddresses(blocks.addresses, memory)
+        for first, end in liveness.read_before_written:
             self.rows[:, first * CELL : end * CELL] = memory.fill
-        for turn, (start, end) in enumerate(pairwise([0, *ends, -1])):
+        for turn, (start, end) in enumerate(pairwise([0, *ends, len(batch.issues.numbers)])):
             if turn:
                 yield
-            for index in plan.order[plan.firsts[start] : plan.firsts[end]]:
+            for index in schedule.order[schedule.firsts[start] : schedule.firsts[end]]:
                 steps[index]()
         vars(batch).clear()
 
@@ -118,17 +121,18 @@ class Lockstep:
         count, pitch = self.rows.shape
         data = self.rows
         if home:
-            data, offset, pitch = self._workspace, offset + count * self._plan.homes[home], home.size
+            data, offset = self._workspace, offset + count * self._plan.homes[home]
+            pitch = 0 if home.is_shared else home.size
         return np.ndarray((count, *(shape or tile.shape)), tile.dtype, data, offset, (pitch, *strides))
 
     def _kept(self, held: Held) -> Array:
-        return self._view(TilePlace(held.tile, held, 0, held.strides), held.shape)
+        return self._source(TilePlace(held.tile, held, 0, held.strides), held)
 
     def _source(self, source: TilePlace, result: Held) -> Array:
-        """A source is cut to one row or column where the result is."""
+        """A source is cut to one row, column or block where the result is."""
         extents = zip(source.tile.shape, result.tile.shape, result.shape, strict=True)
         rows, cols = (1 if kept < whole else own for own, whole, kept in extents)
-        return self._view(source, (rows, cols))
+        return self._view(source, (rows, cols))[: 1 if result.is_shared else None]
 
     def _bind(self, action: Action) -> Step:
         match action:

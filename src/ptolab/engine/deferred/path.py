@@ -16,17 +16,17 @@ from ptolab.trace import Command, Trace
 from ptolab.trace import commands as c
 
 Scalars = Sequence[tuple[Any, ...]]  # of one block: the scalar operands of each issue that has some
+Stretch = tuple[int, ...]  # the numbers of some issues in a row
 
 _TILE_WORK = c.Load, c.Store, c.Move, c.Matmul, c.Compute
 
 
-class IssuedWork(NamedTuple):
-    """One step of work."""
+class Issues(NamedTuple):
+    """The steps of work of a path, but for the reads of the scalar unit, which have been made."""
 
-    number: int
-    command: Command
-    entry: int | None  # where its address stands in `Trace.addresses`, if it has one
-    scalars: int | None  # where its scalar operands stand among those of the block, if it has some
+    numbers: list[int]
+    entries: list[int | None]  # where each one's address stands in `Trace.addresses`, if it has one
+    places: list[int | None]  # where its scalar operands stand among those of the block, if it has some
 
 
 def operands_at(entry: int | None, place: int | None, addresses: Sequence[int], scalars: Scalars) -> tuple[Any, ...]:
@@ -54,20 +54,20 @@ class WorkPath:
         self.steps = steps
         self._with_scalars = with_scalars
         self._numbers = np.frombuffer(array("i", steps), np.intc)
-        self._commands = {number: table[number] for number in np.flatnonzero(np.bincount(self._numbers)).tolist()}
-        self.repeats = len(steps) // max(len(self._commands), 1)  # how often a command is issued, on average
-        addressed = {number: command for number, command in self._commands.items() if command.gm}
+        self.commands = {number: table[number] for number in np.flatnonzero(np.bincount(self._numbers)).tolist()}
+        self.repeats = len(steps) // max(len(self.commands), 1)  # how often a command is issued, on average
+        addressed = {number: command for number, command in self.commands.items() if command.gm}
         self.has_atomics = any(command.gm[0].atomic for command in addressed.values())
         uses = {number: _use_of(command) for number, command in addressed.items() if isinstance(command, c.Work)}
         indices = {use: index for index, use in enumerate(dict.fromkeys(uses.values()))}
         # For each command: the index of its use (or else one more than the last), its pattern's lead, and its extent.
-        facts = np.full((max(self._commands, default=0) + 1, 3), -1, np.int64)
+        facts = np.full((max(self.commands, default=0) + 1, 3), -1, np.int64)
         for number, command in addressed.items():
             pattern = command.gm[0].pattern
             facts[number] = indices[uses[number]] if number in uses else len(indices), pattern.lead, pattern.extent
         self._is_addressed = facts[:, 0] >= 0
-        with_address = self._numbers[self._is_addressed.take(self._numbers)]
-        use, leads, extents = facts.take(with_address, axis=0).T  # a column for each address
+        self.addressed = self._numbers[self._is_addressed.take(self._numbers)]  # the command of each address
+        use, leads, extents = facts.take(self.addressed, axis=0).T  # a column for each address
         *self._firsts, end = np.bincount(use + 1, minlength=len(indices) + 1)[: len(indices) + 1].cumsum().tolist()
         self._order = use.argsort(kind="stable")[:end]
         self._leads, self._ends = leads[self._order], (leads + extents)[self._order]
@@ -80,22 +80,24 @@ class WorkPath:
         return {use: part.tolist() for use, part in zip(self._uses, parts, strict=False)}
 
     @cached_property
-    def _work(self) -> tuple[list[int], list[int | None], list[int | None]]:
-        """For each step of work: its number, where its address stands, and where its scalars stand."""
+    def issues(self) -> Issues:
         positions, is_addressed = self._positions_of(_TILE_WORK), self._is_addressed[self._numbers]
         entries, places = np.full((2, len(self.steps)), None)
         entries[is_addressed] = np.arange(np.count_nonzero(is_addressed))
         places[self._with_scalars] = np.arange(len(self._with_scalars))
-        return self._numbers[positions].tolist(), entries[positions].tolist(), places[positions].tolist()
+        return Issues(self._numbers[positions].tolist(), entries[positions].tolist(), places[positions].tolist())
 
     @cached_property
-    def issues(self) -> list[IssuedWork]:
-        """All the work, but for the reads of the scalar unit, which have been made."""
-        made: dict[tuple[int, int | None, int | None], IssuedWork] = {}  # a loop's work on tiles repeats
-        return [
-            made.get(step) or made.setdefault(step, IssuedWork(step[0], self._commands[step[0]], *step[1:]))
-            for step in zip(*self._work, strict=True)
-        ]
+    def stretches(self) -> list[Stretch]:
+        """The issues, cut at each event and at each round of a loop."""
+        numbers = self.issues.numbers
+        cuts = self.issues_before(self._positions_of((c.EventCommand, c.Iteration)).tolist())
+        return [tuple(numbers[first:end]) for first, end in pairwise([0, *cuts, len(numbers)]) if first < end]
+
+    @cached_property
+    def taking_scalars(self) -> set[int]:
+        """The commands that come with scalar operands."""
+        return {self.steps[position] for position in self._with_scalars}
 
     @cached_property
     def stores(self) -> list[int]:
@@ -106,11 +108,11 @@ class WorkPath:
     def events(self) -> list[tuple[int, c.EventCommand]]:
         """The steps that send or receive an event, with their positions."""
         positions = self._positions_of(c.EventCommand).tolist()
-        return [(at, cast(c.EventCommand, self._commands[self.steps[at]])) for at in positions]
+        return [(at, cast(c.EventCommand, self.commands[self.steps[at]])) for at in positions]
 
     def _positions_of(self, types: type[Command] | tuple[type[Command], ...]) -> Array:
-        is_wanted = np.zeros(max(self._commands, default=0) + 1, bool)
-        is_wanted[[number for number, command in self._commands.items() if isinstance(command, types)]] = True
+        is_wanted = np.zeros(max(self.commands, default=0) + 1, bool)
+        is_wanted[[number for number, command in self.commands.items() if isinstance(command, types)]] = True
         return np.flatnonzero(is_wanted[self._numbers])
 
     def issues_before(self, positions: Sequence[int]) -> list[int]:
@@ -121,7 +123,7 @@ class WorkPath:
         self, calls: Mapping[int, Call], addresses: Sequence[int], scalars: Scalars, ends: Sequence[int]
     ) -> Iterator[None]:
         """Performs one block's work step by step, and pauses whenever as many issues are done as one of `ends` says."""
-        work = zip(*self._work, strict=True)
+        work = zip(*self.issues, strict=True)
         for turn, (start, end) in enumerate(pairwise([0, *ends, len(self.steps)])):
             if turn:
                 yield

@@ -166,7 +166,8 @@ class ProductForms:
                 raise _Irreducible
             return found
 
-        for index, (_, command, entry, _) in enumerate(self._path.issues):
+        for index, (number, entry, _) in enumerate(zip(*self._path.issues, strict=True)):
+            command = self._path.commands[number]
             if index in turns_ending:
                 form += [[] for _ in range(turns_ending.pop(index))]
                 forget_rewritten()

@@ -4,18 +4,18 @@ NumPy is fastest on arrays with no gaps. So a result is not put in UB, but *held
 *spilled* to UB only if an op needs its bytes in some other arrangement.
 
 A held tile whose rows are all equal, as after `tcolexpand`, is *narrow*: only one row is kept, and ops that keep rows
-equal compute only that. Likewise for columns.
+equal compute only that. Likewise for columns. One that is the same in all blocks is *shared*, and computed once.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
-from ptolab.engine.deferred.liveness import PathLiveness
-from ptolab.engine.deferred.path import IssuedWork
+from ptolab.engine.deferred.liveness import NeededIssue, PathLiveness
 from ptolab.numerics.stacking import Stacking
+from ptolab.trace.records import selecting
 from ptolab.trace.tiles import TileSlice
 
 Pair = tuple[int, int]  # for rows and for columns
@@ -28,6 +28,7 @@ def _pitches(tile: TileSlice) -> Pair:
 class Held(NamedTuple):
     tile: TileSlice
     shape: Pair  # of what is kept
+    is_shared: bool = False
 
     @property
     def size(self) -> int:
@@ -101,35 +102,51 @@ def place_in(held: Held, tile: TileSlice) -> TilePlace | None:
     return TilePlace(tile, held, offset, (down, across))
 
 
-class Schedule:
-    """`equal_rows` are the numbers of the loads that are known to bring the same values for each row."""
+class AlikeLoads(NamedTuple):
+    """The numbers of the loads that are known to bring the same values over and over."""
 
-    def __init__(self, liveness: PathLiveness, equal_rows: Set[int]) -> None:
+    for_each_row: frozenset[int] = frozenset()
+    for_each_block: frozenset[int] = frozenset()
+
+
+class _Scheduled(NamedTuple):
+    """What becomes of one stretch."""
+
+    order: list[int]
+    with_operands: list[int]  # offsets in the stretch
+    held: tuple[Held, ...]  # afterwards
+
+
+class Schedule:
+    def __init__(self, liveness: PathLiveness, alike: AlikeLoads) -> None:
         self._liveness = liveness
-        self._equal_rows = equal_rows
+        self._alike = alike
         self._held: list[Held] = []  # no two share a cell
-        indices: dict[Action, int] = {}
-        self.steps: list[tuple[int, IssuedWork]] = []  # each with the index of its action
-        self.firsts: list[int] = []  # for each issue: how many steps come before it
-        # The rounds of a loop are mostly alike. Equal states are one object, so that they compare by identity.
-        states: dict[tuple[Held, ...], tuple[Held, ...]] = {}
-        known: dict[tuple[int, int, int], tuple[list[int], tuple[Held, ...]]] = {}
-        state: tuple[Held, ...] = ()
-        for issue, live in zip(liveness.issues, liveness.live_after, strict=True):
-            self.firsts.append(len(self.steps))
-            if live is None:
-                continue
-            key = issue.number, id(live), id(state)
-            if key not in known:
-                self._held = list(state)
-                taken = [indices.setdefault(action, len(indices)) for action in self._actions(issue.number, live)]
-                after = tuple(held for held in self._held if liveness.touched[held.tile] & live)
-                known[key] = taken, states.setdefault(after, after)
-            taken, state = known[key]
-            for index in taken:
-                self.steps.append((index, issue))
-        self.firsts.append(len(self.steps))
-        self.actions = list(indices)
+        self._indices: dict[Action, int] = {}
+        self.order: list[int] = []  # indices into `actions`
+        self.with_operands: list[int] = []  # the issues that come with operands, which their actions take in turn
+        self.firsts = {0: 0}  # for the issues at which stretches meet: how much of `order` comes before
+        known: dict[tuple[int, tuple[Held, ...]], _Scheduled] = {}  # the rounds of a loop are mostly alike
+        held: tuple[Held, ...] = ()
+        first = 0
+        for stretch, needed in zip(liveness.path.stretches, liveness.needed, strict=True):
+            key = id(needed), held
+            order, offsets, held = known.get(key) or known.setdefault(key, self._schedule(needed, held))
+            self.order += order
+            self.with_operands += [first + offset for offset in offsets]
+            first += len(stretch)
+            self.firsts[first] = len(self.order)
+        self.actions = list(self._indices)
+
+    def _schedule(self, needed: Sequence[NeededIssue], held: Sequence[Held]) -> _Scheduled:
+        liveness, indices, self._held = self._liveness, self._indices, list(held)
+        order, with_operands = [], []
+        for offset, number, live in needed:
+            order += [indices.setdefault(action, len(indices)) for action in self._actions(number, live)]
+            self._held = [held for held in self._held if liveness.touched[held.tile] & live]
+            if liveness.effects[number].stacking is None or liveness.commands[number].gm:
+                with_operands.append(offset)
+        return _Scheduled(order, with_operands, tuple(self._held))
 
     def _actions(self, number: int, live: int) -> Iterator[Action]:
         stacking, tiles, result, spoiled = self._liveness.effects[number]
@@ -141,8 +158,9 @@ class Schedule:
             yield OneByOne(number)
             return
         sources = tuple(map(self._place, tiles))
-        held = Held(result, self._result_shape(number, stacking, result, sources)) if result else None
-        if held:
+        held = None
+        if result:
+            held = Held(result, self._result_shape(number, stacking, result, sources), self._is_shared(number, sources))
             yield from self._overwrite(held, live)
         yield Stacked(number, sources, held)
         for garbage in (Held(tile, (1, 1)) for tile in spoiled if touched[tile] & live):
@@ -158,13 +176,20 @@ class Schedule:
         return next(filter(None, places), None) or self._in_ub(tile)
 
     def _result_shape(self, number: int, stacking: Stacking, result: TileSlice, sources: tuple[TilePlace, ...]) -> Pair:
-        if number in self._equal_rows:
+        if number in self._alike.for_each_row:
             return 1, result.shape[1]
         rows, cols = (
             1 if keeps and all(s.tile.shape[axis] == 1 or not s.strides[axis] for s in sources) else result.shape[axis]
             for axis, keeps in enumerate(stacking)
         )
         return rows, cols
+
+    def _is_shared(self, number: int, sources: tuple[TilePlace, ...]) -> bool:
+        """An op with indices enters them in each block's trace, and so is never done for one block only."""
+        if not sources:
+            return number in self._alike.for_each_block
+        are_shared = all(source.home and source.home.is_shared for source in sources)
+        return are_shared and not selecting(self._liveness.commands[number])
 
     def _spill(self, cells: int) -> Iterator[Spill]:
         for held in [held for held in self._held if self._liveness.touched[held.tile] & cells]:
