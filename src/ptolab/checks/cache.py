@@ -18,7 +18,7 @@ from ptolab.findings.fixes import FlushCache, PublishStore
 from ptolab.findings.problem import Fix
 from ptolab.ordering.access_boxes import ATOMIC_SET, Field, access_boxes
 from ptolab.ordering.access_table import AccessTable, Points, Rows
-from ptolab.ordering.arrays import Ints, Mask, distinct, heads, joined
+from ptolab.ordering.arrays import Ints, Mask, among, distinct, heads, joined
 from ptolab.ordering.conflicts import conflicts
 from ptolab.ordering.edges import ISSUE
 from ptolab.ordering.happens_before import HappensBefore
@@ -49,7 +49,7 @@ def _residence(table: AccessTable, rows: Rows) -> tuple[Ints, Ints]:
     """For cached accesses: the position at which the line was filled, and that by which it is back in memory."""
     lines = rows.start // CACHE_LINE
     others = table.rows.select(table.flag(Field.CACHED, table.rows))
-    others = others.select(np.isin(others.start // CACHE_LINE, lines))
+    others = others.select(among(others.start // CACHE_LINE, lines))
     flushes = _line_flushes(table, distinct(rows.record))
     record = np.concatenate([rows.record, others.record, flushes[0]])
     lines = np.concatenate([lines, others.start // CACHE_LINE, flushes[1]])

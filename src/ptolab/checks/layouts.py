@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -70,10 +70,16 @@ def _meetings(commands: Sequence[Command], space: str, kind: KindOf) -> Iterator
             yield _Meeting(readers, writers)
 
 
+def _positions(steps: Ints, commands: Collection[int]) -> Ints:
+    is_wanted = np.zeros(max(commands) + 2, bool)
+    is_wanted[list(commands)] = True
+    return is_wanted.take(steps, mode="clip").nonzero()[0]
+
+
 def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: KindOf) -> Iterator[WriteToRead]:
     """The flows whose read and write are of different kinds. `steps` has the index of each step's command."""
     for readers, writers in meetings:
-        reads_at, writes_at = (np.flatnonzero(np.isin(steps, list(uses), kind="table")) for uses in (readers, writers))
+        reads_at, writes_at = (_positions(steps, uses) for uses in (readers, writers))
         last = writes_at.searchsorted(reads_at) - 1
         reads_at, writes_at = reads_at[last >= 0], writes_at[last[last >= 0]]
         for first in np.unique(keyed(steps[reads_at], steps[writes_at]), return_index=True)[1]:

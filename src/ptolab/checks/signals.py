@@ -10,7 +10,7 @@ from ptolab.checks.facts import step_fact
 from ptolab.findings import Problem, StepFact
 from ptolab.findings.sync import SignalLeftSet, SignalMovesOn
 from ptolab.ordering.access_table import AccessTable
-from ptolab.ordering.arrays import Ints, distinct, grouped, heads
+from ptolab.ordering.arrays import Ints, among, distinct, grouped, heads
 from ptolab.ordering.happens_before import HappensBefore
 from ptolab.ordering.inter_core import on_thread
 from ptolab.ordering.signal_log import EQ, SignalLog, WordUses
@@ -32,7 +32,7 @@ def _by_ops(table: AccessTable, polls: WordUses, notifies: WordUses) -> Iterator
 
 def _left_set(table: AccessTable, log: SignalLog, contents: Contents) -> Iterator[Problem]:
     """Library ops look after their own words."""
-    polls = log.polls.select((log.polls.internal == 0) & np.isin(log.polls.word, log.notifies.word))
+    polls = log.polls.select((log.polls.internal == 0) & among(log.polls.word, log.notifies.word))
     before, after = np.zeros((2, len(log.addresses)), np.int64)
     for word in distinct(polls.word).tolist():
         before[word], after[word] = contents(int(log.addresses[word])) or (0, 0)

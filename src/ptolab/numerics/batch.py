@@ -18,7 +18,7 @@ _Item = TypeVar("_Item")
 _PER_THREAD = 1 << 20  # elements of right factors that pay for a thread
 _WORTH_SHARING = 1 << 16  # elements of one; on smaller ones, threads would mostly wait for the interpreter's lock
 _MAX_ROWS = 512  # in a stack
-_JOB = 1 << 32  # multiplications that one thread takes at a time, at most
+_JOB = 1 << 31  # multiplications that one thread takes at a time, at most
 _FEWEST_JOBS = 8
 
 

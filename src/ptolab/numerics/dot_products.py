@@ -22,6 +22,7 @@ _CPUS = {
 }
 _ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
 _ROWS_AT_ONCE = 4  # by NumKong's kernels; rows that are left over take them far longer
+_WORTH_PACKING_COLUMNS = 32  # rows of the left factor
 _COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
 _STAGED_DEPTH = 512
 _CACHE_LINE = 64
@@ -35,6 +36,21 @@ def has_dot_products(dtype: DType) -> bool:
     import numkong
 
     return any(map(numkong.get_capabilities().get, _CPUS[name_of(dtype)]))
+
+
+@cache
+def has_only_avx2() -> bool:
+    """Then there are no such instructions, and NumKong's kernels are made of plain multiplications."""
+    if not HAS_NUMKONG:
+        return False
+    import numkong
+
+    return {name for name, has in numkong.get_capabilities().items() if has} == {"serial", "haswell"}
+
+
+def packs_right_factor(lhs: Array) -> bool:
+    """With AVX2, int8 is a third quicker if at least 128 vectors are packed. For few rows that does not pay."""
+    return lhs.dtype.kind == "i" and len(lhs) >= _WORTH_PACKING_COLUMNS and has_only_avx2()
 
 
 def _padded(rows: int, cols: int, dtype: DType) -> Array:
@@ -63,6 +79,8 @@ def dot_products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
     if len(lhs) > _ROWS_AT_ONCE and (missing := -len(lhs) % _ROWS_AT_ONCE):
         return [result[:-missing].copy("K") for result in dot_products(np.concatenate([lhs, lhs[:missing]]), rights)]
     rows, width = _along_k(lhs), rights[0].shape[1]
+    if packs_right_factor(lhs):
+        return [_with_packed_columns(rows, rhs) for rhs in rights]
     groups = [numkong.dots_pack(rows[first : first + _ROWS]) for first in range(0, len(rows), _ROWS)]
     if len(groups) == 1 and width <= _COLUMNS:
         return [np.asarray(numkong.dots_packed(_along_k(rhs.T), groups[0])).T for rhs in rights]
@@ -73,6 +91,14 @@ def dot_products(lhs: Array, rights: Sequence[Array]) -> list[Array]:
             for row, group in zip(range(0, len(rows), _ROWS), groups, strict=True):
                 result[col : col + _COLUMNS, row : row + _ROWS] = np.asarray(numkong.dots_packed(columns, group))
     return [result.T for result in results]
+
+
+def _with_packed_columns(rows: Array, rhs: Array) -> Array:
+    import numkong
+
+    blocks = (_along_k(rhs[:, col : col + _COLUMNS].T) for col in range(0, rhs.shape[1], _COLUMNS))
+    parts = [np.asarray(numkong.dots_packed(rows, numkong.dots_pack(block))) for block in blocks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 def flush_limit(lhs: Array) -> float | None:

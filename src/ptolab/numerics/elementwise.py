@@ -6,6 +6,8 @@ The functions whose last bit depends on the CPU (`exp`, `log`, `pow`) are comput
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextvars import copy_context
 from functools import cache, partial
 
 import numpy as np
@@ -27,6 +29,7 @@ from ptolab.numerics.operands import Kernel, apply, arithmetic, as_type
 from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 
 _WORTH_CLAMPING = 1024  # elements
+_LONG_ROW = 512
 
 
 def _unary(kernel: Kernel) -> Planner:
@@ -64,9 +67,23 @@ def _ufunc(function: np.ufunc) -> Kernel:
             return lambda: np.copyto(dst, recast_half(function(*map(widen, sources)), F16))
         if function in (np.maximum, np.minimum):  # these take their output only by keyword
             return partial(function, *sources, out=dst)
+        if _spreads_over_long_rows(sources, dst):
+            return _unbuffered(function, *arrays)
         return partial(function, *arrays)
 
     return plan
+
+
+def _spreads_over_long_rows(sources: Sequence[Array], dst: Array) -> bool:
+    is_long = dst.size > _LONG_ROW and dst.shape[-1] >= _LONG_ROW
+    return is_long and any(source.ndim and source.shape[-1] < dst.shape[-1] for source in sources)
+
+
+def _unbuffered(function: np.ufunc, *arrays: Array) -> Step:
+    """NumPy would first copy the values that it spreads into a buffer of many rows. On long rows that wastes time."""
+    context = copy_context()
+    context.run(np.setbufsize, _LONG_ROW)
+    return partial(context.run, function, *arrays)
 
 
 def _in_f64(function: np.ufunc) -> Kernel:

@@ -8,8 +8,15 @@ from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
-from ptolab.numerics.dot_products import dot_products, doubtful_columns, flush_limit, has_dot_products
-from ptolab.numerics.encodings import bits_of, largest
+from ptolab.numerics.dot_products import (
+    dot_products,
+    doubtful_columns,
+    flush_limit,
+    has_dot_products,
+    has_only_avx2,
+    packs_right_factor,
+)
+from ptolab.numerics.encodings import bits_of, largest, name_of
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array, Step
 from ptolab.numerics.threads import multiply, shared_out
@@ -23,6 +30,7 @@ _PER_THREAD = 1 << 25  # multiplications that pay for a thread
 _WORTH_PACKING = 1 << 15  # elements of the right factor
 _WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
+_FEW_ROWS = 32
 _PADDED_ROWS = 16  # the cube unit takes a multiple of so many
 _WORTH_TRIMMING = 1 << 21  # multiplications that pay for the search for padding
 
@@ -111,22 +119,24 @@ def _with_padding(rows: Array, height: int) -> Array:
 
 
 def takes_dot_products(lhs: Array, rhs: Array) -> bool:
-    """If a product does, so does one with more rows."""
-    if lhs.dtype.kind != "i" and len(lhs) * rhs.size < _WORTH_CHECKING:
+    if lhs.dtype != rhs.dtype or (lhs.dtype.kind != "i" and len(lhs) * rhs.size < _WORTH_CHECKING):
         return False
-    if rhs.strides[0] == rhs.itemsize:
-        is_worth_it = rhs.size >= _WORTH_PACKING or lhs.dtype.kind == "i"
-    else:
-        is_worth_it = rhs.size >= _WORTH_PACKING and len(rhs) >= _WORTH_TURNING
-    return is_worth_it and lhs.dtype == rhs.dtype and has_dot_products(lhs.dtype)
+    is_along_k, is_large = rhs.strides[0] == rhs.itemsize, rhs.size >= _WORTH_PACKING
+    if has_dot_products(lhs.dtype):
+        return (is_large or lhs.dtype.kind == "i") if is_along_k else (is_large and len(rhs) >= _WORTH_TURNING)
+    # With AVX2 alone, BLAS multiplies bf16 faster. But for few rows, most of its time goes into copying the weight.
+    is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _DEPTH
+    return is_thin and is_along_k and is_large and name_of(lhs.dtype) == "bf16" and has_only_avx2()
 
 
 def _unpadded(lhs: Array, rights: Sequence[Array], by_dots: bool) -> list[Array]:
     if not by_dots:
         return _in_slices(_by_blas, lhs, rights)
     if lhs.dtype.kind == "i":  # sums of integers are exact, so their slices may have any length
-        needs_no_copy = rights[0].strides[0] == 1
+        needs_no_copy = rights[0].strides[0] == 1 and not packs_right_factor(lhs)
         return _in_slices(dot_products, lhs, rights, 4 * _DEPTH if needs_no_copy else _DOT_DEPTH)
+    if has_only_avx2():  # which keeps subnormals
+        return _in_slices(dot_products, lhs, rights, _DOT_DEPTH)
     limit = flush_limit(lhs)
     if limit is None:
         return _in_slices(_by_blas, lhs, rights)

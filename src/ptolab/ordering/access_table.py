@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptolab.ordering.access_boxes import AccessBox, AccessBoxes, BoxList, Field, access_boxes
-from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, heads, ints, joined, picked
+from ptolab.ordering.arrays import Ints, Mask, among, distinct, grouped, heads, ints, joined, picked
 from ptolab.ordering.cells import PART_ROWS
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path_analysis import PathAnalysis, TraceRecord
@@ -183,15 +183,18 @@ class AccessTable:
             used.append(distinct(keys))
             written.append(distinct(keys[self._own_field(Field.WRITES, rows, known) > 0]))
         keys = distinct(joined(used))
-        buffer, task, writes = keys >> 32, keys & 0xFFFFFFFF, np.isin(keys, joined(written))
+        buffer, task, writes = keys >> 32, keys & 0xFFFFFFFF, among(keys, joined(written))
         may_conflict = writes | self.tasks.contended(buffer, task, writes)
         for (rows, known), own in zip(self._global(), used, strict=True):
             conflicting = may_conflict[keys.searchsorted(own)]
             if conflicting.all():
                 yield rows, known
             elif conflicting.any() or self.is_undefined[own >> 32].any():
-                kept = conflicting.take(own.searchsorted(self._buffer_and_task(rows)))
-                reads = np.flatnonzero(~kept & self.is_undefined.take(rows.start >> BUFFER_BITS))
+                buffer, is_contested = rows.start >> BUFFER_BITS, np.zeros(self.first_local, bool)
+                is_contested[own[conflicting] >> 32] = True
+                kept = is_contested.take(buffer)
+                kept[kept] = among(self._buffer_and_task(rows.select(kept)), own[conflicting])
+                reads = np.flatnonzero(~kept & self.is_undefined.take(buffer))
                 reads = reads[rows.start[reads].argsort(kind="stable")]
                 kept[reads[heads(rows.start[reads], rows.box_index[reads])]] = True
                 yield rows.select(kept), known

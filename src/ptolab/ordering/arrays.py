@@ -54,6 +54,15 @@ def distinct(values: Ints) -> Ints:
     return ordered[heads(ordered)]
 
 
+def among(values: Ints, others: Ints) -> Mask:
+    """Like `np.isin`, which may import `numpy.ma` and is slow to start."""
+    ordered = distinct(others)
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    found: Mask = ordered.take(ordered.searchsorted(values), mode="clip") == values
+    return found
+
+
 def ranked(values: Ints) -> tuple[Ints, Ints]:
     """The distinct values in rising order, and for each value its index among them."""
     order = np.argsort(values, kind="stable")  # quick for values that are partly in order

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ptolab.ordering import cells
-from ptolab.ordering.arrays import Ints, Mask, distinct, grouped, hashed
+from ptolab.ordering.arrays import Ints, Mask, among, distinct, grouped, hashed
 from ptolab.ordering.command_set import CommandSet, Touches
 from ptolab.ordering.edges import THREADS, Edges, between, written_edges
 from ptolab.ordering.memo import memoized
@@ -74,7 +74,7 @@ def _roots(shared: CommandSet) -> Touches:
     ]
     command, cell, reads, writes = np.array(rows, np.int64).reshape(-1, 4).T
     touches = Touches.of(command, cell, reads > 0, writes > 0)
-    return touches.select(np.isin(touches.cell, touches.cell[touches.writes]))
+    return touches.select(among(touches.cell, touches.cell[touches.writes]))
 
 
 def _edges(path: Path, parts: Iterable[Touches]) -> Edges:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, Mask, heads, ranges, ranked
+from ptolab.ordering.arrays import Ints, Mask, among, heads, ranges, ranked
 from ptolab.ordering.inter_core import on_thread
 from ptolab.ordering.semaphores import Semaphores
 from ptolab.ordering.signal_log import ADD, GE, GT, LE, LT, NE, SET, SignalLog, WordUses
@@ -59,7 +59,7 @@ def _by_sets(history: WordUses, polls: WordUses, seen: Ints) -> Semaphores:
     count = len(history.word)
     floor, ceiling = (bound[seen] for bound in _stretches(heads(history.word, history.kind)))
     first = count - _passing_until(history.value[::-1], polls, count - seen, count - floor)
-    is_shared = np.isin(polls.word, history.word[heads(history.record) & ~heads(history.word)])  # by several senders
+    is_shared = among(polls.word, history.word[heads(history.record) & ~heads(history.word)])  # by several senders
     stop = np.where(
         is_shared, _passing_until(history.value, polls, seen + 1, np.where(is_shared, ceiling, 0)), first + 1
     )

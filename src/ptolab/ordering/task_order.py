@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, Mask, grouped, heads, ints, neighbours, ranked
+from ptolab.ordering.arrays import Ints, Mask, among, grouped, heads, ints, neighbours, ranked
 from ptolab.trace import Task
 
 WIDTH = 4096  # how many tasks one sweep over the graph follows
@@ -73,7 +73,7 @@ class TaskOrder:
         result[earlier[unordered]] = result[later[unordered]] = True
         starts, which = np.flatnonzero(heads(place)), heads(place).cumsum() - 1
         stops = np.append(starts[1:], len(place))
-        doubtful = np.flatnonzero(np.isin(which, which[result]) & np.isin(which, which[~result]))
+        doubtful = np.flatnonzero(among(which, which[result]) & among(which, which[~result]))
         for window, rows in grouped(task[doubtful] // WIDTH):
             for number, own in grouped(which[doubtful[rows]]):
                 asked = np.arange(doubtful[rows[own[0]]], stops[number])
