@@ -31,6 +31,7 @@ _WORTH_PACKING = 1 << 15  # elements of the right factor
 _WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
 _FEW_ROWS = 32
+_SHORT_ROW = 4096  # bytes
 _PADDED_ROWS = 16  # the cube unit takes a multiple of so many
 _WORTH_TRIMMING = 1 << 21  # multiplications that pay for the search for padding
 
@@ -123,7 +124,9 @@ def takes_dot_products(lhs: Array, rhs: Array) -> bool:
         return False
     is_along_k, is_large = rhs.strides[0] == rhs.itemsize, rhs.size >= _WORTH_PACKING
     if has_dot_products(lhs.dtype):
-        return (is_large or lhs.dtype.kind == "i") if is_along_k else (is_large and len(rhs) >= _WORTH_TURNING)
+        if is_along_k:
+            return is_large or lhs.dtype.kind == "i"
+        return is_large and len(rhs) >= _WORTH_TURNING and not has_only_avx2()
     # With AVX2 alone, BLAS multiplies bf16 faster. But for few rows, most of its time goes into copying the weight.
     is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _DEPTH
     return is_thin and is_along_k and is_large and name_of(lhs.dtype) == "bf16" and has_only_avx2()
@@ -167,7 +170,8 @@ def _by_blas(lhs: Array, rights: Sequence[Array]) -> list[Array]:
         left = _wide_along_k(lhs)
         return [multiply(left, _wide_along_k(rhs.mT).mT) for rhs in rights]
     if lhs.dtype == rights[0].dtype == np.int8:
-        return [multiply(lhs.astype(np.float32), rhs.astype(np.float32)).astype(np.int32) for rhs in rights]
+        left = lhs.astype(np.float32)
+        return [multiply(left, _without_gaps(rhs).astype(np.float32)).astype(np.int32) for rhs in rights]
     return [(lhs.astype(np.int64) @ rhs.astype(np.int64)).astype(np.int32) for rhs in rights]
 
 
@@ -185,8 +189,17 @@ def _part_by_part(heights: Sequence[int], lhs: Array, rights: Sequence[Array]) -
 def _wide_along_k(factor: Array) -> Array:
     """Widens in the order in which the elements are stored. Pairs of 4-bit numbers always open out along K."""
     if factor.strides[-2] < factor.strides[-1] and factor.dtype.itemsize > 1:
-        return widen(factor.mT).mT
-    return widen(factor)
+        return widen(_without_gaps(factor.mT)).mT
+    return widen(_without_gaps(factor))
+
+
+def _without_gaps(factor: Array) -> Array:
+    """NumPy converts short rows that lie far apart much more slowly than it copies them, each as one element."""
+    length = factor.shape[-1] * factor.itemsize
+    is_scattered = factor.strides[-1] == factor.itemsize < 4 and length < min(factor.strides[-2], _SHORT_ROW)
+    if not is_scattered or factor.size < _WORTH_PACKING:
+        return factor
+    return factor.view(f"V{length}").copy().view(factor.dtype)
 
 
 def saturated(values: Array) -> Array:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from ptolab.ordering.arrays import Ints, Mask, ranges, ranked
+from ptolab.ordering.arrays import Ints, Mask, heads, ranges, ranked
 from ptolab.ordering.edges import Edges
 from ptolab.ordering.vector_clocks import POSITION_BITS, keyed
 
 BATCH = 1 << 13  # questions, whose arrays then stay in the CPU's cache
 BUDGET = 8  # points that a search may visit, for each question and each edge
+ASKED_OFTEN = 8  # questions in a row about one source, on average
 HOPS = 8  # the most edges on a walk that is tried
 
 
@@ -23,6 +26,14 @@ class Channels:
         order = arrivals.argsort(kind="stable")
         self._arrivals = np.append(-1, arrivals[order])  # index 0 stands for "no edge"
         self._known = np.append(-1, np.maximum.accumulate(keyed(channel, edges.upto)[order]))
+        self._edges = edges
+
+    @cached_property
+    def _departures(self) -> tuple[Ints, Ints]:
+        """The points from which edges leave, in rising order, and the index of the edge of each."""
+        departures = keyed(self._edges.source, self._edges.upto)
+        order = departures.argsort(kind="stable")
+        return departures[order], order
 
     def _upto(self, channel: Ints, position: Ints) -> Ints:
         """The last position of each channel's source that is done at `position` of its destination, or below 0."""
@@ -37,8 +48,32 @@ class Channels:
         """
         budget = BUDGET * (len(source) + len(self._known)) // max(len(source), 1)  # for each question
         batches = (slice(start, start + BATCH) for start in range(0, len(source), BATCH))
-        found = (self._search(source[at], upto[at], threads[:, at], positions[:, at], budget) for at in batches)
+        found = (self._prove_batch(source[at], upto[at], threads[:, at], positions[:, at], budget) for at in batches)
         return np.concatenate(list(found))
+
+    def _prove_batch(self, source: Ints, upto: Ints, threads: Ints, positions: Ints, budget: int) -> Mask:
+        """Where all cores meet at a barrier, each source is asked about many times, and its next edge leads there."""
+        is_new = heads(source, upto)
+        if np.count_nonzero(is_new) * ASKED_OFTEN > len(source):
+            return self._search(source, upto, threads, positions, budget)
+        (departures, edges), which = self._departures, is_new.cumsum() - 1
+        edge = edges.take(departures.searchsorted(keyed(source[is_new], upto[is_new])), mode="clip")
+        follows = (self._edges.source[edge] == source[is_new]) & (self._edges.upto[edge] >= upto[is_new])
+        hub, since = self._edges.dest[edge][which], self._edges.since[edge][which]
+        proved = follows[which] & np.any(
+            [self._is_one_edge(hub, since, *end) for end in zip(threads, positions, strict=True)], axis=0
+        )
+        if len(rest := np.flatnonzero(~proved)):
+            proved[rest] = self._search(source[rest], upto[rest], threads[:, rest], positions[:, rest], budget)
+        return proved
+
+    def _is_one_edge(self, source: Ints, upto: Ints, thread: Ints, position: Ints) -> Mask:
+        key = keyed(thread, source)
+        channel = np.minimum(self._keys.searchsorted(key), len(self._keys) - 1)
+        found: Mask = (self._keys[channel] == key) & (position >= 0)
+        direct = np.flatnonzero(found)
+        found[direct] = self._upto(channel[direct], position[direct]) >= upto[direct]
+        return found
 
     def _search(self, source: Ints, upto: Ints, threads: Ints, positions: Ints, budget: int) -> Mask:
         is_point = positions >= 0
@@ -46,10 +81,7 @@ class Channels:
         budget *= len(source)
         proved = np.zeros(len(source), bool)
         for _ in range(HOPS):
-            key = keyed(thread, source[question])
-            channel = np.minimum(self._keys.searchsorted(key), len(self._keys) - 1)
-            direct = np.flatnonzero(self._keys[channel] == key)
-            proved[question[direct[self._upto(channel[direct], position[direct]) >= upto[question[direct]]]]] = True
+            proved[question[self._is_one_edge(source[question], upto[question], thread, position)]] = True
             still_open = np.flatnonzero(~proved[question])
             points, which = ranked(keyed(thread[still_open], position[still_open]))  # many questions share a point
             thread, position = np.divmod(points, 1 << POSITION_BITS)
