@@ -65,7 +65,7 @@ def test_a_product_has_the_same_bits_alone_and_in_a_batch(dtype):
     sums = [
         Sum([((random.normal(size=(rows, 1024)) * 20).astype(dtype), weight)], None, (rows, 0)) for rows in range(1, 20)
     ]
-    for work, result in zip(sums, sums_of_products(sums, lambda _, result: result), strict=True):
+    for work, result in zip(sums, sums_of_products(sums, lambda _, result: result.whole()), strict=True):
         assert result.tobytes() == sum_of_products(work.factors).tobytes()
 
 
@@ -99,7 +99,7 @@ def test_padded_tiles_of_one_weight_have_the_bits_that_they_have_alone(dtype, or
         tile[live:] = 0
     tiles[7] = tiles[7, 0]
     sums = [Sum([(tile, weight)], None, (index, 0)) for index, tile in enumerate(tiles)]
-    for tile, result in zip(tiles, sums_of_products(sums, lambda _, result: result), strict=True):
+    for tile, result in zip(tiles, sums_of_products(sums, lambda _, result: result.whole()), strict=True):
         assert result.tobytes() == sum_of_products([(tile, weight)]).tobytes()
         np.testing.assert_allclose(result, tile.astype(float) @ weight.astype(float), atol=0.1)
 
@@ -107,9 +107,9 @@ def test_padded_tiles_of_one_weight_have_the_bits_that_they_have_alone(dtype, or
 def test_weights_that_are_stored_in_different_orders_each_keep_their_own_method(monkeypatch):
     """One takes dot products and the other BLAS, although they have one shape and one left factor."""
     pytest.importorskip("numkong")
-    monkeypatch.setattr("ptolab.numerics.matmul.has_dot_products", lambda dtype: True)
+    monkeypatch.setattr("ptolab.numerics.dot_products.has_dot_products", lambda dtype: True)
     random = np.random.default_rng(4)
     lhs, weight = (random.normal(size=shape).astype(ml_dtypes.bfloat16) for shape in [(32, 128), (128, 512)])
     sums = [Sum([(lhs, weight.copy("CF"[index % 2]))], None, (0, index)) for index in range(32)]
-    for work, result in zip(sums, sums_of_products(sums, lambda _, result: result), strict=True):
+    for work, result in zip(sums, sums_of_products(sums, lambda _, result: result.whole()), strict=True):
         assert result.tobytes() == sum_of_products(work.factors).tobytes()

@@ -15,8 +15,10 @@ from ptolab.engine.buffers import GlobalBuffer
 from ptolab.numerics.batch import Sum, sums_of_products
 from ptolab.numerics.encodings import is_float
 from ptolab.numerics.fixpipe import finish
+from ptolab.numerics.matmul import Trimmed
 from ptolab.numerics.plan import Array
 from ptolab.numerics.routing import deposit
+from ptolab.numerics.zeros import repeat_row
 from ptolab.trace import GlobalAccess
 from ptolab.trace.commands import Store
 
@@ -82,11 +84,16 @@ class PendingMatmuls:
             dest.set_writer(None)
         in_any_order = {dest for dest, own in by_dest.items() if not dest.aliases and _lie_apart(own)}
 
-        def write(index: int, result: Array) -> None:
-            elements, _, access = targets[index][1]
-            deposit(elements, finish(result, elements.dtype), access.atomic)
+        def write(index: int, result: Trimmed) -> None:
+            (elements, _, access), (rows, height) = targets[index][1], result
+            if len(rows) == height or access.atomic or elements.shape != (height, rows.shape[1]):
+                deposit(elements, finish(result.whole(), elements.dtype), access.atomic)
+                return
+            rows = finish(rows, elements.dtype)
+            elements[: len(rows) - 1] = rows[:-1]
+            repeat_row(elements[len(rows) - 1 :], rows[-1])
 
-        def write_or_keep(index: int, result: Array) -> Array | None:
+        def write_or_keep(index: int, result: Trimmed) -> Trimmed | None:
             if targets[index][0] not in in_any_order:
                 return result
             write(index, result)

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from ptolab.numerics.matmul import READING_ROWS, all_products, can_join_rows, sum_of_products
+from ptolab.numerics.dot_products import takes_dot_products
+from ptolab.numerics.encodings import DType
+from ptolab.numerics.matmul import READING_ROWS, Trimmed, all_products, can_join_rows, sum_of_products, trimmed
 from ptolab.numerics.plan import Array
 from ptolab.numerics.threads import shared_out
 
@@ -35,66 +37,72 @@ class Sum(NamedTuple):
 
 
 Stack = list[int]  # the indices of sums with one right factor
-Job = list[Stack]  # stacks with the same left factors
 
 
-def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Array], _Item]) -> Iterator[_Item]:
+class _Job(NamedTuple):
+    stacks: list[Stack]  # with the same left factors
+    lefts: list[Trimmed]  # empty for a single sum that cannot be stacked
+    by_dots: bool = False
+
+
+def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Trimmed], _Item]) -> Iterator[_Item]:
     """`take(index, result)` for each sum, in order and as soon as it is ready. Any thread may call `take`."""
 
-    def compute(job: Job) -> dict[int, _Item]:
-        index, first = job[0][0], sums[job[0][0]]
-        if not _can_stack(first):
-            return {index: take(index, sum_of_products(first.factors, first.start))}
-        lefts = [sums[index].factors[0][0] for index in job[0]]
-        rights = [sums[stack[0]].factors[0][1] for stack in job]
+    def compute(job: _Job) -> dict[int, _Item]:
+        if not job.lefts:
+            ((index,),) = job.stacks
+            total = sum_of_products(sums[index].factors, sums[index].start)
+            return {index: take(index, Trimmed(total, len(total)))}
+        rights = [sums[stack[0]].factors[0][1] for stack in job.stacks]
         return {
             index: take(index, result)
-            for stack, results in zip(job, all_products(lefts, rights), strict=True)
+            for stack, results in zip(job.stacks, all_products(job.lefts, rights, job.by_dots), strict=True)
             for index, result in zip(stack, results, strict=True)
         }
 
     weights = sum(rhs.size for factors, _, _ in sums for _, rhs in factors if rhs.size >= _WORTH_SHARING)
+    jobs = sorted(_jobs(sums), key=lambda job: min(job.stacks))
     ready: dict[int, _Item] = {}
     given = 0
-    for results in shared_out(compute, sorted(_jobs(sums)), weights // _PER_THREAD):
+    for results in shared_out(compute, jobs, weights // _PER_THREAD):
         ready |= results
         while given in ready:
             yield ready.pop(given)
             given += 1
 
 
-def _can_stack(work: Sum) -> bool:
-    """Joining a left factor to others puts it in order along K, which could change how BLAS rounds."""
-    lhs, rhs = work.factors[0]
-    is_product = work.identities is not None and work.start is None
-    return is_product and (lhs.strides[1] == lhs.itemsize or can_join_rows(lhs, rhs))
-
-
-def _jobs(sums: Sequence[Sum]) -> Iterator[Job]:
-    by_right: dict[Hashable, Stack] = {}
+def _jobs(sums: Sequence[Sum]) -> Iterator[_Job]:
+    by_right: dict[tuple[Hashable, DType, bool], Stack] = {}
     left_of: dict[int, Hashable] = {}
     for index, work in enumerate(sums):
-        if work.identities and _can_stack(work):
+        lhs, rhs = work.factors[0]
+        by_dots = takes_dot_products(lhs, rhs)
+        # Joining a left factor to others puts it in order along K, which could change how BLAS rounds.
+        if work.identities and work.start is None and (lhs.strides[1] == lhs.itemsize or can_join_rows(lhs, by_dots)):
             left_of[index], right = work.identities
-            lhs, rhs = work.factors[0]
-            by_right.setdefault((right, lhs.dtype, can_join_rows(lhs, rhs)), []).append(index)
+            by_right.setdefault((right, lhs.dtype, by_dots), []).append(index)
         else:
-            yield [[index]]
-    by_left: dict[Hashable, Job] = {}
-    for group in by_right.values():
+            yield _Job([[index]], [])
+    by_left: dict[Hashable, _Job] = {}
+    for (_, _, by_dots), group in by_right.items():
         lhs, rhs = sums[group[0]].factors[0]
-        kind = rhs.shape, rhs.dtype, can_join_rows(lhs, rhs)
         for stack in _in_parts(group, _MAX_ROWS // len(lhs)):
-            by_left.setdefault((*map(left_of.get, stack), kind), []).append(stack)
-    most = min(_JOB, sum(_cost(sums, stack) for stacks in by_left.values() for stack in stacks) // _FEWEST_JOBS)
-    for stacks in by_left.values():
-        stacks.sort(key=lambda stack: sums[stack[0]].factors[0][1].ctypes.data)  # so a job reads one region
-        yield from _in_parts(stacks, most // _cost(sums, stacks[0]))
+            key = *map(left_of.get, stack), rhs.shape, rhs.dtype, by_dots
+            if key not in by_left:
+                by_left[key] = _Job([], [trimmed(*sums[index].factors[0]) for index in stack], by_dots)
+            by_left[key].stacks.append(stack)
+    costs = [_cost(sums, job) for job in by_left.values()]
+    total = sum(cost * len(job.stacks) for cost, job in zip(costs, by_left.values(), strict=True))
+    for cost, job in zip(costs, by_left.values(), strict=True):
+        job.stacks.sort(key=lambda stack: sums[stack[0]].factors[0][1].ctypes.data)  # so that a job reads one region
+        for stacks in _in_parts(job.stacks, min(_JOB, total // _FEWEST_JOBS) // cost):
+            yield job._replace(stacks=stacks)
 
 
-def _cost(sums: Sequence[Sum], stack: Stack) -> int:
-    lhs, rhs = sums[stack[0]].factors[0]
-    return max(len(lhs) * len(stack), READING_ROWS) * rhs.size
+def _cost(sums: Sequence[Sum], job: _Job) -> int:
+    """Of each of its stacks."""
+    rhs = sums[job.stacks[0][0]].factors[0][1]
+    return max(sum(len(left.rows) for left in job.lefts), READING_ROWS) * rhs.size
 
 
 def _in_parts(items: list[_Item], most: int) -> list[list[_Item]]:

@@ -1,7 +1,7 @@
 """Products of int8 or bf16 matrices with the CPU's own dot-product instructions, through NumKong.
 
-They are three to five times as fast as BLAS on widened factors. Each element of a result is one dot product along K, so
-it has the same bits wherever it stands in the result.
+They are three to five times as fast as BLAS on widened factors. With AVX2 alone, NumKong is quicker only for some
+shapes. Each element of a result is one dot product along K, so it has the same bits wherever it stands in the result.
 """
 
 from __future__ import annotations
@@ -20,9 +20,13 @@ _CPUS = {
     "i8": ("haswell", "alder", "sierra", "icelake", "sapphireamx", "neonsdot", "svesdot", "sme"),
     "bf16": ("genoa", "sapphireamx", "neonbfdot", "svebfdot", "sme"),
 }
+_WORTH_PACKING = 1 << 15  # elements of the right factor
+_WORTH_TURNING = 256  # its rows, if it is not stored along K
+_WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
+_FEW_ROWS = 32  # of the left factor
+_DEEP = 1024
 _ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
 _ROWS_AT_ONCE = 4  # by NumKong's kernels; rows that are left over take them far longer
-_WORTH_PACKING_COLUMNS = 32  # rows of the left factor
 _COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
 _STAGED_DEPTH = 512
 _CACHE_LINE = 64
@@ -40,7 +44,7 @@ def has_dot_products(dtype: DType) -> bool:
 
 @cache
 def has_only_avx2() -> bool:
-    """Then there are no such instructions, and NumKong's kernels are made of plain multiplications."""
+    """Whether NumKong has to make its dot products of plain multiplications."""
     if not HAS_NUMKONG:
         return False
     import numkong
@@ -48,9 +52,23 @@ def has_only_avx2() -> bool:
     return {name for name, has in numkong.get_capabilities().items() if has} == {"serial", "haswell"}
 
 
+def takes_dot_products(lhs: Array, rhs: Array) -> bool:
+    """Whether they are quicker than BLAS for this product."""
+    if lhs.dtype != rhs.dtype or (lhs.dtype.kind != "i" and len(lhs) * rhs.size < _WORTH_CHECKING):
+        return False
+    is_along_k, is_large = rhs.strides[0] == rhs.itemsize, rhs.size >= _WORTH_PACKING
+    if not has_dot_products(lhs.dtype):
+        # With AVX2 alone, BLAS multiplies bf16 faster. But for few rows, much of its time goes into copying the weight.
+        is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _DEEP
+        return is_thin and is_along_k and is_large and name_of(lhs.dtype) == "bf16" and has_only_avx2()
+    if is_along_k:
+        return is_large or lhs.dtype.kind == "i"
+    return is_large and len(rhs) >= _WORTH_TURNING and not has_only_avx2()
+
+
 def packs_right_factor(lhs: Array) -> bool:
     """With AVX2, int8 is a third quicker if at least 128 vectors are packed. For few rows that does not pay."""
-    return lhs.dtype.kind == "i" and len(lhs) >= _WORTH_PACKING_COLUMNS and has_only_avx2()
+    return lhs.dtype.kind == "i" and len(lhs) >= _FEW_ROWS and has_only_avx2()
 
 
 def _padded(rows: int, cols: int, dtype: DType) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from ptolab.numerics.dot_products import (
     dot_products,
     doubtful_columns,
     flush_limit,
-    has_dot_products,
     has_only_avx2,
     packs_right_factor,
+    takes_dot_products,
 )
-from ptolab.numerics.encodings import bits_of, largest, name_of
+from ptolab.numerics.encodings import bits_of, largest
 from ptolab.numerics.formats import widen
 from ptolab.numerics.plan import Array, Step
 from ptolab.numerics.threads import multiply, shared_out
@@ -27,11 +28,8 @@ _DEPTH = 1024
 _DOT_DEPTH = 2560  # the same for dot products, whose factors are not widened
 READING_ROWS = 64  # reading a right factor takes about as long as multiplying it with so many rows
 _PER_THREAD = 1 << 25  # multiplications that pay for a thread
-_WORTH_PACKING = 1 << 15  # elements of the right factor
-_WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
-_WORTH_TURNING = 256  # its rows, if it is not stored along K
-_FEW_ROWS = 32
 _SHORT_ROW = 4096  # bytes
+_WORTH_GATHERING = 1 << 15  # elements in such rows
 _PADDED_ROWS = 16  # the cube unit takes a multiple of so many
 _WORTH_TRIMMING = 1 << 21  # multiplications that pay for the search for padding
 
@@ -46,29 +44,60 @@ def sum_of_products(factors: Sequence[tuple[Array, Array]], start: Array | None 
 
 
 def _product(lhs: Array, rhs: Array) -> Array:
-    (rows,) = _unpadded(_without_padding(lhs, rhs), [rhs], takes_dot_products(lhs, rhs))
-    return _with_padding(rows, len(lhs))
+    (rows,) = _unpadded(trimmed(lhs, rhs).rows, [rhs], takes_dot_products(lhs, rhs))
+    return Trimmed(rows, len(lhs)).whole()
 
 
-def all_products(lefts: Sequence[Array], rights: Sequence[Array]) -> list[list[Array]]:
+class Trimmed(NamedTuple):
+    """The first rows of a matrix. The last of them stands for all those that are left out."""
+
+    rows: Array
+    height: int
+
+    def whole(self) -> Array:
+        rows, height = self
+        if len(rows) == height:
+            return rows
+        result = np.empty((height, rows.shape[1]), rows.dtype)
+        result[: len(rows)], result[len(rows) :] = rows, rows[-1]
+        return result
+
+
+def trimmed(lhs: Array, rhs: Array) -> Trimmed:
+    """The left factor, with only the first of the equal rows at its end.
+
+    A small batch is padded to the height of its tile, with zeros or with copies of its one row. Even a row of zeros has
+    to meet each NaN and infinity of the right factor. A small product is only trimmed if all its rows are equal.
+    """
+    height = len(lhs)
+    is_large = height * rhs.size >= _WORTH_TRIMMING
+    if height < _PADDED_ROWS or lhs[-2 if is_large else 0].tobytes() != lhs[-1].tobytes():
+        return Trimmed(lhs, height)
+    others = np.flatnonzero((bits_of(lhs) != bits_of(lhs[-1])).any(axis=1))
+    if not len(others):
+        return Trimmed(lhs[:1], height)
+    return Trimmed(lhs[: others[-1] + 2] if is_large else lhs, height)
+
+
+def all_products(lefts: Sequence[Trimmed], rights: Sequence[Array], by_dots: bool) -> list[list[Trimmed]]:
     """For each right factor, its product with each left one. Each has the bits that it would have alone.
 
-    The right factors have one shape and type, and `can_join_rows` says the same of every pair. If it says no, several
-    left factors must all be stored along K.
+    The right factors have one shape and type, and `takes_dot_products` says `by_dots` of every pair. Unless
+    `can_join_rows` holds, several left factors must all be stored along K.
     """
-    kept = [_without_padding(lhs, rights[0]) for lhs in lefts]
+    kept = [left.rows for left in lefts]
     lhs, heights = kept[0] if len(kept) == 1 else np.concatenate(kept), list(map(len, kept))
-    if len(lefts) == 1 or can_join_rows(lefts[0], rights[0]):
-        results = _unpadded(lhs, rights, takes_dot_products(lefts[0], rights[0]))
+    if len(lefts) == 1 or can_join_rows(lhs, by_dots):
+        results = _unpadded(lhs, rights, by_dots)
     else:
         results = _in_slices(partial(_part_by_part, heights), lhs, rights)
-    parts = list(zip(pairwise(accumulate(heights, initial=0)), map(len, lefts), strict=True))
-    return [[_with_padding(rows[first:end], height) for (first, end), height in parts] for rows in results]
+    parts = list(zip(pairwise(accumulate(heights, initial=0)), lefts, strict=True))
+    return [[Trimmed(rows[first:end], left.height) for (first, end), left in parts] for rows in results]
 
 
-def can_join_rows(lhs: Array, rhs: Array) -> bool:
+def can_join_rows(lhs: Array, by_dots: bool) -> bool:
     """Whether a product keeps its bits as part of a taller one. With BLAS, the rounding depends on the height."""
-    return lhs.dtype.kind in "iu" or takes_dot_products(lhs, rhs)
+    return by_dots or lhs.dtype.kind in "iu"
 
 
 def stacked_sums(factors: Sequence[tuple[Array, Array]]) -> Array:
@@ -92,44 +121,6 @@ def _stacked_products(lhs: Array, rhs: Array) -> Array:
 def _add(total: Array, part: Array) -> Array:
     result: Array = np.add(total, part, out=total, casting="unsafe")
     return result
-
-
-def _without_padding(lhs: Array, rhs: Array) -> Array:
-    """The left factor, with only the first of the equal rows at its end.
-
-    A small batch is padded to the height of its tile, with zeros or with copies of its one row. Even a row of zeros has
-    to meet each NaN and infinity of the right factor. A small product is only trimmed if all its rows are equal.
-    """
-    if len(lhs) < _PADDED_ROWS:
-        return lhs
-    is_large = len(lhs) * rhs.size >= _WORTH_TRIMMING
-    if lhs[-2 if is_large else 0].tobytes() != lhs[-1].tobytes():
-        return lhs
-    others = np.flatnonzero((bits_of(lhs) != bits_of(lhs[-1])).any(axis=1))
-    if not len(others):
-        return lhs[:1]
-    return lhs[: others[-1] + 2] if is_large else lhs
-
-
-def _with_padding(rows: Array, height: int) -> Array:
-    if len(rows) == height:
-        return rows
-    result = np.empty((height, rows.shape[1]), rows.dtype)
-    result[: len(rows)], result[len(rows) :] = rows, rows[-1]
-    return result
-
-
-def takes_dot_products(lhs: Array, rhs: Array) -> bool:
-    if lhs.dtype != rhs.dtype or (lhs.dtype.kind != "i" and len(lhs) * rhs.size < _WORTH_CHECKING):
-        return False
-    is_along_k, is_large = rhs.strides[0] == rhs.itemsize, rhs.size >= _WORTH_PACKING
-    if has_dot_products(lhs.dtype):
-        if is_along_k:
-            return is_large or lhs.dtype.kind == "i"
-        return is_large and len(rhs) >= _WORTH_TURNING and not has_only_avx2()
-    # With AVX2 alone, BLAS multiplies bf16 faster. But for few rows, most of its time goes into copying the weight.
-    is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _DEPTH
-    return is_thin and is_along_k and is_large and name_of(lhs.dtype) == "bf16" and has_only_avx2()
 
 
 def _unpadded(lhs: Array, rights: Sequence[Array], by_dots: bool) -> list[Array]:
@@ -197,7 +188,7 @@ def _without_gaps(factor: Array) -> Array:
     """NumPy converts short rows that lie far apart much more slowly than it copies them, each as one element."""
     length = factor.shape[-1] * factor.itemsize
     is_scattered = factor.strides[-1] == factor.itemsize < 4 and length < min(factor.strides[-2], _SHORT_ROW)
-    if not is_scattered or factor.size < _WORTH_PACKING:
+    if not is_scattered or factor.size < _WORTH_GATHERING:
         return factor
     return factor.view(f"V{length}").copy().view(factor.dtype)
 

@@ -28,8 +28,21 @@ def overwrite(target: Array, values: Array) -> None:
     while live > 1 and is_zero(values[live // 2 : live]):
         live //= 2
     target[:live] = values[:live]
-    if live < len(target) and not is_zero(target[live:]):
-        bits_of(target)[live:] = 0
+    if live < len(target):
+        _set_to_zero(target[live:])
+
+
+def repeat_row(target: Array, row: Array) -> None:
+    """`target[...] = row`, for one type. Zeros are written only if need be."""
+    if is_zero(row):
+        _set_to_zero(target)
+    else:
+        target[...] = row
+
+
+def _set_to_zero(target: Array) -> None:
+    if not is_zero(target):
+        bits_of(target)[...] = 0
 
 
 def clear(data: Array) -> None:

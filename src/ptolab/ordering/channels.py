@@ -60,9 +60,8 @@ class Channels:
         edge = edges.take(departures.searchsorted(keyed(source[is_new], upto[is_new])), mode="clip")
         follows = (self._edges.source[edge] == source[is_new]) & (self._edges.upto[edge] >= upto[is_new])
         hub, since = self._edges.dest[edge][which], self._edges.since[edge][which]
-        proved = follows[which] & np.any(
-            [self._is_one_edge(hub, since, *end) for end in zip(threads, positions, strict=True)], axis=0
-        )
+        arrives = [self._is_one_edge(hub, since, *point) for point in zip(threads, positions, strict=True)]
+        proved: Mask = follows[which] & np.any(arrives, axis=0)
         if len(rest := np.flatnonzero(~proved)):
             proved[rest] = self._search(source[rest], upto[rest], threads[:, rest], positions[:, rest], budget)
         return proved

@@ -40,15 +40,17 @@ class BlockAddresses:
 
     def load(self, entry: int, pattern: AccessShape, target: Array) -> None:
         """The target may take only the first rows."""
-        rows = target.shape[1]
-        if self._gaps[entry] < 0 and self._is_quicker_one_by_one(entry, target):
+        rows, gap = target.shape[1], self._gaps[entry]
+        if gap == 0:
+            target[...] = self._memory.view(self._firsts[entry], pattern)[:rows]
+        elif gap > 0:
+            target[...] = self._memory.evenly_spaced(pattern, self._firsts[entry], gap, self._count)[:, :rows]
+        elif self._is_quicker_one_by_one(entry, target):
             for part, address in zip(target, self._columns[entry].tolist(), strict=True):
                 part[...] = self._memory.view(address, pattern)[:rows]
-        elif self._gaps[entry] < 0:
+        else:
             entries, offsets = self._memory.entries(pattern, self._columns[entry])
             target[...] = entries[offsets, :rows]
-        else:
-            target[...] = self.read(entry, pattern)[:, :rows]
 
     def store(self, entry: int, pattern: AccessShape, source: Array) -> None:
         """The source may have only one element, for all blocks."""
