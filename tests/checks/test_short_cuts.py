@@ -9,7 +9,8 @@ from checks.test_cases import CASES, check
 from checks.test_long_runs import OPS, looped
 
 import ptolab
-from ptolab.ordering import access_table, inter_core, path_analysis, task_order, vector_clocks
+from ptolab.ordering import access_table, channels, inter_core, path_analysis, task_order, vector_clocks
+from ptolab.ordering.arrays import among
 from ptolab.ordering.auto_sync import edges_across_threads, local_edges
 from ptolab.ordering.edges import ISSUE, Edges
 from ptolab.ordering.folding import folded_runs
@@ -82,6 +83,32 @@ def test_a_sweep_gives_the_clocks_of_the_rounds(monkeypatch):
         assert np.array_equal(list(graph.spread_each(graph.source, range(14))), expected)
         swept += bool(graph._sweep)
     assert 20 <= swept < 40
+
+
+@pytest.mark.parametrize("asked_often", [1, 1000])
+def test_channels_prove_every_short_walk_and_nothing_that_is_no_walk(asked_often, monkeypatch):
+    monkeypatch.setattr(channels, "ASKED_OFTEN", asked_often)
+    monkeypatch.setattr(channels, "BUDGET", 10**6)
+    monkeypatch.setattr(channels, "HOPS", 2)
+    source, upto, thread, position = np.indices((5, 8, 5, 9)).reshape(4, -1) - np.c_[[0, 0, 0, 1]]
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        edges = list(zip(*(rng.integers(0, top, 12).tolist() for top in (5, 8, 5, 8)), strict=True))
+        twice = [
+            (a, at, d, since) for a, at, b, arrival in edges for c, on, d, since in edges if b == c and arrival <= on
+        ]
+        expected = np.any(
+            [(source == a) & (upto <= at) & (thread == b) & (position >= since) for a, at, b, since in edges + twice],
+            axis=0,
+        )
+        proved = channels.Channels(Edges(*np.array(edges).T)).prove(source, upto, thread[None], position[None])
+        assert np.array_equal(proved, expected), seed
+
+
+@pytest.mark.parametrize("count", [0, 1, 9])
+def test_among_is_isin(count):
+    values, others = np.arange(-3, 20), np.random.default_rng(count).integers(0, 12, count)
+    assert np.array_equal(among(values, others), np.isin(values, others))
 
 
 def random_rows_kernel(rng):

@@ -1,7 +1,7 @@
 """Blocks in lockstep must leave the bytes that each leaves alone on the reference engine.
 
 The paths are seeded random commands on integers. Their tiles overlap in every way, many have equal rows or columns, and
-many results are never read.
+many results are never read. Some loads bring the same tile to all blocks.
 """
 
 import random
@@ -32,7 +32,7 @@ from ptolab.traits import Dataflow
 BLOCKS, PITCH, ROWS = 11, 16, 8
 WHOLE, HALF, ROW, COLUMN, SHORT_ROW = (ROWS, 16), (ROWS, 8), (1, 16), (ROWS, 1), (1, ROWS)
 HALF_A_CELL = (1, 4)
-VARIED, EQUAL_ROWS, OUTPUT = range(3)  # the buffers
+SHARED, VARIED, EQUAL_ROWS, OUTPUT = range(4)  # the buffers; of the first, all blocks read one part
 SLOTS = 64  # for tiles in each block's part of a buffer
 
 
@@ -50,11 +50,12 @@ class RandomPath:
         self.steps, self.with_scalars, self.places, self.written = [], [], [], []
         for _ in range(self.random.randint(2, 4)):
             steps, places = len(self.steps), len(self.places)
+            self.issue(c.Iteration, [])
             for _ in range(self.random.randint(3, 12)):
                 self.random.choice(self.ACTIONS)(self)
             loop, addresses = self.steps[steps:], self.places[places:]
             scalars = [position for position in self.with_scalars if position >= steps]
-            for round in range(1, self.random.choice([1, 1, 4])):
+            for round in range(1, self.random.choice([1, 1, 6])):
                 self.steps, self.places = self.steps + loop, self.places + addresses
                 self.with_scalars += [position + round * len(loop) for position in scalars]
         for _ in range(3):
@@ -97,7 +98,7 @@ class RandomPath:
 
     def load(self):
         dst = self.result(self.shape())
-        self.issue(c.Load, [dst], gm=self.gm(dst.shape, self.random.choice([VARIED, EQUAL_ROWS])), dst=dst.tile)
+        self.issue(c.Load, [dst], gm=self.gm(dst.shape, self.random.choice([SHARED, VARIED, EQUAL_ROWS])), dst=dst.tile)
 
     def store(self):
         src = self.source(self.random.choice(self.written[-4:]).shape if self.written else WHOLE)
@@ -160,13 +161,14 @@ class RandomPath:
 
 def run(path, engine):
     """The output, the indices in each trace, and how often an op failed."""
-    data = np.random.default_rng(0).integers(0, 1000, (3, BLOCKS, SLOTS, ROWS, PITCH), np.int32)
+    data = np.random.default_rng(0).integers(0, 1000, (4, BLOCKS, SLOTS, ROWS, PITCH), np.int32)
     data[EQUAL_ROWS:] = data[EQUAL_ROWS:, :, :, :1]
     memory = GlobalMemory(0)
     if path.order is None:
         bases = [[memory.attach(part, "") for part in buffer] for buffer in data]
     else:
         bases = [(memory.attach(buffer, "") + path.order * buffer[0].nbytes).tolist() for buffer in data]
+    bases[SHARED] = bases[SHARED][:1] * BLOCKS
     state = MachineState(TARGETS["a3"], 1, Limits(), memory, engine, None)
     core = KnownPath(WorkPath(path.table.commands, path.steps, path.with_scalars), EnginePool(path.table), "vector")
     traces = [Trace(Task("k", 0), CoreId(0, block, 1), 0, Site, path.table.commands) for block in range(BLOCKS)]
@@ -185,8 +187,11 @@ def run(path, engine):
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_random_paths_give_the_same_bytes(first, monkeypatch):
     monkeypatch.setattr(plans, "_WORTH_COMPARING", 0)
+    monkeypatch.setattr(plans, "MANY_REPEATS", 0)
     ran, original = [], lockstep.Lockstep.run
-    monkeypatch.setattr(lockstep.Lockstep, "run", lambda *arguments: ran.append(1) or original(*arguments))
+    monkeypatch.setattr(
+        lockstep.Lockstep, "run", lambda *arguments: ran.append(arguments[0]._plan) or original(*arguments)
+    )
     for seed in range(first, first + 100):
         path = RandomPath(seed)
         together = run(path, FastEngine)
@@ -194,3 +199,4 @@ def test_random_paths_give_the_same_bytes(first, monkeypatch):
             patch.setattr(plans, "FEWEST_BLOCKS", 1 << 30)
             assert together == run(path, ReferenceEngine), f"seed {seed}"
     assert len(ran) > 90
+    assert sum(any(held.is_shared for held in plan.homes) for plan in ran) > 50

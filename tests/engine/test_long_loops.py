@@ -6,7 +6,10 @@ from kernel_text import ROW, function, kinds, load, outcome, store
 
 import ptolab
 from ptolab import In, Out
+from ptolab.device import known
 from ptolab.device.ahead_core import AheadCore
+from ptolab.engine.deferred import plans
+from ptolab.engine.deferred.addresses import BlockAddresses
 
 BLOCKS, TRIPS = 12, 128
 PARAMETERS = "%x: !pto.ptr<f32>, %order: !pto.ptr<i32>, %y: !pto.ptr<f32>"
@@ -73,6 +76,17 @@ def test_a_loop_is_run_again_when_a_value_from_outside_changes(skipped):
 def test_blocks_may_walk_through_different_stretches(moved):
     y = sums(summing(**moved, pointer="%from_here" if "before" in moved else "%order"))
     assert (y == [X[ORDER[block // 4 :][:TRIPS]].sum(axis=0) for block in range(BLOCKS)]).all()
+
+
+def test_runs_of_blocks_that_pick_the_same_rows_load_them_once(monkeypatch):
+    monkeypatch.setattr(plans, "_WORTH_SHARING", 4)
+    monkeypatch.setattr(plans, "MANY_REPEATS", 8)
+    monkeypatch.setattr(known, "MANY_REPEATS", 8)
+    loaded, original = [], BlockAddresses.load
+    monkeypatch.setattr(BlockAddresses, "load", lambda *given: loaded.append(len(given[-1])) or original(*given))
+    y = sums(summing(row="arith.addi %picked, %third : index"))
+    assert (y == [X[ORDER[:TRIPS] + block // 4].sum(axis=0) for block in range(BLOCKS)]).all()
+    assert loaded == [1] * 3 * TRIPS
 
 
 def test_a_loop_may_hand_what_it_reads_to_its_work():

@@ -113,3 +113,29 @@ def test_weights_that_are_stored_in_different_orders_each_keep_their_own_method(
     sums = [Sum([(lhs, weight.copy("CF"[index % 2]))], None, (0, index)) for index in range(32)]
     for work, result in zip(sums, sums_of_products(sums, lambda _, result: result.whole()), strict=True):
         assert result.tobytes() == sum_of_products(work.factors).tobytes()
+
+
+@pytest.mark.parametrize("only_avx2", [False, True])
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.int8])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_tiles_of_a_wide_weight_are_stored_exactly_by_the_methods_of_any_cpu(only_avx2, dtype, order, monkeypatch):
+    """The tiles of the left factor are full, padded with zeros, and padded with a row. Small integers sum exactly."""
+    pytest.importorskip("numkong")
+    for module in ("matmul", "dot_products"):
+        monkeypatch.setattr(f"ptolab.numerics.{module}.has_only_avx2", lambda: only_avx2)
+    monkeypatch.setattr(
+        "ptolab.numerics.dot_products.has_dot_products", lambda given: given == np.int8 or not only_avx2
+    )
+    random, memory, (rows, depth, cols) = np.random.default_rng(5), GlobalMemory(0), (32, 3000, 300)
+    tiles, weight = random.integers(-9, 9, (3, rows, depth)), random.integers(-9, 9, (depth, 2 * cols))
+    tiles[1, 5:], tiles[2, 9:] = 0, tiles[2, 9]
+    expected = tiles.reshape(-1, depth).astype(float) @ weight.astype(float)
+    out = np.ones(expected.shape, np.int32 if dtype is np.int8 else np.float32)
+    address, pattern = memory.attach(out, "out"), AccessShape(out.dtype, (rows, cols), out.strides)
+    access = GlobalAccess("%to", "dst", "gm", (pattern.box,), False, True, pattern=pattern)
+    halves = np.hsplit(weight.astype(dtype, order=order), 2)
+    for down, across in np.ndindex(3, 2):
+        work = Sum([(tiles[down].astype(dtype), halves[across])], None, (down, across))
+        memory.defer_store(SimpleNamespace(gm=[access]), address + 4 * cols * (2 * rows * down + across), work, [])
+    memory.pending.materialize()
+    assert (out == expected).all()

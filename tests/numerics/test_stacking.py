@@ -91,3 +91,13 @@ def test_one_row_or_column_stands_for_all_that_are_equal(function, axis):
             wanted = one_by_one(function, operands)
             narrow = perform(function, {role: a[first] if a.ndim else a for role, a in operands.items()})
             assert np.broadcast_to(narrow, wanted.shape).tobytes() == wanted.tobytes(), (form, types)
+
+
+@pytest.mark.parametrize("shape", [(BLOCKS, ROWS, 640), (1, 1, 640)])
+def test_a_column_spreads_over_long_rows_and_leaves_numpy_as_it_was(shape):
+    random, size = np.random.default_rng(0), np.getbufsize()
+    rows, column = (random.standard_normal(own, np.float32) for own in (shape, (BLOCKS, ROWS, 1)))
+    dst = np.empty((BLOCKS, ROWS, 640), np.float32)
+    numerics.lookup("broadcast.mul")(src0=rows, src1=column, dst=dst)()
+    assert np.array_equal(dst, rows * column)
+    assert np.getbufsize() == size
