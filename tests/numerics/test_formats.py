@@ -66,6 +66,12 @@ def test_narrowing_a_float(result, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_a_nan_with_only_low_bits_stays_one_in_bf16(mode):
+    values = np.uint32([0x7F800001, 0xFFFFFFFF, 0x7F800000]).view(np.float32)
+    np.testing.assert_equal(converted(values, "f32", "bf16", mode, saturate=False), [math.nan, math.nan, math.inf])
+
+
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("result", "low", "high"),
     [("ui8", 0, 255), ("i16", -(2**15), 2**15 - 1), ("i32", -(2**31), 2**31 - 1), ("i64", -(2**63), 2**63 - 1)],

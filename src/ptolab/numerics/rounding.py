@@ -152,6 +152,23 @@ def _narrow_half_away(src: Array, dst: Array) -> None:
     _narrow(np.bitwise_or(src.view(np.uint32), np.isfinite(src)).view(F32), dst)
 
 
+_TO_NEAREST: dict[str, Converter] = {"RINT": _narrow, "ROUND": _narrow_half_away}
+
+
+def _cut_to_bf16(mode: str, src: Array, dst: Array) -> None:
+    """A bf16 is the upper half of an f32. To round away from zero, the lower half is made to carry into it."""
+    if np.isnan(src).any():
+        _round_float(mode, False, src, dst)
+        return
+    bits = src.view(np.uint32)
+    if mode == "ODD":
+        bits = bits | (bits & 0xFFFF) + 0xFFFF
+    elif mode != "TRUNC":
+        goes_away = (bits if mode == "FLOOR" else ~bits) >> 31
+        bits = bits + goes_away * 0xFFFF
+    bits_of(dst)[...] = bits >> 16
+
+
 @cache
 def _code_table(name: str, mode: str, saturate: bool) -> Array:
     """The code of a 4- or 8-bit format for each value of the upper 16 bits of an f32."""
@@ -213,8 +230,8 @@ def converter(source: DType, target: DType, rmode: str = "CAST_RINT", saturate: 
         return _cast_widened if source.itemsize == 1 or source == F16 else _cast
     if target == F32 and mode == "RINT" and not (saturate and is_float(source)):
         return _cast
-    if source == F32 and mode in ("RINT", "ROUND"):
-        narrow, top = _narrow if mode == "RINT" else _narrow_half_away, np.array(largest(target), F32)
+    if source == F32 and (mode in _TO_NEAREST or name_of(target) == "bf16"):
+        narrow, top = _TO_NEAREST.get(mode) or partial(_cut_to_bf16, mode), np.array(largest(target), F32)
         return partial(_clamp, -top, top, narrow) if saturate else narrow
     if is_float(source):
         return partial(_round_float, mode, saturate)
