@@ -71,7 +71,8 @@ def _meetings(commands: Sequence[Command], space: str, kind: KindOf) -> Iterator
 
 
 def _positions(steps: Ints, commands: Collection[int]) -> Ints:
-    is_wanted = np.zeros(max(commands) + 2, bool)
+    """Where these commands stand among the steps."""
+    is_wanted = np.zeros(max(commands) + 2, bool)  # the last stands for all higher indices
     is_wanted[list(commands)] = True
     return is_wanted.take(steps, mode="clip").nonzero()[0]
 

@@ -100,8 +100,9 @@ class PathLiveness:
         for stretch in reversed(self.path.stretches):
             found = known.get((stretch, live))
             if found is None:
-                is_lasting, found = kept.issuperset(stretch), self._needed_in(stretch, live, kept)
-                if is_lasting:
+                has_new_commands = not kept.issuperset(stretch)
+                found = self._needed_in(stretch, live, kept)
+                if not has_new_commands:
                     known[stretch, live] = found
             needed, live = found
             self.needed.append(needed)
