@@ -41,7 +41,7 @@ Actor = Generator[Until, None, None]
 
 
 class Dispatcher(Protocol):
-    """Told when each core starts and ends its blocks. `place` counts the device's cores of that kind."""
+    """Told when each core starts and ends a block. `place` counts the device's cores of that kind."""
 
     def start(self, device: int, kind: CoreKind, place: int) -> None: ...
 
@@ -179,11 +179,11 @@ class Machine(MachineState):
         if not blocks:
             return False
         self._devices[launch.task.device].release(seats)
-        if self.dispatcher:  # the same cores take all these blocks, as one task
-            for tell in (self.dispatcher.start, self.dispatcher.finish):
-                for trace in blocks[0]:
-                    tell(trace.core.device, trace.core.kind, trace.place)
         for traces in blocks:
+            if self.dispatcher:
+                for tell in (self.dispatcher.start, self.dispatcher.finish):
+                    for trace in traces:
+                        tell(trace.core.device, trace.core.kind, trace.place)
             self._tell_observers(traces)
         launch.count_ended(len(blocks))
         return True

@@ -50,7 +50,7 @@ def sums_of_products(sums: Sequence[Sum], take: Callable[[int, Trimmed], _Item])
 
     def compute(job: _Job) -> dict[int, _Item]:
         if not job.lefts:
-            ((index,),) = job.stacks
+            index = job.stacks[0][0]
             total = sum_of_products(sums[index].factors, sums[index].start)
             return {index: take(index, Trimmed(total, len(total)))}
         rights = [sums[stack[0]].factors[0][1] for stack in job.stacks]

@@ -15,7 +15,7 @@ import numpy as np
 from ptolab.numerics.encodings import F32, HAS_NUMKONG, DType, bits_of, name_of
 from ptolab.numerics.plan import Array
 
-# NumKong's names for the CPUs that have such instructions.
+# NumKong's names for the CPUs on which it beats BLAS for a type.
 _CPUS = {
     "i8": ("haswell", "alder", "sierra", "icelake", "sapphireamx", "neonsdot", "svesdot", "sme"),
     "bf16": ("genoa", "sapphireamx", "neonbfdot", "svebfdot", "sme"),
@@ -24,7 +24,7 @@ _WORTH_PACKING = 1 << 15  # elements of the right factor
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
 _WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
 _FEW_ROWS = 32  # of the left factor
-_DEEP = 1024
+_LONG_ROW = 1024  # elements along K
 _ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
 _ROWS_AT_ONCE = 4  # by NumKong's kernels; rows that are left over take them far longer
 _COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
@@ -59,7 +59,7 @@ def takes_dot_products(lhs: Array, rhs: Array) -> bool:
     is_along_k, is_large = rhs.strides[0] == rhs.itemsize, rhs.size >= _WORTH_PACKING
     if not has_dot_products(lhs.dtype):
         # With AVX2 alone, BLAS multiplies bf16 faster. But for few rows, much of its time goes into copying the weight.
-        is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _DEEP
+        is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _LONG_ROW
         return is_thin and is_along_k and is_large and name_of(lhs.dtype) == "bf16" and has_only_avx2()
     if is_along_k:
         return is_large or lhs.dtype.kind == "i"
