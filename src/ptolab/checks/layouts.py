@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ptolab.checks.facts import local_side
 from ptolab.findings import AccessFact, Problem
 from ptolab.findings.layouts import InvariantOverwritten, PitchMismatch, PoppedTileOverwritten
-from ptolab.ordering.arrays import Ints
+from ptolab.ordering.arrays import Ints, among, ints
 from ptolab.ordering.command_set import CommandSet
 from ptolab.ordering.memo import memoized
 from ptolab.ordering.path import Path
@@ -70,17 +70,11 @@ def _meetings(commands: Sequence[Command], space: str, kind: KindOf) -> Iterator
             yield _Meeting(readers, writers)
 
 
-def _positions(steps: Ints, commands: Collection[int]) -> Ints:
-    """Where these commands stand among the steps."""
-    is_wanted = np.zeros(max(commands) + 2, bool)  # the last stands for all higher indices
-    is_wanted[list(commands)] = True
-    return is_wanted.take(steps, mode="clip").nonzero()[0]
-
-
-def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: KindOf) -> Iterator[WriteToRead]:
-    """The flows whose read and write are of different kinds. `steps` has the index of each step's command."""
+def _flows(path: Path, members: Ints, meetings: Iterable[_Meeting], kind: KindOf) -> Iterator[WriteToRead]:
+    """The flows whose read and write are of different kinds. `members` has the meetings' index for each command."""
+    steps = members[path.command_index]
     for readers, writers in meetings:
-        reads_at, writes_at = (_positions(steps, uses) for uses in (readers, writers))
+        reads_at, writes_at = (path.positions_of(among(members, ints(uses))) for uses in (readers, writers))
         last = writes_at.searchsorted(reads_at) - 1
         reads_at, writes_at = reads_at[last >= 0], writes_at[last[last >= 0]]
         for first in np.unique(keyed(steps[reads_at], steps[writes_at]), return_index=True)[1]:
@@ -91,7 +85,7 @@ def _flows(path: Path, steps: Ints, meetings: Iterable[_Meeting], kind: KindOf) 
 
 
 def _own_flows(path: Path, space: str, kind: KindOf) -> Iterator[WriteToRead]:
-    return _flows(path, path.command_index, _meetings(path.commands, space, kind), kind)
+    return _flows(path, np.arange(len(path.commands)), _meetings(path.commands, space, kind), kind)
 
 
 def _facts(record: TraceRecord, flow: WriteToRead, target: Target) -> tuple[AccessFact, AccessFact]:
@@ -146,7 +140,7 @@ def _pitch_flows(analysis: PathAnalysis) -> list[WriteToRead]:
     path = analysis.path
     if not (meetings := _pitch_meetings(path.shared)):
         return []
-    flows = _flows(path, path.members[path.command_index], meetings, _boxing)
+    flows = _flows(path, path.members, meetings, _boxing)
     return [flow for flow in flows if _pitches_clash(flow.read, flow.write)]
 
 

@@ -34,8 +34,8 @@ class Performer:
     def perform(self, known: KnownBlock, cores: Sequence[Blocks], rewritten: frozenset[PointerUse]) -> None:
         """`rewritten` are the loads that may bring what the launch itself stores."""
         if len(cores) == 1 and known.cores[0].kind == "vector":
-            for run in known.cores[0].plans.runs(cores[0]):
-                self._perform(known, [run], rewritten)
+            for group in known.cores[0].plans.sharing_groups(cores[0]):
+                self._perform(known, [group], rewritten)
         else:
             self._perform(known, cores, rewritten)
 

@@ -24,7 +24,7 @@ _WORTH_PACKING = 1 << 15  # elements of the right factor
 _WORTH_TURNING = 256  # its rows, if it is not stored along K
 _WORTH_CHECKING = 1 << 20  # multiplications that pay for the search for subnormals
 _FEW_ROWS = 32  # of the left factor
-_LONG_ROW = 1024  # elements along K
+_THIN_DEPTH = 1024  # the least K of a product with few rows that gains by dot products on AVX2
 _ROWS = 64  # of the left factor, packed together; so many stay in the cache while the right factor streams past
 _ROWS_AT_ONCE = 4  # by NumKong's kernels; rows that are left over take them far longer
 _COLUMNS = 256  # of the right factor, turned at a time if it is not stored along K
@@ -34,22 +34,22 @@ _LARGEST_SUBNORMAL = 0x7F  # the bits of that bf16
 
 
 @cache
-def has_dot_products(dtype: DType) -> bool:
-    if not HAS_NUMKONG or name_of(dtype) not in _CPUS:
-        return False
+def _capabilities() -> frozenset[str]:
+    if not HAS_NUMKONG:
+        return frozenset()
     import numkong
 
-    return any(map(numkong.get_capabilities().get, _CPUS[name_of(dtype)]))
+    return frozenset(name for name, has in numkong.get_capabilities().items() if has)
 
 
 @cache
+def has_dot_products(dtype: DType) -> bool:
+    return name_of(dtype) in _CPUS and not _capabilities().isdisjoint(_CPUS[name_of(dtype)])
+
+
 def has_only_avx2() -> bool:
     """Whether NumKong has to make its dot products of plain multiplications."""
-    if not HAS_NUMKONG:
-        return False
-    import numkong
-
-    return {name for name, has in numkong.get_capabilities().items() if has} == {"serial", "haswell"}
+    return _capabilities() == {"serial", "haswell"}
 
 
 def takes_dot_products(lhs: Array, rhs: Array) -> bool:
@@ -59,7 +59,7 @@ def takes_dot_products(lhs: Array, rhs: Array) -> bool:
     is_along_k, is_large = rhs.strides[0] == rhs.itemsize, rhs.size >= _WORTH_PACKING
     if not has_dot_products(lhs.dtype):
         # With AVX2 alone, BLAS multiplies bf16 faster. But for few rows, much of its time goes into copying the weight.
-        is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _LONG_ROW
+        is_thin = len(lhs) <= _FEW_ROWS and len(rhs) >= _THIN_DEPTH
         return is_thin and is_along_k and is_large and name_of(lhs.dtype) == "bf16" and has_only_avx2()
     if is_along_k:
         return is_large or lhs.dtype.kind == "i"

@@ -29,7 +29,7 @@ from ptolab.numerics.operands import Kernel, apply, arithmetic, as_type
 from ptolab.numerics.plan import Array, OperandError, Planner, Step, in_turn
 
 _WORTH_CLAMPING = 1024  # elements
-_LONG_ROW = 512
+_LONG_ROW = 512  # elements
 
 
 def _unary(kernel: Kernel) -> Planner:

@@ -155,6 +155,12 @@ def _narrow_half_away(src: Array, dst: Array) -> None:
 _TO_NEAREST: dict[str, Converter] = {"RINT": _narrow, "ROUND": _narrow_half_away}
 
 
+def _upper_half_to_odd(bits: Array) -> Array:
+    """The upper 16 of 32 bits. The lower half survives as a sticky bit."""
+    halves: Array = (bits | (bits & 0xFFFF) + 0xFFFF) >> 16
+    return halves
+
+
 def _cut_to_bf16(mode: str, src: Array, dst: Array) -> None:
     """A bf16 is the upper half of an f32. To round away from zero, the lower half is made to carry into it."""
     if np.isnan(src).any():
@@ -162,8 +168,9 @@ def _cut_to_bf16(mode: str, src: Array, dst: Array) -> None:
         return
     bits = src.view(np.uint32)
     if mode == "ODD":
-        bits = bits | (bits & 0xFFFF) + 0xFFFF
-    elif mode != "TRUNC":
+        bits_of(dst)[...] = _upper_half_to_odd(bits)
+        return
+    if mode != "TRUNC":
         goes_away = (bits if mode == "FLOOR" else ~bits) >> 31
         bits = bits + goes_away * 0xFFFF
     bits_of(dst)[...] = bits >> 16
@@ -204,8 +211,7 @@ def _encode(table: Array, paired: bool, src: Array, dst: Array) -> None:
         narrowed = np.empty(values.shape, F32)
         _round_float("ODD", False, values, narrowed)
         values = narrowed
-    bits = values.view(np.uint32)
-    codes = table.take((bits | (bits & 0xFFFF) + 0xFFFF) >> 16)  # the lower half survives as a sticky bit
+    codes = table.take(_upper_half_to_odd(values.view(np.uint32)))
     bits_of(dst)[...] = codes[..., 0::2] | codes[..., 1::2] << 4 if paired else codes
 
 

@@ -44,7 +44,7 @@ class BlockAddresses:
         if gap == 0:
             target[...] = self._memory.view(self._firsts[entry], pattern)[:rows]
         elif gap > 0:
-            target[...] = self._memory.evenly_spaced(pattern, self._firsts[entry], gap, self._count)[:, :rows]
+            target[...] = self.read(entry, pattern)[:, :rows]
         elif self._is_quicker_one_by_one(entry, target):
             for part, address in zip(target, self._columns[entry].tolist(), strict=True):
                 part[...] = self._memory.view(address, pattern)[:rows]

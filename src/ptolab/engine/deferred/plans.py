@@ -101,8 +101,8 @@ class LockstepPlans:
             return {}
         return {number: int((addressed == number).argmax()) for number in numbers}
 
-    def runs(self, blocks: Blocks) -> list[Blocks]:
-        """The blocks of a long path, cut where their loads move to other places, if that leaves long runs."""
+    def sharing_groups(self, blocks: Blocks) -> list[Blocks]:
+        """The blocks of a long path, cut where their loads move to other places, if that leaves large groups."""
         count, entries = blocks.addresses.shape
         if self._path.repeats < MANY_REPEATS or count <= _WORTH_SHARING:
             return [blocks]
